@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.25)
+project(tpcheck VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+
+# Enclosures and the executor rely on every floating-point operation rounding exactly as written.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+# -Werror=switch makes an operation without its entry in some family a compile error.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Werror=switch)
+
+include(cmake/dependencies.cmake)
+include(cmake/layer.cmake)
+
+# Each layer imports only layers above it.
+add_subdirectory(src/core)
+add_subdirectory(src/numeric)
+add_subdirectory(src/data)
+add_subdirectory(src/program)
+add_subdirectory(src/ptx)
+add_subdirectory(src/device)
+add_subdirectory(reference)
+add_subdirectory(kernels/cuda)
+add_subdirectory(checkers)
+add_subdirectory(cli)
+
+option(TPCHECK_TESTS "Define the test and benchmark targets" ON)
+if(TPCHECK_TESTS)
+  enable_testing()
+  add_subdirectory(tests EXCLUDE_FROM_ALL)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()

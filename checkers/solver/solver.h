@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "numeric/enclosure.h"
+#include "program/program.h"
+
+namespace tpcheck {
+
+// What the error rules proved of every element of a node, at every size.
+struct NodeFacts {
+  Enclosure computed;  // Holds every value that the plan permits.
+  double error = 0;    // Bounds the distance from the ideal; 0 only if the node is exact.
+};
+
+using FactsOf = std::function<NodeFacts(NodeId)>;
+
+struct SolverAnswer {
+  bool proved = false;
+  std::string reason;  // Why not, for the user.
+  // Inputs worth replaying: for some of the tensors that vary, by index, one value for all their elements.
+  std::vector<std::map<int, double>> candidates;
+};
+
+// Each asks Z3 about the chain of elementwise operations and roundings that ends at `node`. What the chain reads is
+// any value within its facts. Z3 is limited by a count of its work, so the answer is the same on every machine.
+
+// Whether every result that the plan permits is finite, and the ideal is defined.
+SolverAnswer solve_finite(const Program& program, NodeId node, const FactsOf& facts);
+// Whether every result that the plan permits equals the ideal.
+SolverAnswer solve_exact(const Program& program, NodeId node, const FactsOf& facts);
+
+}  // namespace tpcheck

@@ -1,0 +1,1 @@
+tpcheck_layer(kernels . PUBLIC tpcheck_device)

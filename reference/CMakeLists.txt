@@ -1,0 +1,1 @@
+tpcheck_layer(reference . PUBLIC tpcheck_program PRIVATE PkgConfig::openblas)

@@ -1,0 +1,1 @@
+tpcheck_layer(core . PUBLIC fmt::fmt TBB::tbb)

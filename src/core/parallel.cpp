@@ -1,0 +1,21 @@
+#include "core/parallel.h"
+
+#include <tbb/parallel_for.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+
+namespace tpcheck {
+
+void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
+  if (count <= 0) return;
+  grain = std::max<int64_t>(grain, 1);
+  if (count <= grain) return body(0, count);
+  // Isolation keeps a waiting thread from starting another part of an enclosing loop on top of its own.
+  tbb::this_task_arena::isolate([&] {
+    tbb::parallel_for(int64_t{0}, (count + grain - 1) / grain,
+                      [&](int64_t part) { body(part * grain, std::min(count, (part + 1) * grain)); });
+  });
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,1 @@
+tpcheck_layer(data . PUBLIC tpcheck_numeric PRIVATE nlohmann_json::nlohmann_json)

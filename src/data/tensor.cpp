@@ -1,0 +1,48 @@
+#include "data/tensor.h"
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "core/error.h"
+#include "core/parallel.h"
+
+namespace tpcheck {
+
+int64_t element_count(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
+
+Shape coordinates(const Shape& shape, int64_t index) {
+  Shape result(shape.size());
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) result[axis] = index % shape[axis];
+  return result;
+}
+
+std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+
+Tensor::Tensor(Scalar type, Shape shape, std::vector<std::byte> bytes) {
+  const auto owner = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  *this = Tensor(type, std::move(shape), *owner, owner);
+}
+
+Tensor::Tensor(Scalar type, Shape shape, std::span<const std::byte> bytes, std::shared_ptr<const void> owner)
+    : type_(type), shape_(std::move(shape)), bytes_(bytes), owner_(std::move(owner)) {
+  TPCHECK_ASSERT(std::ssize(bytes_) == element_count(shape_) * format_of(type_).bytes);
+}
+
+Tensor Tensor::rounded(Scalar type, Shape shape, std::span<const double> values) {
+  const int width = format_of(type).bytes;
+  std::vector<std::byte> bytes(values.size() * width);
+  parallel_for(std::ssize(values), 1 << 16, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const uint64_t bits = encode(round_to(values[i], type), type);
+      std::memcpy(&bytes[i * width], &bits, width);
+    }
+  });
+  return {type, std::move(shape), std::move(bytes)};
+}
+
+}  // namespace tpcheck

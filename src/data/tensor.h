@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "numeric/format.h"
+
+namespace tpcheck {
+
+using Shape = std::vector<int64_t>;
+
+int64_t element_count(const Shape& shape);
+// Row-major coordinates of a flat index.
+Shape coordinates(const Shape& shape, int64_t index);
+// "[2, 3]"
+std::string to_string(const Shape& shape);
+
+// Packed row-major values in their stored type. Immutable; copies share the bytes.
+class Tensor {
+ public:
+  Tensor() = default;
+  Tensor(Scalar type, Shape shape, std::vector<std::byte> bytes);
+  // Views `bytes`, which `owner` keeps alive.
+  Tensor(Scalar type, Shape shape, std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
+
+  // `values`, each rounded to nearest.
+  static Tensor rounded(Scalar type, Shape shape, std::span<const double> values);
+
+  Scalar type() const { return type_; }
+  const Shape& shape() const { return shape_; }
+  int64_t size() const { return static_cast<int64_t>(bytes_.size()) / format_of(type_).bytes; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  uint64_t bits(int64_t index) const {
+    const std::byte* at = bytes_.data() + index * format_of(type_).bytes;
+    switch (format_of(type_).bytes) {
+      case 1: return load<uint8_t>(at);
+      case 2: return load<uint16_t>(at);
+      case 4: return load<uint32_t>(at);
+      default: return load<uint64_t>(at);
+    }
+  }
+  // Exact, except for an i64 beyond 2^53.
+  double value(int64_t index) const { return decode(bits(index), type_); }
+
+  // The same bytes with another shape of the same size.
+  Tensor reshaped(Shape shape) const { return {type_, std::move(shape), bytes_, owner_}; }
+
+ private:
+  template <class Word>
+  static Word load(const std::byte* at) {
+    Word word;
+    std::memcpy(&word, at, sizeof word);
+    return word;
+  }
+
+  Scalar type_ = Scalar::F32;
+  Shape shape_ = {0};
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace tpcheck

@@ -1,0 +1,1 @@
+tpcheck_layer(device . PUBLIC tpcheck_program tpcheck_ptx PRIVATE ${CMAKE_DL_LIBS})

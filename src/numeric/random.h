@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace tpcheck {
+
+// Seeded draws from Philox, the same on every machine. Each (seed, stream, part) is an independent sequence.
+class Random {
+ public:
+  explicit Random(uint64_t seed, std::string_view stream = {}, uint64_t part = 0);
+
+  uint64_t bits();
+  // In [0, count), for count > 0.
+  int64_t below(int64_t count);
+  // In [0, 1).
+  double uniform();
+  // Standard normal, less than kNormalLimit in magnitude.
+  double normal();
+
+  static constexpr double kNormalLimit = 9;
+
+ private:
+  std::array<uint64_t, 2> key_;
+  std::array<uint64_t, 4> counter_;
+  std::array<uint64_t, 4> block_{};
+  size_t used_ = 4;
+};
+
+}  // namespace tpcheck

@@ -1,0 +1,1 @@
+tpcheck_layer(program . PUBLIC tpcheck_data)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "data/tensor.h"
+#include "program/program.h"
+
+namespace tpcheck {
+
+// Everything that one run depends on.
+struct Case {
+  Sizes sizes;
+  std::map<int, Tensor> values;  // By index into `Program::tensors`: each input, param, and scratch with data.
+  std::map<int, Tensor> ideals;  // Where the ideal differs from the value: the originals of `load`.
+  uint64_t choice_seed = 0;      // Picks among the results that PTX permits.
+  std::string origin;            // How the case was made, in a few words.
+};
+
+// The least and greatest values that a tensor of this declaration may hold at some size in the box, in its type.
+// An end is infinite only where the declared one is and the type has infinity.
+Range value_range(const TensorDecl& tensor, const SizeBox& box);
+
+SizeBox box_of(const Sizes& sizes);
+
+// A case with the tensors that do not vary. Their random data depends on name and index alone, never on a seed.
+Case constant_part(const Program& program, const Sizes& sizes);
+
+// The program's own data: a tensor that varies and has none is drawn uniformly from its range.
+Case data_case(const Program& program, const Sizes& sizes, uint64_t seed);
+
+// Reads the tensors that vary, and infers the sizes. Throws InputError where the file does not fit the program: a
+// missing tensor, a shape or size that is not declared, a value that its type does not hold or outside its range.
+Case read_case(const Program& program, const std::filesystem::path& path);
+void write_case(const Program& program, const Case& input, const std::filesystem::path& path);
+
+// Reads each output, by index into `Program::tensors`. Throws InputError for a missing one, a wrong shape, or a
+// value that the declared type does not hold.
+std::map<int, Tensor> read_outputs(const Program& program, const Sizes& sizes, const std::filesystem::path& path);
+
+}  // namespace tpcheck

@@ -1,0 +1,165 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "numeric/format.h"
+#include "numeric/number.h"
+#include "program/formula.h"
+
+// The primitive operations. Axes here count from 0, and are valid.
+namespace tpcheck::op {
+
+// An input or param: `Program::tensors[tensor]`.
+struct Leaf {
+  int tensor = 0;
+};
+
+// A literal, exact in the ideal. A minus sign before it is part of it.
+struct Literal {
+  Number value;
+};
+
+// A dim used as a number.
+struct DimValue {
+  int dim = 0;
+};
+
+// 0, 1, ... along the only axis.
+struct Iota {};
+
+// A declared rounding. Its ideal is its operand. An integer that does not fit wraps, unless the rounding saturates.
+struct Convert {
+  Rounding rounding;
+  bool stored = false;  // An output's own value. Any other rounding may be skipped.
+};
+
+// `>` and `>=` swap their operands, and `clamp` is `min` of `max`. Any value but zero counts as true.
+// `//` and `%` follow NumPy: the quotient is floored.
+enum class Function : uint8_t {
+  Negate,
+  Abs,
+  Not,
+  Round,
+  Floor,
+  Ceil,
+  Sqrt,
+  Rsqrt,
+  Exp,
+  Log,
+  Log2,
+  Tanh,
+  Sigmoid,
+  Erf,
+  Sin,
+  Cos,
+  Silu,
+  Softplus,
+  Gelu,
+  GeluTanh,
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  FloorDivide,
+  Modulo,
+  Power,
+  Min,
+  Max,
+  Less,
+  LessEqual,
+  Equal,
+  NotEqual,
+  And,
+  Or,
+  Where,
+};
+
+// Operands broadcast as in NumPy.
+struct Elementwise {
+  Function function = Function::Add;
+};
+
+enum class Order : uint8_t {
+  Any,
+  Sequential,  // By ascending index.
+  Pairwise,    // A tree of the least possible depth.
+};
+
+// How an operation adds.
+struct Accumulation {
+  Rounding acc;
+  Order order = Order::Any;
+};
+
+// Along one axis. The result keeps the operand's rank: without `keepdims`, a Reshape follows.
+struct Reduce {
+  enum class Kind : uint8_t { Sum, Mean, Max, Min, CumulativeSum, LogSumExp };
+  Kind kind = Kind::Sum;
+  int axis = 0;
+  Accumulation accumulation;
+};
+
+// [..., M, K] by [..., K, N]. Both have at least two axes, and the leading ones broadcast.
+struct Matmul {
+  Accumulation accumulation;
+};
+
+// Along the last axis.
+struct Normalize {
+  enum class Kind : uint8_t { Softmax, LogSoftmax, RmsNorm, LayerNorm, L2Norm };
+  Kind kind = Kind::Softmax;
+  Number eps;
+  Accumulation accumulation;
+};
+
+// Axis i of the result is axis `axes[i]` of the operand.
+struct Transpose {
+  std::vector<int> axes;
+};
+
+// To the node's shape.
+struct Reshape {};
+
+// Along `axis`, element i of the result is element `start + i * step` of the operand, which always exists.
+struct Slice {
+  int axis = 0;
+  Formula start;
+  int64_t step = 1;
+};
+
+// Operands of equal rank, whose types may differ.
+struct Concat {
+  int axis = 0;
+};
+
+// As numpy.repeat: each element, `count` times in a row.
+struct Repeat {
+  int axis = 0;
+  Formula count;
+};
+
+// As numpy.take(operand 0, operand 1, axis). A negative index counts from the end; one out of range is undefined.
+struct Gather {
+  int axis = 0;
+};
+
+// The largest values along the last axis, in descending order, or their indices. Ties go to the lowest index.
+struct TopK {
+  bool indices = false;
+};
+
+}  // namespace tpcheck::op
+
+namespace tpcheck {
+
+using Operation =
+    std::variant<op::Leaf, op::Literal, op::DimValue, op::Iota, op::Convert, op::Elementwise, op::Reduce, op::Matmul,
+                 op::Normalize, op::Transpose, op::Reshape, op::Slice, op::Concat, op::Repeat, op::Gather, op::TopK>;
+
+// As it is written in a program: "+", "softmax", "bf16".
+std::string name_of(const Operation& operation);
+
+}  // namespace tpcheck

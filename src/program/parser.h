@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "program/program.h"
+
+namespace tpcheck {
+
+struct ParseOptions {
+  std::map<std::string, int64_t> dims;  // Replace the sizes of the dims of these names, where there are any.
+  std::optional<std::filesystem::path> checkpoint;  // Replaces the program's `checkpoint`.
+};
+
+// Both throw InputError for a bad program, and Unsupported for a part of the language that is not built.
+Program parse_program(std::string_view text, const std::filesystem::path& path, const ParseOptions& options = {});
+Program load_program(const std::filesystem::path& path, const ParseOptions& options = {});
+
+}  // namespace tpcheck

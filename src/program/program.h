@@ -1,0 +1,154 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/error.h"
+#include "program/formula.h"
+#include "program/operation.h"
+
+namespace tpcheck {
+
+using NodeId = int;
+
+struct Dim {
+  std::string name;
+  Location location;
+  // Every size: `first`, `first + step`, ... up to `last`; or, where it is not empty, the ascending `listed`.
+  int64_t first = 1;
+  int64_t last = 1;
+  int64_t step = 1;
+  std::vector<int64_t> listed;
+
+  int64_t count() const { return listed.empty() ? (last - first) / step + 1 : std::ssize(listed); }
+  int64_t size(int64_t index) const { return listed.empty() ? first + index * step : listed[index]; }
+  bool admits(int64_t size) const;
+};
+
+// One operation of the graph. Every axis has at least one element, at every size.
+struct Node {
+  Operation operation;
+  std::vector<NodeId> operands;  // Earlier nodes.
+  SymbolicShape shape;
+  // The type that holds the result when nothing is fused or skipped:
+  //   Leaf, Convert           as declared
+  //   Literal, DimValue, Iota i32 for an integer (i64 if it does not fit), else f32
+  //   comparisons and logic   bool
+  //   other Elementwise       f64 if an operand is; else i32 (i64 if an operand is) where the operands are integers
+  //                           and the function keeps them so; else f32. Where's condition does not count.
+  //   operations that add     i32 for an integer `acc` (i64 for i64), f64 for f64, else f32
+  //   Max, Min, layout, TopK  the operand's; a Concat of different types as Elementwise; indices i32
+  Scalar type = Scalar::F32;
+  Location location;
+};
+
+namespace data {
+struct Constant {
+  Number value;
+};
+struct List {
+  std::vector<Number> values;  // Row-major, as many as the tensor has.
+};
+struct Uniform {
+  double lo = 0;
+  double hi = 0;
+};
+struct Normal {
+  double mean = 0;
+  double deviation = 1;
+};
+struct Load {
+  std::string name;
+  Tensor original;  // As the checkpoint holds it, in the declared shape.
+};
+}  // namespace data
+
+using Data = std::variant<data::Constant, data::List, data::Uniform, data::Normal, data::Load>;
+
+enum class Role { Input, Param, Computed, Output, Scratch };
+
+struct DeclaredRange {
+  Formula lo;
+  Formula hi;
+};
+
+// A named tensor.
+struct TensorDecl {
+  std::string name;
+  Role role = Role::Input;
+  Rounding type;  // Of its buffer. Without a declared type: f32, i32 for integers, bool for bools.
+  SymbolicShape shape;
+  std::optional<DeclaredRange> range;
+  std::optional<Data> data;
+  // Its value; -1 for scratch. An output's is a stored Convert, which no node reads: later lines read an unstored
+  // Convert of the same operand.
+  NodeId node = -1;
+  Location location;
+
+  // Whether each case chooses its values.
+  bool varies() const { return role == Role::Input || (role == Role::Param && !data); }
+};
+
+struct Claim {
+  enum class Method { Prove, Measure };
+  enum class Kind {
+    Finite,
+    Exact,
+    InRange,   // y in [first, second]
+    Error,     // error(y) <= first + second * abs(y)
+    RmsError,  // rms_error(y) <= first
+  };
+  Method method = Method::Prove;
+  Kind kind = Kind::Finite;
+  int tensor = 0;
+  Formula first;
+  Formula second;
+  std::string text;  // The statement without its comment, with single spaces.
+  Location location;
+};
+
+struct Source {
+  std::filesystem::path path;  // Joined to the program's folder.
+  std::vector<std::string> flags;
+  Location location;
+};
+
+struct Launch {
+  struct TensorArgument {
+    int tensor = 0;
+  };
+  struct NullArgument {};
+  using Argument = std::variant<TensorArgument, Formula, NullArgument>;
+
+  std::string kernel;
+  std::vector<Formula> grid;  // One to three lengths each.
+  std::vector<Formula> block;
+  Formula shared_bytes;
+  std::vector<Argument> arguments;
+  std::optional<Formula> when;  // Runs where this is not zero.
+  Location location;
+};
+
+enum class Math { Fast, Ieee };
+
+struct Program {
+  std::filesystem::path path;
+  std::vector<Dim> dims;
+  std::vector<TensorDecl> tensors;
+  std::vector<Node> nodes;  // Operands come first. Each node is a named tensor's value, or is read by another.
+  std::vector<Claim> claims;
+  std::vector<Source> sources;
+  std::vector<Launch> launches;
+  std::vector<std::string> targets;  // As declared; "sm_90" by default.
+  Math math = Math::Fast;
+  bool allow_tanh_approx = false;
+
+  // An index into `tensors`.
+  std::optional<int> find_tensor(const std::string& name) const;
+  Sizes largest_sizes() const;
+};
+
+}  // namespace tpcheck

@@ -1,0 +1,1 @@
+tpcheck_layer(ptx . PUBLIC tpcheck_numeric)

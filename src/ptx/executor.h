@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/finding.h"
+
+// Executes PTX on the CPU.
+namespace tpcheck::ptx {
+
+enum class Architecture { Sm80, Sm89, Sm90 };
+
+struct Parameter {
+  std::string name;
+  std::string type;  // As declared, without the dot: "u64", "f32"; "b8" for a struct.
+  int size = 0;      // In bytes.
+  int alignment = 0;
+  bool pointer = false;  // Declared `.ptr`, or seen to be used as an address.
+};
+
+struct KernelSignature {
+  std::string name;  // Mangled, unless it is extern "C".
+  std::vector<Parameter> parameters;
+};
+
+// A parsed PTX file. Kernels are decoded when first launched. Safe to share between threads.
+class Module {
+ public:
+  // Throws InputError for malformed PTX. `file` names it in messages where it has no `.loc`.
+  Module(std::string text, std::string file);
+  ~Module();
+
+  const std::vector<KernelSignature>& kernels() const;
+  const std::string& text() const;
+
+  struct Contents;
+  const Contents& contents() const { return *contents_; }
+
+ private:
+  std::unique_ptr<Contents> contents_;
+};
+
+struct LaunchShape {
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<uint32_t, 3> block = {1, 1, 1};
+  uint32_t shared_bytes = 0;  // Dynamic shared memory.
+};
+
+// One simulated device, with its global memory.
+class Machine {
+ public:
+  // `choice_seed` picks among the results that PTX permits.
+  Machine(Architecture architecture, uint64_t choice_seed);
+  ~Machine();
+
+  // Each returns the address of a new buffer, aligned to 256 bytes. `name` appears in findings.
+  // A read-only buffer views `contents`, which must outlive the machine.
+  uint64_t add_read_only(std::string name, std::span<const std::byte> contents);
+  uint64_t add_initialized(std::string name, std::span<const std::byte> contents);
+  uint64_t add_undefined(std::string name, size_t bytes);
+
+  // Runs a kernel to its end or its first fault, which is returned. `arguments` has the bytes of each parameter.
+  std::vector<Finding> launch(const Module& module, std::string_view kernel, const LaunchShape& shape,
+                              std::span<const std::vector<std::byte>> arguments);
+
+  std::span<const std::byte> contents(uint64_t buffer) const;
+  // The offset of the first byte that holds no defined value, or the buffer's size.
+  size_t first_unwritten(uint64_t buffer) const;
+
+  // The kinds of choice made so far, such as "ex2.approx" and "fused mul and add".
+  std::set<std::string> choices() const;
+  uint64_t warp_instructions() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tpcheck::ptx
