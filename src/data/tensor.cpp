@@ -37,10 +37,7 @@ Tensor Tensor::rounded(Scalar type, Shape shape, std::span<const double> values)
   const int width = format_of(type).bytes;
   std::vector<std::byte> bytes(values.size() * width);
   parallel_for(std::ssize(values), 1 << 16, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const uint64_t bits = encode(round_to(values[i], type), type);
-      std::memcpy(&bytes[i * width], &bits, width);
-    }
+    for (int64_t i = begin; i < end; ++i) store_bits(&bytes[i * width], width, encode(round_to(values[i], type), type));
   });
   return {type, std::move(shape), std::move(bytes)};
 }

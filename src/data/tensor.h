@@ -20,6 +20,16 @@ Shape coordinates(const Shape& shape, int64_t index);
 // "[2, 3]"
 std::string to_string(const Shape& shape);
 
+// Writes the low `width` bytes of `bits`. A copy of constant size is one instruction, where any other is a call.
+inline void store_bits(std::byte* at, int width, uint64_t bits) {
+  switch (width) {
+    case 1: std::memcpy(at, &bits, 1); break;
+    case 2: std::memcpy(at, &bits, 2); break;
+    case 4: std::memcpy(at, &bits, 4); break;
+    default: std::memcpy(at, &bits, 8);
+  }
+}
+
 // Packed row-major values in their stored type. Immutable; copies share the bytes.
 class Tensor {
  public:

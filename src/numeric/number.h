@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "numeric/format.h"
+
 namespace tpcheck {
 
 // A constant of a program, such as 0.1, which no double holds.
@@ -11,5 +13,8 @@ struct Number {
   double nearest = 0;
   std::string ratio = "0";  // "P" or "P/Q" in decimal digits. Empty for an infinite or irrational number.
 };
+
+// As for a double, with no second rounding on the way.
+double round_to(const Number& number, Scalar type, Direction direction = Direction::Nearest, bool saturate = false);
 
 }  // namespace tpcheck

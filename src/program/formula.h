@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "data/tensor.h"
@@ -35,9 +36,12 @@ class Formula {
  public:
   Formula(int64_t value = 0);
 
+  // NaN where it has none, as in 1 / 0. The parser admits no such formula where a run would read it.
   Number value(const Sizes& sizes) const;
   // Holds the value at every size in the box.
   Range range(const SizeBox& box) const;
+  // The same with its ends rounded inward: it holds every double that lies between two values.
+  Range inner_range(const SizeBox& box) const;
 
   // For formulas whose value is an integer, as every length and index is.
   int64_t integer(const Sizes& sizes) const;
@@ -48,6 +52,8 @@ class Formula {
   std::string text() const;
 
   struct Term;
+  explicit Formula(std::shared_ptr<const Term> term) : term_(std::move(term)) {}
+  const Term& term() const { return *term_; }
 
  private:
   std::shared_ptr<const Term> term_;
@@ -56,5 +62,7 @@ class Formula {
 using SymbolicShape = std::vector<Formula>;
 
 Shape shape_at(const SymbolicShape& shape, const Sizes& sizes);
+// "[T, 2 * D]"
+std::string to_string(const SymbolicShape& shape);
 
 }  // namespace tpcheck

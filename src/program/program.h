@@ -63,6 +63,7 @@ struct Normal {
 struct Load {
   std::string name;
   Tensor original;  // As the checkpoint holds it, in the declared shape.
+  Tensor stored;    // Rounded to the declared type.
 };
 }  // namespace data
 
@@ -90,6 +91,8 @@ struct TensorDecl {
 
   // Whether each case chooses its values.
   bool varies() const { return role == Role::Input || (role == Role::Param && !data); }
+  // Null unless its data is a `load`.
+  const data::Load* loaded() const { return data ? std::get_if<data::Load>(&*data) : nullptr; }
 };
 
 struct Claim {

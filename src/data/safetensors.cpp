@@ -1,0 +1,184 @@
+#include "data/safetensors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/interprocess/file_mapping.hpp>
+#include <boost/interprocess/mapped_region.hpp>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <tuple>
+
+#include "core/error.h"
+#include "core/files.h"
+
+// A file is the header's length as a little-endian u64, the header in JSON, and the tensors' bytes with no gaps.
+namespace tpcheck {
+namespace {
+
+namespace ipc = boost::interprocess;
+using nlohmann::json;
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr uint64_t kLengthBytes = 8;
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr const char* kMetadataKey = "__metadata__";
+
+// In the order of Scalar.
+constexpr std::array<std::string_view, kFormats.size()> kDtypes = {
+    "F64", "F32", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "I8", "U8", "I16", "I32", "I64", "BOOL"};
+
+std::optional<Scalar> scalar_of(std::string_view dtype) {
+  const auto* found = std::find(kDtypes.begin(), kDtypes.end(), dtype);
+  if (found == kDtypes.end()) return std::nullopt;
+  return static_cast<Scalar>(found - kDtypes.begin());
+}
+
+struct Entry {
+  std::string name;
+  std::string dtype;
+  Shape shape;
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+class Reader {
+ public:
+  explicit Reader(const std::filesystem::path& path) : location_{path.string()} {
+    std::error_code error;
+    const uint64_t size = std::filesystem::file_size(path, error);
+    if (error) fail("cannot read the file: " + error.message());
+    if (size < kLengthBytes) fail(fmt::format("the file is truncated: it has only {} bytes", size));
+    try {
+      region_ = std::make_shared<ipc::mapped_region>(ipc::file_mapping(path.c_str(), ipc::read_only), ipc::read_only);
+    } catch (const ipc::interprocess_exception& failure) {
+      fail(fmt::format("cannot read the file: {}", failure.what()));
+    }
+    rest_ = {static_cast<const std::byte*>(region_->get_address()), region_->get_size()};
+  }
+
+  TensorFile read() {
+    const json header = take_header();
+    TensorFile file;
+    std::vector<Entry> entries;
+    for (const auto& item : header.items()) {
+      if (item.key() == kMetadataKey) {
+        file.metadata = metadata(item.value());
+      } else {
+        entries.push_back(entry(item.key(), item.value()));
+      }
+    }
+    check_layout(entries);
+    for (const Entry& entry : entries) {
+      if (const auto type = scalar_of(entry.dtype)) {
+        file.tensors.emplace(entry.name, tensor(entry, *type));
+      } else {
+        file.unreadable.emplace(entry.name, entry.dtype);
+      }
+    }
+    return file;
+  }
+
+ private:
+  [[noreturn]] void fail(const std::string& cause) const { throw InputError(location_, cause); }
+  [[noreturn]] void malformed(const std::string& cause) const { fail("malformed safetensors file: " + cause); }
+
+  json take_header() {
+    uint64_t length = 0;
+    std::memcpy(&length, rest_.data(), kLengthBytes);
+    rest_ = rest_.subspan(kLengthBytes);
+    if (length > kMaxHeaderBytes) fail("not a safetensors file: it does not begin with the length of a header");
+    if (length > rest_.size())
+      fail(fmt::format("the file is truncated: its header needs {} bytes, and {} are left", length, rest_.size()));
+    const char* text = reinterpret_cast<const char*>(rest_.data());
+    json header = json::parse(text, text + length, nullptr, false);
+    if (!header.is_object()) malformed("its header is not a JSON object");
+    rest_ = rest_.subspan(length);
+    return header;
+  }
+
+  std::map<std::string, std::string> metadata(const json& value) const {
+    if (value.is_null()) return {};
+    if (!value.is_object() || !std::all_of(value.begin(), value.end(), [](const json& v) { return v.is_string(); }))
+      malformed("its metadata is not a map of strings");
+    return value;
+  }
+
+  Entry entry(const std::string& name, const json& value) const {
+    const auto counts = [&](const char* key) {
+      const auto is_count = [](const json& v) { return v.is_number_unsigned() && v.get<int64_t>() >= 0; };
+      const auto list = value.find(key);
+      if (list == value.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_count))
+        malformed(fmt::format("tensor \"{}\" has no valid {}", name, key));
+      return list->get<std::vector<int64_t>>();
+    };
+    const std::vector<int64_t> offsets = counts("data_offsets");
+    if (offsets.size() != 2 || offsets[0] > offsets[1])
+      malformed(fmt::format("tensor \"{}\" has no valid data_offsets", name));
+    if (!value.contains("dtype") || !value["dtype"].is_string())
+      malformed(fmt::format("tensor \"{}\" has no valid dtype", name));
+    return {name, value["dtype"], counts("shape"), offsets[0], offsets[1]};
+  }
+
+  void check_layout(std::vector<Entry>& entries) const {
+    std::sort(entries.begin(), entries.end(),
+              [](const Entry& a, const Entry& b) { return std::tie(a.begin, a.end) < std::tie(b.begin, b.end); });
+    int64_t end = 0;
+    for (const Entry& entry : entries) {
+      if (entry.begin != end)
+        malformed(
+            fmt::format("tensor \"{}\" {}", entry.name, entry.begin < end ? "overlaps another" : "follows a gap"));
+      end = entry.end;
+    }
+    if (end > std::ssize(rest_))
+      fail(fmt::format("the file is truncated: its tensors need {} bytes, and {} are left", end, rest_.size()));
+    if (end < std::ssize(rest_)) malformed(fmt::format("{} bytes follow its last tensor", std::ssize(rest_) - end));
+  }
+
+  Tensor tensor(const Entry& entry, Scalar type) const {
+    int64_t bytes = format_of(type).bytes;
+    bool overflow = false;
+    for (const int64_t length : entry.shape) overflow |= __builtin_mul_overflow(bytes, length, &bytes);
+    if (overflow || bytes != entry.end - entry.begin)
+      malformed(fmt::format("tensor \"{}\" has {} bytes, which does not fit {}{}", entry.name, entry.end - entry.begin,
+                            entry.dtype, to_string(entry.shape)));
+    return {type, entry.shape, rest_.subspan(entry.begin, bytes), region_};
+  }
+
+  Location location_;
+  std::shared_ptr<const ipc::mapped_region> region_;
+  std::span<const std::byte> rest_;
+};
+
+}  // namespace
+
+TensorFile read_safetensors(const std::filesystem::path& path) { return Reader(path).read(); }
+
+void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
+  json header = json::object();
+  if (!file.metadata.empty()) header[kMetadataKey] = file.metadata;
+  std::vector<std::span<const std::byte>> parts;
+  size_t offset = 0;
+  // Widest first, after a padded header, leaves every tensor aligned.
+  for (const int width : {8, 4, 2, 1}) {
+    for (const auto& [name, tensor] : file.tensors) {
+      if (format_of(tensor.type()).bytes != width) continue;
+      header[name] = {{"dtype", kDtypes[static_cast<size_t>(tensor.type())]},
+                      {"shape", tensor.shape()},
+                      {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+      parts.push_back(tensor.bytes());
+      offset += tensor.bytes().size();
+    }
+  }
+  const std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+  const uint64_t length = (text.size() + 7) / 8 * 8;
+  std::string contents;
+  contents.reserve(kLengthBytes + length + offset);
+  contents.append(reinterpret_cast<const char*>(&length), kLengthBytes).append(text).append(length - text.size(), ' ');
+  for (const auto part : parts) contents.append(reinterpret_cast<const char*>(part.data()), part.size());
+  write_file(path, contents);
+}
+
+}  // namespace tpcheck

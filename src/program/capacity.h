@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+// The limits of the language. docs/language.md states each.
+namespace tpcheck {
+
+inline constexpr int64_t kMaxProgramBytes = 1 << 20;
+inline constexpr int kMaxNesting = 1000;  // Of operators and brackets in one expression.
+inline constexpr int kMaxNodes = 20'000;
+inline constexpr int kMaxDims = 256;
+inline constexpr int kMaxRank = 8;
+inline constexpr int64_t kMaxElements = int64_t{1} << 40;      // Of a tensor, and the largest size of a dim.
+inline constexpr int64_t kMaxCaseElements = int64_t{1} << 31;  // Of a tensor whose values are made.
+inline constexpr int kMaxLiteralDigits = 1100;                 // Every double can be written out in full.
+inline constexpr int kMaxLiteralExponent = 1100;
+inline constexpr int kMaxFormulaTerms = 256;
+inline constexpr int64_t kMaxSizeTrials = 1 << 22;  // Ranges of sizes tried for one program or case file.
+
+}  // namespace tpcheck

@@ -1,0 +1,54 @@
+#include "program/case.h"
+
+#include <algorithm>
+
+#include "program/values.h"
+
+namespace tpcheck {
+namespace {
+
+void fill(Case& result, const Program& program, int index, uint64_t seed) {
+  const TensorDecl& tensor = program.tensors[index];
+  result.values[index] = data_values(tensor, result.sizes, seed);
+  const data::Load* load = tensor.loaded();
+  if (load != nullptr && load->original.bytes().data() != load->stored.bytes().data())
+    result.ideals[index] = load->original;
+}
+
+}  // namespace
+
+Range value_range(const TensorDecl& tensor, const SizeBox& box) {
+  const Format& format = format_of(tensor.type.type);
+  if (!tensor.range) return {format.lowest, format.highest};
+  Range range = {tensor.range->lo.inner_range(box).lo, tensor.range->hi.inner_range(box).hi};
+  // A formula's range is unbounded where nothing is known of it, though each of its values is finite.
+  if (tensor.range->lo.text() != "-inf") range.lo = std::max(range.lo, format.lowest);
+  if (tensor.range->hi.text() != "inf") range.hi = std::min(range.hi, format.highest);
+  return values_within(range, tensor.type.type);
+}
+
+SizeBox box_of(const Sizes& sizes) {
+  SizeBox box(sizes.size());
+  std::transform(sizes.begin(), sizes.end(), box.begin(), [](int64_t size) { return Extent{size, size}; });
+  return box;
+}
+
+Case constant_part(const Program& program, const Sizes& sizes) {
+  Case result{.sizes = sizes};
+  for (int index = 0; index < std::ssize(program.tensors); ++index) {
+    if (program.tensors[index].data && !program.tensors[index].varies()) fill(result, program, index, 0);
+  }
+  return result;
+}
+
+Case data_case(const Program& program, const Sizes& sizes, uint64_t seed) {
+  Case result = constant_part(program, sizes);
+  result.choice_seed = seed;
+  result.origin = "the program's data";
+  for (int index = 0; index < std::ssize(program.tensors); ++index) {
+    if (program.tensors[index].varies()) fill(result, program, index, seed);
+  }
+  return result;
+}
+
+}  // namespace tpcheck

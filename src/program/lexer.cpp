@@ -1,0 +1,187 @@
+#include "program/lexer.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/locale/utf.hpp>
+
+namespace tpcheck {
+namespace {
+
+constexpr std::string_view kDigits = "0123456789";
+constexpr std::string_view kNameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+constexpr std::string_view kLineEnds = "\r\n";
+
+// A longer symbol goes before its prefixes.
+constexpr auto kSymbols =
+    std::to_array<std::string_view>({"<<<", ">>>", "...", "..", "//", "<=", ">=", "==", "!=", "(", ")", "[", "]", "{",
+                                     "}",   ",",   ":",   "=",  "+",  "-",  "*",  "/",  "%",  "^", "<", ">", "."});
+
+struct Bracket {
+  std::string_view open;
+  std::string_view close;
+};
+constexpr auto kBrackets = std::to_array<Bracket>({{"(", ")"}, {"[", "]"}, {"{", "}"}, {"<<<", ">>>"}});
+
+// What other languages and word processors put in a program.
+struct Stray {
+  std::string_view text;
+  std::string_view cause;
+};
+constexpr std::string_view kCurlyQuote = "this is a curly quote: write a straight one, \"";
+constexpr std::string_view kNoBreakSpace = "this is a no-break space: write an ordinary space";
+constexpr std::string_view kDash = "this is a Unicode dash: write the minus sign `-`";
+constexpr auto kStrays = std::to_array<Stray>({
+    {"**", "write a power with `^`, not `**`"},
+    {"@", "write a matrix product as matmul(a, b), not with `@`"},
+    {"&", "write `and`, not `&`"},
+    {"|", "write `or`, not `|`"},
+    {"~", "write `not`, not `~`"},
+    {";", "unexpected `;`: a statement ends with its line, and commas separate items"},
+    {"\\", "unexpected `\\`: a statement continues on the next line while a bracket is open"},
+    {"'", "write a string in double quotes"},
+    {"\u2212", "this is a Unicode minus sign (U+2212): write `-`"},
+    {"\u2010", kDash},
+    {"\u2011", kDash},
+    {"\u2013", kDash},
+    {"\u2014", kDash},
+    {"\u2018", kCurlyQuote},
+    {"\u2019", kCurlyQuote},
+    {"\u201c", kCurlyQuote},
+    {"\u201d", kCurlyQuote},
+    {"\u201e", kCurlyQuote},
+    {"\u00a0", kNoBreakSpace},
+    {"\u202f", kNoBreakSpace},
+    {"\u200b", "this is a zero-width space (U+200B): delete it"},
+    {"\u00d7", "this is a Unicode multiplication sign: write `*`"},
+    {"\u2264", "this is a Unicode less-or-equal sign: write `<=`"},
+    {"\u2026", "this is a Unicode ellipsis: write the dots one by one"},
+});
+
+// The length of `text` up to the end of the run of `characters` that begins at `from`.
+size_t run_end(std::string_view text, std::string_view characters, size_t from = 0) {
+  return std::min(text.find_first_not_of(characters, from), text.size());
+}
+
+bool has_at(std::string_view text, size_t index, std::string_view characters) {
+  return index < text.size() && characters.find(text[index]) != std::string_view::npos;
+}
+
+void match_brackets(const Token& token, std::vector<Token>& open) {
+  for (const Bracket& bracket : kBrackets) {
+    if (token.is(bracket.open)) open.push_back(token);
+    if (!token.is(bracket.close)) continue;
+    if (open.empty()) throw InputError(token.location, fmt::format("`{}` closes no bracket", token.text));
+    if (!open.back().is(bracket.open))
+      throw InputError(open.back().location, fmt::format("this `{}` is closed by `{}` on line {}", open.back().text,
+                                                         token.text, token.location.line));
+    open.pop_back();
+  }
+}
+
+}  // namespace
+
+Lexer::Lexer(std::string_view text, std::string file) : rest_(text), location_{std::move(file), 1, 1} {
+  if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff") || rest_.substr(0, 2).find('\0') < 2)
+    throw InputError(location_, "the file is UTF-16 or binary: save the program as UTF-8 text");
+  if (rest_.starts_with("\ufeff")) rest_.remove_prefix(std::string_view("\ufeff").size());
+}
+
+std::vector<Token> Lexer::next_statement() {
+  std::vector<Token> tokens;
+  std::vector<Token> open;
+  Location end;
+  for (;;) {
+    const bool spaced = skip_space(tokens.empty() || !open.empty());
+    if (rest_.empty() || has_at(rest_, 0, kLineEnds)) break;
+    tokens.push_back(token());
+    tokens.back().spaced = spaced;
+    match_brackets(tokens.back(), open);
+    end = location_;
+  }
+  if (!open.empty()) throw InputError(open.back().location, fmt::format("this `{}` is never closed", open.back().text));
+  if (!tokens.empty()) tokens.push_back({.location = end});
+  return tokens;
+}
+
+bool Lexer::skip_space(bool across_lines) {
+  const size_t before = rest_.size();
+  for (;;) {
+    take(run_end(rest_, " \t\f"));
+    if (rest_.starts_with('#')) take(rest_.find_first_of(kLineEnds));
+    if (!across_lines || !has_at(rest_, 0, kLineEnds)) return rest_.size() < before;
+    rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+    ++location_.line;
+    location_.column = 1;
+  }
+}
+
+Token Lexer::token() {
+  const Location start = location_;
+  if (const size_t length = number_length(); length > 0) {
+    const size_t whole = run_end(rest_, kNameCharacters, length);
+    if (whole > length)
+      throw InputError(start,
+                       fmt::format("`{}` is not a number: write it in decimal, like 2, 0.5 or 1e-5, with no suffix",
+                                   rest_.substr(0, whole)));
+    return {Token::Kind::Number, take(length), start};
+  }
+  if (const size_t length = run_end(rest_, kNameCharacters); length > 0)
+    return {Token::Kind::Name, take(length), start};
+  if (rest_.starts_with('"')) return {Token::Kind::String, string_contents(), start};
+  for (const Stray& stray : kStrays) {
+    if (rest_.starts_with(stray.text)) throw InputError(start, std::string(stray.cause));
+  }
+  for (const std::string_view symbol : kSymbols) {
+    if (rest_.starts_with(symbol)) return {Token::Kind::Symbol, take(symbol.size()), start};
+  }
+  refuse_character();
+}
+
+size_t Lexer::number_length() const {
+  size_t length = run_end(rest_, kDigits);
+  // The point of `1..8` is not the number's.
+  if (has_at(rest_, length, ".") && (length > 0 ? !has_at(rest_, length + 1, ".") : has_at(rest_, 1, kDigits)))
+    length = run_end(rest_, kDigits, length + 1);
+  if (length == 0 || !has_at(rest_, length, "eE")) return length;
+  const size_t exponent = length + (has_at(rest_, length + 1, "+-") ? 2 : 1);
+  return has_at(rest_, exponent, kDigits) ? run_end(rest_, kDigits, exponent) : length;
+}
+
+std::string Lexer::string_contents() {
+  const Location start = location_;
+  take(1);
+  std::string contents;
+  while (!rest_.starts_with('"')) {
+    if (rest_.empty() || has_at(rest_, 0, kLineEnds))
+      throw InputError(start, "this string has no closing straight quote on its line");
+    if (rest_.starts_with("\\\"") || rest_.starts_with("\\\\")) take(1);
+    contents += take(1);
+  }
+  take(1);
+  return contents;
+}
+
+std::string Lexer::take(size_t length) {
+  std::string taken(rest_.substr(0, length));
+  rest_.remove_prefix(taken.size());
+  location_.column +=
+      static_cast<int>(std::count_if(taken.begin(), taken.end(), boost::locale::utf::utf_traits<char>::is_lead));
+  return taken;
+}
+
+void Lexer::refuse_character() const {
+  const char* end = rest_.data();
+  const auto code = boost::locale::utf::utf_traits<char>::decode(end, rest_.data() + rest_.size());
+  if (!boost::locale::utf::is_valid_codepoint(code))
+    throw InputError(location_, fmt::format("the byte 0x{:02x} is not UTF-8: save the program as UTF-8 text",
+                                            static_cast<unsigned char>(rest_[0])));
+  if (code < ' ' || code == 0x7f)
+    throw InputError(location_, fmt::format("unexpected control character U+{:04X}", code));
+  throw InputError(location_,
+                   fmt::format("unexpected character `{}` (U+{:04X}){}", std::string_view(rest_.data(), end), code,
+                               code < 0x80 ? "" : ": outside comments and strings, a program is ASCII"));
+}
+
+}  // namespace tpcheck

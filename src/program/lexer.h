@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/error.h"
+
+namespace tpcheck {
+
+struct Token {
+  enum class Kind { Name, Number, String, Symbol, End };
+  Kind kind = Kind::End;
+  std::string text;  // A string's has no quotes.
+  Location location;
+  bool spaced = false;  // Whether space comes before it.
+
+  // Whether it is this name or symbol.
+  bool is(std::string_view word) const { return kind != Kind::String && text == word; }
+};
+
+// Splits a program into statements. Columns count characters, not bytes.
+class Lexer {
+ public:
+  Lexer(std::string_view text, std::string file);
+
+  // The tokens of the next statement, the last of them End. None after the last statement.
+  std::vector<Token> next_statement();
+
+ private:
+  bool skip_space(bool across_lines);
+  Token token();
+  size_t number_length() const;
+  std::string string_contents();
+  std::string take(size_t length);
+  [[noreturn]] void refuse_character() const;
+
+  std::string_view rest_;
+  Location location_;
+};
+
+}  // namespace tpcheck

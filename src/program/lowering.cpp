@@ -1,0 +1,281 @@
+#include "program/lowering.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/overloaded.h"
+#include "program/spelling.h"
+#include "program/unbuilt.h"
+
+namespace tpcheck {
+namespace {
+
+using op::Function;
+
+// Arithmetic on integer literals is done at once and never wraps, as in Python: 2^40 and 2^-8 are literals.
+bool is_integer_arithmetic(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Number) return expr.text.find_first_not_of("0123456789") == std::string::npos;
+  return expr.kind == Expr::Kind::Operator && keeps_integers(expr.function) &&
+         std::all_of(expr.items.begin(), expr.items.end(), is_integer_arithmetic);
+}
+
+bool is_literal(const Expr& expr) {
+  return expr.kind == Expr::Kind::Number || (expr.is_operator(Function::Negate) && is_literal(expr.items[0]));
+}
+
+bool is_absent(const Expr& expr) { return expr.kind == Expr::Kind::Omitted || expr.is_name("None"); }
+
+bool flag(const Expr& expr) {
+  const auto truth = truth_of(expr);
+  if (!truth) throw InputError(expr.location, fmt::format("expected `true` or `false`, found `{}`", expr.text));
+  return *truth;
+}
+
+op::Accumulation accumulation_of(const Arguments& arguments) {
+  if (!arguments.has("acc")) return {};
+  return {rounding_of(arguments["acc"]),
+          static_cast<op::Order>(choice(arguments["order"], {"any", "sequential", "pairwise"}, "an order"))};
+}
+
+}  // namespace
+
+Graph& Lowering::at(const Expr& expr) {
+  graph_.set_location(expr.location);
+  return graph_;
+}
+
+NodeId Lowering::value(const Expr& expr) {
+  if (const bool integer = is_integer_arithmetic(expr) || truth_of(expr); integer || is_literal(expr)) {
+    const Number number = scope_.fixed_number(expr);
+    return at(expr).literal(number, integer && !number.ratio.empty() && number.ratio.find('/') == std::string::npos);
+  }
+  switch (expr.kind) {
+    case Expr::Kind::Name: return named(expr);
+    case Expr::Kind::Call: return call(expr);
+    case Expr::Kind::List: return stacked(expr);
+    case Expr::Kind::Index: return indexed(expr);
+    case Expr::Kind::Operator: {
+      const std::vector<NodeId> operands = values(expr.items);
+      return at(expr).elementwise(expr.function, operands);
+    }
+    case Expr::Kind::String: throw InputError(expr.location, "expected a tensor or a number, found a string");
+    default: throw Miscount(expr.location, "expected one tensor or number; a list of values goes in square brackets");
+  }
+}
+
+std::vector<NodeId> Lowering::values(const std::vector<Expr>& exprs) {
+  std::vector<NodeId> nodes;
+  nodes.reserve(exprs.size());
+  for (const Expr& expr : exprs) nodes.push_back(value(expr));
+  return nodes;
+}
+
+NodeId Lowering::named(const Expr& name) {
+  const Symbol& symbol = scope_.find(name);
+  if (symbol.tensor < 0) return at(name).dim_value(*symbol.formula);
+  const TensorDecl& tensor = program_.tensors[symbol.tensor];
+  if (tensor.role == Role::Scratch)
+    throw InputError(name.location, fmt::format("`{}` is scratch, which only launches can read", name.text));
+  if (tensor.role != Role::Output) return tensor.node;
+  const auto [read, first] = output_reads_.try_emplace(symbol.tensor);
+  if (first) {
+    graph_.set_location(program_.nodes[tensor.node].location);
+    read->second = graph_.convert(program_.nodes[tensor.node].operands[0], tensor.type);
+  }
+  return read->second;
+}
+
+NodeId Lowering::stacked(const Expr& list) {
+  if (list.items.empty()) throw InputError(list.location, "the list is empty");
+  std::vector<NodeId> parts = values(list.items);
+  for (NodeId& part : parts) part = at(list).insert_axis(part, 0);
+  return at(list).concat(parts, 0);
+}
+
+NodeId Lowering::indexed(const Expr& expr) {
+  NodeId x = value(expr.items[0]);
+  const auto count = [&](auto test) { return std::count_if(expr.items.begin() + 1, expr.items.end(), test); };
+  const auto ellipses = count([](const Expr& item) { return item.kind == Expr::Kind::Ellipsis; });
+  const auto slices = count([](const Expr& item) { return item.kind == Expr::Kind::Slice; });
+  const auto indices = count([](const Expr& item) { return !item.is_name("None"); }) - ellipses - slices;
+  const auto skipped = static_cast<int>(graph_.rank(x) - slices - indices);
+  if (ellipses > 1) at(expr).fail("a subscript has at most one `...`");
+  if (skipped < 0)
+    at(expr).fail(
+        fmt::format("{} subscripts are too many for the shape {}", slices + indices, to_string(graph_.shape(x))));
+
+  const auto bound = [&](const Expr& end) {
+    return is_absent(end) ? std::nullopt : std::optional(scope_.integer(end));
+  };
+  int axis = 0;
+  for (const Expr& item : std::span(expr.items).subspan(1)) {
+    if (item.kind == Expr::Kind::Ellipsis) {
+      axis += skipped;
+    } else if (item.is_name("None")) {
+      x = at(item).insert_axis(x, axis++);
+    } else if (item.kind == Expr::Kind::Slice) {
+      const auto start = bound(item.items[0]);
+      const auto stop = bound(item.items[1]);
+      x = at(item).slice(x, axis++, start, stop, is_absent(item.items[2]) ? 1 : scope_.fixed_integer(item.items[2]));
+    } else if (scope_.is_formula(item)) {
+      x = at(item).element(x, axis, scope_.integer(item));
+    } else {
+      // With a second index, NumPy would pair the two and might move their axes.
+      if (indices > 1) at(item).fail("a tensor must be the only index of a subscript: use `gather` for each axis");
+      const NodeId index = value(item);
+      x = at(item).gather(x, index, axis);
+      axis += graph_.rank(index);
+    }
+  }
+  return x;
+}
+
+NodeId Lowering::call(const Expr& expr) {
+  if (scalar_named(expr.text)) {
+    if (expr.items.empty()) at(expr).fail(fmt::format("the operand is missing: the form is {}(x)", expr.text));
+    const NodeId x = value(expr.items[0]);
+    return at(expr).convert(x, rounding_of(expr, 1));
+  }
+  const Signature* signature = find_function(expr.text);
+  if (signature == nullptr) {
+    refuse_unbuilt(Place::Function, expr.text, expr.location);
+    refuse_unbuilt(Place::Type, expr.text, expr.location);
+    at(expr).fail(fmt::format("`{}` is not an operation{}", expr.text, suggestion(expr.text, function_names())));
+  }
+  if ((expr.text == "min" || expr.text == "max") &&
+      (expr.items.size() == 1 || (expr.items.size() > 1 && expr.items[1].keyword == "axis")))
+    at(expr).fail(fmt::format("`{0}` compares two operands; along an axis, use `a{0}`", expr.text));
+  const Arguments arguments(expr, signature->parameters);
+  return std::visit(Overloaded{
+                        [&](Function function) { return elementwise(expr, function, arguments); },
+                        [&](op::Reduce::Kind kind) { return reduce(expr, kind, arguments); },
+                        [&](op::Normalize::Kind kind) { return normalize(expr, kind, arguments); },
+                        [&](Form which) { return form(expr, which, arguments); },
+                    },
+                    signature->meaning);
+}
+
+NodeId Lowering::elementwise(const Expr& call, Function function, const Arguments& arguments) {
+  std::vector<NodeId> operands(function == Function::Gelu ? 1 : arguments.size());
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = value(arguments[i]);
+  if (function == Function::Gelu && choice(arguments["approximate"], {"none", "tanh"}, "an approximation") == 1)
+    function = Function::GeluTanh;
+  return at(call).elementwise(function, operands);
+}
+
+NodeId Lowering::reduce(const Expr& call, op::Reduce::Kind kind, const Arguments& arguments) {
+  NodeId x = value(arguments["x"]);
+  const bool everything = is_absent(arguments["axis"]);
+  std::vector<int> along(graph_.rank(x));
+  std::iota(along.begin(), along.end(), 0);
+  if (kind == op::Reduce::Kind::CumulativeSum) {
+    if (everything) x = at(call).reshape(x, {-1});
+    along = {everything ? 0 : axis(arguments["axis"], x)};
+  } else if (!everything) {
+    along = axes(arguments["axis"], x);
+  }
+  if (along.empty()) at(call).fail(fmt::format("`{}` needs at least one axis", call.text));
+  const bool keepdims = arguments.has("keepdims") && flag(arguments["keepdims"]);
+  return at(call).reduce(x, {kind, 0, accumulation_of(arguments)}, along, keepdims);
+}
+
+NodeId Lowering::normalize(const Expr& call, op::Normalize::Kind kind, const Arguments& arguments) {
+  const NodeId x = value(arguments["x"]);
+  op::Normalize operation{kind, {}, accumulation_of(arguments)};
+  if (arguments.has("eps")) {
+    operation.eps = scope_.fixed_number(arguments["eps"]);
+    if (operation.eps.lo < 0 || operation.eps.hi == kInfinity)
+      at(arguments["eps"]).fail("`eps` must be finite, and not negative");
+    return at(call).normalize(x, operation);
+  }
+  const int along = axis(arguments["axis"], x);
+  Graph& graph = at(call);
+  return graph.swap_with_last(graph.normalize(graph.swap_with_last(x, along), operation), along);
+}
+
+NodeId Lowering::form(const Expr& call, Form form, const Arguments& arguments) {
+  switch (form) {
+    case Form::Clamp: return clamp(call, arguments);
+    case Form::Transpose: return transpose(call, arguments);
+    case Form::Iota: return at(call).iota(scope_.integer(arguments["n"]));
+    case Form::Matmul: {
+      const NodeId a = value(arguments["a"]);
+      const NodeId b = value(arguments["b"]);
+      return at(call).matmul(a, b, accumulation_of(arguments));
+    }
+    case Form::Reshape: {
+      const NodeId a = value(arguments["a"]);
+      return at(call).reshape(a, scope_.integers(arguments["shape"].as_list()));
+    }
+    case Form::Concat: {
+      const Expr& list = arguments["tensors"];
+      if (!list.is_sequence() || list.items.empty()) at(list).fail("`concat` takes a list of tensors: concat([a, b])");
+      const std::vector<NodeId> parts = values(list.items);
+      return at(call).concat(parts, axis(arguments["axis"], parts[0]));
+    }
+    case Form::Repeat: {
+      const NodeId a = value(arguments["a"]);
+      return at(call).repeat(a, scope_.integer(arguments["repeats"]), axis(arguments["axis"], a));
+    }
+    case Form::Gather: {
+      const NodeId a = value(arguments["a"]);
+      const NodeId index = value(arguments["index"]);
+      return at(call).gather(a, index, axis(arguments["axis"], a));
+    }
+    case Form::TopK: {
+      const NodeId x = value(arguments["x"]);
+      const int along = axis(arguments["axis"], x);
+      Graph& graph = at(call);
+      const Formula count = scope_.integer(arguments["k"]);
+      return graph.swap_with_last(graph.top_k(graph.swap_with_last(x, along), count, flag(arguments["indices"])),
+                                  along);
+    }
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+NodeId Lowering::clamp(const Expr& call, const Arguments& arguments) {
+  if (is_absent(arguments["lo"]) && is_absent(arguments["hi"]))
+    at(call).fail("`clamp` needs a bound: clamp(x, lo, hi)");
+  NodeId x = value(arguments["x"]);
+  for (const auto& [name, function] : {std::pair("lo", Function::Max), std::pair("hi", Function::Min)}) {
+    if (is_absent(arguments[name])) continue;
+    const NodeId bound = value(arguments[name]);
+    x = at(call).elementwise(function, {x, bound});
+  }
+  return x;
+}
+
+NodeId Lowering::transpose(const Expr& call, const Arguments& arguments) {
+  const NodeId a = value(arguments["a"]);
+  const int rank = graph_.rank(a);
+  if (is_absent(arguments["axes"])) return rank < 2 ? a : at(call).swap_with_last(a, rank - 2);
+  const std::vector<int> order = axes(arguments["axes"], a);
+  if (std::ssize(order) != rank)
+    at(arguments["axes"]).fail(fmt::format("`transpose` needs all {} axes of {}", rank, to_string(graph_.shape(a))));
+  return at(call).transpose(a, order);
+}
+
+int Lowering::axis(const Expr& expr, NodeId x) const {
+  const int64_t index = scope_.fixed_integer(expr);
+  const int rank = graph_.rank(x);
+  if (index < -rank || index >= rank)
+    throw InputError(
+        expr.location,
+        fmt::format("{} has no axis {}", rank == 0 ? "a scalar" : "the shape " + to_string(graph_.shape(x)), index));
+  return static_cast<int>(index < 0 ? index + rank : index);
+}
+
+std::vector<int> Lowering::axes(const Expr& list, NodeId x) const {
+  std::vector<int> result;
+  for (const Expr& item : list.as_list()) {
+    result.push_back(axis(item, x));
+    if (std::count(result.begin(), result.end(), result.back()) > 1)
+      throw InputError(item.location, fmt::format("axis {} is listed twice", result.back()));
+  }
+  return result;
+}
+
+}  // namespace tpcheck

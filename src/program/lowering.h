@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "program/graph.h"
+#include "program/scope.h"
+#include "program/signature.h"
+
+namespace tpcheck {
+
+// Turns expressions into nodes.
+class Lowering {
+ public:
+  Lowering(const Program& program, const Scope& scope, Graph& graph)
+      : program_(program), scope_(scope), graph_(graph) {}
+
+  NodeId value(const Expr& expr);
+
+ private:
+  // The graph, set to blame `expr`. Operands are lowered first, since they move the blame.
+  Graph& at(const Expr& expr);
+  std::vector<NodeId> values(const std::vector<Expr>& exprs);
+  NodeId named(const Expr& name);
+  NodeId stacked(const Expr& list);
+  NodeId indexed(const Expr& expr);
+  NodeId call(const Expr& expr);
+  NodeId elementwise(const Expr& call, op::Function function, const Arguments& arguments);
+  NodeId reduce(const Expr& call, op::Reduce::Kind kind, const Arguments& arguments);
+  NodeId normalize(const Expr& call, op::Normalize::Kind kind, const Arguments& arguments);
+  NodeId form(const Expr& call, Form form, const Arguments& arguments);
+  NodeId clamp(const Expr& call, const Arguments& arguments);
+  NodeId transpose(const Expr& call, const Arguments& arguments);
+  int axis(const Expr& expr, NodeId x) const;
+  std::vector<int> axes(const Expr& list, NodeId x) const;
+
+  const Program& program_;
+  const Scope& scope_;
+  Graph& graph_;
+  std::map<int, NodeId> output_reads_;
+};
+
+}  // namespace tpcheck

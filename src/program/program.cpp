@@ -1,0 +1,24 @@
+#include "program/program.h"
+
+#include <algorithm>
+
+namespace tpcheck {
+
+bool Dim::admits(int64_t size) const {
+  if (!listed.empty()) return std::binary_search(listed.begin(), listed.end(), size);
+  return size >= first && size <= last && (size - first) % step == 0;
+}
+
+std::optional<int> Program::find_tensor(const std::string& name) const {
+  const auto found =
+      std::find_if(tensors.begin(), tensors.end(), [&](const TensorDecl& tensor) { return tensor.name == name; });
+  return found == tensors.end() ? std::nullopt : std::optional(static_cast<int>(found - tensors.begin()));
+}
+
+Sizes Program::largest_sizes() const {
+  Sizes sizes(dims.size());
+  std::transform(dims.begin(), dims.end(), sizes.begin(), [](const Dim& dim) { return dim.size(dim.count() - 1); });
+  return sizes;
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,162 @@
+#include "program/scope.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "program/algebra.h"
+#include "program/signature.h"
+#include "program/spelling.h"
+#include "program/unbuilt.h"
+
+namespace tpcheck {
+namespace {
+
+using op::Function;
+
+constexpr auto kReserved = std::to_array<std::string_view>(
+    {"and", "or", "not", "in", "inf", "true", "false", "True", "False", "None", "null"});
+
+std::optional<Function> formula_function(std::string_view name) {
+  const Signature* signature = find_function(name);
+  const auto* function = signature != nullptr ? std::get_if<Function>(&signature->meaning) : nullptr;
+  return function != nullptr && formula_has(*function) ? std::optional(*function) : std::nullopt;
+}
+
+}  // namespace
+
+void Scope::define(const Token& name, Symbol symbol) {
+  if (std::find(kReserved.begin(), kReserved.end(), name.text) != kReserved.end())
+    throw InputError(name.location, fmt::format("`{}` is a word of the language: choose another name", name.text));
+  symbol.location = name.location;
+  const auto [entry, added] = symbols_.emplace(name.text, std::move(symbol));
+  if (!added)
+    throw InputError(name.location,
+                     fmt::format("`{}` is already defined on line {}", name.text, entry->second.location.line));
+}
+
+const Symbol& Scope::find(const Expr& name) const {
+  if (const auto found = symbols_.find(name.text); found != symbols_.end()) return found->second;
+  refuse_unbuilt(Place::Value, name.text, name.location);
+  throw InputError(name.location,
+                   fmt::format("`{}` is not defined{}", name.text, suggestion(name.text, keys_of(symbols_))));
+}
+
+bool Scope::is_formula(const Expr& expr) const {
+  if (expr.kind == Expr::Kind::Number || truth_of(expr)) return true;
+  if (expr.kind == Expr::Kind::Name) return find(expr).formula.has_value();
+  if (expr.kind == Expr::Kind::Call ? !formula_function(expr.text) : expr.kind != Expr::Kind::Operator) return false;
+  return std::all_of(expr.items.begin(), expr.items.end(), [&](const Expr& item) { return is_formula(item); });
+}
+
+Formula Scope::formula(const Expr& expr) const {
+  if (const auto truth = truth_of(expr)) return *truth ? 1 : 0;
+  switch (expr.kind) {
+    case Expr::Kind::Number: return literal_formula(expr.text);
+    case Expr::Kind::Call: return call(expr);
+    case Expr::Kind::Name:
+      if (const Symbol& symbol = find(expr); symbol.formula) return *symbol.formula;
+      throw InputError(expr.location,
+                       fmt::format("`{}` is a tensor: only numbers and dims can be used here", expr.text));
+    case Expr::Kind::Operator: {
+      std::vector<Formula> operands(expr.items.size());
+      std::transform(expr.items.begin(), expr.items.end(), operands.begin(), [&](const Expr& e) { return formula(e); });
+      return formula_of(expr.function, std::move(operands));
+    }
+    default: throw Miscount(expr.location, "expected one number, or a formula of dims");
+  }
+}
+
+Formula Scope::call(const Expr& expr) const {
+  const auto function = formula_function(expr.text);
+  if (!function) {
+    refuse_unbuilt(Place::Function, expr.text, expr.location);
+    throw InputError(expr.location, fmt::format("`{}` cannot be used in a formula of numbers and dims", expr.text));
+  }
+  const Arguments arguments(expr, signature_of(*function).parameters);
+  std::vector<Formula> operands(arguments.size());
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = formula(arguments[i]);
+  return formula_of(*function, std::move(operands));
+}
+
+void Scope::require(const Formula& condition, const Formula& guard, const Formula& subject, const Location& location,
+                    std::string_view fault) const {
+  const bool guarded = guard.text() != "1";
+  if (const auto sizes =
+          sizes_.counterexample(guarded ? formula_of(Function::Where, {guard, condition, 1}) : condition))
+    throw InputError(location, fmt::format("`{}` {}{}", subject.text(), fault, sizes_.when({subject}, *sizes)));
+}
+
+Formula Scope::number(const Expr& expr, const Formula& guard) const {
+  Formula result = formula(expr);
+  require(is_defined(result), guard, result, expr.location, "is undefined or too large");
+  return result;
+}
+
+Formula Scope::integer(const Expr& expr, const Formula& guard) const {
+  const Formula result = number(expr, guard);
+  require(is_integer(result), guard, result, expr.location, "is not an integer");
+  Formula whole = as_integer(result);
+  require(at_most(formula_of(Function::Abs, {whole}), int64_t{1} << 62), guard, result, expr.location, "is too large");
+  return whole;
+}
+
+std::vector<Formula> Scope::integers(const std::vector<Expr>& exprs, const Formula& guard) const {
+  std::vector<Formula> result(exprs.size());
+  std::transform(exprs.begin(), exprs.end(), result.begin(), [&](const Expr& expr) { return integer(expr, guard); });
+  return result;
+}
+
+bool Scope::is_fixed(const Formula& integer) const {
+  return sizes_.always(equal(integer, integer.integer(sizes_.smallest())));
+}
+
+Number Scope::fixed_number(const Expr& expr) const {
+  const Formula result = number(expr);
+  Number value = result.value(sizes_.smallest());
+  const auto same = [&](const SizeBox& box) {
+    const Range range = result.range(box);
+    return range.lo == value.lo && range.hi == value.hi;
+  };
+  if (sizes_.counterexample({result}, same))
+    throw InputError(expr.location, fmt::format("`{}` must be the same at every size", result.text()));
+  return value;
+}
+
+int64_t Scope::fixed_integer(const Expr& expr) const {
+  fixed_number(expr);
+  return integer(expr).integer(sizes_.smallest());
+}
+
+std::optional<bool> truth_of(const Expr& expr) {
+  if (expr.is_name("true") || expr.is_name("True")) return true;
+  if (expr.is_name("false") || expr.is_name("False")) return false;
+  return std::nullopt;
+}
+
+Rounding rounding_of(const Expr& type, size_t skip) {
+  const auto scalar = scalar_named(type.text);
+  if (!scalar || type.kind == Expr::Kind::String) {
+    refuse_unbuilt(Place::Type, type.text, type.location);
+    std::array<std::string_view, kFormats.size()> names;
+    std::transform(kFormats.begin(), kFormats.end(), names.begin(), [](const Format& format) { return format.name; });
+    throw InputError(type.location,
+                     fmt::format("`{}` is not a type: use one of {}", type.text, fmt::join(names, ", ")));
+  }
+  Rounding rounding{*scalar};
+  for (size_t i = skip; i < type.items.size(); ++i) {
+    const Expr& option = type.items[i];
+    if (*scalar == Scalar::Bool) throw InputError(option.location, "bool takes no rounding option");
+    if (choice(option, {"rz", "sr", "sat"}, "a rounding option") == 2) {
+      rounding.saturate = true;
+    } else if (rounding.mode == Rounding::Mode::Nearest) {
+      rounding.mode = option.text == "rz" ? Rounding::Mode::TowardZero : Rounding::Mode::Stochastic;
+    } else {
+      throw InputError(option.location, "a type has one rounding mode: `rz` or `sr`");
+    }
+  }
+  return rounding;
+}
+
+}  // namespace tpcheck

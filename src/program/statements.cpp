@@ -1,0 +1,180 @@
+#include "program/statements.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "program/algebra.h"
+#include "program/unbuilt.h"
+#include "program/values.h"
+
+namespace tpcheck {
+namespace {
+
+using op::Function;
+
+int claimed_tensor(Statement& statement, const Program& program, const Scope& scope) {
+  const Token& name = statement.expect(Token::Kind::Name, "a tensor's name");
+  const int tensor = scope.find({Expr::Kind::Name, name.text, name.location}).tensor;
+  if (tensor < 0 || program.tensors[tensor].role == Role::Scratch)
+    throw InputError(name.location, fmt::format("`{}` is {}: a claim is about a tensor that the program defines",
+                                                name.text, tensor < 0 ? "a dim" : "scratch"));
+  return tensor;
+}
+
+bool reads(const Expr& expr, const std::string& name) {
+  return expr.is_name(name) ||
+         std::any_of(expr.items.begin(), expr.items.end(), [&](const Expr& item) { return reads(item, name); });
+}
+
+// absolute + relative * abs(y)
+struct Limit {
+  Formula absolute;
+  Formula relative;
+};
+
+Limit limit_of(const Expr& expr, const std::string& name, const Scope& scope) {
+  if (!reads(expr, name)) return {scope.number(expr), 0};
+  if (expr.is_call("abs") && expr.items.size() == 1 && expr.items[0].is_name(name)) return {0, 1};
+  if (expr.is_operator(Function::Add)) {
+    const Limit a = limit_of(expr.items[0], name, scope);
+    const Limit b = limit_of(expr.items[1], name, scope);
+    return {a.absolute + b.absolute, a.relative + b.relative};
+  }
+  if (expr.is_operator(Function::Multiply) || expr.is_operator(Function::Divide)) {
+    const bool swapped = expr.function == Function::Multiply && reads(expr.items[1], name);
+    if (const Expr& other = expr.items[swapped ? 0 : 1]; !reads(other, name)) {
+      const Limit limit = limit_of(expr.items[swapped ? 1 : 0], name, scope);
+      const Formula factor = scope.number(other);
+      return {formula_of(expr.function, {limit.absolute, factor}), formula_of(expr.function, {limit.relative, factor})};
+    }
+  }
+  throw InputError(expr.location, fmt::format("a limit has the form A or A + R * abs({})", name));
+}
+
+void read_limit(Statement& statement, Claim& claim, const std::string& name, const Scope& scope, SizeSpace& sizes) {
+  statement.expect("<=");
+  const Expr expr = statement.expression();
+  const Limit limit = claim.kind == Claim::Kind::Error ? limit_of(expr, name, scope) : Limit{scope.number(expr), 0};
+  claim.first = limit.absolute;
+  claim.second = limit.relative;
+  for (const Formula& part : {claim.first, claim.second}) {
+    if (const auto at = sizes.counterexample({part}, [&](const SizeBox& box) { return part.range(box).lo >= 0; }))
+      throw InputError(expr.location,
+                       fmt::format("the limit `{}` is negative or undefined{}", part.text(), sizes.when({part}, *at)));
+  }
+}
+
+std::string kernel_name(Statement& statement) {
+  if (statement.peek().kind == Token::Kind::String) {
+    const Token& quoted = statement.next();
+    if (quoted.text.find('<') != std::string::npos) refuse_unbuilt(Place::Launch, "<", quoted.location);
+    return quoted.text;
+  }
+  std::string name = statement.expect(Token::Kind::Name, "a kernel's name").text;
+  while (statement.accept(":")) {
+    statement.expect(":");
+    name += "::" + statement.expect(Token::Kind::Name, "a kernel's name").text;
+  }
+  return name;
+}
+
+std::vector<Formula> launch_lengths(const Expr& expr, const Scope& scope, const Formula& guard) {
+  const std::vector<Expr> lengths = expr.is_call("dim3") ? expr.items : expr.as_list();
+  if (lengths.empty() || lengths.size() > 3)
+    throw InputError(expr.location, "a grid or block has one to three lengths");
+  return scope.integers(lengths, guard);
+}
+
+Launch::Argument launch_argument(const Expr& expr, const Scope& scope, const Formula& guard) {
+  if (expr.is_name("null")) return Launch::NullArgument{};
+  if (expr.kind == Expr::Kind::Set) refuse_unbuilt(Place::Launch, expr.text, expr.location);
+  if (expr.kind == Expr::Kind::Name && !truth_of(expr)) {
+    if (const int tensor = scope.find(expr).tensor; tensor >= 0) return Launch::TensorArgument{tensor};
+  }
+  return scope.number(expr, guard);
+}
+
+}  // namespace
+
+DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, std::optional<Scalar> type) {
+  const Location location = statement.peek().location;
+  statement.expect("[");
+  const std::vector<Expr> ends = statement.items("]");
+  if (ends.size() != 2)
+    throw Miscount(location, fmt::format("a range is [LO, HI], and this has {} items", ends.size()));
+  DeclaredRange range{scope.number(ends[0]), scope.number(ends[1])};
+  const auto require = [&](const std::string& fault, const SizeSpace::BoxTest& holds) {
+    if (const auto at = sizes.counterexample({range.lo, range.hi}, holds))
+      throw InputError(location, fmt::format("the range [{}, {}] is empty{}{}", range.lo.text(), range.hi.text(),
+                                             sizes.when({range.lo, range.hi}, *at), fault));
+  };
+  const Formula ordered = at_most(range.lo, range.hi);
+  require(": its lower end is above its upper end", [&](const SizeBox& box) {
+    return certainly(ordered, box) || range.lo.range(box).hi <= range.hi.range(box).lo ||
+           range.lo.text() == range.hi.text();
+  });
+  if (!type) return range;
+  require(fmt::format(": it holds no {} value", name_of(*type)), [&](const SizeBox& box) {
+    const Range values = values_within({range.lo.range(box).hi, range.hi.range(box).lo}, *type);
+    return values.lo <= values.hi;
+  });
+  return range;
+}
+
+Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
+                 SizeSpace& sizes) {
+  Claim claim{.method = method, .text = statement.text(), .location = statement.location()};
+  if (statement.peek(1).is("in")) {
+    claim.kind = Claim::Kind::InRange;
+    claim.tensor = claimed_tensor(statement, program, scope);
+    statement.next();
+    const DeclaredRange range = read_range(statement, scope, sizes, std::nullopt);
+    claim.first = range.lo;
+    claim.second = range.hi;
+    return claim;
+  }
+  const Location location = statement.peek().location;
+  if (statement.accept("finite")) {
+    claim.kind = Claim::Kind::Finite;
+  } else if (statement.accept("exact")) {
+    claim.kind = Claim::Kind::Exact;
+  } else if (statement.accept("error")) {
+    claim.kind = Claim::Kind::Error;
+  } else if (statement.accept("rms_error")) {
+    claim.kind = Claim::Kind::RmsError;
+    if (method == Claim::Method::Prove)
+      throw InputError(location, "`rms_error` depends on data: use `measure`, not `prove`");
+  } else {
+    statement.fail_expecting("a claim: finite(y), exact(y), y in [LO, HI], error(y) <= A or rms_error(y) <= A");
+  }
+  statement.expect("(");
+  claim.tensor = claimed_tensor(statement, program, scope);
+  statement.expect(")");
+  if (claim.kind == Claim::Kind::Error || claim.kind == Claim::Kind::RmsError)
+    read_limit(statement, claim, program.tensors[claim.tensor].name, scope, sizes);
+  return claim;
+}
+
+Launch read_launch(Statement& statement, const Scope& scope) {
+  Launch launch{.kernel = kernel_name(statement), .location = statement.location()};
+  const Token& opening = statement.peek();
+  refuse_unbuilt(Place::Launch, opening.text, opening.location);
+  statement.expect("<<<");
+  const std::vector<Expr> setup = statement.items(">>>");
+  if (setup.size() < 2 || setup.size() > 3)
+    throw InputError(opening.location, "a launch takes <<<GRID, BLOCK>>> or <<<GRID, BLOCK, BYTES>>>");
+  statement.expect("(");
+  const std::vector<Expr> arguments = statement.items(")");
+  if (statement.accept("when")) launch.when = scope.number(statement.expression());
+
+  // `N / 4` need be an integer only where the launch runs.
+  const Formula guard = launch.when.value_or(1);
+  launch.grid = launch_lengths(setup[0], scope, guard);
+  launch.block = launch_lengths(setup[1], scope, guard);
+  if (setup.size() == 3) launch.shared_bytes = scope.integer(setup[2], guard);
+  for (const Expr& argument : arguments) launch.arguments.push_back(launch_argument(argument, scope, guard));
+  return launch;
+}
+
+}  // namespace tpcheck

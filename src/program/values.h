@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "data/safetensors.h"
+#include "program/program.h"
+
+// The values of a declared tensor: making them, and checking them.
+namespace tpcheck {
+
+// The least and greatest values of `type` in a range. lo > hi if it holds none.
+Range values_within(Range range, Scalar type);
+
+// Rounded as declared. What overflows an integer type stops at its end.
+double stored_value(const Number& number, const Rounding& rounding);
+Tensor stored_values(const Tensor& original, const TensorDecl& tensor);
+
+// The tensor's data at these sizes, or a uniform draw from its range if it has none.
+Tensor data_values(const TensorDecl& tensor, const Sizes& sizes, uint64_t seed);
+
+// The flat index of the first value that is NaN or outside the range.
+std::optional<int64_t> first_outside(const Tensor& values, Range range);
+
+// "x[1, 2]", or "x" for a scalar.
+std::string element_name(const std::string& name, const Shape& shape, int64_t index);
+// "its range [0, N]", or "the finite values of f16".
+std::string range_name(const TensorDecl& tensor);
+
+// Throws InputError at `location` if the file, which `title` names, has no readable tensor of that name.
+const Tensor& find_tensor(const TensorFile& file, const std::string& name, const std::string& title,
+                          const Location& location);
+
+}  // namespace tpcheck
