@@ -53,6 +53,18 @@ bool gives_integer(Function function, const std::vector<Formula>& operands) {
          std::all_of(operands.begin(), operands.end(), [](const Formula& operand) { return operand.term().whole; });
 }
 
+// Drops a term of 0 or a factor of 1, and subtracts in place of adding a negative constant.
+std::optional<Formula> shortcut(Function function, const std::vector<Formula>& operands) {
+  if (function != Function::Add && function != Function::Multiply) return std::nullopt;
+  for (const int side : {1, 0}) {
+    const Term& term = operands[side].term();
+    if (term.kind != Term::Kind::Constant) continue;
+    if (term.constant == (function == Function::Add ? 0 : 1)) return operands[1 - side];
+    if (function == Function::Add && term.constant < 0) return operands[1 - side] - constant_formula(-term.constant);
+  }
+  return std::nullopt;
+}
+
 std::string written(const Signature& signature, const std::vector<Formula>& operands) {
   const int level = signature.precedence;
   const auto operand = [&](size_t index, int least) {
@@ -136,6 +148,7 @@ Formula formula_of(Function function, std::vector<Formula> operands) {
     if (function == Function::Floor) return floor_divide(a, b);
     return b.term().constant > 0 ? floor_divide(a + b - 1, b) : 0 - floor_divide(0 - a, b);
   }
+  if (const auto shorter = shortcut(function, operands)) return *shorter;
   Formula best = unsimplified(function, std::move(operands));
   if (best.term().size > kMaxFormulaTerms)
     throw InputError({}, fmt::format("a formula of dims is limited to {} terms", kMaxFormulaTerms));

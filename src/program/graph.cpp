@@ -80,6 +80,7 @@ SymbolicShape Graph::broadcast(const std::string& name, const SymbolicShape& a, 
     if (const auto difference = mismatch(left, right))
       fail(fmt::format("the shapes {} and {} do not broadcast in `{}`: {}", to_string(a), to_string(b), name,
                        *difference));
+    if (right.term().size < left.term().size) result[result.size() - back] = right;
   }
   return result;
 }
