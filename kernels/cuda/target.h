@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "device/device.h"
 #include "device/target.h"
 
 namespace tpcheck {
@@ -11,5 +12,9 @@ namespace tpcheck {
 // kernels; `program` must outlive it. Throws InputError for a source that does not compile or a launch that does not
 // fit its kernel, and Unsupported where nvcc or the device is missing.
 std::unique_ptr<Target> make_cuda_target(const Program& program, const std::string& name);
+
+// The same on a device of the caller's choice. `name` labels the findings.
+std::unique_ptr<Target> make_cuda_target(const Program& program, const std::string& name,
+                                         std::unique_ptr<Device> device);
 
 }  // namespace tpcheck

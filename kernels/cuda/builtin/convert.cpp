@@ -1,0 +1,85 @@
+#include "kernels/cuda/builtin/convert.h"
+
+#include <fmt/core.h>
+
+#include "kernels/cuda/builtin/families.h"
+
+namespace tpcheck::cuda {
+namespace {
+
+// Saturation changes an infinity, even in a type that holds it.
+bool changes_nothing(const Rounding& rounding, Scalar from) {
+  return holds(rounding.type, from) && !(rounding.saturate && format_of(from).has_infinity);
+}
+
+const char* conversion_kernel(const Rounding& rounding, Scalar from) {
+  const Scalar to = rounding.type;
+  if (!is_float(from) && !is_float(to)) return "round_integer";
+  if (from == Scalar::I64) return "round_i64_to_float";
+  const bool by_hardware = (to == Scalar::F16 || to == Scalar::BF16) && rounding == Rounding{to};
+  return holds(Scalar::F32, from) && (by_hardware || changes_nothing(rounding, from)) ? "convert_f32" : "round_real";
+}
+
+void convert(Step& step, const Shape& space, const View& to, const View& from, const Rounding& rounding) {
+  launch_map(step, "convert", conversion_kernel(rounding, from.of.type), space, {to, from},
+             {.rounder = step.rounder(rounding)});
+}
+
+Value rounded(Step& step, const Value& value, const Rounding& rounding) {
+  if (rounding.type == value.type && changes_nothing(rounding, value.type)) return value;
+  Value result = step.allocate(rounding.type, value.shape);
+  convert(step, value.shape, view_of(result), view_of(value), rounding);
+  return result;
+}
+
+}  // namespace
+
+void launch_map(Step& step, std::string_view family, std::string kernel, const Shape& space,
+                const std::vector<View>& views, const MapArguments& options) {
+  const HostWalk walk(step, space, views);
+  step.launch(family, std::move(kernel), shape_for_threads(walk.places(kGroup)), [=](Addresses addresses) {
+    MapArguments map = options;
+    map.walk = walk.walk(addresses);
+    map.result = views[0].of.array(addresses, views[0].start);
+    for (size_t i = 1; i < views.size(); ++i) map.operands[i - 1] = views[i].of.array(addresses, views[i].start);
+    map.operand_count = static_cast<int>(views.size()) - 1;
+    return map;
+  });
+}
+
+void copy(Step& step, const Shape& space, const View& to, const View& from) {
+  if (to.of.type == from.of.type) {
+    launch_map(step, "layout", "copy_strided", space, {to, from});
+  } else {
+    convert(step, space, to, from, {to.of.type});
+  }
+}
+
+Value cast(Step& step, const Value& value, Scalar type) { return rounded(step, value, {type}); }
+
+bool holds(Scalar wide, Scalar narrow) {
+  const Format& outer = format_of(wide);
+  const Format& inner = format_of(narrow);
+  return outer.precision >= inner.precision && outer.lowest <= inner.lowest && outer.highest >= inner.highest &&
+         (outer.is_float || !inner.is_float) && (outer.has_infinity || !inner.has_infinity) &&
+         spacing_exponent(wide, 0) <= spacing_exponent(narrow, 0);
+}
+
+Scalar native_type(Scalar arithmetic, Scalar type) {
+  const bool native = arithmetic == Scalar::F32   ? NativeTypes<float>::has(type)
+                      : arithmetic == Scalar::F64 ? NativeTypes<double>::has(type)
+                                                  : NativeTypes<int64_t>::has(type);
+  return native ? type : arithmetic;
+}
+
+Value to_native(Step& step, Scalar arithmetic, const Value& value) {
+  return cast(step, value, native_type(arithmetic, value.type));
+}
+
+std::string kernel_name(std::string_view name, Scalar arithmetic) {
+  return fmt::format("{}_{}", name, name_of(arithmetic));
+}
+
+Value schedule(Step& step, const op::Convert& convert) { return rounded(step, step.operands[0], convert.rounding); }
+
+}  // namespace tpcheck::cuda

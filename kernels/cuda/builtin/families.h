@@ -1,0 +1,31 @@
+#pragma once
+
+#include "kernels/cuda/builtin/step.h"
+
+// The calls for each operation. Each returns a value that the node's type holds exactly.
+namespace tpcheck::cuda {
+
+// convert.cpp
+Value schedule(Step& step, const op::Convert& convert);
+
+// elementwise.cpp
+Value schedule(Step& step, const op::Elementwise& elementwise);
+
+// reduce.cpp
+Value schedule(Step& step, const op::Reduce& reduce);
+Value schedule(Step& step, const op::Normalize& normalize);
+
+// matmul.cpp
+Value schedule(Step& step, const op::Matmul& matmul);
+
+// layout.cpp
+Value schedule(Step& step, const op::Iota& iota);
+Value schedule(Step& step, const op::Transpose& transpose);
+Value schedule(Step& step, const op::Reshape& reshape);
+Value schedule(Step& step, const op::Slice& slice, int64_t start);
+Value schedule(Step& step, const op::Concat& concat);
+Value schedule(Step& step, const op::Repeat& repeat);
+Value schedule(Step& step, const op::Gather& gather);
+Value schedule(Step& step, const op::TopK& top);
+
+}  // namespace tpcheck::cuda

@@ -1,0 +1,64 @@
+#include "kernels/cuda/builtin/convert.h"
+#include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/sums.h"
+#include "kernels/cuda/constants.h"
+
+namespace tpcheck::cuda {
+namespace {
+
+// For operations whose terms or results are real, whatever the operand is.
+Scalar real_arithmetic(const Rounding& acc, Scalar operand) { return arithmetic_for_sum(acc, {operand, Scalar::F32}); }
+
+Scalar arithmetic_for(const op::Reduce& reduce, Scalar operand) {
+  using enum op::Reduce::Kind;
+  switch (reduce.kind) {
+    case Sum:
+    case CumulativeSum: return arithmetic_for_sum(reduce.accumulation.acc, {operand});
+    case Mean:
+    case LogSumExp: return real_arithmetic(reduce.accumulation.acc, operand);
+    case Max:
+    case Min: return exact_arithmetic(operand);
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+const char* kernel_for(op::Normalize::Kind kind) {
+  using enum op::Normalize::Kind;
+  switch (kind) {
+    case Softmax:
+    case LogSoftmax: return "softmax";
+    case RmsNorm:
+    case LayerNorm:
+    case L2Norm: return "norm";
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+}  // namespace
+
+Value schedule(Step& step, const op::Reduce& reduce) {
+  const Scalar arithmetic = arithmetic_for(reduce, step.operands[0].type);
+  const Value operand = to_native(step, arithmetic, step.operands[0]);
+  Value result = step.allocate(native_type(arithmetic, step.type), step.shape);
+  HostLines lines(step, result, operand, reduce.axis, reduce.accumulation);
+  if (reduce.kind == op::Reduce::Kind::CumulativeSum) lines.limit_team_to_warp();
+  step.launch("reduce", kernel_name("reduce", arithmetic), lines.launch_shape(),
+              [lines, kind = reduce.kind](Addresses addresses) {
+                return ReduceArguments{lines.along(addresses), kind};
+              });
+  return result;
+}
+
+Value schedule(Step& step, const op::Normalize& normalize) {
+  const Scalar arithmetic = real_arithmetic(normalize.accumulation.acc, step.operands[0].type);
+  const Value operand = to_native(step, arithmetic, step.operands[0]);
+  Value result = step.allocate(native_type(arithmetic, step.type), step.shape);
+  const HostLines lines(step, result, operand, static_cast<int>(step.shape.size()) - 1, normalize.accumulation);
+  step.launch("normalize", kernel_name(kernel_for(normalize.kind), arithmetic), lines.launch_shape(),
+              [lines, kind = normalize.kind, eps = nearest_value(normalize.eps, arithmetic)](Addresses addresses) {
+                return NormalizeArguments{lines.along(addresses), kind, eps};
+              });
+  return result;
+}
+
+}  // namespace tpcheck::cuda

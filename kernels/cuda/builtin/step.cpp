@@ -1,0 +1,99 @@
+#include "kernels/cuda/builtin/step.h"
+
+#include <algorithm>
+
+namespace tpcheck::cuda {
+namespace {
+
+// From the inside out, without the axes of one element. Two axes merge where every view runs on from one to the next.
+std::vector<Axis> merged_axes(const Shape& space, const std::vector<View>& views) {
+  std::vector<Axis> axes;
+  for (size_t index = space.size(); index-- > 0;) {
+    if (space[index] == 1) continue;
+    Axis axis = {.length = space[index]};
+    bool runs_on = !axes.empty();
+    for (size_t s = 0; s < views.size(); ++s) {
+      axis.stride[s] = views[s].strides[index];
+      runs_on = runs_on && axis.stride[s] == axes.back().stride[s] * axes.back().length;
+    }
+    if (runs_on) {
+      axes.back().length *= axis.length;
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  if (axes.empty()) axes.push_back({.length = 1});
+  return axes;
+}
+
+}  // namespace
+
+Array Value::array(Addresses addresses, int64_t start) const {
+  const int bytes = format_of(type).bytes;
+  return {std::bit_cast<void*>(addresses[buffer] + start * bytes), type, bytes};
+}
+
+View view_of(const Value& value) { return view_of(value, value.shape); }
+
+View view_of(const Value& value, const Shape& space) {
+  View view = {value, Shape(space.size())};
+  int64_t stride = 1;
+  for (size_t back = 1; back <= value.shape.size(); ++back) {
+    const int64_t length = value.shape[value.shape.size() - back];
+    view.strides[space.size() - back] = length == 1 ? 0 : stride;
+    stride *= length;
+  }
+  return view;
+}
+
+Value Step::constant(const Tensor& tensor) {
+  return {job.add({name, location, tensor.type(), tensor.shape(), tensor, true}), tensor.type(), tensor.shape()};
+}
+
+Value Step::allocate(Scalar of_type, Shape of_shape) {
+  const BufferId buffer = job.add({name, location, of_type, of_shape});
+  return {buffer, of_type, std::move(of_shape)};
+}
+
+Rounder Step::rounder(const Rounding& rounding) const {
+  const Format& format = format_of(rounding.type);
+  return {.rounding = rounding,
+          .is_float = format.is_float,
+          .precision = format.precision,
+          .min_exponent = format.min_exponent,
+          .lowest = format.lowest,
+          .highest = format.highest,
+          .overflow = format.has_infinity ? kInfinity : kNaN,
+          .seed = seed};
+}
+
+ptx::LaunchShape shape_for_threads(int64_t threads) {
+  const int64_t block = std::min<int64_t>(ceil_div(threads, kWarp) * kWarp, kBlockThreads);
+  return shape_for_blocks(ceil_div(threads, block), static_cast<int>(block));
+}
+
+ptx::LaunchShape shape_for_blocks(int64_t blocks, int threads, int shared_bytes) {
+  TPCHECK_ASSERT(blocks <= INT32_MAX);
+  return {{static_cast<uint32_t>(blocks), 1, 1},
+          {static_cast<uint32_t>(threads), 1, 1},
+          static_cast<uint32_t>(shared_bytes)};
+}
+
+HostWalk::HostWalk(Step& step, const Shape& space, const std::vector<View>& views) {
+  TPCHECK_ASSERT(views.size() <= kStreams);
+  const std::vector<Axis> axes = merged_axes(space, views);
+  const std::span<const Axis> outer = std::span(axes).subspan(1);
+  walk_ = {
+      .inner = axes[0], .outer_count = static_cast<int>(outer.size()), .rows = element_count(space) / axes[0].length};
+  if (outer.empty()) return;
+  const std::span<const std::byte> bytes = std::as_bytes(outer);
+  outer_axes_ = step.constant(Tensor(Scalar::U8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}));
+}
+
+Walk HostWalk::walk(Addresses addresses) const {
+  Walk walk = walk_;
+  if (walk.outer_count > 0) walk.outer = static_cast<const Axis*>(outer_axes_.array(addresses).data);
+  return walk;
+}
+
+}  // namespace tpcheck::cuda

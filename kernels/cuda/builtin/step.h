@@ -1,0 +1,78 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "device/job.h"
+#include "kernels/cuda/builtin/modules.h"
+#include "kernels/cuda/device/arguments.h"
+
+namespace tpcheck::cuda {
+
+// A packed tensor in a buffer.
+struct Value {
+  BufferId buffer = 0;
+  Scalar type = Scalar::F32;
+  Shape shape;
+
+  // For a kernel, from element `start` on.
+  Array array(Addresses addresses, int64_t start = 0) const;
+};
+
+// Elements of a buffer, laid over some index space.
+struct View {
+  Value of;
+  Shape strides;  // For each axis of the space.
+  int64_t start = 0;
+};
+
+// The value over its own shape, or broadcast to `space`.
+View view_of(const Value& value);
+View view_of(const Value& value, const Shape& space);
+
+// The work for one node: what it computes, and the job that takes its buffers and calls.
+struct Step {
+  Job& job;
+  std::string name;
+  Location location;
+  Scalar type = Scalar::F32;
+  Shape shape;
+  uint64_t seed = 0;
+  std::vector<Value> operands;
+
+  Value constant(const Tensor& tensor);
+  Value allocate(Scalar of_type, Shape of_shape);
+  Rounder rounder(const Rounding& rounding) const;
+
+  // `arguments` makes the kernel's one parameter from the buffers' addresses.
+  template <class Arguments>
+  void launch(std::string_view family, std::string kernel, const ptx::LaunchShape& launch_shape, Arguments arguments) {
+    job.calls.push_back({&builtin_module(family), std::move(kernel), launch_shape,
+                         [arguments](Addresses addresses) { return KernelArguments{bytes_of(arguments(addresses))}; },
+                         location});
+  }
+};
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Whole warps, with at least this many threads.
+ptx::LaunchShape shape_for_threads(int64_t threads);
+ptx::LaunchShape shape_for_blocks(int64_t blocks, int threads, int shared_bytes = 0);
+
+// A Walk over `space`, with as few axes as the views allow. The first view is the result's.
+class HostWalk {
+ public:
+  HostWalk(Step& step, const Shape& space, const std::vector<View>& views);
+
+  Walk walk(Addresses addresses) const;
+  // The number of places of `width` elements.
+  int64_t places(int width) const { return walk_.rows * ceil_div(walk_.inner.length, width); }
+
+ private:
+  Walk walk_ = {};
+  Value outer_axes_;
+};
+
+}  // namespace tpcheck::cuda

@@ -1,0 +1,59 @@
+#include "kernels/cuda/user/launch_shape.h"
+
+#include <fmt/core.h>
+
+#include "kernels/cuda/constants.h"
+
+namespace tpcheck::cuda {
+namespace {
+
+using Lengths = std::array<uint32_t, 3>;
+
+// From "Technical Specifications per Compute Capability" in the CUDA C++ Programming Guide.
+constexpr Lengths kMaxGrid = {INT32_MAX, 65535, 65535};
+constexpr Lengths kMaxBlock = {1024, 1024, 64};
+constexpr uint32_t kMaxBlockThreads = 1024;
+
+class Evaluator {
+ public:
+  Evaluator(const Launch& launch, const Sizes& sizes) : launch_(launch), sizes_(sizes) {}
+
+  uint32_t integer(const Formula& formula, const std::string& what, uint32_t least, uint32_t most) const {
+    const Number number = formula.value(sizes_);
+    const std::optional<__int128> value = exact_integer(number);
+    if (value && *value >= least && *value <= most) return static_cast<uint32_t>(*value);
+    std::string shown = fmt::format("{}", number.nearest);
+    if (shown != formula.text()) shown = fmt::format("{} = {}", formula.text(), shown);
+    throw InputError(launch_.location,
+                     fmt::format("{} is {}, and must be an integer from {} to {}", what, shown, least, most));
+  }
+
+  Lengths lengths(const std::vector<Formula>& formulas, std::string_view what, const Lengths& most) const {
+    Lengths result = {1, 1, 1};
+    for (size_t i = 0; i < formulas.size(); ++i) {
+      result[i] = integer(formulas[i], fmt::format("the {}'s {}", what, "xyz"[i]), 1, most[i]);
+    }
+    return result;
+  }
+
+ private:
+  const Launch& launch_;
+  const Sizes& sizes_;
+};
+
+}  // namespace
+
+ptx::LaunchShape launch_shape(const Launch& launch, const Sizes& sizes, const Device::Properties& device) {
+  const Evaluator evaluate(launch, sizes);
+  const ptx::LaunchShape shape = {
+      evaluate.lengths(launch.grid, "grid", kMaxGrid), evaluate.lengths(launch.block, "block", kMaxBlock),
+      evaluate.integer(launch.shared_bytes, "the size of shared memory", 0, device.max_shared_bytes)};
+  const uint32_t threads = shape.block[0] * shape.block[1] * shape.block[2];
+  if (threads > kMaxBlockThreads) {
+    throw InputError(launch.location,
+                     fmt::format("the block has {} threads, and the most is {}", threads, kMaxBlockThreads));
+  }
+  return shape;
+}
+
+}  // namespace tpcheck::cuda

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "device/job.h"
+
+namespace tpcheck {
+
+// Something that runs PTX.
+class Device {
+ public:
+  struct Properties {
+    ptx::Architecture architecture = ptx::Architecture::Sm90;  // What to compile for.
+    uint32_t max_shared_bytes = 0;                             // For one block, after opting in.
+  };
+
+  virtual ~Device() = default;
+
+  virtual Properties properties() const = 0;
+  // Stops at the first call that has findings. Safe to call from several threads.
+  virtual JobResult run(const Job& job) const = 0;
+};
+
+// The CPU executor.
+std::unique_ptr<Device> make_executor(ptx::Architecture architecture);
+
+// The first GPU of the CUDA driver in `library`. Throws Unsupported, with the reason, where there is none to use.
+std::unique_ptr<Device> open_gpu(const std::string& library = "libcuda.so.1");
+
+// `name` is sm_80, sm_89, sm_90 or gpu. Throws InputError for any other.
+std::unique_ptr<Device> open_device(const std::string& name);
+
+// 80 for sm_80.
+int compute_capability(ptx::Architecture architecture);
+
+}  // namespace tpcheck

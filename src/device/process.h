@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace tpcheck {
+
+// Runs the program at the path `arguments[0]` in `folder`, without a shell, and returns whether it succeeded. What it
+// prints goes to the file `log`. Throws Unsupported if it cannot be started.
+bool run_process(std::vector<std::string> arguments, const std::filesystem::path& folder,
+                 const std::filesystem::path& log);
+
+}  // namespace tpcheck
