@@ -53,6 +53,11 @@ bool gives_integer(Function function, const std::vector<Formula>& operands) {
          std::all_of(operands.begin(), operands.end(), [](const Formula& operand) { return operand.term().whole; });
 }
 
+bool is_rational(Function function, const std::vector<Formula>& operands) {
+  if (function == Function::Power) return operands[1].term().whole;
+  return function == Function::Divide || gives_bool(function) || keeps_integers(function);
+}
+
 // Drops a term of 0 or a factor of 1, and subtracts in place of adding a negative constant.
 std::optional<Formula> shortcut(Function function, const std::vector<Formula>& operands) {
   if (function != Function::Add && function != Function::Multiply) return std::nullopt;
@@ -130,8 +135,10 @@ Formula unsimplified(Function function, std::vector<Formula> operands) {
             .function = function,
             .text = written(signature, operands),
             .precedence = signature.precedence,
-            .whole = gives_integer(function, operands)};
+            .whole = gives_integer(function, operands),
+            .exact = is_rational(function, operands)};
   for (const Formula& operand : operands) {
+    term.exact = term.exact && operand.term().exact;
     term.size += operand.term().size;
     term.reads += operand.term().reads;
   }
@@ -184,6 +191,14 @@ Formula is_integer(const Formula& formula) {
 
 Formula is_defined(const Formula& formula) {
   return formula.term().kind == Term::Kind::Infinity ? 1 : unsimplified(Function::Or, {formula, 1});
+}
+
+bool may_be_undecidable(const Formula& formula) {
+  const Term& term = formula.term();
+  if (term.exact) return false;
+  const bool jumps = term.whole || term.function == Function::Modulo ||
+                     (term.function == Function::Where && !term.operands[0].term().exact);
+  return jumps || std::any_of(term.operands.begin(), term.operands.end(), may_be_undecidable);
 }
 
 Formula as_integer(const Formula& formula) {

@@ -32,6 +32,9 @@ Formula is_integer(const Formula& formula);
 // 1 where the formula has a value. Elsewhere it has none either.
 Formula is_defined(const Formula& formula);
 
+// Whether it rounds or compares a number that is only enclosed, as floor(log(8) / log(2)) does.
+bool may_be_undecidable(const Formula& formula);
+
 // The same value where that is an integer, in integer arithmetic if possible.
 Formula as_integer(const Formula& formula);
 

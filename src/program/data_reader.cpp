@@ -32,10 +32,8 @@ Range span_of(const Tensor& values) {
 bool overflows(double x, const Rounding& rounding) {
   const Format& format = format_of(rounding.type);
   if (rounding.saturate || (std::isinf(x) && format.has_infinity)) return false;
-  const bool truncated = rounding.mode == Rounding::Mode::TowardZero;
-  const double rounded = round_unbounded(x, rounding.type, truncated ? Direction::TowardZero : Direction::Nearest);
-  // The largest values of i64 decode to 2^63.
-  return rounded < format.lowest || rounded > (rounding.type == Scalar::I64 ? 0x1p63 : format.highest);
+  if (rounding.mode != Rounding::Mode::Stochastic) x = round_unbounded(x, rounding.type, direction_of(rounding));
+  return x < format.lowest || x > format.highest;
 }
 
 std::string overflow_cause(const std::string& subject, Scalar type) {
@@ -53,8 +51,12 @@ void DataReader::name_checkpoint(const std::filesystem::path& path, const Locati
 
 void DataReader::read(const Expr& expr, TensorDecl& tensor) {
   tensor.data = data(expr, tensor);
-  if (std::holds_alternative<data::Uniform>(*tensor.data) || std::holds_alternative<data::Normal>(*tensor.data)) return;
+  // Random data is clipped.
+  if (!std::holds_alternative<data::Uniform>(*tensor.data) && !std::holds_alternative<data::Normal>(*tensor.data))
+    check_values(tensor, expr.location);
+}
 
+void DataReader::check_values(TensorDecl& tensor, const Location& location) const {
   // One element stands for all those of a constant.
   TensorDecl sample = tensor;
   if (std::holds_alternative<data::Constant>(*tensor.data)) sample.shape.clear();
@@ -72,7 +74,7 @@ void DataReader::read(const Expr& expr, TensorDecl& tensor) {
   const auto sizes = sizes_.counterexample(range_ends(tensor), inside);
   const auto index = sizes ? first_outside(values, value_range(tensor, box_of(*sizes))) : std::nullopt;
   if (!index) return;
-  throw InputError(expr.location,
+  throw InputError(location,
                    fmt::format("the data gives `{}` the {} value {}, outside {}{}",
                                element_name(tensor.name, values.shape(), *index), name_of(tensor.type.type),
                                values.value(*index), range_name(tensor), sizes_.when(range_ends(tensor), *sizes)));
@@ -95,7 +97,8 @@ Number DataReader::number(const Expr& expr, const TensorDecl& tensor) const {
   const Scalar type = tensor.type.type;
   const auto subject = [&] { return fmt::format("`{}`", scope_.formula(expr).text()); };
   const bool past_doubles = std::isinf(value.nearest) && value.lo != value.hi && !tensor.type.saturate;
-  if (past_doubles || overflows(value.nearest, tensor.type))
+  // The largest values of i64 are nearest to 2^63, which it lacks.
+  if (past_doubles || overflows(type == Scalar::I64 ? value.lo : value.nearest, tensor.type))
     throw InputError(expr.location, overflow_cause(subject(), type));
   if (!is_float(type) && tensor.type == Rounding{type} &&
       (value.ratio.empty() || value.ratio.find('/') != std::string::npos))
@@ -189,10 +192,11 @@ Data DataReader::load(const Expr& call, const TensorDecl& tensor) {
   for (int64_t i = 0; i < count; ++i) {
     const double x = original.value(i);
     if (x >= format.lowest && x <= format.highest) continue;
-    const std::string subject = fmt::format("`{}` in {}", element_name(name.text, shape, i), title);
-    if (std::isnan(x)) throw InputError(call.location, subject + " is NaN");
-    if (overflows(x, tensor.type))
-      throw InputError(call.location, overflow_cause(fmt::format("the value {} of {}", x, subject), tensor.type.type));
+    const auto subject = [&] { return fmt::format("`{}` in {}", element_name(name.text, shape, i), title); };
+    if (std::isnan(x)) throw InputError(call.location, subject() + " is NaN");
+    if (original.type() != tensor.type.type && overflows(x, tensor.type))
+      throw InputError(call.location,
+                       overflow_cause(fmt::format("the value {} of {}", x, subject()), tensor.type.type));
   }
   return data::Load{name.text, original, stored_values(original, tensor)};
 }

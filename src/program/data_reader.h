@@ -27,6 +27,7 @@ class DataReader {
   Data load(const Expr& call, const TensorDecl& tensor);
   Number number(const Expr& expr, const TensorDecl& tensor) const;
   void flatten(const Expr& expr, std::span<const int64_t> shape, const TensorDecl& tensor, data::List& list) const;
+  void check_values(TensorDecl& tensor, const Location& location) const;
   Shape fixed_shape(const TensorDecl& tensor, const Location& location) const;
   const TensorFile& checkpoint(const Location& location);
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "program/algebra.h"
 #include "program/graph.h"
+#include "program/term.h"
 
 namespace tpcheck {
 
@@ -46,6 +46,9 @@ NodeId Graph::reshape(NodeId x, SymbolicShape lengths) {
     *open = floor_divide(count, others);
     require(equal(*open * others, count),
             fmt::format("{}: {} does not divide {}", request, others.text(), count.text()));
+    // A quotient such as 16 * N // (N // 2) has a loose range, and may well be a constant.
+    const Formula constant = open->integer(sizes_.smallest());
+    if (open->term().reads > 1 && sizes_.always(equal(constant * others, count))) *open = constant;
   } else if (const auto difference = mismatch(count, product(lengths))) {
     fail(fmt::format("{}: the numbers of elements are {}", request, *difference));
   }

@@ -125,6 +125,11 @@ Token Lexer::token() {
       throw InputError(start,
                        fmt::format("`{}` is not a number: write it in decimal, like 2, 0.5 or 1e-5, with no suffix",
                                    rest_.substr(0, whole)));
+    // Otherwise [4,096] would be a shape of two axes, and [0,05] a range.
+    if (rest_[0] == '0' && has_at(rest_, 1, kDigits))
+      throw InputError(start,
+                       fmt::format("`{}` has a leading zero: a number has no decimal comma or thousands separator",
+                                   rest_.substr(0, length)));
     return {Token::Kind::Number, take(length), start};
   }
   if (const size_t length = run_end(rest_, kNameCharacters); length > 0)

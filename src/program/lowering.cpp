@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "core/overloaded.h"
@@ -49,6 +50,8 @@ Graph& Lowering::at(const Expr& expr) {
 NodeId Lowering::value(const Expr& expr) {
   if (const bool integer = is_integer_arithmetic(expr) || truth_of(expr); integer || is_literal(expr)) {
     const Number number = scope_.fixed_number(expr);
+    if (number.lo != number.hi && (std::isinf(number.lo) || std::isinf(number.hi)))
+      at(expr).fail("this number is past the range of f64; infinity is written `inf`");
     return at(expr).literal(number, integer && !number.ratio.empty() && number.ratio.find('/') == std::string::npos);
   }
   switch (expr.kind) {

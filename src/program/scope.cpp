@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "program/algebra.h"
 #include "program/signature.h"
@@ -91,6 +92,13 @@ void Scope::require(const Formula& condition, const Formula& guard, const Formul
 Formula Scope::number(const Expr& expr, const Formula& guard) const {
   Formula result = formula(expr);
   require(is_defined(result), guard, result, expr.location, "is undefined or too large");
+  const auto decided = [&](const SizeBox& box) {
+    const Range range = result.range(box);
+    return range.hi <= std::nextafter(range.lo, kInfinity) || certainly(equal(guard, 0), box);
+  };
+  if (const auto sizes = may_be_undecidable(result) ? sizes_.counterexample({result, guard}, decided) : std::nullopt)
+    throw Unsupported(expr.location, fmt::format("`{}` is too near a jump to evaluate{}: write it in exact arithmetic",
+                                                 result.text(), sizes_.when({result}, *sizes)));
   return result;
 }
 
@@ -119,7 +127,7 @@ Number Scope::fixed_number(const Expr& expr) const {
     const Range range = result.range(box);
     return range.lo == value.lo && range.hi == value.hi;
   };
-  if (sizes_.counterexample({result}, same))
+  if (!dims_in({result}).empty() && sizes_.counterexample({result}, same))
     throw InputError(expr.location, fmt::format("`{}` must be the same at every size", result.text()));
   return value;
 }

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "program/capacity.h"
+#include "program/case.h"
 #include "program/signature.h"
 #include "program/term.h"
 
@@ -35,6 +36,12 @@ std::map<int, bool> dims_read(const std::vector<Formula>& subjects) {
   return dims;
 }
 
+Sizes corner(const SizeBox& box, int64_t Extent::*end) {
+  Sizes sizes(box.size());
+  std::transform(box.begin(), box.end(), sizes.begin(), std::mem_fn(end));
+  return sizes;
+}
+
 }  // namespace
 
 std::vector<int> dims_in(const std::vector<Formula>& formulas) {
@@ -55,8 +62,8 @@ std::optional<Sizes> SizeSpace::counterexample(const std::vector<Formula>& subje
   for (int dim = 0; dim < std::ssize(dims_); ++dim) narrow(dim, {0, dims_[dim].count() - 1});
 
   const std::function<bool()> fails = [&] {
-    spend(1);
     if (holds(box)) return false;
+    spend(2);
     const auto open = std::find_if(order.begin(), order.end(), [&](int dim) { return !box[dim].fixed(); });
     if (open == order.end()) return true;
     const Extent whole = indices[*open];
@@ -69,26 +76,32 @@ std::optional<Sizes> SizeSpace::counterexample(const std::vector<Formula>& subje
     return false;
   };
   if (!fails()) return std::nullopt;
-  Sizes sizes(box.size());
-  std::transform(box.begin(), box.end(), sizes.begin(),
-                 [&](Extent extent) { return prefer == Prefer::Small ? extent.lo : extent.hi; });
-  return sizes;
+  return corner(box, prefer == Prefer::Small ? &Extent::lo : &Extent::hi);
 }
 
 std::optional<Sizes> SizeSpace::counterexample(const Formula& condition) {
-  if (proved_.contains(condition.text())) return std::nullopt;
+  if (condition.term().reads == 0) return certainly(condition, {}) ? std::nullopt : std::optional(smallest());
+  auto answer = answers_.find(condition.text());
+  // A counterexample from before the latest dim lacks its size.
+  if (answer == answers_.end() || (answer->second && answer->second->size() < dims_.size()))
+    answer = answers_.insert_or_assign(condition.text(), refute(condition)).first;
+  return answer->second;
+}
+
+std::optional<Sizes> SizeSpace::refute(const Formula& condition) {
   const std::vector<int> order = split_order({condition});
-  auto sizes = counterexample({condition}, [&](const SizeBox& box) {
+  return counterexample({condition}, [&](const SizeBox& box) {
     if (certainly(condition, box)) return true;
     const SizeBox steps = lattice_steps(box);
     double count = 1;
     for (const int dim : order) count *= static_cast<double>(steps[dim].hi + 1);
     if (count < 4 * kSimplifyCost || std::isinf(condition.range(box).lo)) return false;
+    if (!certainly(condition, box_of(corner(box, &Extent::lo))) ||
+        !certainly(condition, box_of(corner(box, &Extent::hi))))
+      return false;
     spend(kSimplifyCost);
     return certainly(on_lattice(condition, box, steps), steps);
   });
-  if (!sizes) proved_.insert(condition.text());
-  return sizes;
 }
 
 Sizes SizeSpace::smallest() const {

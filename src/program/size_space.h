@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -36,6 +36,7 @@ class SizeSpace {
   std::string when(const std::vector<Formula>& subjects, const Sizes& sizes) const;
 
  private:
+  std::optional<Sizes> refute(const Formula& condition);
   std::vector<int> split_order(const std::vector<Formula>& subjects) const;
   Formula on_lattice(const Formula& formula, const SizeBox& box, const SizeBox& steps) const;
   SizeBox lattice_steps(const SizeBox& box) const;
@@ -43,7 +44,7 @@ class SizeSpace {
   void spend(int64_t trials);
 
   const std::vector<Dim>& dims_;
-  std::set<std::string> proved_;
+  std::map<std::string, std::optional<Sizes>> answers_;  // By the text of the condition.
   int64_t trials_ = 0;
 };
 

@@ -23,6 +23,7 @@ struct Formula::Term {
   std::string text;
   int precedence = 0;  // Of the text's outermost operator.
   bool whole = false;  // Its form shows that it is an integer.
+  bool exact = true;   // It has no function that may be irrational.
   int size = 1;        // Terms in the tree.
   int reads = 0;       // Those of them that are dims.
 };

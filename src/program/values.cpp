@@ -35,17 +35,13 @@ Tensor generate(const TensorDecl& tensor, const Shape& shape, uint64_t seed, Bit
   return {tensor.type.type, shape, std::move(bytes)};
 }
 
-Direction direction_of(const Rounding& rounding) {
-  return rounding.mode == Rounding::Mode::TowardZero ? Direction::TowardZero : Direction::Nearest;
-}
-
 uint64_t number_bits(const Number& number, const Rounding& rounding) {
   // A double does not hold every i64.
   int64_t integer = 0;
   const char* end = number.ratio.data() + number.ratio.size();
   const auto parsed = std::from_chars(number.ratio.data(), end, integer);
   if (rounding.type == Scalar::I64 && parsed.ec == std::errc() && parsed.ptr == end) return integer;
-  return encode(stored_value(number, rounding), rounding.type);
+  return encode(round_to(number, rounding.type, direction_of(rounding), rounding.saturate), rounding.type);
 }
 
 Range clipped(Range inner, Range outer) {
@@ -93,8 +89,8 @@ Range values_within(Range range, Scalar type) {
   return {end(range.lo, Direction::Up), end(range.hi, Direction::Down)};
 }
 
-double stored_value(const Number& number, const Rounding& rounding) {
-  return round_to(number, rounding.type, direction_of(rounding), rounding.saturate);
+Direction direction_of(const Rounding& rounding) {
+  return rounding.mode == Rounding::Mode::TowardZero ? Direction::TowardZero : Direction::Nearest;
 }
 
 Tensor stored_values(const Tensor& original, const TensorDecl& tensor) {

@@ -12,8 +12,9 @@ namespace tpcheck {
 // The least and greatest values of `type` in a range. lo > hi if it holds none.
 Range values_within(Range range, Scalar type);
 
+// To nearest for a stochastic rounding, which permits that.
+Direction direction_of(const Rounding& rounding);
 // Rounded as declared. What overflows an integer type stops at its end.
-double stored_value(const Number& number, const Rounding& rounding);
 Tensor stored_values(const Tensor& original, const TensorDecl& tensor);
 
 // The tensor's data at these sizes, or a uniform draw from its range if it has none.
