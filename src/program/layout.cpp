@@ -129,7 +129,8 @@ NodeId Graph::repeat(NodeId x, const Formula& count, int axis) {
 
 NodeId Graph::gather(NodeId x, NodeId index, int axis) {
   if (is_float(type(index)) || type(index) == Scalar::Bool)
-    fail(fmt::format("an index must have an integer type, and this one is {}", name_of(type(index))));
+    fail(fmt::format("an index must have an integer type, and this one is {}: convert it with i32(...)",
+                     name_of(type(index))));
   SymbolicShape lengths = shape(x);
   const SymbolicShape picks = shape(index);
   lengths.insert(lengths.erase(lengths.begin() + axis), picks.begin(), picks.end());
