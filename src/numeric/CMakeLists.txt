@@ -1,1 +1,4 @@
 tpcheck_layer(numeric . PUBLIC tpcheck_core PkgConfig::highway PkgConfig::mpfr Boost::headers PRIVATE PkgConfig::sleef)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  set_source_files_properties(library_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+endif()

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "numeric/interval.h"
+#include "numeric/mag.h"
+#include "reference/grid.h"
+
+namespace tpcheck {
+
+// Two bounds on the distance of a result from an exact value v: `absolute`, and `floor + relative * |v|`. Where they
+// are finite, the result is infinite only if v is the same infinity, and neither is NaN.
+struct Drift {
+  Mag absolute;
+  Mag floor;
+  Mag relative;
+
+  static Drift of(Mag absolute) { return {absolute, absolute, 0}; }
+  static Drift of(Mag floor, Mag relative) { return {kUnbounded, floor, relative}; }
+
+  bool is_zero() const { return absolute == 0; }
+  // For an exact value of at most this magnitude.
+  Mag at(Mag size) const { return min(absolute, floor + relative * size); }
+
+  // The same bounds, for values of at most this magnitude, in their best form.
+  Drift within(Mag size) const {
+    const Mag most = at(size);
+    return floor < most && relative.bounded() ? Drift{most, floor, relative} : of(most);
+  }
+};
+
+inline Drift hull(const Drift& a, const Drift& b) {
+  return {max(a.absolute, b.absolute), max(a.floor, b.floor), max(a.relative, b.relative)};
+}
+
+// If r drifts from v by `first` and s from r by `second`, then s drifts from v by this: |r| <= (1 + rel) |v| + floor.
+inline Drift then(const Drift& first, const Drift& second) {
+  return {first.absolute + second.absolute, first.floor + second.floor + second.relative * first.floor,
+          first.relative + second.relative + second.relative * first.relative};
+}
+
+// What one operation may return, and how far that is from its exact result on the operands that it received.
+struct Outcome {
+  Enclosure allowed;
+  Drift drift;
+};
+
+inline Outcome unrestricted() { return {anything(), Drift::of(kUnbounded)}; }
+
+// Bounds on the 1-norm and 2-norm of every row along the last axis.
+struct RowNorms {
+  Mag one = kUnbounded;
+  Mag two = kUnbounded;
+
+  bool known() const { return one.bounded() || two.bounded(); }
+};
+
+// What the rules know of a tensor. In a case that is `computed` alone; a proof tracks the rest too.
+struct Bound {
+  Grid<Enclosure> computed;  // Every value that the plan permits.
+  Grid<Enclosure> ideal;
+  Grid<Drift> drift;  // Of the computed value from the ideal.
+  RowNorms norms;     // Of the ideal.
+
+  bool tracks_error() const { return ideal.size() > 0; }
+};
+
+// The greatest distance between members of two enclosures; none is known across infinities or NaN.
+inline Mag farthest(const Enclosure& a, const Enclosure& b) {
+  if ((a.specials | b.specials) == kNoSpecial) return magnitude(a - b);
+  const bool same_infinity = !may_be(a, kNotANumber) && least(a) == greatest(b) && least(b) == greatest(a);
+  return same_infinity && !has_reals(a) && !has_reals(b) && a.specials == b.specials && least(a) == greatest(a) ? 0 : kUnbounded;
+}
+
+// `x` and everything within `drift` of it. v - (floor + relative |v|) rises with v only while relative <= 1.
+inline Enclosure widened(const Enclosure& x, const Drift& drift) {
+  if (drift.is_zero() || !has_reals(x)) return x;
+  const auto reach = [&](double end) { return drift.at(drift.relative <= 1 ? std::abs(end) : magnitude(x)).value; };
+  return between(sum_ends(x.lo, -reach(x.lo)).down, sum_ends(x.hi, reach(x.hi)).up, kNoQuantum, x.specials);
+}
+
+}  // namespace tpcheck

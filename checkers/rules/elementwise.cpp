@@ -1,0 +1,212 @@
+// What each elementwise function may return. Below, u is kHalfUlp and U is kUlp.
+#include "checkers/rules/accuracy.h"
+#include "checkers/rules/families.h"
+#include "checkers/rules/rounding.h"
+
+namespace tpcheck::rules {
+namespace {
+
+using F = op::Function;
+
+// e^-104 is below every f32.
+constexpr double kDeepestExponent = 104;
+
+Outcome limited(Outcome outcome, double lo, double hi) {
+  outcome.allowed = restricted(outcome.allowed, lo, hi);
+  return outcome;
+}
+
+// A function that keeps the sign of its exact result, and returns zero for zero.
+Outcome signed_approximation(const Enclosure& exact, Mag relative, const Plan& plan) {
+  const Mag floor = may_be_subnormal(exact) ? kSubnormalUlps : 0;
+  return limited(approximately(exact, Drift::of(floor, relative), plan), exact.lo >= 0 ? 0 : -kInfinity,
+                 exact.hi <= 0 ? 0 : kInfinity);
+}
+
+// The computed zero may be -0, which turns the sign of an infinite result.
+Outcome at_signed_zero(Outcome outcome) {
+  if (!may_be(outcome.allowed, kPlusInfinity | kMinusInfinity)) return outcome;
+  return {with_specials(outcome.allowed, outcome.allowed.specials | kPlusInfinity | kMinusInfinity), Drift::of(kUnbounded)};
+}
+
+// Fast division multiplies by a reciprocal, which is zero for a divisor above 2^126.
+Outcome quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Plan& plan) {
+  Outcome outcome = plan.fast() ? signed_approximation(exact, kFastDivisionError, plan) : in_f32_or_better(exact, plan);
+  if (plan.fast() && has_reals(a) && magnitude(b) > 0x1p126) {
+    const Mag loss = min(magnitude(exact), Mag(magnitude(a)) * kLeastNormal);
+    outcome = {hull(outcome.allowed, point(0)), hull(outcome.drift, Drift::of(loss))};
+  }
+  if (plan.fast() && a.specials != kNoSpecial && magnitude(b) > 0x1p126) outcome = unrestricted();
+  return may_be_zero(b) ? at_signed_zero(outcome) : outcome;
+}
+
+Mag exp_slope(const Plan& plan) { return plan.fast() ? kFastExpSlope : 0; }
+
+// The relative error of exp for arguments of at most this magnitude. Past the limit, the result is out of f32's range.
+Mag exp_error(double size, const Plan& plan) { return kExpError + exp_slope(plan) * std::min(size, kDeepestExponent); }
+
+// The absolute error |x| e^x slope is largest at the upper end, or is at most slope / e, at x = -1.
+Outcome exponential(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
+  if (!has_reals(x)) return {exact, {}};
+  const Mag floor = may_be_subnormal(exact) ? kSubnormalUlps : 0;
+  const Mag peak = max(Mag(exact.hi) * std::min(std::abs(x.hi), kDeepestExponent), x.lo < 0 && x.hi > -1 ? 0.368 : 0);
+  const Drift drift = {floor + Mag(exact.hi) * kExpError + exp_slope(plan) * peak, floor, exp_error(magnitude(x), plan)};
+  return limited(approximately(exact, drift, plan), 0, kInfinity);
+}
+
+Mag log_floor(const Plan& plan) { return plan.fast() ? kFastLogNearOne : 0; }
+
+// log2 may be log times a rounded constant, and log the reverse: 2u more.
+Outcome logarithm(const Enclosure& exact, const Enclosure& x, double scale, const Plan& plan) {
+  const Mag floor = x.lo <= 2 && x.hi >= 0.5 ? log_floor(plan) * scale : 0;
+  return approximately(exact, Drift::of(floor, (plan.fast() ? kFastLogError : kLogError) + kUlp), plan);
+}
+
+// __sinf and __cosf err by 2^-20.5 within 2 pi, and by 2^-14.7 within 100 pi. Both are |x| 2^-23 at their limit, the
+// cost of scaling the angle, and the plan permits no more than that further out.
+Outcome sine_or_cosine(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
+  if (!plan.fast()) return limited(signed_approximation(exact, ulps(2), plan), -1, 1);
+  const Mag error = magnitude(x) <= 6.28 ? 6.75e-7 : max(3.76e-5, Mag(magnitude(x)) * 1.2e-7);
+  return limited(approximately(exact, Drift::of(min(error, 2)), plan), -1, 1);
+}
+
+// 1 / (1 + e^-x) or e^x / (1 + e^x). An error of exp reaches the result times 1 - sigmoid(x), and x (1 - sigmoid(x))
+// is below 1 for positive x. The sum, the division and a product add u, 2.5U and u.
+Mag sigmoid_error(const Enclosure& x, const Plan& plan) {
+  return exp_error(std::max(-x.lo, 1.0), plan) + kFastDivisionError + kUlp;
+}
+
+// As 0.5 + 0.5 tanh(x / 2), the sigmoid has half of tanh.approx's absolute error, and two roundings.
+Mag sigmoid_floor(const Plan& plan) { return plan.program.allow_tanh_approx ? kTanhApproxError / 2 + kUlp : 0; }
+
+// Where e^-x overflows the result is zero, in place of a value below 2^-126. The relative error's growth with -x is
+// outweighed by the value's decay: -x sigmoid(x) < 0.28.
+Outcome sigmoid(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
+  const Mag floor = sigmoid_floor(plan) + (x.lo < -87 ? kLeastNormal : 0);
+  const Mag absolute = floor + sigmoid_error(point(0), plan) * min(1, Mag(exact.hi) * kDeepestExponent);
+  const Drift drift = {absolute, floor, sigmoid_error(x, plan)};
+  return limited(approximately(exact, drift, plan), 0, plan.any_kernel() ? 1 + kFastDivisionError : 1);
+}
+
+// x times a gate that errs absolutely by `gate_floor` and relatively by `relative`. The gate is never negative.
+Outcome gated(const Enclosure& exact, const Enclosure& x, Drift drift, Mag gate_floor, const Plan& plan) {
+  if (may_be(x, kMinusInfinity)) return unrestricted();
+  drift.floor += gate_floor * magnitude(x) + (may_be_subnormal(exact) ? kSubnormalUlps : 0);
+  drift.absolute += drift.floor;
+  return limited(approximately(exact, drift, plan), x.lo >= 0 ? 0 : -kInfinity, x.hi <= 0 ? 0 : kInfinity);
+}
+
+// For x < 0, |x silu(x)| < 0.49 bounds the part of the error that grows with |x|. A vanished gate loses less than
+// 88 * 2^-126.
+Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
+  const Mag absolute = (sigmoid_error(point(0), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
+  const Drift drift = {absolute, x.lo < -87 ? 0x1p-119 : 0, sigmoid_error(x, plan) + kHalfUlp};
+  return gated(exact, x, drift, sigmoid_floor(plan), plan);
+}
+
+// The gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x, so its error is absolute. t errs by
+// 2.5U; z by at most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and
+// a division, t errs by twice the sigmoid's 7.2U instead. Two products add U relatively.
+Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, const Plan& plan) {
+  const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : ulps(2);
+  const Mag gate_floor = (of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0);
+  return gated(exact, x, Drift::of(0, kUlp), gate_floor, plan);
+}
+
+// log(1 + e^x) as written: the sum errs by u and passes on exp's error times sigmoid(x), both relatively, which are
+// absolute errors of the result. x sigmoid(x) is below max(0.28, softplus(x)). Returning x from 20 on loses e^-20.
+Outcome softplus(const Enclosure& exact, const Plan& plan) {
+  const Mag floor = kHalfUlp + kExpError + exp_slope(plan) * 0.28 + log_floor(plan) + 2.1e-9;
+  return limited(approximately(exact, Drift::of(floor, exp_slope(plan) + kFastLogError + kHalfUlp), plan), 0, kInfinity);
+}
+
+// powf errs by 4 ulps; a whole power k as products, by (|k| - 1) u and a division. __powf is exp2(y log2 x), whose
+// exponent errs by 3U relatively and 2^-22 |y| absolutely; and |r log r| is largest at the largest r, or below 1 / e.
+Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& exponent, const Plan& plan) {
+  if (!plan.any_kernel() && is_point(exponent) && exponent.lo == 2) return in_f32_or_better(exact, plan);
+  const Mag size = magnitude(exponent);
+  Mag relative = ulps(4);
+  Drift drift = Drift::of(0, relative);
+  if (plan.any_kernel()) {
+    relative = max(relative, expm1(size * kHalfUlp + kFastDivisionError));
+    drift.relative = relative;
+  }
+  if (plan.any_kernel() && plan.fast() && has_reals(exact)) {
+    const auto depth = [](double r) { return Mag(std::min(std::abs(std::log(r)), kDeepestExponent)) * kLibraryMargin; };
+    const Mag steady = relative + size * 0x1p-22;
+    const Mag peak = max(depth(magnitude(exact)) * magnitude(exact), mignitude(exact) < 1 ? 0.368 : 0);
+    drift.relative = expm1(steady + max(depth(magnitude(exact)), depth(mignitude(exact))) * (3 * kUlp));
+    drift.absolute = (steady * magnitude(exact) + peak * (3 * kUlp)) * (1 + drift.relative);
+  }
+  // A negative power may be the reciprocal of one that overflowed.
+  drift.floor = may_be_subnormal(exact) ? kLeastNormal : 0;
+  drift.absolute += drift.floor;
+  const Outcome outcome = limited(approximately(exact, drift, plan), exact.lo >= 0 ? 0 : -kInfinity, kInfinity);
+  if (may_be(exact, kNotANumber)) return unrestricted();
+  return may_be_zero(base) && may_be_negative(exponent) ? at_signed_zero(outcome) : outcome;
+}
+
+// Doubles do not hold the product of two large i32 values, but its low word is easily found.
+Outcome integer_product(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Step& step) {
+  const auto is_word = [](const Enclosure& x) { return is_point(x) && x.quantum >= 0 && magnitude(x) <= 0x1p31; };
+  if (step.node.type != Scalar::I32 || !step.facts().wraps || !is_word(a) || !is_word(b)) return integer_result(exact, step);
+  const Enclosure low = point(static_cast<int32_t>(static_cast<int64_t>(a.lo) * static_cast<int64_t>(b.lo)));
+  return {low, Drift::of(farthest(low, exact))};
+}
+
+Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const Enclosure& y, const Step& step) {
+  const Plan& plan = step.plan;
+  const bool integer = !is_float(step.node.type);
+  switch (function) {
+    case F::Round:
+    case F::Floor:
+    case F::Ceil: return {exact, {}};
+    case F::Negate:
+    case F::Abs: return integer ? integer_result(exact, step) : Outcome{exact, {}};
+    // fminf and fmaxf drop a NaN, a comparison with one is false, and its negation true.
+    case F::Min:
+    case F::Max: return {may_be(exact, kNotANumber) ? hull(x, y) : exact, {}};
+    case F::Where: return may_be(x, kNotANumber) ? unrestricted() : Outcome{exact, {}};
+    case F::Not:
+    case F::Less:
+    case F::LessEqual:
+    case F::Equal:
+    case F::NotEqual:
+    case F::And:
+    case F::Or: return {may_be(exact, kNotANumber) ? truth<double>(true, true, kNoSpecial) : exact, {}};
+    case F::FloorDivide:
+    case F::Modulo: return integer_result(exact, step);
+    case F::Add:
+    case F::Subtract: return integer ? integer_result(exact, step) : in_f32_or_better(exact, plan);
+    case F::Multiply: return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
+    case F::Divide: return quotient(exact, x, y, plan);
+    case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, plan);
+    case F::Sqrt: return plan.fast() ? signed_approximation(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
+    // rsqrtf, or 1 / sqrt(x) with both steps fast.
+    case F::Rsqrt: return at_signed_zero(signed_approximation(exact, plan.fast() ? ulps(1) + kFastDivisionError : ulps(2), plan));
+    case F::Exp: return exponential(exact, x, plan);
+    case F::Log: return logarithm(exact, x, 1, plan);
+    case F::Log2: return logarithm(exact, x, 1.443, plan);
+    case F::Tanh: return limited(signed_approximation(exact, plan.program.allow_tanh_approx ? kTanhApproxError : ulps(2), plan), -1, 1);
+    case F::Erf: return limited(signed_approximation(exact, ulps(2), plan), -1, 1);
+    case F::Sin:
+    case F::Cos: return sine_or_cosine(exact, x, plan);
+    case F::Sigmoid: return sigmoid(exact, x, plan);
+    case F::Silu: return silu(exact, x, plan);
+    case F::Softplus: return softplus(exact, plan);
+    case F::Gelu:
+    case F::GeluTanh: return gelu(exact, x, function == F::GeluTanh, plan);
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+}  // namespace
+
+Grid<Outcome> permitted(const op::Elementwise& operation, const Step& step) {
+  const auto one = [&](const Enclosure& exact, const Enclosure& x, const Enclosure& y) {
+    return one_result(operation.function, exact, x, y, step);
+  };
+  return map_cells(step.extents, one, step.exact, step.operands[0].computed, step.operands[step.operands.size() > 1].computed);
+}
+
+}  // namespace tpcheck::rules

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "checkers/rules/bound.h"
+#include "checkers/rules/plan.h"
+#include "reference/scope.h"
+
+// Each family of operations has two rules. `permitted` says what the operation may return for the computed operands:
+// fed one case it gives the allowed values, and fed ranges, the operation's own error. `carried` is for proofs: how
+// far the exact result on the computed operands is from the ideal, given the operands' errors.
+namespace tpcheck::rules {
+
+// One node to be bounded.
+struct Step {
+  const Plan& plan;
+  const Scope& scope;
+  NodeId id;
+  const Node& node;
+  Extents extents;
+  std::vector<Bound> operands;      // As the operation reads them: perhaps narrowed to f32, or flushed.
+  std::optional<Enclosure> addend;  // Holds each value of `Plan::NodePlan::addend`.
+  Grid<Enclosure> exact;            // The exact result on the computed operands.
+  Grid<Enclosure> ideal;            // In proofs.
+
+  const Plan::NodePlan& facts() const { return plan.nodes[id]; }
+  const Plan::NodePlan& operand_facts(int operand) const { return plan.nodes[node.operands[operand]]; }
+  const Node& operand_node(int operand) const { return plan.program.nodes[node.operands[operand]]; }
+};
+
+Grid<Outcome> permitted(const op::Convert& operation, const Step& step);
+Grid<Outcome> permitted(const op::Elementwise& operation, const Step& step);
+Grid<Outcome> permitted(const op::Reduce& operation, const Step& step);
+Grid<Outcome> permitted(const op::Matmul& operation, const Step& step);
+Grid<Outcome> permitted(const op::Normalize& operation, const Step& step);
+
+Grid<Drift> carried(const op::Elementwise& operation, const Step& step);
+Grid<Drift> carried(const op::Reduce& operation, const Step& step);
+Grid<Drift> carried(const op::Matmul& operation, const Step& step);
+Grid<Drift> carried(const op::Normalize& operation, const Step& step);
+
+// The result of an integer operation, which wraps at its type's width or is computed wider.
+Outcome integer_result(const Enclosure& exact, const Step& step);
+
+// The largest or least of several values drifts no more than they do, as long as their bounds are monotone.
+inline Drift of_selection(const Drift& all) { return all.relative <= 1 ? all : Drift::of(all.absolute); }
+
+}  // namespace tpcheck::rules

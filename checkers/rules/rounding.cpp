@@ -1,0 +1,165 @@
+#include "checkers/rules/rounding.h"
+
+namespace tpcheck::rules {
+namespace {
+
+using Mode = Rounding::Mode;
+
+// The share of the spacing that a rounding may lose.
+double reach(const Rounding& rounding) { return rounding.mode == Mode::Nearest ? 0.5 : 1; }
+
+int least_quantum(Scalar type) { return spacing_exponent(type, 0); }
+
+// Rounding is monotone, so the results lie between the rounded ends.
+Enclosure rounded_ends(const Enclosure& x, const Rounding& rounding) {
+  const auto end = [&](double value, Direction outward) {
+    const Direction direction = rounding.mode == Mode::Nearest      ? Direction::Nearest
+                                : rounding.mode == Mode::TowardZero ? Direction::TowardZero
+                                                                    : outward;
+    const double result = round_unbounded(value, rounding.type, direction);
+    // Next to the largest double, rounding itself overflows.
+    return std::isinf(result) ? value : result;
+  };
+  const int quantum = std::max<int>(x.quantum, spacing_exponent(rounding.type, mignitude(x)));
+  return between(end(x.lo, Direction::Down), end(x.hi, Direction::Up), quantum, x.specials);
+}
+
+// The ends of `x` moved into [lo, hi].
+Enclosure clamped(const Enclosure& x, double lo, double hi) {
+  if (!has_reals(x)) return x;
+  const int quantum = std::min({x.quantum, quantum_of(lo), quantum_of(hi)});
+  return between(std::clamp(x.lo, lo, hi), std::clamp(x.hi, lo, hi), quantum, x.specials);
+}
+
+bool exceeds(const Enclosure& x, const Format& format) { return x.lo < format.lowest || x.hi > format.highest; }
+
+// Stopping at the largest value loses what lies beyond it.
+Outcome saturated(Outcome outcome, const Format& format, bool infinities_too) {
+  Enclosure& x = outcome.allowed;
+  if (exceeds(x, format)) {
+    const Mag loss = std::max(sum_ends(x.hi, -format.highest).up, sum_ends(format.lowest, -x.lo).up);
+    outcome = {clamped(x, format.lowest, format.highest), Drift::of(outcome.drift.absolute + loss)};
+  }
+  if (infinities_too && may_be(x, kPlusInfinity | kMinusInfinity)) {
+    if (may_be(x, kPlusInfinity)) x = hull(x, point(format.highest));
+    if (may_be(x, kMinusInfinity)) x = hull(x, point(format.lowest));
+    outcome = {with_specials(x, x.specials & kNotANumber), Drift::of(kUnbounded)};
+  }
+  return outcome;
+}
+
+Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan, int bits) {
+  const Format& format = format_of(rounding.type);
+  Outcome outcome = {x, {}};
+  const bool may_underflow = x.quantum < least_quantum(rounding.type) && least_nonzero(x) < power_of_two(format.min_exponent);
+  const Mag floor = may_underflow ? underflow_error(rounding) : 0;
+  if (has_reals(x) && !holds(rounding.type, x.quantum, magnitude(x))) {
+    outcome.allowed = rounded_ends(x, rounding);
+    if (bits <= format.precision) {
+      outcome.drift = Drift::of(floor);
+    } else {
+      const Mag most = x.lo == x.hi ? std::max(outcome.allowed.hi - x.lo, x.lo - outcome.allowed.lo) * kLibraryMargin
+                                    : rounding_error(magnitude(x), rounding);
+      outcome.drift = {most, floor, unit_roundoff(rounding)};
+    }
+  }
+  if (rounding.saturate || rounding.mode == Mode::TowardZero) outcome = saturated(outcome, format, rounding.saturate);
+  Enclosure& y = outcome.allowed;
+  if (plan.overflows && exceeds(y, format)) {
+    const int infinities = (y.hi > format.highest ? kPlusInfinity : 0) | (y.lo < format.lowest ? kMinusInfinity : 0);
+    outcome = {with_specials(restricted(y, format.lowest, format.highest), y.specials | infinities), Drift::of(kUnbounded)};
+  }
+  if (!format.has_infinity && y.specials != kNoSpecial) outcome = {with_specials(y, kNotANumber), Drift::of(kUnbounded)};
+  return outcome;
+}
+
+Enclosure every_value(const Format& format) {
+  // The greatest i64 lies between two doubles.
+  return between(format.lowest, format.bytes == 8 ? -format.lowest : format.highest, 0);
+}
+
+// A float beyond the range, or NaN, may convert to any integer: CUDA saturates to 32 bits, and C++ promises nothing.
+Outcome to_whole(const Enclosure& x, const Rounding& rounding) {
+  const Format& format = format_of(rounding.type);
+  Outcome outcome = {x, {}};
+  if (has_reals(x) && x.quantum < 0) outcome = {rounded_ends(x, rounding), Drift::of(reach(rounding))};
+  if (rounding.saturate) outcome = saturated(outcome, format, true);
+  if (outcome.allowed.specials == kNoSpecial && !exceeds(outcome.allowed, format)) return outcome;
+  return {every_value(format), Drift::of(kUnbounded)};
+}
+
+}  // namespace
+
+Mag unit_roundoff(const Rounding& rounding) {
+  return reach(rounding) * power_of_two(1 - format_of(rounding.type).precision);
+}
+
+Mag underflow_error(const Rounding& rounding) { return Mag(reach(rounding)) * power_of_two(least_quantum(rounding.type)); }
+
+// In the binade of `size`, half a spacing to nearest and a whole one otherwise; but a value just above the binade's
+// start, which the type holds, is no further than that from it. The binades below lose half as much.
+Mag rounding_error(Mag size, const Rounding& rounding) {
+  if (size == 0 || !size.bounded()) return size;
+  const Mag here = Mag(reach(rounding)) * power_of_two(spacing_exponent(rounding.type, size.value));
+  const bool subnormal = exponent_of(size.value) <= format_of(rounding.type).min_exponent;
+  const double past_start = subnormal ? size.value : size.value - power_of_two(exponent_of(size.value));
+  const Mag top = rounding.mode == Mode::Stochastic && past_start > 0 ? here : min(here, past_start);
+  return subnormal ? top : max(top, here * 0.5);
+}
+
+bool holds(Scalar type, int quantum, Mag size) {
+  const int top = quantum + format_of(type).precision;
+  return size == 0 || (quantum >= least_quantum(type) && (top > 1023 ? size.bounded() : size <= power_of_two(top)));
+}
+
+Outcome rounded(const Enclosure& x, const Rounding& rounding, const Plan& plan, int bits) {
+  if (is_float(rounding.type)) return to_float(x, rounding, plan, bits);
+  if (rounding.type != Scalar::Bool) return to_whole(x, rounding);
+  const bool is_truth = x.specials == kNoSpecial && x.lo >= 0 && x.hi <= 1 && x.quantum >= 0;
+  const Enclosure value = truth<double>(may_be_zero(x), may_be_nonzero(x) || may_be(x, kNotANumber), kNoSpecial);
+  return {value, Drift::of(is_truth ? 0 : farthest(value, x))};
+}
+
+// Wrapping shifts a run of integers as a whole, unless it crosses the type's end.
+Outcome wrapped(const Enclosure& x, Scalar type) {
+  const Format& format = format_of(type);
+  if (x.specials == kNoSpecial && !exceeds(x, format)) return {x, {}};
+  const double period = power_of_two(8 * format.bytes);
+  const auto turns = [&](double end) { return std::floor((end - format.lowest) / period); };
+  if (x.specials != kNoSpecial || magnitude(x) > 0x1p52 || turns(x.lo) != turns(x.hi)) {
+    return {every_value(format), Drift::of(kUnbounded)};
+  }
+  const double shift = turns(x.lo) * period;
+  return {x - point(shift), Drift::of(std::abs(shift))};
+}
+
+Outcome or_skipped(Outcome outcome, const Enclosure& x) {
+  outcome.allowed = hull(outcome.allowed, x);
+  return outcome;
+}
+
+bool may_be_subnormal(const Enclosure& x) { return x.quantum < -126 && least_nonzero(x) < kLeastNormal; }
+
+Outcome or_flushed(const Outcome& outcome) {
+  if (!may_be_subnormal(outcome.allowed)) return outcome;
+  const Mag loss = std::min(magnitude(outcome.allowed), kLeastNormal);
+  return {hull(outcome.allowed, point(0)), then(outcome.drift, Drift::of(loss))};
+}
+
+// Any better precision, or fusing with the next operation, gives a value between the exact one and its f32 rounding.
+Outcome in_f32_or_better(const Enclosure& exact, const Plan& plan, int bits) {
+  const Outcome outcome = or_skipped(to_float(exact, {}, plan, bits), exact);
+  return plan.fast() ? or_flushed(outcome) : outcome;
+}
+
+Outcome approximately(const Enclosure& exact, const Drift& drift, const Plan& plan) {
+  Outcome outcome = {widened(exact, drift), drift.within(magnitude(exact))};
+  const Format& format = format_of(Scalar::F32);
+  if (Enclosure& y = outcome.allowed; plan.overflows && exceeds(y, format)) {
+    y.specials |= (y.hi > format.highest ? kPlusInfinity : 0) | (y.lo < format.lowest ? kMinusInfinity : 0);
+    outcome.drift = Drift::of(kUnbounded);
+  }
+  return plan.fast() ? or_flushed(outcome) : outcome;
+}
+
+}  // namespace tpcheck::rules

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <map>
+
+#include "checkers/rules/bound.h"
+#include "checkers/rules/plan.h"
+#include "reference/scope.h"
+
+// The error rules, written once and used twice: on one case they give the allowed values, and on ranges a proof.
+namespace tpcheck::rules {
+
+enum class Purpose { Case, Proof };
+
+// The bound of a node that is no Leaf, from those of earlier nodes.
+Bound apply(const Plan& plan, NodeId node, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose);
+
+// The bound, in a proof, of a Leaf whose stored values and ideals lie in these grids.
+Bound leaf_bound(const Grid<Enclosure>& stored, const std::optional<Grid<Enclosure>>& original);
+
+}  // namespace tpcheck::rules

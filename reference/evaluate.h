@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <vector>
+
+#include "numeric/interval.h"
+#include "program/case.h"
+#include "reference/row.h"
+#include "reference/scope.h"
+
+// The first tier of the reference: whole tensors, with ends that are doubles.
+namespace tpcheck::reference {
+
+// One stored element.
+template <class Real = double>
+Interval<Real> enclose(const Tensor& tensor, int64_t index) {
+  if (tensor.type() == Scalar::I64) return enclose_integer<Real>(static_cast<int64_t>(tensor.bits(index)));
+  return point<Real>(tensor.value(index));
+}
+
+Grid<Enclosure> enclose(const Tensor& tensor);
+
+// The tensor that is the ideal of an input or param in a case.
+const Tensor& ideal_leaf(const Case& input, int tensor);
+
+using Chunks = std::array<RowView<double>, 3>;
+
+// Calls `body(begin, chunks)` on the threads for each chunk of up to three grids broadcast to `shape`.
+void for_each_chunk(const std::vector<Grid<Enclosure>>& grids, const Shape& shape,
+                    const std::function<void(int64_t, const Chunks&)>& body);
+
+// The stored shape to which the grids broadcast.
+Shape common_shape(const std::vector<Grid<Enclosure>>& grids);
+
+// Encloses the exact result of a node that is no Leaf, for all operands within the enclosures.
+Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& operands, const Scope& scope);
+
+// Encloses the ideal of each of `nodes` in a case.
+std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input, const std::vector<NodeId>& nodes);
+
+}  // namespace tpcheck::reference

@@ -1,0 +1,24 @@
+#include "reference/grid.h"
+
+namespace tpcheck {
+
+Shape broadcast(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& other = a.size() >= b.size() ? b : a;
+  std::transform(other.rbegin(), other.rend(), result.rbegin(), result.rbegin(),
+                 [](int64_t x, int64_t y) { return std::max(x, y); });
+  return result;
+}
+
+Shape broadcast_strides(const Shape& from, const Shape& to) {
+  Shape strides(to.size(), 0);
+  int64_t stride = 1;
+  for (size_t back = 1; back <= from.size(); ++back) {
+    const int64_t length = from[from.size() - back];
+    if (length > 1) strides[to.size() - back] = stride;
+    stride *= length;
+  }
+  return strides;
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,275 @@
+#include "reference/matmul.h"
+
+#include <cblas.h>
+
+#include <mutex>
+
+#include "reference/reduce.h"
+
+namespace tpcheck::reference {
+namespace {
+
+// Products of two numbers below this, and sums of those, do not overflow.
+constexpr double kLargestRegular = 0x1p480;
+// Fixed tiles keep the results independent of the number of threads.
+constexpr int64_t kTile = 512;
+
+// The sizes of a batch of products, and where each one's operands start.
+struct Problem {
+  Problem(const Shape& a, const Shape& b)
+      : shape(product_shape(a, b)), m(shape[shape.size() - 2]), k(a.back()), n(shape.back()) {
+    const Shape batch(shape.begin(), shape.end() - 2);
+    const auto matrices = [&](const Shape& operand) {
+      const Shape own(operand.begin(), operand.end() - 2);
+      std::vector<int64_t> numbers(element_count(own));
+      std::iota(numbers.begin(), numbers.end(), 0);
+      std::vector<int64_t> result(element_count(batch));
+      copy_strided(numbers.data(), batch, broadcast_strides(own, batch), 0, std::ssize(result), result.data());
+      return result;
+    };
+    a_matrix = matrices(a);
+    b_matrix = matrices(b);
+  }
+
+  Shape shape;
+  int64_t m, k, n;
+  std::vector<int64_t> a_matrix, b_matrix;
+};
+
+// A block of one product of the batch.
+struct Tile {
+  const Problem& problem;
+  int64_t batch, row, column, rows, columns;
+
+  // Indices of a row of a, a column of b and a cell of the result, counted through the whole batch.
+  int64_t a_row(int64_t i) const { return problem.a_matrix[batch] * problem.m + row + i; }
+  int64_t b_column(int64_t j) const { return problem.b_matrix[batch] * problem.n + column + j; }
+  int64_t b_cell(int64_t term, int64_t j) const {
+    return (problem.b_matrix[batch] * problem.k + term) * problem.n + column + j;
+  }
+  int64_t cell(int64_t i, int64_t j) const { return (batch * problem.m + row + i) * problem.n + column + j; }
+
+  // Adds this block of the product to `out`, which starts as zeros if it is empty.
+  void add_product(const Grid<double>& a, const Grid<double>& b, std::vector<double>& out) const {
+    static std::once_flag once;
+    std::call_once(once, openblas_set_num_threads, 1);
+    out.resize(rows * columns);
+    const auto size = [](int64_t value) { return static_cast<blasint>(value); };
+    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size(rows), size(columns), size(problem.k), 1,
+                &a[a_row(0) * problem.k], size(problem.k), &b[b_cell(0, 0)], size(problem.n), 1, out.data(),
+                size(columns));
+  }
+};
+
+template <class Body>
+void for_each_tile(const Problem& problem, const Body& body) {
+  const int64_t down = (problem.m + kTile - 1) / kTile;
+  const int64_t across = (problem.n + kTile - 1) / kTile;
+  const int64_t grain = kTaskCells / (problem.m * problem.n);
+  parallel_for(std::ssize(problem.a_matrix) * down * across, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t row = tile / across % down * kTile;
+      const int64_t column = tile % across * kTile;
+      body(Tile{problem, tile / (down * across), row, column, std::min(kTile, problem.m - row),
+                std::min(kTile, problem.n - column)});
+    }
+  });
+}
+
+// In any order, a dot product of k terms in f64 errs by at most (k u / (1 - k u)) sum |a b|, with u = 2^-53 (Higham,
+// section 3.1), and by k 2^-1075 if products underflow. This factor also covers the roundings of the radius itself.
+double dot_error(int64_t terms) { return static_cast<double>(terms + 8) * 0x1.01p-53; }
+double underflow_error(int64_t terms) { return static_cast<double>(terms + 8) * 0x1p-1073; }
+
+// What is known of one row of a, or one column of b.
+struct Line {
+  double squares = 0;  // Of the midpoints.
+  int16_t quantum = kZeroQuantum;
+  bool wide = false;
+  std::vector<int64_t> irregular;  // The terms that BLAS sees as zero: not finite, or too large.
+};
+
+bool is_regular(const Enclosure& x) {
+  return x.specials == kNoSpecial && x.lo >= -kLargestRegular && x.hi <= kLargestRegular;
+}
+
+double midpoint(const Enclosure& x) { return is_regular(x) ? (x.lo + x.hi) / 2 : 0; }
+
+double radius(const Enclosure& x) {
+  if (x.lo == x.hi || !is_regular(x)) return 0;
+  const double middle = midpoint(x);
+  return std::max(sum_ends(x.hi, -middle).up, sum_ends(middle, -x.lo).up);
+}
+
+// An operand as matrices of doubles. Those that only some products need are made on demand.
+class Factor {
+ public:
+  // A line runs along the last axis of a, and down the one before it of b.
+  Factor(const Grid<Enclosure>& grid, bool is_left) : grid_(grid), middle_(grid.extents(), grid.shape()) {
+    const int64_t width = grid.shape().back();
+    const int64_t height = grid.shape()[grid.rank() - 2];
+    lines_.resize(grid.size() / (is_left ? width : height));
+    const auto note = [&](int64_t cell, Line& line, int64_t term) {
+      const Enclosure& x = grid[cell];
+      const double middle = middle_[cell] = midpoint(x);
+      line.squares += middle * middle;
+      line.quantum = std::min(line.quantum, x.quantum);
+      line.wide |= x.lo != x.hi;
+      if (!is_regular(x)) line.irregular.push_back(term);
+    };
+    if (is_left) {
+      parallel_for(std::ssize(lines_), kTaskCells / width, [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) {
+          Line line;
+          for (int64_t term = 0; term < width; ++term) note(row * width + term, line, term);
+          lines_[row] = std::move(line);
+        }
+      });
+    } else {
+      parallel_for(std::ssize(lines_), kTile, [&](int64_t begin, int64_t end) {
+        for (int64_t first = begin; first < end; first = (first / width + 1) * width) {
+          const int64_t count = std::min(end - first, width - first % width);
+          for (int64_t term = 0; term < height; ++term) {
+            const int64_t start = (first / width * height + term) * width + first % width;
+            for (int64_t j = 0; j < count; ++j) note(start + j, lines_[first + j], term);
+          }
+        }
+      });
+    }
+    for (const Line& line : lines_) {
+      all_.squares = std::max(all_.squares, line.squares);
+      all_.quantum = std::min(all_.quantum, line.quantum);
+      all_.wide |= line.wide;
+    }
+  }
+
+  const Line& line(int64_t index) const { return lines_[index]; }
+  const Line& worst_line() const { return all_; }
+  const Grid<double>& middle() const { return middle_; }
+
+  // of_middle * |midpoint| + of_radius * radius, with a relative error of at most 3u.
+  Grid<double> blend(double of_middle, double of_radius) const {
+    if (!all_.wide) return map_cells(grid_.extents(), [&](double x) { return scaled(std::abs(x), of_middle); }, middle_);
+    const auto one = [&](const Enclosure& x) { return scaled(std::abs(midpoint(x)), of_middle) + of_radius * radius(x); };
+    return map_cells(grid_.extents(), one, grid_);
+  }
+
+ private:
+  // Never underflows below the true product.
+  static double scaled(double x, double factor) { return x == 0 || factor == 0 ? 0 : std::max(x * factor, 0x1p-1021); }
+
+  const Grid<Enclosure>& grid_;
+  Grid<double> middle_;
+  std::vector<Line> lines_;
+  Line all_;
+};
+
+// Every partial sum is a multiple of 2^quantum, and no larger than `size`, so all are exact if a double holds those.
+bool is_exact(int quantum, double size) {
+  return quantum >= -1074 && (quantum > 960 || size <= power_of_two(quantum + 52));
+}
+
+// With a = am +- ar and b = bm +- br, the product is am bm +- (|am| (br + g |bm|) + ar (|bm| + br)), where g covers
+// the rounding of am bm. By Cauchy-Schwarz, operands of few bits are seen to be exact without the second product.
+Grid<Enclosure> enclosed_product(const Grid<Enclosure>& a, const Grid<Enclosure>& b, const Extents& extents) {
+  const Problem problem(a.shape(), b.shape());
+  const Factor left(a, true);
+  const Factor right(b, false);
+  const Line& rows = left.worst_line();
+  const Line& columns = right.worst_line();
+  const bool squares_are_sound = std::min(rows.quantum, columns.quantum) > -500;
+  const bool exact = !rows.wide && !columns.wide && squares_are_sound &&
+                     is_exact(rows.quantum + columns.quantum, std::sqrt(rows.squares) * std::sqrt(columns.squares));
+  const double rounding = dot_error(problem.k);
+  std::vector<std::pair<Grid<double>, Grid<double>>> radius_terms;
+  if (!exact) radius_terms.emplace_back(left.blend(1, 0), right.blend(rounding, 1));
+  if (rows.wide) radius_terms.emplace_back(left.blend(0, 1), right.blend(1, 1));
+
+  const auto with_irregular_terms = [&](Enclosure sum, const Tile& tile, int64_t i, int64_t j) {
+    for (const bool of_row : {true, false}) {
+      for (const int64_t term : (of_row ? left.line(tile.a_row(i)) : right.line(tile.b_column(j))).irregular) {
+        const Enclosure& x = a[tile.a_row(i) * problem.k + term];
+        if (of_row || is_regular(x)) sum = sum + x * b[tile.b_cell(term, j)];
+        // Stopping early may only widen the result.
+        if (may_be(sum, kNotANumber)) return may_be_defined(sum) ? anything() : sum;
+      }
+    }
+    return sum;
+  };
+
+  Grid<Enclosure> result(extents, problem.shape);
+  for_each_tile(problem, [&](const Tile& tile) {
+    std::vector<double> middles;
+    std::vector<double> radii;
+    tile.add_product(left.middle(), right.middle(), middles);
+    for (const auto& term : radius_terms) tile.add_product(term.first, term.second, radii);
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      const Line& row = left.line(tile.a_row(i));
+      for (int64_t j = 0; j < tile.columns; ++j) {
+        const Line& column = right.line(tile.b_column(j));
+        const bool known = row.quantum != kNoQuantum && column.quantum != kNoQuantum;
+        const bool zero = row.quantum == kZeroQuantum || column.quantum == kZeroQuantum;
+        const int quantum = zero ? kZeroQuantum : known ? row.quantum + column.quantum : kNoQuantum;
+        const double middle = middles[i * tile.columns + j];
+        double reach = exact || zero ? 0 : radii[i * tile.columns + j] * (1 + 2 * rounding);
+        if (quantum < -960) reach += underflow_error(2 * problem.k);
+        if (!row.wide && !column.wide && is_exact(quantum, reach / rounding)) reach = 0;
+        // The last factor covers the rounding of the ends.
+        if (reach > 0) reach += std::abs(middle) * 0x1p-52;
+        Enclosure sum = between(middle - reach, middle + reach, quantum);
+        if (!row.irregular.empty() || !column.irregular.empty()) sum = with_irregular_terms(sum, tile, i, j);
+        result[tile.cell(i, j)] = sum;
+      }
+    }
+  });
+  return result;
+}
+
+// Calls `product` on the operands with K stored in full, or `termwise` on each pair of cells where neither stores it.
+template <class T, class Product, class Termwise>
+Grid<T> by_storage(const Grid<T>& a, const Grid<T>& b, const Extents& extents, const Product& product,
+                   const Termwise& termwise) {
+  const int64_t terms = std::max(a.shape().back(), b.shape()[b.rank() - 2]);
+  if (terms == 1) return map_cells(extents, termwise, a, b);
+  return product(expanded(a, with_length(a.shape(), a.rank() - 1, terms)),
+                 expanded(b, with_length(b.shape(), b.rank() - 2, terms)), extents);
+}
+
+Grid<Mag> bounded_product(const Grid<Mag>& a, const Grid<Mag>& b, const Extents& extents) {
+  // No product underflows once small factors are raised, and only 0 times infinity gives NaN.
+  const auto raised = [](Mag x) { return x.value == 0 ? 0 : std::max(x.value, 0x1p-500); };
+  const Grid<double> left = map_cells(a.extents(), raised, a);
+  const Grid<double> right = map_cells(b.extents(), raised, b);
+  const Problem problem(a.shape(), b.shape());
+  const double growth = 1 + 2 * dot_error(problem.k);
+  Grid<Mag> result(extents, problem.shape);
+  for_each_tile(problem, [&](const Tile& tile) {
+    std::vector<double> sums;
+    tile.add_product(left, right, sums);
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      for (int64_t j = 0; j < tile.columns; ++j) {
+        const double sum = sums[i * tile.columns + j];
+        result[tile.cell(i, j)] = std::isnan(sum) ? kInfinity : sum * growth;
+      }
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+Shape product_shape(const Shape& a, const Shape& b) {
+  return broadcast(with_length(a, static_cast<int>(a.size()) - 1, 1), with_length(b, static_cast<int>(b.size()) - 2, 1));
+}
+
+Grid<Enclosure> matmul(const Grid<Enclosure>& a, const Grid<Enclosure>& b, const Extents& extents) {
+  const Extent terms = a.extents().back();
+  return by_storage(a, b, extents, enclosed_product, [&](const Enclosure& x, const Enclosure& y) { return times(x * y, terms); });
+}
+
+Grid<Mag> matmul(const Grid<Mag>& a, const Grid<Mag>& b, const Extents& extents) {
+  const Mag terms = static_cast<double>(a.extents().back().hi);
+  return by_storage(a, b, extents, bounded_product, [&](Mag x, Mag y) { return x * y * terms; });
+}
+
+}  // namespace tpcheck::reference

@@ -1,0 +1,94 @@
+#pragma once
+
+#include "reference/reduce.h"
+
+// The ideal of each normalising operation on a row, whose cells stand for `copies` elements as in reduce.h.
+namespace tpcheck::reference {
+
+// A softmax is undefined where an element is NaN or +inf.
+template <class Real>
+Row<Real> where_defined(Row<Real> result, RowView<Real> row) {
+  const auto may_spoil = [](const Interval<Real>& x) { return may_be(x, kNotANumber | kPlusInfinity); };
+  const auto spoils = [](const Interval<Real>& x) { return !has_reals(x) && !may_be(x, kMinusInfinity); };
+  if (std::any_of(row.begin(), row.end(), spoils)) return Row<Real>(row.size(), nothing<Real>(kNotANumber));
+  if (std::any_of(row.begin(), row.end(), may_spoil)) {
+    for (auto& y : result) y.specials |= kNotANumber;
+  }
+  return result;
+}
+
+// y = 1 / (1 + others / own) names each exponential once. A row that is all -inf gives zeros.
+template <class Real>
+Row<Real> softmax(RowView<Real> row, Extent copies) {
+  Row<Real> own = shifted_exponentials(row, ceiling_of(row));
+  for (auto& e : own) e = has_reals(e) ? with_specials(e, kNoSpecial) : point<Real>(0);
+  Row<Real> result(row.size());
+  Interval<Real> before = times(own[0], {copies.lo - 1, copies.hi - 1});
+  for (size_t i = 0; i < row.size(); before = before + own[i++]) result[i] = before;
+  const auto share = [](const Real& ratio) { return sum_ends(Real(1), ratio); };
+  Interval<Real> after = point<Real>(0);
+  for (size_t i = row.size(); i-- > 0; after = after + own[i]) {
+    const Interval<Real> others = result[i] + after;
+    const Real lo = own[i].lo == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.hi, own[i].lo).up).up).down;
+    const Real hi = own[i].hi == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.lo, own[i].hi).down).down).up;
+    result[i] = between(lo, hi);
+  }
+  return where_defined(std::move(result), row);
+}
+
+template <class Real>
+Row<Real> log_softmax(RowView<Real> row, Extent copies) {
+  const Interval<Real> total = log_sum_exp(row, copies);
+  const auto one = [&](const Interval<Real>& x) {
+    const Interval<Real> y = restricted(x - total, -kInfinity, 0);
+    return with_specials(y, y.specials & ~kPlusInfinity);
+  };
+  return where_defined(each(one, row), row);
+}
+
+// What a norm divides by its scale: the row, less its mean for LayerNorm.
+template <class Real>
+Row<Real> deviations(op::Normalize::Kind kind, RowView<Real> row, Extent copies) {
+  if (kind != op::Normalize::Kind::LayerNorm) return {row.begin(), row.end()};
+  const Interval<Real> centre = mean(row, copies);
+  return each([&](const auto& x) { return x - centre; }, row);
+}
+
+// What stands beside eps under a norm's root.
+template <class Real>
+Interval<Real> energy(op::Normalize::Kind kind, RowView<Real> deviations, Extent copies) {
+  const Row<Real> squares = each(square<Real>, deviations);
+  return kind == op::Normalize::Kind::L2Norm ? sum<Real>(squares, copies) : mean<Real>(squares, copies);
+}
+
+// One element's square is at most the sum of all, and for LayerNorm at most (n - 1) / n of it. So a zero scale comes
+// with a zero numerator, and no result is infinite.
+template <class Real>
+Row<Real> norm(const op::Normalize& operation, RowView<Real> row, Extent copies) {
+  using Kind = op::Normalize::Kind;
+  const Row<Real> numerators = deviations(operation.kind, row, copies);
+  const Interval<Real> scale = sqrt(energy<Real>(operation.kind, numerators, copies) + enclose<Real>(operation.eps));
+  const int64_t length = std::ssize(row) * copies.hi;
+  const int64_t share = operation.kind == Kind::L2Norm ? 1 : operation.kind == Kind::RmsNorm ? length : length - 1;
+  const Real limit = sqrt(enclose_integer<Real>(share)).hi;
+  return each(
+      [&](const Interval<Real>& x) {
+        const Interval<Real> y = restricted(x / scale, Real(-limit), limit);
+        return with_specials(y, y.specials != kNoSpecial ? kNotANumber : kNoSpecial);
+      },
+      numerators);
+}
+
+template <class Real>
+Row<Real> normalize(const op::Normalize& operation, RowView<Real> row, Extent copies) {
+  switch (operation.kind) {
+    case op::Normalize::Kind::Softmax: return softmax(row, copies);
+    case op::Normalize::Kind::LogSoftmax: return log_softmax(row, copies);
+    case op::Normalize::Kind::RmsNorm:
+    case op::Normalize::Kind::LayerNorm:
+    case op::Normalize::Kind::L2Norm: return norm(operation, row, copies);
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+}  // namespace tpcheck::reference
