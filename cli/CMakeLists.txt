@@ -1,0 +1,4 @@
+add_executable(tpcheck main.cpp progress.cpp)
+target_compile_definitions(tpcheck PRIVATE TPCHECK_VERSION="${PROJECT_VERSION}")
+target_link_libraries(tpcheck PRIVATE tpcheck_commands CLI11::CLI11)
+set_target_properties(tpcheck PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -25,6 +25,8 @@ Ideal::Ideal(const Program& program, const Case& input, const std::vector<NodeId
 
 Ideal::~Ideal() = default;
 
+void Ideal::allow(int64_t effort) { tiers_->effort = effort; }
+
 Enclosure Ideal::refine(NodeId node, int64_t index) {
   Enclosure value = has(node) ? grids_.at(node)[index] : anything();
   const auto narrow_with = [&](auto& tier) {
@@ -48,12 +50,15 @@ Ideal::Values Ideal::values(NodeId node) {
   const auto is_certain = [&](const Enclosure& x) {
     return is_narrow(x, 0x1p-27) || (x.specials == kNoSpecial && x.hi - x.lo <= 0x1p-27 * largest);
   };
-  // The effort goes first to the elements that need it most.
-  for (const double wanted : {0x1p-10, 0x1p-27, 0x1p-40}) {
+  const auto refine_unless = [&](const auto& is_good, int64_t effort) {
+    allow(effort);
     for (int64_t i = 0; i < grid.size(); ++i) {
-      if (!is_narrow(grid[i], wanted)) refine(node, i);
+      if (!is_good(grid[i])) refine(node, i);
     }
-  }
+  };
+  // Much effort goes to the uncertain elements, and a little to the last digits of the rest.
+  refine_unless(is_certain, 30'000'000 + 100 * grid.size());
+  for (const double wanted : {0x1p-27, 0x1p-44}) refine_unless([&](const Enclosure& x) { return is_narrow(x, wanted); }, 500'000);
   const auto cells = grid.cells();
   const auto uncertain = std::find_if_not(cells.begin(), cells.end(), is_certain);
   return {Tensor::rounded(Scalar::F64, grid.shape(), each(representative, cells)),

@@ -17,6 +17,9 @@ class Ideal {
   Ideal(const Program& program, const Case& input, const std::vector<NodeId>& nodes, int64_t effort);
   ~Ideal();
 
+  // Sets the effort anew.
+  void allow(int64_t effort);
+
   bool has(NodeId node) const { return grids_.contains(node); }
   const Grid<Enclosure>& operator[](NodeId node) const { return grids_.at(node); }
 
@@ -26,6 +29,7 @@ class Ideal {
   Enclosure refine(NodeId node, int64_t index);
 
   // The values of a node, and the first element, if any, that is not known to 8 digits of the node's largest.
+  // Sets the effort itself.
   struct Values {
     Tensor tensor;
     std::optional<int64_t> uncertain;

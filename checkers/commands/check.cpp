@@ -1,0 +1,180 @@
+// `check` and `prove`: the same proofs and generated cases. `check` adds saved cases and measures; `prove` keeps the
+// worst inputs.
+#include <fmt/format.h>
+
+#include <exception>
+
+#include "checkers/commands/tally.h"
+#include "checkers/witness/cost.h"
+#include "checkers/witness/probes.h"
+
+namespace tpcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum class Job { Check, Prove };
+
+// Cheap cases run side by side in batches of a fixed size, so that the threads change nothing. A dear one runs alone,
+// and spreads over the threads itself.
+constexpr size_t kBatch = 8;
+constexpr double kCheapCase = 1e6;
+
+std::vector<fs::path> files_below(const fs::path& folder, const std::string& extension) {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (entry->path().extension() == extension && !entry->is_directory()) files.push_back(entry->path());
+  }
+  if (error) throw InputError({folder.string()}, "cannot read the folder: " + error.message());
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+class ProgramJob {
+ public:
+  ProgramJob(Job job, const Program& program, Invocation& invocation, ProgramReport& report)
+      : job_(job), program_(program), invocation_(invocation), options_(invocation.options), report_(report),
+        plan_(program, program.launches.empty() ? Kernels::BuiltIn : Kernels::Any) {}
+
+  void run() {
+    // Bad input shows before any long work.
+    std::vector<std::pair<std::string, std::unique_ptr<Target>>> targets;
+    for (const std::string& name : targets_of(program_, options_)) {
+      progress("loading the kernels for " + name);
+      targets.emplace_back(name, nullptr);
+      try {
+        targets.back().second = make_target(program_, name);
+      } catch (const Unsupported& error) {
+        report_.findings.push_back(unsupported(error, name));
+      }
+    }
+    if (job_ == Job::Check) add_saved_cases();
+    progress("proving");
+    const Proofs proofs = prove(plan_);
+    add_generated_cases(proofs);
+
+    for (const auto& [name, target] : targets) {
+      // The proofs for built-in kernels are about the CUDA ones.
+      if (!target && name.starts_with("rdu")) continue;
+      Tally tally(plan_, name, invocation_, report_);
+      try {
+        if (target) run_cases(*target, name, tally);
+      } catch (const Unsupported& error) {
+        report_.findings.push_back(unsupported(error, name));
+      }
+      tally.finish({.proofs = &proofs, .measures = job_ == Job::Check, .witnesses = job_ == Job::Prove});
+    }
+  }
+
+ private:
+  void progress(const std::string& text) const { options_.on_progress(fmt::format("{}: {}", program_.path.string(), text)); }
+
+  void add_saved_cases() {
+    const fs::path folder = fs::path(program_.path).replace_extension(".cases");
+    std::error_code ignored;
+    if (!fs::is_directory(folder, ignored)) return;
+    for (const fs::path& path : files_below(folder, ".safetensors")) {
+      const auto make = [this, path] {
+        Case input = read_case(program_, path);
+        input.origin = path.string();
+        return input;
+      };
+      try {
+        probes_.push_back({make().sizes, make});
+      } catch (const InputError& error) {
+        if (options_.parsing.dims.empty()) throw;
+        report_.notes.push_back(fmt::format("with --dim, {} was not replayed: {}", path.string(), error.what()));
+      }
+    }
+  }
+
+  void add_generated_cases(const Proofs& proofs) {
+    for (Probe& probe : generated_probes(program_, options_.seed, job_ == Job::Check)) probes_.push_back(std::move(probe));
+    for (const Suspect& suspect : proofs.suspects) {
+      const double cost = case_cost(program_, suspect.sizes);
+      if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
+      probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
+    }
+    if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures());
+    if (probes_.empty()) report_.notes.emplace_back("the program is too large to search for its worst input; pass smaller sizes with --dim");
+  }
+
+  bool has_measures() const {
+    return std::any_of(program_.claims.begin(), program_.claims.end(), [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
+  }
+
+  Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const {
+    require_runnable(program_, probe.sizes);
+    Case input = probe.make();
+    RunResult result = target.run(input);
+    return assess(plan_, std::move(input), std::move(result), is_measured);
+  }
+
+  void run_cases(const Target& target, const std::string& name, Tally& tally) const {
+    const auto is_cheap = [&](size_t i) { return case_cost(program_, probes_[i].sizes) <= kCheapCase; };
+    for (size_t first = 0, end = 0; first < probes_.size() && !tally.is_settled(); first = end) {
+      progress(fmt::format("case {} of {} on {}", first + 1, probes_.size(), name));
+      for (end = first + 1; end < std::min(probes_.size(), first + kBatch) && is_cheap(first) && is_cheap(end);) ++end;
+      std::vector<Trial> trials(end - first);
+      std::vector<std::exception_ptr> failures(trials.size());
+      parallel_for(std::ssize(trials), 1, [&](int64_t i, int64_t) {
+        try {
+          trials[i] = trial_of(target, probes_[first + i], false);
+        } catch (...) {
+          failures[i] = std::current_exception();
+        }
+      });
+      for (size_t i = 0; i < trials.size() && !tally.is_settled(); ++i) {
+        if (failures[i]) std::rethrow_exception(failures[i]);
+        tally.add(std::move(trials[i]));
+      }
+    }
+    if (!data_ || (tally.is_settled() && !has_measures())) return;
+    progress("measuring on " + name);
+    tally.add(trial_of(target, *data_, true));
+  }
+
+  Job job_;
+  const Program& program_;
+  Invocation& invocation_;
+  const Options& options_;
+  ProgramReport& report_;
+  const Plan plan_;
+  std::vector<Probe> probes_;
+  std::optional<Probe> data_;
+};
+
+std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>& paths, const Options& options) {
+  Invocation invocation(options);
+  std::vector<ProgramReport> reports;
+  const auto refuse = [&](const fs::path& path, const InputError& error) { options.on_report(reports.emplace_back(error_report(path.string(), error))); };
+  for (const fs::path& path : paths) {
+    try {
+      std::error_code ignored;
+      const std::vector<fs::path> files = fs::is_directory(path, ignored) ? files_below(path, ".tp") : std::vector{path};
+      if (files.empty()) throw InputError({path.string()}, "there is no .tp file in this folder");
+      for (const fs::path& file : files) {
+        reports.push_back(invocation.with_program(file, [&](const Program& program, ProgramReport& report) {
+          if (paths.size() == 1 && files.size() == 1) invocation.require_dims_used();
+          ProgramJob(job, program, invocation, report).run();
+        }));
+      }
+    } catch (const InputError& error) {
+      refuse(path, error);
+    }
+  }
+  try {
+    if (reports.size() > 1 && verdict_of(reports) != Verdict::Error) invocation.require_dims_used();
+  } catch (const InputError& error) {
+    refuse(paths[0], error);
+  }
+  return reports;
+}
+
+}  // namespace
+
+std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Options& options) { return on_each_program(Job::Check, paths, options); }
+std::vector<ProgramReport> prove(const std::vector<fs::path>& paths, const Options& options) { return on_each_program(Job::Prove, paths, options); }
+
+}  // namespace tpcheck

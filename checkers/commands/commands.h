@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkers/report/report.h"
+#include "program/parser.h"
+
+// The commands, as every front end calls them. Bad input is a report with the verdict `error`, never an exception.
+namespace tpcheck {
+
+struct Options {
+  std::vector<std::string> targets;  // Replace the program's.
+  ParseOptions parsing;
+  uint64_t seed = 0;
+  std::filesystem::path out = "tpcheck-out";
+
+  std::function<void(const std::string&)> on_progress = [](const std::string&) {};
+  std::function<void(const ProgramReport&)> on_report = [](const ProgramReport&) {};
+};
+
+// On programs, and on the .tp files below folders.
+std::vector<ProgramReport> check(const std::vector<std::filesystem::path>& paths, const Options& options);
+std::vector<ProgramReport> prove(const std::vector<std::filesystem::path>& paths, const Options& options);
+
+// Without `inputs`, these take the program's data.
+ProgramReport run(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,
+                  const std::filesystem::path& outputs, const Options& options);
+ProgramReport compare(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,
+                      const std::filesystem::path& outputs, const Options& options);
+
+}  // namespace tpcheck

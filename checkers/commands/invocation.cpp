@@ -1,0 +1,86 @@
+#include "checkers/commands/invocation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernels/cuda/target.h"
+
+namespace tpcheck {
+namespace {
+
+constexpr std::array<std::string_view, 4> kCudaTargets = {"sm_80", "sm_89", "sm_90", "gpu"};
+
+bool is_cuda(const std::string& name) { return std::find(kCudaTargets.begin(), kCudaTargets.end(), name) != kCudaTargets.end(); }
+bool is_rdu(const std::string& name) { return name == "rdu" || name.starts_with("rdu("); }
+
+}  // namespace
+
+ProgramReport Invocation::with_program(const std::filesystem::path& path, const std::function<void(const Program&, ProgramReport&)>& job) {
+  ProgramReport report = {.path = path.string()};
+  try {
+    const Program program = load_program(path, options.parsing);
+    for (const Dim& dim : program.dims) seen_dims_.insert(dim.name);
+    job(program, report);
+  } catch (const InputError& error) {
+    report = error_report(report.path, error);
+  } catch (const Unsupported& error) {
+    report.findings.push_back(unsupported(error));
+  } catch (const std::bad_alloc&) {
+    report.findings.push_back(unsupported({{report.path}, "out of memory; pass smaller sizes with --dim"}));
+  } catch (const std::exception& error) {
+    report.findings.push_back(unsupported({{report.path}, fmt::format("a fault in tpcheck itself: {}", error.what())}));
+  }
+  options.on_report(report);
+  return report;
+}
+
+std::string Invocation::save(const Program& program, const Case& input, const std::string& label) {
+  for (int number = 1;; ++number) {
+    const std::string suffix = label.empty() ? std::to_string(number) : number == 1 ? label : fmt::format("{}-{}", label, number);
+    const std::filesystem::path path = options.out / fmt::format("{}-{}.safetensors", program.path.stem().string(), suffix);
+    if (!saved_.insert(path).second) continue;
+    write_case(program, input, path);
+    return path.string();
+  }
+}
+
+void Invocation::require_dims_used() const {
+  for (const auto& entry : options.parsing.dims) {
+    if (!seen_dims_.contains(entry.first)) throw InputError({}, fmt::format("--dim {0}: there is no dim `{0}`", entry.first));
+  }
+}
+
+ProgramReport error_report(const std::string& path, const InputError& error) {
+  return {.path = path, .bad_input = true, .findings = {{.kind = FindingKind::Invalid, .message = error.what(), .source = error.location}}};
+}
+
+Finding unsupported(const Unsupported& error, const std::string& target) {
+  return {.kind = FindingKind::Unsupported, .message = error.what(), .source = error.location, .target = target};
+}
+
+std::vector<std::string> targets_of(const Program& program, const Options& options) {
+  std::vector<std::string> targets;
+  for (const std::string& name : options.targets.empty() ? program.targets : options.targets) {
+    if (!is_cuda(name) && !is_rdu(name)) {
+      throw InputError({}, fmt::format("`{}` is not a target: use {} (`run` also takes reference)", name, fmt::join(kCudaTargets, ", ")));
+    }
+    if (std::find(targets.begin(), targets.end(), name) == targets.end()) targets.push_back(name);
+  }
+  return targets;
+}
+
+std::unique_ptr<Target> make_target(const Program& program, const std::string& name) {
+  if (!is_cuda(name)) throw Unsupported({program.path.string()}, fmt::format("the target `{}` is not supported yet", name));
+  return make_cuda_target(program, name);
+}
+
+std::string describe_sizes(const Program& program, const Sizes& sizes) {
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (program.dims[i].count() > 1) parts.push_back(fmt::format("{} = {}", program.dims[i].name, sizes[i]));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "checkers/commands/commands.h"
+#include "device/target.h"
+
+namespace tpcheck {
+
+// What the programs of one command share.
+class Invocation {
+ public:
+  explicit Invocation(const Options& options) : options(options) {}
+
+  // Loads a program and lets `job` fill its report. Exceptions become its verdict.
+  ProgramReport with_program(const std::filesystem::path& path, const std::function<void(const Program&, ProgramReport&)>& job);
+
+  // Writes OUT/PROGRAM-LABEL.safetensors, or OUT/PROGRAM-N.safetensors without a label. It replaces no file of this
+  // invocation.
+  std::string save(const Program& program, const Case& input, const std::string& label = "");
+
+  // Throws InputError if --dim names a dim that no program so far has.
+  void require_dims_used() const;
+
+  const Options& options;
+
+ private:
+  std::set<std::filesystem::path> saved_;
+  std::set<std::string> seen_dims_;
+};
+
+ProgramReport error_report(const std::string& path, const InputError& error);
+Finding unsupported(const Unsupported& error, const std::string& target = "");
+
+// Without repeats. Throws InputError for a name that is no target.
+std::vector<std::string> targets_of(const Program& program, const Options& options);
+
+// Throws Unsupported for a target that cannot run here.
+std::unique_ptr<Target> make_target(const Program& program, const std::string& name);
+
+// "R = 2, N = 33", for the dims that have a range.
+std::string describe_sizes(const Program& program, const Sizes& sizes);
+
+}  // namespace tpcheck

@@ -1,0 +1,44 @@
+#include "checkers/conform/describe.h"
+
+#include <fmt/format.h>
+
+#include "numeric/interval.h"
+#include "reference/ideal.h"
+
+namespace tpcheck {
+
+std::string describe(double value) {
+  if (std::isnan(value)) return "NaN";
+  // Large integers keep all their digits.
+  const bool as_single = round_to(value, Scalar::F32) == value && (std::abs(value) < 0x1p24 || std::abs(value) > 0x1p64);
+  return as_single ? fmt::format("{}", static_cast<float>(value) + 0.0F) : fmt::format("{}", value);
+}
+
+std::string describe(const Enclosure& values) {
+  std::vector<std::string> parts;
+  if (has_reals(values)) {
+    parts.push_back(values.lo == values.hi ? describe(values.lo)
+                                           : fmt::format("[{}, {}]", describe(values.lo), describe(values.hi)));
+  }
+  if (may_be(values, kMinusInfinity)) parts.emplace_back("-inf");
+  if (may_be(values, kPlusInfinity)) parts.emplace_back("inf");
+  if (may_be(values, kNotANumber)) parts.emplace_back("NaN");
+  return fmt::format("{}", fmt::join(parts, " or "));
+}
+
+std::string describe_ideal(const Enclosure& ideal) {
+  if (!may_be_defined(ideal)) return "undefined";
+  return reference::is_narrow(ideal, 1e-13) ? fmt::format("{:.12g}", reference::representative(ideal)) : describe(ideal);
+}
+
+std::string describe_element(const std::string& name, const Shape& shape, int64_t index) {
+  return shape.empty() ? name : name + to_string(coordinates(shape, index));
+}
+
+std::string describe_node(const Program& program, NodeId node) {
+  const Node& own = program.nodes[node];
+  const bool converts = std::holds_alternative<op::Convert>(own.operation);
+  return fmt::format("{}`{}` on line {}", converts ? "the rounding to " : "", name_of(own.operation), own.location.line);
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "numeric/enclosure.h"
+#include "program/program.h"
+
+// Words for values and places, as findings show them.
+namespace tpcheck {
+
+// The shortest decimal that reads back as the same value: of f32 if that holds it, else of f64.
+std::string describe(double value);
+// "0.5", "[0.5, 0.75]" or "[1, 65504] or inf".
+std::string describe(const Enclosure& values);
+// As above, but one number where the reference pins it down.
+std::string describe_ideal(const Enclosure& ideal);
+// "y[2, 3]"
+std::string describe_element(const std::string& name, const Shape& shape, int64_t index);
+// "`softmax` on line 4".
+std::string describe_node(const Program& program, NodeId node);
+
+}  // namespace tpcheck

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "checkers/rules/plan.h"
+#include "checkers/solver/solver.h"
+
+namespace tpcheck {
+
+// An input at which a proof got stuck, worth replaying: one value for all the elements of some tensors.
+struct Suspect {
+  Sizes sizes;
+  std::map<int, double> values;
+};
+
+struct Proofs {
+  // For each output, and each tensor in a `prove` claim: its range and error, over all sizes and inputs.
+  std::map<int, NodeFacts> bounds;
+  // For each `prove` claim that is not proved, by index into `Program::claims`: why not.
+  std::map<int, std::string> open;
+  std::vector<Suspect> suspects;
+};
+
+// The rules bound each tensor. Where that is not enough, the sizes and ranges are split, worst part first, and then
+// Z3 is asked. All limits count work, never time.
+Proofs prove(const Plan& plan);
+
+}  // namespace tpcheck

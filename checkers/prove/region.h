@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "program/case.h"
+
+namespace tpcheck {
+
+// A part of all the sizes and inputs that a proof must cover.
+struct Region {
+  std::vector<Extent> dims;     // Indices into each dim's sizes.
+  std::map<int, Range> inputs;  // For the tensors whose range may be split, by index into `Program::tensors`.
+
+  SizeBox box(const Program& program) const;
+};
+
+// Everything, for a proof about `node`. An input's range may be split only if each element of `node` depends on just
+// one of its elements; the parts then cover every element between them.
+Region whole_region(const Program& program, NodeId node);
+
+// Two halves, cut across the variable with the most values; none for a single point.
+std::optional<std::pair<Region, Region>> split(const Program& program, const Region& region);
+
+}  // namespace tpcheck

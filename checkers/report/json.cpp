@@ -1,0 +1,77 @@
+#include <nlohmann/json.hpp>
+
+#include "checkers/report/report.h"
+
+namespace tpcheck {
+namespace {
+
+// Writes a number that is not finite as null.
+using Json = nlohmann::ordered_json;
+
+Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json json_of(const BoundReport& bound) {
+  return {{"tensor", bound.tensor},
+          {"target", or_null(bound.target)},
+          {"range", Json::array({bound.lo, bound.hi})},
+          {"proved_error", or_null(bound.proved_error)},
+          {"found_error", or_null(bound.found_error)},
+          {"witness", or_null(bound.witness)},
+          {"measured_error", or_null(bound.measured_error)},
+          {"measured_rms_error", or_null(bound.measured_rms)}};
+}
+
+Json json_of(const ClaimReport& claim) {
+  return {{"line", claim.line}, {"text", claim.text}, {"target", or_null(claim.target)}, {"status", name_of(claim.status)}, {"reason", or_null(claim.reason)}};
+}
+
+Json json_of(const Finding& finding) {
+  Json details = Json::object();
+  for (const auto& [label, value] : finding.details) details[label] = value;
+  return {{"kind", name_of(finding.kind)},
+          {"target", or_null(finding.target)},
+          {"tensor", or_null(finding.tensor)},
+          {"message", finding.message},
+          {"source", {{"file", or_null(finding.source.file)}, {"line", finding.source.line > 0 ? Json(finding.source.line) : Json()}}},
+          {"case", or_null(finding.case_path)},
+          {"details", details}};
+}
+
+Json json_of(const Coverage& coverage) {
+  return {{"target", or_null(coverage.target)},
+          {"kernels", coverage.built_in ? "built-in" : "user"},
+          {"cases", coverage.cases},
+          {"values", coverage.values},
+          {"pinned", coverage.pinned},
+          {"sharp", coverage.sharp},
+          {"choices", coverage.choices}};
+}
+
+Json json_of(const ProgramReport& report);
+
+template <class Items>
+Json list_of(const Items& items) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(json_of(item));
+  return list;
+}
+
+Json json_of(const ProgramReport& report) {
+  return {{"path", report.path},
+          {"verdict", name_of(report.verdict())},
+          {"bounds", list_of(report.bounds)},
+          {"claims", list_of(report.claims)},
+          {"findings", list_of(report.findings)},
+          {"coverage", list_of(report.coverage)},
+          {"notes", report.notes}};
+}
+
+}  // namespace
+
+std::string to_json(std::span<const ProgramReport> reports) {
+  const Json all = {{"version", 1}, {"programs", list_of(reports)}};
+  return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace tpcheck

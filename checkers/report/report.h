@@ -1,0 +1,74 @@
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/finding.h"
+
+namespace tpcheck {
+
+// In rising order of precedence over several programs.
+enum class Verdict { Pass, Undecided, Fail, Error };
+enum class Status { Proved, Held, Refuted, Unknown };
+
+std::string_view name_of(Verdict verdict);
+std::string_view name_of(Status status);
+int exit_code(Verdict verdict);
+
+struct BoundReport {
+  std::string tensor;
+  std::string target;
+  double lo = -std::numeric_limits<double>::infinity();  // Infinite where nothing is proved, or NaN is possible.
+  double hi = std::numeric_limits<double>::infinity();
+  std::optional<double> proved_error;
+  std::optional<double> found_error;     // The largest in any case that was run.
+  std::optional<double> measured_error;  // The largest on the program's data, or in `compare`.
+  std::optional<double> measured_rms;
+  std::string witness;
+};
+
+struct ClaimReport {
+  int line = 0;
+  std::string text;
+  std::string target;
+  Status status = Status::Unknown;
+  std::string reason;  // For an unknown one.
+};
+
+// What was run on one target, and how sharply it was judged.
+struct Coverage {
+  std::string target;
+  bool built_in = false;
+  int64_t cases = 0;
+  int64_t values = 0;
+  int64_t pinned = 0;
+  int64_t sharp = 0;
+  std::set<std::string> choices;
+};
+
+struct ProgramReport {
+  std::string path;
+  bool bad_input = false;  // The last finding says why.
+  std::vector<BoundReport> bounds;
+  std::vector<ClaimReport> claims;
+  std::vector<Finding> findings;
+  std::vector<Coverage> coverage;
+  std::vector<std::string> notes;
+
+  Verdict verdict() const;
+};
+
+Verdict verdict_of(std::span<const ProgramReport> reports);
+
+// For a terminal. Findings quote their line of source.
+std::string to_text(const ProgramReport& report);
+std::string to_json(std::span<const ProgramReport> reports);
+
+// `text` with its control characters, except tabs and newlines, made visible and harmless.
+std::string printable(std::string_view text);
+
+}  // namespace tpcheck

@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+
+#include "checkers/report/report.h"
+
+namespace tpcheck {
+namespace {
+
+constexpr size_t kLongestQuote = 200;
+
+// Four digits, rounded in the direction that keeps a bound true.
+std::string rounded_up(double value) {
+  std::string text = fmt::format("{:.4g}", value + 0.0);
+  if (std::strtod(text.c_str(), nullptr) >= value) return text;
+  return fmt::format("{:.4g}", value + 0.5001 * std::pow(10.0, std::floor(std::log10(std::abs(value))) - 3));
+}
+
+std::string rounded_down(double value) { return fmt::format("{:.4g}", 0.0 - std::strtod(rounded_up(-value).c_str(), nullptr)); }
+
+std::string source_line(const Location& location) {
+  std::error_code ignored;
+  if (location.line <= 0 || !std::filesystem::is_regular_file(location.file, ignored)) return "";
+  std::ifstream file(location.file);
+  std::string line;
+  for (int number = 0; number < location.line; ++number) {
+    if (!std::getline(file, line)) return "";
+  }
+  if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+  line.erase(line.find_last_not_of(" \t\r") + 1);
+  return line.size() <= kLongestQuote ? line : "";
+}
+
+std::string on(const std::string& target) { return target.empty() ? "" : " on " + target; }
+
+std::string text_of(const Finding& finding, bool is_error) {
+  const std::string place = finding.source.file.empty() ? "" : to_string(finding.source) + ": ";
+  std::string text = fmt::format("{}{}{}: {}\n", place, is_error ? "error" : name_of(finding.kind), on(finding.target), finding.message);
+  if (const std::string line = source_line(finding.source); !line.empty()) text += fmt::format("{:>6} | {}\n", finding.source.line, line);
+  const auto detail = [&](const std::string& label, const std::string& value) { text += fmt::format("    {:<10}{}\n", label + ":", value); };
+  for (const auto& [label, value] : finding.details) detail(label, value);
+  if (!finding.case_path.empty()) detail("case", finding.case_path);
+  return text;
+}
+
+std::string text_of(const BoundReport& bound) {
+  std::vector<std::string> parts;
+  if (bound.proved_error) {
+    parts.push_back(std::isfinite(*bound.proved_error) ? "proved error <= " + rounded_up(*bound.proved_error) : "no error bound proved");
+    if (std::isfinite(bound.lo) || std::isfinite(bound.hi)) parts.push_back(fmt::format("range [{}, {}]", rounded_down(bound.lo), rounded_up(bound.hi)));
+  }
+  if (bound.found_error) parts.push_back(fmt::format("worst found {:.4g}", *bound.found_error));
+  if (bound.measured_error) parts.push_back(fmt::format("measured {:.4g} (rms {:.4g})", *bound.measured_error, bound.measured_rms.value_or(0)));
+  if (!bound.witness.empty()) parts.push_back("witness " + bound.witness);
+  return fmt::format("  {}{}: {}\n", bound.tensor, on(bound.target), fmt::join(parts, ", "));
+}
+
+std::string text_of(const ClaimReport& claim) {
+  return fmt::format("  {:<8}{}  (line {}{}){}\n", name_of(claim.status), claim.text, claim.line, on(claim.target),
+                     claim.reason.empty() ? "" : ": " + claim.reason);
+}
+
+std::string text_of(const Coverage& coverage) {
+  if (coverage.values == 0) return "";
+  const auto share = [&](int64_t count) { return count * 100 / coverage.values; };
+  std::string text = fmt::format("  judged {}{} in {} case{}: {} values, {}% sharply, {}% against one allowed value\n",
+                                 coverage.built_in ? "each built-in launch" : "your results", on(coverage.target), coverage.cases,
+                                 coverage.cases == 1 ? "" : "s", coverage.values, share(coverage.sharp), share(coverage.pinned));
+  if (!coverage.choices.empty()) text += fmt::format("  choices that PTX leaves open: {}\n", fmt::join(coverage.choices, ", "));
+  return text;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    const bool is_control = (static_cast<unsigned char>(c) < 0x20 && c != '\n' && c != '\t') || c == 0x7f;
+    result += is_control ? fmt::format("\\x{:02x}", static_cast<int>(c)) : std::string(1, c);
+  }
+  return result;
+}
+
+std::string to_text(const ProgramReport& report) {
+  std::string text = fmt::format("{}: {}\n", report.path, name_of(report.verdict()));
+  for (const BoundReport& bound : report.bounds) text += text_of(bound);
+  for (const ClaimReport& claim : report.claims) text += text_of(claim);
+  for (const Coverage& coverage : report.coverage) text += text_of(coverage);
+  for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);
+  for (const Finding& finding : report.findings) text += text_of(finding, report.bad_input && &finding == &report.findings.back());
+  return printable(text);
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,51 @@
+#include "checkers/witness/cost.h"
+
+#include <fmt/core.h>
+
+namespace tpcheck {
+namespace {
+
+constexpr double kCostOfNode = 100;
+constexpr double kMostElements = 0x1p26;
+constexpr double kMostCost = 0x1p33;
+
+double elements(const SymbolicShape& shape, const Sizes& sizes) {
+  double count = 1;
+  for (const int64_t length : shape_at(shape, sizes)) count *= static_cast<double>(length);
+  return count;
+}
+
+// Tensor cores are by far the cheapest way to execute a multiply-add, and a declared accumulator the dearest.
+double multiply_adds_per_unit(const Program& program, const Node& node, const op::Accumulation& accumulation) {
+  const auto is_narrow = [&](NodeId operand) { return format_of(program.nodes[operand].type).precision <= 11; };
+  if (accumulation.order == op::Order::Pairwise || (is_float(accumulation.acc.type) && accumulation.acc != Rounding{})) return 4;
+  return accumulation.order == op::Order::Any && is_narrow(node.operands[0]) && is_narrow(node.operands[1]) ? 100 : 30;
+}
+
+}  // namespace
+
+double case_cost(const Program& program, const Sizes& sizes) {
+  double cost = 0;
+  for (const Node& node : program.nodes) {
+    const double count = elements(node.shape, sizes);
+    cost += kCostOfNode + count;
+    if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) {
+      const auto terms = static_cast<double>(program.nodes[node.operands[0]].shape.back().integer(sizes));
+      cost += count * terms / multiply_adds_per_unit(program, node, matmul->accumulation);
+    }
+  }
+  return cost;
+}
+
+void require_runnable(const Program& program, const Sizes& sizes) {
+  for (const Node& node : program.nodes) {
+    if (elements(node.shape, sizes) <= kMostElements) continue;
+    throw Unsupported(node.location, fmt::format("a tensor of shape {} has more than the 2^26 elements that a run can hold; pass smaller sizes with --dim",
+                                                 to_string(shape_at(node.shape, sizes))));
+  }
+  if (case_cost(program, sizes) > kMostCost) {
+    throw Unsupported({program.path.string()}, "one run at these sizes would take too long; pass smaller sizes with --dim");
+  }
+}
+
+}  // namespace tpcheck

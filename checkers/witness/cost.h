@@ -1,0 +1,13 @@
+#pragma once
+
+#include "program/program.h"
+
+namespace tpcheck {
+
+// An estimate of the work to run and judge one case, in units of about one element of one operation.
+double case_cost(const Program& program, const Sizes& sizes);
+
+// Throws Unsupported if a case of these sizes is past the limits on memory and work.
+void require_runnable(const Program& program, const Sizes& sizes);
+
+}  // namespace tpcheck

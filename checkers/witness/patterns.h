@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "data/tensor.h"
+#include "numeric/random.h"
+#include "program/formula.h"
+
+namespace tpcheck {
+
+// Ways to fill a tensor from its range. A row runs along the last axis.
+enum class Pattern : uint8_t {
+  Moderate,       // About N(0, 1), where the range has room for it.
+  SmallIntegers,  // Sums of these are exact, which leaves a kernel no tolerance.
+  Uniform,
+  OneHot,  // One value in each row, among zeros.
+  Ends,    // Each element at one end of the range.
+  Highest,
+  Offset,  // A large mean with a small spread.
+  Spike,   // One element, most often the last, far above the rest of its row.
+  ConstantRows,
+  Magnitudes,  // Every binade alike.
+  Lowest,
+  OneSign,
+  Zeros,
+  Tiny,  // Subnormals and their neighbours.
+  Ramp,  // Rising along each row.
+  Masked,  // Rows that start with a run at the lowest value, or at -inf if the range has it.
+  Sparse,
+};
+
+inline constexpr std::array<std::string_view, 17> kPatternNames = {
+    "moderate values", "small integers", "uniform values", "one-hot rows", "range ends", "highest values",
+    "a large mean", "one spike a row", "constant rows", "all magnitudes", "lowest values", "values of one sign",
+    "zeros", "tiny values", "rising rows", "masked rows", "sparse values"};
+
+// Values of `type` within `range`, whose ends that type holds.
+Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Random random);
+
+}  // namespace tpcheck

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "program/case.h"
+
+namespace tpcheck {
+
+// A case that is made when it is needed.
+struct Probe {
+  Sizes sizes;
+  std::function<Case()> make;
+};
+
+// A fixed, seeded list of cases: each pattern at small, ragged and long sizes, the small ones first. It is cut to a
+// budget of work; with `at_any_cost`, a few cases stay however large the program is.
+std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool at_any_cost);
+
+// The program's own data. Unless `at_largest_sizes`, the sizes shrink until the case is affordable.
+Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes);
+
+// Tensors filled with one value each, by index into `Program::tensors`; the others are at the top of their range.
+Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values, uint64_t choice_seed);
+
+bool is_affordable(const Program& program, const Sizes& sizes);
+
+}  // namespace tpcheck
