@@ -27,35 +27,54 @@ template <class Integer>
 Integer whole_number(std::string_view text, const std::string& option, const std::string& expected) {
   Integer value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) throw CLI::ValidationError(option, fmt::format("expected {}, not `{}`", expected, text));
+  if (error != std::errc() || end != text.end())
+    throw CLI::ValidationError(option, fmt::format("expected {}, not `{}`", expected, text));
   return value;
 }
 
 void add_dim(const std::string& text, Arguments& arguments) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos) throw CLI::ValidationError("--dim", fmt::format("expected NAME=N, not `{}`", text));
-  arguments.options.parsing.dims[text.substr(0, equals)] = whole_number<int64_t>(std::string_view(text).substr(equals + 1), "--dim", "a whole number");
+  arguments.options.parsing.dims[text.substr(0, equals)] =
+      whole_number<int64_t>(std::string_view(text).substr(equals + 1), "--dim", "a whole number");
 }
 
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& job, Arguments& arguments) {
   Options& options = arguments.options;
   CLI::App* command = app.add_subcommand(name, job);
-  const auto add_each = [&](const std::string& flag, const std::string& kind, const std::string& help, const std::function<void(std::string)>& take) {
-    command->add_option(flag)->description(help)->type_name(kind)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->each(take);
+  const auto add_each = [&](const std::string& flag, const std::string& kind, const std::string& help,
+                            const std::function<void(std::string)>& take) {
+    command->add_option(flag)
+        ->description(help)
+        ->type_name(kind)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->each(take);
   };
-  add_each("--target", "T", "sm_80, sm_89, sm_90 or gpu, in place of the program's; repeatable", [&](const std::string& text) { options.targets.push_back(text); });
-  add_each("--dim", "NAME=N", "Fix a dim's size; repeatable", [&](const std::string& text) { add_dim(text, arguments); });
-  add_each("--checkpoint", "FILE", "The safetensors file that `load` reads", [&](const std::string& text) { options.parsing.checkpoint = text; });
-  add_each("--seed", "N", "Seed of the random inputs (default 0)", [&](const std::string& text) { options.seed = whole_number<uint64_t>(text, "--seed", "a whole number from 0"); });
-  add_each("--out", "DIR", "Folder for saved cases (default tpcheck-out)", [&](const std::string& text) { options.out = text; });
-  command->add_option("--threads", arguments.threads, "Threads to use (default: every core)")->type_name("N")->check(CLI::Range(1, 4096).description(""));
-  command->add_option("--json", arguments.json, "Write the report as JSON too; - for standard output")->type_name("FILE");
+  add_each("--target", "T", "sm_80, sm_89, sm_90 or gpu, in place of the program's; repeatable",
+           [&](const std::string& text) { options.targets.push_back(text); });
+  add_each("--dim", "NAME=N", "Fix a dim's size; repeatable",
+           [&](const std::string& text) { add_dim(text, arguments); });
+  add_each("--checkpoint", "FILE", "The safetensors file that `load` reads",
+           [&](const std::string& text) { options.parsing.checkpoint = text; });
+  add_each("--seed", "N", "Seed of the random inputs (default 0)", [&](const std::string& text) {
+    options.seed = whole_number<uint64_t>(text, "--seed", "a whole number from 0");
+  });
+  add_each("--out", "DIR", "Folder for saved cases (default tpcheck-out)",
+           [&](const std::string& text) { options.out = text; });
+  command->add_option("--threads", arguments.threads, "Threads to use (default: every core)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 4096).description(""));
+  command->add_option("--json", arguments.json, "Write the report as JSON too; - for standard output")
+      ->type_name("FILE");
   return command;
 }
 
 void add_case_files(CLI::App& command, const std::string& outputs_help, Arguments& arguments) {
   command.add_option("program", arguments.program, "A .tp file")->required();
-  command.add_option_function<std::string>("--inputs", [&](const std::string& text) { arguments.inputs = text; }, "A case (default: the program's data)")->type_name("FILE");
+  command
+      .add_option_function<std::string>(
+          "--inputs", [&](const std::string& text) { arguments.inputs = text; }, "A case (default: the program's data)")
+      ->type_name("FILE");
   command.add_option("--outputs", arguments.outputs, outputs_help)->type_name("FILE")->required();
 }
 
@@ -63,7 +82,8 @@ void print_summary(const std::vector<ProgramReport>& reports, std::FILE* stream)
   std::map<Verdict, int> counts;
   for (const ProgramReport& report : reports) ++counts[report.verdict()];
   std::string text;
-  for (const auto& [verdict, count] : counts) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, name_of(verdict));
+  for (const auto& [verdict, count] : counts)
+    text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, name_of(verdict));
   fmt::print(stream, "{} programs: {}\n", reports.size(), text);
 }
 
@@ -73,11 +93,15 @@ int run_command_line(int argc, char** argv) {
   app.set_version_flag("--version", "tpcheck " TPCHECK_VERSION);
   app.footer("Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 undecided.");
   app.require_subcommand(0, 1);
-  CLI::App* checking = add_command(app, "check", "The CI gate: proofs, measures, saved cases and generated cases", arguments);
-  CLI::App* proving = add_command(app, "prove", "Prove each output's range and error, and find the worst input", arguments);
-  CLI::App* running = add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
+  CLI::App* checking =
+      add_command(app, "check", "The CI gate: proofs, measures, saved cases and generated cases", arguments);
+  CLI::App* proving =
+      add_command(app, "prove", "Prove each output's range and error, and find the worst input", arguments);
+  CLI::App* running =
+      add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
   CLI::App* comparing = add_command(app, "compare", "Judge outputs that were computed elsewhere", arguments);
-  for (CLI::App* command : {checking, proving}) command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
+  for (CLI::App* command : {checking, proving})
+    command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
   add_case_files(*running, "The safetensors file to write", arguments);
   add_case_files(*comparing, "The safetensors file to judge", arguments);
   try {
@@ -97,9 +121,10 @@ int run_command_line(int argc, char** argv) {
     std::fflush(stream);
   };
   const std::vector<ProgramReport> reports =
-      *checking  ? check(arguments.paths, options)
-      : *proving ? prove(arguments.paths, options)
-                 : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};
+      *checking ? check(arguments.paths, options)
+      : *proving
+          ? prove(arguments.paths, options)
+          : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};
   if (reports.size() > 1) print_summary(reports, stream);
   if (arguments.json == "-") {
     fmt::print("{}", to_json(reports));

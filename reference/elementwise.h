@@ -127,7 +127,8 @@ Interval<Real> power(const Interval<Real>& base, const Interval<Real>& exponent)
   Interval<Real> result = of_size(with_specials(restricted(base, 0, kInfinity), base.specials & kPlusInfinity));
   if (may_be_negative(base)) {
     const bool may_be_whole = to_integer(exponent.lo, Direction::Up) <= exponent.hi || exponent.specials != kNoSpecial;
-    const Interval<Real> size = of_size(with_specials(restricted(-base, 0, kInfinity), (-base).specials & kPlusInfinity));
+    const Interval<Real> size =
+        of_size(with_specials(restricted(-base, 0, kInfinity), (-base).specials & kPlusInfinity));
     if (may_be_whole) result = hull(result, hull(size, -size));
     if (exponent.quantum < 0) result.specials |= kNotANumber;
   }
@@ -199,8 +200,10 @@ Row<Real> elementwise(const Node& node, const std::array<RowView<Real>, 3>& oper
     case F::LessEqual: return each([](Value a, Value b) { return logical_not(less(b, a)); }, x, y);
     case F::Equal: return each([](Value a, Value b) { return equal(a, b); }, x, y);
     case F::NotEqual: return each([](Value a, Value b) { return logical_not(equal(a, b)); }, x, y);
-    case F::And: return each([](Value a, Value b) { return logical_not(maximum(logical_not(a), logical_not(b))); }, x, y);
-    case F::Or: return each([](Value a, Value b) { return logical_not(minimum(logical_not(a), logical_not(b))); }, x, y);
+    case F::And:
+      return each([](Value a, Value b) { return logical_not(maximum(logical_not(a), logical_not(b))); }, x, y);
+    case F::Or:
+      return each([](Value a, Value b) { return logical_not(minimum(logical_not(a), logical_not(b))); }, x, y);
     case F::Where: return each(choice<Real>, x, y, operands[2]);
   }
   TPCHECK_UNREACHABLE();

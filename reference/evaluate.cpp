@@ -103,7 +103,9 @@ Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& o
           [&](const op::Normalize& operation) {
             const Result& x = operands[0];
             const int axis = x.rank() - 1;
-            const auto of_row = [&](const Row<double>& row) { return normalize<double>(operation, row, x.copies(axis)); };
+            const auto of_row = [&](const Row<double>& row) {
+              return normalize<double>(operation, row, x.copies(axis));
+            };
             return map_rows(extents, axis, x.shape()[axis], of_row, x);
           },
           [&](const op::Gather& operation) {
@@ -115,7 +117,8 @@ Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& o
       node.operation);
 }
 
-std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input, const std::vector<NodeId>& nodes) {
+std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input,
+                                           const std::vector<NodeId>& nodes) {
   const Scope scope = {box_of(input.sizes)};
   return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const auto& values) {
     const Node& node = program.nodes[id];

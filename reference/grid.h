@@ -185,7 +185,8 @@ auto map_rows(const Extents& extents, int axis, int64_t length, const Function& 
   using Cell = typename std::invoke_result_t<Function, std::vector<T>, std::vector<Ts>...>::value_type;
   Grid<Cell> result(extents, with_length(grid.shape(), axis, length));
   const Rows rows(grid.shape(), axis);
-  rows.for_each([&](int64_t row) { rows.write(result, row, function(rows.read(grid, row), rows.read(others, row)...)); });
+  rows.for_each(
+      [&](int64_t row) { rows.write(result, row, function(rows.read(grid, row), rows.read(others, row)...)); });
   return result;
 }
 
@@ -201,7 +202,8 @@ T hull_of(std::span<const T> cells) {
 template <class T>
 Grid<T> collapsed(const Grid<T>& grid, int axis) {
   if (grid.shape()[axis] == 1) return grid;
-  return map_rows(grid.extents(), axis, 1, [](const std::vector<T>& row) { return std::vector{hull_of<T>(row)}; }, grid);
+  return map_rows(
+      grid.extents(), axis, 1, [](const std::vector<T>& row) { return std::vector{hull_of<T>(row)}; }, grid);
 }
 
 template <class T>

@@ -14,7 +14,8 @@ concept Rearrangement = std::same_as<Operation, op::Transpose> || std::same_as<O
     std::same_as<Operation, op::Slice> || std::same_as<Operation, op::Concat> || std::same_as<Operation, op::Repeat>;
 
 template <class T>
-Grid<T> rearrange(const op::Transpose& transpose, const std::vector<Grid<T>>& operands, const Extents& extents, const Scope&) {
+Grid<T> rearrange(const op::Transpose& transpose, const std::vector<Grid<T>>& operands, const Extents& extents,
+                  const Scope&) {
   const Grid<T>& x = operands[0];
   const Shape own_strides = broadcast_strides(x.shape(), x.shape());
   Shape shape;
@@ -29,7 +30,8 @@ Grid<T> rearrange(const op::Transpose& transpose, const std::vector<Grid<T>>& op
 // Leading and trailing axes of equal fixed length stay as they are stored. The axes between are stored in full, or
 // as one cell.
 template <class T>
-Grid<T> rearrange(const op::Reshape&, const std::vector<Grid<T>>& operands, const Extents& extents, const Scope& scope) {
+Grid<T> rearrange(const op::Reshape&, const std::vector<Grid<T>>& operands, const Extents& extents,
+                  const Scope& scope) {
   Grid<T> x = operands[0];
   const Extents from = x.extents();
   Shape shape(extents.size(), 1);
@@ -68,13 +70,15 @@ Grid<T> rearrange(const op::Reshape&, const std::vector<Grid<T>>& operands, cons
     fixed = fixed && extents[axis].fixed();
     new_full[axis] = extents[axis].hi;
   }
-  if (fixed && detailed && (full == x.shape() || scope.admits(full))) return expanded(x, full).viewed(extents, new_full);
+  if (fixed && detailed && (full == x.shape() || scope.admits(full)))
+    return expanded(x, full).viewed(extents, new_full);
   for (int axis = first; axis <= last; ++axis) x = collapsed(x, axis);
   return x.viewed(extents, shape);
 }
 
 template <class T>
-Grid<T> rearrange(const op::Slice& slice, const std::vector<Grid<T>>& operands, const Extents& extents, const Scope& scope) {
+Grid<T> rearrange(const op::Slice& slice, const std::vector<Grid<T>>& operands, const Extents& extents,
+                  const Scope& scope) {
   const Grid<T>& x = operands[0];
   const Extent start = slice.start.extent(scope.box);
   if (x.shape()[slice.axis] == 1 || !start.fixed() || !extents[slice.axis].fixed()) {
@@ -87,7 +91,8 @@ Grid<T> rearrange(const op::Slice& slice, const std::vector<Grid<T>>& operands, 
 }
 
 template <class T>
-Grid<T> rearrange(const op::Concat& concat, const std::vector<Grid<T>>& operands, const Extents& extents, const Scope& scope) {
+Grid<T> rearrange(const op::Concat& concat, const std::vector<Grid<T>>& operands, const Extents& extents,
+                  const Scope& scope) {
   const int axis = concat.axis;
   Shape shape;
   bool fixed = extents[axis].fixed();
@@ -116,7 +121,8 @@ Grid<T> rearrange(const op::Concat& concat, const std::vector<Grid<T>>& operands
 }
 
 template <class T>
-Grid<T> rearrange(const op::Repeat& repeat, const std::vector<Grid<T>>& operands, const Extents& extents, const Scope& scope) {
+Grid<T> rearrange(const op::Repeat& repeat, const std::vector<Grid<T>>& operands, const Extents& extents,
+                  const Scope& scope) {
   const Grid<T>& x = operands[0];
   const int axis = repeat.axis;
   const Shape shape = with_length(x.shape(), axis, extents[axis].hi);

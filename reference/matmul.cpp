@@ -149,8 +149,12 @@ class Factor {
 
   // of_middle * |midpoint| + of_radius * radius, with a relative error of at most 3u.
   Grid<double> blend(double of_middle, double of_radius) const {
-    if (!all_.wide) return map_cells(grid_.extents(), [&](double x) { return scaled(std::abs(x), of_middle); }, middle_);
-    const auto one = [&](const Enclosure& x) { return scaled(std::abs(midpoint(x)), of_middle) + of_radius * radius(x); };
+    if (!all_.wide)
+      return map_cells(
+          grid_.extents(), [&](double x) { return scaled(std::abs(x), of_middle); }, middle_);
+    const auto one = [&](const Enclosure& x) {
+      return scaled(std::abs(midpoint(x)), of_middle) + of_radius * radius(x);
+    };
     return map_cells(grid_.extents(), one, grid_);
   }
 
@@ -259,12 +263,14 @@ Grid<Mag> bounded_product(const Grid<Mag>& a, const Grid<Mag>& b, const Extents&
 }  // namespace
 
 Shape product_shape(const Shape& a, const Shape& b) {
-  return broadcast(with_length(a, static_cast<int>(a.size()) - 1, 1), with_length(b, static_cast<int>(b.size()) - 2, 1));
+  return broadcast(with_length(a, static_cast<int>(a.size()) - 1, 1),
+                   with_length(b, static_cast<int>(b.size()) - 2, 1));
 }
 
 Grid<Enclosure> matmul(const Grid<Enclosure>& a, const Grid<Enclosure>& b, const Extents& extents) {
   const Extent terms = a.extents().back();
-  return by_storage(a, b, extents, enclosed_product, [&](const Enclosure& x, const Enclosure& y) { return times(x * y, terms); });
+  return by_storage(a, b, extents, enclosed_product,
+                    [&](const Enclosure& x, const Enclosure& y) { return times(x * y, terms); });
 }
 
 Grid<Mag> matmul(const Grid<Mag>& a, const Grid<Mag>& b, const Extents& extents) {

@@ -29,8 +29,10 @@ Row<Real> softmax(RowView<Real> row, Extent copies) {
   Interval<Real> after = point<Real>(0);
   for (size_t i = row.size(); i-- > 0; after = after + own[i]) {
     const Interval<Real> others = result[i] + after;
-    const Real lo = own[i].lo == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.hi, own[i].lo).up).up).down;
-    const Real hi = own[i].hi == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.lo, own[i].hi).down).down).up;
+    const Real lo =
+        own[i].lo == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.hi, own[i].lo).up).up).down;
+    const Real hi =
+        own[i].hi == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.lo, own[i].hi).down).down).up;
     result[i] = between(lo, hi);
   }
   return where_defined(std::move(result), row);

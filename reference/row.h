@@ -112,7 +112,8 @@ Row<Real> logarithm(Library function, RowView<Real> row) {
       [](const Interval<Real>& x) {
         const uint8_t specials = (x.specials & ~kMinusInfinity) | (may_be_zero(x) ? kMinusInfinity : 0) |
                                  (may_be_negative(x) ? kNotANumber : 0);
-        return x.hi > 0 ? between(std::min(least_nonzero(x), x.hi), x.hi, kNoQuantum, specials) : nothing<Real>(specials);
+        return x.hi > 0 ? between(std::min(least_nonzero(x), x.hi), x.hi, kNoQuantum, specials)
+                        : nothing<Real>(specials);
       },
       row);
   return monotone<Real>(function, positive, -kInfinity, kInfinity);

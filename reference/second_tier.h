@@ -153,32 +153,33 @@ class SecondTier {
 
   Interval<Real> compute(const Request& request) {
     const int last_axis = static_cast<int>(request.shape().size()) - 1;
-    return std::visit(
-        Overloaded{
-            [](const op::Leaf&) -> Interval<Real> { TPCHECK_UNREACHABLE(); },
-            [&](const op::Literal& literal) { return enclose<Real>(literal.value); },
-            [&](const op::DimValue& value) { return enclose_integer<Real>(input_.sizes[value.dim]); },
-            [&](const op::Iota&) { return enclose_integer<Real>(request.index); },
-            [&](const op::Convert&) { return request.read(0, request.index); },
-            [&](const op::Elementwise&) { return pointwise(request); },
-            [&](const op::Reduce& operation) {
-              return through_row(request, operation.axis,
-                                 [&](const Row<Real>& row) { return reduce<Real>(operation.kind, row, {1, 1}); });
-            },
-            [&](const op::Matmul&) { return product(request); },
-            [&](const op::Normalize& operation) {
-              return through_row(request, last_axis,
-                                 [&](const Row<Real>& row) { return normalize<Real>(operation, row, {1, 1}); });
-            },
-            [&](const op::Gather& operation) { return gathered(request, operation.axis); },
-            [&](const op::TopK& operation) {
-              return through_row(request, last_axis, [&](const Row<Real>& row) {
-                return top_k<Real>(row, request.shape().back(), operation.indices);
-              });
-            },
-            [&](const Rearrangement auto& operation) { return moved(request, operation); },
-        },
-        request.node.operation);
+    return std::visit(Overloaded{
+                          [](const op::Leaf&) -> Interval<Real> { TPCHECK_UNREACHABLE(); },
+                          [&](const op::Literal& literal) { return enclose<Real>(literal.value); },
+                          [&](const op::DimValue& value) { return enclose_integer<Real>(input_.sizes[value.dim]); },
+                          [&](const op::Iota&) { return enclose_integer<Real>(request.index); },
+                          [&](const op::Convert&) { return request.read(0, request.index); },
+                          [&](const op::Elementwise&) { return pointwise(request); },
+                          [&](const op::Reduce& operation) {
+                            return through_row(request, operation.axis, [&](const Row<Real>& row) {
+                              return reduce<Real>(operation.kind, row, {1, 1});
+                            });
+                          },
+                          [&](const op::Matmul&) { return product(request); },
+                          [&](const op::Normalize& operation) {
+                            return through_row(request, last_axis, [&](const Row<Real>& row) {
+                              return normalize<Real>(operation, row, {1, 1});
+                            });
+                          },
+                          [&](const op::Gather& operation) { return gathered(request, operation.axis); },
+                          [&](const op::TopK& operation) {
+                            return through_row(request, last_axis, [&](const Row<Real>& row) {
+                              return top_k<Real>(row, request.shape().back(), operation.indices);
+                            });
+                          },
+                          [&](const Rearrangement auto& operation) { return moved(request, operation); },
+                      },
+                      request.node.operation);
   }
 
   static constexpr int64_t kLibraryCost = 10;

@@ -23,7 +23,8 @@ std::vector<NodeId> schedule(const Program& program, const std::vector<NodeId>& 
       states[node] = State::Opened;
       const std::vector<NodeId>& operands = program.nodes[node].operands;
       const auto pushed = stack.insert(stack.end(), operands.rbegin(), operands.rend());
-      std::stable_partition(pushed, stack.end(), [&](NodeId operand) { return sum_behind(program, operand).has_value(); });
+      std::stable_partition(pushed, stack.end(),
+                            [&](NodeId operand) { return sum_behind(program, operand).has_value(); });
     } else {
       if (states[node] == State::Opened) order.push_back(node);
       states[node] = State::Done;

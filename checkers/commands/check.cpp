@@ -34,7 +34,11 @@ std::vector<fs::path> files_below(const fs::path& folder, const std::string& ext
 class ProgramJob {
  public:
   ProgramJob(Job job, const Program& program, Invocation& invocation, ProgramReport& report)
-      : job_(job), program_(program), invocation_(invocation), options_(invocation.options), report_(report),
+      : job_(job),
+        program_(program),
+        invocation_(invocation),
+        options_(invocation.options),
+        report_(report),
         plan_(program, program.launches.empty() ? Kernels::BuiltIn : Kernels::Any) {}
 
   void run() {
@@ -68,7 +72,9 @@ class ProgramJob {
   }
 
  private:
-  void progress(const std::string& text) const { options_.on_progress(fmt::format("{}: {}", program_.path.string(), text)); }
+  void progress(const std::string& text) const {
+    options_.on_progress(fmt::format("{}: {}", program_.path.string(), text));
+  }
 
   void add_saved_cases() {
     const fs::path folder = fs::path(program_.path).replace_extension(".cases");
@@ -90,18 +96,22 @@ class ProgramJob {
   }
 
   void add_generated_cases(const Proofs& proofs) {
-    for (Probe& probe : generated_probes(program_, options_.seed, job_ == Job::Check)) probes_.push_back(std::move(probe));
+    for (Probe& probe : generated_probes(program_, options_.seed, job_ == Job::Check))
+      probes_.push_back(std::move(probe));
     for (const Suspect& suspect : proofs.suspects) {
       const double cost = case_cost(program_, suspect.sizes);
       if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
     }
     if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures());
-    if (probes_.empty()) report_.notes.emplace_back("the program is too large to search for its worst input; pass smaller sizes with --dim");
+    if (probes_.empty())
+      report_.notes.emplace_back(
+          "the program is too large to search for its worst input; pass smaller sizes with --dim");
   }
 
   bool has_measures() const {
-    return std::any_of(program_.claims.begin(), program_.claims.end(), [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
+    return std::any_of(program_.claims.begin(), program_.claims.end(),
+                       [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
   }
 
   Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const {
@@ -148,11 +158,14 @@ class ProgramJob {
 std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>& paths, const Options& options) {
   Invocation invocation(options);
   std::vector<ProgramReport> reports;
-  const auto refuse = [&](const fs::path& path, const InputError& error) { options.on_report(reports.emplace_back(error_report(path.string(), error))); };
+  const auto refuse = [&](const fs::path& path, const InputError& error) {
+    options.on_report(reports.emplace_back(error_report(path.string(), error)));
+  };
   for (const fs::path& path : paths) {
     try {
       std::error_code ignored;
-      const std::vector<fs::path> files = fs::is_directory(path, ignored) ? files_below(path, ".tp") : std::vector{path};
+      const std::vector<fs::path> files =
+          fs::is_directory(path, ignored) ? files_below(path, ".tp") : std::vector{path};
       if (files.empty()) throw InputError({path.string()}, "there is no .tp file in this folder");
       for (const fs::path& file : files) {
         reports.push_back(invocation.with_program(file, [&](const Program& program, ProgramReport& report) {
@@ -174,7 +187,11 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
 
 }  // namespace
 
-std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Options& options) { return on_each_program(Job::Check, paths, options); }
-std::vector<ProgramReport> prove(const std::vector<fs::path>& paths, const Options& options) { return on_each_program(Job::Prove, paths, options); }
+std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Options& options) {
+  return on_each_program(Job::Check, paths, options);
+}
+std::vector<ProgramReport> prove(const std::vector<fs::path>& paths, const Options& options) {
+  return on_each_program(Job::Prove, paths, options);
+}
 
 }  // namespace tpcheck

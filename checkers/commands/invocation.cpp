@@ -11,12 +11,15 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kCudaTargets = {"sm_80", "sm_89", "sm_90", "gpu"};
 
-bool is_cuda(const std::string& name) { return std::find(kCudaTargets.begin(), kCudaTargets.end(), name) != kCudaTargets.end(); }
+bool is_cuda(const std::string& name) {
+  return std::find(kCudaTargets.begin(), kCudaTargets.end(), name) != kCudaTargets.end();
+}
 bool is_rdu(const std::string& name) { return name == "rdu" || name.starts_with("rdu("); }
 
 }  // namespace
 
-ProgramReport Invocation::with_program(const std::filesystem::path& path, const std::function<void(const Program&, ProgramReport&)>& job) {
+ProgramReport Invocation::with_program(const std::filesystem::path& path,
+                                       const std::function<void(const Program&, ProgramReport&)>& job) {
   ProgramReport report = {.path = path.string()};
   try {
     const Program program = load_program(path, options.parsing);
@@ -37,8 +40,11 @@ ProgramReport Invocation::with_program(const std::filesystem::path& path, const 
 
 std::string Invocation::save(const Program& program, const Case& input, const std::string& label) {
   for (int number = 1;; ++number) {
-    const std::string suffix = label.empty() ? std::to_string(number) : number == 1 ? label : fmt::format("{}-{}", label, number);
-    const std::filesystem::path path = options.out / fmt::format("{}-{}.safetensors", program.path.stem().string(), suffix);
+    const std::string suffix = label.empty() ? std::to_string(number)
+                               : number == 1 ? label
+                                             : fmt::format("{}-{}", label, number);
+    const std::filesystem::path path =
+        options.out / fmt::format("{}-{}.safetensors", program.path.stem().string(), suffix);
     if (!saved_.insert(path).second) continue;
     write_case(program, input, path);
     return path.string();
@@ -47,12 +53,15 @@ std::string Invocation::save(const Program& program, const Case& input, const st
 
 void Invocation::require_dims_used() const {
   for (const auto& entry : options.parsing.dims) {
-    if (!seen_dims_.contains(entry.first)) throw InputError({}, fmt::format("--dim {0}: there is no dim `{0}`", entry.first));
+    if (!seen_dims_.contains(entry.first))
+      throw InputError({}, fmt::format("--dim {0}: there is no dim `{0}`", entry.first));
   }
 }
 
 ProgramReport error_report(const std::string& path, const InputError& error) {
-  return {.path = path, .bad_input = true, .findings = {{.kind = FindingKind::Invalid, .message = error.what(), .source = error.location}}};
+  return {.path = path,
+          .bad_input = true,
+          .findings = {{.kind = FindingKind::Invalid, .message = error.what(), .source = error.location}}};
 }
 
 Finding unsupported(const Unsupported& error, const std::string& target) {
@@ -63,7 +72,8 @@ std::vector<std::string> targets_of(const Program& program, const Options& optio
   std::vector<std::string> targets;
   for (const std::string& name : options.targets.empty() ? program.targets : options.targets) {
     if (!is_cuda(name) && !is_rdu(name)) {
-      throw InputError({}, fmt::format("`{}` is not a target: use {} (`run` also takes reference)", name, fmt::join(kCudaTargets, ", ")));
+      throw InputError({}, fmt::format("`{}` is not a target: use {} (`run` also takes reference)", name,
+                                       fmt::join(kCudaTargets, ", ")));
     }
     if (std::find(targets.begin(), targets.end(), name) == targets.end()) targets.push_back(name);
   }
@@ -71,7 +81,8 @@ std::vector<std::string> targets_of(const Program& program, const Options& optio
 }
 
 std::unique_ptr<Target> make_target(const Program& program, const std::string& name) {
-  if (!is_cuda(name)) throw Unsupported({program.path.string()}, fmt::format("the target `{}` is not supported yet", name));
+  if (!is_cuda(name))
+    throw Unsupported({program.path.string()}, fmt::format("the target `{}` is not supported yet", name));
   return make_cuda_target(program, name);
 }
 

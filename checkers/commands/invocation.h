@@ -15,7 +15,8 @@ class Invocation {
   explicit Invocation(const Options& options) : options(options) {}
 
   // Loads a program and lets `job` fill its report. Exceptions become its verdict.
-  ProgramReport with_program(const std::filesystem::path& path, const std::function<void(const Program&, ProgramReport&)>& job);
+  ProgramReport with_program(const std::filesystem::path& path,
+                             const std::function<void(const Program&, ProgramReport&)>& job);
 
   // Writes OUT/PROGRAM-LABEL.safetensors, or OUT/PROGRAM-N.safetensors without a label. It replaces no file of this
   // invocation.

@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 Case case_of(const Program& program, const std::optional<fs::path>& inputs, const Invocation& invocation) {
   invocation.require_dims_used();
   if (!inputs) require_runnable(program, program.largest_sizes());
-  Case input = inputs ? read_case(program, *inputs) : data_case(program, program.largest_sizes(), invocation.options.seed);
+  Case input =
+      inputs ? read_case(program, *inputs) : data_case(program, program.largest_sizes(), invocation.options.seed);
   require_runnable(program, input.sizes);
   return input;
 }
@@ -33,7 +34,8 @@ TensorFile ideal_outputs(const Program& program, const Case& input, ProgramRepor
     file.tensors[tensor.name] = values;
     if (!uncertain) continue;
     const std::string message = fmt::format("the reference only knows that the ideal of {} is in {}",
-                                            describe_element(tensor.name, values.shape(), *uncertain), describe(ideal[tensor.node][*uncertain]));
+                                            describe_element(tensor.name, values.shape(), *uncertain),
+                                            describe(ideal[tensor.node][*uncertain]));
     report.findings.push_back(unsupported({tensor.location, message}, "reference"));
   }
   return file;
@@ -41,12 +43,14 @@ TensorFile ideal_outputs(const Program& program, const Case& input, ProgramRepor
 
 }  // namespace
 
-ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs, const Options& options) {
+ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs,
+                  const Options& options) {
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
     for (const fs::path& kept : {inputs.value_or(path), path, options.parsing.checkpoint.value_or(path)}) {
       std::error_code ignored;
-      if (fs::equivalent(kept, outputs, ignored)) throw InputError({outputs.string()}, "--outputs would overwrite a file that the run reads");
+      if (fs::equivalent(kept, outputs, ignored))
+        throw InputError({outputs.string()}, "--outputs would overwrite a file that the run reads");
     }
     const std::string target = only_target(program, options);
     const Case input = case_of(program, inputs, invocation);
@@ -66,13 +70,15 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
   });
 }
 
-ProgramReport compare(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs, const Options& options) {
+ProgramReport compare(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs,
+                      const Options& options) {
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
     const std::string target = targets_of(program, options)[0];
     Case input = case_of(program, inputs, invocation);
     RunResult result;
-    for (const auto& [tensor, values] : read_outputs(program, input.sizes, outputs)) result.values[program.tensors[tensor].node] = values;
+    for (const auto& [tensor, values] : read_outputs(program, input.sizes, outputs))
+      result.values[program.tensors[tensor].node] = values;
     options.on_progress(fmt::format("{}: judging", path.string()));
     const Plan plan(program, Kernels::Any);
     Tally tally(plan, target, invocation, report);

@@ -7,7 +7,10 @@
 namespace tpcheck {
 
 Tally::Tally(const Plan& plan, std::string target, Invocation& invocation, ProgramReport& report)
-    : program_(plan.program), target_(std::move(target)), invocation_(invocation), report_(report),
+    : program_(plan.program),
+      target_(std::move(target)),
+      invocation_(invocation),
+      report_(report),
       coverage_{.target = target_, .built_in = !plan.any_kernel()} {}
 
 void Tally::report_finding(Finding finding, const Trial& trial, std::string& case_path) {
@@ -17,7 +20,8 @@ void Tally::report_finding(Finding finding, const Trial& trial, std::string& cas
     if (case_path.empty()) case_path = invocation_.save(program_, trial.input);
     finding.case_path = case_path;
     if (!trial.input.origin.empty()) finding.details.emplace_back("input", trial.input.origin);
-    if (const std::string sizes = describe_sizes(program_, trial.input.sizes); !sizes.empty()) finding.details.emplace_back("sizes", sizes);
+    if (const std::string sizes = describe_sizes(program_, trial.input.sizes); !sizes.empty())
+      finding.details.emplace_back("sizes", sizes);
   }
   report_.findings.push_back(std::move(finding));
 }
@@ -51,13 +55,15 @@ void Tally::report_bounds(const Contents& contents) {
     if (proved) {
       const NodeFacts& facts = contents.proofs->bounds.at(i);
       bound.proved_error = facts.error;
-      if (!may_be(facts.computed, kNotANumber)) std::tie(bound.lo, bound.hi) = std::pair(least(facts.computed), greatest(facts.computed));
+      if (!may_be(facts.computed, kNotANumber))
+        std::tie(bound.lo, bound.hi) = std::pair(least(facts.computed), greatest(facts.computed));
     }
     if (worst_.contains(i)) {
       bound.found_error = worst_.at(i).error;
       if (contents.witnesses) bound.witness = invocation_.save(program_, worst_.at(i).input, bound.tensor);
     }
-    if (measured_.contains(i)) std::tie(bound.measured_error, bound.measured_rms) = std::pair(measured_.at(i).largest, measured_.at(i).rms);
+    if (measured_.contains(i))
+      std::tie(bound.measured_error, bound.measured_rms) = std::pair(measured_.at(i).largest, measured_.at(i).rms);
     report_.bounds.push_back(std::move(bound));
   }
 }
@@ -71,15 +77,19 @@ void Tally::report_claims(const Contents& contents) {
     } else if (claim.method == Claim::Method::Prove) {
       if (!contents.proofs) continue;
       const auto open = contents.proofs->open.find(i);
-      if (open == contents.proofs->open.end()) result.status = Status::Proved;
-      else result.reason = open->second + ", and no case refuted it";
+      if (open == contents.proofs->open.end())
+        result.status = Status::Proved;
+      else
+        result.reason = open->second + ", and no case refuted it";
     } else if (!contents.measures) {
       continue;
     } else if (measured_doubts_.contains(i)) {
       result.reason = measured_doubts_.at(i);
       if (result.reason.empty()) result.status = Status::Held;
     } else {
-      result.reason = measured_.empty() ? "the program's data was not run to its end" : fmt::format("{} is in no buffer, so its values are not seen", program_.tensors[claim.tensor].name);
+      result.reason = measured_.empty() ? "the program's data was not run to its end"
+                                        : fmt::format("{} is in no buffer, so its values are not seen",
+                                                      program_.tensors[claim.tensor].name);
     }
     report_.claims.push_back(std::move(result));
   }
@@ -92,8 +102,14 @@ void Tally::report_sharpness() {
   report_.coverage.push_back(coverage_);
   for (const TensorDecl& tensor : program_.tensors) {
     if (settled_ || tensor.role != Role::Output || !sharpness_[tensor.node].vacuous()) continue;
-    const std::string message = fmt::format("nothing was checked: the plan allows {} so wide a range of values that a wrong result would pass", tensor.name);
-    report_.findings.push_back({.kind = FindingKind::Unsupported, .message = message, .source = tensor.location, .tensor = tensor.name, .target = target_});
+    const std::string message =
+        fmt::format("nothing was checked: the plan allows {} so wide a range of values that a wrong result would pass",
+                    tensor.name);
+    report_.findings.push_back({.kind = FindingKind::Unsupported,
+                                .message = message,
+                                .source = tensor.location,
+                                .tensor = tensor.name,
+                                .target = target_});
   }
 }
 

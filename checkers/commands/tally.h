@@ -41,9 +41,9 @@ class Tally {
   bool settled_ = false;
   std::set<std::tuple<FindingKind, std::string, int>> reported_;
   std::map<NodeId, Sharpness> sharpness_;
-  std::map<int, Worst> worst_;            // By tensor.
-  std::map<int, Measurement> measured_;   // By tensor.
-  std::set<int> refuted_;                 // Claims.
+  std::map<int, Worst> worst_;                  // By tensor.
+  std::map<int, Measurement> measured_;         // By tensor.
+  std::set<int> refuted_;                       // Claims.
   std::map<int, std::string> measured_doubts_;  // For each `measure` claim that was tested; empty if it held.
 };
 

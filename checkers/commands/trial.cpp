@@ -11,7 +11,10 @@ constexpr int64_t kProbeEffort = 50'000;
 
 Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
   const Program& program = plan.program;
-  Trial trial = {.input = std::move(input), .is_measured = is_measured, .finished = result.findings.empty(), .choices = std::move(result.choices)};
+  Trial trial = {.input = std::move(input),
+                 .is_measured = is_measured,
+                 .finished = result.findings.empty(),
+                 .choices = std::move(result.choices)};
   if (!trial.finished) {
     trial.judgement = {.findings = std::move(result.findings), .within_plan = false};
     return trial;
@@ -22,8 +25,10 @@ Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
     const TensorDecl& tensor = program.tensors[i];
     const auto is_about_it = [&](const Claim& claim) { return claim.tensor == i; };
-    if (tensor.role != Role::Output && std::none_of(program.claims.begin(), program.claims.end(), is_about_it)) continue;
-    if (const auto* leaf = std::get_if<op::Leaf>(&program.nodes[tensor.node].operation)) seen[i] = trial.input.values.at(leaf->tensor);
+    if (tensor.role != Role::Output && std::none_of(program.claims.begin(), program.claims.end(), is_about_it))
+      continue;
+    if (const auto* leaf = std::get_if<op::Leaf>(&program.nodes[tensor.node].operation))
+      seen[i] = trial.input.values.at(leaf->tensor);
     if (result.values.contains(tensor.node)) seen[i] = result.values.at(tensor.node);
     if (seen.contains(i)) nodes.push_back(tensor.node);
   }

@@ -10,7 +10,8 @@ namespace tpcheck {
 std::string describe(double value) {
   if (std::isnan(value)) return "NaN";
   // Large integers keep all their digits.
-  const bool as_single = round_to(value, Scalar::F32) == value && (std::abs(value) < 0x1p24 || std::abs(value) > 0x1p64);
+  const bool as_single =
+      round_to(value, Scalar::F32) == value && (std::abs(value) < 0x1p24 || std::abs(value) > 0x1p64);
   return as_single ? fmt::format("{}", static_cast<float>(value) + 0.0F) : fmt::format("{}", value);
 }
 
@@ -28,7 +29,8 @@ std::string describe(const Enclosure& values) {
 
 std::string describe_ideal(const Enclosure& ideal) {
   if (!may_be_defined(ideal)) return "undefined";
-  return reference::is_narrow(ideal, 1e-13) ? fmt::format("{:.12g}", reference::representative(ideal)) : describe(ideal);
+  return reference::is_narrow(ideal, 1e-13) ? fmt::format("{:.12g}", reference::representative(ideal))
+                                            : describe(ideal);
 }
 
 std::string describe_element(const std::string& name, const Shape& shape, int64_t index) {
@@ -38,7 +40,8 @@ std::string describe_element(const std::string& name, const Shape& shape, int64_
 std::string describe_node(const Program& program, NodeId node) {
   const Node& own = program.nodes[node];
   const bool converts = std::holds_alternative<op::Convert>(own.operation);
-  return fmt::format("{}`{}` on line {}", converts ? "the rounding to " : "", name_of(own.operation), own.location.line);
+  return fmt::format("{}`{}` on line {}", converts ? "the rounding to " : "", name_of(own.operation),
+                     own.location.line);
 }
 
 }  // namespace tpcheck

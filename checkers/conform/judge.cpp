@@ -39,7 +39,12 @@ Sharpness sharpness_of(const Grid<Enclosure>& allowed) {
 class Judge {
  public:
   Judge(const Plan& plan, const Case& input, const std::map<NodeId, Tensor>& computed, reference::Ideal& ideal)
-      : plan_(plan), program_(plan.program), input_(input), scope_{box_of(input.sizes)}, computed_(computed), ideal_(ideal) {}
+      : plan_(plan),
+        program_(plan.program),
+        input_(input),
+        scope_{box_of(input.sizes)},
+        computed_(computed),
+        ideal_(ideal) {}
 
   Judgement run() {
     std::vector<NodeId> roots;
@@ -60,7 +65,8 @@ class Judge {
   }
 
   const TensorDecl* declaration_of(NodeId id) const {
-    const auto found = std::find_if(program_.tensors.begin(), program_.tensors.end(), [&](const TensorDecl& t) { return t.node == id; });
+    const auto found = std::find_if(program_.tensors.begin(), program_.tensors.end(),
+                                    [&](const TensorDecl& t) { return t.node == id; });
     return found == program_.tensors.end() ? nullptr : &*found;
   }
 
@@ -79,7 +85,12 @@ class Judge {
     if (result_.within_plan) check(id, values, allowed);
     result_.sharpness[id] = sharpness_of(allowed);
     if (!plan_.any_kernel()) return {values};
-    return {map_cells(values.extents(), [&](const Enclosure& value, const Enclosure& before) { return read_back(value, before, stored->second.type()); }, values, permitted)};
+    return {map_cells(
+        values.extents(),
+        [&](const Enclosure& value, const Enclosure& before) {
+          return read_back(value, before, stored->second.type());
+        },
+        values, permitted)};
   }
 
   // A buffer holds only values of its type, even where the plan lets a kernel skip the rounding. A value that an
@@ -96,12 +107,14 @@ class Judge {
 
   // A user's kernel may store a value and go on with the unrounded one, which is within one step of it.
   static Enclosure read_back(const Enclosure& stored, const Enclosure& permitted, Scalar type) {
-    if (!is_finite(stored) || !is_float(type) || magnitude(stored) >= format_of(type).highest) return hull(stored, permitted);
+    if (!is_finite(stored) || !is_float(type) || magnitude(stored) >= format_of(type).highest)
+      return hull(stored, permitted);
     const Enclosure near = widened(stored, Drift::of(power_of_two(spacing_exponent(type, stored.lo))));
     return hull(stored, intersection(near, permitted));
   }
 
-  // Remembers where an infinity or NaN may first arise. One that only passes through, as from a mask, may hide a new one.
+  // Remembers where an infinity or NaN may first arise. One that only passes through, as from a mask, may hide a new
+  // one.
   void note_specials(NodeId id, const Bound& bound, const std::map<NodeId, Bound>& bounds) {
     const std::vector<NodeId>& operands = program_.nodes[id].operands;
     if (overflow_ || operands.empty()) return;
@@ -119,15 +132,19 @@ class Judge {
     return is_finite(value) || !has_reals(value) ? value : ideal_.refine(id, index);
   }
 
-  Finding finding_at(FindingKind kind, NodeId id, const Grid<Enclosure>& values, int64_t index, const std::string& complaint) {
+  Finding finding_at(FindingKind kind, NodeId id, const Grid<Enclosure>& values, int64_t index,
+                     const std::string& complaint) {
     const TensorDecl* tensor = declaration_of(id);
     const std::string element = tensor ? describe_element(tensor->name, values.shape(), index)
-                                       : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)), describe_node(program_, id));
+                                       : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
+                                                     describe_node(program_, id));
     return {.kind = kind,
             .message = element + " " + complaint,
             .source = tensor ? tensor->location : program_.nodes[id].location,
             .tensor = tensor ? tensor->name : "",
-            .details = {{"element", element}, {"computed", describe(values[index])}, {"ideal", describe_ideal(ideal_.refine(id, index))}}};
+            .details = {{"element", element},
+                        {"computed", describe(values[index])},
+                        {"ideal", describe_ideal(ideal_.refine(id, index))}}};
   }
 
   // Where the ideal is undefined, a kernel may return anything.
@@ -142,8 +159,10 @@ class Judge {
     }
     if (!first) return;
     const bool blew_up = !is_finite(values[*first]) && is_finite(allowed[*first]);
-    Finding finding = blew_up ? finding_at(FindingKind::NonFinite, id, values, *first, "is not finite, and nothing in the plan overflows")
-                              : finding_at(FindingKind::OutsidePlan, id, values, *first, "is outside its allowed values");
+    Finding finding =
+        blew_up
+            ? finding_at(FindingKind::NonFinite, id, values, *first, "is not finite, and nothing in the plan overflows")
+            : finding_at(FindingKind::OutsidePlan, id, values, *first, "is outside its allowed values");
     finding.details.emplace(finding.details.begin() + 2, "allowed", describe(allowed[*first]));
     finding.details.emplace_back("wrong", fmt::format("{} of {} elements", count, values.size()));
     result_.findings.push_back(std::move(finding));
@@ -166,7 +185,8 @@ class Judge {
 
   void blame_range(Finding finding, NodeId cause) {
     if (const TensorDecl* source = widest_source(cause)) {
-      finding.details.emplace_back("fix", fmt::format("{} the range of {}", source->range ? "narrow" : "declare", source->name));
+      finding.details.emplace_back(
+          "fix", fmt::format("{} the range of {}", source->range ? "narrow" : "declare", source->name));
       finding.source = source->location;
     }
     result_.findings.push_back(std::move(finding));
@@ -177,7 +197,8 @@ class Judge {
     const Extent length = bounds.at(node.operands[0]).computed.extents()[std::get<op::Gather>(node.operation).axis];
     for (const Enclosure& index : bounds.at(node.operands[1]).computed.cells()) {
       if (!result_.findings.empty() || !reference::positions_of(index, length).runs.empty()) continue;
-      const std::string message = fmt::format("the declared ranges let {} take index {} of an axis of {}", describe_node(program_, id), describe(index), length.hi);
+      const std::string message = fmt::format("the declared ranges let {} take index {} of an axis of {}",
+                                              describe_node(program_, id), describe(index), length.hi);
       blame_range({.kind = FindingKind::OutOfBounds, .message = message, .source = node.location}, node.operands[1]);
     }
   }
@@ -191,8 +212,9 @@ class Judge {
         const Grid<Enclosure> values = reference::enclose(computed_.at(id));
         for (int64_t i = 0; i < values.size(); ++i) {
           if (!is_spoiled(id, i, values[i]) || !is_finite(ideal_at(id, i))) continue;
-          const std::string complaint = fmt::format("is {} because the declared ranges let the plan itself overflow or give NaN, from {}",
-                                                    describe(values[i]), describe_node(program_, overflow_.value_or(id)));
+          const std::string complaint =
+              fmt::format("is {} because the declared ranges let the plan itself overflow or give NaN, from {}",
+                          describe(values[i]), describe_node(program_, overflow_.value_or(id)));
           blame_range(finding_at(FindingKind::NonFinite, id, values, i, complaint), id);
           return true;
         }
@@ -202,7 +224,8 @@ class Judge {
     if (report_first([](NodeId, int64_t, const Enclosure& value) { return !is_finite(value); })) return;
     Plan unlimited = plan_;
     unlimited.overflows = false;
-    const auto bounds = walk<Bound>(program_, outputs, [&](NodeId id, const auto& earlier) { return permitted(unlimited, id, earlier); });
+    const auto bounds = walk<Bound>(program_, outputs,
+                                    [&](NodeId id, const auto& earlier) { return permitted(unlimited, id, earlier); });
     report_first([&](NodeId id, int64_t i, const Enclosure& value) {
       return !overlap(widened(value, Drift::of(kNegligible)), bounds.at(id).computed[i]);
     });
@@ -233,7 +256,8 @@ std::vector<NodeId> output_nodes(const Program& program) {
   return nodes;
 }
 
-Judgement judge(const Plan& plan, const Case& input, const std::map<NodeId, Tensor>& computed, reference::Ideal& ideal) {
+Judgement judge(const Plan& plan, const Case& input, const std::map<NodeId, Tensor>& computed,
+                reference::Ideal& ideal) {
   return Judge(plan, input, computed, ideal).run();
 }
 

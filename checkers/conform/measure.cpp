@@ -10,7 +10,8 @@ namespace {
 
 using reference::enclose;
 
-// An infinity is at no distance from itself, and NaN is infinitely far from everything. Empty if the ideal is undefined.
+// An infinity is at no distance from itself, and NaN is infinitely far from everything. Empty if the ideal is
+// undefined.
 Enclosure distance(const Enclosure& computed, const Enclosure& ideal) {
   if (!may_be_defined(ideal)) return nothing();
   if (computed.specials == kNoSpecial) return abs(computed - with_specials(ideal, ideal.specials & ~kNotANumber));
@@ -21,7 +22,8 @@ Enclosure distance(const Enclosure& computed, const Enclosure& ideal) {
 
 // Each element's error, refined while `is_clear` does not accept it.
 template <class IsClear>
-std::vector<Enclosure> errors_of(NodeId node, const Tensor& computed, reference::Ideal& ideal, const IsClear& is_clear) {
+std::vector<Enclosure> errors_of(NodeId node, const Tensor& computed, reference::Ideal& ideal,
+                                 const IsClear& is_clear) {
   std::vector<Enclosure> errors(computed.size());
   for (int64_t i = 0; i < computed.size(); ++i) {
     errors[i] = distance(enclose(computed, i), ideal[node][i]);
@@ -47,9 +49,14 @@ Enclosure root_mean_square(const std::vector<Enclosure>& errors) {
 
 class ClaimTester {
  public:
-  ClaimTester(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed, reference::Ideal& ideal)
-      : claim_(claim), tensor_(program.tensors[claim.tensor]), computed_(computed), ideal_(ideal),
-        first_(enclose<double>(claim.first.value(sizes))), second_(enclose<double>(claim.second.value(sizes))) {}
+  ClaimTester(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
+              reference::Ideal& ideal)
+      : claim_(claim),
+        tensor_(program.tensors[claim.tensor]),
+        computed_(computed),
+        ideal_(ideal),
+        first_(enclose<double>(claim.first.value(sizes))),
+        second_(enclose<double>(claim.second.value(sizes))) {}
 
   ClaimTest run() {
     ClaimTest result;
@@ -59,7 +66,8 @@ class ClaimTester {
       if (!is_point(broken)) broken = breaks(value, ideal_.refine(tensor_.node, i));
       if (broken.lo == 1) return {violation_at(i)};
       if (broken.hi == 1 && result.doubt.empty()) {
-        result.doubt = fmt::format("the reference only knows that the ideal of {} is in {}", element(i), describe(ideal_[tensor_.node][i]));
+        result.doubt = fmt::format("the reference only knows that the ideal of {} is in {}", element(i),
+                                   describe(ideal_[tensor_.node][i]));
       }
     }
     return claim_.kind == Claim::Kind::RmsError && result.doubt.empty() ? test_rms() : result;
@@ -77,7 +85,8 @@ class ClaimTester {
     switch (claim_.kind) {
       case Claim::Kind::Finite: return point(value.specials == kNoSpecial ? 0 : 1);
       case Claim::Kind::Exact: return less(point(0), distance(value, ideal));
-      case Claim::Kind::InRange: return may_be(value, kNotANumber) ? point(1) : maximum(less(value, first_), less(second_, value));
+      case Claim::Kind::InRange:
+        return may_be(value, kNotANumber) ? point(1) : maximum(less(value, first_), less(second_, value));
       case Claim::Kind::Error: {
         const Enclosure size = has_reals(ideal) ? abs(with_specials(ideal, kNoSpecial)) : point(0);
         return less(first_ + second_ * size, distance(value, ideal));
@@ -90,27 +99,33 @@ class ClaimTester {
   ClaimTest test_rms() {
     Enclosure rms = root_mean_square(errors_of(tensor_.node, computed_, ideal_, [](const Enclosure&) { return true; }));
     if (!is_point(less(first_, rms))) {
-      rms = root_mean_square(errors_of(tensor_.node, computed_, ideal_, [](const Enclosure& e) { return is_point(e); }));
+      rms =
+          root_mean_square(errors_of(tensor_.node, computed_, ideal_, [](const Enclosure& e) { return is_point(e); }));
     }
     const Enclosure broken = less(first_, rms);
     if (broken.lo == 1) return {refutation(fmt::format("rms_error({}) is {:.6g}", tensor_.name, least(rms)))};
-    if (broken.hi == 1) return {std::nullopt, fmt::format("the reference only knows that the error is in {}", describe(rms))};
+    if (broken.hi == 1)
+      return {std::nullopt, fmt::format("the reference only knows that the error is in {}", describe(rms))};
     return {};
   }
 
   std::string element(int64_t index) const { return describe_element(tensor_.name, computed_.shape(), index); }
 
   Finding refutation(const std::string& evidence) const {
-    return {.kind = FindingKind::Refuted, .message = fmt::format("`{}` is false: {}", claim_.text, evidence), .source = claim_.location, .tensor = tensor_.name};
+    return {.kind = FindingKind::Refuted,
+            .message = fmt::format("`{}` is false: {}", claim_.text, evidence),
+            .source = claim_.location,
+            .tensor = tensor_.name};
   }
 
   Finding violation_at(int64_t index) {
     const Enclosure value = enclose(computed_, index);
     const Enclosure ideal = ideal_.refine(tensor_.node, index);
     const bool about_error = claim_.kind == Claim::Kind::Error || claim_.kind == Claim::Kind::Exact;
-    Finding finding = refutation(!may_be_defined(ideal) ? fmt::format("the ideal of {} is undefined", element(index))
-                                 : about_error          ? fmt::format("{} is off by {:.6g}", element(index), least(distance(value, ideal)))
-                                                        : fmt::format("{} is {}", element(index), describe(value)));
+    Finding finding =
+        refutation(!may_be_defined(ideal) ? fmt::format("the ideal of {} is undefined", element(index))
+                   : about_error ? fmt::format("{} is off by {:.6g}", element(index), least(distance(value, ideal)))
+                                 : fmt::format("{} is {}", element(index), describe(value)));
     finding.details = {{"element", element(index)}, {"computed", describe(value)}, {"ideal", describe_ideal(ideal)}};
     return finding;
   }
@@ -144,7 +159,8 @@ Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal
   return {largest, least(root_mean_square(errors))};
 }
 
-ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed, reference::Ideal& ideal) {
+ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
+                     reference::Ideal& ideal) {
   return ClaimTester(program, claim, sizes, computed, ideal).run();
 }
 

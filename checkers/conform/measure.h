@@ -23,6 +23,7 @@ struct ClaimTest {
   std::string doubt;  // Why the reference could not decide; empty if it did.
 };
 
-ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed, reference::Ideal& ideal);
+ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
+                     reference::Ideal& ideal);
 
 }  // namespace tpcheck

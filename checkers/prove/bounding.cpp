@@ -17,8 +17,11 @@ Enclosure values_in(Range range, Scalar type) {
   const Format& format = format_of(type);
   const int specials = (range.lo == -kInfinity ? kMinusInfinity : 0) | (range.hi == kInfinity ? kPlusInfinity : 0);
   // An i64 may lie beyond the double that stands for its range's end.
-  const auto outward = [&](double end, double (*next)(double)) { return type == Scalar::I64 && std::abs(end) >= 0x1p53 ? next(end) : end; };
-  const Enclosure reals = between(outward(std::max(range.lo, format.lowest), next_down), outward(std::min(range.hi, format.highest), next_up));
+  const auto outward = [&](double end, double (*next)(double)) {
+    return type == Scalar::I64 && std::abs(end) >= 0x1p53 ? next(end) : end;
+  };
+  const Enclosure reals = between(outward(std::max(range.lo, format.lowest), next_down),
+                                  outward(std::min(range.hi, format.highest), next_up));
   return between(reals.lo, reals.hi, has_reals(reals) ? spacing_exponent(type, mignitude(reals)) : 0, specials);
 }
 
@@ -30,7 +33,9 @@ Range data_range(const Data& data, Range declared, Scalar type, const Tensor& sa
   };
   if (type == Scalar::Bool) return declared;
   return std::visit(Overloaded{
-                        [&](const data::Constant&) { return Range{sample.value(0), sample.value(0)}; },
+                        [&](const data::Constant&) {
+                          return Range{sample.value(0), sample.value(0)};
+                        },
                         [&](const data::Uniform& uniform) { return clipped(uniform.lo, uniform.hi); },
                         [&](const data::Normal& normal) {
                           const double reach = Random::kNormalLimit * normal.deviation;
@@ -48,7 +53,8 @@ Bound leaf_bound(const Program& program, int index, const Case& constants, const
   if (!tensor.varies() && tensor.data) {
     const Tensor& values = constants.values.at(index);
     const auto is_its_length = [](Extent extent, int64_t length) { return extent == Extent{length, length}; };
-    const bool is_random = std::holds_alternative<data::Uniform>(*tensor.data) || std::holds_alternative<data::Normal>(*tensor.data);
+    const bool is_random =
+        std::holds_alternative<data::Uniform>(*tensor.data) || std::holds_alternative<data::Normal>(*tensor.data);
     // Random values are clipped to a range that may change with the sizes.
     const Range sampled = value_range(tensor, box_of(constants.sizes));
     const bool same_values = !is_random || (sampled.lo == range.lo && sampled.hi == range.hi);

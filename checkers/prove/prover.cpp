@@ -38,8 +38,10 @@ double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& bo
     switch (claim.kind) {
       case Claim::Kind::Finite: return computed.specials == kNoSpecial ? 0 : kInfinity;
       case Claim::Kind::Exact: return drift.absolute.value;
-      case Claim::Kind::InRange: return std::max(beyond(first.hi, least(computed)), beyond(greatest(computed), second.lo));
-      case Claim::Kind::Error: return first.lo < 0 || second.lo < 0 ? kInfinity : error_shortfall(drift, ideal, first.lo, second.lo);
+      case Claim::Kind::InRange:
+        return std::max(beyond(first.hi, least(computed)), beyond(greatest(computed), second.lo));
+      case Claim::Kind::Error:
+        return first.lo < 0 || second.lo < 0 ? kInfinity : error_shortfall(drift, ideal, first.lo, second.lo);
       case Claim::Kind::RmsError: break;
     }
     TPCHECK_UNREACHABLE();
@@ -59,8 +61,11 @@ class Prover {
   Proofs run() {
     std::vector<int> tensors;
     for (int i = 0; i < std::ssize(program_.tensors); ++i) {
-      const auto is_its_proof = [&](const Claim& claim) { return claim.tensor == i && claim.method == Claim::Method::Prove; };
-      if (program_.tensors[i].role == Role::Output || std::any_of(program_.claims.begin(), program_.claims.end(), is_its_proof)) {
+      const auto is_its_proof = [&](const Claim& claim) {
+        return claim.tensor == i && claim.method == Claim::Method::Prove;
+      };
+      if (program_.tensors[i].role == Role::Output ||
+          std::any_of(program_.claims.begin(), program_.claims.end(), is_its_proof)) {
         tensors.push_back(i);
       }
     }
@@ -88,7 +93,9 @@ class Prover {
     NodeFacts facts;
 
     // Among equals the deepest goes first, so that a hopeless point is soon reached.
-    bool operator<(const Part& other) const { return std::tie(shortfall, depth) < std::tie(other.shortfall, other.depth); }
+    bool operator<(const Part& other) const {
+      return std::tie(shortfall, depth) < std::tie(other.shortfall, other.depth);
+    }
   };
 
   // Splits the worst part until all meet the goal, it cannot be split, or the effort is spent. Returns the worst part
@@ -120,7 +127,8 @@ class Prover {
     }
     const Part worst = parts.top();
     NodeFacts all = worst.facts;
-    for (; !parts.empty(); parts.pop()) all = {hull(all.computed, parts.top().facts.computed), std::max(all.error, parts.top().facts.error)};
+    for (; !parts.empty(); parts.pop())
+      all = {hull(all.computed, parts.top().facts.computed), std::max(all.error, parts.top().facts.error)};
     NodeFacts& best = proofs_.bounds.at(tensor);
     best = {intersection(best.computed, all.computed), std::min(best.error, all.error)};
     if (worst.shortfall <= 0) return std::nullopt;
@@ -142,7 +150,9 @@ class Prover {
 
   void attempt(int index) {
     const Claim& claim = program_.claims[index];
-    const Shortfall shortfall = [&](const Bound& bound, const SizeBox& box) { return claim_shortfall(claim, bound, box); };
+    const Shortfall shortfall = [&](const Bound& bound, const SizeBox& box) {
+      return claim_shortfall(claim, bound, box);
+    };
     const bool for_solver = claim.kind == Claim::Kind::Finite || claim.kind == Claim::Kind::Exact;
     std::optional<Part> stuck = search(claim.tensor, shortfall, for_solver ? kBoundEffort : kClaimEffort);
     if (!stuck) return;

@@ -22,7 +22,8 @@ double value_at(int64_t ordinal, Scalar type) {
 double steps_in(Range range, Scalar type) {
   // Doubles do not tell neighbouring i64 values apart.
   if (type == Scalar::I64 && range.hi - range.lo < 0x1p-50 * std::max(-range.lo, range.hi)) return 0;
-  return static_cast<double>(static_cast<uint64_t>(ordinal(range.hi, type)) - static_cast<uint64_t>(ordinal(range.lo, type)));
+  return static_cast<double>(static_cast<uint64_t>(ordinal(range.hi, type)) -
+                             static_cast<uint64_t>(ordinal(range.lo, type)));
 }
 
 // Zero first gets a part of its own; other cuts halve the number of values.
@@ -37,7 +38,8 @@ std::pair<Range, Range> halves(Range range, Scalar type) {
 
 SizeBox Region::box(const Program& program) const {
   SizeBox result;
-  for (size_t i = 0; i < dims.size(); ++i) result.push_back({program.dims[i].size(dims[i].lo), program.dims[i].size(dims[i].hi)});
+  for (size_t i = 0; i < dims.size(); ++i)
+    result.push_back({program.dims[i].size(dims[i].lo), program.dims[i].size(dims[i].hi)});
   return result;
 }
 
@@ -52,12 +54,16 @@ Region whole_region(const Program& program, NodeId node) {
   for (NodeId id = node; id >= 0; --id) {
     const Node& own = program.nodes[id];
     if (reach[id] == Reach::None) continue;
-    const bool pointwise = std::holds_alternative<op::Elementwise>(own.operation) || std::holds_alternative<op::Convert>(own.operation);
-    for (const NodeId operand : own.operands) reach[operand] = std::max(reach[operand], pointwise ? reach[id] : Reach::AnyElement);
+    const bool pointwise =
+        std::holds_alternative<op::Elementwise>(own.operation) || std::holds_alternative<op::Convert>(own.operation);
+    for (const NodeId operand : own.operands)
+      reach[operand] = std::max(reach[operand], pointwise ? reach[id] : Reach::AnyElement);
     const auto* leaf = std::get_if<op::Leaf>(&own.operation);
     if (!leaf || !program.tensors[leaf->tensor].varies()) continue;
-    const bool single = std::all_of(own.shape.begin(), own.shape.end(), [&](const Formula& length) { return length.extent(box).hi == 1; });
-    if (single || reach[id] == Reach::SameElement) region.inputs[leaf->tensor] = value_range(program.tensors[leaf->tensor], box);
+    const bool single = std::all_of(own.shape.begin(), own.shape.end(),
+                                    [&](const Formula& length) { return length.extent(box).hi == 1; });
+    if (single || reach[id] == Reach::SameElement)
+      region.inputs[leaf->tensor] = value_range(program.tensors[leaf->tensor], box);
   }
   return region;
 }
@@ -77,7 +83,8 @@ std::optional<std::pair<Region, Region>> split(const Program& program, const Reg
     if (static_cast<double>(indices.hi - indices.lo) <= most) continue;
     most = static_cast<double>(indices.hi - indices.lo);
     // Bounds depend on the ratio of a dim's ends.
-    const auto middle = static_cast<int64_t>(std::sqrt(static_cast<double>(indices.lo + 1) * static_cast<double>(indices.hi + 1)));
+    const auto middle =
+        static_cast<int64_t>(std::sqrt(static_cast<double>(indices.lo + 1) * static_cast<double>(indices.hi + 1)));
     const int64_t last = std::clamp(middle - 1, indices.lo, indices.hi - 1);
     parts.emplace(region, region);
     parts->first.dims[i].hi = last;

@@ -23,7 +23,11 @@ Json json_of(const BoundReport& bound) {
 }
 
 Json json_of(const ClaimReport& claim) {
-  return {{"line", claim.line}, {"text", claim.text}, {"target", or_null(claim.target)}, {"status", name_of(claim.status)}, {"reason", or_null(claim.reason)}};
+  return {{"line", claim.line},
+          {"text", claim.text},
+          {"target", or_null(claim.target)},
+          {"status", name_of(claim.status)},
+          {"reason", or_null(claim.reason)}};
 }
 
 Json json_of(const Finding& finding) {
@@ -33,7 +37,9 @@ Json json_of(const Finding& finding) {
           {"target", or_null(finding.target)},
           {"tensor", or_null(finding.tensor)},
           {"message", finding.message},
-          {"source", {{"file", or_null(finding.source.file)}, {"line", finding.source.line > 0 ? Json(finding.source.line) : Json()}}},
+          {"source",
+           {{"file", or_null(finding.source.file)},
+            {"line", finding.source.line > 0 ? Json(finding.source.line) : Json()}}},
           {"case", or_null(finding.case_path)},
           {"details", details}};
 }

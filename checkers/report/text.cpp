@@ -18,7 +18,9 @@ std::string rounded_up(double value) {
   return fmt::format("{:.4g}", value + 0.5001 * std::pow(10.0, std::floor(std::log10(std::abs(value))) - 3));
 }
 
-std::string rounded_down(double value) { return fmt::format("{:.4g}", 0.0 - std::strtod(rounded_up(-value).c_str(), nullptr)); }
+std::string rounded_down(double value) {
+  return fmt::format("{:.4g}", 0.0 - std::strtod(rounded_up(-value).c_str(), nullptr));
+}
 
 std::string source_line(const Location& location) {
   std::error_code ignored;
@@ -37,9 +39,13 @@ std::string on(const std::string& target) { return target.empty() ? "" : " on " 
 
 std::string text_of(const Finding& finding, bool is_error) {
   const std::string place = finding.source.file.empty() ? "" : to_string(finding.source) + ": ";
-  std::string text = fmt::format("{}{}{}: {}\n", place, is_error ? "error" : name_of(finding.kind), on(finding.target), finding.message);
-  if (const std::string line = source_line(finding.source); !line.empty()) text += fmt::format("{:>6} | {}\n", finding.source.line, line);
-  const auto detail = [&](const std::string& label, const std::string& value) { text += fmt::format("    {:<10}{}\n", label + ":", value); };
+  std::string text = fmt::format("{}{}{}: {}\n", place, is_error ? "error" : name_of(finding.kind), on(finding.target),
+                                 finding.message);
+  if (const std::string line = source_line(finding.source); !line.empty())
+    text += fmt::format("{:>6} | {}\n", finding.source.line, line);
+  const auto detail = [&](const std::string& label, const std::string& value) {
+    text += fmt::format("    {:<10}{}\n", label + ":", value);
+  };
   for (const auto& [label, value] : finding.details) detail(label, value);
   if (!finding.case_path.empty()) detail("case", finding.case_path);
   return text;
@@ -48,11 +54,14 @@ std::string text_of(const Finding& finding, bool is_error) {
 std::string text_of(const BoundReport& bound) {
   std::vector<std::string> parts;
   if (bound.proved_error) {
-    parts.push_back(std::isfinite(*bound.proved_error) ? "proved error <= " + rounded_up(*bound.proved_error) : "no error bound proved");
-    if (std::isfinite(bound.lo) || std::isfinite(bound.hi)) parts.push_back(fmt::format("range [{}, {}]", rounded_down(bound.lo), rounded_up(bound.hi)));
+    parts.push_back(std::isfinite(*bound.proved_error) ? "proved error <= " + rounded_up(*bound.proved_error)
+                                                       : "no error bound proved");
+    if (std::isfinite(bound.lo) || std::isfinite(bound.hi))
+      parts.push_back(fmt::format("range [{}, {}]", rounded_down(bound.lo), rounded_up(bound.hi)));
   }
   if (bound.found_error) parts.push_back(fmt::format("worst found {:.4g}", *bound.found_error));
-  if (bound.measured_error) parts.push_back(fmt::format("measured {:.4g} (rms {:.4g})", *bound.measured_error, bound.measured_rms.value_or(0)));
+  if (bound.measured_error)
+    parts.push_back(fmt::format("measured {:.4g} (rms {:.4g})", *bound.measured_error, bound.measured_rms.value_or(0)));
   if (!bound.witness.empty()) parts.push_back("witness " + bound.witness);
   return fmt::format("  {}{}: {}\n", bound.tensor, on(bound.target), fmt::join(parts, ", "));
 }
@@ -65,10 +74,12 @@ std::string text_of(const ClaimReport& claim) {
 std::string text_of(const Coverage& coverage) {
   if (coverage.values == 0) return "";
   const auto share = [&](int64_t count) { return count * 100 / coverage.values; };
-  std::string text = fmt::format("  judged {}{} in {} case{}: {} values, {}% sharply, {}% against one allowed value\n",
-                                 coverage.built_in ? "each built-in launch" : "your results", on(coverage.target), coverage.cases,
-                                 coverage.cases == 1 ? "" : "s", coverage.values, share(coverage.sharp), share(coverage.pinned));
-  if (!coverage.choices.empty()) text += fmt::format("  choices that PTX leaves open: {}\n", fmt::join(coverage.choices, ", "));
+  std::string text =
+      fmt::format("  judged {}{} in {} case{}: {} values, {}% sharply, {}% against one allowed value\n",
+                  coverage.built_in ? "each built-in launch" : "your results", on(coverage.target), coverage.cases,
+                  coverage.cases == 1 ? "" : "s", coverage.values, share(coverage.sharp), share(coverage.pinned));
+  if (!coverage.choices.empty())
+    text += fmt::format("  choices that PTX leaves open: {}\n", fmt::join(coverage.choices, ", "));
   return text;
 }
 
@@ -89,7 +100,8 @@ std::string to_text(const ProgramReport& report) {
   for (const ClaimReport& claim : report.claims) text += text_of(claim);
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
   for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);
-  for (const Finding& finding : report.findings) text += text_of(finding, report.bad_input && &finding == &report.findings.back());
+  for (const Finding& finding : report.findings)
+    text += text_of(finding, report.bad_input && &finding == &report.findings.back());
   return printable(text);
 }
 

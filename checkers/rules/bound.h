@@ -67,7 +67,9 @@ struct Bound {
 inline Mag farthest(const Enclosure& a, const Enclosure& b) {
   if ((a.specials | b.specials) == kNoSpecial) return magnitude(a - b);
   const bool same_infinity = !may_be(a, kNotANumber) && least(a) == greatest(b) && least(b) == greatest(a);
-  return same_infinity && !has_reals(a) && !has_reals(b) && a.specials == b.specials && least(a) == greatest(a) ? 0 : kUnbounded;
+  return same_infinity && !has_reals(a) && !has_reals(b) && a.specials == b.specials && least(a) == greatest(a)
+             ? 0
+             : kUnbounded;
 }
 
 // `x` and everything within `drift` of it. v - (floor + relative |v|) rises with v only while relative <= 1.

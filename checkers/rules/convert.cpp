@@ -30,7 +30,8 @@ Grid<Outcome> permitted(const op::Convert& operation, const Step& step) {
   const auto one = [&](const Enclosure& x) -> Outcome {
     if (early) return {restricted(widened(x, early_drift), 0, kInfinity), early_drift.within(magnitude(x))};
     // An integer whose own rounding was skipped is not whole yet.
-    Outcome outcome = cuts && x.quantum >= 0 ? wrapped(x, rounding.type) : rounded(x, rounding, step.plan, step.operand_facts(0).bits);
+    Outcome outcome = cuts && x.quantum >= 0 ? wrapped(x, rounding.type)
+                                             : rounded(x, rounding, step.plan, step.operand_facts(0).bits);
     if (counted && outcome.drift.absolute.bounded()) outcome.drift = {};
     return operation.stored || (cuts && step.facts().wraps && x.quantum >= 0) ? outcome : or_skipped(outcome, x);
   };

@@ -26,7 +26,8 @@ Outcome signed_approximation(const Enclosure& exact, Mag relative, const Plan& p
 // The computed zero may be -0, which turns the sign of an infinite result.
 Outcome at_signed_zero(Outcome outcome) {
   if (!may_be(outcome.allowed, kPlusInfinity | kMinusInfinity)) return outcome;
-  return {with_specials(outcome.allowed, outcome.allowed.specials | kPlusInfinity | kMinusInfinity), Drift::of(kUnbounded)};
+  return {with_specials(outcome.allowed, outcome.allowed.specials | kPlusInfinity | kMinusInfinity),
+          Drift::of(kUnbounded)};
 }
 
 // Fast division multiplies by a reciprocal, which is zero for a divisor above 2^126.
@@ -50,7 +51,8 @@ Outcome exponential(const Enclosure& exact, const Enclosure& x, const Plan& plan
   if (!has_reals(x)) return {exact, {}};
   const Mag floor = may_be_subnormal(exact) ? kSubnormalUlps : 0;
   const Mag peak = max(Mag(exact.hi) * std::min(std::abs(x.hi), kDeepestExponent), x.lo < 0 && x.hi > -1 ? 0.368 : 0);
-  const Drift drift = {floor + Mag(exact.hi) * kExpError + exp_slope(plan) * peak, floor, exp_error(magnitude(x), plan)};
+  const Drift drift = {floor + Mag(exact.hi) * kExpError + exp_slope(plan) * peak, floor,
+                       exp_error(magnitude(x), plan)};
   return limited(approximately(exact, drift, plan), 0, kInfinity);
 }
 
@@ -99,7 +101,8 @@ Outcome gated(const Enclosure& exact, const Enclosure& x, Drift drift, Mag gate_
 // For x < 0, |x silu(x)| < 0.49 bounds the part of the error that grows with |x|. A vanished gate loses less than
 // 88 * 2^-126.
 Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
-  const Mag absolute = (sigmoid_error(point(0), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
+  const Mag absolute =
+      (sigmoid_error(point(0), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
   const Drift drift = {absolute, x.lo < -87 ? 0x1p-119 : 0, sigmoid_error(x, plan) + kHalfUlp};
   return gated(exact, x, drift, sigmoid_floor(plan), plan);
 }
@@ -117,7 +120,8 @@ Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, cons
 // absolute errors of the result. x sigmoid(x) is below max(0.28, softplus(x)). Returning x from 20 on loses e^-20.
 Outcome softplus(const Enclosure& exact, const Plan& plan) {
   const Mag floor = kHalfUlp + kExpError + exp_slope(plan) * 0.28 + log_floor(plan) + 2.1e-9;
-  return limited(approximately(exact, Drift::of(floor, exp_slope(plan) + kFastLogError + kHalfUlp), plan), 0, kInfinity);
+  return limited(approximately(exact, Drift::of(floor, exp_slope(plan) + kFastLogError + kHalfUlp), plan), 0,
+                 kInfinity);
 }
 
 // powf errs by 4 ulps; a whole power k as products, by (|k| - 1) u and a division. __powf is exp2(y log2 x), whose
@@ -149,7 +153,8 @@ Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& ex
 // Doubles do not hold the product of two large i32 values, but its low word is easily found.
 Outcome integer_product(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Step& step) {
   const auto is_word = [](const Enclosure& x) { return is_point(x) && x.quantum >= 0 && magnitude(x) <= 0x1p31; };
-  if (step.node.type != Scalar::I32 || !step.facts().wraps || !is_word(a) || !is_word(b)) return integer_result(exact, step);
+  if (step.node.type != Scalar::I32 || !step.facts().wraps || !is_word(a) || !is_word(b))
+    return integer_result(exact, step);
   const Enclosure low = point(static_cast<int32_t>(static_cast<int64_t>(a.lo) * static_cast<int64_t>(b.lo)));
   return {low, Drift::of(farthest(low, exact))};
 }
@@ -178,16 +183,21 @@ Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const
     case F::Modulo: return integer_result(exact, step);
     case F::Add:
     case F::Subtract: return integer ? integer_result(exact, step) : in_f32_or_better(exact, plan);
-    case F::Multiply: return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
+    case F::Multiply:
+      return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
     case F::Divide: return quotient(exact, x, y, plan);
     case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, plan);
-    case F::Sqrt: return plan.fast() ? signed_approximation(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
+    case F::Sqrt:
+      return plan.fast() ? signed_approximation(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
     // rsqrtf, or 1 / sqrt(x) with both steps fast.
-    case F::Rsqrt: return at_signed_zero(signed_approximation(exact, plan.fast() ? ulps(1) + kFastDivisionError : ulps(2), plan));
+    case F::Rsqrt:
+      return at_signed_zero(signed_approximation(exact, plan.fast() ? ulps(1) + kFastDivisionError : ulps(2), plan));
     case F::Exp: return exponential(exact, x, plan);
     case F::Log: return logarithm(exact, x, 1, plan);
     case F::Log2: return logarithm(exact, x, 1.443, plan);
-    case F::Tanh: return limited(signed_approximation(exact, plan.program.allow_tanh_approx ? kTanhApproxError : ulps(2), plan), -1, 1);
+    case F::Tanh:
+      return limited(signed_approximation(exact, plan.program.allow_tanh_approx ? kTanhApproxError : ulps(2), plan), -1,
+                     1);
     case F::Erf: return limited(signed_approximation(exact, ulps(2), plan), -1, 1);
     case F::Sin:
     case F::Cos: return sine_or_cosine(exact, x, plan);
@@ -206,7 +216,8 @@ Grid<Outcome> permitted(const op::Elementwise& operation, const Step& step) {
   const auto one = [&](const Enclosure& exact, const Enclosure& x, const Enclosure& y) {
     return one_result(operation.function, exact, x, y, step);
   };
-  return map_cells(step.extents, one, step.exact, step.operands[0].computed, step.operands[step.operands.size() > 1].computed);
+  return map_cells(step.extents, one, step.exact, step.operands[0].computed,
+                   step.operands[step.operands.size() > 1].computed);
 }
 
 }  // namespace tpcheck::rules

@@ -23,19 +23,20 @@ Grid<Line> lines_of(const Grid<Enclosure>& grid, int axis) {
   const int64_t copies = grid.copies(axis).hi;
   const Rows rows(grid.shape(), axis);
   // Neighbouring columns are taken together, so that memory is read in order.
-  parallel_for(lines.size(), std::max<int64_t>(kTaskCells / length, std::min(rows.stride(), kChunk)), [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin, run = 0; first < end; first += run) {
-      run = std::min(end - first, rows.stride() - first % rows.stride());
-      for (int64_t k = 0; k < length; ++k) {
-        const Enclosure* cells = &grid[rows.start(first, length) + k * rows.stride()];
-        for (int64_t j = 0; j < run; ++j) {
-          Line& line = lines[first + j];
-          line = {line.count + (magnitude(cells[j]) > 0 ? copies : 0), std::min(line.lo, cells[j].lo),
-                  std::max(line.hi, cells[j].hi), std::min(line.quantum, cells[j].quantum)};
-        }
-      }
-    }
-  });
+  parallel_for(lines.size(), std::max<int64_t>(kTaskCells / length, std::min(rows.stride(), kChunk)),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t first = begin, run = 0; first < end; first += run) {
+                   run = std::min(end - first, rows.stride() - first % rows.stride());
+                   for (int64_t k = 0; k < length; ++k) {
+                     const Enclosure* cells = &grid[rows.start(first, length) + k * rows.stride()];
+                     for (int64_t j = 0; j < run; ++j) {
+                       Line& line = lines[first + j];
+                       line = {line.count + (magnitude(cells[j]) > 0 ? copies : 0), std::min(line.lo, cells[j].lo),
+                               std::max(line.hi, cells[j].hi), std::min(line.quantum, cells[j].quantum)};
+                     }
+                   }
+                 }
+               });
   return lines;
 }
 
@@ -69,13 +70,15 @@ void follow_in_order(Grid<Outcome>& outcomes, const Summation& summation, const 
       const int64_t row = std::inner_product(at.begin(), at.end() - 1, a_strides.begin(), int64_t{0});
       const int64_t column = std::inner_product(at.begin(), at.end() - 2, b_strides.begin(), at.back());
       for (int64_t k = 0; k < summation.length; ++k) products[k] = a[row + k] * b[column + k * b_strides[rank - 2]];
-      outcomes[cell].allowed = intersection(outcomes[cell].allowed, sequential_sums(products, summation, step.plan).back());
+      outcomes[cell].allowed =
+          intersection(outcomes[cell].allowed, sequential_sums(products, summation, step.plan).back());
     }
   });
 }
 
 Grid<Mag> errors(const Bound& bound) {
-  return map_cells(bound.drift.extents(), [](const Drift& drift) { return drift.absolute; }, bound.drift);
+  return map_cells(
+      bound.drift.extents(), [](const Drift& drift) { return drift.absolute; }, bound.drift);
 }
 
 }  // namespace
@@ -102,8 +105,10 @@ Grid<Outcome> permitted(const op::Matmul& operation, const Step& step) {
     return summed(sum, terms, summation, step);
   };
   const Grid<Mag> sizes = weighted_sums(magnitudes(a), computed_norms(step.operands[0]), magnitudes(b), step.extents);
-  Grid<Outcome> outcomes = map_cells(step.extents, one, step.exact, sizes, lines_of(a, a.rank() - 1), lines_of(b, b.rank() - 2));
-  if (is_worth_following(summation, step, outcomes.size() * summation.length)) follow_in_order(outcomes, summation, step);
+  Grid<Outcome> outcomes =
+      map_cells(step.extents, one, step.exact, sizes, lines_of(a, a.rank() - 1), lines_of(b, b.rank() - 2));
+  if (is_worth_following(summation, step, outcomes.size() * summation.length))
+    follow_in_order(outcomes, summation, step);
   return outcomes;
 }
 
@@ -113,11 +118,15 @@ Grid<Drift> carried(const op::Matmul&, const Step& step) {
   const Bound& b = step.operands[1];
   const Drift worst_a = hull_of(a.drift.cells());
   const Drift worst_b = hull_of(b.drift.cells());
-  if (!worst_a.absolute.bounded() || !worst_b.absolute.bounded()) return Grid<Drift>::uniform(step.extents, Drift::of(kUnbounded));
+  if (!worst_a.absolute.bounded() || !worst_b.absolute.bounded())
+    return Grid<Drift>::uniform(step.extents, Drift::of(kUnbounded));
   const Grid<Mag> none = Grid<Mag>::uniform(step.extents, 0);
-  const Grid<Mag> from_a = worst_a.is_zero() ? none : weighted_sums(errors(a), error_norms(a), magnitudes(b.computed), step.extents);
-  const Grid<Mag> from_b = worst_b.is_zero() ? none : weighted_sums(magnitudes(a.ideal), a.norms, errors(b), step.extents);
-  return map_cells(step.extents, [](Mag x, Mag y) { return Drift::of(x + y); }, from_a, from_b);
+  const Grid<Mag> from_a =
+      worst_a.is_zero() ? none : weighted_sums(errors(a), error_norms(a), magnitudes(b.computed), step.extents);
+  const Grid<Mag> from_b =
+      worst_b.is_zero() ? none : weighted_sums(magnitudes(a.ideal), a.norms, errors(b), step.extents);
+  return map_cells(
+      step.extents, [](Mag x, Mag y) { return Drift::of(x + y); }, from_a, from_b);
 }
 
 }  // namespace tpcheck::rules

@@ -29,14 +29,17 @@ Mag mean_error(const Row& row, Extent copies, const op::Accumulation& accumulati
   const auto n = static_cast<double>(std::ssize(row) * copies.hi);
   const Mag u = max(unit_roundoff(accumulation.acc), kHalfUlp);
   const Mag by_depth = expm1(row_sum_error(terms.count, accumulation, plan));
-  const Mag by_partials = u * (1 + by_depth) * (min(max(terms.positive, terms.negative), terms.largest * ((n + 1) / 2)) + terms.largest);
+  const Mag by_partials =
+      u * (1 + by_depth) * (min(max(terms.positive, terms.negative), terms.largest * ((n + 1) / 2)) + terms.largest);
   const Mag underflow = max(underflow_error(accumulation.acc), kLeastNormal) * 4;
   if (terms.largest == 0) return 0;
-  if (!plan.any_kernel()) return min(by_partials, by_depth * (terms.magnitude / n)) + terms.largest * (4 * kHalfUlp) + underflow;
+  if (!plan.any_kernel())
+    return min(by_partials, by_depth * (terms.magnitude / n)) + terms.largest * (4 * kHalfUlp) + underflow;
   return by_partials + u * terms.largest * (16 + 4 * std::ceil(std::log2(n))) + underflow;
 }
 
-std::vector<Outcome> norm(const op::Normalize& operation, const Row& row, Extent copies, const Row& exact, const Plan& plan) {
+std::vector<Outcome> norm(const op::Normalize& operation, const Row& row, Extent copies, const Row& exact,
+                          const Plan& plan) {
   const Rounding& acc = operation.accumulation.acc;
   const bool centres = operation.kind == Kind::LayerNorm;
   const bool welford = centres && plan.any_kernel();
@@ -65,21 +68,28 @@ std::vector<Outcome> norm(const op::Normalize& operation, const Row& row, Extent
   const Mag of_scale = (of_radicand + compounded(underflow * growth / radicand)) * 0.5;
   const Mag rounding = expm1(of_scale + kFastRootError + kFastDivisionError + kUlp);
   const Mag of_mean = welford ? wobble / scale : min(1, shift * shift / radicand * 0.5);
-  const Drift drift = Drift::of((shift + 2 * kLeastNormal) / scale * (1 + rounding) + kLeastNormal, rounding + of_mean * (1 + rounding));
+  const Drift drift = Drift::of((shift + 2 * kLeastNormal) / scale * (1 + rounding) + kLeastNormal,
+                                rounding + of_mean * (1 + rounding));
 
   // Welford's differences may be twice the deviations.
-  const Mag spread = sqrt(Mag(energy.hi) * (operation.kind == Kind::L2Norm ? 1 : n)) * (welford ? 2 : 1) + shift * sqrt(Mag(n));
-  const Mag largest_sum = max(spread * spread + operation.eps.hi, centres ? terms_of(row, copies).magnitude : 0) * growth;
-  const bool overflows = plan.overflows && largest_sum > std::min(format_of(acc.type).highest, format_of(Scalar::F32).highest);
-  const bool undefined = std::any_of(exact.begin(), exact.end(), [](const Enclosure& y) { return may_be(y, kNotANumber); });
-  if (overflows || undefined || energy.specials != kNoSpecial || !drift.floor.bounded()) return {row.size(), unrestricted()};
+  const Mag spread =
+      sqrt(Mag(energy.hi) * (operation.kind == Kind::L2Norm ? 1 : n)) * (welford ? 2 : 1) + shift * sqrt(Mag(n));
+  const Mag largest_sum =
+      max(spread * spread + operation.eps.hi, centres ? terms_of(row, copies).magnitude : 0) * growth;
+  const bool overflows =
+      plan.overflows && largest_sum > std::min(format_of(acc.type).highest, format_of(Scalar::F32).highest);
+  const bool undefined =
+      std::any_of(exact.begin(), exact.end(), [](const Enclosure& y) { return may_be(y, kNotANumber); });
+  if (overflows || undefined || energy.specials != kNoSpecial || !drift.floor.bounded())
+    return {row.size(), unrestricted()};
 
   // Unless Welford's method finds the variance, the computed deviations are normalised by their own energy.
   const Mag limit = welford ? kUnbounded : sqrt(Mag(operation.kind == Kind::L2Norm ? 1 : n)) * (1 + rounding);
   const auto one = [&](const Enclosure& y) -> Outcome {
     if (!centres && magnitude(y) == 0) return {y, {}};
     const bool keeps_sign = !centres;
-    return {restricted(widened(y, drift), keeps_sign && y.lo >= 0 ? 0 : -limit.value, keeps_sign && y.hi <= 0 ? 0 : limit.value),
+    return {restricted(widened(y, drift), keeps_sign && y.lo >= 0 ? 0 : -limit.value,
+                       keeps_sign && y.hi <= 0 ? 0 : limit.value),
             drift.within(magnitude(y))};
   };
   return reference::each(one, exact);
@@ -93,7 +103,8 @@ std::vector<Drift> norm_drifts(const op::Normalize& operation, const Row& comput
   const Row deviations = reference::deviations<double>(operation.kind, computed, copies);
   const double energy = reference::energy<double>(operation.kind, deviations, copies).lo;
   const double scale = root_ends(sum_ends(std::max(energy, 0.0), operation.eps.lo).down).down;
-  const Mag spread = operation.kind == Kind::L2Norm ? sqrt(Mag(static_cast<double>(std::ssize(computed) * copies.hi))) : 1;
+  const Mag spread =
+      operation.kind == Kind::L2Norm ? sqrt(Mag(static_cast<double>(std::ssize(computed) * copies.hi))) : 1;
   const bool centres = operation.kind == Kind::LayerNorm;
   const Drift by_absolute = Drift::of(worst.absolute * (centres ? 2 : 1) / scale, worst.absolute * spread / scale);
   // |s' - s| <= floor spread + r s, so s / s' <= (1 + floor spread / s') / (1 - r).
@@ -141,7 +152,8 @@ Grid<Drift> carried(const op::Normalize& operation, const Step& step) {
     }
     return norm_drifts(operation, row, computed.copies(axis), drifts, ideal);
   };
-  return map_rows(step.extents, axis, shape[axis], of_row, computed, expanded(x.drift, shape), expanded(step.ideal, shape));
+  return map_rows(step.extents, axis, shape[axis], of_row, computed, expanded(x.drift, shape),
+                  expanded(step.ideal, shape));
 }
 
 }  // namespace tpcheck::rules

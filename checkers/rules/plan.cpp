@@ -39,11 +39,13 @@ int significant_bits(const Node& node, const std::vector<Plan::NodePlan>& plans)
   if (std::holds_alternative<op::Leaf>(node.operation)) return of_type;
   if (const auto* literal = std::get_if<op::Literal>(&node.operation)) {
     const double value = literal->value.lo;
-    if (value == literal->value.hi) return value == 0 || std::isinf(value) ? 1 : exponent_of(value) - quantum_of(value) + 1;
+    if (value == literal->value.hi)
+      return value == 0 || std::isinf(value) ? 1 : exponent_of(value) - quantum_of(value) + 1;
   }
   if (const auto* convert = std::get_if<op::Convert>(&node.operation)) {
     // Wrapping and saturating give values with all of the type's bits.
-    const int rounded = is_float(node.type) && convert->rounding == Rounding{node.type} ? std::min(of_type, of_operand(0)) : of_type;
+    const int rounded =
+        is_float(node.type) && convert->rounding == Rounding{node.type} ? std::min(of_type, of_operand(0)) : of_type;
     return convert->stored ? rounded : std::max(rounded, of_operand(0));
   }
   if (const auto sources = passed_through(node); !sources.empty()) {
@@ -67,7 +69,8 @@ bool is_wide(const Node& node, const std::vector<Plan::NodePlan>& plans) {
 
 // Sums and products commute with wrapping, so nothing sees the bits that a later, narrower wrap drops.
 bool hides_high_bits(const Node& reader, const Plan::NodePlan& plan, Scalar type) {
-  if (is_float(reader.type) || reader.type == Scalar::Bool || format_of(reader.type).bytes > format_of(type).bytes) return false;
+  if (is_float(reader.type) || reader.type == Scalar::Bool || format_of(reader.type).bytes > format_of(type).bytes)
+    return false;
   if (const auto* convert = std::get_if<op::Convert>(&reader.operation)) {
     return !convert->rounding.saturate && (convert->stored || plan.wraps);
   }

@@ -24,7 +24,8 @@ Outcome mean_of(const Enclosure& exact, const Outcome& sum, Extent length, const
   const auto shortest = static_cast<double>(length.lo);
   const Drift scaled = {sum.drift.absolute / shortest, sum.drift.floor / shortest, sum.drift.relative};
   const Enclosure quotient = intersection(widened(exact, scaled), sum.allowed / reference::enclose<double>(length));
-  const bool shifts = length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo)) && !(step.plan.fast() && step.plan.any_kernel());
+  const bool shifts = length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo)) &&
+                      !(step.plan.fast() && step.plan.any_kernel());
   const Mag floor = may_be_subnormal(quotient) ? kSubnormalUlps : 0;
   // The length itself may round to f32.
   const Outcome divided = shifts ? in_f32_or_better(quotient, step.plan, step.node.type == Scalar::F64 ? 53 : 24)
@@ -33,17 +34,19 @@ Outcome mean_of(const Enclosure& exact, const Outcome& sum, Extent length, const
           then(scaled, divided.drift)};
 }
 
-std::vector<Outcome> sums_of(const op::Reduce& operation, const Row& row, const Row& exact, Mag limit, const Step& step) {
+std::vector<Outcome> sums_of(const op::Reduce& operation, const Row& row, const Row& exact, Mag limit,
+                             const Step& step) {
   const Extent copies = step.operands[0].computed.copies(operation.axis);
   const Extent length = step.operands[0].computed.extents()[operation.axis];
   const Scalar type = step.operand_node(0).type;
   const bool is_mean = operation.kind == Kind::Mean;
   const bool divides_terms = is_mean && step.plan.any_kernel();
-  Summation summation = {.accumulation = operation.accumulation,
-                         .length = length.hi,
-                         .term_bits = step.operand_facts(0).bits,
-                         .tensor_core_block = step.plan.any_kernel() ? tensor_core_block(operation.accumulation, type, type) : 0,
-                         .start = step.addend};
+  Summation summation = {
+      .accumulation = operation.accumulation,
+      .length = length.hi,
+      .term_bits = step.operand_facts(0).bits,
+      .tensor_core_block = step.plan.any_kernel() ? tensor_core_block(operation.accumulation, type, type) : 0,
+      .start = step.addend};
   const bool follows = is_worth_following(summation, step, step.operands[0].computed.size());
   const Row followed = follows ? sequential_sums(row, summation, step.plan) : Row();
 
@@ -55,7 +58,8 @@ std::vector<Outcome> sums_of(const op::Reduce& operation, const Row& row, const 
     if (operation.kind != Kind::CumulativeSum && i + 1 < row.size()) continue;
     for (Mag* total : {&terms.positive, &terms.negative, &terms.magnitude}) *total = min(*total, limit);
     const Enclosure& result = exact[outcomes.size()];
-    const Enclosure total = restricted(is_mean ? reference::sum<double>(row, copies) : result, -limit.value, limit.value);
+    const Enclosure total =
+        restricted(is_mean ? reference::sum<double>(row, copies) : result, -limit.value, limit.value);
     Outcome outcome = summed(total, terms, summation, step);
     if (follows) outcome.allowed = intersection(outcome.allowed, followed[i]);
     if (divides_terms && outcome.drift.absolute.bounded()) {
@@ -67,7 +71,8 @@ std::vector<Outcome> sums_of(const op::Reduce& operation, const Row& row, const 
       const Drift drift = summed(total, scaled, summation, step).drift;
       // Scaling moves the partial sums within their binades, which at most doubles half an ulp of them.
       outcome.drift = Drift::of(drift.absolute * 2 + division.absolute);
-      outcome.allowed = restricted(widened(total, outcome.drift), terms.negative == 0 ? 0 : -kInfinity, terms.positive == 0 ? 0 : kInfinity);
+      outcome.allowed = restricted(widened(total, outcome.drift), terms.negative == 0 ? 0 : -kInfinity,
+                                   terms.positive == 0 ? 0 : kInfinity);
     }
     outcomes.push_back(is_mean ? mean_of(result, outcome, length, step) : outcome);
   }
@@ -75,14 +80,16 @@ std::vector<Outcome> sums_of(const op::Reduce& operation, const Row& row, const 
 }
 
 // Errors add, and relative ones survive where all terms have one sign.
-std::vector<Drift> summed_drifts(Kind kind, const Row& ideal, const std::vector<Drift>& drifts, Extent copies, Mag limit) {
+std::vector<Drift> summed_drifts(Kind kind, const Row& ideal, const std::vector<Drift>& drifts, Extent copies,
+                                 Mag limit) {
   std::vector<Drift> result;
   Drift total;
   Enclosure all = ideal[0];
   const auto length = static_cast<double>(drifts.size());
   const double times = kind == Kind::Mean ? 1 : static_cast<double>(copies.hi);
   for (size_t i = 0; i < drifts.size(); ++i) {
-    total = {total.absolute + drifts[i].absolute * times, total.floor + drifts[i].floor * times, max(total.relative, drifts[i].relative)};
+    total = {total.absolute + drifts[i].absolute * times, total.floor + drifts[i].floor * times,
+             max(total.relative, drifts[i].relative)};
     all = hull(all, ideal[i]);
     if (kind != Kind::CumulativeSum && i + 1 < drifts.size()) continue;
     Drift drift = all.lo >= 0 || all.hi <= 0 ? total : Drift::of(total.absolute);
@@ -103,7 +110,8 @@ Grid<Outcome> permitted(const op::Reduce& operation, const Step& step) {
       // A maximum may drop a NaN, and starts from an infinity.
       case Kind::Max:
       case Kind::Min: return {may_be(exact[0], kNotANumber) ? unrestricted() : Outcome{exact[0], {}}};
-      case Kind::LogSumExp: return {log_sum_exp(row, x.copies(operation.axis), exact[0], operation.accumulation, step.plan)};
+      case Kind::LogSumExp:
+        return {log_sum_exp(row, x.copies(operation.axis), exact[0], operation.accumulation, step.plan)};
       case Kind::Sum:
       case Kind::Mean:
       case Kind::CumulativeSum: break;

@@ -51,7 +51,8 @@ Outcome saturated(Outcome outcome, const Format& format, bool infinities_too) {
 Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan, int bits) {
   const Format& format = format_of(rounding.type);
   Outcome outcome = {x, {}};
-  const bool may_underflow = x.quantum < least_quantum(rounding.type) && least_nonzero(x) < power_of_two(format.min_exponent);
+  const bool may_underflow =
+      x.quantum < least_quantum(rounding.type) && least_nonzero(x) < power_of_two(format.min_exponent);
   const Mag floor = may_underflow ? underflow_error(rounding) : 0;
   if (has_reals(x) && !holds(rounding.type, x.quantum, magnitude(x))) {
     outcome.allowed = rounded_ends(x, rounding);
@@ -67,9 +68,11 @@ Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan,
   Enclosure& y = outcome.allowed;
   if (plan.overflows && exceeds(y, format)) {
     const int infinities = (y.hi > format.highest ? kPlusInfinity : 0) | (y.lo < format.lowest ? kMinusInfinity : 0);
-    outcome = {with_specials(restricted(y, format.lowest, format.highest), y.specials | infinities), Drift::of(kUnbounded)};
+    outcome = {with_specials(restricted(y, format.lowest, format.highest), y.specials | infinities),
+               Drift::of(kUnbounded)};
   }
-  if (!format.has_infinity && y.specials != kNoSpecial) outcome = {with_specials(y, kNotANumber), Drift::of(kUnbounded)};
+  if (!format.has_infinity && y.specials != kNoSpecial)
+    outcome = {with_specials(y, kNotANumber), Drift::of(kUnbounded)};
   return outcome;
 }
 
@@ -94,7 +97,9 @@ Mag unit_roundoff(const Rounding& rounding) {
   return reach(rounding) * power_of_two(1 - format_of(rounding.type).precision);
 }
 
-Mag underflow_error(const Rounding& rounding) { return Mag(reach(rounding)) * power_of_two(least_quantum(rounding.type)); }
+Mag underflow_error(const Rounding& rounding) {
+  return Mag(reach(rounding)) * power_of_two(least_quantum(rounding.type));
+}
 
 // In the binade of `size`, half a spacing to nearest and a whole one otherwise; but a value just above the binade's
 // start, which the type holds, is no further than that from it. The binades below lose half as much.

@@ -46,7 +46,9 @@ RowNorms of_elementwise(F function, const Step& step) {
   if (step.operands.size() != 2 || (!known(0).known() && !known(1).known())) return {};
   const auto all = [&](int operand) { return hull_of(step.operands[operand].ideal.cells()); };
   if ((all(0).specials | all(1).specials) != kNoSpecial) return {};
-  const auto scaled = [&](int operand, Mag factor) { return known(operand).known() ? known(operand) * factor : RowNorms{}; };
+  const auto scaled = [&](int operand, Mag factor) {
+    return known(operand).known() ? known(operand) * factor : RowNorms{};
+  };
   const auto best = [&](int operand) {
     return tighter(known(operand), worst_row(magnitudes(step.operands[operand].ideal), step.extents.back()));
   };
@@ -70,14 +72,17 @@ RowNorms of_normalized(op::Normalize::Kind kind, Extent length) {
 }  // namespace
 
 Grid<Mag> magnitudes(const Grid<Enclosure>& grid) {
-  return map_cells(grid.extents(), [](const Enclosure& x) { return Mag(magnitude(x)); }, grid);
+  return map_cells(
+      grid.extents(), [](const Enclosure& x) { return Mag(magnitude(x)); }, grid);
 }
 
 RowNorms ideal_norms(const Step& step) {
   const Operation& operation = step.node.operation;
   if (std::holds_alternative<op::Convert>(operation)) return step.operands[0].norms;
-  if (const auto* elementwise = std::get_if<op::Elementwise>(&operation)) return of_elementwise(elementwise->function, step);
-  if (const auto* normalize = std::get_if<op::Normalize>(&operation)) return of_normalized(normalize->kind, step.extents.back());
+  if (const auto* elementwise = std::get_if<op::Elementwise>(&operation))
+    return of_elementwise(elementwise->function, step);
+  if (const auto* normalize = std::get_if<op::Normalize>(&operation))
+    return of_normalized(normalize->kind, step.extents.back());
   return {};
 }
 
@@ -85,7 +90,8 @@ RowNorms ideal_norms(const Step& step) {
 RowNorms error_norms(const Bound& bound) {
   if (!bound.norms.known()) return {};
   const Extents& extents = bound.drift.extents();
-  const Grid<Mag> floors = map_cells(extents, [](const Drift& drift) { return drift.floor; }, bound.drift);
+  const Grid<Mag> floors = map_cells(
+      extents, [](const Drift& drift) { return drift.floor; }, bound.drift);
   return worst_row(floors, extents.back()) + bound.norms * hull_of(bound.drift.cells()).relative;
 }
 
@@ -99,7 +105,8 @@ Grid<Mag> weighted_sums(const Grid<Mag>& a, const RowNorms& norms, const Grid<Ma
   const auto of_column = [&](const std::vector<Mag>& column) {
     return std::vector{min(norms.one * hull_of<Mag>(column), norms.two * norms_of(column, b.copies(axis)).two)};
   };
-  return map_cells(extents, [](Mag x, Mag y) { return min(x, y); }, sums, map_rows(b.extents(), axis, 1, of_column, b));
+  return map_cells(
+      extents, [](Mag x, Mag y) { return min(x, y); }, sums, map_rows(b.extents(), axis, 1, of_column, b));
 }
 
 Grid<Enclosure> ideal_within_norms(const Step& step) {
@@ -107,13 +114,16 @@ Grid<Enclosure> ideal_within_norms(const Step& step) {
   const Bound& a = step.operands[0];
   const auto within = [](const Enclosure& x, Mag size) { return restricted(x, -size.value, size.value); };
   if (std::holds_alternative<op::Matmul>(step.node.operation)) {
-    const Grid<Mag> sizes = weighted_sums(magnitudes(a.ideal), a.norms, magnitudes(step.operands[1].ideal), step.extents);
+    const Grid<Mag> sizes =
+        weighted_sums(magnitudes(a.ideal), a.norms, magnitudes(step.operands[1].ideal), step.extents);
     return map_cells(step.extents, within, step.ideal, sizes);
   }
   const auto* reduce = std::get_if<op::Reduce>(&step.node.operation);
-  const bool adds = reduce && (reduce->kind == op::Reduce::Kind::Sum || reduce->kind == op::Reduce::Kind::CumulativeSum);
+  const bool adds =
+      reduce && (reduce->kind == op::Reduce::Kind::Sum || reduce->kind == op::Reduce::Kind::CumulativeSum);
   if (!adds || reduce->axis != a.ideal.rank() - 1) return step.ideal;
-  return map_cells(step.extents, [&](const Enclosure& x) { return within(x, a.norms.one); }, step.ideal);
+  return map_cells(
+      step.extents, [&](const Enclosure& x) { return within(x, a.norms.one); }, step.ideal);
 }
 
 }  // namespace tpcheck::rules

@@ -27,12 +27,15 @@ Outcome settled(const Outcome& own, const Drift& carried, const Enclosure& ideal
 }
 
 Grid<Enclosure> allowed_in(const Grid<Outcome>& outcomes) {
-  return map_cells(outcomes.extents(), [](const Outcome& outcome) { return outcome.allowed; }, outcomes);
+  return map_cells(
+      outcomes.extents(), [](const Outcome& outcome) { return outcome.allowed; }, outcomes);
 }
 
-Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<Enclosure>& ideal, const RowNorms& norms) {
+Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<Enclosure>& ideal,
+             const RowNorms& norms) {
   const Grid<Outcome> outcomes = map_cells(own.extents(), settled, own, carried, ideal);
-  const Grid<Drift> drift = map_cells(own.extents(), [](const Outcome& outcome) { return outcome.drift; }, outcomes);
+  const Grid<Drift> drift = map_cells(
+      own.extents(), [](const Outcome& outcome) { return outcome.drift; }, outcomes);
   return {allowed_in(outcomes), ideal, drift, norms};
 }
 
@@ -44,8 +47,8 @@ struct Reading {
 
 Reading reading_of(const Program& program, const Node& node, size_t operand) {
   const auto has_float = [&] {
-    return is_float(node.type) ||
-           std::any_of(node.operands.begin(), node.operands.end(), [&](NodeId id) { return is_float(program.nodes[id].type); });
+    return is_float(node.type) || std::any_of(node.operands.begin(), node.operands.end(),
+                                              [&](NodeId id) { return is_float(program.nodes[id].type); });
   };
   const auto adding = [&](const op::Accumulation& accumulation) {
     return Reading{has_float() && accumulation.acc.type != Scalar::F64, true};
@@ -59,16 +62,23 @@ Reading reading_of(const Program& program, const Node& node, size_t operand) {
             return Reading{through_f32, type == Scalar::Bool || with_f64};
           },
           [&](const op::Elementwise& elementwise) {
-            if (elementwise.function == op::Function::Where) return operand == 0 ? Reading{false, true} : Reading{is_float(node.type), false};
+            if (elementwise.function == op::Function::Where)
+              return operand == 0 ? Reading{false, true} : Reading{is_float(node.type), false};
             return Reading{has_float(), true};
           },
           [&](const op::Reduce& reduce) {
             return reduce.kind == op::Reduce::Kind::LogSumExp ? Reading{true, true} : adding(reduce.accumulation);
           },
           [&](const op::Matmul& matmul) { return adding(matmul.accumulation); },
-          [](const op::Normalize&) { return Reading{true, true}; },
-          [&](const op::TopK&) { return Reading{has_float(), true}; },
-          [&](const op::Concat&) { return Reading{node.type == Scalar::F32, false}; },
+          [](const op::Normalize&) {
+            return Reading{true, true};
+          },
+          [&](const op::TopK&) {
+            return Reading{has_float(), true};
+          },
+          [&](const op::Concat&) {
+            return Reading{node.type == Scalar::F32, false};
+          },
           [](const auto&) { return Reading{}; },
       },
       node.operation);
@@ -78,7 +88,8 @@ Bound as_read(const Bound& bound, Reading reading, const Plan::NodePlan& facts, 
   const bool narrows = reading.narrows && facts.wide;
   const bool flushes = reading.flushes && plan.fast();
   const auto changes = [&](const Enclosure& x) {
-    return (narrows && !(holds(Scalar::F32, x.quantum, magnitude(x)) && magnitude(x) < 0x1p127)) || (flushes && may_be_subnormal(x));
+    return (narrows && !(holds(Scalar::F32, x.quantum, magnitude(x)) && magnitude(x) < 0x1p127)) ||
+           (flushes && may_be_subnormal(x));
   };
   const auto cells = bound.computed.cells();
   if ((!narrows && !flushes) || std::none_of(cells.begin(), cells.end(), changes)) return bound;
@@ -96,7 +107,8 @@ void limit_growth(Step& step) {
   if (!is_product && !std::holds_alternative<op::Elementwise>(step.node.operation)) return;
   Shape shape;
   for (const Bound& operand : step.operands) shape = broadcast(shape, operand.computed.shape());
-  if (is_product) shape = reference::product_shape(step.operands[0].computed.shape(), step.operands[1].computed.shape());
+  if (is_product)
+    shape = reference::product_shape(step.operands[0].computed.shape(), step.operands[1].computed.shape());
   const auto is_as_large = [&](const Bound& operand) { return operand.computed.size() >= element_count(shape); };
   if (step.scope.admits(shape) || std::any_of(step.operands.begin(), step.operands.end(), is_as_large)) return;
   for (Bound& operand : step.operands) {
@@ -114,7 +126,9 @@ std::vector<Grid<T>> each_operand(const Step& step, Grid<T> Bound::*grid) {
 
 Grid<Outcome> own_outcomes(const Step& step) {
   const auto each_exact = [&](const auto& rule) { return map_cells(step.extents, rule, step.exact); };
-  const auto unless_undefined = [](const Enclosure& x) { return may_be(x, kNotANumber) ? unrestricted() : Outcome{x, {}}; };
+  const auto unless_undefined = [](const Enclosure& x) {
+    return may_be(x, kNotANumber) ? unrestricted() : Outcome{x, {}};
+  };
   const auto unchanged = [](const Enclosure& x) { return Outcome{x, {}}; };
   return std::visit(
       Overloaded{
@@ -147,17 +161,21 @@ Grid<Drift> carried_drift(const Step& step) {
           [&](const op::Convert&) { return step.operands[0].drift; },
           [&](const op::Gather& gather) {
             if (!is_exact(step.operands[1])) return uniform(kUnknown);
-            return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, kUnknown, step.extents, step.scope);
+            return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, kUnknown, step.extents,
+                                     step.scope);
           },
           // The k-th largest value is monotone in each element, like the largest.
-          [&](const op::TopK& top) { return uniform(top.indices ? kUnknown : of_selection(hull_of(step.operands[0].drift.cells()))); },
+          [&](const op::TopK& top) {
+            return uniform(top.indices ? kUnknown : of_selection(hull_of(step.operands[0].drift.cells())));
+          },
           [&]<class Op>(const Op& operation) -> Grid<Drift> {
             if constexpr (reference::Rearrangement<Op>) {
               return reference::rearrange(operation, each_operand(step, &Bound::drift), step.extents, step.scope);
             } else if constexpr (requires { carried(operation, step); }) {
               return carried(operation, step);
             } else {
-              static_assert(std::same_as<Op, op::Leaf> || std::same_as<Op, op::Literal> || std::same_as<Op, op::DimValue> || std::same_as<Op, op::Iota>);
+              static_assert(std::same_as<Op, op::Leaf> || std::same_as<Op, op::Literal> ||
+                            std::same_as<Op, op::DimValue> || std::same_as<Op, op::Iota>);
               TPCHECK_UNREACHABLE();
             }
           },

@@ -17,7 +17,9 @@ struct Operand {
   // Holds a, a' and everything between.
   Enclosure span() const { return hull(ideal, computed); }
   // Bounds |a' - a| / |a|.
-  Mag relative_error() const { return min(error() / mignitude(ideal), drift.relative + drift.floor / mignitude(ideal)); }
+  Mag relative_error() const {
+    return min(error() / mignitude(ideal), drift.relative + drift.floor / mignitude(ideal));
+  }
 };
 
 const Drift kUnknown = Drift::of(kUnbounded);
@@ -84,7 +86,8 @@ Drift of_power(const Operand& x, const Operand& y) {
     const Mag slope = Mag(std::pow(magnitude(x.span()), k - 1)) * kLibraryMargin * k + 0x1p-1000;
     // As for the root, x' is within f of a value that is within r x of x, and both lie in the span.
     const Drift steep = {slope * x.error(), slope * x.drift.floor, expm1(x.drift.relative * k)};
-    if (!drift.relative.bounded() || steep.floor < steep.absolute) return x.drift.relative < 1 ? steep : Drift::of(steep.absolute);
+    if (!drift.relative.bounded() || steep.floor < steep.absolute)
+      return x.drift.relative < 1 ? steep : Drift::of(steep.absolute);
     drift.absolute = steep.absolute;
   }
   return drift;

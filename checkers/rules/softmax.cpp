@@ -20,7 +20,8 @@ constexpr double kWidestGap = 110;
 constexpr double kLargestStableShift = 1024;
 
 struct ExponentialSum {
-  ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan, Mag heaviest = 0)
+  ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
+                 Mag heaviest = 0)
       : top(reference::largest<double>(row)) {
     int64_t count = 0;
     for (const Enclosure& x : row) count += has_reals(x) ? copies.hi : 0;
@@ -77,7 +78,8 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
   const Mag base = expm1(steady);
   const Mag slope = (1 + base) * (expm1(sum.slope * kWidestGap) / kWidestGap);
   // S is at least the numerator, give or take the accumulator's rounding of it.
-  const Mag ceiling = (plan.any_kernel() ? 1 + 2 * kFastDivisionError : 1) + (accumulation.acc == Rounding{} ? 0 : compounded(unit_roundoff(accumulation.acc)));
+  const Mag ceiling = (plan.any_kernel() ? 1 + 2 * kFastDivisionError : 1) +
+                      (accumulation.acc == Rounding{} ? 0 : compounded(unit_roundoff(accumulation.acc)));
   const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
     if (!has_reals(x)) return {y, {}};
     const Mag gap = std::min(sum_ends(sum.top.hi, -x.lo).up, kWidestGap);
@@ -92,7 +94,8 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
 std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact, const op::Accumulation& accumulation,
                                  const Plan& plan) {
   const ExponentialSum sum(row, copies, accumulation, plan);
-  const Mag floor = (sum.log_error() + (plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp : 0)) * (1 + kUlp);
+  const Mag floor =
+      (sum.log_error() + (plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp : 0)) * (1 + kUlp);
   const auto one = [&](const Enclosure& y) {
     if (may_be(y, kNotANumber) || !floor.bounded()) return unrestricted();
     Outcome outcome = approximately(y, Drift::of(floor, kUlp * (1 + kUlp)), plan);
@@ -103,7 +106,8 @@ std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact
 }
 
 // m + log S
-Outcome log_sum_exp(const Row& row, Extent copies, const Enclosure& exact, const op::Accumulation& accumulation, const Plan& plan) {
+Outcome log_sum_exp(const Row& row, Extent copies, const Enclosure& exact, const op::Accumulation& accumulation,
+                    const Plan& plan) {
   const Mag floor = ExponentialSum(row, copies, accumulation, plan).log_error() * (1 + kHalfUlp);
   if (may_be(exact, kNotANumber | kPlusInfinity) || !floor.bounded()) return unrestricted();
   const Enclosure sum = widened(exact, Drift::of(floor));

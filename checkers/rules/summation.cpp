@@ -9,7 +9,7 @@ using op::Order;
 
 // Bounds on the magnitudes of the computed partial sums.
 struct Partials {
-  Mag each;    // A partial sum of k terms is at most k * each + offset,
+  Mag each;  // A partial sum of k terms is at most k * each + offset,
   Mag offset;
   Mag most;  // and never above this.
 };
@@ -46,7 +46,8 @@ Mag any_tree_error(int64_t count, const Partials& partials, const Rounding& acc)
 Mag pairwise_error(int depth, const Partials& partials, const Rounding& acc) {
   Mag error;
   for (int height = 1; height <= depth; ++height) {
-    error += rounding_error(min(partials.each * power_of_two(height), partials.most), acc) * power_of_two(depth - height);
+    error +=
+        rounding_error(min(partials.each * power_of_two(height), partials.most), acc) * power_of_two(depth - height);
   }
   return error;
 }
@@ -100,7 +101,9 @@ int tensor_core_block(const op::Accumulation& accumulation, Scalar a, Scalar b) 
   return is(Scalar::TF32) || (is(Scalar::F16) && is(Scalar::BF16)) ? 4 : 8;
 }
 
-double least_normal_factor(Scalar type) { return type == Scalar::BF16 || type == Scalar::TF32 ? kLeastNormal : 0x1p-14; }
+double least_normal_factor(Scalar type) {
+  return type == Scalar::BF16 || type == Scalar::TF32 ? kLeastNormal : 0x1p-14;
+}
 
 int64_t depth_of(Order order, int64_t count) {
   return order == Order::Pairwise ? static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(count - 1))) : count - 1;
@@ -110,7 +113,8 @@ Outcome summed(const Enclosure& exact, const Terms& own_terms, const Summation& 
   const Rounding& acc = summation.accumulation.acc;
   const Order order = summation.accumulation.order;
   if (!is_float(acc.type)) return integer_sum(exact, own_terms, acc, step);
-  if (own_terms.count == 0) return {exact, Drift::of(exact.specials == kNoSpecial || format_of(acc.type).has_infinity ? 0 : kUnbounded)};
+  if (own_terms.count == 0)
+    return {exact, Drift::of(exact.specials == kNoSpecial || format_of(acc.type).has_infinity ? 0 : kUnbounded)};
 
   Terms terms = own_terms;
   const bool has_start = summation.start && order == Order::Any;
@@ -124,9 +128,11 @@ Outcome summed(const Enclosure& exact, const Terms& own_terms, const Summation& 
   // core keeps 24 bits below its largest term.
   Outcome outcome = {exact, {}};
   Mag growth = 1;
-  if (flushes || !holds(acc.type, terms.quantum, reach) || (on_tensor_cores && !holds(Scalar::F32, terms.quantum, terms.hidden))) {
+  if (flushes || !holds(acc.type, terms.quantum, reach) ||
+      (on_tensor_cores && !holds(Scalar::F32, terms.quantum, terms.hidden))) {
     Drift drift;
-    if (summation.rounds_terms && acc.type != Scalar::F64 && acc != Rounding{}) drift = term_error(terms, summation, {});
+    if (summation.rounds_terms && acc.type != Scalar::F64 && acc != Rounding{})
+      drift = term_error(terms, summation, {});
     if (summation.rounds_terms || acc != Rounding{}) drift = then(drift, term_error(terms, summation, acc));
     const Mag term_growth = 1 + drift.relative;
     const int64_t depth = std::min(terms.count - 1, depth_of(order, summation.length + (has_start ? 1 : 0)));
@@ -149,7 +155,8 @@ Outcome summed(const Enclosure& exact, const Terms& own_terms, const Summation& 
     if (on_tensor_cores) {
       // Aligning a term loses less than half an ulp of the largest, as an addition does, unless a subnormal factor
       // hides its size. Each instruction then truncates its result, which loses up to a whole ulp more.
-      const auto blocks = static_cast<double>(std::min(terms.count - 1, summation.length / summation.tensor_core_block + 2));
+      const auto blocks =
+          static_cast<double>(std::min(terms.count - 1, summation.length / summation.tensor_core_block + 2));
       const Mag hidden = terms.hidden * kHalfUlp * static_cast<double>(terms.count);
       absolute += rounding_error(partials.most, {Scalar::F32, Rounding::Mode::TowardZero}) * blocks;
       relative += growth * kUlp * blocks;
@@ -160,16 +167,18 @@ Outcome summed(const Enclosure& exact, const Terms& own_terms, const Summation& 
     absolute += drift.absolute + floor;
     drift = one_sign ? Drift{absolute, drift.floor + floor, drift.relative + relative} : Drift::of(absolute);
     const Enclosure near = widened(exact, drift);
-    outcome = {between(one_sign && terms.negative == 0 ? std::max(near.lo, 0.0) : near.lo,
-                       one_sign && terms.positive == 0 ? std::min(near.hi, 0.0) : near.hi, terms.quantum, exact.specials),
-               drift};
+    outcome = {
+        between(one_sign && terms.negative == 0 ? std::max(near.lo, 0.0) : near.lo,
+                one_sign && terms.positive == 0 ? std::min(near.hi, 0.0) : near.hi, terms.quantum, exact.specials),
+        drift};
   }
 
   const Format& format = format_of(acc.type);
   const int overflows = (terms.positive * growth > format.highest ? kPlusInfinity : 0) |
                         (terms.negative * growth > format.highest ? kMinusInfinity : 0);
   const bool stops = acc.saturate || acc.mode == Rounding::Mode::TowardZero;
-  if ((overflows != 0 && (stops || step.plan.overflows)) || (exact.specials != kNoSpecial && (acc.saturate || !format.has_infinity))) {
+  if ((overflows != 0 && (stops || step.plan.overflows)) ||
+      (exact.specials != kNoSpecial && (acc.saturate || !format.has_infinity))) {
     const int specials = exact.specials | overflows;
     const bool clash = (specials & kPlusInfinity) != 0 && (specials & kMinusInfinity) != 0;
     if (stops || !format.has_infinity) return unrestricted();
@@ -186,7 +195,8 @@ std::vector<Enclosure> sequential_sums(std::span<const Enclosure> terms, const S
   };
   std::vector<Enclosure> sums;
   sums.reserve(terms.size());
-  for (const Enclosure& term : terms) sums.push_back(sums.empty() ? accumulated(term) : accumulated(sums.back() + accumulated(term)));
+  for (const Enclosure& term : terms)
+    sums.push_back(sums.empty() ? accumulated(term) : accumulated(sums.back() + accumulated(term)));
   return sums;
 }
 

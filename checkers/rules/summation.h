@@ -24,10 +24,10 @@ struct Terms {
 // How the terms are added.
 struct Summation {
   op::Accumulation accumulation;
-  int64_t length = 0;            // The number of terms, zeros included.
-  int term_bits = 64;            // No term has more significant bits.
-  bool rounds_terms = false;     // Each term is itself the result of an f32 operation.
-  int tensor_core_block = 0;     // The fewest terms in a tensor-core instruction; 0 where none may be used.
+  int64_t length = 0;              // The number of terms, zeros included.
+  int term_bits = 64;              // No term has more significant bits.
+  bool rounds_terms = false;       // Each term is itself the result of an f32 operation.
+  int tensor_core_block = 0;       // The fewest terms in a tensor-core instruction; 0 where none may be used.
   std::optional<Enclosure> start;  // A value that the sum may start from, in place of adding it afterwards.
 };
 

@@ -18,7 +18,8 @@ double elements(const SymbolicShape& shape, const Sizes& sizes) {
 // Tensor cores are by far the cheapest way to execute a multiply-add, and a declared accumulator the dearest.
 double multiply_adds_per_unit(const Program& program, const Node& node, const op::Accumulation& accumulation) {
   const auto is_narrow = [&](NodeId operand) { return format_of(program.nodes[operand].type).precision <= 11; };
-  if (accumulation.order == op::Order::Pairwise || (is_float(accumulation.acc.type) && accumulation.acc != Rounding{})) return 4;
+  if (accumulation.order == op::Order::Pairwise || (is_float(accumulation.acc.type) && accumulation.acc != Rounding{}))
+    return 4;
   return accumulation.order == op::Order::Any && is_narrow(node.operands[0]) && is_narrow(node.operands[1]) ? 100 : 30;
 }
 
@@ -40,11 +41,15 @@ double case_cost(const Program& program, const Sizes& sizes) {
 void require_runnable(const Program& program, const Sizes& sizes) {
   for (const Node& node : program.nodes) {
     if (elements(node.shape, sizes) <= kMostElements) continue;
-    throw Unsupported(node.location, fmt::format("a tensor of shape {} has more than the 2^26 elements that a run can hold; pass smaller sizes with --dim",
-                                                 to_string(shape_at(node.shape, sizes))));
+    throw Unsupported(
+        node.location,
+        fmt::format(
+            "a tensor of shape {} has more than the 2^26 elements that a run can hold; pass smaller sizes with --dim",
+            to_string(shape_at(node.shape, sizes))));
   }
   if (case_cost(program, sizes) > kMostCost) {
-    throw Unsupported({program.path.string()}, "one run at these sizes would take too long; pass smaller sizes with --dim");
+    throw Unsupported({program.path.string()},
+                      "one run at these sizes would take too long; pass smaller sizes with --dim");
   }
 }
 

@@ -34,7 +34,8 @@ class Filler {
       case Pattern::Ends: return each([&](int64_t) { return coin() ? range_.lo : range_.hi; });
       case Pattern::Highest: return each([&](int64_t) { return hi_; });
       case Pattern::Offset: {
-        const double spread = power_of_two(-static_cast<int>(2 + random_.below(std::min(format_of(type_).precision, 22))));
+        const double spread =
+            power_of_two(-static_cast<int>(2 + random_.below(std::min(format_of(type_).precision, 22))));
         return each([&](int64_t) { return far * (1 - spread * random_.uniform()); });
       }
       case Pattern::Spike: return each([&](int64_t i) { return i == place ? hi_ : along(0.5 * random_.uniform()); });
@@ -44,10 +45,14 @@ class Filler {
       case Pattern::OneSign: return each([&](int64_t) { return widest_end() * (1 - 0.5 * random_.uniform()); });
       case Pattern::Zeros: return each([](int64_t) { return 0; });
       case Pattern::Tiny: {
-        const int exponent = format_of(type_).min_exponent + 2 - static_cast<int>(random_.below(is_float(type_) ? format_of(type_).precision : 2));
+        const int exponent = format_of(type_).min_exponent + 2 -
+                             static_cast<int>(random_.below(is_float(type_) ? format_of(type_).precision : 2));
         return each([&](int64_t) { return (2 * random_.uniform() - 1) * power_of_two(exponent); });
       }
-      case Pattern::Ramp: return each([&](int64_t i) { return along((static_cast<double>(i) + random_.uniform()) / static_cast<double>(length)); });
+      case Pattern::Ramp:
+        return each([&](int64_t i) {
+          return along((static_cast<double>(i) + random_.uniform()) / static_cast<double>(length));
+        });
       case Pattern::Masked: {
         const int64_t masked = random_.below(length + 1);
         return each([&](int64_t i) { return i < masked ? range_.lo : moderate(); });
@@ -83,7 +88,8 @@ class Filler {
     const double last = std::floor(hi_ / step);
     const double centre = std::clamp(0.0, first, std::max(first, last));
     const double from = std::max(first, centre - 3);
-    return step * (from + static_cast<double>(random_.below(static_cast<int64_t>(std::max(std::min(last, centre + 3) - from, 0.0)) + 1)));
+    return step * (from + static_cast<double>(random_.below(
+                              static_cast<int64_t>(std::max(std::min(last, centre + 3) - from, 0.0)) + 1)));
   }
 
   // Half of them are within 2^24 of the largest.
@@ -109,9 +115,11 @@ Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Rando
   std::vector<double> values(element_count(shape));
   const size_t length = shape.empty() ? 1 : shape.back();
   Filler filler(type, range, random);
-  for (size_t start = 0; start < values.size(); start += length) filler.fill_row(pattern, std::span(values).subspan(start, length));
+  for (size_t start = 0; start < values.size(); start += length)
+    filler.fill_row(pattern, std::span(values).subspan(start, length));
   // Rounding to bool would make nearly everything true.
-  if (type == Scalar::Bool) std::transform(values.begin(), values.end(), values.begin(), [](double x) { return std::round(x); });
+  if (type == Scalar::Bool)
+    std::transform(values.begin(), values.end(), values.begin(), [](double x) { return std::round(x); });
   return Tensor::rounded(type, shape, values);
 }
 

@@ -27,8 +27,9 @@ using Choice = std::vector<int64_t>;
 
 // The index of the first size that is at least `wanted`, or of the last.
 int64_t index_near(const Dim& dim, int64_t wanted) {
-  const int64_t index = dim.listed.empty() ? (wanted - dim.first + dim.step - 1) / dim.step
-                                           : std::lower_bound(dim.listed.begin(), dim.listed.end(), wanted) - dim.listed.begin();
+  const int64_t index = dim.listed.empty()
+                            ? (wanted - dim.first + dim.step - 1) / dim.step
+                            : std::lower_bound(dim.listed.begin(), dim.listed.end(), wanted) - dim.listed.begin();
   return std::clamp<int64_t>(index, 0, dim.count() - 1);
 }
 
@@ -44,7 +45,8 @@ Sizes within_cost(const Program& program, Choice choice, double limit, int spare
   for (; case_cost(program, sizes) > limit; sizes = sizes_of(program, choice)) {
     const auto weight = [&](int dim) { return choice[dim] == 0 ? 0 : dim == spared ? 1 : 1 + sizes[dim]; };
     int largest = -1;
-    for (int dim = 0; dim < std::ssize(choice); ++dim) largest = weight(dim) > (largest < 0 ? 0 : weight(largest)) ? dim : largest;
+    for (int dim = 0; dim < std::ssize(choice); ++dim)
+      largest = weight(dim) > (largest < 0 ? 0 : weight(largest)) ? dim : largest;
     if (largest < 0) break;
     choice[largest] /= 2;
   }
@@ -67,9 +69,12 @@ Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) 
   std::vector<int> ranged;
   for (const Dim& dim : program.dims) {
     if (dim.count() > 1) ranged.push_back(static_cast<int>(choice.size()));
-    const int64_t wanted = scale == Scale::Ragged ? kRaggedSizes[random.below(kRaggedSizes.size())] : kSmallSizes[random.below(kSmallSizes.size())];
+    const int64_t wanted = scale == Scale::Ragged ? kRaggedSizes[random.below(kRaggedSizes.size())]
+                                                  : kSmallSizes[random.below(kSmallSizes.size())];
     // Where the wanted size is out of a dim's range, any size near that end will do.
-    const int64_t stray = wanted < dim.size(0) ? random.below(4) : wanted > dim.size(dim.count() - 1) ? -random.below(4) : 0;
+    const int64_t stray = wanted < dim.size(0)                 ? random.below(4)
+                          : wanted > dim.size(dim.count() - 1) ? -random.below(4)
+                                                               : 0;
     choice.push_back(std::clamp<int64_t>(index_near(dim, wanted) + stray, 0, dim.count() - 1));
   }
   if (scale != Scale::Long || ranged.empty()) return within_cost(program, choice, kOrdinaryCase);
@@ -81,18 +86,21 @@ Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) 
 }
 
 template <class Fill>
-Case filled(const Program& program, const Sizes& sizes, uint64_t choice_seed, const std::string& origin, const Fill& fill_tensor) {
+Case filled(const Program& program, const Sizes& sizes, uint64_t choice_seed, const std::string& origin,
+            const Fill& fill_tensor) {
   Case input = constant_part(program, sizes);
   input.choice_seed = choice_seed;
   input.origin = origin;
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
     const TensorDecl& tensor = program.tensors[i];
-    if (tensor.varies()) input.values[i] = fill_tensor(i, tensor, shape_at(tensor.shape, sizes), value_range(tensor, box_of(sizes)));
+    if (tensor.varies())
+      input.values[i] = fill_tensor(i, tensor, shape_at(tensor.shape, sizes), value_range(tensor, box_of(sizes)));
   }
   return input;
 }
 
-Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<int, Pattern>& patterns, uint64_t seed, uint64_t number) {
+Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<int, Pattern>& patterns, uint64_t seed,
+                    uint64_t number) {
   std::vector<std::string> parts;
   for (const auto& [tensor, pattern] : patterns) {
     parts.push_back(fmt::format("{} in {}", kPatternNames[static_cast<size_t>(pattern)], program.tensors[tensor].name));
@@ -103,17 +111,22 @@ Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<i
   };
   // Every other case takes the choices that hardware most likely makes.
   const uint64_t choice_seed = number % 2 == 0 ? 0 : Random(seed, "choices", number).bits() >> 32;
-  return {sizes, [&program, sizes, choice_seed, origin, one] { return filled(program, sizes, choice_seed, origin, one); }};
+  return {sizes,
+          [&program, sizes, choice_seed, origin, one] { return filled(program, sizes, choice_seed, origin, one); }};
 }
 
 // A product of two one-hot or sparse tensors is nearly all zeros, so only one tensor takes such a pattern. When
 // `mixed`, each of the others has a pattern of its own.
-std::map<int, Pattern> draw_patterns(const std::vector<int>& varying, Pattern lead, bool mixed, int round, Random& random) {
+std::map<int, Pattern> draw_patterns(const std::vector<int>& varying, Pattern lead, bool mixed, int round,
+                                     Random& random) {
   std::map<int, Pattern> patterns;
   const bool is_sparse = lead == Pattern::OneHot || lead == Pattern::Sparse;
   for (size_t i = 0; i < varying.size(); ++i) {
     const bool leads = i == round % varying.size();
-    patterns[varying[i]] = leads ? lead : mixed ? static_cast<Pattern>(random.below(kPatterns)) : is_sparse ? Pattern::Moderate : lead;
+    patterns[varying[i]] = leads       ? lead
+                           : mixed     ? static_cast<Pattern>(random.below(kPatterns))
+                           : is_sparse ? Pattern::Moderate
+                                       : lead;
   }
   return patterns;
 }
@@ -148,7 +161,8 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
       const Sizes sizes = draw_sizes(program, kRounds[round].scale, turn, random);
       const double cost = case_cost(program, sizes);
       const bool affordable = cost <= kLargestCase;
-      const bool is_new = std::none_of(probes.begin(), probes.end(), [&](const Probe& probe) { return probe.sizes == sizes; });
+      const bool is_new =
+          std::none_of(probes.begin(), probes.end(), [&](const Probe& probe) { return probe.sizes == sizes; });
       const bool is_essential = round == 0 ? turn < (affordable ? 8 : 2) : turn < 2 && is_new;
       const bool fits = spent + cost <= kAllCases * (round + 3) / (std::ssize(kRounds) + 2);
       if (!fits && !(is_essential && (affordable || at_any_cost))) continue;
@@ -165,13 +179,17 @@ Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes) {
   return {sizes, [&program, sizes, seed] { return data_case(program, sizes, seed); }};
 }
 
-Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values, uint64_t choice_seed) {
+Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values,
+                     uint64_t choice_seed) {
   const auto one = [values](int index, const TensorDecl& tensor, const Shape& shape, Range range) {
     const auto given = values.find(index);
-    const double value = std::clamp(given != values.end() ? given->second : format_of(tensor.type.type).highest, range.lo, range.hi);
+    const double value =
+        std::clamp(given != values.end() ? given->second : format_of(tensor.type.type).highest, range.lo, range.hi);
     return Tensor::rounded(tensor.type.type, shape, std::vector<double>(element_count(shape), value));
   };
-  return {sizes, [&program, sizes, choice_seed, one] { return filled(program, sizes, choice_seed, "the prover's worst input", one); }};
+  return {sizes, [&program, sizes, choice_seed, one] {
+            return filled(program, sizes, choice_seed, "the prover's worst input", one);
+          }};
 }
 
 }  // namespace tpcheck

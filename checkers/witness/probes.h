@@ -22,7 +22,8 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
 Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes);
 
 // Tensors filled with one value each, by index into `Program::tensors`; the others are at the top of their range.
-Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values, uint64_t choice_seed);
+Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values,
+                     uint64_t choice_seed);
 
 bool is_affordable(const Program& program, const Sizes& sizes);
 

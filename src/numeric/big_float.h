@@ -44,7 +44,9 @@ class BigFloat {
     return result;
   }
   friend bool operator==(const BigFloat& a, const BigFloat& b) { return a.number_ == b.number_; }
-  friend std::strong_ordering operator<=>(const BigFloat& a, const BigFloat& b) { return a.number_.compare(b.number_) <=> 0; }
+  friend std::strong_ordering operator<=>(const BigFloat& a, const BigFloat& b) {
+    return a.number_.compare(b.number_) <=> 0;
+  }
 
   friend Ends<BigFloat> sum_ends(const BigFloat& a, const BigFloat& b) { return of(mpfr_add, a, b); }
   friend Ends<BigFloat> product_ends(const BigFloat& a, const BigFloat& b) {
@@ -102,7 +104,8 @@ class BigFloat {
     return mpfr_cos;
   }
 
-  boost::multiprecision::number<boost::multiprecision::mpfr_float_backend<Digits>, boost::multiprecision::et_off> number_;
+  boost::multiprecision::number<boost::multiprecision::mpfr_float_backend<Digits>, boost::multiprecision::et_off>
+      number_;
 };
 
 }  // namespace tpcheck

@@ -210,7 +210,8 @@ Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
   Interval<Real> result = nothing<Real>();
   if (has_reals(a)) {
     if (b.hi > 0) result = detail::over_positive(a, std::min(least_nonzero(b), b.hi), b.hi);
-    if (b.lo < 0) result = hull(result, detail::over_positive(-a, std::min(least_nonzero(b), Real(-b.lo)), Real(-b.lo)));
+    if (b.lo < 0)
+      result = hull(result, detail::over_positive(-a, std::min(least_nonzero(b), Real(-b.lo)), Real(-b.lo)));
     if constexpr (std::is_same_v<Real, double>) {
       const bool by_power_of_two = b.lo == b.hi && b.lo != 0 && std::abs(b.lo) == power_of_two(b.quantum);
       if (by_power_of_two && a.quantum != kNoQuantum) result = between(result.lo, result.hi, a.quantum - b.quantum);
@@ -236,7 +237,8 @@ template <class Real>
 Interval<Real> square(const Interval<Real>& x) {
   const Interval<Real> size = abs(x);
   if (!has_reals(size)) return size;
-  return between(product_ends(size.lo, size.lo).down, product_ends(size.hi, size.hi).up, 2 * size.quantum, size.specials);
+  return between(product_ends(size.lo, size.lo).down, product_ends(size.hi, size.hi).up, 2 * size.quantum,
+                 size.specials);
 }
 
 template <class Real>
