@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <malloc.h>
 #include <tbb/global_control.h>
 #include <tbb/info.h>
 
@@ -9,6 +8,7 @@
 #include "checkers/commands/commands.h"
 #include "cli/progress.h"
 #include "core/files.h"
+#include "core/memory.h"
 
 namespace tpcheck {
 namespace {
@@ -138,9 +138,7 @@ int run_command_line(int argc, char** argv) {
 }  // namespace tpcheck
 
 int main(int argc, char** argv) {
-  // Each case allocates and frees large grids; keeping their pages saves faulting them in again.
-  mallopt(M_MMAP_THRESHOLD, 1 << 30);
-  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  tpcheck::keep_freed_memory();
   try {
     return tpcheck::run_command_line(argc, argv);
   } catch (const tpcheck::InputError& error) {
