@@ -1,0 +1,227 @@
+#include <fmt/format.h>
+#include <tbb/global_control.h>
+
+#include "numeric/random.h"
+#include "tests/checkers/commands/workspace.h"
+
+namespace tpcheck::test {
+namespace {
+
+std::vector<Status> statuses(const ProgramReport& report) {
+  std::vector<Status> result;
+  result.reserve(report.claims.size());
+  for (const ClaimReport& claim : report.claims) result.push_back(claim.status);
+  return result;
+}
+
+TEST_CASE("the example softmax passes, and each faulty edit fails with a case that replays", "[check]") {
+  const Workspace space;
+  const std::string program = corpus_file("ops/softmax.tp");
+  const std::string kernel = corpus_file("ops/softmax.cu");
+  space.write("softmax.cu", kernel);
+  const ProgramReport correct = space.check(program);
+  require_verdict(correct, Verdict::Pass);
+  CHECK(correct.bounds.at(0).lo == 0);
+  CHECK(correct.bounds.at(0).hi == 1);
+  CHECK(correct.bounds.at(0).found_error > 0.001);
+
+  const std::vector<std::pair<std::string, std::string>> edits = {
+      {"float total = 0;", "float total = 0; top = 0;"},
+      {"i < n; i += 32) total", "i < n - 1; i += 32) total"},
+      {"__float2bfloat16(", "__float2bfloat16_rz("}};
+  for (const auto& [from, to] : edits) {
+    INFO(to);
+    space.write("softmax.cu", replaced(kernel, from, to));
+    const ProgramReport report = space.check(program);
+    require_verdict(report, Verdict::Fail);
+    const Finding& finding = report.findings.at(0);
+    CHECK(finding.tensor == "y");
+    CHECK(finding.source.line == 6);
+    for (const char* label : {"element", "computed", "allowed", "ideal"}) CHECK_FALSE(detail(finding, label).empty());
+
+    std::filesystem::create_directory(space.path("test.cases"));
+    std::filesystem::copy(finding.case_path, space.path("test.cases/saved.safetensors"));
+    const Finding replayed = space.check(program).findings.at(0);
+    CHECK(replayed.message == finding.message);
+    CHECK(contains(detail(replayed, "input"), "saved.safetensors"));
+    std::filesystem::remove_all(space.path("test.cases"));
+  }
+}
+
+TEST_CASE("true claims are proved", "[check]") {
+  const std::string program = GENERATE(
+      as<std::string>(),
+      // Splitting sizes, and the range of a pointwise input.
+      "dim N in 1..4096\ninput x : f32[N] in [-1, 1]\noutput y : f32 = sum(x) / N\nprove y in [-1.1, 1.1]",
+      "input x : bf16[8] in [-30, 30]\noutput y : f32 = where(x > 0, x, 0)\nprove error(y) <= 1e-30",
+      "input x : bf16[8] in [-100, 100]\noutput y : bf16 = exp(x / 4)\nprove error(y) <= 1e-30 + 0.004 * abs(y)",
+      // Row norms.
+      "input x : f32[2, 256] in [-9, 9]\nparam w : f32[256, 4] in [-1, 1]\n"
+      "output y : f32 = matmul(softmax(x), w)\nprove y in [-1.001, 1.001]\nprove error(y) <= 0.0001",
+      // Masks.
+      "input x : f32[8] in [-9, 9]\ninput m : bool[8]\noutput y : f32 = softmax(where(m, x, -inf) * 0.5)\n"
+      "prove finite(y)\nprove error(y) <= 1e-5",
+      "input a : i8[4, 999]\ninput b : i8[999, 4]\noutput y : i32 = matmul(a, b)\nprove exact(y)",
+      // Z3.
+      "input a : f32[4] in [-9, 9]\ninput b : f32[4] in [-9, 9]\noutput y : f16 = a / (abs(a) + abs(b) + 1e-9)\nprove "
+      "finite(y)");
+  const ProgramReport report = Workspace().check(program);
+  require_verdict(report, Verdict::Pass);
+  CHECK(statuses(report) == std::vector(report.claims.size(), Status::Proved));
+}
+
+TEST_CASE("false claims are refuted by a saved case", "[check]") {
+  const std::string program =
+      GENERATE(as<std::string>(), "input x : f32[8] in [-1, 1]\noutput y : bf16 = x\nprove error(y) <= 0.0019",
+               "input x : f32[8] in [-1, 1]\noutput y : bf16 = x\nmeasure rms_error(y) <= 1e-5",
+               "input x : f32[8] in [0, 2]\noutput y : f32 = x * x\nprove y in [0, 3.9]",
+               "input x : f32[8] in [0, 1]\noutput y : f32 = 1 / (x - 0.71875)\nprove finite(y)",
+               "input x : f32[8] in [0, 1]\noutput y : f32 = x / x\nprove y in [0, 2]",
+               "dim K in 1..140000\ninput a : i8[K] in [-127, 127]\noutput y : i32 = sum(a * a)\nprove exact(y)");
+  const ProgramReport report = Workspace().check(program);
+  require_verdict(report, Verdict::Fail);
+  CHECK(statuses(report) == std::vector{Status::Refuted});
+  CHECK(std::filesystem::exists(report.findings.back().case_path));
+}
+
+TEST_CASE("a claim that only another permitted kernel breaks is unknown, never proved", "[check]") {
+  // Fusing one product leaves its rounding error, which may be negative.
+  const ProgramReport report =
+      Workspace().check("input a : f32[4] in [1, 2]\noutput y : f32 = sqrt(a * a - a * a)\nprove finite(y)");
+  require_verdict(report, Verdict::Undecided);
+  CHECK(contains(report.claims.at(0).reason, "`sqrt` on line 2"));
+}
+
+TEST_CASE("an overflow that the ranges permit points to the range", "[check]") {
+  const std::string expression = GENERATE(as<std::string>(), "x * x", "rmsnorm(x * 1e30, eps = 1e-5)");
+  const ProgramReport report = Workspace().check("input x : f16[8] in [-300, 300]\noutput y : f16 = " + expression);
+  require_verdict(report, Verdict::Fail);
+  CHECK(report.findings.at(0).kind == FindingKind::NonFinite);
+  CHECK(report.findings.at(0).source.line == 1);
+  CHECK(contains(report.findings.at(0).message, "declared ranges"));
+}
+
+TEST_CASE("an overflow that does no harm is no finding", "[check]") {
+  require_verdict(Workspace().check("input x : f32[8] in [-200, 200]\noutput y : f32 = x / (1 + exp(-x))"),
+                  Verdict::Pass);
+}
+
+TEST_CASE("an index that the ranges let out of its axis is a finding", "[check]") {
+  const ProgramReport report =
+      Workspace().check("input t : f32[4] in [0, 1]\ninput i : i32[2] in [0, 4]\noutput y : f32 = gather(t, i)");
+  require_verdict(report, Verdict::Fail);
+  CHECK(report.findings.at(0).kind == FindingKind::OutOfBounds);
+  CHECK(report.findings.at(0).source.line == 2);
+}
+
+TEST_CASE("a check that could not have failed is undecided", "[check]") {
+  const Workspace space;
+  space.write("k.cu", "extern \"C\" __global__ void k(float* y) { y[threadIdx.x] = 0.25f; }");
+  const ProgramReport report =
+      space.check("input x : f32[4] in [1e9, 2e9]\noutput y : f32 = sin(x)\nsource \"k.cu\"\nlaunch k<<<1, 4>>>(y)");
+  require_verdict(report, Verdict::Undecided);
+  CHECK(contains(report.findings.at(0).message, "nothing was checked"));
+}
+
+TEST_CASE("a buffer between two launches is judged on its own", "[check]") {
+  const Workspace space;
+  const std::string kernels = R"(#include <cuda_bf16.h>
+    __global__ void first(const float* x, __nv_bfloat16* t) { t[threadIdx.x] = __float2bfloat16(x[threadIdx.x] * 3); }
+    __global__ void second(const __nv_bfloat16* t, float* y) { y[threadIdx.x] = float(t[threadIdx.x]) + 1; })";
+  const std::string program =
+      "input x : f32[8] in [-4, 4]\nt : bf16 = x * 3\noutput y : f32 = t + 1\nsource \"k.cu\"\n"
+      "launch first<<<1, 8>>>(x, t)\nlaunch second<<<1, 8>>>(t, y)";
+  space.write("k.cu", kernels);
+  require_verdict(space.check(program), Verdict::Pass);
+  space.write("k.cu", replaced(kernels, "__float2bfloat16(", "__float2bfloat16_rz("));
+  const ProgramReport report = space.check(program);
+  require_verdict(report, Verdict::Fail);
+  CHECK(report.findings.at(0).tensor == "t");
+}
+
+TEST_CASE("the report does not depend on the threads", "[check]") {
+  const Workspace space;
+  const auto report_with = [&](size_t threads) {
+    const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
+    return to_json(std::vector{
+        space.check("dim M in 1..200\ninput a : bf16[M, 96] in [-2, 2]\nparam b : bf16[96, 130] = normal(0, 1)\n"
+                    "output y : bf16 = softmax(matmul(a, b))\nprove error(y) <= 0.001")});
+  };
+  CHECK(report_with(1) == report_with(4));
+}
+
+// A few random operations on two inputs of shape [3, N].
+std::string random_program(Random& random) {
+  const auto pick = [&](std::initializer_list<std::string_view> options) {
+    return options.begin()[random.below(std::ssize(options))];
+  };
+  const auto range = [&] { return pick({"[-1, 1]", "[0.5, 3]", "[-20, 7]", "[-0.01, 0.02]", "[0, 12]"}); };
+  std::string text = fmt::format("math {}\ndim N in 1..70\n", pick({"fast", "ieee"}));
+  for (const int input : {0, 1})
+    text +=
+        fmt::format("input t{} : {}[3, N] in {}\n", input, pick({"f32", "bf16", "f16", "e4m3", "f64", "i8"}), range());
+  const int64_t last = 2 + random.below(4);
+  for (int64_t i = 2; i <= last; ++i) {
+    const std::string_view form = pick({"{0} + {1}",
+                                        "{0} - {1} * 0.3",
+                                        "{0} * {1}",
+                                        "{0} / (abs({1}) + 0.7)",
+                                        "max({0}, {1})",
+                                        "where({0} < {1}, {0}, 0.1)",
+                                        "{0} ^ 2",
+                                        "(abs({0}) + 0.5) ^ 1.3",
+                                        "exp(-abs({0}))",
+                                        "log(abs({0}) + 1.5)",
+                                        "sqrt(abs({0}))",
+                                        "rsqrt({0} * {0} + 0.1)",
+                                        "tanh({0})",
+                                        "erf({0})",
+                                        "sin({0})",
+                                        "sigmoid({0})",
+                                        "silu({0})",
+                                        "softplus({0})",
+                                        "gelu({0})",
+                                        "gelu({0}, approximate = tanh)",
+                                        "round({0})",
+                                        "{1} + sum({0} * 1.0, keepdims = true{2})",
+                                        "{1} - mean({0}, keepdims = true{2})",
+                                        "cumsum({0} * 1.0{2})",
+                                        "{1} - amax({0}, keepdims = true)",
+                                        "{1} - logsumexp({0}, keepdims = true{2})",
+                                        "softmax({0}{2})",
+                                        "log_softmax({0}{2})",
+                                        "rmsnorm({0}, eps = 1e-3{2})",
+                                        "layernorm({0}, eps = 0.01{2})",
+                                        "l2norm({0}, eps = 1e-4{2})",
+                                        "matmul(matmul({0} * 1.0, transpose({1}){2}), {1})",
+                                        "{0}[::-1, ::-1]"});
+    const std::string expression =
+        fmt::format(fmt::runtime(form), fmt::format("t{}", i - 1), fmt::format("t{}", random.below(i)),
+                    pick({"", "", ", order = sequential", ", order = pairwise", ", acc = bf16", ", acc = f64"}));
+    const std::string_view type = i == last ? pick({" : f32", " : bf16", " : f64"})
+                                            : pick({"", "", " : bf16", " : tf32(rz)", " : bf16(sr)", " : e4m3(sat)"});
+    text += fmt::format("{}t{}{} = {}\n", i == last ? "output " : "", i, type, expression);
+  }
+  return text;
+}
+
+TEST_CASE("on random programs the built-in kernels stay within the plan and the proved bounds", "[check]") {
+  const char* wanted = std::getenv("TPCHECK_RANDOM_PROGRAMS");
+  const uint64_t count = wanted ? std::stoull(wanted) : 60;
+  const Workspace space;
+  uint64_t bounded = 0;
+  for (uint64_t seed = 0; seed < count; ++seed) {
+    Random random(seed);
+    const std::string program = random_program(random);
+    const ProgramReport report = space.check(program);
+    INFO(program << to_text(report));
+    for (const Finding& finding : report.findings) CHECK(contains(finding.message, "declared ranges"));
+    const BoundReport& bound = report.bounds.at(0);
+    CHECK(bound.found_error <= bound.proved_error);
+    bounded += bound.proved_error < kInfinity ? 1 : 0;
+  }
+  CHECK(bounded * 10 > count * 8);
+}
+
+}  // namespace
+}  // namespace tpcheck::test
