@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "core/files.h"
@@ -128,6 +129,9 @@ class Parser {
       dim.listed.assign(sizes.begin(), sizes.end());
       dim.first = dim.listed.front();
       dim.last = dim.listed.back();
+      int64_t common = 0;
+      for (size_t i = 1; i < dim.listed.size(); ++i) common = std::gcd(common, dim.listed[i] - dim.listed[i - 1]);
+      dim.step = std::max<int64_t>(common, 1);
       return;
     }
     if (!s.accept(".."))

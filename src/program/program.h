@@ -17,7 +17,8 @@ using NodeId = int;
 struct Dim {
   std::string name;
   Location location;
-  // Every size: `first`, `first + step`, ... up to `last`; or, where it is not empty, the ascending `listed`.
+  // Every size: `first`, `first + step`, ... up to `last`; or, where it is not empty, the ascending `listed`,
+  // which are among those.
   int64_t first = 1;
   int64_t last = 1;
   int64_t step = 1;

@@ -106,7 +106,7 @@ Formula Scope::integer(const Expr& expr, const Formula& guard) const {
   const Formula result = number(expr, guard);
   require(is_integer(result), guard, result, expr.location, "is not an integer");
   Formula whole = as_integer(result);
-  require(at_most(formula_of(Function::Abs, {whole}), int64_t{1} << 62), guard, result, expr.location, "is too large");
+  require(at_most(formula_of(Function::Abs, {whole}), INT64_MAX / 2), guard, result, expr.location, "is too large");
   return whole;
 }
 

@@ -125,12 +125,12 @@ std::vector<int> SizeSpace::split_order(const std::vector<Formula>& subjects) co
   return order;
 }
 
-// With each dim N replaced by (its least size) + (its spacing) * N, which shows what divides it.
+// With each dim N replaced by (its least size) + (its step) * N, which shows what divides it.
 Formula SizeSpace::on_lattice(const Formula& formula, const SizeBox& box, const SizeBox& steps) const {
   const Term& term = formula.term();
   if (term.reads == 0) return formula;
   if (term.kind == Term::Kind::Dim)
-    return box[term.dim].fixed() ? box[term.dim].lo : spacing(term.dim) * formula + box[term.dim].lo;
+    return box[term.dim].fixed() ? box[term.dim].lo : dims_[term.dim].step * formula + box[term.dim].lo;
   std::vector<Formula> operands = term.operands;
   for (Formula& operand : operands) operand = on_lattice(operand, box, steps);
   if (term.function == Function::Min || term.function == Function::Max) {
@@ -144,16 +144,8 @@ Formula SizeSpace::on_lattice(const Formula& formula, const SizeBox& box, const 
 
 SizeBox SizeSpace::lattice_steps(const SizeBox& box) const {
   SizeBox steps(box.size());
-  for (int dim = 0; dim < std::ssize(box); ++dim)
-    steps[dim].hi = box[dim].fixed() ? 0 : (box[dim].hi - box[dim].lo) / spacing(dim);
+  for (int dim = 0; dim < std::ssize(box); ++dim) steps[dim].hi = (box[dim].hi - box[dim].lo) / dims_[dim].step;
   return steps;
-}
-
-int64_t SizeSpace::spacing(int dim) const {
-  const std::vector<int64_t>& listed = dims_[dim].listed;
-  if (listed.empty()) return dims_[dim].step;
-  return std::accumulate(listed.begin(), listed.end(), int64_t{0},
-                         [&](int64_t common, int64_t size) { return std::gcd(common, size - listed[0]); });
 }
 
 void SizeSpace::spend(int64_t trials) {

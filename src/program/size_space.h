@@ -40,7 +40,6 @@ class SizeSpace {
   std::vector<int> split_order(const std::vector<Formula>& subjects) const;
   Formula on_lattice(const Formula& formula, const SizeBox& box, const SizeBox& steps) const;
   SizeBox lattice_steps(const SizeBox& box) const;
-  int64_t spacing(int dim) const;
   void spend(int64_t trials);
 
   const std::vector<Dim>& dims_;
