@@ -65,6 +65,13 @@ class Machine {
   uint64_t add_read_only(std::string name, std::span<const std::byte> contents);
   uint64_t add_initialized(std::string name, std::span<const std::byte> contents);
   uint64_t add_undefined(std::string name, size_t bytes);
+  // Storing an undefined value to global memory is a fault, except in a work buffer that was made by `add_undefined`
+  // and named here. There the bytes stay undefined, and are a fault only if they go on to matter.
+  void allow_undefined_stores(uint64_t buffer);
+
+  // A launch is Unsupported once it has done this much work without finishing a block. A simple warp instruction is
+  // one unit; the default takes some ten seconds.
+  void set_budget(uint64_t work);
 
   // Runs a kernel to its end or its first fault, which is returned. `arguments` has the bytes of each parameter.
   std::vector<Finding> launch(const Module& module, std::string_view kernel, const LaunchShape& shape,
@@ -82,5 +89,8 @@ class Machine {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// The opcodes that can be executed, in alphabetical order.
+std::vector<std::string_view> supported_opcodes();
 
 }  // namespace tpcheck::ptx

@@ -1,0 +1,28 @@
+#include "numeric/vectorized.h"
+
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <atomic>
+
+namespace tpcheck {
+namespace {
+
+std::atomic<VectorWidth> limit = VectorWidth::Avx512;
+
+VectorWidth detect() {
+  const int64_t targets = hwy::SupportedTargets();
+  if ((targets & HWY_AVX3) != 0) return VectorWidth::Avx512;
+  return (targets & HWY_AVX2) != 0 ? VectorWidth::Avx2 : VectorWidth::Portable;
+}
+
+}  // namespace
+
+VectorWidth vector_width() {
+  static const VectorWidth detected = detect();
+  return std::min(detected, limit.load());
+}
+
+void limit_vector_width(VectorWidth widest) { limit = widest; }
+
+}  // namespace tpcheck

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ptx/linker.h"
+
+namespace tpcheck::ptx {
+
+// A register, a constant or a temporary.
+struct Value {
+  Slot low;
+  Slot high;  // Only of 64 bits.
+  int bits = 32;
+
+  Value low_word() const { return {low}; }
+  Value high_word() const { return {high}; }
+};
+
+struct Address {
+  Value base;  // Always of two rows; shared and local addresses use only the low one.
+  int64_t offset = 0;
+  Space space = Space::Generic;
+};
+
+// A floating-point multiplication that a later addition may absorb.
+struct Product {
+  Value a;
+  Value b;
+  Type type;
+  bool flushes = false;
+};
+
+// Decodes one function, statement by statement. Most of its interface is for the decoders of the opcodes, and is about
+// the current statement. They must take every modifier: one that is left makes the statement unsupported.
+class Decoder {
+ public:
+  Decoder(Linker& linker, const FunctionSyntax& syntax, uint32_t index);
+
+  Function decode();
+
+  [[noreturn]] void malformed(const std::string& cause) const;
+  [[noreturn]] void unsupported(const std::string& cause = {}) const;
+  // Unsupported unless it holds.
+  void require(bool condition) const;
+
+  // Modifiers.
+  std::string_view opcode() const { return statement_->opcode; }
+  bool has(std::string_view modifier) const;
+  bool take(std::string_view modifier);
+  // The position in `choices` of the first modifier that is one of them.
+  std::optional<int> take_any(std::initializer_list<std::string_view> choices);
+  int take_one(std::initializer_list<std::string_view> choices);
+  void ignore(std::initializer_list<std::string_view> modifiers);
+  std::optional<std::string_view> take_if(bool (*matches)(std::string_view));
+  std::optional<Type> peek_type() const;
+  Type take_type();
+  Space take_space();
+
+  // Operands.
+  size_t operands() const { return statement_->operands.size(); }
+  const Operand& operand(size_t i) const;
+  void expect_operands(size_t count) const;
+  Value source(const Operand& operand, const Type& type);
+  Value source(size_t i, const Type& type) { return source(operand(i), type); }
+  // A 64-bit register that receives a narrower `type` is extended after the statement.
+  Value result(const Operand& operand, const Type& type);
+  Value result(size_t i, const Type& type) { return result(operand(i), type); }
+  // The `count` elements of a vector; with one element, the braces are optional.
+  std::vector<Value> sources(size_t i, const Type& type, size_t count);
+  std::vector<Value> results(size_t i, const Type& type, size_t count);
+  // `d|p`; a missing or ignored part is a temporary.
+  std::pair<Value, Value> result_pair(const Type& first, const Type& second);
+  Address address(size_t i, Space space);
+  // The variable, in this function or the module, that a name means.
+  const Variable* find_variable(std::string_view name) const;
+  bool is_kernel_parameter(const Variable& variable) const;
+  uint32_t parameter_bytes() const { return total_size(function_.parameters); }
+  const Label& label(std::string_view name) const;
+  // Where a parameter or local variable lies in the function's local memory.
+  Extent local_extent(const Variable& variable);
+  Extent reserve_local(uint64_t size, uint32_t alignment);
+
+  Value constant(uint64_t bits, int width = 32);
+  Value temporary(int bits = 32);
+
+  // The reference is valid until the next instruction is emitted.
+  Instruction& emit(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources);
+  Instruction& emit(Flow flow, const std::vector<Value>& results = {}, const std::vector<Value>& sources = {});
+  Instruction& last() { return linker.kernel.code.back(); }
+  // Copies `value`. A temporary that the last instruction computed is used up: that instruction writes `to` instead.
+  void assign(const Value& to, const Value& value);
+  // Emits an instruction that is a finding when it is reached.
+  void emit_fault(FindingKind kind, const std::string& message);
+  void emit_return();
+
+  // For fusing: notes that the last instruction computed `product`, and finds it while its factors are unchanged.
+  void note_product(const Product& product);
+  std::optional<Product> product_in(const Value& value) const;
+
+  Linker& linker;
+  const uint32_t function_index;
+
+ private:
+  struct Symbol {
+    const Variable* variable = nullptr;
+    uint64_t number = 0;  // Of `%r7`, declared as `%r<N>`.
+  };
+
+  void lay_out_parameters();
+  void begin(const Statement& statement);
+  void decode_statement(const Statement& statement);
+  void resolve_branches(const std::vector<uint32_t>& first_instruction, std::vector<uint32_t>& targets);
+  Symbol find(std::string_view name) const;
+  Value new_value(int bits, bool temporary);
+  Value register_value(const Symbol& symbol, std::string_view component);
+  std::vector<Operand> elements(size_t i, size_t count) const;
+  Address address_of(const Variable& variable);
+  Value name_value(const Operand& operand, const Type& type);
+  void note_writes();
+
+  const FunctionSyntax& syntax_;
+  const Body body_;
+  Function function_;
+  const Statement* statement_ = nullptr;
+  std::vector<std::string_view> modifiers_;
+  Slot guard_;
+  std::vector<std::pair<Value, bool>> extensions_;  // Registers to extend, and whether with their sign.
+
+  std::map<std::pair<const Variable*, uint64_t>, Value> registers_;
+  std::map<const Variable*, Extent> locals_;
+  std::vector<bool> temporary_;
+  std::vector<size_t> written_at_;  // For each row, the length of the code when it was last written.
+  std::map<Slot, std::pair<Product, size_t>> products_;  // With the length of the code when each was computed.
+
+ public:
+  const Value carry;  // The condition code of `add.cc`.
+};
+
+}  // namespace tpcheck::ptx

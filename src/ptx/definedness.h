@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <string>
+
+#include "ptx/warp.h"
+
+// Correct kernels load undefined bytes that never reach a result. So an undefined value is followed through registers
+// and memory, and is a fault only when it is stored to global memory, or steers an access or a branch.
+namespace tpcheck::ptx {
+
+// Where an undefined value entered the registers.
+struct Origin {
+  const Instruction* instruction = nullptr;
+  Location location;
+  std::string description;
+  std::string tensor;
+};
+
+// Gives the warp's registers shadows, from now on.
+void start_tracking(Warp& warp);
+
+// Starts tracking in the warp, and returns the shadow byte for undefined values that `instruction` reads.
+// `describe` is called the first time in a block, to fill in the description and the tensor.
+uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const std::function<void(Origin&)>& describe);
+
+// `shadow` has a byte that is not defined. `use` completes "the value ...".
+[[noreturn]] void report_undefined(const Warp& warp, const Instruction& instruction, int lane, uint32_t shadow,
+                                   const std::string& use);
+void require_defined(const Warp& warp, const Instruction& instruction, Slot slot, Lanes lanes, const char* use);
+
+// Executes an instruction in a warp that is tracking.
+void run_tracked(Warp& warp, const Instruction& instruction);
+
+// A word whose bytes are all the largest byte of `shadow`.
+inline uint32_t spread(uint32_t shadow) {
+  const uint32_t even = std::max(shadow & 0xff, shadow >> 16 & 0xff);
+  return std::max(even, std::max(shadow >> 8 & 0xff, shadow >> 24)) * 0x01010101;
+}
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,130 @@
+#include <tbb/global_control.h>
+#include <tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+
+#include "core/parallel.h"
+#include "ptx/block.h"
+#include "ptx/footprint.h"
+
+// A launch means its blocks run in turn on one thread. Threads are a speculation on top of that: it is kept only if
+// no thread touched a byte that another wrote and nothing was found, and is otherwise undone.
+namespace tpcheck::ptx {
+namespace {
+
+constexpr size_t kMaxResidentBlocks = 1024;
+// In units of Instruction::cost: the work after which the rest is estimated, and the least that is worth threads.
+constexpr uint64_t kSampleWork = 10'000;
+constexpr uint64_t kThreadedWork = 200'000;
+// Saving and marking this many bytes takes about one unit.
+constexpr uint64_t kBytesPerWork = 4;
+
+class Grid {
+ public:
+  Grid(Launch& launch, Tally& tally) : launch_(launch), tally_(tally), work_before_(tally.work) {}
+
+  void run() {
+    bool may_speculate = true;
+    std::list<Block> resident;  // Those after the first were started because it seemed to wait for them.
+    std::list<Block> idle;
+    while (turn_ < launch_.blocks() || !resident.empty()) {
+      if (may_speculate && resident.empty() && tally_.work - work_before_ >= kSampleWork) {
+        may_speculate = false;
+        if (run_rest_on_threads()) return;
+      }
+      if (turn_ < launch_.blocks() && resident.size() < kMaxResidentBlocks) {
+        if (idle.empty()) idle.emplace_back(launch_);
+        resident.splice(resident.end(), idle, idle.begin());
+        resident.back().start(launch_.choices.in_turn(turn_++, launch_.blocks()));
+      }
+      for (auto block = resident.begin(); block != resident.end();) {
+        const auto current = block++;
+        if (resume(*current)) idle.splice(idle.begin(), resident, current);
+      }
+    }
+  }
+
+ private:
+  bool resume(Block& block) {
+    block.tally = {};
+    const bool finished = block.run(launch_.budget - std::min(unfinished_work_, launch_.budget));
+    tally_ += block.tally;
+    unfinished_work_ = finished ? 0 : unfinished_work_ + block.tally.work;
+    return finished;
+  }
+
+  std::vector<Region*> written_regions() {
+    std::vector<Region*> written;
+    for (std::vector<Region>* regions : {&launch_.memory.buffers, &launch_.memory.variables}) {
+      for (Region& region : *regions) {
+        if (region.written) written.push_back(&region);
+      }
+    }
+    return written;
+  }
+
+  // Each thread takes blocks in the order of their turns. Returns whether all finished without touching each other.
+  bool speculate(const std::vector<Region*>& written, size_t threads) {
+    std::vector<Footprint> footprints(threads, Footprint(written));
+    std::vector<Tally> tallies(threads);
+    const uint64_t batch = std::max<uint64_t>(1, kSampleWork * turn_ / (tally_.work - work_before_));
+    std::atomic<uint64_t> next = turn_;
+    std::atomic<bool> failed = false;
+    parallel_for(static_cast<int64_t>(threads), 1, [&](int64_t thread, int64_t) {
+      try {
+        Block block(launch_, &footprints[thread]);
+        for (uint64_t first = 0; !failed && (first = next.fetch_add(batch)) < launch_.blocks();) {
+          for (uint64_t turn = first; turn < std::min(first + batch, launch_.blocks()); ++turn) {
+            block.start(launch_.choices.in_turn(turn, launch_.blocks()));
+            if (!block.run(block.tally.work + launch_.budget)) throw Conflict();
+          }
+        }
+        tallies[thread] = block.tally;
+      } catch (const Conflict&) {
+        failed = true;
+      } catch (const Fault&) {
+        failed = true;
+      }
+    });
+    for (size_t i = 1; i < threads && !failed; ++i) failed = !footprints[0].merge(footprints[i]);
+    if (failed) return false;
+    for (const Tally& tally : tallies) tally_ += tally;
+    return true;
+  }
+
+  bool run_rest_on_threads() {
+    const uint64_t rest = launch_.blocks() - turn_;
+    const size_t threads =
+        std::min<size_t>({rest, static_cast<size_t>(tbb::this_task_arena::max_concurrency()),
+                          tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)});
+    const std::vector<Region*> written = written_regions();
+    uint64_t overhead = kThreadedWork;
+    for (const Region* region : written) overhead += region->size / kBytesPerWork;
+    if (threads < 2 || launch_.used_global_atomics || rest < overhead * turn_ / (tally_.work - work_before_))
+      return false;
+
+    std::vector<std::pair<std::vector<uint8_t>, std::vector<uint8_t>>> saved;
+    saved.reserve(written.size());
+    for (const Region* region : written) saved.emplace_back(region->storage, region->shadow);
+    if (speculate(written, threads)) return true;
+    for (size_t i = 0; i < written.size(); ++i) {
+      std::copy(saved[i].first.begin(), saved[i].first.end(), written[i]->data);
+      written[i]->shadow = std::move(saved[i].second);
+    }
+    return false;
+  }
+
+  Launch& launch_;
+  Tally& tally_;
+  const uint64_t work_before_;
+  uint64_t turn_ = 0;
+  uint64_t unfinished_work_ = 0;  // Since a block last finished.
+};
+
+}  // namespace
+
+void run_grid(Launch& launch, Tally& tally) { Grid(launch, tally).run(); }
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,233 @@
+#pragma once
+
+#include <cstring>
+
+#include "ptx/block.h"
+#include "ptx/footprint.h"
+#include "ptx/instructions/instructions.h"
+
+// Checked accesses to memory, a warp at a time.
+namespace tpcheck::ptx {
+
+// What the lanes ask for.
+struct Request {
+  const Row& low;
+  const Row& high;
+  int64_t offset;
+  Space space;
+  uint32_t size;
+  uint32_t alignment;
+  bool writes;
+};
+
+// The request of an instruction whose first two sources are an address, and whose immediate is added to it.
+inline Request request_of(const Warp& warp, const Instruction& instruction, uint32_t size, bool writes) {
+  return {warp.row(instruction.source(0)),
+          warp.row(instruction.source(1)),
+          instruction.immediate,
+          instruction.space,
+          size,
+          size,
+          writes};
+}
+
+// Emits such an instruction.
+inline Instruction& emit_access(Decoder& d, Handler handler, const std::vector<Value>& results, const Address& address,
+                                std::vector<Value> sources = {}) {
+  sources.insert(sources.begin(), address.base);
+  Instruction& instruction = d.emit(handler, results, sources).tracked(Tracking::Own, 0b11);
+  instruction.space = address.space;
+  instruction.immediate = address.offset;
+  instruction.cost = 6;
+  return instruction;
+}
+
+// Those of the lanes that fall in one region, with their bounds and alignment checked.
+struct Access {
+  Row offsets;     // From `data` and `shadow`.
+  Region* region;  // Null for local memory.
+  uint8_t* data;
+  uint8_t* shadow;  // Null where all is defined.
+  Lanes lanes;
+  bool contiguous;  // All 32 lanes, each right after the one before.
+
+  bool is_global() const { return region != nullptr && region->address >> kWindowBits != 0; }
+  bool holds_undefined() const { return region == nullptr || region->holds_undefined; }
+};
+
+// Throws the Fault for a lane whose request is not allowed. `region` is the one that it is meant for, if any.
+[[noreturn]] void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane,
+                                Space space, const Region* region);
+
+// The access of the first of `lanes`, and of the others that fall in the same region.
+inline void resolve(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, Access& access) {
+  const int first = first_lane(lanes);
+  const auto offset_low = static_cast<uint32_t>(request.offset);
+  const Row low = make_row([&](int lane) { return request.low[lane] + offset_low; });
+  Space space = request.space;
+  uint64_t upper = 0;
+  if (space != Space::Shared && space != Space::Local) {
+    const Row high = make_row([&](int lane) {
+      return request.high[lane] + static_cast<uint32_t>(request.offset >> 32) + (low[lane] < offset_low ? 1 : 0);
+    });
+    lanes &= lanes_equal(high, high[first]);
+    upper = uint64_t{high[first]} << 32;
+    if (space == Space::Generic && upper == kSharedWindow << kWindowBits) space = Space::Shared;
+    if (space == Space::Generic && upper == kLocalWindow << kWindowBits) space = Space::Local;
+  }
+  const uint32_t misalignment = request.alignment - 1;
+  const uint32_t size = request.size;
+
+  if (space == Space::Local) {
+    const Row& end = warp.row(kLocalEnd);
+    lanes &= lanes_where([&](int lane) {
+      return (low[lane] < end[lane]) & (low[lane] + size <= end[lane]) & ((low[lane] & misalignment) == 0);
+    });
+    if (!has_lane(lanes, first)) report_access(warp, instruction, request, first, space, nullptr);
+    for (int lane = 0; lane < kLanes; ++lane) access.offsets[lane] = LocalMemory::index(low[lane], lane);
+    access.region = nullptr;
+    access.data = warp.local.data.data();
+    access.shadow = warp.local.shadow.data();
+    access.lanes = lanes;
+    access.contiguous = false;
+    return;
+  }
+
+  Block& block = *warp.block;
+  const bool shared = space == Space::Shared;
+  Region* const region = shared ? &block.shared_at(low[first]) : block.launch.memory.find(upper);
+  if (region == nullptr) report_access(warp, instruction, request, first, space, nullptr);
+  const auto start = static_cast<uint32_t>(region->address);
+  const auto base = shared ? 0 : static_cast<int64_t>(upper - region->address);
+  const int64_t room = static_cast<int64_t>(region->size) - size - base;
+  const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
+  const uint32_t origin = low[first] - start;
+  uint32_t irregular = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    access.offsets[lane] = low[lane] - start;
+    irregular |= access.offsets[lane] ^ (origin + lane * size);
+  }
+  lanes &= lanes_where([&](int lane) { return (access.offsets[lane] <= last) & ((low[lane] & misalignment) == 0); });
+  if (base < 0 || room < 0 || !has_lane(lanes, first) || (request.writes && !region->writable)) {
+    report_access(warp, instruction, request, first, space, region);
+  }
+  if (!shared) {
+    if (request.writes && !region->written) {
+      if (block.footprint != nullptr) throw Conflict();
+      region->written = true;
+    }
+    if (block.footprint != nullptr && region->written)
+      block.footprint->record(*region, base, access.offsets, lanes, size, request.writes);
+  }
+  access.region = region;
+  access.data = region->data + base;
+  access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
+  access.lanes = lanes;
+  access.contiguous = lanes == kAllLanes && irregular == 0 && origin < access.offsets[kLanes - 1];
+}
+
+template <typename F>
+void for_each_access(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, F visit) {
+  for (Access access; lanes != 0; lanes &= ~access.lanes) {
+    resolve(warp, instruction, request, lanes, access);
+    visit(access);
+  }
+}
+
+// `Size` bytes for each lane, one after another.
+template <uint32_t Size>
+struct alignas(64) Packed {
+  std::array<uint8_t, Size * kLanes> bytes;
+
+  template <typename T>
+  T get(int index) const {
+    T value;
+    std::memcpy(&value, &bytes[index * sizeof(T)], sizeof(T));
+    return value;
+  }
+  template <typename T>
+  void set(int index, T value) {
+    std::memcpy(&bytes[index * sizeof(T)], &value, sizeof(T));
+  }
+
+  // The whole is copied in pieces as wide as the loops that read it, which would otherwise wait for the stores.
+  void gather(const Access& access, const uint8_t* from) {
+    if (access.contiguous) return copy(bytes.data(), from + access.offsets[0]);
+    for_each_lane(access.lanes, [&](int lane) { std::memcpy(&bytes[lane * Size], from + access.offsets[lane], Size); });
+  }
+  void scatter(const Access& access, uint8_t* to) const {
+    if (access.contiguous) return copy(to + access.offsets[0], bytes.data());
+    for_each_lane(access.lanes, [&](int lane) { std::memcpy(to + access.offsets[lane], &bytes[lane * Size], Size); });
+  }
+
+ private:
+  static void copy(uint8_t* to, const uint8_t* from) {
+    constexpr uint32_t kPiece = std::min(Size * kLanes, 64U);
+#pragma GCC unroll 8
+    for (uint32_t i = 0; i < Size * kLanes; i += kPiece) std::memcpy(to + i, from + i, kPiece);
+  }
+};
+
+bool is_defined(const Access& access, uint32_t size);
+
+// The same, but fast.
+template <uint32_t Size>
+bool is_defined(const Access& access) {
+  if (access.shadow == nullptr) return true;
+  uint64_t any = 0;
+  const auto include = [&](const uint8_t* bytes, uint32_t count) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes, count);
+    any |= word;
+  };
+  if (access.contiguous) {
+    const uint8_t* const start = access.shadow + access.offsets[0];
+    for (size_t i = 0; i < Size * kLanes / 8; ++i) include(start + 8 * i, 8);
+  } else {
+    for_each_lane(access.lanes, [&](int lane) {
+      include(access.shadow + access.offsets[lane], std::min(Size, 8U));
+      if (Size == 16) include(access.shadow + access.offsets[lane] + 8, 8);
+    });
+  }
+  return any == 0;
+}
+
+template <uint32_t Size>
+void fill_shadow(const Access& access, Shadow state) {
+  uint8_t* const shadow = access.shadow;
+  if (shadow == nullptr) return;
+  if (access.contiguous) return static_cast<void>(std::memset(shadow + access.offsets[0], state, Size * kLanes));
+  for_each_lane(access.lanes, [&](int lane) { std::memset(shadow + access.offsets[lane], state, Size); });
+}
+
+// Copies the shadows of an access that is not wholly defined, `stride` apart, with `instruction` as their origin.
+void read_shadows(Warp& warp, const Instruction& instruction, const Access& access, uint32_t size, uint32_t stride,
+                  uint8_t* shadows);
+// Stores shadows that are `size` apart, or reports an undefined one that the region may not hold.
+void write_shadows(const Warp& warp, const Instruction& instruction, const Access& access, uint32_t size,
+                   const uint8_t* shadows);
+
+// Reads for `lanes`. `shadows` is filled only if the warp is tracking afterwards.
+template <uint32_t Size>
+void read_memory(Warp& warp, const Instruction& instruction, Lanes lanes, Packed<Size>& values, Packed<Size>& shadows) {
+  if (warp.tracking) shadows = {};
+  for_each_access(warp, instruction, request_of(warp, instruction, Size, false), lanes, [&](const Access& access) {
+    values.gather(access, access.data);
+    if (is_defined<Size>(access)) return;
+    if (!warp.tracking) shadows = {};
+    read_shadows(warp, instruction, access, Size, Size, shadows.bytes.data());
+  });
+}
+
+// Writes for `lanes`. `shadows` is read only if the warp is tracking.
+template <uint32_t Size>
+void write_memory(Warp& warp, const Instruction& instruction, Lanes lanes, const Packed<Size>& values,
+                  const Packed<Size>& shadows) {
+  for_each_access(warp, instruction, request_of(warp, instruction, Size, true), lanes, [&](const Access& access) {
+    warp.tracking ? write_shadows(warp, instruction, access, Size, shadows.bytes.data())
+                  : fill_shadow<Size>(access, kDefined);
+    values.scatter(access, access.data);
+  });
+}
+
+}  // namespace tpcheck::ptx

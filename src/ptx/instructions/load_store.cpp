@@ -1,0 +1,179 @@
+#include "numeric/vectorized.h"
+#include "ptx/instructions/access.h"
+
+namespace tpcheck::ptx {
+namespace {
+
+// A lane's access is `Count` elements, each of which fills one row.
+template <typename Element, int Count>
+void load(Warp& warp, const Instruction& instruction) {
+  Packed<sizeof(Element) * Count> values;
+  Packed<sizeof(Element) * Count> shadows;
+  read_memory(warp, instruction, warp.active, values, shadows);
+  warp.polled |= instruction.polls;
+  const auto unpack = [&](const auto& packed, auto write) {
+    std::array<Row, Count> rows;
+    for (int lane = 0; lane < kLanes; ++lane) {
+#pragma GCC unroll 8
+      for (int i = 0; i < Count; ++i) rows[i][lane] = packed.template get<Element>(lane * Count + i);
+    }
+    for (int i = 0; i < Count; ++i) write(instruction.result(i), rows[i]);
+  };
+  unpack(values, [&](Slot slot, const Row& row) { warp.write(slot, row); });
+  if (warp.tracking) unpack(shadows, [&](Slot slot, const Row& row) { warp.write_shadow(slot, row); });
+}
+
+template <typename Element, int Count>
+void store(Warp& warp, const Instruction& instruction) {
+  const auto pack = [&](auto& packed, auto row_of) {
+    std::array<const Row*, Count> rows;
+    for (int i = 0; i < Count; ++i) rows[i] = &row_of(instruction.source(2 + i));
+    for (int lane = 0; lane < kLanes; ++lane) {
+#pragma GCC unroll 8
+      for (int i = 0; i < Count; ++i) packed.set(lane * Count + i, static_cast<Element>((*rows[i])[lane]));
+    }
+  };
+  Packed<sizeof(Element) * Count> values;
+  Packed<sizeof(Element) * Count> shadows;
+  pack(values, [&](Slot slot) -> const Row& { return warp.row(slot); });
+  if (warp.tracking) pack(shadows, [&](Slot slot) -> const Row& { return warp.shadow(slot); });
+  write_memory(warp, instruction, warp.active, values, shadows);
+}
+
+// A word of a kernel's parameter, whose bounds the decoder has checked.
+void load_parameter(Warp& warp, const Instruction& instruction) {
+  for (size_t i = 0; i < instruction.results; ++i) {
+    uint32_t word = 0;
+    std::memcpy(&word, warp.block->launch.memory.parameters.data + instruction.immediate + 4 * i, 4);
+    warp.write(instruction.result(i), uniform_row(word));
+  }
+}
+
+template <typename Element, int Count = 1>
+Handler handler_of_count(const Decoder& d, size_t count, bool stores) {
+  if constexpr (sizeof(Element) * Count > 16 || (sizeof(Element) == 1 && Count > 4)) {
+    d.unsupported();
+  } else {
+    if (count != Count) return handler_of_count<Element, 2 * Count>(d, count, stores);
+    return stores ? vectorized<store<Element, Count>>() : vectorized<load<Element, Count>>();
+  }
+}
+
+Handler handler_for(const Decoder& d, int element_bytes, size_t count, bool stores) {
+  if (element_bytes == 1) return handler_of_count<uint8_t>(d, count, stores);
+  if (element_bytes == 2) return handler_of_count<uint16_t>(d, count, stores);
+  return handler_of_count<uint32_t>(d, count * element_bytes / 4, stores);
+}
+
+struct Form {
+  bool polls;
+  Space space;
+  size_t count;
+  Type type;
+};
+
+Form take_form(Decoder& d) {
+  const Form form = {take_access_hints(d), d.take_space(), take_vector_width(d), d.take_type()};
+  d.require(form.type.bits >= 8);
+  d.expect_operands(d.take("L2::cache_hint") ? 3 : 2);
+  return form;
+}
+
+void decode_load(Decoder& d) {
+  const auto [polls, space, count, type] = take_form(d);
+  const Address address = d.address(1, space);
+  const std::vector<Value> results = d.results(0, type, count);
+  emit_load(d, results, type.bytes(), address);
+  d.last().polls = polls;
+  for (const Value& result : results) {
+    if (type.is_signed() && type.bits < std::min(result.bits, 32))
+      d.assign(result, extract(d, result, 0, type.bits, true));
+  }
+}
+
+void decode_store(Decoder& d) {
+  const auto [polls, space, count, type] = take_form(d);
+  emit_store(d, d.sources(1, type, count), type.bytes(), d.address(0, space));
+}
+
+// Hints to the caches, which may name any address.
+void decode_prefetch(Decoder& d) {
+  take_access_hints(d);
+  d.ignore({"global", "local", "L1", "L2"});
+  d.expect_operands(1);
+}
+
+void decode_createpolicy(Decoder& d) {
+  take_access_hints(d);
+  d.ignore({"fractional", "range", "global", "cvt", "L2"});
+  d.assign(d.result(0, kB64), d.constant(0, 64));
+  d.require(d.take_type() == kB64);
+}
+
+Address local_address(Decoder& d, Extent extent) {
+  return {{kLocalBegin, d.constant(0).low, 64}, extent.offset, Space::Local};
+}
+
+}  // namespace
+
+void emit_load(Decoder& d, const std::vector<Value>& results, int element_bytes, const Address& address) {
+  const auto size = static_cast<int64_t>(element_bytes * results.size());
+  const Handler handler = handler_for(d, element_bytes, results.size(), false);
+  if (address.space == Space::Param && element_bytes >= 4 && address.offset >= 0 && address.offset % size == 0 &&
+      address.offset + size <= d.parameter_bytes()) {
+    d.emit(vectorized<load_parameter>(), results, {}).immediate = address.offset;
+  } else {
+    emit_access(d, handler, results, address);
+  }
+}
+
+void emit_store(Decoder& d, const std::vector<Value>& sources, int element_bytes, const Address& address) {
+  emit_access(d, handler_for(d, element_bytes, sources.size(), true), {}, address, sources);
+}
+
+void load_local(Decoder& d, const Value& result, Extent extent) {
+  emit_load(d, {result}, static_cast<int>(extent.size), local_address(d, extent));
+}
+
+void store_local(Decoder& d, const Value& source, Extent extent) {
+  emit_store(d, {source}, static_cast<int>(extent.size), local_address(d, extent));
+}
+
+bool take_access_hints(Decoder& d) {
+  const bool polls = d.take_any({"volatile", "relaxed", "acquire", "release", "acq_rel", "cv"}).has_value();
+  d.ignore({"weak",
+            "mmio",
+            "cta",
+            "cluster",
+            "gpu",
+            "sys",
+            "nc",
+            "ca",
+            "cg",
+            "cs",
+            "lu",
+            "wb",
+            "wt",
+            "L2::64B",
+            "L2::128B",
+            "L2::256B",
+            "L1::evict_normal",
+            "L1::evict_unchanged",
+            "L1::evict_first",
+            "L1::evict_last",
+            "L1::no_allocate",
+            "L2::evict_normal",
+            "L2::evict_unchanged",
+            "L2::evict_first",
+            "L2::evict_last"});
+  return polls;
+}
+
+size_t take_vector_width(Decoder& d) { return size_t{1} << (d.take_any({"v2", "v4", "v8"}).value_or(-1) + 1); }
+
+Opcodes load_store_opcodes() {
+  return {{"ld", decode_load},           {"ldu", decode_load},           {"st", decode_store},
+          {"prefetch", decode_prefetch}, {"prefetchu", decode_prefetch}, {"createpolicy", decode_createpolicy}};
+}
+
+}  // namespace tpcheck::ptx

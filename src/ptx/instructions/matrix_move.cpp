@@ -1,0 +1,99 @@
+#include "numeric/vectorized.h"
+#include "ptx/instructions/access.h"
+
+// ldmatrix, stmatrix and movmatrix. A row of registers holds an 8 x 8 matrix of 16-bit elements in row-major order,
+// so eight lanes' 16-byte accesses, one after another, are exactly one row of registers.
+namespace tpcheck::ptx {
+namespace {
+
+using Matrices = Packed<16>;
+
+// Word `lane` of the transpose takes column lane / 4 from rows 2 (lane % 4) and the next.
+Row transposed(const Row& matrix) {
+  Row result;
+#pragma GCC unroll 1
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const int column = lane / 4;
+    const int word = lane % 4 * 8 + column / 2;
+    const int shift = column % 2 * 16;
+    result[lane] = (matrix[word] >> shift & 0xffff) | matrix[word + 4] >> shift << 16;
+  }
+  return result;
+}
+
+// An instruction's variant is 1 if it transposes.
+Row oriented(const Instruction& instruction, const Row& matrix) {
+  if (instruction.variant != 0) return transposed(matrix);
+  return make_row([&](int lane) { return matrix[lane]; });
+}
+
+Lanes addressing_lanes(size_t matrices) { return kAllLanes >> (kLanes - 8 * matrices); }
+
+void require_addresses(const Warp& warp, const Instruction& instruction, Lanes lanes) {
+  if (warp.tracking) require_defined(warp, instruction, instruction.source(0), lanes, "is used as an address");
+}
+
+void load_matrices(Warp& warp, const Instruction& instruction) {
+  Matrices values;
+  Matrices shadows;
+  require_addresses(warp, instruction, addressing_lanes(instruction.results));
+  read_memory(warp, instruction, addressing_lanes(instruction.results), values, shadows);
+  for (int i = 0; i < instruction.results; ++i) {
+    const auto matrix = [&](const Matrices& packed) {
+      return oriented(instruction, make_row([&](int lane) { return packed.get<uint32_t>(i * kLanes + lane); }));
+    };
+    warp.write(instruction.result(i), matrix(values));
+    if (warp.tracking) warp.write_shadow(instruction.result(i), matrix(shadows));
+  }
+}
+
+void store_matrices(Warp& warp, const Instruction& instruction) {
+  Matrices values;
+  Matrices shadows;
+  const auto count = static_cast<int>(instruction.sources() - 2);
+  require_addresses(warp, instruction, addressing_lanes(count));
+  for (int i = 0; i < count; ++i) {
+    values.set(i, oriented(instruction, warp.row(instruction.source(2 + i))));
+    if (warp.tracking) shadows.set(i, oriented(instruction, warp.shadow(instruction.source(2 + i))));
+  }
+  write_memory(warp, instruction, addressing_lanes(count), values, shadows);
+}
+
+void move_matrix(Warp& warp, const Instruction& instruction) {
+  warp.write(instruction.result(0), transposed(warp.row(instruction.source(0))));
+  if (warp.tracking) warp.write_shadow(instruction.result(0), transposed(warp.shadow(instruction.source(0))));
+}
+
+void take_common(Decoder& d) { d.require(d.take("sync") && d.take("aligned") && d.take("m8n8") && d.take("b16")); }
+
+void decode_load_or_store(Decoder& d) {
+  take_common(d);
+  const size_t count = size_t{1} << d.take_one({"x1", "x2", "x4"});
+  const bool transposes = d.take("trans");
+  const Space space = d.take_space();
+  d.expect_operands(2);
+  if (d.opcode() == "ldmatrix") {
+    emit_access(d, vectorized<load_matrices>(), d.results(0, kB32, count), d.address(1, space));
+  } else {
+    emit_access(d, vectorized<store_matrices>(), {}, d.address(0, space), d.sources(1, kB32, count));
+  }
+  d.last().tracked(Tracking::Own).flow = Flow::Aligned;
+  d.last().variant = transposes;
+  d.last().cost = 12;
+}
+
+void decode_movmatrix(Decoder& d) {
+  take_common(d);
+  d.require(d.take("trans"));
+  d.expect_operands(2);
+  d.emit(vectorized<move_matrix>(), {d.result(0, kB32)}, {d.source(1, kB32)}).tracked(Tracking::Own).flow =
+      Flow::Aligned;
+}
+
+}  // namespace
+
+Opcodes matrix_move_opcodes() {
+  return {{"ldmatrix", decode_load_or_store}, {"stmatrix", decode_load_or_store}, {"movmatrix", decode_movmatrix}};
+}
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,193 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "ptx/block.h"
+#include "ptx/module.h"
+
+namespace tpcheck::ptx {
+namespace {
+
+constexpr uint64_t kDefaultBudget = uint64_t{1} << 31;
+
+// From the table of compute capabilities in the CUDA C++ Programming Guide.
+struct Device {
+  int number;
+  uint32_t shared_bytes;  // For one block, after opting in.
+};
+constexpr std::array<Device, 3> kDevices = {{{80, 163 * 1024}, {89, 99 * 1024}, {90, 227 * 1024}}};
+constexpr std::array<uint32_t, 3> kMaxGrid = {INT32_MAX, 65535, 65535};
+constexpr std::array<uint32_t, 3> kMaxBlock = {1024, 1024, 64};
+constexpr uint32_t kMaxStaticShared = 48 * 1024;
+
+std::string triple(const std::array<uint32_t, 3>& extents) {
+  return fmt::format("({}, {}, {})", extents[0], extents[1], extents[2]);
+}
+
+// Why CUDA would refuse the launch, or nothing.
+std::string refusal(const Kernel& kernel, const LaunchShape& shape, const Device& device) {
+  if (kernel.module->target > device.number) {
+    return fmt::format("its PTX is for sm_{}, which is newer than sm_{}", kernel.module->target, device.number);
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (shape.grid[axis] == 0 || shape.grid[axis] > kMaxGrid[axis]) {
+      return fmt::format("the grid is {}, and must be from (1, 1, 1) to {}", triple(shape.grid), triple(kMaxGrid));
+    }
+    if (shape.block[axis] == 0 || shape.block[axis] > kMaxBlock[axis]) {
+      return fmt::format("the block is {}, and must be from (1, 1, 1) to {}", triple(shape.block), triple(kMaxBlock));
+    }
+  }
+  const FunctionSyntax& syntax = *kernel.syntax;
+  if (const uint32_t threads = shape.block[0] * shape.block[1] * shape.block[2]; threads > syntax.max_threads) {
+    return fmt::format("the block has {} threads, and the kernel takes at most {}", threads, syntax.max_threads);
+  }
+  if (syntax.required_threads && shape.block != *syntax.required_threads) {
+    return fmt::format("the block is {}, and the kernel requires {}", triple(shape.block),
+                       triple(*syntax.required_threads));
+  }
+  uint64_t shared = 0;
+  for (const SharedVariable& variable : kernel.shared) shared += variable.extent.size;
+  if (shared > kMaxStaticShared)
+    return fmt::format("it has {} bytes of static shared memory, and the limit is {}", shared, kMaxStaticShared);
+  if (shared + shape.shared_bytes > device.shared_bytes) {
+    return fmt::format("it needs {} bytes of shared memory, and sm_{} has {}", shared + shape.shared_bytes,
+                       device.number, device.shared_bytes);
+  }
+  return {};
+}
+
+Region parameter_space(const Kernel& kernel, std::span<const std::vector<std::byte>> arguments, const Location& where) {
+  const std::vector<Extent>& parameters = kernel.functions[0].parameters;
+  if (arguments.size() != parameters.size()) {
+    throw InputError(
+        where, fmt::format("{} takes {} arguments, not {}", kernel.syntax->name, parameters.size(), arguments.size()));
+  }
+  Region space("the kernel's parameters", window_address(kParameterWindow), total_size(parameters), kDefined);
+  space.writable = false;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (arguments[i].size() != parameters[i].size) {
+      throw InputError(where, fmt::format("argument {} of {} has {} bytes, not {}", i + 1, kernel.syntax->name,
+                                          parameters[i].size, arguments[i].size()));
+    }
+    std::copy(arguments[i].begin(), arguments[i].end(),
+              reinterpret_cast<std::byte*>(space.data) + parameters[i].offset);
+  }
+  return space;
+}
+
+}  // namespace
+
+struct Machine::State {
+  Architecture architecture;
+  Choices choices;
+  uint64_t budget = kDefaultBudget;
+  std::vector<Region> buffers;
+  std::map<uint64_t, std::vector<Region>> variables;  // Of each module. They keep their values between launches.
+  Tally tally;
+
+  Region& add(std::string name, size_t size, Shadow state) {
+    return buffers.emplace_back(std::move(name), window_address(kFirstBufferWindow + buffers.size()), size, state);
+  }
+
+  Region& buffer(uint64_t address) {
+    const uint64_t index = (address >> kWindowBits) - kFirstBufferWindow;
+    TPCHECK_ASSERT(index < buffers.size() && buffers[index].address == address);
+    return buffers[index];
+  }
+};
+
+Machine::Machine(Architecture architecture, uint64_t choice_seed)
+    : state_(std::make_unique<State>(State{architecture, Choices(choice_seed)})) {}
+Machine::~Machine() = default;
+
+uint64_t Machine::add_read_only(std::string name, std::span<const std::byte> contents) {
+  Region& region = state_->add(std::move(name), 0, kDefined);
+  region.data = reinterpret_cast<uint8_t*>(const_cast<std::byte*>(contents.data()));
+  region.size = contents.size();
+  region.writable = false;
+  return region.address;
+}
+
+uint64_t Machine::add_initialized(std::string name, std::span<const std::byte> contents) {
+  Region& region = state_->add(std::move(name), contents.size(), kDefined);
+  std::copy(contents.begin(), contents.end(), reinterpret_cast<std::byte*>(region.data));
+  return region.address;
+}
+
+uint64_t Machine::add_undefined(std::string name, size_t bytes) {
+  return state_->add(std::move(name), bytes, kNeverWritten).address;
+}
+
+void Machine::allow_undefined_stores(uint64_t buffer) {
+  Region& region = state_->buffer(buffer);
+  region.holds_undefined = !region.shadow.empty();
+}
+
+void Machine::set_budget(uint64_t work) { state_->budget = work; }
+
+std::vector<Finding> Machine::launch(const Module& module, std::string_view name, const LaunchShape& shape,
+                                     std::span<const std::vector<std::byte>> arguments) {
+  const Module::Contents& contents = module.contents();
+  const ModuleSyntax& syntax = contents.syntax;
+  const auto found = syntax.function_index.find(name);
+  const FunctionSyntax* function = found != syntax.function_index.end() ? &syntax.functions[found->second] : nullptr;
+  if (function == nullptr || !function->is_kernel || function->body.text.empty()) {
+    throw InputError({syntax.file}, fmt::format("there is no kernel named {}", name));
+  }
+  const Location where = {syntax.file, function->body.line};
+  if (syntax.address_bits != 64 || function->needs_clusters) {
+    const char* what = function->needs_clusters ? "clusters of blocks" : "32-bit addresses";
+    return {{FindingKind::Unsupported, fmt::format("{} uses {}, which are not supported", name, what), where}};
+  }
+  const Kernel& kernel = contents.kernel(found->second, state_->architecture, state_->choices.fusing);
+  if (const std::string cause = refusal(kernel, shape, kDevices[static_cast<int>(state_->architecture)]);
+      !cause.empty()) {
+    return {{FindingKind::Invalid, fmt::format("CUDA refuses to launch {}: {}", name, cause), where}};
+  }
+
+  std::vector<Region>& variables = state_->variables[contents.identity];
+  if (!kernel.variables.empty()) variables.resize(syntax.variables.size());
+  for (const uint32_t index : kernel.variables) {
+    if (variables[index].address == 0) variables[index] = contents.instantiate(index);
+  }
+  for (Region& region : variables) region.written = false;
+  for (Region& region : state_->buffers) region.written = false;
+  Launch launch = {kernel,
+                   shape,
+                   state_->choices,
+                   {state_->buffers, variables, parameter_space(kernel, arguments, where)},
+                   state_->budget};
+  try {
+    run_grid(launch, state_->tally);
+  } catch (const Fault& fault) {
+    return {fault.finding};
+  }
+  return {};
+}
+
+std::span<const std::byte> Machine::contents(uint64_t buffer) const {
+  const Region& region = state_->buffer(buffer);
+  return std::as_bytes(std::span(region.data, region.size));
+}
+
+size_t Machine::first_unwritten(uint64_t buffer) const {
+  const Region& region = state_->buffer(buffer);
+  const std::vector<uint8_t>& shadow = region.shadow;
+  // All bytes equal the first exactly when the shadow equals itself shifted by one.
+  if (shadow.empty() || (shadow[0] == kDefined && std::equal(shadow.begin() + 1, shadow.end(), shadow.begin())))
+    return region.size;
+  return std::find_if(shadow.begin(), shadow.end(), [](uint8_t byte) { return byte != kDefined; }) - shadow.begin();
+}
+
+std::set<std::string> Machine::choices() const {
+  std::set<std::string> names;
+  for (size_t i = 0; i < kChoiceNames.size(); ++i) {
+    if ((state_->tally.choices >> i & 1) != 0) names.emplace(kChoiceNames[i]);
+  }
+  return names;
+}
+
+uint64_t Machine::warp_instructions() const { return state_->tally.instructions; }
+
+}  // namespace tpcheck::ptx

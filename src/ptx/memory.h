@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tpcheck::ptx {
+
+// The top 24 bits of a generic address name a window. A buffer starts in the middle of its own, so that an access on
+// either side of it is still known to be meant for it.
+inline constexpr int kWindowBits = 40;
+inline constexpr uint64_t kSharedWindow = 1;
+inline constexpr uint64_t kLocalWindow = 2;
+inline constexpr uint64_t kParameterWindow = 3;
+inline constexpr uint64_t kFunctionWindow = 4;
+inline constexpr uint64_t kFirstBufferWindow = 16;
+inline constexpr uint64_t kFirstVariableWindow = 1 << 22;
+
+constexpr uint64_t window_address(uint64_t window) {
+  return (window << kWindowBits) + (uint64_t{1} << (kWindowBits - 1));
+}
+constexpr uint64_t function_address(uint32_t index) { return window_address(kFunctionWindow) + uint64_t{16} * index; }
+
+// In the shared window, dynamic memory comes first, then each static variable after a gap that catches overruns.
+inline constexpr uint32_t kDynamicSharedAddress = 1024;
+inline constexpr uint32_t kStaticSharedAddress = 256 * 1024;
+inline constexpr uint32_t kSharedGap = 4096;
+
+inline constexpr uint32_t kMaxLocalBytes = 512 * 1024;  // For each thread, as in CUDA.
+
+constexpr uint64_t align_up(uint64_t offset, uint64_t alignment) {
+  return (offset + alignment - 1) / alignment * alignment;
+}
+
+// Each byte of memory and of a register has a shadow byte, which says whether it is defined, and if not, why.
+enum Shadow : uint8_t {
+  kDefined,
+  kNeverWritten,
+  kInFlight,     // An asynchronous copy to it has not been waited for.
+  kCopied,       // An undefined value was stored here.
+  kFirstOrigin,  // From here on: the block's record of the instruction that first read the undefined value.
+};
+
+// A buffer or variable.
+struct Region {
+  Region() = default;
+  // Memory of its own, filled with zeros.
+  Region(std::string name, uint64_t address, size_t size, Shadow state);
+  Region(Region&&) = default;
+  Region& operator=(Region&&) = default;
+
+  std::string name;  // As findings give it.
+  uint64_t address = 0;
+  size_t size = 0;
+  uint8_t* data = nullptr;
+  bool writable = false;
+  bool holds_undefined = false;  // Storing an undefined value here is no fault.
+  bool written = false;          // In this launch.
+  std::vector<uint8_t> storage;  // Empty where `data` views the caller's memory.
+  std::vector<uint8_t> shadow;   // Empty where every byte is always defined.
+};
+
+// What a launch can reach through global addresses.
+struct GlobalMemory {
+  std::vector<Region>& buffers;
+  std::vector<Region>& variables;  // By their index in the module. One that is not in use has no address.
+  Region parameters;
+
+  // The region whose window holds `address`, if any.
+  Region* find(uint64_t address) {
+    const uint64_t window = address >> kWindowBits;
+    if (window - kFirstBufferWindow < buffers.size()) return &buffers[window - kFirstBufferWindow];
+    if (window == kParameterWindow) return &parameters;
+    const uint64_t index = window - kFirstVariableWindow;
+    return index < variables.size() && variables[index].address != 0 ? &variables[index] : nullptr;
+  }
+};
+
+// The local memory of a warp's threads, interleaved in pieces of the largest access so that it can grow at its end.
+struct LocalMemory {
+  static constexpr uint32_t kPiece = 16;
+  static constexpr uint32_t index(uint32_t offset, int lane) {
+    return offset / kPiece * (32 * kPiece) + lane * kPiece + offset % kPiece;
+  }
+
+  std::vector<uint8_t> data;
+  std::vector<uint8_t> shadow;
+};
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <tuple>
+
+#include "numeric/vectorized.h"
+#include "ptx/kernel.h"
+#include "ptx/memory.h"
+
+namespace tpcheck::ptx {
+
+struct Module::Contents {
+  Contents(std::string source, std::string file);
+
+  // Decodes it on first use.
+  const Kernel& kernel(uint32_t function, Architecture architecture, Fusing fusing) const;
+  // A global or constant variable, with its initial value.
+  Region instantiate(uint32_t variable) const;
+
+  const uint64_t identity;  // Unlike its address, never that of an earlier module.
+  const std::string text;
+  const ModuleSyntax syntax;
+  std::vector<KernelSignature> signatures;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::map<std::tuple<uint32_t, Architecture, Fusing, VectorWidth>, Kernel> kernels_;
+};
+
+// A variable's name in the source, for findings.
+std::string source_name(std::string_view symbol);
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+namespace tpcheck::ptx {
+
+inline constexpr int kLanes = 32;
+
+// One bit for each lane of a warp.
+using Lanes = uint32_t;
+inline constexpr Lanes kAllLanes = UINT32_MAX;
+
+// 32 bits for each lane. A 64-bit register is two rows, a narrower one leaves its upper bits unspecified, and a
+// predicate is all ones or all zeros.
+struct alignas(64) Row : std::array<uint32_t, kLanes> {};
+
+template <typename F>
+constexpr Row make_row(F value_of_lane) {
+  Row row;
+  for (int lane = 0; lane < kLanes; ++lane) row[lane] = value_of_lane(lane);
+  return row;
+}
+
+constexpr Row uniform_row(uint32_t value) {
+  return make_row([&](int) { return value; });
+}
+
+inline constexpr Row kLaneBit = make_row([](int lane) { return 1U << lane; });
+inline constexpr Row kZeroRow = uniform_row(0);
+
+template <typename F>
+Lanes lanes_where(F holds) {
+  Lanes lanes = 0;
+  for (int lane = 0; lane < kLanes; ++lane) lanes |= kLaneBit[lane] & (holds(lane) ? kAllLanes : 0);
+  return lanes;
+}
+
+inline Lanes nonzero_lanes(const Row& row) {
+  return lanes_where([&](int lane) { return row[lane] != 0; });
+}
+
+inline Lanes lanes_equal(const Row& row, uint32_t value) {
+  return lanes_where([&](int lane) { return row[lane] == value; });
+}
+
+inline int first_lane(Lanes lanes) { return std::countr_zero(lanes); }
+inline bool has_lane(Lanes lanes, int lane) { return (lanes & kLaneBit[lane]) != 0; }
+
+template <typename F>
+void for_each_lane(Lanes lanes, F visit) {
+  if (lanes == kAllLanes) {
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+  } else {
+    for (; lanes != 0; lanes &= lanes - 1) visit(first_lane(lanes));
+  }
+}
+
+// Copies as a loop, which becomes whole vectors where a struct copy would become 16-byte moves.
+inline void assign(Row& to, const Row& from, Lanes lanes = kAllLanes) {
+  if (lanes == kAllLanes) {
+#pragma GCC ivdep
+    for (int lane = 0; lane < kLanes; ++lane) to[lane] = from[lane];
+  } else {
+#pragma GCC ivdep
+    for (int lane = 0; lane < kLanes; ++lane)
+      to[lane] ^= (to[lane] ^ from[lane]) & (has_lane(lanes, lane) ? UINT32_MAX : 0);
+  }
+}
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "core/finding.h"
+#include "ptx/kernel.h"
+#include "ptx/memory.h"
+
+namespace tpcheck::ptx {
+
+class Block;
+
+// Thrown to end a launch.
+struct Fault {
+  Finding finding;
+};
+
+// Lanes of a warp that are at the same instruction, in the same frame.
+struct Group {
+  enum class State : uint8_t {
+    Ready,
+    Yielded,    // It may be spinning, so the others go first.
+    Gathering,  // At a collective instruction, until the lanes that it names arrive.
+    AtBarrier,
+  };
+  uint32_t pc = 0;
+  uint32_t frame = 0;  // Its first row in the warp's registers.
+  Lanes lanes = 0;
+  State state = State::Ready;
+};
+
+// One `cp.async` of a warp that has not been waited for.
+struct AsyncCopy {
+  Row offsets;
+  Row group;  // How many groups each lane had committed.
+  Region* region = nullptr;
+  Lanes lanes = 0;
+  uint32_t size = 0;
+  std::vector<uint8_t> shadow;  // Of the source, `size` bytes for each lane. Empty if all is defined.
+};
+
+struct Warp {
+  static constexpr uint32_t kScratchRows = 32;
+
+  Row& row(Slot slot) const { return banks[static_cast<int>(slot.bank())][slot.index()]; }
+  void write(Slot slot, const Row& value) const { assign(row(slot), value, active); }
+
+  // Shadows exist only once the warp is `tracking`.
+  const Row& shadow(Slot slot) const {
+    const Row* bank = shadow_banks[static_cast<int>(slot.bank())];
+    return bank != nullptr ? bank[slot.index()] : kZeroRow;
+  }
+  Row& writable_shadow(Slot slot) const { return shadow_banks[static_cast<int>(slot.bank())][slot.index()]; }
+  void write_shadow(Slot slot, const Row& value) const { assign(writable_shadow(slot), value, active); }
+
+  // Puts its threads at the kernel's start.
+  void start(Lanes threads);
+  // Runs until every lane has exited, is waiting or has yielded.
+  void run();
+  // Points the banks at a frame.
+  void select_frame(uint32_t first_row);
+  // Prepares the selected frame and the local memory from `local_begin` on, for the active lanes.
+  void enter(const Function& function, const Row& local_begin);
+  // Adds a group, or joins it to one at the same place.
+  void add(Group group);
+
+  // A finding at `instruction` that names the thread. `fault` throws it.
+  Finding finding(const Instruction& instruction, int lane, FindingKind kind, const std::string& message) const;
+  [[noreturn]] void fault(const Instruction& instruction, int lane, FindingKind kind, const std::string& message,
+                          const std::string& tensor = {}) const;
+  // The user's line for `instruction`: its own, or that of the call which led to it.
+  Location locate(const Instruction& instruction, int lane) const;
+
+  std::array<Row*, 4> banks{};
+  Lanes active = 0;  // The lanes that execute the current instruction.
+  Lanes alive = 0;
+  bool tracking = false;  // It has read an undefined value.
+  bool polled = false;    // Since it last yielded.
+  Block* block = nullptr;
+  const Kernel* kernel = nullptr;
+  uint32_t index = 0;
+  uint32_t frame = 0;
+  std::array<Row*, 4> shadow_banks{};
+  std::vector<Group> groups;
+
+  // Frames at one depth share rows even when they belong to different functions, for their lanes differ.
+  std::vector<Row> registers;
+  std::vector<Row> shadows;  // Of the scratch rows, then of the registers.
+  std::vector<Row> specials;
+  LocalMemory local;
+
+  std::vector<AsyncCopy> copies;
+  Row committed_groups;
+};
+
+// The steps of calls, for the active lanes. Each adds the groups that continue.
+void call(Warp& warp, const Instruction& instruction, uint32_t pc);
+void return_from_call(Warp& warp, const Instruction& instruction);
+
+}  // namespace tpcheck::ptx
