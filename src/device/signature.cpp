@@ -49,12 +49,6 @@ bool ends_with_name(std::string_view name, std::string_view wanted) {
   return name == wanted || name.ends_with("::" + std::string(wanted));
 }
 
-std::string without_spaces(std::string_view text) {
-  std::string result(text);
-  std::erase(result, ' ');
-  return result;
-}
-
 ParameterType from_ptx(const ptx::Parameter& parameter) {
   static const std::map<std::string, Scalar> kFloats = {
       {"f16", Scalar::F16}, {"f32", Scalar::F32}, {"f64", Scalar::F64}};
@@ -124,9 +118,8 @@ KernelDeclaration declaration_of(const ptx::KernelSignature& kernel, const std::
 }  // namespace
 
 bool KernelDeclaration::answers_to(std::string_view wanted) const {
-  const std::string full = without_spaces(name);
-  const std::string plain = full.substr(0, full.ends_with('>') ? rfind_outermost(full, '<') : std::string::npos);
-  return wanted == entry || ends_with_name(full, without_spaces(wanted)) || ends_with_name(plain, wanted);
+  const std::string plain = name.substr(0, name.ends_with('>') ? rfind_outermost(name, '<') : std::string::npos);
+  return wanted == entry || ends_with_name(plain, wanted);
 }
 
 std::string KernelDeclaration::text() const {

@@ -5,7 +5,6 @@
 #include "core/overloaded.h"
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
-#include "kernels/cuda/constants.h"
 #include "numeric/random.h"
 
 namespace tpcheck::cuda {
@@ -18,8 +17,8 @@ Tensor scalar(Scalar type, uint64_t bits) {
 }
 
 Tensor literal(const Number& number, Scalar type) {
-  if (is_float(type)) return scalar(type, encode(nearest_value(number, type), type));
-  return scalar(type, static_cast<uint64_t>(exact_integer(number).value()));
+  if (is_float(type)) return scalar(type, encode(round_to(number, type), type));
+  return scalar(type, std::stoll(number.ratio));
 }
 
 std::string buffer_name(const Program& program, const Node& node) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <optional>
+
 #include "kernels/cuda/builtin/families.h"
 
 namespace tpcheck::cuda {
@@ -32,6 +34,32 @@ Value rounded(Step& step, const Value& value, const Rounding& rounding) {
   return result;
 }
 
+// An axis along which the view is contiguous, for long enough to fill half of a warp.
+std::optional<size_t> contiguous_axis(const Shape& space, const View& view) {
+  for (size_t axis = 0; axis < space.size(); ++axis) {
+    if (view.strides[axis] == 1 && space[axis] >= kWarp / 2) return axis;
+  }
+  return std::nullopt;
+}
+
+void transpose(Step& step, const Shape& space, const View& to, const View& from, size_t row_axis, size_t column_axis) {
+  const int64_t rows = space[row_axis];
+  const int64_t columns = space[column_axis];
+  Shape batch = space;
+  batch[row_axis] = batch[column_axis] = 1;
+  const HostWalk walk(step, batch, {to, from});
+  const int64_t tiles = element_count(batch) * ceil_div(rows, kWarp) * ceil_div(columns, kWarp);
+  step.launch("layout", "transpose", shape_for_blocks(tiles, kBlockThreads), [=](Addresses addresses) {
+    return TransposeArguments{.batch = walk.walk(addresses),
+                              .result = to.of.array(addresses, to.start),
+                              .operand = from.of.array(addresses, from.start),
+                              .rows = rows,
+                              .columns = columns,
+                              .result_pitch = to.strides[column_axis],
+                              .operand_pitch = from.strides[row_axis]};
+  });
+}
+
 }  // namespace
 
 void launch_map(Step& step, std::string_view family, std::string kernel, const Shape& space,
@@ -48,10 +76,14 @@ void launch_map(Step& step, std::string_view family, std::string kernel, const S
 }
 
 void copy(Step& step, const Shape& space, const View& to, const View& from) {
-  if (to.of.type == from.of.type) {
-    launch_map(step, "layout", "copy_strided", space, {to, from});
-  } else {
+  const std::optional<size_t> written = contiguous_axis(space, to);
+  const std::optional<size_t> read = contiguous_axis(space, from);
+  if (to.of.type != from.of.type) {
     convert(step, space, to, from, {to.of.type});
+  } else if (written && read && *written != *read) {
+    transpose(step, space, to, from, *written, *read);
+  } else {
+    launch_map(step, "layout", "copy_strided", space, {to, from});
   }
 }
 

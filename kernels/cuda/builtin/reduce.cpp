@@ -1,7 +1,6 @@
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
 #include "kernels/cuda/builtin/sums.h"
-#include "kernels/cuda/constants.h"
 
 namespace tpcheck::cuda {
 namespace {
@@ -55,7 +54,7 @@ Value schedule(Step& step, const op::Normalize& normalize) {
   Value result = step.allocate(native_type(arithmetic, step.type), step.shape);
   const HostLines lines(step, result, operand, static_cast<int>(step.shape.size()) - 1, normalize.accumulation);
   step.launch("normalize", kernel_name(kernel_for(normalize.kind), arithmetic), lines.launch_shape(),
-              [lines, kind = normalize.kind, eps = nearest_value(normalize.eps, arithmetic)](Addresses addresses) {
+              [lines, kind = normalize.kind, eps = round_to(normalize.eps, arithmetic)](Addresses addresses) {
                 return NormalizeArguments{lines.along(addresses), kind, eps};
               });
   return result;

@@ -120,6 +120,17 @@ struct GatherArguments {
   int64_t index_stride;  // Between the indices of neighbouring outer slices; 0 where they share them.
 };
 
+// For each place of the batch, [rows, columns] to [columns, rows].
+struct TransposeArguments {
+  Walk batch;
+  Array result;
+  Array operand;
+  int64_t rows;
+  int64_t columns;
+  int64_t result_pitch;  // Elements from one row to the next.
+  int64_t operand_pitch;
+};
+
 struct IotaArguments {
   Array result;
   int64_t length;
@@ -134,7 +145,7 @@ struct MatmulArguments {
   int64_t m;
   int64_t n;
   int64_t k;
-  int64_t a_pitch;  // Elements from one row to the next.
+  int64_t a_pitch;
   int64_t b_pitch;
   Summation summation;  // Of the dot kernels.
 };

@@ -51,6 +51,14 @@ __device__ Division divide(int64_t a, int64_t b) {
   return past ? Division{quotient - 1, remainder + b} : Division{quotient, remainder};
 }
 
+// By squaring, for an exponent that is not negative.
+__device__ uint64_t power(uint64_t base, uint64_t exponent) {
+  uint64_t result = 1;
+#pragma unroll 1
+  for (; exponent != 0; exponent /= 2, base *= base) result *= exponent % 2 != 0 ? base : 1;
+  return result;
+}
+
 // Operands, and a function to apply to each of their elements.
 template <class T>
 struct Operands {
@@ -103,6 +111,7 @@ __device__ __forceinline__ Group<int64_t> apply_particular(Function function, co
     case Function::Ceil: return x.a;
     case Function::FloorDivide: return x.each([](T a, T b, T) { return divide(a, b).quotient; });
     case Function::Modulo: return x.each([](T a, T b, T) { return divide(a, b).remainder; });
+    case Function::Power: return x.each([](T a, T b, T) { return power(a, b); });
     default: __trap(); return {};
   }
 }

@@ -43,11 +43,36 @@ __device__ void top_indices(const TopKArguments& arguments) {
 
 }  // namespace
 
-// Transposes, slices, repeats and concatenations are all copies between strided views.
+// Slices, repeats, concatenations and thin transposes are all copies between strided views.
 extern "C" __global__ void copy_strided(const MapArguments map) {
   const MapThread thread(map);
   if (thread.idle()) return;
   with_word(map.result, [&]<class Word>(Word) { thread.result<Word>().write(thread.operand<Word>(0).read()); });
+}
+
+// A copy whose views are contiguous along different axes. A block turns a square in shared memory, so that a warp
+// both reads and writes neighbours.
+extern "C" __global__ void transpose(const TransposeArguments arguments) {
+  __shared__ uint64_t memory[kWarp * (kWarp + 1)];
+  const BatchTile tile = locate_tile<kWarp, kWarp>(arguments.batch, arguments.rows, arguments.columns, blockIdx.x);
+  const auto rows = static_cast<int>(min(arguments.rows - tile.row, int64_t{kWarp}));
+  const auto columns = static_cast<int>(min(arguments.columns - tile.column, int64_t{kWarp}));
+  const int lane = static_cast<int>(threadIdx.x) % kWarp;
+  const int warp = static_cast<int>(threadIdx.x) / kWarp;
+  with_word(arguments.result, [&]<class Word>(Word) {
+    auto* square = reinterpret_cast<Word(*)[kWarp + 1]>(memory);  // Skewed, against bank conflicts down a column.
+    const Word* from = static_cast<const Word*>(arguments.operand.data) + tile.matrix.offset[1] + tile.column + lane;
+    Word* to = static_cast<Word*>(arguments.result.data) + tile.matrix.offset[0] + tile.row + lane;
+#pragma unroll 1
+    for (int row = warp; row < rows; row += kBlockThreads / kWarp) {
+      if (lane < columns) square[row][lane] = from[(tile.row + row) * arguments.operand_pitch];
+    }
+    __syncthreads();
+#pragma unroll 1
+    for (int column = warp; column < columns; column += kBlockThreads / kWarp) {
+      if (lane < rows) to[(tile.column + column) * arguments.result_pitch] = square[lane][column];
+    }
+  });
 }
 
 // An index out of range gives zero.

@@ -16,7 +16,7 @@ __device__ void tiled_product(const MatmulArguments& matmul) {
   __shared__ Group<T> a_slice[kDepth][kSide + 1];
   __shared__ Group<T> b_slice[kDepth][kSide];
 
-  const ResultTile tile = locate_tile(matmul, blockIdx.x, kFmaTile, kFmaTile);
+  const ResultTile tile = locate_tile<kFmaTile, kFmaTile>(matmul, blockIdx.x);
   const int y = static_cast<int>(threadIdx.x) / kSide;
   const int x = static_cast<int>(threadIdx.x) % kSide;
   const int64_t row = tile.row + y * kGroup;
@@ -58,7 +58,7 @@ __device__ void tiled_product(const MatmulArguments& matmul) {
 template <class Accumulator, class T = typename Accumulator::Value>
 __device__ void dot_product(const MatmulArguments& matmul) {
   const Team team(matmul.summation.team, matmul.batch.rows * matmul.batch.inner.length * matmul.m * matmul.n);
-  const ResultTile element = locate_tile(matmul, team.job, 1, 1);
+  const ResultTile element = locate_tile<1, 1>(matmul, team.job);
   const T* a = static_cast<const T*>(matmul.a) + element.a + element.row * matmul.a_pitch;
   const T* b = static_cast<const T*>(matmul.b) + element.b + element.column;
   Accumulator acc(matmul.summation.acc);

@@ -67,7 +67,7 @@ template <class Unit, class Tile>
 class TileProduct {
  public:
   __device__ explicit TileProduct(const MatmulArguments& matmul)
-      : matmul_(matmul), tile_(locate_tile(matmul, blockIdx.x, Tile::kRows, Tile::kColumns)) {}
+      : matmul_(matmul), tile_(locate_tile<Tile::kRows, Tile::kColumns>(matmul, blockIdx.x)) {}
 
   __device__ void run() {
     extern __shared__ __align__(128) char stages[];

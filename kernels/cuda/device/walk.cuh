@@ -30,6 +30,23 @@ __device__ inline Place locate(const Walk& walk, int64_t index, int width) {
   return place;
 }
 
+// Part of one matrix of a batch.
+struct BatchTile {
+  int64_t row;  // Of its first element.
+  int64_t column;
+  Place matrix;
+};
+
+// The index-th tile of kRows x kColumns elements, in a batch of matrices that are `rows` x `columns`.
+template <int kRows, int kColumns>
+__device__ BatchTile locate_tile(const Walk& batch, int64_t rows, int64_t columns, int64_t index) {
+  const int64_t across = (columns + kColumns - 1) / kColumns;
+  const int64_t down = (rows + kRows - 1) / kRows;
+  const int64_t band = index / across;
+  const int64_t matrix = band / down;
+  return {(band - matrix * down) * kRows, (index - band * across) * kColumns, locate(batch, matrix, 1)};
+}
+
 template <class T>
 struct alignas(sizeof(T) < 4 ? sizeof(T) * kGroup : 16) Group {
   T at[kGroup];

@@ -2,15 +2,25 @@
 
 #include <fmt/core.h>
 
+#include <charconv>
 #include <cmath>
 
 #include "device/job.h"
-#include "kernels/cuda/constants.h"
 
 namespace tpcheck::cuda {
 namespace {
 
 using Kind = ParameterType::Kind;
+
+// Nothing for a fraction, or for an integer that is wider than both i64 and u64.
+std::optional<__int128> exact_integer(const Number& number) {
+  const bool negative = number.ratio.starts_with('-');
+  const char* end = number.ratio.data() + number.ratio.size();
+  uint64_t size = 0;
+  const auto [stop, error] = std::from_chars(number.ratio.data() + (negative ? 1 : 0), end, size);
+  if (error != std::errc() || stop != end) return std::nullopt;
+  return negative ? -static_cast<__int128>(size) : size;
+}
 
 std::string text_of(const Number& number) {
   return exact_integer(number) ? number.ratio : fmt::format("{}", number.nearest);
@@ -55,7 +65,7 @@ uint64_t Parameter::integer_bits(const Number& number) const {
 uint64_t Parameter::bits_for(const Number& number) const {
   switch (type_.kind) {
     case Kind::Float: {
-      const double value = nearest_value(number, type_.format);
+      const double value = round_to(number, type_.format);
       if (std::isfinite(number.nearest) && !std::isfinite(value)) {
         throw InputError(launch_,
                          mismatch(text_of(number), fmt::format("overflows past {}", format_of(type_.format).highest)));

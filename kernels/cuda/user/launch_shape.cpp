@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "kernels/cuda/constants.h"
+#include <cmath>
 
 namespace tpcheck::cuda {
 namespace {
@@ -20,8 +20,8 @@ class Evaluator {
 
   uint32_t integer(const Formula& formula, const std::string& what, uint32_t least, uint32_t most) const {
     const Number number = formula.value(sizes_);
-    const std::optional<__int128> value = exact_integer(number);
-    if (value && *value >= least && *value <= most) return static_cast<uint32_t>(*value);
+    const bool whole = number.lo == number.hi && number.lo == std::trunc(number.lo);
+    if (whole && number.lo >= least && number.lo <= most) return static_cast<uint32_t>(number.lo);
     std::string shown = fmt::format("{}", number.nearest);
     if (shown != formula.text()) shown = fmt::format("{} = {}", formula.text(), shown);
     throw InputError(launch_.location,

@@ -49,7 +49,8 @@ const UserKernel& find_kernel(const std::vector<UserKernel>& kernels, const Laun
 
   std::vector<std::string> listed;
   for (const UserKernel* kernel : answering.empty() ? all : answering) {
-    listed.push_back(fmt::format("`{}` in {}", kernel->declaration.text(), kernel->file));
+    const std::string entry = answering.empty() ? "" : fmt::format(" (launch it as {})", kernel->declaration.entry);
+    listed.push_back(fmt::format("`{}` in {}{}", kernel->declaration.text(), kernel->file, entry));
   }
   const std::string list = listed.empty() ? "none" : fmt::to_string(fmt::join(listed, ", "));
   throw InputError(launch.location,
