@@ -12,7 +12,7 @@ namespace tpcheck {
 // What the error rules proved of every element of a node, at every size.
 struct NodeFacts {
   Enclosure computed;  // Holds every value that the plan permits.
-  double error = 0;    // Bounds the distance from the ideal; 0 only if the node is exact.
+  double error = 0;    // Bounds the distance from the ideal: 0 only if exact, infinite if that may be undefined.
 };
 
 using FactsOf = std::function<NodeFacts(NodeId)>;

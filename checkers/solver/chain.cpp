@@ -1,0 +1,137 @@
+#include "checkers/solver/chain.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "core/overloaded.h"
+
+namespace tpcheck::solver {
+namespace {
+
+using op::Function;
+
+constexpr int kLargestExponent = 4;
+
+// For each node up to `last`, whether it and its ideal are integers whatever is skipped.
+std::vector<bool> integral_nodes(const Program& program, NodeId last, const FactsOf& facts) {
+  std::vector<bool> integral;
+  for (NodeId id = 0; id <= last; ++id) {
+    const Node& node = program.nodes[id];
+    const auto from = [&](int first) {
+      return std::all_of(node.operands.begin() + first, node.operands.end(), [&](NodeId n) { return integral[n]; });
+    };
+    const Overloaded by_kind{
+        [&](const op::Leaf&) { return facts(id).error == 0; },
+        [&](const op::TopK& top) { return top.indices || from(0); },
+        [&](const op::Reduce& reduce) { return reduce.kind != op::Reduce::Kind::Mean && from(0); },
+        [&](const op::Elementwise& e) { return is_predicate(e.function) || from(e.function == Function::Where); },
+        [&](const auto&) { return from(0); }};
+    integral.push_back(!is_float(node.type) && std::visit(by_kind, node.operation));
+  }
+  return integral;
+}
+
+bool is_softmax(const Node& node) {
+  const auto* normalize = std::get_if<op::Normalize>(&node.operation);
+  return normalize != nullptr && normalize->kind == op::Normalize::Kind::Softmax;
+}
+
+// Whether a node has the value of its first operand, when all elements of that are equal.
+bool keeps_a_constant(const Operation& operation) {
+  using Kind = op::Reduce::Kind;
+  if (const auto* reduce = std::get_if<op::Reduce>(&operation)) {
+    return reduce->kind == Kind::Max || reduce->kind == Kind::Min || reduce->kind == Kind::Mean;
+  }
+  if (const auto* top = std::get_if<op::TopK>(&operation)) return !top->indices;
+  return std::holds_alternative<op::Transpose>(operation) || std::holds_alternative<op::Reshape>(operation) ||
+         std::holds_alternative<op::Slice>(operation) || std::holds_alternative<op::Repeat>(operation) ||
+         std::holds_alternative<op::Gather>(operation) || std::holds_alternative<op::Concat>(operation) ||
+         std::holds_alternative<op::Convert>(operation);
+}
+
+}  // namespace
+
+bool is_predicate(Function function) {
+  return function == Function::Not || function == Function::And || function == Function::Or ||
+         function == Function::Less || function == Function::LessEqual || function == Function::Equal ||
+         function == Function::NotEqual;
+}
+
+bool Link::fits_f32() const {
+  if (on_grid() && holds_in_f32(node->type)) return true;
+  const Enclosure& range = facts.computed;
+  const double size = std::max(std::abs(range.lo), std::abs(range.hi));
+  const int quantum = integral ? std::max<int>(range.quantum, 0) : range.quantum;
+  return size <= format_of(Scalar::F32).highest && quantum >= spacing_exponent(Scalar::F32, std::nextafter(size, 0));
+}
+
+Chain::Chain(const Program& program, NodeId root, const FactsOf& facts, int limit) : program_(program), facts_(facts) {
+  const std::vector<bool> integral = integral_nodes(program, root, facts);
+  const auto has_encoding = [&](NodeId id, Function function) {
+    if (function == Function::Power) return small_exponent(program.nodes[id]).has_value();
+    return integral[id] || (function != Function::FloorDivide && function != Function::Modulo);
+  };
+  for (std::deque<NodeId> waiting{root}; !waiting.empty(); waiting.pop_front()) {
+    const NodeId id = waiting.front();
+    if (links_.contains(id)) continue;
+    const Node& node = program.nodes[id];
+    const auto* convert = std::get_if<op::Convert>(&node.operation);
+    // Probabilities may be rounded before they are normalised, which is no function of the softmax's result.
+    bool expanded = convert != nullptr && (convert->stored || !is_softmax(program.nodes[node.operands[0]]));
+    const auto* elementwise = std::get_if<op::Elementwise>(&node.operation);
+    if (elementwise != nullptr && has_encoding(id, elementwise->function)) {
+      expanded = limit-- > 0;
+      cut_ = !expanded;
+    }
+    links_.emplace(id, Link{.node = &node, .facts = facts(id), .expanded = expanded, .integral = integral[id]});
+    if (expanded || convert != nullptr) waiting.insert(waiting.end(), node.operands.begin(), node.operands.end());
+  }
+}
+
+bool Chain::always_on_integers(const Link& operation) const {
+  if (!is_predicate(std::get<op::Elementwise>(operation.node->operation).function)) return operation.integral;
+  const std::vector<NodeId>& operands = operation.node->operands;
+  return std::all_of(operands.begin(), operands.end(), [&](NodeId id) { return links_.at(id).integral; });
+}
+
+std::optional<int> Chain::small_exponent(const Node& power) const {
+  const auto* literal = std::get_if<op::Literal>(&program_.nodes[power.operands[1]].operation);
+  for (int n = 1; literal != nullptr && n <= kLargestExponent; ++n) {
+    if (literal->value.lo == n && literal->value.hi == n) return n;
+  }
+  return std::nullopt;
+}
+
+std::set<double> Chain::landmarks() const {
+  std::set<double> marks;
+  for (const auto& [id, link] : links_) {
+    const auto* literal = std::get_if<op::Literal>(&link.node->operation);
+    if (literal == nullptr) continue;
+    for (const double mark : {round_to(literal->value.lo, Scalar::F32, Direction::Down),
+                              round_to(literal->value.hi, Scalar::F32, Direction::Up)}) {
+      if (std::isfinite(mark)) marks.insert({-mark, mark});
+    }
+  }
+  return marks;
+}
+
+std::map<int, double> Chain::inputs(const std::function<double(NodeId)>& value_of) const {
+  std::map<int, double> values;
+  for (const auto& [id, link] : links_) {
+    if (link.expanded) continue;
+    NodeId source = id;
+    while (keeps_a_constant(program_.nodes[source].operation)) source = program_.nodes[source].operands[0];
+    const Node& node = program_.nodes[source];
+    const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+    if (leaf == nullptr || !program_.tensors[leaf->tensor].varies()) continue;
+    const Enclosure range = facts_(source).computed;
+    const double lo = round_to(range.lo, node.type, Direction::Up, true);
+    const double hi = round_to(range.hi, node.type, Direction::Down, true);
+    const double value = round_to(value_of(id), node.type, Direction::Nearest, true);
+    if (lo <= hi && !std::isnan(value)) values.emplace(leaf->tensor, std::clamp(value, lo, hi));
+  }
+  return values;
+}
+
+}  // namespace tpcheck::solver

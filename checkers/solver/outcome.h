@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+
+namespace tpcheck::solver {
+
+enum class Outcome : uint8_t { Impossible, Possible, Unknown };
+
+// Whether something can happen to a chain, and the inputs that came nearest to bringing it about.
+struct Search {
+  Outcome outcome = Outcome::Unknown;
+  std::map<int, double> inputs;
+};
+
+}  // namespace tpcheck::solver

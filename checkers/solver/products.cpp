@@ -1,0 +1,123 @@
+#include "checkers/solver/products.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+namespace tpcheck::solver {
+namespace {
+
+constexpr double kTolerance = 0x1p-34;  // Relative. Far finer than a rounding to f32.
+constexpr double kLargest = 0x1p400;    // Doubles still hold the products of such numbers.
+
+// The points of a mesh have exponents that are multiples of `stride`, or else `bits` significant bits.
+struct Mesh {
+  int stride = 1;
+  int bits = 1;
+};
+
+// A plane through a point of a coarse mesh rules out much at once, and keeps Z3's numbers short.
+constexpr std::array<Mesh, 12> kMeshes = {
+    {{32, 1}, {8, 1}, {4, 1}, {1, 1}, {1, 2}, {1, 3}, {1, 5}, {1, 8}, {1, 12}, {1, 16}, {1, 24}, {1, 32}}};
+
+// Zero, and the points of `mesh` on either side of an x that is not negative.
+std::array<double, 3> points_around(double x, const Mesh& mesh) {
+  if (x == 0) return {};
+  const int exponent = std::ilogb(x);
+  if (mesh.stride > 1) {
+    const int below = static_cast<int>(std::floor(static_cast<double>(exponent) / mesh.stride)) * mesh.stride;
+    return {0, std::ldexp(1, below), std::ldexp(1, below + mesh.stride)};
+  }
+  const double spacing = std::ldexp(1, exponent + 1 - mesh.bits);
+  return {0, std::floor(x / spacing) * spacing, std::ceil(x / spacing) * spacing};
+}
+
+}  // namespace
+
+Term Products::multiply(const Term& x, const Term& y) {
+  if (x.simplify().is_numeral() || y.simplify().is_numeral()) return (x * y).simplify();
+  const Product& product = products_.emplace_back(Product{x, y, query_.variable(x.get_sort())});
+  query_.assume(plane_at(product, 0, 0) && implies(product.value == 0, x == 0 || y == 0));
+  return product.value;
+}
+
+// xy - (qx + py - pq) = (x - p)(y - q), whose sign is known in each quadrant around (p, q).
+Term Products::plane_at(const Product& product, double p, double q) {
+  const auto& [x, y, value] = product;
+  const Term x0 = query_.real(p);
+  const Term y0 = query_.real(q);
+  const Term plane = y0 * x + x0 * y - x0 * y0;
+  return implies((x >= x0 && y >= y0) || (x <= x0 && y <= y0), value >= plane) &&
+         implies((x >= x0 && y <= y0) || (x <= x0 && y >= y0), value <= plane);
+}
+
+Products::Reading Products::read(const Product& product) const {
+  const double x = query_.value(product.x);
+  const double y = query_.value(product.y);
+  const double value = query_.value(product.value);
+  const auto flip = [](bool negative, const Term& term) { return negative ? -term : term; };
+  const bool negative = (x < 0) != (y < 0);
+  Reading reading{{flip(x < 0, product.x), flip(y < 0, product.y), flip(negative, product.value)},
+                  std::abs(x),
+                  std::abs(y),
+                  negative ? -value : value};
+  if (reading.x < reading.y) {
+    std::swap(reading.x, reading.y);
+    std::swap(reading.terms.x, reading.terms.y);
+  }
+  return reading;
+}
+
+bool Products::refine_by_planes(const Reading& product) {
+  const double excess = product.value - product.x * product.y;
+  if (std::abs(excess) <= kTolerance * product.x * product.y) return false;
+  for (const Mesh& mesh : kMeshes) {
+    bool refined = false;
+    for (const double p : points_around(product.x, mesh)) {
+      for (const double q : points_around(product.y, mesh)) {
+        // The model is on the wrong side of the plane only if its excess outweighs the plane's own distance.
+        const double distance = (product.x - p) * (product.y - q);
+        if (distance * excess > 0 || std::abs(excess) <= std::abs(distance)) continue;
+        refined |= query_.rule_out_by(plane_at(product.terms, p, q));
+      }
+    }
+    if (refined) return true;
+  }
+  return false;
+}
+
+// Factors that are at most c times those of another product make one that is at most c^2 times it. That holds at every
+// scale, where planes would have to be added binade by binade.
+bool Products::refine_by_order(const Reading& a, const Reading& b) {
+  const double ratio = std::max(a.x / b.x, a.y / b.y);
+  if (a.y == 0 || b.y == 0 || !(ratio > 1 / kLargest && ratio < kLargest)) return false;
+  for (const Mesh& mesh : kMeshes) {
+    if (mesh.bits > 1) break;
+    const double scale = points_around(ratio, mesh).back();
+    if (a.value <= scale * scale * b.value * (1 + kTolerance)) continue;
+    const Term c = query_.real(scale);
+    return query_.rule_out_by(
+        implies(a.terms.x >= 0 && a.terms.y >= 0 && a.terms.x <= c * b.terms.x && a.terms.y <= c * b.terms.y,
+                a.terms.value <= c * c * b.terms.value));
+  }
+  return false;
+}
+
+bool Products::refine() {
+  std::vector<Reading> readings;
+  for (const Product& product : products_) {
+    Reading reading = read(product);
+    if (reading.x < kLargest) readings.push_back(std::move(reading));
+  }
+  bool refined = false;
+  for (const Reading& a : readings) {
+    refined |= refine_by_planes(a);
+    for (const Reading& b : readings) {
+      if (&a != &b) refined |= refine_by_order(a, b);
+    }
+  }
+  return refined;
+}
+
+}  // namespace tpcheck::solver
