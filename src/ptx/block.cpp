@@ -8,7 +8,7 @@ namespace tpcheck::ptx {
 namespace {
 
 // After this many turns of loops that poll memory, other blocks get a turn.
-constexpr uint32_t kYieldsPerTurn = 256;
+constexpr uint32_t kYieldsPerTurn = 64;
 
 }  // namespace
 
@@ -30,6 +30,7 @@ Block::Block(Launch& launch, Footprint* footprint)
   for (const SharedVariable& variable : launch.kernel.shared) {
     shared_.emplace_back(variable.name, variable.extent.offset, variable.extent.size, kNeverWritten);
   }
+  shared_.emplace_back("reserved shared memory", kReservedSharedAddress, kReservedSharedBytes, kNeverWritten);
   for (Region& region : shared_) region.holds_undefined = true;
 }
 
@@ -38,6 +39,8 @@ void Block::start(uint64_t linear_index) {
   origins.clear();
   barriers_.fill({});
   for (Region& region : shared_) std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
+  std::fill_n(shared_.back().data, kReservedSharedBytes, 0);
+  std::fill_n(shared_.back().shadow.begin(), kReservedSharedBytes, kDefined);
   for (Warp& warp : warps_)
     warp.start(kAllLanes >> (kLanes - std::min<uint32_t>(launch.threads() - warp.index * kLanes, kLanes)));
   live_warps_ = UINT32_MAX >> (32 - warps_.size());

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ptx/instructions/instructions.h"
+#include "ptx/passes.h"
 
 namespace tpcheck::ptx {
 namespace {
@@ -35,14 +36,15 @@ std::vector<bool> branch_targets(const Body& body) {
 
 }  // namespace
 
-Decoder::Decoder(Linker& linker, const FunctionSyntax& syntax, uint32_t index)
+Decoder::Decoder(Linker& linker, const FunctionSyntax& syntax, const Body& body, uint32_t index,
+                 const std::set<Fuser::Key>& kept_apart)
     : linker(linker),
       function_index(index),
+      fuser(kept_apart),
       syntax_(syntax),
-      body_(parse_body(linker.module, syntax)),
+      body_(body),
       temporary_(kFrameHeader),
-      written_at_(kFrameHeader),
-      carry(new_value(32, false)) {}
+      carry_(new_value(32, false)) {}
 
 Function Decoder::decode() {
   std::vector<Instruction>& code = linker.kernel.code;
@@ -54,7 +56,7 @@ Function Decoder::decode() {
   const std::vector<bool> is_target = branch_targets(body_);
   std::vector<uint32_t> first_instruction;
   for (const Statement& statement : body_.statements) {
-    if (is_target[first_instruction.size()]) products_.clear();
+    if (is_target[first_instruction.size()]) fuser.start_run();
     first_instruction.push_back(code.size());
     decode_statement(statement);
   }
@@ -62,10 +64,12 @@ Function Decoder::decode() {
   begin(boundary);
   emit_return();
 
-  std::vector<uint32_t> targets;
-  resolve_branches(first_instruction, targets);
-  std::sort(targets.begin(), targets.end());
-  allocate_rows(std::span(code).subspan(function_.entry), targets, temporary_, function_);
+  // Until now, branches have named statements.
+  for (Instruction& instruction : std::span(code).subspan(function_.entry)) {
+    for_each_target(linker.kernel, instruction, [&](int64_t& target) { target = first_instruction[target]; });
+  }
+  allocate_rows(linker.kernel, function_, temporary_);
+  order_blocks(linker.kernel, function_);
   return function_;
 }
 
@@ -118,19 +122,6 @@ void Decoder::decode_statement(const Statement& statement) {
   } catch (const Unsupported& problem) {
     linker.kernel.code.resize(start);
     emit_fault(FindingKind::Unsupported, problem.what());
-  }
-}
-
-// Until now, branches name statements.
-void Decoder::resolve_branches(const std::vector<uint32_t>& first_instruction, std::vector<uint32_t>& targets) {
-  const auto resolve = [&](auto& target) {
-    target = first_instruction[target];
-    targets.push_back(target);
-  };
-  for (Instruction& instruction : std::span(linker.kernel.code).subspan(function_.entry)) {
-    if (instruction.flow == Flow::Branch) resolve(instruction.immediate);
-    if (instruction.flow != Flow::BranchTable) continue;
-    for (uint32_t& target : linker.kernel.branch_tables[instruction.immediate]) resolve(target);
   }
 }
 
@@ -211,7 +202,7 @@ Value Decoder::temporary(int bits) { return new_value(bits, true); }
 Value Decoder::new_value(int bits, bool temporary) {
   const auto new_row = [&] {
     temporary_.push_back(temporary);
-    written_at_.push_back(0);
+
     return Slot(Bank::Frame, temporary_.size() - 1);
   };
   return {new_row(), bits == 64 ? new_row() : Slot(), bits};
@@ -234,28 +225,26 @@ Instruction& Decoder::emit(Handler handler, const std::vector<Value>& results, c
   instruction.guard_negated = statement_->guard && statement_->guard->negated;
   instruction.short_results = !results.empty() && results[0].bits > 1 && results[0].bits <= 16;
   instruction.statement = linker.kernel.statements.size() - 1;
-  note_writes();
+  fuser.note_reads(instruction);
+  fuser.note_writes(instruction);
   return instruction;
 }
 
 Instruction& Decoder::emit(Flow flow, const std::vector<Value>& results, const std::vector<Value>& sources) {
   emit(nullptr, results, sources).flow = flow;
+  if (flow == Flow::Branch || flow == Flow::BranchTable) fuser.note_branch();
   return last();
-}
-
-void Decoder::note_writes() {
-  for (size_t i = 0; i < last().results; ++i) written_at_[last().result(i).index()] = linker.kernel.code.size();
 }
 
 void Decoder::assign(const Value& to, const Value& value) {
   TPCHECK_ASSERT(bool(to.high) == bool(value.high));
   const bool fresh = value.low.bank() == Bank::Frame && temporary_[value.low.index()] &&
                      last().results == (value.high ? 2 : 1) && last().result(0) == value.low;
-  if (!fresh) return emit_move(*this, to, value);
+  if (!fresh) copy_of(*this, value);
   last().slots[0] = to.low;
   if (to.high) last().slots[1] = to.high;
   last().short_results = to.bits > 1 && to.bits <= 16;
-  note_writes();
+  fuser.note_writes(last());
 }
 
 void Decoder::emit_fault(FindingKind kind, const std::string& message) {
@@ -266,21 +255,6 @@ void Decoder::emit_fault(FindingKind kind, const std::string& message) {
   emit(raise, {}, {}).variant = static_cast<uint8_t>(kind);
   last().immediate = static_cast<int64_t>(linker.kernel.messages.size());
   linker.kernel.messages.push_back(message);
-}
-
-void Decoder::note_product(const Product& product) {
-  if (!guard_) products_[last().result(0)] = {product, linker.kernel.code.size()};
-}
-
-std::optional<Product> Decoder::product_in(const Value& value) const {
-  const auto found = products_.find(value.low);
-  if (found == products_.end()) return std::nullopt;
-  const auto& [product, when] = found->second;
-  const auto written_at = [&](const Value& of) {
-    return of.low.bank() == Bank::Frame ? written_at_[of.low.index()] : 0;
-  };
-  if (written_at(value) != when || written_at(product.a) >= when || written_at(product.b) >= when) return std::nullopt;
-  return product;
 }
 
 }  // namespace tpcheck::ptx

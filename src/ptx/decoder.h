@@ -6,19 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "ptx/fuser.h"
 #include "ptx/linker.h"
 
 namespace tpcheck::ptx {
-
-// A register, a constant or a temporary.
-struct Value {
-  Slot low;
-  Slot high;  // Only of 64 bits.
-  int bits = 32;
-
-  Value low_word() const { return {low}; }
-  Value high_word() const { return {high}; }
-};
 
 struct Address {
   Value base;  // Always of two rows; shared and local addresses use only the low one.
@@ -26,19 +17,12 @@ struct Address {
   Space space = Space::Generic;
 };
 
-// A floating-point multiplication that a later addition may absorb.
-struct Product {
-  Value a;
-  Value b;
-  Type type;
-  bool flushes = false;
-};
-
 // Decodes one function, statement by statement. Most of its interface is for the decoders of the opcodes, and is about
 // the current statement. They must take every modifier: one that is left makes the statement unsupported.
 class Decoder {
  public:
-  Decoder(Linker& linker, const FunctionSyntax& syntax, uint32_t index);
+  Decoder(Linker& linker, const FunctionSyntax& syntax, const Body& body, uint32_t index,
+          const std::set<Fuser::Key>& kept_apart);
 
   Function decode();
 
@@ -86,6 +70,8 @@ class Decoder {
 
   Value constant(uint64_t bits, int width = 32);
   Value temporary(int bits = 32);
+  // The condition code of `add.cc`.
+  const Value& carry() const { return carry_; }
 
   // The reference is valid until the next instruction is emitted.
   Instruction& emit(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources);
@@ -97,12 +83,9 @@ class Decoder {
   void emit_fault(FindingKind kind, const std::string& message);
   void emit_return();
 
-  // For fusing: notes that the last instruction computed `product`, and finds it while its factors are unchanged.
-  void note_product(const Product& product);
-  std::optional<Product> product_in(const Value& value) const;
-
   Linker& linker;
   const uint32_t function_index;
+  Fuser fuser;
 
  private:
   struct Symbol {
@@ -113,17 +96,15 @@ class Decoder {
   void lay_out_parameters();
   void begin(const Statement& statement);
   void decode_statement(const Statement& statement);
-  void resolve_branches(const std::vector<uint32_t>& first_instruction, std::vector<uint32_t>& targets);
   Symbol find(std::string_view name) const;
   Value new_value(int bits, bool temporary);
   Value register_value(const Symbol& symbol, std::string_view component);
   std::vector<Operand> elements(size_t i, size_t count) const;
   Address address_of(const Variable& variable);
   Value name_value(const Operand& operand, const Type& type);
-  void note_writes();
 
   const FunctionSyntax& syntax_;
-  const Body body_;
+  const Body& body_;
   Function function_;
   const Statement* statement_ = nullptr;
   std::vector<std::string_view> modifiers_;
@@ -133,11 +114,7 @@ class Decoder {
   std::map<std::pair<const Variable*, uint64_t>, Value> registers_;
   std::map<const Variable*, Extent> locals_;
   std::vector<bool> temporary_;
-  std::vector<size_t> written_at_;  // For each row, the length of the code when it was last written.
-  std::map<Slot, std::pair<Product, size_t>> products_;  // With the length of the code when each was computed.
-
- public:
-  const Value carry;  // The condition code of `add.cc`.
+  const Value carry_;
 };
 
 }  // namespace tpcheck::ptx

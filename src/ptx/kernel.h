@@ -34,6 +34,16 @@ class Slot {
   uint32_t bits_ = UINT32_MAX;
 };
 
+// A register, a constant or a temporary.
+struct Value {
+  Slot low;
+  Slot high;  // Only of 64 bits.
+  int bits = 32;
+
+  Value low_word() const { return {low}; }
+  Value high_word() const { return {high}; }
+};
+
 // Every frame starts with these rows. The last two bound its part of each thread's local memory.
 inline constexpr Slot kReturnAddress(Bank::Frame, 0);
 inline constexpr Slot kLocalBegin(Bank::Frame, 1);
@@ -160,7 +170,7 @@ struct Kernel {
 
   // Tables that an instruction's `immediate` indexes.
   std::vector<CallSite> calls;
-  std::vector<std::vector<uint32_t>> branch_tables;
+  std::vector<std::vector<int64_t>> branch_tables;
   std::vector<MatrixProduct> products;
   std::vector<std::string> messages;
 };

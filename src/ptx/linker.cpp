@@ -17,12 +17,29 @@ Kernel Linker::link(uint32_t entry) {
   use_function(entry);
   // Functions and variables name more of both.
   for (size_t function = 0, variable = 0; function < functions_.size(); ++function) {
-    kernel.functions.push_back(Decoder(*this, module.functions[functions_[function]], function).decode());
+    kernel.functions.push_back(decode(function));
     for (; variable < kernel.variables.size(); ++variable)
       use_names_in_initializer(module.variables[kernel.variables[variable]]);
   }
   kernel.function_at.erase(function_address(entry));
   return std::move(kernel);
+}
+
+Function Linker::decode(uint32_t function) {
+  const FunctionSyntax& syntax = module.functions[functions_[function]];
+  const Body body = parse_body(module, syntax);
+  // Each round can leave a sum free to try its other term, so rounds could go on for long. After a few, a fusion that
+  // ptxas would not make is still one that PTX permits.
+  constexpr int kRounds = 4;
+  std::set<Fuser::Key> kept_apart;
+  for (int round = 1;; ++round) {
+    Decoder decoder(*this, syntax, body, function, kept_apart);
+    Function decoded = decoder.decode();
+    std::set<Fuser::Key> regrets = decoder.fuser.regrets();
+    if (regrets.empty() || fusing == Fusing::Never || round == kRounds) return decoded;
+    kept_apart.merge(regrets);
+    kernel.code.resize(decoded.entry);
+  }
 }
 
 Slot Linker::constant(const Row& row) {
@@ -85,62 +102,6 @@ void Linker::use_names_in_initializer(const Variable& variable) {
 
 Kernel decode_kernel(const ModuleSyntax& module, uint32_t function, Architecture architecture, Fusing fusing) {
   return Linker(module, architecture, fusing).link(function);
-}
-
-void allocate_rows(std::span<Instruction> code, const std::vector<uint32_t>& branch_targets,
-                   const std::vector<bool>& temporary, Function& function) {
-  constexpr uint32_t kNone = UINT32_MAX;
-  struct Life {
-    uint32_t run = kNone;  // The straight run where it first appears.
-    uint32_t last = 0;
-    bool lasting = false;
-    uint32_t row = kNone;
-  };
-  std::vector<Life> lives(temporary.size());
-  const auto allocated = [](Slot slot) { return slot.bank() == Bank::Frame && slot.index() >= kFrameHeader; };
-  // Reads come first, then writes.
-  const auto for_each_slot = [&](Instruction& instruction, auto visit) {
-    if (instruction.guard && allocated(instruction.guard)) visit(instruction.guard, false);
-    for (size_t i = instruction.slots.size(); i-- > 0;) {
-      if (allocated(instruction.slots[i])) visit(instruction.slots[i], i < instruction.results);
-    }
-  };
-
-  for (uint32_t i = 0; i < code.size(); ++i) {
-    const uint32_t run =
-        std::upper_bound(branch_targets.begin(), branch_targets.end(), function.entry + i) - branch_targets.begin();
-    for_each_slot(code[i], [&](Slot slot, bool writes) {
-      Life& life = lives[slot.index()];
-      if (life.run == kNone) life = {run, i, !temporary[slot.index()] && (!writes || code[i].guard)};
-      life.lasting |= life.run != run;
-      life.last = i;
-    });
-  }
-
-  function.rows = kFrameHeader;
-  for (Life& life : lives) {
-    if (life.lasting) life.row = function.rows++;
-  }
-  function.lasting_rows = function.rows;
-  std::vector<uint32_t> free_rows;
-  std::vector<uint32_t> ended;
-  for (uint32_t i = 0; i < code.size(); ++i) {
-    for_each_slot(code[i], [&](Slot& slot, bool) {
-      Life& life = lives[slot.index()];
-      if (life.row == kNone) {
-        if (free_rows.empty()) free_rows.push_back(function.rows++);
-        life.row = free_rows.back();
-        free_rows.pop_back();
-      }
-      if (!life.lasting && life.last == i) {
-        ended.push_back(life.row);
-        life.last = kNone;
-      }
-      slot = {Bank::Frame, life.row};
-    });
-    free_rows.insert(free_rows.end(), ended.begin(), ended.end());
-    ended.clear();
-  }
 }
 
 }  // namespace tpcheck::ptx

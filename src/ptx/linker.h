@@ -30,6 +30,7 @@ class Linker {
   Kernel kernel;
 
  private:
+  Function decode(uint32_t function);
   void use_names_in_initializer(const Variable& variable);
 
   std::vector<uint32_t> functions_;  // The module's index of each of the kernel's.
@@ -39,10 +40,5 @@ class Linker {
   std::map<const char*, uint32_t> shared_addresses_;  // By the place of the name in the text.
   uint64_t shared_end_ = kStaticSharedAddress;
 };
-
-// Gives the frame's rows their final numbers in `code[function.entry...]`. Values that live within one straight run of
-// code share rows, which keeps a frame in the cache. `temporary` marks rows that are known to be such values.
-void allocate_rows(std::span<Instruction> code, const std::vector<uint32_t>& branch_targets,
-                   const std::vector<bool>& temporary, Function& function);
 
 }  // namespace tpcheck::ptx

@@ -22,9 +22,12 @@ constexpr uint64_t window_address(uint64_t window) {
 }
 constexpr uint64_t function_address(uint32_t index) { return window_address(kFunctionWindow) + uint64_t{16} * index; }
 
-// In the shared window, dynamic memory comes first, then each static variable after a gap that catches overruns.
+// The shared window holds dynamic memory, the static variables, and the zeroed memory that CUDA reserves for
+// cooperative groups. Gaps between them catch overruns.
 inline constexpr uint32_t kDynamicSharedAddress = 1024;
 inline constexpr uint32_t kStaticSharedAddress = 256 * 1024;
+inline constexpr uint32_t kReservedSharedAddress = 1 << 30;
+inline constexpr uint32_t kReservedSharedBytes = 1024;
 inline constexpr uint32_t kSharedGap = 4096;
 
 inline constexpr uint32_t kMaxLocalBytes = 512 * 1024;  // For each thread, as in CUDA.

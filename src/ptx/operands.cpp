@@ -141,10 +141,8 @@ Value Decoder::result(const Operand& operand, const Type& type) {
   const Value value = name_value(operand, type);
   if (value.low == guard_) {
     // The statement's later instructions must still see the old guard.
-    const Value saved = temporary(1);
     guard_ = {};
-    emit_move(*this, saved, value);
-    guard_ = saved.low;
+    guard_ = copy_of(*this, value).low;
   }
   if (!value.high || type.bits == 64) return value;
   extensions_.emplace_back(value, type.is_signed());

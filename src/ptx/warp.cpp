@@ -110,7 +110,7 @@ void check_budget(const Warp& warp, const Instruction& instruction, uint64_t unc
     case Flow::Branch: return jump(instruction.immediate, warp.active);
     case Flow::BranchTable:
       return for_each_lane(warp.active, [&](int lane) {
-        const std::vector<uint32_t>& targets = warp.kernel->branch_tables[instruction.immediate];
+        const std::vector<int64_t>& targets = warp.kernel->branch_tables[instruction.immediate];
         const uint32_t index = warp.row(instruction.source(0))[lane];
         if (index >= targets.size())
           report(warp, instruction, 1U << lane, FindingKind::Invalid, "the index is past the last branch target");
@@ -158,7 +158,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
     warp.active = active;
     if (instruction.flow == Flow::Next || (instruction.flow <= Flow::Aligned && active == kAllLanes)) {
       execute(warp, instruction);
-    } else if (instruction.flow == Flow::Branch && active == lanes && warp.groups.empty() && !warp.polled) {
+    } else if (instruction.flow == Flow::Branch && active == lanes && !warp.polled) {
       next = code + instruction.immediate;
       if (next <= &instruction) check_budget(warp, instruction, tally.work);
     } else {

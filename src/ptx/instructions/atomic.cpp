@@ -75,6 +75,7 @@ class Update {
                                  ? updated_float(operation_, type_, old[i], operand(i, lane), global)
                                  : updated_integer(operation_, type_, old[i], operand(i, lane), replacement);
       std::memcpy(place + i * type_.bytes(), &value, type_.bytes());
+      warp_.polled |= instruction_.polls && value == old[i];  // An update that changes nothing may be a wait.
     }
     for (size_t row = 0; row < instruction_.results; ++row) {
       warp_.row(instruction_.result(row))[lane] = old[row / rows_] >> (32 * (row % rows_));
@@ -126,7 +127,6 @@ class Update {
 void atomic(Warp& warp, const Instruction& instruction) {
   Update update(warp, instruction);
   Block& block = *warp.block;
-  warp.polled |= instruction.polls;
   for_each_access(warp, instruction, request_of(warp, instruction, update.size(), true), warp.active,
                   [&](const Access& access) {
                     if (access.region == nullptr)
@@ -166,7 +166,7 @@ void decode_atomic(Decoder& d) {
   Instruction& instruction =
       emit_access(d, atomic, results, d.address(returns, space), sources).chooses(Choice::AtomicOrder);
   instruction.variant = static_cast<uint8_t>(operation) << 4 | position;
-  instruction.polls = returns;
+  instruction.polls = returns && !type.is_float();
   instruction.cost = 60;
 }
 

@@ -19,9 +19,9 @@ void decode_brx(Decoder& d) {
   d.take("uni");
   d.require(d.take("idx"));
   d.expect_operands(2);
-  std::vector<uint32_t> targets;
+  std::vector<int64_t> targets;
   for (const std::string_view name : d.label(d.operand(1).name).targets) targets.push_back(d.label(name).statement);
-  std::vector<std::vector<uint32_t>>& tables = d.linker.kernel.branch_tables;
+  std::vector<std::vector<int64_t>>& tables = d.linker.kernel.branch_tables;
   d.emit(Flow::BranchTable, {}, {d.source(0, kB32)}).immediate = static_cast<int64_t>(tables.size());
   tables.push_back(targets);
 }
@@ -141,16 +141,20 @@ void decode_barrier(Decoder& d) {
   d.last().cost = 8;
 }
 
-// Every access takes effect at once and in order, so a fence has nothing to do.
+// A loop that holds a fence or a sleep may be waiting for another thread.
+void note_poll(Warp& warp, const Instruction& /*instruction*/) { warp.polled = true; }
+
+// Every access takes effect at once and in order, so there is nothing to wait for.
 void decode_fence(Decoder& d) {
   d.ignore({"sc", "acq_rel", "acquire", "release", "cta", "gl", "gpu", "sys", "cluster"});
   d.expect_operands(0);
+  d.emit(note_poll, {}, {});
 }
 
 void decode_nanosleep(Decoder& d) {
   d.take_type();
   d.expect_operands(1);
-  d.emit([](Warp& warp, const Instruction&) { warp.polled = true; }, {}, {});
+  d.emit(note_poll, {}, {});
 }
 
 }  // namespace

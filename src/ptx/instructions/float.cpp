@@ -114,15 +114,15 @@ Value add(Decoder& d, const Arithmetic& how, const Value& a, const Value& b, boo
 Value add_unmarked(Decoder& d, const Arithmetic& how, const std::vector<Value>& terms, bool subtracts) {
   const int preferred = d.linker.fusing == Fusing::Second ? 1 : 0;
   for (const int term : {preferred, 1 - preferred}) {
-    const std::optional<Product> product = d.product_in(terms[term]);
-    if (!product || product->type != how.type || product->flushes != how.flushes) continue;
+    const std::optional<Product> product = d.fuser.take_product(terms[term], how.type, how.flushes);
+    if (!product) continue;
     const auto signed_if = [&](bool negated, const Value& value) {
       return negated ? change_sign(d, how.type, value, Logic::Xor) : value;
     };
     const Value sum = d.linker.fusing == Fusing::Never
                           ? add(d, how, terms[0], terms[1], subtracts)
-                          : multiply_add(d, how, signed_if(subtracts && term == 1, product->a), product->b,
-                                         signed_if(subtracts && term == 0, terms[1 - term]));
+                          : multiply_add(d, how, signed_if((subtracts && term == 1) != product->negated, product->a),
+                                         product->b, signed_if(subtracts && term == 0, terms[1 - term]));
     d.last().chooses(Choice::Fusing);
     return sum;
   }
@@ -139,8 +139,12 @@ void decode_arithmetic(Decoder& d) {
   d.require((rounding || !ternary) && (!how.type.is_half() || how.mode == kNearest));
   if (ternary && how.type.is_half() && d.take("relu")) how.mode |= kRelu;
   const bool saturates = d.take("sat");
-  const std::vector<Value> sources = uniform_sources(d, how.type, ternary ? 3 : 2);
+  std::vector<Value> sources = uniform_sources(d, how.type, ternary ? 3 : 2);
   const Value result = d.result(0, how.type);
+  const bool fusable = opcode == "mul" && !rounding && !saturates;
+  for (Value& factor : sources) {
+    if (fusable && factor.low == result.low) factor = copy_of(d, factor);
+  }
   Value value = ternary           ? multiply_add(d, how, sources[0], sources[1], sources[2])
                 : opcode == "mul" ? multiply(d, how, sources[0], sources[1])
                 : rounding        ? add(d, how, sources[0], sources[1], opcode == "sub")
@@ -148,16 +152,19 @@ void decode_arithmetic(Decoder& d) {
   if (saturates)
     value = for_each_half(d, how.type, false, {value}, [&](const std::vector<Value>& x) { return saturate(d, x[0]); });
   d.assign(result, value);
-  if (opcode == "mul" && !rounding && !saturates) d.note_product({sources[0], sources[1], how.type, how.flushes});
+  if (fusable) d.fuser.note_product(opcode.data(), result, {sources[0], sources[1], how.type, how.flushes});
 }
 
 // abs and neg.
 void decode_sign(Decoder& d) {
   const Type type = take_float_type(d);
-  Value value = uniform_sources(d, type, 1)[0];
+  const Value value = uniform_sources(d, type, 1)[0];
   const Value result = d.result(0, type);
-  if (type != kF64 && d.take("ftz")) value = flush(d, value, type);
-  d.assign(result, change_sign(d, type, value, d.opcode() == "abs" ? Logic::And : Logic::Xor));
+  const auto emit = [&](Logic operation) {
+    d.assign(result, change_sign(d, type, type != kF64 && d.take("ftz") ? flush(d, value, type) : value, operation));
+  };
+  if (d.opcode() == "abs") return emit(Logic::And);
+  d.fuser.forward(value, result, true, [&] { emit(Logic::Xor); });
 }
 
 void decode_copysign(Decoder& d) {

@@ -35,7 +35,7 @@ void decode_opcode(Decoder& d);
 SpecialRegister special_register(const Decoder& d, const Operand& operand);
 
 // move.cpp
-void emit_move(Decoder& d, const Value& to, const Value& from);
+Value copy_of(Decoder& d, const Value& value);
 // The `bits` bits at `position` of a word, extended to 32.
 Value extract(Decoder& d, const Value& word, int position, int bits, bool is_signed);
 Value sign_word(Decoder& d, const Value& value);

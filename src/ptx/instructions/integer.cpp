@@ -36,7 +36,7 @@ Value add_saturating(Decoder& d, const Value& a, const Value& b, int sign) {
 
 // a + b or a - b, a word at a time, taking and leaving the carry or borrow as the statement says.
 Value add_with_carry(Decoder& d, const Value& a, const Value& b, bool subtracts, bool carries_in) {
-  Value carry = carries_in ? d.carry : d.constant(0);
+  Value carry = carries_in ? d.carry() : d.constant(0);
   const auto add_word = [&](Slot x, Slot y) {
     const Value sum =
         compute(d, {{x}, {y}, carry, d.constant(subtracts ? UINT32_MAX : 0)},
@@ -48,7 +48,7 @@ Value add_with_carry(Decoder& d, const Value& a, const Value& b, bool subtracts,
     return sum.low;
   };
   const Value sum = {add_word(a.low, b.low), a.high ? add_word(a.high, b.high) : Slot(), a.bits};
-  if (d.take("cc")) d.assign(d.carry, carry);
+  if (d.take("cc")) d.assign(d.carry(), carry);
   return sum;
 }
 

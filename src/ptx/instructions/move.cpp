@@ -50,12 +50,8 @@ void decode_mov(Decoder& d) {
   if (width == 1 && d.operand(1).items.size() > 1) return decode_pack(d, type);
   const std::vector<Value> results = d.results(0, type, width);
   std::vector<Value> sources = d.sources(1, type, width);
-  if (width > 1) {  // The vectors may overlap.
-    for (Value& source : sources) {
-      const Value copy = d.temporary(source.bits);
-      emit_move(d, copy, std::exchange(source, copy));
-    }
-  }
+  if (width == 1) return d.fuser.forward(sources[0], results[0], false, [&] { d.assign(results[0], sources[0]); });
+  for (Value& source : sources) source = copy_of(d, source);  // The vectors may overlap.
   for (size_t i = 0; i < width; ++i) d.assign(results[i], sources[i]);
 }
 
@@ -111,6 +107,7 @@ std::map<std::string, SpecialRegister> special_registers() {
       {"%lanemask_le", [](const Warp&) { return make_row([](int lane) { return 2 * kLaneBit[lane] - 1; }); }},
       {"%lanemask_ge", [](const Warp&) { return make_row([](int lane) { return -kLaneBit[lane]; }); }},
       {"%lanemask_gt", [](const Warp&) { return make_row([](int lane) { return -(2 * kLaneBit[lane]); }); }},
+      {"%reserved_smem_offset_1", [](const Warp&) { return uniform_row(kReservedSharedAddress); }},
       {"%dynamic_smem_size", [](const Warp& warp) { return uniform_row(warp.block->launch.shape.shared_bytes); }},
   };
   add_axis<0>(table);
@@ -134,10 +131,12 @@ SpecialRegister special_register(const Decoder& d, const Operand& operand) {
   d.malformed(fmt::format("`{}` is not declared", name));
 }
 
-void emit_move(Decoder& d, const Value& to, const Value& from) {
-  d.assign(to,
-           to.high ? compute(d, {from}, [](Words x) { return x; }) : compute(d, {from}, [](uint32_t x) { return x; }));
-  d.last().tracked(to.high ? Tracking::Moved : Tracking::Bytes);
+Value copy_of(Decoder& d, const Value& value) {
+  Value copy =
+      value.high ? compute(d, {value}, [](Words x) { return x; }) : compute(d, {value}, [](uint32_t x) { return x; });
+  d.last().tracked(value.high ? Tracking::Moved : Tracking::Bytes);
+  copy.bits = value.bits;
+  return copy;
 }
 
 Value extract(Decoder& d, const Value& word, int position, int bits, bool is_signed) {

@@ -1,0 +1,483 @@
+#include <tbb/global_control.h>
+
+#include <algorithm>
+#include <functional>
+#include <sstream>
+
+#include "tests/ptx/rig.h"
+
+// Whole kernels: control flow, memory, findings and bad input.
+namespace tpcheck::test {
+namespace {
+
+using Ints = std::vector<int>;
+
+constexpr int kThreads = 128;
+
+Ints scrambled(size_t count) {
+  Ints values = counting<int>(count);
+  for (int& x : values) x = x * x * 7 % 1009;
+  return values;
+}
+
+// Runs a kernel body in which each thread leaves its result in %r0.
+Ints results_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
+  const ptx::Module module(
+      kernel_text(body + "\nmad.wide.u32 %out, %i, 4, %out; st.global.u32 [%out], %r0;", declarations), "test.ptx");
+  Rig rig;
+  const uint64_t out = rig.output<int>(threads);
+  rig.run(module, "k", shape(1, threads), rig.input(counting<int>(64)), out);
+  return rig.read<int>(out);
+}
+
+Finding fault_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
+  Rig rig;
+  return rig.fault(ptx::Module(kernel_text(body, declarations), "test.ptx"), "k", shape(1, threads),
+                   rig.input(counting<int>(64)), rig.output<int>(64));
+}
+
+Ints tabulate(int count, const std::function<int(int)>& f) {
+  Ints values = counting<int>(count);
+  std::transform(values.begin(), values.end(), values.begin(), f);
+  return values;
+}
+
+int fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+
+TEST_CASE("compiled kernels compute what the host does", "[ptx]") {
+  const Ints in = scrambled(2 * kThreads);
+  // The `count` inputs from the start of the group of `size` that holds `i`.
+  const auto group = [&](int i, int size, int count) {
+    return Ints(in.begin() + i / size * size, in.begin() + i / size * size + count);
+  };
+  const auto sum = [](const Ints& values) { return std::accumulate(values.begin(), values.end(), 0); };
+  const auto with_parity = [](const Ints& values, int odd) {
+    return static_cast<int>(std::count_if(values.begin(), values.end(), [&](int x) { return x % 2 == odd; }));
+  };
+  const auto sorted = [](Ints values) {
+    std::sort(values.begin(), values.end());
+    return values;
+  };
+  const std::map<std::string, std::function<int(int)>> expected = {
+      {"calls", [&](int i) { return i % 2 == 0 ? fibonacci(in[i] % 12) : in[i] % 12 * (in[i] % 12); }},
+      {"collatz",
+       [&](int i) {
+         int steps = 32;
+         for (int64_t n = in[i] + 1; n != 1; ++steps) n = n % 2 == 0 ? n / 2 : 3 * n + 1;
+         return steps;
+       }},
+      {"spaces",
+       [&](int i) {
+         return 3 + Ints{(3 - in[i]) & 15, 1001, 100}[i % 3] + Ints{2, 3, 5, 7, -11}[in[i] % 5];
+       }},
+      {"block_sum", [&](int i) { return sum(group(i, kThreads, 100)); }},
+      {"block_scan", [&](int i) { return sum(group(i, kThreads, i % kThreads + 1)); }},
+      {"block_sort", [&](int i) { return sorted(group(i, kThreads, kThreads))[i % kThreads]; }},
+      {"tiles", [&](int i) { return i / 8 % 2 == 0 ? sum(group(i, 8, 8)) : sorted(group(i, 8, 8))[7]; }},
+      {"wide_tiles", [&](int i) { return sum(group(i, 64, 64)); }},
+      {"votes",
+       [&](int i) {
+         return with_parity(group(i, kThreads, kThreads), 1) + 1000 * with_parity(group(i, 32, 32), in[i] % 2) + 100000;
+       }},
+      {"pipeline", [&](int i) { return in[i ^ (kThreads - 1)]; }},
+      {"small_floats", [&](int i) { return 4 * (in[i] % 8) + 3 + std::max(in[i] % 8, 3); }},
+      {"bytes",
+       [&](int i) {
+         const int x = in[i] % 100;
+         return (127 << 24 | x << 16 | ((x - 1) & 255) << 8 | ((x - 2) & 255)) ^ (in[i] % 2 == 0 ? -1 : -256);
+       }},
+      {"padding",
+       [&](int i) {
+         return 7 + 2 * sum(tabulate(4, [&](int warp) { return in[i / kThreads * kThreads + 32 * warp]; }));
+       }},
+  };
+  const std::string module = GENERATE("programs", "programs_debug");
+  for (const auto& kernel : expected) {
+    for (const uint64_t seed : {0, 1, 2, 3}) {
+      INFO(module << " " << kernel.first << " seed " << seed);
+      const Ints out = at_every_width([&] {
+        Rig rig(seed);
+        const uint64_t buffer = rig.output<int>(in.size());
+        rig.run(compiled(module), kernel.first, shape(2, kThreads, kThreads * sizeof(int)), rig.input(in), buffer);
+        return rig.read<int>(buffer);
+      });
+      CHECK(out == tabulate(2 * kThreads, kernel.second));
+    }
+  }
+}
+
+TEST_CASE("structs are passed by value, and threads are numbered in three dimensions", "[ptx]") {
+  struct Arguments {
+    char scale;
+    uint64_t out;
+    std::array<int, 3> offsets;
+  };
+  const ptx::Module& module = compiled(GENERATE("programs", "programs_debug"));
+  Rig rig;
+  const uint64_t out = rig.output<int>(6 * 45);
+  rig.run(module, "by_value", {{1, 2, 3}, {5, 3, 3}}, int16_t{-7}, Arguments{2, out, {100, 200, 300}});
+  CHECK(rig.read<int>(out) == tabulate(6 * 45, [](int i) { return -7 + 2 * i + 100 * (i % 3 + 1); }));
+}
+
+TEST_CASE("signatures give the parameters' sizes and which are pointers", "[ptx]") {
+  const auto parameters = [](const std::string& module, const std::string& kernel) {
+    std::string text;
+    for (const ptx::KernelSignature& signature : compiled(module).kernels()) {
+      if (signature.name != kernel) continue;
+      for (const ptx::Parameter& each : signature.parameters)
+        text += fmt::format("{}:{}/{}{} ", each.type, each.size, each.alignment, each.pointer ? "*" : "");
+    }
+    return text;
+  };
+  CHECK(parameters("programs", "by_value") == "u16:2/2 b8:32/8 ");
+  CHECK(parameters("math", "singles") == "u64:8/8* u64:8/8* u32:4/4 ");
+}
+
+TEST_CASE("threads that spin let the others run", "[ptx]") {
+  const ptx::Module& module = compiled(GENERATE("programs", "programs_debug"));
+  Rig rig(GENERATE(0, 1, 2));
+  const uint64_t count = rig.input(Ints{0});
+  rig.run(module, "locked", shape(3, 70), rig.input(Ints{0}), count);
+  CHECK(rig.read<int>(count) == Ints{210});
+  const uint64_t out = rig.output<int>(5 * 64);
+  rig.run(module, "grid_barrier", shape(5, 64), rig.input(Ints{0}), out);
+  CHECK(rig.read<int>(out) == Ints(5 * 64, 5));
+}
+
+TEST_CASE("atomics lose no update, and the seed varies their order", "[ptx]") {
+  struct Totals {
+    uint64_t sum;
+    double half_sum;
+    int least;
+    unsigned wrapped;
+    uint32_t counts;
+    float rounded_sum;
+  };
+  std::set<float> rounded_sums;
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    Rig rig(seed);
+    const uint64_t buffer = rig.input(std::vector<Totals>(1));
+    rig.run(compiled("programs"), "atomics", shape(4, 64), rig.input(counting<int>(256)), buffer);
+    const Totals totals = rig.read<Totals>(buffer)[0];
+    CHECK(totals.sum == uint64_t{32640} << 30);
+    CHECK(totals.half_sum == 16320);
+    CHECK(totals.least == -255);
+    CHECK(totals.wrapped == 6);
+    CHECK(totals.counts == 0x60005c00);  // 512 and 256.
+    CHECK(rig.machine.choices().contains("order of atomics"));
+    rounded_sums.insert(totals.rounded_sum);
+  }
+  CHECK(rounded_sums.size() > 1);
+  CHECK(results_of(R"(
+    red.global.add.v2.f32 [%in], {1.0, 2.0};
+    bar.sync 0;
+    ld.f32 %r1, [%in+4]; cvt.rni.s32.f32 %r0, %r1;)") == Ints(32, 64));
+}
+
+TEST_CASE("each fault is found, at the user's line", "[ptx]") {
+  using Kind = FindingKind;
+  const std::vector<std::tuple<std::string, Kind, std::string>> faults = {
+      {"past_end", Kind::OutOfBounds, "4-byte read at offset 256 of x, which has 256 bytes"},
+      {"before_start", Kind::OutOfBounds, "write at offset -4 of out"},
+      {"in_header", Kind::OutOfBounds, "offset 256 of x"},
+      {"null_pointer", Kind::OutOfBounds, "offset 8 from a null pointer"},
+      {"shared_overrun", Kind::OutOfBounds, "offset 252 of shared variable first"},
+      {"dynamic_overrun", Kind::OutOfBounds, "offset 16 of dynamic shared memory"},
+      {"local_overrun", Kind::OutOfBounds, "local memory"},
+      {"misaligned", Kind::Misaligned, "not a multiple of 8"},
+      {"writes_input", Kind::Invalid, "read-only"},
+      {"reads_output", Kind::Uninitialized, "byte 0 of out, which nothing has written"},
+      {"accumulates", Kind::Uninitialized, "byte 0 of out"},
+      {"unwritten_shared", Kind::Uninitialized, "byte 252 of shared variable tile"},
+      {"undefined_index", Kind::Uninitialized, "used as an address"},
+      {"undefined_branch", Kind::Uninitialized, "decides a branch"},
+      {"early_read", Kind::Uninitialized, "before the wait"},
+      {"exited_lane", Kind::Uninitialized, "lane 19 shuffles from lane 20"},
+      {"missing_lanes", Kind::Deadlock, "threads of its warp"},
+      {"asserts", Kind::Invalid, "`in[threadIdx.x] < 40` failed"},
+      {"traps", Kind::Invalid, "trapped"},
+      {"endless", Kind::Unsupported, "budget"},
+  };
+  const std::filesystem::path source = source_dir() / "tests/ptx/kernels/faults.cu";
+  const std::string text = read_file(source);
+  const std::string module = GENERATE("faults", "faults_debug");
+  const Ints in = counting<int>(64);
+  for (const auto& [kernel, kind, message] : faults) {
+    INFO(module << " " << kernel);
+    Rig rig;
+    rig.machine.set_budget(1'000'000);
+    const uint64_t x = rig.machine.add_read_only("x", std::as_bytes(std::span(in)));
+    const Finding finding = rig.fault(compiled(module), kernel, shape(1, 64, 16), x, rig.output<int>(64));
+    INFO(finding.message);
+    CHECK(finding.kind == kind);
+    CHECK(contains(finding.message, message));
+    CHECK(finding.source.file == source.string());
+    CHECK(finding.source.line == 1 + std::count(text.begin(), text.begin() + text.find("// " + kernel + "\n"), '\n'));
+  }
+}
+
+TEST_CASE("a finding names the buffer, block and thread, and the PTX line where there is no other", "[ptx]") {
+  const Finding finding = fault_of("mad.wide.u32 %in, %i, 8, %in;\nld.global.u32 %r0, [%in];", 64);
+  CHECK(to_string(finding.source) == "test.ptx:11");
+  CHECK(finding.tensor == "in");
+  const std::map<std::string, std::string> details(finding.details.begin(), finding.details.end());
+  CHECK(details.at("block") == "(0, 0, 0)");
+  CHECK(details.at("thread") == "(32, 0, 0)");
+}
+
+TEST_CASE("definedness is followed byte by byte", "[ptx]") {
+  // %r1 has the defined low half 0x1234, and %r2 is wholly undefined.
+  const std::string setup =
+      ".shared .align 4 .b8 s[8]; st.shared.u16 [s], 0x1234; ld.shared.u32 %r1, [s]; ld.shared.u32 %r2, [s+4];\n";
+  const std::vector<std::pair<std::string, int>> harmless = {
+      {"and.b32 %r0, %r1, 0xffff;", 0x1234},
+      {"shl.b32 %r0, %r1, 16;", 0x12340000},
+      {"prmt.b32 %r0, %r1, %r2, 0x0101;", 0x34123412},
+      {"bfe.u32 %r0, %r1, 4, 8;", 0x23},
+      {"mov.b32 {%h0, %h1}, %r1; add.u16 %h0, %h0, 1; cvt.u32.u16 %r0, %h0;", 0x1235},
+      {"cvt.u16.u32 %h0, %r1; setp.eq.u16 %p0, %h0, 0x1234; selp.b32 %r0, 5, %r2, %p0;", 5},
+      {"add.f16x2 %r3, %r1, %r1; and.b32 %r0, %r3, 0xffff;", 0x1634},
+      {"setp.eq.u32 %p0, %r2, 0; setp.gt.and.u32 %p1, %i, 99, %p0; mov.u32 %r0, 1; @%p1 mov.u32 %r0, 2;", 1},
+      {"mov.u32 %r0, %r2; mov.u32 %r0, 3;", 3},
+  };
+  for (const auto& [body, result] : harmless) {
+    INFO(body);
+    CHECK(results_of(setup + body) == Ints(32, result));
+  }
+  for (const char* body :
+       {"mov.b32 %r0, %r1;", "and.b32 %r0, %r1, 0x1ffff;", "shr.u32 %r0, %r1, 9;", "shl.b32 %r0, 1, %r2;",
+        "mul.f32 %r0, %r2, 0.0;", "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
+        "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
+        "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
+        "atom.shared.add.u32 %r0, [s+4], 1;"}) {
+    INFO(body);
+    CHECK(fault_of(setup + body + "st.u32 [%out], %r0;").kind == FindingKind::Uninitialized);
+  }
+}
+
+TEST_CASE("a work buffer may hold undefined values, which stay undefined", "[ptx]") {
+  const ptx::Module module(kernel_text("ld.u32 %r0, [%in]; st.u32 [%out], %r0;"), "test.ptx");
+  Rig rig;
+  const uint64_t work = rig.output<int>(1);
+  rig.machine.allow_undefined_stores(work);
+  rig.run(module, "k", shape(1, 1), rig.output<int>(1), work);
+  CHECK(rig.machine.first_unwritten(work) == 0);
+  CHECK(rig.fault(module, "k", shape(1, 1), work, rig.output<int>(1)).kind == FindingKind::Uninitialized);
+}
+
+TEST_CASE("unwritten bytes are found", "[ptx]") {
+  Rig rig;
+  const uint64_t out = rig.output<int>(4);
+  rig.run(ptx::Module(kernel_text("st.u32 [%out], 1; st.u16 [%out+4], 1; st.u64 [%out+8], 1;"), "test.ptx"), "k",
+          shape(1, 1), out, out);
+  CHECK(rig.machine.first_unwritten(out) == 6);
+}
+
+TEST_CASE("cp.async fills with zeros what it does not read", "[ptx]") {
+  CHECK(results_of(R"(
+    .shared .align 16 .b8 s[512];
+    mov.u32 %r1, s; mad.lo.u32 %r1, %i, 16, %r1;
+    rem.u32 %r2, %i, 3; setp.eq.u32 %p0, %r2, 0; @%p0 mov.u64 %in, 0;
+    shl.b32 %r2, %r2, 2;
+    cp.async.cg.shared.global [%r1], [%in+240], 16, %r2;
+    cp.async.wait_all;
+    ld.shared.v4.u32 {%r3, %r4, %r5, %r6}, [%r1];
+    add.u32 %r0, %r3, %r4; add.u32 %r0, %r0, %r6;)") == tabulate(32, [](int i) {
+          return Ints{0, 60, 121}[i % 3];
+        }));
+}
+
+TEST_CASE("lanes diverge and meet again", "[ptx]") {
+  SECTION("after a branch whose block lies beyond the place where they meet") {
+    CHECK(results_of(R"(
+      setp.lt.u32 %p0, %i, 5; @%p0 bra COLD;
+      JOIN: activemask.b32 %r0; bra END;
+      COLD: add.u32 %r3, %i, 1; bra JOIN;
+      END:)") == Ints(32, -1));
+  }
+  SECTION("after a loop that they leave at different times") {
+    CHECK(results_of(R"(
+      mov.u32 %r1, 0; bra HEAD;
+      AFTER: activemask.b32 %r0; bra END;
+      HEAD: setp.ge.u32 %p0, %r1, %i; @%p0 bra AFTER;
+      add.u32 %r1, %r1, 1; bra HEAD;
+      END:)") == Ints(32, -1));
+  }
+  SECTION("in different copies of a shuffle") {
+    CHECK(results_of(R"(
+      setp.lt.u32 %p0, %i, 16; add.u32 %r1, %i, 100; @%p0 bra LOW;
+      shfl.sync.bfly.b32 %r0, %r1, 16, 31, -1; bra END;
+      LOW: shfl.sync.bfly.b32 %r2, %i, 16, 31, -1; neg.s32 %r0, %r2;
+      END:)") == tabulate(32, [](int i) { return i < 16 ? -(i + 116) : i - 16; }));
+  }
+  SECTION("through a table of targets") {
+    CHECK(results_of(R"(
+      rem.u32 %r1, %i, 3;
+      TARGETS: .branchtargets A, B, C;
+      brx.idx %r1, TARGETS;
+      A: mov.u32 %r0, 10; bra END;
+      B: mov.u32 %r0, 20; bra END;
+      C: activemask.b32 %r0; popc.b32 %r0, %r0;
+      END:)") == tabulate(32, [](int i) { return i % 3 == 1 ? 20 : 10; }));
+  }
+}
+
+TEST_CASE("shuffles respect segments", "[ptx]") {
+  CHECK(results_of("shfl.sync.up.b32 %r0, %i, 3, 0x1800, -1;") ==
+        tabulate(32, [](int i) { return i % 8 < 3 ? i : i - 3; }));
+  CHECK(results_of("shfl.sync.down.b32 %r0|%p0, %i, 3, 0x181f, -1; @!%p0 mov.u32 %r0, -1;") ==
+        tabulate(32, [](int i) { return i % 8 > 4 ? -1 : i + 3; }));
+  CHECK(results_of("shfl.sync.idx.b32 %r0, %i, 10, 0x181f, -1;") == tabulate(32, [](int i) { return i / 8 * 8 + 2; }));
+}
+
+TEST_CASE("scopes, register parameters and initial values", "[ptx]") {
+  CHECK(results_of(R"(
+    mov.u32 %r0, 1;
+    { .reg .b32 %r0; mov.u32 %r0, 50; bra L; L: }
+    { .reg .v2 .b32 v; ld.const.v2.u32 v, [table+8]; bra L; mov.u32 %r0, 9; L: add.u32 %r0, %r0, v.x; add.u32 %r0, %r0, v.y; }
+    call (%r0), twice, (%r0);)",
+                   32, R"(.const .align 8 .u32 table[][2] = {{1}, {030, -0b11}};
+    .func (.reg .b32 y) twice(.reg .b32 x) { add.u32 y, x, x; ret; })") == Ints(32, 44));
+}
+
+TEST_CASE("barriers count warps, and exited threads", "[ptx]") {
+  CHECK(results_of(R"(
+    .shared .b32 s;
+    setp.lt.u32 %p0, %i, 32; mov.u32 %r0, 7; @%p0 bra CONSUME;
+    st.shared.u32 [s], 7; bar.arrive 3, 64; bra END;
+    CONSUME: bar.sync 3, 64; ld.shared.u32 %r0, [s];
+    END:)",
+                   64) == Ints(64, 7));
+  CHECK(results_of(R"(
+    mad.wide.u32 %x0, %i, 4, %out; st.u32 [%x0], 0;
+    setp.ge.u32 %p0, %i, 40; @%p0 exit;
+    bar.red.popc.u32 %r0, 0, !%p0;)",
+                   96) == tabulate(96, [](int i) { return i < 40 ? 40 : 0; }));
+  CHECK(fault_of("shr.u32 %r0, %i, 5; bar.sync %r0;", 64).kind == FindingKind::Deadlock);
+  CHECK(fault_of("bar.sync 1, 96;", 64).kind == FindingKind::Deadlock);
+  CHECK(fault_of("bar.sync 16;").kind == FindingKind::Invalid);
+}
+
+TEST_CASE("endless recursion overflows the stack", "[ptx]") {
+  CHECK(contains(fault_of("call f;", 1, ".func f() { call f; ret; }").message, "stack overflows"));
+}
+
+TEST_CASE("results and findings do not depend on the number of threads", "[ptx]") {
+  const std::string slow =
+      "mov.u32 %r0, 0; L: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 2000; @%p0 bra L;\nmad.wide.u32 %x0, %i, 4, "
+      "%out;\n";
+  const std::string body = GENERATE(
+      "st.u32 [%x0], %i;",                     // Independent blocks.
+      "st.u32 [%x0], %i; st.u32 [%out], %i;",  // All write one place.
+      "setp.ge.u32 %p1, %i, 32; @%p1 ld.u32 %r0, [%x0-128]; add.u32 %r0, %r0, 1; st.u32 [%x0], %r0;",  // A chain.
+      "st.u32 [%x0], %i; setp.ge.u32 %p1, %i, 5000; @%p1 st.u32 [%in], %i;",  // Another buffer, late.
+      "st.u32 [%x0], %i; setp.ge.u32 %p1, %i, 5000; @%p1 trap;");
+  const ptx::Module module(kernel_text(slow + body), "test.ptx");
+  const auto outcome = [&](size_t threads) {
+    const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
+    Rig rig;
+    const uint64_t in = rig.input(Ints{0});
+    const uint64_t out = rig.output<int>(256 * 32);
+    const std::vector<Finding> findings = rig.launch(module, "k", shape(256, 32), in, out);
+    const std::span<const std::byte> bytes = rig.machine.contents(out);
+    return std::tuple(std::vector(bytes.begin(), bytes.end()), rig.machine.first_unwritten(out), rig.read<int>(in),
+                      findings.empty() ? Finding().details : findings[0].details, rig.machine.warp_instructions());
+  };
+  CHECK((outcome(1) == outcome(4)));
+}
+
+TEST_CASE("launches that CUDA refuses are findings", "[ptx]") {
+  const auto refusal = [](const std::string& header, const std::string& attributes, const ptx::LaunchShape& shape) {
+    Rig rig(0, ptx::Architecture::Sm89);
+    const Finding finding =
+        rig.fault(ptx::Module(".version 8.7\n.address_size 64\n" + header + "\n.entry k() " + attributes + " { ret; }",
+                              "test.ptx"),
+                  "k", shape);
+    CHECK(finding.kind == FindingKind::Invalid);
+    return finding.message;
+  };
+  CHECK(contains(refusal(".target sm_80", "", shape(0, 32)), "grid"));
+  CHECK(contains(refusal(".target sm_80", "", {{1, 65536, 1}}), "grid"));
+  CHECK(contains(refusal(".target sm_80", "", {{1, 1, 1}, {32, 33, 1}}), "1056 threads"));
+  CHECK(contains(refusal(".target sm_80", ".maxntid 64", shape(1, 65)), "at most 64"));
+  CHECK(contains(refusal(".target sm_80", ".reqntid 128", shape(1, 64)), "requires (128, 1, 1)"));
+  CHECK(contains(refusal(".target sm_80", "", shape(1, 32, 100 * 1024)), "shared memory"));
+  CHECK(contains(refusal(".target sm_90", "", shape(1, 32)), "sm_90"));
+}
+
+TEST_CASE("what is not implemented is named when it is reached", "[ptx]") {
+  const std::vector<std::pair<std::string, std::string>> statements = {
+      {"wgmma.fence.sync.aligned;", "wgmma.fence.sync.aligned"},
+      {"frobnicate.b32 %r0, %r1;", "frobnicate.b32"},
+      {"add.rn.weird.f32 %r0, %r1, %r2;", ".weird"},
+      {"cvt.rs.f16x2.f32 %r0, %r1, %r2, %r3;", "cvt.rs"},
+      {"add.u16x2 %r0, %r1, %r2;", "add.u16x2"},
+      {"mov.u32 %r0, %clock;", "%clock"},
+      {"cp.async.bulk.commit_group;", "cp.async.bulk"},
+      {"barrier.cluster.arrive;", "barrier.cluster"},
+      {"ld.shared::cluster.u32 %r0, [%r1];", "shared::cluster"},
+      {"tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%x0, {%r4}];", "tex.1d"},
+  };
+  for (const auto& [statement, name] : statements) {
+    const Finding finding = fault_of(statement);
+    INFO(finding.message);
+    CHECK(finding.kind == FindingKind::Unsupported);
+    CHECK(contains(finding.message, name));
+    CHECK(finding.source.line == 10);
+    CHECK(results_of("mov.u32 %r0, 1; bra END;" + statement + "END:") == Ints(32, 1));
+  }
+}
+
+TEST_CASE("malformed PTX is an input error with its line", "[ptx]") {
+  const auto error_of = [](const std::string& text) {
+    try {
+      Rig().launch(ptx::Module(text, "bad.ptx"), "k", shape(1, 1), uint64_t{0}, uint64_t{0});
+    } catch (const InputError& error) {
+      return to_string(error.location) + ": " + error.what();
+    }
+    return std::string("no error");
+  };
+  const std::vector<std::pair<std::string, std::string>> statements = {
+      {"add.u32 %r0, %r1;", "takes 3 operands"},
+      {"add.u32 %r0, %r1, %r10;", "`%r10` is not declared"},
+      {"add.u64 %x0, %r1, %x2;", "%r1 is .b32"},
+      {"add.u32 %r0 %r1, %r2;", "expected `;`"},
+      {"bra NOWHERE;", "NOWHERE"},
+      {"mov.u32 %r0, 0f12;", "a valid number"},
+      {"mov.u32 5, %r0;", "must be a register"},
+      {"ld.v2.u32 {%r0}, [%in];", "2 elements"},
+      {"mov.u32 %r0, 1 / 0;", "divided by zero"},
+      {".reg .f99 x;", "a type"},
+      {"@%r0 ret;", ".pred"},
+      {"mov.u32 %r0, " + std::string(1000, '(') + ";", "nested too deeply"},
+  };
+  for (const auto& [statement, cause] : statements) {
+    const std::string error = error_of(kernel_text(statement));
+    INFO(error);
+    CHECK(error.starts_with("bad.ptx:10: "));
+    CHECK(contains(error, cause));
+  }
+  CHECK(error_of("#include <cstdio>").starts_with("bad.ptx:1: "));
+  CHECK(contains(error_of(".version 8.0\n.entry other() { ret; }"), "no kernel named k"));
+  CHECK(contains(error_of(".version 8.0\n.address_size 64\n.entry k() { ret; }"), "takes 0 arguments, not 2"));
+  const std::string whole = kernel_text("ret;", ".global .b8 s[2] = {1, 2}; /* c */ .file 1 \"a\"");
+  for (size_t length = 0; length + 1 < whole.size(); ++length) REQUIRE(error_of(whole.substr(0, length)) != "no error");
+}
+
+TEST_CASE("the manual lists exactly the supported opcodes", "[ptx]") {
+  const std::string manual = read_file(source_dir() / "docs/executor.md");
+  const size_t start = manual.find("## Supported opcodes");
+  std::istringstream section(manual.substr(start, manual.find("\n## ", start) - start));
+  std::vector<std::string> listed;
+  for (std::string line; std::getline(section, line);) {
+    if (!line.starts_with("| `")) continue;
+    std::istringstream cell(line.substr(3, line.find('`', 3) - 3));
+    for (std::string opcode; cell >> opcode;) listed.push_back(opcode);
+  }
+  std::sort(listed.begin(), listed.end());
+  const std::vector<std::string_view> supported = ptx::supported_opcodes();
+  CHECK(listed == std::vector<std::string>(supported.begin(), supported.end()));
+}
+
+}  // namespace
+}  // namespace tpcheck::test
