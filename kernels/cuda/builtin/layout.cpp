@@ -7,7 +7,7 @@ namespace {
 
 // The node's value, from a view over `space`, which has the node's elements in order.
 Value packed(Step& step, const Shape& space, const View& from) {
-  const Value result = step.allocate(step.type, step.shape);
+  Value result = step.allocate(step.type, step.shape);
   copy(step, space, view_of({result.buffer, result.type, space}), from);
   return result;
 }
@@ -15,7 +15,7 @@ Value packed(Step& step, const Shape& space, const View& from) {
 // `layout` has the lengths, and no arrays.
 Value pick(Step& step, const Value& operand, const Value& indices, const GatherArguments& layout) {
   const Value index = to_native(step, Scalar::I64, indices);
-  const Value result = step.allocate(operand.type, step.shape);
+  Value result = step.allocate(operand.type, step.shape);
   step.launch("layout", "gather", shape_for_threads(element_count(step.shape)), [=](Addresses addresses) {
     GatherArguments arguments = layout;
     arguments.result = result.array(addresses);
@@ -29,7 +29,7 @@ Value pick(Step& step, const Value& operand, const Value& indices, const GatherA
 }  // namespace
 
 Value schedule(Step& step, const op::Iota& /*iota*/) {
-  const Value result = step.allocate(native_type(Scalar::I64, step.type), step.shape);
+  Value result = step.allocate(native_type(Scalar::I64, step.type), step.shape);
   step.launch("layout", "iota", shape_for_threads(step.shape[0]), [result](Addresses addresses) {
     return IotaArguments{result.array(addresses), result.shape[0]};
   });

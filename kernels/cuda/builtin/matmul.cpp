@@ -96,7 +96,7 @@ class Products {
 
   Value launch(std::string_view family, std::string kernel, const ptx::LaunchShape& shape, Scalar type, const Value& a,
                const Value& b, const Summation& summation = {}) {
-    const Value result = step_.allocate(type, step_.shape);
+    Value result = step_.allocate(type, step_.shape);
     const HostWalk batch(step_, batch_, {view_of(result), view_of(a, step_.shape), view_of(b, step_.shape)});
     step_.launch(family, std::move(kernel), shape,
                  [batch, result, a, b, summation, m = m_, n = n_, k = k_](Addresses addresses) {
