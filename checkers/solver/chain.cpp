@@ -13,10 +13,15 @@ using op::Function;
 
 constexpr int kLargestExponent = 4;
 
-// For each node up to `last`, whether it and its ideal are integers whatever is skipped.
-std::vector<bool> integral_nodes(const Program& program, NodeId last, const FactsOf& facts) {
+// For each node that `root` depends on, whether it and its ideal are integers whatever is skipped.
+std::vector<bool> integral_nodes(const Program& program, NodeId root, const FactsOf& facts) {
+  std::vector<bool> needed(root + 1);
+  needed[root] = true;
+  for (NodeId id = root; id >= 0; --id) {
+    for (const NodeId operand : program.nodes[id].operands) needed[operand] = needed[operand] || needed[id];
+  }
   std::vector<bool> integral;
-  for (NodeId id = 0; id <= last; ++id) {
+  for (NodeId id = 0; id <= root; ++id) {
     const Node& node = program.nodes[id];
     const auto from = [&](int first) {
       return std::all_of(node.operands.begin() + first, node.operands.end(), [&](NodeId n) { return integral[n]; });
@@ -27,7 +32,7 @@ std::vector<bool> integral_nodes(const Program& program, NodeId last, const Fact
         [&](const op::Reduce& reduce) { return reduce.kind != op::Reduce::Kind::Mean && from(0); },
         [&](const op::Elementwise& e) { return is_predicate(e.function) || from(e.function == Function::Where); },
         [&](const auto&) { return from(0); }};
-    integral.push_back(!is_float(node.type) && std::visit(by_kind, node.operation));
+    integral.push_back(needed[id] && !is_float(node.type) && std::visit(by_kind, node.operation));
   }
   return integral;
 }

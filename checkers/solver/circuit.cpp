@@ -129,6 +129,10 @@ class Circuit {
   Value define_convert(const Link& link, const Rounding& rounding) {
     const Value& operand = values_.at(link.node->operands[0]);
     Value result = converted(operand, rounding);
+    // A conversion between f32 and f64 may flush, like arithmetic.
+    if ((rounding.type == Scalar::F64) != (chain_[link.node->operands[0]].node->type == Scalar::F64)) {
+      result = doubted(result, may_flush(operand.number));
+    }
     // If the operand may be held as a float, so may an integer made from it.
     return link.integral || is_float(rounding.type) ? result : doubted(result, converted(operand, {}).inexact);
   }

@@ -8,8 +8,7 @@
 namespace tpcheck::solver {
 namespace {
 
-constexpr double kTolerance = 0x1p-34;  // Relative. Far finer than a rounding to f32.
-constexpr double kLargest = 0x1p400;    // Doubles still hold the products of such numbers.
+constexpr double kLargest = 0x1p400;  // Doubles still hold the products of such numbers.
 
 // The points of a mesh have exponents that are multiples of `stride`, or else `bits` significant bits.
 struct Mesh {
@@ -37,6 +36,12 @@ std::array<double, 3> points_around(double x, const Mesh& mesh) {
 
 Term Products::multiply(const Term& x, const Term& y) {
   if (x.simplify().is_numeral() || y.simplify().is_numeral()) return (x * y).simplify();
+  // Looking through a flush, and then at earlier products, lets all products of the same values share their planes.
+  if (x.is_ite() && x.arg(1).is_numeral()) return ite(x.arg(0), x.arg(1) * y, multiply(x.arg(2), y));
+  if (y.is_ite() && y.arg(1).is_numeral()) return multiply(y, x);
+  for (const Product& known : products_) {
+    if ((eq(known.x, x) && eq(known.y, y)) || (eq(known.x, y) && eq(known.y, x))) return known.value;
+  }
   const Product& product = products_.emplace_back(Product{x, y, query_.variable(x.get_sort())});
   query_.assume(plane_at(product, 0, 0) && implies(product.value == 0, x == 0 || y == 0));
   return product.value;
@@ -71,14 +76,13 @@ Products::Reading Products::read(const Product& product) const {
 
 bool Products::refine_by_planes(const Reading& product) {
   const double excess = product.value - product.x * product.y;
-  if (std::abs(excess) <= kTolerance * product.x * product.y) return false;
   for (const Mesh& mesh : kMeshes) {
     bool refined = false;
     for (const double p : points_around(product.x, mesh)) {
       for (const double q : points_around(product.y, mesh)) {
         // The model is on the wrong side of the plane only if its excess outweighs the plane's own distance.
         const double distance = (product.x - p) * (product.y - q);
-        if (distance * excess > 0 || std::abs(excess) <= std::abs(distance)) continue;
+        if (distance * excess > 0 || std::abs(excess) < std::abs(distance)) continue;
         refined |= query_.rule_out_by(plane_at(product.terms, p, q));
       }
     }
@@ -95,7 +99,7 @@ bool Products::refine_by_order(const Reading& a, const Reading& b) {
   for (const Mesh& mesh : kMeshes) {
     if (mesh.bits > 1) break;
     const double scale = points_around(ratio, mesh).back();
-    if (a.value <= scale * scale * b.value * (1 + kTolerance)) continue;
+    if (a.value <= scale * scale * b.value) continue;
     const Term c = query_.real(scale);
     return query_.rule_out_by(
         implies(a.terms.x >= 0 && a.terms.y >= 0 && a.terms.x <= c * b.terms.x && a.terms.y <= c * b.terms.y,
@@ -112,11 +116,12 @@ bool Products::refine() {
   }
   bool refined = false;
   for (const Reading& a : readings) {
-    refined |= refine_by_planes(a);
     for (const Reading& b : readings) {
       if (&a != &b) refined |= refine_by_order(a, b);
     }
   }
+  if (refined) return true;
+  for (const Reading& product : readings) refined |= refine_by_planes(product);
   return refined;
 }
 

@@ -14,7 +14,7 @@ class Products {
 
   Term multiply(const Term& x, const Term& y);
 
-  // Rules out the last model if one of its products is clearly wrong, and returns whether one was.
+  // Rules out the last model if one of its products is wrong by more than about 2^-64, and returns whether one was.
   bool refine();
 
  private:

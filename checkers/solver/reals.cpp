@@ -10,7 +10,7 @@ namespace {
 
 using Mode = Rounding::Mode;
 
-constexpr int kRefinementRounds = 12;
+constexpr int kRefinementRounds = 24;
 
 }  // namespace
 
@@ -114,9 +114,9 @@ Extended Reals::in_f32_or_better(const Extended& a, double error, bool may_flush
 }
 
 Extended Reals::perhaps_flushed(const Extended& a) {
-  const Term result = variable();
-  query_.assume(result == a.real || (result == 0 && smaller_than(a.real, query_.real(kLeastNormal))));
-  return {result, a.plus, a.minus, a.nan};
+  const Term flushes = query_.choice();
+  query_.assume(implies(flushes, smaller_than(a.real, query_.real(kLeastNormal))));
+  return {ite(flushes, query_.real(0), a.real), a.plus, a.minus, a.nan};
 }
 
 Extended Reals::perhaps_wrapped(const Extended& a, Scalar type) {

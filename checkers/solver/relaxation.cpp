@@ -160,10 +160,6 @@ class Relaxation {
     std::vector<Result> operands;
     operands.reserve(ids.size());
     for (const NodeId id : ids) operands.push_back(read(id, on_integers));
-    // Flushing one factor of a square comes to the same as flushing both.
-    if (function == Function::Multiply && ids[0] == ids[1] && chain_[ids[0]].on_grid() && operands[0].fits_f32) {
-      operands[1] = operands[0];
-    }
     Result result = apply(link, function, operands);
     if (ideal_) {
       // Whatever reads an undefined value is undefined. Of the branches of a `where`, only one is read.

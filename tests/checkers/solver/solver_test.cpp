@@ -175,6 +175,7 @@ TEST_CASE("exact is not proved where only another permitted evaluation errs", "[
   CHECK(contains(problem("input x : bf16[8] in [-1, 1]; output y : bf16 = x * 2").exact().reason, "`math fast`"));
   CHECK(contains(problem("input x : bf16[8] in [1, 9]; output y : f32 = x * 3 / 3").exact().reason, "`math fast`"));
   CHECK_FALSE(problem("input a : i32[8]; input b : i32[8]; output y : i32(sat) = (a + b) - b").exact().proved);
+  CHECK(contains(problem("input x : f32[8]; output y : f64 = x").exact().reason, "`math fast`"));
   CHECK_FALSE(problem("math ieee; input x : f64[8] in [1, 2]; output y : f64 = x * 2").exact().proved);
   CHECK_FALSE(problem("math ieee; input x : f64[8] in [1e50, 1e60]; output y : f64 = x * 2").exact().proved);
   CHECK_FALSE(
