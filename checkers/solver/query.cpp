@@ -10,7 +10,7 @@
 namespace tpcheck::solver {
 namespace {
 
-double steps_per_effort(Theory theory) { return theory == Theory::Reals ? 1e7 : 8e6; }
+double steps_per_effort(Theory theory) { return theory == Theory::Reals ? 1.5e7 : 8e6; }
 
 // Charged for each check, since reading its model takes time too.
 constexpr int64_t kStepsPerCheck = 20'000;

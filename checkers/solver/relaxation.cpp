@@ -26,6 +26,8 @@ constexpr double kTameOperand = 0x1p40;
 // Above the magnitude of the logarithm of any f64, to either base.
 constexpr double kLargestLogarithm = 0x1p11;
 
+Enclosure range_of(const Number& number) { return {number.lo, number.hi, kNoQuantum, kNoSpecial}; }
+
 // Holds what becomes of the values in `range` when a reader rounds them to f32 or flushes them.
 Enclosure as_read(Enclosure range) {
   if (range.lo > range.hi) return range;
@@ -105,6 +107,9 @@ class Relaxation {
       if (fast() && !result.value.real.is_numeral() && may_be_subnormal(link)) {
         result.value = reals_.perhaps_flushed(result.value);
       }
+    } else if (const auto* literal = std::get_if<op::Literal>(&link.node->operation)) {
+      // The f32 values on either side are shorter numbers than the literal, and Z3 is the faster for it.
+      result.value = reals_.within(reals_.unknown(), as_read(range_of(literal->value)));
     } else {
       result.value = reals_.in_f32_or_better(result.value, result.error, fast());
     }
@@ -151,7 +156,7 @@ class Relaxation {
       return {constant(number.lo), size == round_to(size, Scalar::F32) && (size == 0 || size >= kLeastNormal)};
     }
     if (ideal_ && !number.ratio.empty()) return {finite_number(query_.context().real_val(number.ratio.c_str()))};
-    return {reals_.within(finite_number(reals_.variable()), {number.lo, number.hi, kNoQuantum, kNoSpecial})};
+    return {reals_.within(finite_number(reals_.variable()), range_of(number))};
   }
 
   Result define_operation(const Link& link, Function function) {
