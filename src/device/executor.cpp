@@ -23,7 +23,7 @@ std::vector<Finding> run_calls(ptx::Machine& machine, const Job& job, Addresses 
   for (const KernelCall& call : job.calls) {
     std::vector<Finding> findings = machine.launch(*call.module, call.kernel, call.shape, call.arguments(addresses));
     for (Finding& finding : findings) {
-      if (finding.source.line == 0) finding.source = call.location;
+      if (finding.source.file.empty() || finding.source.line == 0) finding.source = call.location;
     }
     if (!findings.empty()) return findings;
   }

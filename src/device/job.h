@@ -46,7 +46,7 @@ struct KernelCall {
   std::string kernel;  // As the module names it.
   ptx::LaunchShape shape;
   std::function<KernelArguments(Addresses)> arguments;
-  Location location;  // The program's line, for findings that have no line in a kernel.
+  Location location;  // The program's line, for findings that have no line in a file: generated PTX has no name.
 };
 
 // One run, as any device takes it: buffers, and calls in order.

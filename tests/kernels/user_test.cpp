@@ -52,6 +52,20 @@ class Project {
   TemporaryFolder folder_;
 };
 
+// Sets a variable of the environment while it lives.
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value) : name_(name) {
+    if (const char* before = std::getenv(name)) before_ = before;
+    setenv(name, value.c_str(), 1);
+  }
+  ~Variable() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> before_;
+};
+
 // The kernels above as k.cu, and as k.ptx, which saves compiling them where the PTX tells enough.
 const Project& kernels() {
   static const Project project;
@@ -157,14 +171,23 @@ TEST_CASE("faults name the tensor, the target and the line") {
   const Finding outside = first_finding(with_launch("fill<<<1, 5>>>(y, 1, null)"));
   CHECK(outside.kind == FindingKind::OutOfBounds);
   CHECK(to_string(outside.source) == kernels().path("k.cu:9").string());
-  CHECK(first_finding(with_launch("fill<<<1, 1>>>(x, 1, null)")).kind != FindingKind::Unwritten);
+  CHECK(first_finding(with_launch("fill<<<1, 1>>>(x, 1, null)")).tensor == "x");  // Inputs are read-only.
+}
+
+TEST_CASE("a launch that the kernel's own bounds forbid is a finding at its line") {
+  const Project project;
+  project.add("k.cu", "__global__ void __launch_bounds__(32) k(float* y) { *y = 1; }\n");
+  const Finding finding =
+      project.run("output y : f32 = 1\nsource \"k.cu\"\nlaunch k<<<1, 64>>>(y)").result.findings.at(0);
+  CHECK(finding.kind == FindingKind::Invalid);
+  CHECK(to_string(finding.source) == project.path("p.tp:3").string());
 }
 
 TEST_CASE("flags, includes and paths start from the program's folder") {
   const Project project;
   project.add("my headers/value.h", "__device__ inline void put(float* y) {\n  y[threadIdx.x] = VALUE;\n}\n");
   project.add("src/k.cu", "#include \"value.h\"\n__global__ void k(float* y) { put(y); }\n");
-  setenv("TPCHECK_TEST_VALUE", "42", 1);
+  const Variable value("TPCHECK_TEST_VALUE", "42");
   const std::string head =
       "output y : f32 = iota(1)\nsource \"src/k.cu\" \"-Imy headers\" \"-DVALUE=$TPCHECK_TEST_VALUE\"\n";
   const fs::path relative = fs::relative(project.path("p.tp"));
@@ -188,6 +211,22 @@ TEST_CASE("a source that cannot be compiled is an error with its place and cause
   check_starts(error(R"("bad.cu" "-I$TPCHECK_TEST_UNSET")"), "p.tp:2:", "not set");
   check_starts(error(R"("absent.cu")"), "p.tp:2:", "absent.cu");
   check_starts(error(R"("k.txt")"), "p.tp:2:", ".ptx");
+}
+
+TEST_CASE("nvcc is looked for on PATH, then in CUDA_HOME, then where the build found it") {
+  const Project project;
+  for (const char* name : {"path/nvcc", "home/bin/nvcc"}) {
+    project.add(name, "");
+    fs::permissions(project.path(name), fs::perms::owner_all);
+  }
+  const auto found_with = [&](const std::string& path, const std::string& home) {
+    const Variable path_variable("PATH", "/no/such/folder:" + project.path(path).string());
+    const Variable home_variable("CUDA_HOME", project.path(home));
+    return find_nvcc();
+  };
+  CHECK(found_with("path", "home") == project.path("path/nvcc"));
+  CHECK(found_with("none", "home") == project.path("home/bin/nvcc"));
+  CHECK(fs::file_size(found_with("none", "none")) > 0);
 }
 
 TEST_CASE("the driver runs the same PTX as the executor") {

@@ -1,7 +1,5 @@
 #include "kernels/cuda/builtin/modules.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -17,8 +15,7 @@ const ptx::Module& builtin_module(std::string_view family) {
   const std::span<const EmbeddedPtx> families = embedded_ptx();
   const auto source = std::ranges::find(families, family, &EmbeddedPtx::family);
   TPCHECK_ASSERT(source != families.end());
-  return modules.try_emplace(source->family, std::string(source->text), fmt::format("built-in {}.ptx", family))
-      .first->second;
+  return modules.try_emplace(source->family, std::string(source->text), "").first->second;
 }
 
 }  // namespace tpcheck::cuda

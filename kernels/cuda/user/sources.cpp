@@ -19,6 +19,18 @@ CompiledSource compile(const Program& program, const Source& source, ptx::Archit
   return {read_file(source.path)};
 }
 
+std::shared_ptr<const ptx::Module> parse(const Source& source, std::string ptx) {
+  if (source.path.extension() == ".ptx") {
+    return std::make_shared<const ptx::Module>(std::move(ptx), source.path.lexically_normal().string());
+  }
+  try {
+    return std::make_shared<const ptx::Module>(std::move(ptx), "");
+  } catch (const LocatedError& error) {  // nvcc accepted the source, so this is no fault of the user's.
+    throw Unsupported(source.location, fmt::format("cannot read line {} of the PTX that nvcc made: {}",
+                                                   error.location.line, error.what()));
+  }
+}
+
 }  // namespace
 
 std::vector<UserKernel> load_kernels(const Program& program, ptx::Architecture architecture) {
@@ -26,8 +38,7 @@ std::vector<UserKernel> load_kernels(const Program& program, ptx::Architecture a
   for (const Source& source : program.sources) {
     CompiledSource compiled = compile(program, source, architecture);
     const std::string file = source.path.lexically_normal().string();
-    const auto module = std::make_shared<const ptx::Module>(
-        std::move(compiled.ptx), source.path.extension() == ".ptx" ? file : "the PTX of " + file);
+    const auto module = parse(source, std::move(compiled.ptx));
     for (KernelDeclaration& declaration : declarations_of(*module, std::move(compiled.mangled_names))) {
       kernels.push_back({module, std::move(declaration), file});
     }
