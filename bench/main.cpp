@@ -1,9 +1,9 @@
-// Speeds on one core, beside OpenBLAS dgemm in the same run. Each figure is the best of several repeats.
+// Speeds on one core, beside OpenBLAS dgemm in the same run. Each figure is the least processor time of five.
 #include <cblas.h>
 #include <fmt/core.h>
 #include <tbb/global_control.h>
 
-#include <chrono>
+#include <ctime>
 #include <exception>
 #include <functional>
 
@@ -33,9 +33,9 @@ struct Product {
 double seconds(const std::function<void()>& job) {
   double best = kInfinity;
   for (int repeat = 0; repeat < 5; ++repeat) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t start = std::clock();
     job();
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best = std::min(best, static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
   }
   return best;
 }

@@ -50,6 +50,20 @@ Grid<Enclosure> enclose(const Tensor& tensor) {
   for (const int64_t length : tensor.shape()) extents.push_back({length, length});
   Grid<Enclosure> grid(extents, tensor.shape());
   parallel_for(grid.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+    // A type that is known when compiling makes decoding a few instructions.
+    const auto fill = [&]<Scalar kType>() {
+      constexpr int kWidth = format_of(kType).bytes;
+      const std::byte* bytes = tensor.bytes().data();
+      Enclosure* cells = &grid[0];
+      for (int64_t i = begin; i < end; ++i) {
+        uint64_t bits = 0;
+        std::memcpy(&bits, bytes + i * kWidth, kWidth);
+        cells[i] = point(decode(bits, kType));
+      }
+    };
+    if (tensor.type() == Scalar::F32) return fill.template operator()<Scalar::F32>();
+    if (tensor.type() == Scalar::BF16) return fill.template operator()<Scalar::BF16>();
+    if (tensor.type() == Scalar::F16) return fill.template operator()<Scalar::F16>();
     for (int64_t i = begin; i < end; ++i) grid[i] = enclose(tensor, i);
   });
   return grid;

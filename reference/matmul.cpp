@@ -83,7 +83,7 @@ double underflow_error(int64_t terms) { return static_cast<double>(terms + 8) * 
 
 // What is known of one row of a, or one column of b.
 struct Line {
-  double squares = 0;  // Of the midpoints.
+  double norm = 0;  // Bounds the 2-norm of the midpoints. While they are read, it is the sum of their squares.
   int16_t quantum = kZeroQuantum;
   bool wide = false;
   std::vector<int64_t> irregular;  // The terms that BLAS sees as zero: not finite, or too large.
@@ -112,7 +112,7 @@ class Factor {
     const auto note = [&](int64_t cell, Line& line, int64_t term) {
       const Enclosure& x = grid[cell];
       const double middle = middle_[cell] = midpoint(x);
-      line.squares += middle * middle;
+      line.norm += middle * middle;
       line.quantum = std::min(line.quantum, x.quantum);
       line.wide |= x.lo != x.hi;
       if (!is_regular(x)) line.irregular.push_back(term);
@@ -136,36 +136,37 @@ class Factor {
         }
       });
     }
-    for (const Line& line : lines_) {
-      all_.squares = std::max(all_.squares, line.squares);
-      all_.quantum = std::min(all_.quantum, line.quantum);
-      all_.wide |= line.wide;
+    const int64_t terms = is_left ? width : height;
+    for (Line& line : lines_) {
+      line.norm = std::sqrt(line.norm + (line.quantum < -500 ? underflow_error(terms) : 0)) * (1 + dot_error(terms));
+      wide_ |= line.wide;
     }
   }
 
   const Line& line(int64_t index) const { return lines_[index]; }
-  const Line& worst_line() const { return all_; }
   const Grid<double>& middle() const { return middle_; }
+  bool wide() const { return wide_; }
 
-  // of_middle * |midpoint| + of_radius * radius, with a relative error of at most 3u.
-  Grid<double> blend(double of_middle, double of_radius) const {
-    if (!all_.wide)
-      return map_cells(
-          grid_.extents(), [&](double x) { return scaled(std::abs(x), of_middle); }, middle_);
-    const auto one = [&](const Enclosure& x) {
-      return scaled(std::abs(midpoint(x)), of_middle) + of_radius * radius(x);
-    };
-    return map_cells(grid_.extents(), one, grid_);
+  const Grid<double>& sizes() const {
+    std::call_once(sizes_made_, [&] {
+      sizes_ = map_cells(
+          grid_.extents(), [](double x) { return std::abs(x); }, middle_);
+    });
+    return sizes_;
+  }
+  Grid<double> radii() const { return map_cells(grid_.extents(), radius, grid_); }
+  Grid<double> reaches() const {
+    return map_cells(
+        grid_.extents(), [](const Enclosure& x) { return is_regular(x) ? magnitude(x) : 0; }, grid_);
   }
 
  private:
-  // Never underflows below the true product.
-  static double scaled(double x, double factor) { return x == 0 || factor == 0 ? 0 : std::max(x * factor, 0x1p-1021); }
-
   const Grid<Enclosure>& grid_;
   Grid<double> middle_;
   std::vector<Line> lines_;
-  Line all_;
+  bool wide_ = false;
+  mutable std::once_flag sizes_made_;
+  mutable Grid<double> sizes_;
 };
 
 // Every partial sum is a multiple of 2^quantum, and no larger than `size`, so all are exact if a double holds those.
@@ -173,61 +174,99 @@ bool is_exact(int quantum, double size) {
   return quantum >= -1074 && (quantum > 960 || size <= power_of_two(quantum + 52));
 }
 
-// With a = am +- ar and b = bm +- br, the product is am bm +- (|am| (br + g |bm|) + ar (|bm| + br)), where g covers
-// the rounding of am bm. By Cauchy-Schwarz, operands of few bits are seen to be exact without the second product.
-Grid<Enclosure> enclosed_product(const Grid<Enclosure>& a, const Grid<Enclosure>& b, const Extents& extents) {
-  const Problem problem(a.shape(), b.shape());
-  const Factor left(a, true);
-  const Factor right(b, false);
-  const Line& rows = left.worst_line();
-  const Line& columns = right.worst_line();
-  const bool squares_are_sound = std::min(rows.quantum, columns.quantum) > -500;
-  const bool exact = !rows.wide && !columns.wide && squares_are_sound &&
-                     is_exact(rows.quantum + columns.quantum, std::sqrt(rows.squares) * std::sqrt(columns.squares));
-  const double rounding = dot_error(problem.k);
-  std::vector<std::pair<Grid<double>, Grid<double>>> radius_terms;
-  if (!exact) radius_terms.emplace_back(left.blend(1, 0), right.blend(rounding, 1));
-  if (rows.wide) radius_terms.emplace_back(left.blend(0, 1), right.blend(1, 1));
+// With a = am +- ar and b = bm +- br, the product is am bm +- (|am| br + ar |b|), and computing am bm errs in
+// proportion to |am| |bm|.
+class EnclosedProduct {
+ public:
+  EnclosedProduct(const Grid<Enclosure>& a, const Grid<Enclosure>& b)
+      : a_(a), b_(b), problem_(a.shape(), b.shape()), left_(a, true), right_(b, false) {
+    if (right_.wide()) radius_terms_.emplace_back(left_.sizes(), right_.radii());
+    if (left_.wide()) radius_terms_.emplace_back(left_.radii(), right_.reaches());
+  }
 
-  const auto with_irregular_terms = [&](Enclosure sum, const Tile& tile, int64_t i, int64_t j) {
+  Grid<Enclosure> compute(const Extents& extents) const {
+    Grid<Enclosure> result(extents, problem_.shape);
+    for_each_tile(problem_, [&](const Tile& tile) { fill(tile, result); });
+    return result;
+  }
+
+ private:
+  // Bounds |am| |bm|. The product of the lines' norms does, by Cauchy-Schwarz, and saves a second matrix product. It
+  // is close enough where it is within 2^18 of |am bm|, which is no larger. The other cells are summed.
+  std::vector<double> sizes_in(const Tile& tile, const std::vector<double>& middles) const {
+    std::vector<double> sizes(middles.size());
+    std::vector<int64_t> loose;
+    for (int64_t i = 0, cell = 0; i < tile.rows; ++i) {
+      const Line& row = left_.line(tile.a_row(i));
+      const Line* columns = &right_.line(tile.b_column(0));
+      for (int64_t j = 0; j < tile.columns; ++j, ++cell) {
+        sizes[cell] = row.norm * columns[j].norm;
+        if (sizes[cell] * 0x1p-18 > std::abs(middles[cell]) && !is_exact(row.quantum + columns[j].quantum, sizes[cell]))
+          loose.push_back(cell);
+      }
+    }
+    if (loose.size() * 256 > sizes.size()) {
+      sizes.clear();
+      tile.add_product(left_.sizes(), right_.sizes(), sizes);
+      return sizes;
+    }
+    for (const int64_t cell : loose) {
+      const double* row = &left_.middle()[tile.a_row(cell / tile.columns) * problem_.k];
+      const double* column = &right_.middle()[tile.b_cell(0, cell % tile.columns)];
+      sizes[cell] = 0;
+      for (int64_t term = 0; term < problem_.k; ++term) sizes[cell] += std::abs(row[term] * column[term * problem_.n]);
+    }
+    return sizes;
+  }
+
+  Enclosure with_irregular_terms(Enclosure sum, const Tile& tile, int64_t i, int64_t j) const {
     for (const bool of_row : {true, false}) {
-      for (const int64_t term : (of_row ? left.line(tile.a_row(i)) : right.line(tile.b_column(j))).irregular) {
-        const Enclosure& x = a[tile.a_row(i) * problem.k + term];
-        if (of_row || is_regular(x)) sum = sum + x * b[tile.b_cell(term, j)];
+      for (const int64_t term : (of_row ? left_.line(tile.a_row(i)) : right_.line(tile.b_column(j))).irregular) {
+        const Enclosure& x = a_[tile.a_row(i) * problem_.k + term];
+        if (of_row || is_regular(x)) sum = sum + x * b_[tile.b_cell(term, j)];
         // Stopping early may only widen the result.
         if (may_be(sum, kNotANumber)) return may_be_defined(sum) ? anything() : sum;
       }
     }
     return sum;
-  };
+  }
 
-  Grid<Enclosure> result(extents, problem.shape);
-  for_each_tile(problem, [&](const Tile& tile) {
+  void fill(const Tile& tile, Grid<Enclosure>& result) const {
     std::vector<double> middles;
     std::vector<double> radii;
-    tile.add_product(left.middle(), right.middle(), middles);
-    for (const auto& term : radius_terms) tile.add_product(term.first, term.second, radii);
-    for (int64_t i = 0; i < tile.rows; ++i) {
-      const Line& row = left.line(tile.a_row(i));
-      for (int64_t j = 0; j < tile.columns; ++j) {
-        const Line& column = right.line(tile.b_column(j));
+    tile.add_product(left_.middle(), right_.middle(), middles);
+    for (const auto& term : radius_terms_) tile.add_product(term.first, term.second, radii);
+    const std::vector<double> sizes = sizes_in(tile, middles);
+    const double rounding = dot_error(problem_.k);
+    const double underflow = underflow_error(3 * problem_.k);
+    for (int64_t i = 0, cell = 0; i < tile.rows; ++i) {
+      const Line& row = left_.line(tile.a_row(i));
+      const Line* columns = &right_.line(tile.b_column(0));
+      Enclosure* out = &result[tile.cell(i, 0)];
+      for (int64_t j = 0; j < tile.columns; ++j, ++cell) {
+        const Line& column = columns[j];
         const bool known = row.quantum != kNoQuantum && column.quantum != kNoQuantum;
         const bool zero = row.quantum == kZeroQuantum || column.quantum == kZeroQuantum;
         const int quantum = zero ? kZeroQuantum : known ? row.quantum + column.quantum : kNoQuantum;
-        const double middle = middles[i * tile.columns + j];
-        double reach = exact || zero ? 0 : radii[i * tile.columns + j] * (1 + 2 * rounding);
-        if (quantum < -960) reach += underflow_error(2 * problem.k);
-        if (!row.wide && !column.wide && is_exact(quantum, reach / rounding)) reach = 0;
-        // The last factor covers the rounding of the ends.
-        if (reach > 0) reach += std::abs(middle) * 0x1p-52;
-        Enclosure sum = between(middle - reach, middle + reach, quantum);
-        if (!row.irregular.empty() || !column.irregular.empty()) sum = with_irregular_terms(sum, tile, i, j);
-        result[tile.cell(i, j)] = sum;
+        const bool wide = row.wide || column.wide;
+        const double middle = middles[cell];
+        // The last two terms cover the rounding of the ends, and products that underflow.
+        const double reach = ((wide ? radii[cell] : 0) + rounding * sizes[cell]) * (1 + 4 * rounding) +
+                             std::abs(middle) * 0x1p-52 + (quantum < -960 ? underflow : 0);
+        const bool exact = zero || (!wide && is_exact(quantum, sizes[cell]));
+        out[j] = exact ? point(middle) : between(middle - reach, middle + reach, quantum);
+        if (!row.irregular.empty() || !column.irregular.empty()) out[j] = with_irregular_terms(out[j], tile, i, j);
       }
     }
-  });
-  return result;
-}
+  }
+
+  const Grid<Enclosure>& a_;
+  const Grid<Enclosure>& b_;
+  Problem problem_;
+  Factor left_;
+  Factor right_;
+  std::vector<std::pair<Grid<double>, Grid<double>>> radius_terms_;
+};
 
 // Calls `product` on the operands with K stored in full, or `termwise` on each pair of cells where neither stores it.
 template <class T, class Product, class Termwise>
@@ -269,7 +308,10 @@ Shape product_shape(const Shape& a, const Shape& b) {
 
 Grid<Enclosure> matmul(const Grid<Enclosure>& a, const Grid<Enclosure>& b, const Extents& extents) {
   const Extent terms = a.extents().back();
-  return by_storage(a, b, extents, enclosed_product,
+  const auto product = [](const auto& x, const auto& y, const Extents& to) {
+    return EnclosedProduct(x, y).compute(to);
+  };
+  return by_storage(a, b, extents, product,
                     [&](const Enclosure& x, const Enclosure& y) { return times(x * y, terms); });
 }
 

@@ -17,25 +17,22 @@ Row<Real> where_defined(Row<Real> result, RowView<Real> row) {
   return result;
 }
 
-// y = 1 / (1 + others / own) names each exponential once. A row that is all -inf gives zeros.
+// An element's share is least where it is at its lower end and all the others at their upper ones, and the reverse.
+// So the total's ends are moved by the element's own width. A row that is all -inf gives zeros.
 template <class Real>
 Row<Real> softmax(RowView<Real> row, Extent copies) {
-  Row<Real> own = shifted_exponentials(row, ceiling_of(row));
-  for (auto& e : own) e = has_reals(e) ? with_specials(e, kNoSpecial) : point<Real>(0);
-  Row<Real> result(row.size());
-  Interval<Real> before = times(own[0], {copies.lo - 1, copies.hi - 1});
-  for (size_t i = 0; i < row.size(); before = before + own[i++]) result[i] = before;
-  const auto share = [](const Real& ratio) { return sum_ends(Real(1), ratio); };
-  Interval<Real> after = point<Real>(0);
-  for (size_t i = row.size(); i-- > 0; after = after + own[i]) {
-    const Interval<Real> others = result[i] + after;
-    const Real lo =
-        own[i].lo == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.hi, own[i].lo).up).up).down;
-    const Real hi =
-        own[i].hi == 0 ? Real(0) : quotient_ends(Real(1), share(quotient_ends(others.lo, own[i].hi).down).down).up;
-    result[i] = between(lo, hi);
-  }
-  return where_defined(std::move(result), row);
+  Row<Real> terms = shifted_exponentials(row, ceiling_of(row));
+  for (auto& e : terms) e = has_reals(e) ? with_specials(e, kNoSpecial) : point<Real>(0);
+  const Interval<Real> total = sum<Real>(terms, copies);
+  const auto share = [&](const Interval<Real>& own) {
+    if (own.hi == 0) return own;
+    if (total.hi == kInfinity) return between(Real(0), Real(1));
+    const Real width = sum_ends(own.hi, Real(-own.lo)).down;
+    if (product_ends(width, Real(0x1p30)).up < own.lo) return restricted(own / total, 0, 1);
+    return between(own.lo == 0 ? own.lo : quotient_ends(own.lo, sum_ends(total.hi, Real(-width)).up).down,
+                   std::min(quotient_ends(own.hi, sum_ends(total.lo, width).down).up, Real(1)));
+  };
+  return where_defined(each(share, terms), row);
 }
 
 template <class Real>

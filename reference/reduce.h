@@ -1,6 +1,7 @@
 #pragma once
 
 #include <numeric>
+#include <optional>
 
 #include "core/error.h"
 #include "program/operation.h"
@@ -25,8 +26,35 @@ Interval<Real> times(const Interval<Real>& x, Extent copies) {
   return between(reals.lo, reals.hi, x.quantum, (x + x).specials);
 }
 
+// In doubles, the ends add up in plain arithmetic, which errs by at most n 2^-52 of their magnitudes' sum. That is
+// taken only where it loses nothing: the sum is exact, or its terms are narrow and inexact already.
+inline std::optional<Enclosure> plain_sum(RowView<double> row) {
+  double lo = 0;
+  double hi = 0;
+  double size = 0;
+  int16_t quantum = kZeroQuantum;
+  int specials = kNoSpecial;
+  for (const Enclosure& x : row) {
+    lo += x.lo;
+    hi += x.hi;
+    size += std::max(-x.lo, x.hi);
+    quantum = std::min(quantum, x.quantum);
+    specials |= x.specials;
+  }
+  if (specials != kNoSpecial || !detail::is_ordinary(size) || !(hi - lo <= size * 0x1p-20)) return std::nullopt;
+  if (lo == hi && quantum > -1000 && quantum < 900 && size < power_of_two(quantum + 52) &&
+      std::all_of(row.begin(), row.end(), is_point<double>)) {
+    return point(lo);
+  }
+  const double error = size * 0x1p-52 * static_cast<double>(row.size() + 1);
+  return quantum == kNoQuantum ? std::optional(between(lo - error, hi + error)) : std::nullopt;
+}
+
 template <class Real>
 Interval<Real> sum(RowView<Real> row, Extent copies = {1, 1}) {
+  if constexpr (std::is_same_v<Real, double>) {
+    if (const auto plain = row.size() > 16 ? plain_sum(row) : std::nullopt) return *plain;
+  }
   return times(std::accumulate(row.begin() + 1, row.end(), row[0]), copies);
 }
 

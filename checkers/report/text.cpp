@@ -44,7 +44,7 @@ std::string text_of(const Finding& finding, bool is_error) {
   if (const std::string line = source_line(finding.source); !line.empty())
     text += fmt::format("{:>6} | {}\n", finding.source.line, line);
   const auto detail = [&](const std::string& label, const std::string& value) {
-    text += fmt::format("    {:<10}{}\n", label + ":", value);
+    text += fmt::format("    {:<9} {}\n", label + ":", value);
   };
   for (const auto& [label, value] : finding.details) detail(label, value);
   if (!finding.case_path.empty()) detail("case", finding.case_path);

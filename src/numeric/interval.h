@@ -22,7 +22,8 @@ Interval<Real> anything(uint8_t specials = kAnySpecial) {
 }
 
 template <class Real>
-Interval<Real> between(Real lo, Real hi, int quantum = kNoQuantum, uint8_t specials = kNoSpecial) {
+[[gnu::always_inline]] inline Interval<Real> between(Real lo, Real hi, int quantum = kNoQuantum,
+                                                     uint8_t specials = kNoSpecial) {
   if (!(lo <= hi)) return nothing<Real>(specials);
   if constexpr (std::is_same_v<Real, double>) {
     if (lo == hi) quantum = quantum_of(lo);
@@ -33,7 +34,7 @@ Interval<Real> between(Real lo, Real hi, int quantum = kNoQuantum, uint8_t speci
 }
 
 template <class Real = double>
-Interval<Real> point(double value) {
+[[gnu::always_inline]] inline Interval<Real> point(double value) {
   if (std::abs(value) < kInfinity) return {Real(value), Real(value), quantum_of(value), kNoSpecial};
   return nothing<Real>(value > 0 ? kPlusInfinity : value < 0 ? kMinusInfinity : kNotANumber);
 }
@@ -138,6 +139,27 @@ uint8_t scaled_infinities(const Interval<Real>& a, bool positive, bool negative)
   return specials_of((plus && positive) || (minus && negative), (plus && negative) || (minus && positive), false);
 }
 
+template <class Real>
+[[gnu::always_inline]] inline Ends<Real> including(const Ends<Real>& a, const Ends<Real>& b) {
+  return {std::min(a.down, b.down), std::max(a.up, b.up)};
+}
+
+// The common case in a chain of inexact operations, free of branches on signs: finite operands, one of them already
+// inexact, so that nothing is lost by moving both ends out by an ulp.
+[[gnu::always_inline]] inline bool are_plain(const Enclosure& a, const Enclosure& b) {
+  return (a.specials | b.specials) == kNoSpecial && std::min(a.quantum, b.quantum) == kNoQuantum &&
+         (a.hi - a.lo) + (b.hi - b.lo) <= 0x1p-20 * (std::abs(a.lo) + std::abs(b.lo)) &&
+         std::abs(a.lo) + std::abs(b.lo) < kInfinity;
+}
+
+// The hull of four rounded results. Empty if they are too near overflow or underflow.
+[[gnu::always_inline]] inline Enclosure around_corners(double p, double q, double r, double s) {
+  const double lo = std::min(std::min(p, q), std::min(r, s));
+  const double hi = std::max(std::max(p, q), std::max(r, s));
+  if (!is_ordinary(lo) || !is_ordinary(hi)) return nothing();
+  return {lo - std::abs(lo) * 0x1p-52, hi + std::abs(hi) * 0x1p-52, kNoQuantum, kNoSpecial};
+}
+
 // The reals of `a` over the positive numbers in [lo, hi].
 template <class Real>
 Interval<Real> over_positive(const Interval<Real>& a, const Real& lo, const Real& hi) {
@@ -158,32 +180,39 @@ Real least_nonzero(const Interval<Real>& x) {
 }
 
 template <class Real>
-Interval<Real> operator-(const Interval<Real>& x) {
+[[gnu::always_inline]] inline Interval<Real> operator-(const Interval<Real>& x) {
+  if (x.specials == kNoSpecial) return {-x.hi, -x.lo, x.quantum, kNoSpecial};
   return {-x.hi, -x.lo, x.quantum,
           detail::specials_of(may_be(x, kMinusInfinity), may_be(x, kPlusInfinity), may_be(x, kNotANumber))};
 }
 
+namespace detail {
+
 template <class Real>
-Interval<Real> operator+(const Interval<Real>& a, const Interval<Real>& b) {
-  uint8_t specials = kNoSpecial;
-  if ((a.specials | b.specials) != kNoSpecial) {
-    const auto survives = [&](Special infinity) {
-      return (may_be(a, infinity) && (has_reals(b) || may_be(b, infinity))) || (may_be(b, infinity) && has_reals(a));
-    };
-    const bool undefined = may_be(a, kNotANumber) || may_be(b, kNotANumber) || may_be(a, (-b).specials);
-    specials = detail::specials_of(survives(kPlusInfinity), survives(kMinusInfinity), undefined);
-  }
+[[gnu::noinline]] uint8_t specials_of_sum(const Interval<Real>& a, const Interval<Real>& b) {
+  const auto survives = [&](Special infinity) {
+    return (may_be(a, infinity) && (has_reals(b) || may_be(b, infinity))) || (may_be(b, infinity) && has_reals(a));
+  };
+  const bool undefined = may_be(a, kNotANumber) || may_be(b, kNotANumber) || may_be(a, (-b).specials);
+  return specials_of(survives(kPlusInfinity), survives(kMinusInfinity), undefined);
+}
+
+}  // namespace detail
+
+template <class Real>
+[[gnu::always_inline]] inline Interval<Real> operator+(const Interval<Real>& a, const Interval<Real>& b) {
+  const uint8_t specials = (a.specials | b.specials) == kNoSpecial ? 0 : detail::specials_of_sum(a, b);
   if (!has_reals(a) || !has_reals(b)) return nothing<Real>(specials);
   return between(sum_ends(a.lo, b.lo).down, sum_ends(a.hi, b.hi).up, std::min(a.quantum, b.quantum), specials);
 }
 
 template <class Real>
-Interval<Real> operator-(const Interval<Real>& a, const Interval<Real>& b) {
+[[gnu::always_inline]] inline Interval<Real> operator-(const Interval<Real>& a, const Interval<Real>& b) {
   return a + -b;
 }
 
 template <class Real>
-Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
+Interval<Real> general_product(const Interval<Real>& a, const Interval<Real>& b) {
   uint8_t specials = kNoSpecial;
   if ((a.specials | b.specials) != kNoSpecial) {
     const auto from = [](const Interval<Real>& x, const Interval<Real>& y) {
@@ -194,19 +223,15 @@ Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
   }
   if (!has_reals(a) || !has_reals(b)) return nothing<Real>(specials);
   auto ends = product_ends(a.lo, b.lo);
-  const auto include = [&](const Real& x, const Real& y) {
-    const auto corner = product_ends(x, y);
-    ends = {std::min(ends.down, corner.down), std::max(ends.up, corner.up)};
-  };
-  if (a.lo != a.hi) include(a.hi, b.lo);
-  if (b.lo != b.hi) include(a.lo, b.hi);
-  if (a.lo != a.hi && b.lo != b.hi) include(a.hi, b.hi);
+  if (a.lo != a.hi) ends = detail::including(ends, product_ends(a.hi, b.lo));
+  if (b.lo != b.hi) ends = detail::including(ends, product_ends(a.lo, b.hi));
+  if (a.lo != a.hi && b.lo != b.hi) ends = detail::including(ends, product_ends(a.hi, b.hi));
   const bool known = a.quantum != kNoQuantum && b.quantum != kNoQuantum;
   return between(ends.down, ends.up, known ? a.quantum + b.quantum : kNoQuantum, specials);
 }
 
 template <class Real>
-Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
+Interval<Real> general_quotient(const Interval<Real>& a, const Interval<Real>& b) {
   Interval<Real> result = nothing<Real>();
   if (has_reals(a)) {
     if (b.hi > 0) result = detail::over_positive(a, std::min(least_nonzero(b), b.hi), b.hi);
@@ -224,6 +249,28 @@ Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
     if (a.specials != kNoSpecial && b.specials != kNoSpecial) result.specials |= kNotANumber;
   }
   return result;
+}
+
+template <class Real>
+[[gnu::always_inline]] inline Interval<Real> operator*(const Interval<Real>& a, const Interval<Real>& b) {
+  if constexpr (std::is_same_v<Real, double>) {
+    if (detail::are_plain(a, b)) {
+      const Enclosure result = detail::around_corners(a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi);
+      if (has_reals(result)) return result;
+    }
+  }
+  return general_product(a, b);
+}
+
+template <class Real>
+[[gnu::always_inline]] inline Interval<Real> operator/(const Interval<Real>& a, const Interval<Real>& b) {
+  if constexpr (std::is_same_v<Real, double>) {
+    if (detail::are_plain(a, b) && b.lo * b.hi > 0) {
+      const Enclosure result = detail::around_corners(a.lo / b.lo, a.lo / b.hi, a.hi / b.lo, a.hi / b.hi);
+      if (has_reals(result)) return result;
+    }
+  }
+  return general_quotient(a, b);
 }
 
 template <class Real>

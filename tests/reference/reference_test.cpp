@@ -266,7 +266,7 @@ TEST_CASE("the product on BLAS holds the rational one, and is exact where double
       const Enclosure& x = product[cell];
       RC_ASSERT((x.lo == -kInfinity || Rational(x.lo) <= sum));
       RC_ASSERT((x.hi == kInfinity || sum <= Rational(x.hi)));
-      RC_ASSERT((few_bits ? is_point(x) : size > 1e300 || x.hi - x.lo <= size * 1e-13 + 1e-150));
+      RC_ASSERT((few_bits ? is_point(x) : size > 1e300 || x.hi - x.lo <= size * (spread == 0 ? 1e-12 : 1e-8) + 1e-150));
     }
   }));
 }

@@ -78,7 +78,8 @@ TEST_CASE("false claims are refuted by a saved case", "[check]") {
                "input x : f32[8] in [0, 1]\noutput y : f32 = 1 / (x - 0.71875)\nprove finite(y)",
                "input x : f32[8] in [0, 1]\noutput y : f32 = x / x\nprove y in [0, 2]",
                "dim K in 1..140000\ninput a : i8[K] in [-127, 127]\noutput y : i32 = sum(a * a)\nprove exact(y)");
-  const ProgramReport report = Workspace().check(program);
+  const Workspace space;
+  const ProgramReport report = space.check(program);
   require_verdict(report, Verdict::Fail);
   CHECK(statuses(report) == std::vector{Status::Refuted});
   CHECK(std::filesystem::exists(report.findings.back().case_path));
