@@ -47,7 +47,8 @@ float round_to_half(float x) {
 }
 
 // (products + c) * 2^exponent, rounded to the output type. The sum may need 33 bits, but its magnitude fits in 32.
-template <bool Half>
+// `Moderate` says that it is neither subnormal nor too large for f32.
+template <bool Half, bool Moderate>
 float round_sum(int products, int c, int exponent, int dropped_bits) {
   const uint32_t wrapped = static_cast<uint32_t>(products) + static_cast<uint32_t>(c);
   const uint32_t sign = ((products & c) | ((products | c) & wrapped)) & 0x80000000;
@@ -60,6 +61,8 @@ float round_sum(int products, int c, int exponent, int dropped_bits) {
   if constexpr (Half) {
     // Rounding to odd first makes the second rounding right.
     result = bits_of(round_to_half(from_bits(truncated | (nearest - high != low ? 1 : 0)) * power(exponent + 127)));
+  } else if constexpr (Moderate) {
+    result = bits_of(from_bits(truncated) * power(exponent + 127)) >> dropped_bits << dropped_bits;
   } else {
     const int biased = static_cast<int>(truncated >> 23) + exponent;
     const uint32_t normal = truncated + (static_cast<uint32_t>(exponent) << 23);
@@ -87,56 +90,110 @@ void replace_special(const float* a, const float* b, const float* c, const int* 
   }
 }
 
-template <int Block>
-void add_block(const TensorCore& unit, const float* a_values, const float* b_values, float* c_values) {
+template <int Block, bool Half>
+void add_any_block(const TensorCore& unit, const float* a_values, const float* b_values, float* c_values) {
   const Factors<Block * kRows> a(a_values, unit.a);
   const Factors<Block * kColumns> b(b_values, unit.b);
   const Factors<kOutputs> c(c_values, unit.output);
   const int fraction_bits = unit.fraction_bits;
   const int least = unit.least_exponent;
   alignas(64) int largest[kOutputs];
-  alignas(64) int products[kOutputs];
+  alignas(64) float d[kOutputs];
   for (int column = 0; column < kColumns; ++column) {
 #pragma GCC unroll 1
     for (int row = 0; row < kRows; ++row) {
-      int top = std::max(c.exponent[column * kRows + row], least);
+      const int output = column * kRows + row;
+      const auto exponent = [&](int k) { return a.exponent[k * kRows + row] + b.exponent[k * kColumns + column]; };
+      int top = std::max(c.exponent[output], least);
 #pragma GCC unroll 16
-      for (int k = 0; k < Block; ++k)
-        top = std::max(top, a.exponent[k * kRows + row] + b.exponent[k * kColumns + column]);
-      // Each term is below 2^27 units, so sixteen fit in an int.
-      const int bias = 127 - 2 + fraction_bits - top;
+      for (int k = 0; k < Block; ++k) top = std::max(top, exponent(k));
+      // Each term is below 2^27 steps, so sixteen fit in an int.
+      const int step = top - fraction_bits;
+      const int bias = 127 - 2 - step;
       int sum = 0;
 #pragma GCC unroll 16
       for (int k = 0; k < Block; ++k) {
-        const int i = k * kRows + row;
-        const int j = k * kColumns + column;
-        sum += static_cast<int>(a.significand[i] * b.significand[j] * power(a.exponent[i] + b.exponent[j] + bias));
+        sum += static_cast<int>(a.significand[k * kRows + row] * b.significand[k * kColumns + column] *
+                                power(exponent(k) + bias));
       }
-      largest[column * kRows + row] = top;
-      products[column * kRows + row] = sum;
+      const auto addend = static_cast<int>(c.significand[output] * power(c.exponent[output] + bias + 1));
+      d[output] = round_sum<Half, false>(sum, addend, step, std::max(23 - fraction_bits, 0));
+      largest[output] = top;
     }
   }
-
-  alignas(64) float d[kOutputs];
   int overall = 0;
-  const auto finish = [&](auto half) {
-    for (int i = 0; i < kOutputs; ++i) {
-      const int step = largest[i] - fraction_bits;
-      const auto aligned = static_cast<int>(c.significand[i] * power(c.exponent[i] - step + 127 - 1));
-      d[i] = round_sum<half()>(products[i], aligned, step, std::max(23 - fraction_bits, 0));
-      overall = std::max(overall, largest[i]);
-    }
-  };
-  unit.output == Scalar::F16 ? finish(std::true_type{}) : finish(std::false_type{});
+  for (const int top : largest) overall = std::max(overall, top);
   if (overall > kSpecialExponent / 2) replace_special<Block>(a_values, b_values, c_values, largest, d);
   std::copy_n(d, kOutputs, c_values);
 }
 
-auto block_adder(int block) {
+// The power of two of each value's exponent, or 0 for a zero.
+template <int Count>
+struct Binades {
+  Binades(const float* values, Scalar type) {
+    const uint32_t least = bits_of(power(format_of(type).min_exponent + 127));
+    uint32_t low = UINT32_MAX;
+    uint32_t high = 0;
+    for (int i = 0; i < Count; ++i) {
+      const uint32_t size = bits_of(values[i]) & 0x7fffffff;
+      powers[i] = from_bits(std::max(size & 0x7f800000, least) & -std::min(size, 1U));
+      low = std::min(low, size - 1);
+      high = std::max(high, size);
+    }
+    lowest = low;
+    highest = high;
+  }
+
+  // Whether every value is zero or between 2^-exponent and 2^exponent.
+  bool within(int exponent) const {
+    return lowest >= bits_of(power(127 - exponent)) && highest < bits_of(power(127 + exponent));
+  }
+
+  alignas(64) float powers[Count];
+  uint32_t lowest;
+  uint32_t highest;
+};
+
+// Where no product can leave the range of f32, the values need not be taken apart. That saves a third of the work.
+template <int Block, bool Half>
+void add_block(const TensorCore& unit, const float* a, const float* b, float* c) {
+  constexpr int kFactorRange = 45;
+  const Binades<Block * kRows> a_binades(a, unit.a);
+  const Binades<Block * kColumns> b_binades(b, unit.b);
+  const Binades<kOutputs> c_binades(c, unit.output);
+  if (!a_binades.within(kFactorRange) || !b_binades.within(kFactorRange) || !c_binades.within(2 * kFactorRange)) {
+    return vectorized<add_any_block<Block, Half>>()(unit, a, b, c);
+  }
+  const int fraction_bits = unit.fraction_bits;
+  const uint32_t least = bits_of(power(127 + std::max(unit.least_exponent, -2 * kFactorRange)));
+  for (int column = 0; column < kColumns; ++column) {
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (int row = 0; row < kRows; ++row) {
+      const int output = column * kRows + row;
+      uint32_t top = std::max(bits_of(c_binades.powers[output]), least);
+#pragma GCC unroll 16
+      for (int k = 0; k < Block; ++k)
+        top = std::max(top, bits_of(a_binades.powers[k * kRows + row] * b_binades.powers[k * kColumns + column]));
+      const int step = static_cast<int>(top >> 23) - 127 - fraction_bits;
+      const float scale = power(127 - step);
+      int sum = 0;
+#pragma GCC unroll 16
+      for (int k = 0; k < Block; ++k) sum += static_cast<int>(a[k * kRows + row] * b[k * kColumns + column] * scale);
+      c[output] =
+          round_sum<Half, true>(sum, static_cast<int>(c[output] * scale), step, std::max(23 - fraction_bits, 0));
+    }
+  }
+}
+
+template <int Block>
+auto block_adder(Scalar output) {
+  return output == Scalar::F16 ? vectorized<add_block<Block, true>>() : vectorized<add_block<Block, false>>();
+}
+
+auto block_adder(int block, Scalar output) {
   TPCHECK_ASSERT(block == 4 || block == 8 || block == 16);
-  return block == 16  ? vectorized<add_block<16>>()
-         : block == 8 ? vectorized<add_block<8>>()
-                      : vectorized<add_block<4>>();
+  return block == 16 ? block_adder<16>(output) : block == 8 ? block_adder<8>(output) : block_adder<4>(output);
 }
 
 void multiply_split(const TensorCore& unit, TensorTile& tile) {
@@ -148,7 +205,7 @@ void multiply_split(const TensorCore& unit, TensorTile& tile) {
       std::copy_n(&tile.a[2 * (k + half) * kRows], 2 * kRows, &part.a[k * kRows]);
       std::copy_n(&tile.b[2 * (k + half) * kColumns], 2 * kColumns, &part.b[k * kColumns]);
     }
-    block_adder(block)(unit, part.a.data(), part.b.data(), part.c.data());
+    block_adder(block, unit.output)(unit, part.a.data(), part.b.data(), part.c.data());
   }
   // f32 has more than twice the bits of f16, so a sum may be rounded to one and then to the other.
   for (int i = 0; i < kOutputs; ++i) tile.c[i] += part.c[i];
@@ -161,7 +218,7 @@ void multiply_split(const TensorCore& unit, TensorTile& tile) {
 void tensor_core_multiply(const TensorCore& unit, TensorTile& tile) {
   if (unit.split) return vectorized<multiply_split>()(unit, tile);
   const int block = std::min(unit.block, tile.depth);
-  const auto add = block_adder(block);
+  const auto add = block_adder(block, unit.output);
   for (int k = 0; k < tile.depth; k += block) add(unit, &tile.a[k * kRows], &tile.b[k * kColumns], tile.c.data());
 }
 

@@ -16,13 +16,13 @@ struct Versions;
 
 template <typename Result, typename... Arguments, Result (*Body)(Arguments...)>
 struct Versions<Body> {
-  [[gnu::flatten]] static Result portable(Arguments... arguments) { return Body(arguments...); }
+  [[gnu::flatten, gnu::noinline]] static Result portable(Arguments... arguments) { return Body(arguments...); }
 #ifdef __x86_64__
-  [[gnu::flatten, gnu::target("avx2,fma,bmi,bmi2")]] static Result avx2(Arguments... arguments) {
+  [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma,bmi,bmi2")]] static Result avx2(Arguments... arguments) {
     return Body(arguments...);
   }
-  [[gnu::flatten, gnu::target("avx2,fma,bmi,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]] static Result avx512(
-      Arguments... arguments) {
+  [[gnu::flatten, gnu::noinline, gnu::target("avx2,fma,bmi,bmi2,avx512f,avx512vl,avx512dq,avx512bw")]] static Result
+  avx512(Arguments... arguments) {
     return Body(arguments...);
   }
 #endif

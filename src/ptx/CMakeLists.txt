@@ -1,3 +1,4 @@
 tpcheck_layer(ptx . PUBLIC tpcheck_numeric PRIVATE PkgConfig::sleef)
-# Loops with comparisons of floats become vectors only where exception flags need not be kept.
-target_compile_options(tpcheck_ptx PRIVATE -fno-trapping-math)
+# Loops with comparisons of floats become vectors only where exception flags need not be kept. A loop over a warp's
+# lanes is then two or four vectors long, and is best unrolled. Vectors in the scalar code around it only slow it.
+target_compile_options(tpcheck_ptx PRIVATE -fno-trapping-math -fno-tree-slp-vectorize $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)

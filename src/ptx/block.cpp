@@ -27,10 +27,11 @@ Block::Block(Launch& launch, Footprint* footprint)
     }
   }
   shared_.emplace_back("dynamic shared memory", kDynamicSharedAddress, launch.shape.shared_bytes, kNeverWritten);
+  shared_.emplace_back("reserved shared memory", kReservedSharedAddress, kReservedSharedBytes, kNeverWritten);
   for (const SharedVariable& variable : launch.kernel.shared) {
     shared_.emplace_back(variable.name, variable.extent.offset, variable.extent.size, kNeverWritten);
   }
-  shared_.emplace_back("reserved shared memory", kReservedSharedAddress, kReservedSharedBytes, kNeverWritten);
+
   for (Region& region : shared_) region.holds_undefined = true;
 }
 
@@ -39,8 +40,9 @@ void Block::start(uint64_t linear_index) {
   origins.clear();
   barriers_.fill({});
   for (Region& region : shared_) std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
-  std::fill_n(shared_.back().data, kReservedSharedBytes, 0);
-  std::fill_n(shared_.back().shadow.begin(), kReservedSharedBytes, kDefined);
+  Region& reserved = shared_at(kReservedSharedAddress);
+  std::fill_n(reserved.data, reserved.size, 0);
+  std::fill_n(reserved.shadow.begin(), reserved.size, kDefined);
   for (Warp& warp : warps_)
     warp.start(kAllLanes >> (kLanes - std::min<uint32_t>(launch.threads() - warp.index * kLanes, kLanes)));
   live_warps_ = UINT32_MAX >> (32 - warps_.size());

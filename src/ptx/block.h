@@ -56,11 +56,10 @@ class Block {
   // Throws a Fault, which is that the budget is spent if `tally.work` passes `work_limit`.
   bool run(uint64_t work_limit);
 
-  // The shared variable that `address` lies in or nearest to.
+  // The shared variable that `address` is meant for.
   Region& shared_at(uint32_t address) {
-    size_t i = 0;
-    while (i + 1 < shared_.size() && address + kSharedGap / 2 >= shared_[i + 1].address) ++i;
-    return shared_[i];
+    const size_t stretch = (address + kSharedStretch / 2) / kSharedStretch;
+    return shared_[stretch < shared_.size() ? stretch : 0];
   }
 
   Launch& launch;

@@ -7,11 +7,11 @@
 // What PTX leaves open, and how a seed settles it.
 namespace tpcheck::ptx {
 
-enum class Choice { Fusing, AtomicOrder, Ex2, Lg2, Rcp, Rsqrt, Sqrt, Sin, Cos, Tanh, Div, DivFull };
+enum class Choice { Fusing, AtomicOrder, Ex2, Lg2, Rcp, Rsqrt, Sqrt, Sin, Cos, Tanh, Div, DivFull, Clock };
 
-inline constexpr std::array<std::string_view, 12> kChoiceNames = {
-    "fused mul and add", "order of atomics", "ex2.approx", "lg2.approx",  "rcp.approx", "rsqrt.approx",
-    "sqrt.approx",       "sin.approx",       "cos.approx", "tanh.approx", "div.approx", "div.full"};
+inline constexpr std::array<std::string_view, 13> kChoiceNames = {
+    "fused mul and add", "order of atomics", "ex2.approx",  "lg2.approx", "rcp.approx", "rsqrt.approx", "sqrt.approx",
+    "sin.approx",        "cos.approx",       "tanh.approx", "div.approx", "div.full",   "clock"};
 
 // Which unmarked product an unmarked sum absorbs, when both of its terms are such products.
 enum class Fusing : uint8_t { First, Second, Never };

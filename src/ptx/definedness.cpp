@@ -110,6 +110,7 @@ void track(Warp& warp, const Instruction& instruction) {
 void start_tracking(Warp& warp) {
   if (warp.tracking) return;
   warp.tracking = true;
+  warp.track = vectorized<track>();
   warp.shadows.assign(Warp::kScratchRows + warp.registers.size(), kZeroRow);
   warp.select_frame(warp.frame);
 }
@@ -149,9 +150,16 @@ void require_defined(const Warp& warp, const Instruction& instruction, Slot slot
   if (undefined != 0) report_undefined(warp, instruction, first_lane(undefined), shadow[first_lane(undefined)], use);
 }
 
-void run_tracked(Warp& warp, const Instruction& instruction) {
-  vectorized<track>()(warp, instruction);
-  instruction.run(warp, instruction);
+Lanes lanes_with_undefined_guard(Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const bool only_computes =
+      instruction.flow == Flow::Next && instruction.tracking != Tracking::Own && instruction.results != 0;
+  if (!only_computes) require_defined(warp, instruction, instruction.guard, lanes, "decides a branch");
+  const Row guard = warp.shadow(instruction.guard);
+  warp.active = nonzero_lanes(guard) & lanes;
+  for (size_t i = 0; warp.active != 0 && i < instruction.results; ++i) {
+    warp.write_shadow(instruction.result(i), make_row([&](int lane) { return spread(guard[lane]); }));
+  }
+  return warp.active;
 }
 
 }  // namespace tpcheck::ptx

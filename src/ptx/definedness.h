@@ -30,8 +30,9 @@ uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const 
                                    const std::string& use);
 void require_defined(const Warp& warp, const Instruction& instruction, Slot slot, Lanes lanes, const char* use);
 
-// Executes an instruction in a warp that is tracking.
-void run_tracked(Warp& warp, const Instruction& instruction);
+// Those of `lanes` whose guard is undefined. That makes the results of arithmetic undefined, and is a fault for any
+// other instruction.
+Lanes lanes_with_undefined_guard(Warp& warp, const Instruction& instruction, Lanes lanes);
 
 // A word whose bytes are all the largest byte of `shadow`.
 inline uint32_t spread(uint32_t shadow) {

@@ -34,8 +34,9 @@ void Warp::enter(const Function& function, const Row& local_begin) {
   if (registers.size() < frame + function.rows) registers.resize(frame + function.rows);
   if (tracking) shadows.resize(kScratchRows + registers.size());
   select_frame(frame);
+  // All ones is a NaN in every float type, so a sum that was never started spoils its result.
   for (uint32_t i = 0; i < function.lasting_rows; ++i) {
-    write({Bank::Frame, i}, kZeroRow);
+    write({Bank::Frame, i}, uniform_row(UINT32_MAX));
     if (tracking) write_shadow({Bank::Frame, i}, kZeroRow);
   }
   write(kLocalBegin, local_begin);

@@ -77,10 +77,11 @@ uint32_t Linker::use_shared(const Variable& variable) {
   if (variable.external) return kDynamicSharedAddress;
   uint32_t& address = shared_addresses_[variable.name.data()];
   if (address == 0) {
-    address = align_up(shared_end_, std::max(variable.alignment, kSharedGap));
-    const auto size = static_cast<uint32_t>(std::min<uint64_t>(variable.size, INT32_MAX));
+    if (kernel.shared.size() == kMaxSharedVariables)
+      throw Unsupported({}, fmt::format("more than {} shared variables are not supported", kMaxSharedVariables));
+    address = kStaticSharedAddress + kernel.shared.size() * kSharedStretch;
+    const auto size = static_cast<uint32_t>(std::min<uint64_t>(variable.size, UINT32_MAX));
     kernel.shared.push_back({"shared variable " + source_name(variable.name), {address, size}});
-    shared_end_ = uint64_t{address} + size + kSharedGap;
   }
   return address;
 }

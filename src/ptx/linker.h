@@ -38,7 +38,6 @@ class Linker {
   std::map<uint32_t, Slot> uniform_constants_;
   std::map<std::array<uint32_t, kLanes>, Slot> constants_;
   std::map<const char*, uint32_t> shared_addresses_;  // By the place of the name in the text.
-  uint64_t shared_end_ = kStaticSharedAddress;
 };
 
 }  // namespace tpcheck::ptx

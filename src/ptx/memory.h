@@ -22,13 +22,14 @@ constexpr uint64_t window_address(uint64_t window) {
 }
 constexpr uint64_t function_address(uint32_t index) { return window_address(kFunctionWindow) + uint64_t{16} * index; }
 
-// The shared window holds dynamic memory, the static variables, and the zeroed memory that CUDA reserves for
-// cooperative groups. Gaps between them catch overruns.
+// In the shared window, each of these has its own stretch, so that an overrun of one cannot land in another: dynamic
+// memory, the zeroed memory that CUDA reserves for cooperative groups, and then each static variable.
+inline constexpr uint32_t kSharedStretch = 1 << 20;
 inline constexpr uint32_t kDynamicSharedAddress = 1024;
-inline constexpr uint32_t kStaticSharedAddress = 256 * 1024;
-inline constexpr uint32_t kReservedSharedAddress = 1 << 30;
+inline constexpr uint32_t kReservedSharedAddress = kSharedStretch;
 inline constexpr uint32_t kReservedSharedBytes = 1024;
-inline constexpr uint32_t kSharedGap = 4096;
+inline constexpr uint32_t kStaticSharedAddress = 2 * kSharedStretch;
+inline constexpr uint32_t kMaxSharedVariables = 2000;
 
 inline constexpr uint32_t kMaxLocalBytes = 512 * 1024;  // For each thread, as in CUDA.
 

@@ -53,9 +53,10 @@ const Label& Decoder::label(std::string_view name) const {
 Value Decoder::register_value(const Symbol& symbol, std::string_view component) {
   const Variable& variable = *symbol.variable;
   const size_t element = component.empty() ? 0 : std::string_view(".x.y.z.w.r.g.b.a").find(component);
-  if ((variable.width > 1) == component.empty() || element == std::string_view::npos) {
-    unsupported(fmt::format("its operand {}{}", variable.name, component));
-  }
+  if (variable.type.bits > 64) unsupported("a register of 128 bits");
+  if (variable.width > 1 && component.empty()) unsupported(fmt::format("the vector register {}", variable.name));
+  if (!component.empty() && (variable.width == 1 || element == std::string_view::npos))
+    unsupported(fmt::format("the selector {}", component));
   const auto [entry, added] = registers_.try_emplace({&variable, symbol.number * 4 + element / 2 % 4});
   if (added) entry->second = new_value(variable.type.bits, false);
   return entry->second;
@@ -102,8 +103,7 @@ Value Decoder::name_value(const Operand& operand, const Type& type) {
   if (symbol.variable == nullptr) {
     const auto function = linker.module.function_index.find(operand.name);
     if (function != linker.module.function_index.end()) return constant(linker.use_function(function->second), width);
-    const Value special = {linker.special(special_register(*this, operand))};
-    return width == 64 ? Value{special.low, constant(0).low, 64} : special;
+    return special_register(*this, operand);
   }
   if (symbol.variable->space != Space::Register) {
     const Address address = address_of(*symbol.variable);

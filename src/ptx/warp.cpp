@@ -16,7 +16,8 @@ namespace {
 using State = Group::State;
 
 void execute(Warp& warp, const Instruction& instruction) {
-  warp.tracking ? run_tracked(warp, instruction) : instruction.run(warp, instruction);
+  if (warp.tracking) warp.track(warp, instruction);
+  instruction.run(warp, instruction);
 }
 
 // The lanes of `waiting`, at a collective instruction, whose every living partner is among `arrived`.
@@ -151,7 +152,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
     tally += {1, instruction.cost, instruction.choices};
     Lanes active = lanes;
     if (instruction.guard) {
-      if (warp.tracking) require_defined(warp, instruction, instruction.guard, lanes, "decides a branch");
+      if (warp.tracking) active &= ~lanes_with_undefined_guard(warp, instruction, lanes);
       active &= nonzero_lanes(warp.row(instruction.guard)) ^ (instruction.guard_negated ? kAllLanes : 0);
       if (active == 0) continue;
     }
@@ -177,6 +178,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
 void Warp::start(Lanes threads) {
   alive = active = threads;
   tracking = polled = false;
+  clock = 0;
   copies.clear();
   assign(committed_groups, kZeroRow);
   specials.resize(kernel->specials.size());

@@ -76,8 +76,9 @@ struct Warp {
   std::array<Row*, 4> banks{};
   Lanes active = 0;  // The lanes that execute the current instruction.
   Lanes alive = 0;
-  bool tracking = false;  // It has read an undefined value.
-  bool polled = false;    // Since it last yielded.
+  bool polled = false;      // Since it last yielded.
+  bool tracking = false;    // It has read an undefined value.
+  Handler track = nullptr;  // Then this updates the shadows before each instruction.
   Block* block = nullptr;
   const Kernel* kernel = nullptr;
   uint32_t index = 0;
@@ -93,6 +94,7 @@ struct Warp {
 
   std::vector<AsyncCopy> copies;
   Row committed_groups;
+  uint64_t clock = 0;
 };
 
 // The steps of calls, for the active lanes. Each adds the groups that continue.

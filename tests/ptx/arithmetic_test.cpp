@@ -229,6 +229,11 @@ TEST_CASE("carries, saturation and small dot products", "[ptx]") {
       "mad24.hi.s32 %r0, %r1, %r2, %r3", cases, [&](Bits a, Bits b, Bits c) { return (s24(a) * s24(b) >> 16) + c; },
       UINT32_MAX);
   check("max.relu.s32 %r0, %r1, %r2", cases, [&](Bits a, Bits b, Bits) { return std::max({s32(a), s32(b), s32(0)}); });
+  CHECK(evaluate_one("add.u16x2 %r0, 0xffff8000, 0x00028001") == 0x00010001);
+  CHECK(evaluate_one("min.u16x2 %r0, 0xffff0003, 0x00028001") == 0x00020003);
+  CHECK(evaluate_one("max.s16x2.relu %r0, 0xffff0003, 0xfffe8001") == 0x00000003);
+  CHECK(evaluate_one("vabsdiff4.u32.u32.u32 %r0, 0x01ff0510, 0x03000520, 0") == 0x02ff0010);
+  CHECK(evaluate_one("vabsdiff2.s32.s32.s32.add %r0, 0xffff0003, 0x00010001, 100") == 104);
   check(
       "dp4a.s32.u32 %r0, %r1, %r2, %r3", cases,
       [](Bits a, Bits b, Bits c) {

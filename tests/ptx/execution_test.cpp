@@ -238,21 +238,32 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
       {"cvt.u16.u32 %h0, %r1; setp.eq.u16 %p0, %h0, 0x1234; selp.b32 %r0, 5, %r2, %p0;", 5},
       {"add.f16x2 %r3, %r1, %r1; and.b32 %r0, %r3, 0xffff;", 0x1634},
       {"setp.eq.u32 %p0, %r2, 0; setp.gt.and.u32 %p1, %i, 99, %p0; mov.u32 %r0, 1; @%p1 mov.u32 %r0, 2;", 1},
-      {"mov.u32 %r0, %r2; mov.u32 %r0, 3;", 3},
+      {"setp.eq.u32 %p0, %r2, 0; @%p0 mov.u32 %r0, %r2; mov.u32 %r0, 3;", 3},
   };
   for (const auto& [body, result] : harmless) {
     INFO(body);
     CHECK(results_of(setup + body) == Ints(32, result));
   }
-  for (const char* body :
-       {"mov.b32 %r0, %r1;", "and.b32 %r0, %r1, 0x1ffff;", "shr.u32 %r0, %r1, 9;", "shl.b32 %r0, 1, %r2;",
-        "mul.f32 %r0, %r2, 0.0;", "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
-        "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
-        "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
-        "atom.shared.add.u32 %r0, [s+4], 1;"}) {
+  for (const char* body : {"mov.b32 %r0, %r1;", "and.b32 %r0, %r1, 0x1ffff;", "shr.u32 %r0, %r1, 9;",
+                           "shl.b32 %r0, 1, %r2;", "setp.eq.u32 %p0, %r2, 1; @%p0 mov.u32 %r0, 1;",
+                           "mul.f32 %r0, %r2, 0.0;", "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
+                           "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
+                           "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
+                           "atom.shared.add.u32 %r0, [s+4], 1;"}) {
     INFO(body);
     CHECK(fault_of(setup + body + "st.u32 [%out], %r0;").kind == FindingKind::Uninitialized);
   }
+}
+
+TEST_CASE("a register that was never written spoils a sum", "[ptx]") {
+  CHECK(results_of("add.f32 %r5, %r5, 1.0; testp.notanumber.f32 %p0, %r5; selp.u32 %r0, 1, 0, %p0;") == Ints(32, 1));
+}
+
+TEST_CASE("a loop that waits for the clock ends", "[ptx]") {
+  CHECK(results_of(R"(
+    mov.u64 %x0, %clock64; add.u64 %x0, %x0, 1000000;
+    L: mov.u64 %x1, %clock64; setp.lt.u64 %p0, %x1, %x0; @%p0 bra L;
+    mov.u32 %r0, 1;)") == Ints(32, 1));
 }
 
 TEST_CASE("a work buffer may hold undefined values, which stay undefined", "[ptx]") {
@@ -411,8 +422,9 @@ TEST_CASE("what is not implemented is named when it is reached", "[ptx]") {
       {"frobnicate.b32 %r0, %r1;", "frobnicate.b32"},
       {"add.rn.weird.f32 %r0, %r1, %r2;", ".weird"},
       {"cvt.rs.f16x2.f32 %r0, %r1, %r2, %r3;", "cvt.rs"},
-      {"add.u16x2 %r0, %r1, %r2;", "add.u16x2"},
-      {"mov.u32 %r0, %clock;", "%clock"},
+      {"sub.u16x2 %r0, %r1, %r2;", "sub.u16x2"},
+      {"vabsdiff4.u32.u32.u32 %r0.b0, %r1, %r2, %r3;", "selector .b0"},
+      {"mov.u32 %r0, %smid;", "%smid"},
       {"cp.async.bulk.commit_group;", "cp.async.bulk"},
       {"barrier.cluster.arrive;", "barrier.cluster"},
       {"ld.shared::cluster.u32 %r0, [%r1];", "shared::cluster"},

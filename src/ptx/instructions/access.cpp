@@ -62,19 +62,25 @@ bool is_defined(const Access& access, uint32_t size) {
   return any == kDefined;
 }
 
+uint8_t note_read(Warp& warp, const Instruction& instruction, const Access& access, uint32_t size) {
+  for (Lanes rest = access.lanes; rest != 0; rest &= rest - 1) {
+    const int lane = first_lane(rest);
+    const uint8_t* const shadow = access.shadow + access.offsets[lane];
+    const uint32_t byte = std::find_if(shadow, shadow + size, lacks_origin) - shadow;
+    if (byte < size)
+      return note_origin(warp, instruction, lane, [&](Origin& origin) { describe_read(access, lane, byte, origin); });
+  }
+  start_tracking(warp);
+  return kCopied;
+}
+
 void read_shadows(Warp& warp, const Instruction& instruction, const Access& access, uint32_t size, uint32_t stride,
                   uint8_t* shadows) {
-  uint8_t own = kDefined;
+  const uint8_t origin = note_read(warp, instruction, access, size);
   for_each_lane(access.lanes, [&](int lane) {
-    for (uint32_t byte = 0; byte < size; ++byte) {
-      const uint8_t state = access.shadow[access.offsets[lane] + byte];
-      const bool fresh = state != kDefined && state < kFirstOrigin;
-      if (fresh && own == kDefined)
-        own = note_origin(warp, instruction, lane, [&](Origin& origin) { describe_read(access, lane, byte, origin); });
-      shadows[lane * stride + byte] = fresh ? own : state;
-    }
+    const uint8_t* const shadow = access.shadow + access.offsets[lane];
+    std::replace_copy_if(shadow, shadow + size, shadows + lane * stride, lacks_origin, origin);
   });
-  start_tracking(warp);
 }
 
 void write_shadows(const Warp& warp, const Instruction& instruction, const Access& access, uint32_t size,

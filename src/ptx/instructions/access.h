@@ -59,71 +59,81 @@ struct Access {
 [[noreturn]] void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane,
                                 Space space, const Region* region);
 
+// Whether `lanes` all pass a test, and whether all 32 pass a second. It takes one reduction, on which later work need
+// not wait.
+template <typename F, typename G>
+std::pair<bool, bool> all_pass(Lanes lanes, F fails, G fails_second) {
+  uint32_t failures = 0;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    failures |= (has_lane(lanes, lane) & (fails(lane) != 0) ? 1 : 0) | (fails_second(lane) != 0 ? 2 : 0);
+  }
+  return {(failures & 1) == 0, failures == 0};
+}
+
 // The access of the first of `lanes`, and of the others that fall in the same region.
 inline void resolve(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, Access& access) {
   const int first = first_lane(lanes);
   const auto offset_low = static_cast<uint32_t>(request.offset);
-  const Row low = make_row([&](int lane) { return request.low[lane] + offset_low; });
+  const auto low = [&](int lane) { return request.low[lane] + offset_low; };
+  const auto high = [&](int lane) {
+    return request.high[lane] + static_cast<uint32_t>(request.offset >> 32) + (low(lane) < offset_low ? 1 : 0);
+  };
+  const uint32_t first_high = high(first);
+  const uint64_t upper = uint64_t{first_high} << 32;
   Space space = request.space;
-  uint64_t upper = 0;
-  if (space != Space::Shared && space != Space::Local) {
-    const Row high = make_row([&](int lane) {
-      return request.high[lane] + static_cast<uint32_t>(request.offset >> 32) + (low[lane] < offset_low ? 1 : 0);
-    });
-    lanes &= lanes_equal(high, high[first]);
-    upper = uint64_t{high[first]} << 32;
-    if (space == Space::Generic && upper == kSharedWindow << kWindowBits) space = Space::Shared;
-    if (space == Space::Generic && upper == kLocalWindow << kWindowBits) space = Space::Local;
-  }
-  const uint32_t misalignment = request.alignment - 1;
-  const uint32_t size = request.size;
+  const uint32_t high_mask = space == Space::Shared || space == Space::Local ? 0 : UINT32_MAX;
+  if (space == Space::Generic && upper == kSharedWindow << kWindowBits) space = Space::Shared;
+  if (space == Space::Generic && upper == kLocalWindow << kWindowBits) space = Space::Local;
 
-  if (space == Space::Local) {
-    const Row& end = warp.row(kLocalEnd);
-    lanes &= lanes_where([&](int lane) {
-      return (low[lane] < end[lane]) & (low[lane] + size <= end[lane]) & ((low[lane] & misalignment) == 0);
-    });
-    if (!has_lane(lanes, first)) report_access(warp, instruction, request, first, space, nullptr);
-    for (int lane = 0; lane < kLanes; ++lane) access.offsets[lane] = LocalMemory::index(low[lane], lane);
-    access.region = nullptr;
-    access.data = warp.local.data.data();
-    access.shadow = warp.local.shadow.data();
-    access.lanes = lanes;
-    access.contiguous = false;
-    return;
-  }
-
+  // Offsets are counted from `start` in the low word, which lies `base` bytes into the region.
   Block& block = *warp.block;
-  const bool shared = space == Space::Shared;
-  Region* const region = shared ? &block.shared_at(low[first]) : block.launch.memory.find(upper);
-  if (region == nullptr) report_access(warp, instruction, request, first, space, nullptr);
-  const auto start = static_cast<uint32_t>(region->address);
-  const auto base = shared ? 0 : static_cast<int64_t>(upper - region->address);
-  const int64_t room = static_cast<int64_t>(region->size) - size - base;
-  const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
-  const uint32_t origin = low[first] - start;
-  uint32_t irregular = 0;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    access.offsets[lane] = low[lane] - start;
-    irregular |= access.offsets[lane] ^ (origin + lane * size);
+  Region* region = nullptr;
+  if (space != Space::Local) {
+    region = space == Space::Shared ? &block.shared_at(low(first)) : block.launch.memory.find(upper);
+    if (region == nullptr) report_access(warp, instruction, request, first, space, nullptr);
   }
-  lanes &= lanes_where([&](int lane) { return (access.offsets[lane] <= last) & ((low[lane] & misalignment) == 0); });
-  if (base < 0 || room < 0 || !has_lane(lanes, first) || (request.writes && !region->writable)) {
+  const bool global = space != Space::Shared && space != Space::Local;
+  const uint32_t start = space == Space::Shared ? region->address : 0;
+  const auto base = global ? static_cast<int64_t>(upper - region->address) : 0;
+  const uint32_t size = request.size;
+  const int64_t room =
+      static_cast<int64_t>(region != nullptr ? region->size : warp.row(kLocalEnd)[first]) - size - base;
+  if (base < 0 || room < 0 || (request.writes && region != nullptr && !region->writable))
     report_access(warp, instruction, request, first, space, region);
-  }
-  if (!shared) {
-    if (request.writes && !region->written) {
-      if (block.footprint != nullptr) throw Conflict();
-      region->written = true;
-    }
-    if (block.footprint != nullptr && region->written)
-      block.footprint->record(*region, base, access.offsets, lanes, size, request.writes);
+
+  const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
+  const uint32_t misalignment = request.alignment - 1;
+  const uint32_t origin = low(first);
+  const auto strays = [&](int lane) {
+    return ((high(lane) ^ first_high) & high_mask) | (low(lane) & misalignment) | (low(lane) - start > last ? 1 : 0);
+  };
+  const auto [together, regular] =
+      all_pass(lanes, strays, [&](int lane) { return low(lane) ^ (origin + lane * size); });
+  access.contiguous = regular && lanes == kAllLanes && region != nullptr && origin < origin + kLanes * size;
+  if (!together) [[unlikely]] {
+    lanes &= lanes_where([&](int lane) { return strays(lane) == 0; });
+    if (!has_lane(lanes, first)) report_access(warp, instruction, request, first, space, region);
   }
   access.region = region;
+  if (region == nullptr) {
+    // Lanes that came through different calls can have stacks of different sizes.
+    access.lanes = lanes & lanes_equal(warp.row(kLocalEnd), warp.row(kLocalEnd)[first]);
+    assign(access.offsets, make_row([&](int lane) { return LocalMemory::index(low(lane), lane); }));
+    access.data = warp.local.data.data();
+    access.shadow = warp.local.shadow.data();
+    return;
+  }
+  access.lanes = lanes;
+  assign(access.offsets, make_row([&](int lane) { return low(lane) - start; }));
   access.data = region->data + base;
   access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
-  access.lanes = lanes;
-  access.contiguous = lanes == kAllLanes && irregular == 0 && origin < access.offsets[kLanes - 1];
+  if (!global) return;
+  if (request.writes && !region->written) {
+    if (block.footprint != nullptr) throw Conflict();
+    region->written = true;
+  }
+  if (block.footprint != nullptr && region->written)
+    block.footprint->record(*region, base, access.offsets, lanes, size, request.writes);
 }
 
 template <typename F>
@@ -150,7 +160,6 @@ struct alignas(64) Packed {
     std::memcpy(&bytes[index * sizeof(T)], &value, sizeof(T));
   }
 
-  // The whole is copied in pieces as wide as the loops that read it, which would otherwise wait for the stores.
   void gather(const Access& access, const uint8_t* from) {
     if (access.contiguous) return copy(bytes.data(), from + access.offsets[0]);
     for_each_lane(access.lanes, [&](int lane) { std::memcpy(&bytes[lane * Size], from + access.offsets[lane], Size); });
@@ -161,6 +170,7 @@ struct alignas(64) Packed {
   }
 
  private:
+  // In pieces as wide as the loops that read them, which would otherwise wait for the stores.
   static void copy(uint8_t* to, const uint8_t* from) {
     constexpr uint32_t kPiece = std::min(Size * kLanes, 64U);
 #pragma GCC unroll 8
@@ -200,6 +210,10 @@ void fill_shadow(const Access& access, Shadow state) {
   for_each_lane(access.lanes, [&](int lane) { std::memset(shadow + access.offsets[lane], state, Size); });
 }
 
+inline bool lacks_origin(uint8_t state) { return static_cast<uint8_t>(state - 1) < kFirstOrigin - 1; }
+
+// For an access that is not wholly defined: starts tracking, and returns the origin for the bytes that lack one.
+uint8_t note_read(Warp& warp, const Instruction& instruction, const Access& access, uint32_t size);
 // Copies the shadows of an access that is not wholly defined, `stride` apart, with `instruction` as their origin.
 void read_shadows(Warp& warp, const Instruction& instruction, const Access& access, uint32_t size, uint32_t stride,
                   uint8_t* shadows);
@@ -215,7 +229,9 @@ void read_memory(Warp& warp, const Instruction& instruction, Lanes lanes, Packed
     values.gather(access, access.data);
     if (is_defined<Size>(access)) return;
     if (!warp.tracking) shadows = {};
-    read_shadows(warp, instruction, access, Size, Size, shadows.bytes.data());
+    const uint8_t origin = note_read(warp, instruction, access, Size);
+    shadows.gather(access, access.shadow);
+    for (uint8_t& state : shadows.bytes) state = lacks_origin(state) ? origin : state;
   });
 }
 
@@ -224,8 +240,17 @@ template <uint32_t Size>
 void write_memory(Warp& warp, const Instruction& instruction, Lanes lanes, const Packed<Size>& values,
                   const Packed<Size>& shadows) {
   for_each_access(warp, instruction, request_of(warp, instruction, Size, true), lanes, [&](const Access& access) {
-    warp.tracking ? write_shadows(warp, instruction, access, Size, shadows.bytes.data())
-                  : fill_shadow<Size>(access, kDefined);
+    uint8_t any = kDefined;
+    if (warp.tracking) {
+      for (const uint8_t state : shadows.bytes) any |= state;
+    }
+    if (any == kDefined) {
+      fill_shadow<Size>(access, kDefined);
+    } else if (access.is_global()) {
+      write_shadows(warp, instruction, access, Size, shadows.bytes.data());
+    } else {
+      shadows.scatter(access, access.shadow);
+    }
     values.scatter(access, access.data);
   });
 }

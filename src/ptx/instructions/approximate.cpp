@@ -10,12 +10,18 @@
 namespace tpcheck::ptx {
 namespace {
 
+// The even and the odd terms are summed apart, which halves the chain of dependent operations.
 template <size_t Terms>
 double polynomial(const std::array<double, Terms>& coefficients, double x) {
-  double sum = coefficients[Terms - 1];
-#pragma GCC unroll 16
-  for (size_t i = 1; i < Terms; ++i) sum = sum * x + coefficients[Terms - 1 - i];
-  return sum;
+  static_assert(Terms % 2 == 0);
+  double even = coefficients[Terms - 2];
+  double odd = coefficients[Terms - 1];
+#pragma GCC unroll 8
+  for (size_t i = Terms - 2; i > 0; i -= 2) {
+    even = even * (x * x) + coefficients[i - 2];
+    odd = odd * (x * x) + coefficients[i - 1];
+  }
+  return even + odd * x;
 }
 
 // (2^r - 1) / r = sum of ln(2)^(i + 1) r^i / (i + 1)!. For |r| <= 1/2, the rest is below 2^-51.

@@ -27,12 +27,14 @@ Opcodes load_store_opcodes();
 Opcodes matrix_move_opcodes();
 Opcodes matrix_opcodes();
 Opcodes move_opcodes();
+Opcodes packed_integer_opcodes();
 // These two take precedence when the type is a float.
 Opcodes approximate_opcodes();
 Opcodes float_opcodes();
 
 void decode_opcode(Decoder& d);
-SpecialRegister special_register(const Decoder& d, const Operand& operand);
+// Always of 64 bits.
+Value special_register(Decoder& d, const Operand& operand);
 
 // move.cpp
 Value copy_of(Decoder& d, const Value& value);
@@ -41,10 +43,18 @@ Value extract(Decoder& d, const Value& word, int position, int bits, bool is_sig
 Value sign_word(Decoder& d, const Value& value);
 // `high << bits | low`, from the low `bits` bits of `low`.
 Value pack(Decoder& d, const Value& low, const Value& high, int bits);
+// The same for two or four parts, lowest first, which may fill 64 bits.
+Value pack_all(Decoder& d, std::vector<Value> parts, int bits);
 Value select(Decoder& d, const Value& condition, const Value& if_true, const Value& if_false);
 
 // integer.cpp
 Value add_wide(Decoder& d, const Value& a, const Value& b);
+// max(value, 0), of an s32.
+Value rectify(Decoder& d, const Value& value);
+
+// packed_integer.cpp
+// Decodes the statement if its type is a pair of 16-bit integers.
+bool decode_integer_pair(Decoder& d);
 
 // bits.cpp
 enum class Logic { And, Or, Xor };

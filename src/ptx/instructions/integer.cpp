@@ -71,6 +71,7 @@ Value accumulate(Decoder& d, const Type& type, const Value& a, const Value& b) {
 }
 
 void decode_add(Decoder& d) {
+  if (decode_integer_pair(d)) return;
   const Type type = take_integer_type(d);
   const std::vector<Value> terms = uniform_sources(d, type, 2);
   const Value result = d.result(0, type);
@@ -150,6 +151,7 @@ void decode_divide(Decoder& d) {
 }
 
 void decode_extremum(Decoder& d) {
+  if (decode_integer_pair(d)) return;
   const Type type = d.take_type();
   const bool relu = type == kS32 && d.take("relu");
   with_integer(d, type, [&]<typename T>(T) {
@@ -158,7 +160,7 @@ void decode_extremum(Decoder& d) {
   });
   if (!relu) return;
   const Value result = d.result(0, type);
-  d.assign(result, compute(d, {result}, [](int32_t a) { return std::max(a, 0); }));
+  d.assign(result, rectify(d, result));
 }
 
 void decode_abs(Decoder& d) {
@@ -221,6 +223,10 @@ Value add_wide(Decoder& d, const Value& a, const Value& b) {
   return compute(d, {a, b}, [](Words x, Words y) {
     return Words{x.low + y.low, x.high + y.high + (x.low + y.low < x.low ? 1 : 0)};
   });
+}
+
+Value rectify(Decoder& d, const Value& value) {
+  return compute(d, {value}, [](int32_t a) { return std::max(a, 0); });
 }
 
 Opcodes integer_opcodes() {

@@ -1,12 +1,8 @@
 #include <fmt/core.h>
 
-#include <map>
-#include <utility>
-
-#include "ptx/block.h"
 #include "ptx/instructions/lanewise.h"
 
-// Copies, packing, selection, address spaces and special registers.
+// Copies, packing, selection and address spaces.
 namespace tpcheck::ptx {
 namespace {
 
@@ -21,13 +17,8 @@ Type part_type(Decoder& d, const Type& whole, size_t parts) {
 void decode_pack(Decoder& d, const Type& type) {
   const size_t count = d.operand(1).items.size();
   const Type part = part_type(d, type, count);
-  std::vector<Value> parts = d.sources(1, part, count);
   const Value result = d.result(0, type);
-  for (int bits = part.bits; bits < 32 && parts.size() > 1; bits *= 2) {
-    for (size_t i = 0; i < parts.size() / 2; ++i) parts[i] = pack(d, parts[2 * i], parts[2 * i + 1], bits);
-    parts.resize(parts.size() / 2);
-  }
-  d.assign(result, parts.size() == 2 ? Value{parts[0].low, parts[1].low, 64} : parts[0]);
+  d.assign(result, pack_all(d, d.sources(1, part, count), part.bits));
 }
 
 void decode_unpack(Decoder& d, const Type& type) {
@@ -89,47 +80,7 @@ void decode_isspacep(Decoder& d) {
         {d.constant(first), d.constant(space == Space::Global ? INT32_MAX : 1)});
 }
 
-template <int Axis>
-void add_axis(std::map<std::string, SpecialRegister>& table) {
-  const std::string axis = {'.', "xyz"[Axis]};
-  table["%tid" + axis] = [](const Warp& warp) { return warp.block->thread_index[Axis][warp.index]; };
-  table["%ntid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.block[Axis]); };
-  table["%ctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->index[Axis]); };
-  table["%nctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.grid[Axis]); };
-}
-
-std::map<std::string, SpecialRegister> special_registers() {
-  std::map<std::string, SpecialRegister> table = {
-      {"%laneid", [](const Warp&) { return make_row([](int lane) { return lane; }); }},
-      {"%warpid", [](const Warp& warp) { return uniform_row(warp.index); }},
-      {"%lanemask_eq", [](const Warp&) { return kLaneBit; }},
-      {"%lanemask_lt", [](const Warp&) { return make_row([](int lane) { return kLaneBit[lane] - 1; }); }},
-      {"%lanemask_le", [](const Warp&) { return make_row([](int lane) { return 2 * kLaneBit[lane] - 1; }); }},
-      {"%lanemask_ge", [](const Warp&) { return make_row([](int lane) { return -kLaneBit[lane]; }); }},
-      {"%lanemask_gt", [](const Warp&) { return make_row([](int lane) { return -(2 * kLaneBit[lane]); }); }},
-      {"%reserved_smem_offset_1", [](const Warp&) { return uniform_row(kReservedSharedAddress); }},
-      {"%dynamic_smem_size", [](const Warp& warp) { return uniform_row(warp.block->launch.shape.shared_bytes); }},
-  };
-  add_axis<0>(table);
-  add_axis<1>(table);
-  add_axis<2>(table);
-  return table;
-}
-
 }  // namespace
-
-SpecialRegister special_register(const Decoder& d, const Operand& operand) {
-  static const std::map<std::string, SpecialRegister> table = special_registers();
-  const std::string name = std::string(operand.name) + std::string(operand.component);
-  if (const auto found = table.find(name); found != table.end()) return found->second;
-  for (const std::string_view prefix :
-       {"%clock", "%globaltimer", "%smid", "%nsmid", "%nwarpid", "%gridid", "%cluster", "%ncluster",
-        "%is_explicit_cluster", "%envreg", "%pm", "%total_smem", "%aggr_smem", "%reserved_smem", "%current_graph",
-        "%tid", "%ntid", "%ctaid", "%nctaid"}) {
-    if (name.starts_with(prefix)) d.unsupported("the special register " + name);
-  }
-  d.malformed(fmt::format("`{}` is not declared", name));
-}
 
 Value copy_of(Decoder& d, const Value& value) {
   Value copy =
@@ -156,6 +107,14 @@ Value pack(Decoder& d, const Value& low, const Value& high, int bits) {
                                [](uint32_t a, uint32_t b, uint32_t n) { return (a & ((1U << n) - 1)) | b << n; });
   d.last().tracked(Tracking::Moved, 0b100);
   return packed;
+}
+
+Value pack_all(Decoder& d, std::vector<Value> parts, int bits) {
+  for (; bits < 32 && parts.size() > 1; bits *= 2) {
+    for (size_t i = 0; i < parts.size() / 2; ++i) parts[i] = pack(d, parts[2 * i], parts[2 * i + 1], bits);
+    parts.resize(parts.size() / 2);
+  }
+  return parts.size() == 2 ? Value{parts[0].low, parts[1].low, 64} : parts[0];
 }
 
 Value select(Decoder& d, const Value& condition, const Value& if_true, const Value& if_false) {

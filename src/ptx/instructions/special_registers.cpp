@@ -1,0 +1,68 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "ptx/block.h"
+#include "ptx/instructions/instructions.h"
+
+namespace tpcheck::ptx {
+namespace {
+
+// Time passes only when a warp looks, which is enough for loops that back off or wait a while.
+void read_clock(Warp& warp, const Instruction& instruction) {
+  constexpr uint64_t kTicksPerRead = 1000;
+  warp.clock += kTicksPerRead;
+  warp.write(instruction.result(0), uniform_row(warp.clock));
+  warp.write(instruction.result(1), uniform_row(warp.clock >> 32));
+}
+
+template <int Axis>
+void add_axis(std::map<std::string, SpecialRegister>& table) {
+  const std::string axis = {'.', "xyz"[Axis]};
+  table["%tid" + axis] = [](const Warp& warp) { return warp.block->thread_index[Axis][warp.index]; };
+  table["%ntid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.block[Axis]); };
+  table["%ctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->index[Axis]); };
+  table["%nctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.grid[Axis]); };
+}
+
+std::map<std::string, SpecialRegister> special_registers() {
+  std::map<std::string, SpecialRegister> table = {
+      {"%laneid", [](const Warp&) { return make_row([](int lane) { return lane; }); }},
+      {"%warpid", [](const Warp& warp) { return uniform_row(warp.index); }},
+      {"%lanemask_eq", [](const Warp&) { return kLaneBit; }},
+      {"%lanemask_lt", [](const Warp&) { return make_row([](int lane) { return kLaneBit[lane] - 1; }); }},
+      {"%lanemask_le", [](const Warp&) { return make_row([](int lane) { return 2 * kLaneBit[lane] - 1; }); }},
+      {"%lanemask_ge", [](const Warp&) { return make_row([](int lane) { return -kLaneBit[lane]; }); }},
+      {"%lanemask_gt", [](const Warp&) { return make_row([](int lane) { return -(2 * kLaneBit[lane]); }); }},
+      {"%reserved_smem_offset_1", [](const Warp&) { return uniform_row(kReservedSharedAddress); }},
+      {"%dynamic_smem_size", [](const Warp& warp) { return uniform_row(warp.block->launch.shape.shared_bytes); }},
+  };
+  add_axis<0>(table);
+  add_axis<1>(table);
+  add_axis<2>(table);
+  return table;
+}
+
+}  // namespace
+
+Value special_register(Decoder& d, const Operand& operand) {
+  static const std::map<std::string, SpecialRegister> table = special_registers();
+  const std::string name = std::string(operand.name) + std::string(operand.component);
+  if (const auto found = table.find(name); found != table.end()) {
+    return {d.linker.special(found->second), d.constant(0).low, 64};
+  }
+  if (name == "%clock" || name == "%clock64" || name == "%globaltimer" || name == "%globaltimer_lo") {
+    const Value time = d.temporary(64);
+    d.emit(read_clock, {time}, {}).chooses(Choice::Clock);
+    return time;
+  }
+  for (const std::string_view prefix :
+       {"%clock", "%globaltimer", "%smid", "%nsmid", "%nwarpid", "%gridid", "%cluster", "%ncluster",
+        "%is_explicit_cluster", "%envreg", "%pm", "%total_smem", "%aggr_smem", "%reserved_smem", "%current_graph",
+        "%tid", "%ntid", "%ctaid", "%nctaid"}) {
+    if (name.starts_with(prefix)) d.unsupported("the special register " + name);
+  }
+  d.malformed(fmt::format("`{}` is not declared", name));
+}
+
+}  // namespace tpcheck::ptx
