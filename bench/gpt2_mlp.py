@@ -43,7 +43,9 @@ def reference_mlp(x: torch.Tensor, checkpoint: str) -> torch.Tensor:
         inputs, outputs = f"{folder}/in.safetensors", f"{folder}/out.safetensors"
         save_file({"x": x}, inputs)
         files = ["--checkpoint", checkpoint, "--inputs", inputs, "--outputs", outputs]
-        subprocess.run([TPCHECK, "run", PROGRAM, "--target", "reference", *files], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(
+            [TPCHECK, "run", PROGRAM, "--target", "reference", *files], check=True, stdout=subprocess.DEVNULL
+        )
         return load_file(outputs)["y"].clone()
 
 
