@@ -20,4 +20,7 @@ inline constexpr double kFastDivisionError = ulps(2);
 inline constexpr double kFastRootError = 3 * kUlp;  // x * rsqrtf(x).
 inline constexpr double kTanhApproxError = 0x1p-11;
 
+// An upper bound on 1 / e, the peak of t e^-t.
+inline constexpr double kInverseOfE = 0.368;
+
 }  // namespace tpcheck::rules

@@ -45,13 +45,36 @@ struct Outcome {
 
 inline Outcome unrestricted() { return {anything(), Drift::of(kUnbounded)}; }
 
-// Bounds on the 1-norm and 2-norm of every row along the last axis.
+inline Outcome exact_unless_undefined(const Enclosure& x) {
+  return may_be(x, kNotANumber) ? unrestricted() : Outcome{x, {}};
+}
+
+inline Outcome hull(const Outcome& a, const Outcome& b) { return {hull(a.allowed, b.allowed), hull(a.drift, b.drift)}; }
+
+// For an operation whose real results are known to lie in [lo, hi].
+inline Outcome limited(const Outcome& outcome, double lo, double hi) {
+  return {restricted(outcome.allowed, lo, hi), outcome.drift};
+}
+
+// For an operation whose result never has the opposite sign to `x`.
+inline Outcome with_sign_of(const Enclosure& x, const Outcome& outcome) {
+  return limited(outcome, x.lo >= 0 ? 0 : -kInfinity, x.hi <= 0 ? 0 : kInfinity);
+}
+
+// Bounds on the 1-norm and 2-norm of every row along one axis.
 struct RowNorms {
+  int axis = 0;
   Mag one = kUnbounded;
   Mag two = kUnbounded;
 
   bool known() const { return one.bounded() || two.bounded(); }
+  RowNorms along(int wanted) const { return wanted == axis ? *this : RowNorms{wanted}; }
+  RowNorms operator*(Mag factor) const { return known() ? RowNorms{axis, one * factor, two * factor} : *this; }
 };
+
+// These two take norms along one axis.
+inline RowNorms operator+(const RowNorms& a, const RowNorms& b) { return {a.axis, a.one + b.one, a.two + b.two}; }
+inline RowNorms tighter(const RowNorms& a, const RowNorms& b) { return {a.axis, min(a.one, b.one), min(a.two, b.two)}; }
 
 // What the rules know of a tensor. In a case that is `computed` alone; a proof tracks the rest too.
 struct Bound {
@@ -66,10 +89,8 @@ struct Bound {
 // The greatest distance between members of two enclosures; none is known across infinities or NaN.
 inline Mag farthest(const Enclosure& a, const Enclosure& b) {
   if ((a.specials | b.specials) == kNoSpecial) return magnitude(a - b);
-  const bool same_infinity = !may_be(a, kNotANumber) && least(a) == greatest(b) && least(b) == greatest(a);
-  return same_infinity && !has_reals(a) && !has_reals(b) && a.specials == b.specials && least(a) == greatest(a)
-             ? 0
-             : kUnbounded;
+  const bool is_one_infinity = !has_reals(a) && (a.specials == kPlusInfinity || a.specials == kMinusInfinity);
+  return is_one_infinity && !has_reals(b) && a.specials == b.specials ? 0 : kUnbounded;
 }
 
 // `x` and everything within `drift` of it. v - (floor + relative |v|) rises with v only while relative <= 1.

@@ -9,6 +9,21 @@ bool is_softmax(const Node& node) {
   return normalize && normalize->kind == op::Normalize::Kind::Softmax;
 }
 
+// Probabilities may be rounded before they are divided by their sum S, and S may be the sum of the rounded ones. Each
+// is a relative error of one unit. S is at least 1, so dividing does not enlarge an underflow, and the underflows of n
+// terms change S relatively by n times that at most.
+Drift early_rounding(const Rounding& rounding, int64_t length) {
+  const Mag underflow = underflow_error(rounding);
+  const Drift of_units = Drift::of(underflow, compounded(unit_roundoff(rounding) * 2));
+  return then(of_units, Drift::of(0, underflow * static_cast<double>(length - 1)));
+}
+
+Grid<Outcome> rounded_probabilities(const Rounding& rounding, const Step& step) {
+  const Drift drift = early_rounding(rounding, step.extents.back().hi);
+  const auto one = [&](const Enclosure& x) { return with_sign_of(x, {widened(x, drift), drift.within(magnitude(x))}); };
+  return map_cells(step.extents, one, step.exact);
+}
+
 }  // namespace
 
 Outcome integer_result(const Enclosure& exact, const Step& step) {
@@ -18,22 +33,19 @@ Outcome integer_result(const Enclosure& exact, const Step& step) {
 
 Grid<Outcome> permitted(const op::Convert& operation, const Step& step) {
   const Rounding& rounding = operation.rounding;
-  const bool cuts = !is_float(step.operand_node(0).type) && !is_float(rounding.type) && rounding.type != Scalar::Bool &&
-                    !rounding.saturate;
   // The operation that made a value has already counted rounding it to f32.
   const bool counted = rounding == Rounding{} && !step.operand_facts(0).wide;
-  // Probabilities may be rounded before they are divided by their sum, and the sum may be of the rounded ones. Each
-  // is a relative error of one unit; the sum is at least 1, so dividing does not enlarge an underflow.
-  const bool early = step.plan.any_kernel() && !operation.stored && is_float(rounding.type) && !counted &&
-                     is_softmax(step.operand_node(0));
-  const Drift early_drift = Drift::of(underflow_error(rounding), compounded(unit_roundoff(rounding) * 2));
-  const auto one = [&](const Enclosure& x) -> Outcome {
-    if (early) return {restricted(widened(x, early_drift), 0, kInfinity), early_drift.within(magnitude(x))};
+  const bool may_be_early = step.plan.any_kernel() && !operation.stored && is_softmax(step.operand_node(0));
+  if (may_be_early && is_float(rounding.type) && !counted) return rounded_probabilities(rounding, step);
+
+  const bool between_integers = !is_float(step.operand_node(0).type) && !is_float(rounding.type);
+  const bool may_wrap = between_integers && rounding.type != Scalar::Bool && !rounding.saturate;
+  const auto one = [&](const Enclosure& x) {
     // An integer whose own rounding was skipped is not whole yet.
-    Outcome outcome = cuts && x.quantum >= 0 ? wrapped(x, rounding.type)
-                                             : rounded(x, rounding, step.plan, step.operand_facts(0).bits);
+    const bool wraps = may_wrap && x.quantum >= 0;
+    Outcome outcome = wraps ? wrapped(x, rounding.type) : rounded(x, rounding, step.plan, step.operand_facts(0).bits);
     if (counted && outcome.drift.absolute.bounded()) outcome.drift = {};
-    return operation.stored || (cuts && step.facts().wraps && x.quantum >= 0) ? outcome : or_skipped(outcome, x);
+    return operation.stored || (wraps && step.facts().wraps) ? outcome : or_skipped(outcome, x);
   };
   return map_cells(step.extents, one, step.exact);
 }

@@ -11,18 +11,6 @@ using F = op::Function;
 // e^-104 is below every f32.
 constexpr double kDeepestExponent = 104;
 
-Outcome limited(Outcome outcome, double lo, double hi) {
-  outcome.allowed = restricted(outcome.allowed, lo, hi);
-  return outcome;
-}
-
-// A function that keeps the sign of its exact result, and returns zero for zero.
-Outcome signed_approximation(const Enclosure& exact, Mag relative, const Plan& plan) {
-  const Mag floor = may_be_subnormal(exact) ? kSubnormalUlps : 0;
-  return limited(approximately(exact, Drift::of(floor, relative), plan), exact.lo >= 0 ? 0 : -kInfinity,
-                 exact.hi <= 0 ? 0 : kInfinity);
-}
-
 // The computed zero may be -0, which turns the sign of an infinite result.
 Outcome at_signed_zero(Outcome outcome) {
   if (!may_be(outcome.allowed, kPlusInfinity | kMinusInfinity)) return outcome;
@@ -30,14 +18,20 @@ Outcome at_signed_zero(Outcome outcome) {
           Drift::of(kUnbounded)};
 }
 
-// Fast division multiplies by a reciprocal, which is zero for a divisor above 2^126.
-Outcome quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Plan& plan) {
-  Outcome outcome = plan.fast() ? signed_approximation(exact, kFastDivisionError, plan) : in_f32_or_better(exact, plan);
-  if (plan.fast() && has_reals(a) && magnitude(b) > 0x1p126) {
-    const Mag loss = min(magnitude(exact), Mag(magnitude(a)) * kLeastNormal);
-    outcome = {hull(outcome.allowed, point(0)), hull(outcome.drift, Drift::of(loss))};
-  }
-  if (plan.fast() && a.specials != kNoSpecial && magnitude(b) > 0x1p126) outcome = unrestricted();
+// Fast division multiplies by a reciprocal, which is subnormal or zero for a divisor above 2^126. An infinity times
+// that zero is NaN.
+Outcome fast_quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Plan& plan) {
+  const Outcome outcome = approximately_with_sign(exact, kFastDivisionError, plan);
+  if (magnitude(b) <= 0x1p126) return outcome;
+  if (a.specials != kNoSpecial) return unrestricted();
+  const Drift loss = Drift::of(min(magnitude(exact), Mag(magnitude(a)) * kLeastNormal));
+  return hull(outcome, with_sign_of(exact, {widened(exact, loss), loss}));
+}
+
+Outcome quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Step& step) {
+  const Plan& plan = step.plan;
+  const Outcome outcome =
+      plan.fast() ? fast_quotient(exact, a, b, plan) : in_f32_or_better(exact, plan, step.facts().bits);
   return may_be_zero(b) ? at_signed_zero(outcome) : outcome;
 }
 
@@ -50,7 +44,8 @@ Mag exp_error(double size, const Plan& plan) { return kExpError + exp_slope(plan
 Outcome exponential(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   if (!has_reals(x)) return {exact, {}};
   const Mag floor = may_be_subnormal(exact) ? kSubnormalUlps : 0;
-  const Mag peak = max(Mag(exact.hi) * std::min(std::abs(x.hi), kDeepestExponent), x.lo < 0 && x.hi > -1 ? 0.368 : 0);
+  const Mag peak =
+      max(Mag(exact.hi) * std::min(std::abs(x.hi), kDeepestExponent), x.lo < 0 && x.hi > -1 ? kInverseOfE : 0);
   const Drift drift = {floor + Mag(exact.hi) * kExpError + exp_slope(plan) * peak, floor,
                        exp_error(magnitude(x), plan)};
   return limited(approximately(exact, drift, plan), 0, kInfinity);
@@ -64,13 +59,21 @@ Outcome logarithm(const Enclosure& exact, const Enclosure& x, double scale, cons
   return approximately(exact, Drift::of(floor, (plan.fast() ? kFastLogError : kLogError) + kUlp), plan);
 }
 
+// tanh and erf, and sin and cos from the library.
+Outcome within_one(const Enclosure& exact, Mag relative, const Plan& plan) {
+  return limited(approximately_with_sign(exact, relative, plan), -1, 1);
+}
+
 // __sinf and __cosf err by 2^-20.5 within 2 pi, and by 2^-14.7 within 100 pi. Both are |x| 2^-23 at their limit, the
 // cost of scaling the angle, and the plan permits no more than that further out.
 Outcome sine_or_cosine(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
-  if (!plan.fast()) return limited(signed_approximation(exact, ulps(2), plan), -1, 1);
+  if (!plan.fast()) return within_one(exact, ulps(2), plan);
   const Mag error = magnitude(x) <= 6.28 ? 6.75e-7 : max(3.76e-5, Mag(magnitude(x)) * 1.2e-7);
   return limited(approximately(exact, Drift::of(min(error, 2)), plan), -1, 1);
 }
+
+// Only a fast division can take a quotient past a number that bounds it.
+bool divides_fast(const Plan& plan) { return plan.any_kernel() && plan.fast(); }
 
 // 1 / (1 + e^-x) or e^x / (1 + e^x). An error of exp reaches the result times 1 - sigmoid(x), and x (1 - sigmoid(x))
 // is below 1 for positive x. The sum, the division and a product add u, 2.5U and u.
@@ -87,15 +90,17 @@ Outcome sigmoid(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   const Mag floor = sigmoid_floor(plan) + (x.lo < -87 ? kLeastNormal : 0);
   const Mag absolute = floor + sigmoid_error(point(0), plan) * min(1, Mag(exact.hi) * kDeepestExponent);
   const Drift drift = {absolute, floor, sigmoid_error(x, plan)};
-  return limited(approximately(exact, drift, plan), 0, plan.any_kernel() ? 1 + kFastDivisionError : 1);
+  return limited(approximately(exact, drift, plan), 0, divides_fast(plan) ? 1 + kFastDivisionError : 1);
 }
 
-// x times a gate that errs absolutely by `gate_floor` and relatively by `relative`. The gate is never negative.
-Outcome gated(const Enclosure& exact, const Enclosure& x, Drift drift, Mag gate_floor, const Plan& plan) {
+// x times a gate that errs absolutely by `gate_floor`, on top of `drift`. For positive x the gate is at least 1 / 2, so
+// there that error is relative too.
+Outcome gated(const Enclosure& exact, const Enclosure& x, const Drift& drift, Mag gate_floor, const Plan& plan) {
   if (may_be(x, kMinusInfinity)) return unrestricted();
-  drift.floor += gate_floor * magnitude(x) + (may_be_subnormal(exact) ? kSubnormalUlps : 0);
-  drift.absolute += drift.floor;
-  return limited(approximately(exact, drift, plan), x.lo >= 0 ? 0 : -kInfinity, x.hi <= 0 ? 0 : kInfinity);
+  const Mag floor = drift.floor + (may_be_subnormal(exact) ? kSubnormalUlps : 0);
+  const Drift total = {drift.absolute + floor + gate_floor * magnitude(x), floor + gate_floor * std::max(-x.lo, 0.0),
+                       drift.relative + (x.hi > 0 ? gate_floor * 2 : 0)};
+  return approximately(exact, total, plan);
 }
 
 // For x < 0, |x silu(x)| < 0.49 bounds the part of the error that grows with |x|. A vanished gate loses less than
@@ -104,16 +109,18 @@ Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   const Mag absolute =
       (sigmoid_error(point(0), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
   const Drift drift = {absolute, x.lo < -87 ? 0x1p-119 : 0, sigmoid_error(x, plan) + kHalfUlp};
-  return gated(exact, x, drift, sigmoid_floor(plan), plan);
+  return with_sign_of(x, gated(exact, x, drift, sigmoid_floor(plan), plan));
 }
 
 // The gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x, so its error is absolute. t errs by
 // 2.5U; z by at most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and
-// a division, t errs by twice the sigmoid's 7.2U instead. Two products add U relatively.
+// a division, t errs by twice the sigmoid's 7.2U instead. Two products add U relatively. Only that
+// division can take t below -1, and so turn the sign.
 Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, const Plan& plan) {
   const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : ulps(2);
   const Mag gate_floor = (of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0);
-  return gated(exact, x, Drift::of(0, kUlp), gate_floor, plan);
+  const Outcome outcome = gated(exact, x, {Mag(magnitude(exact)) * kUlp, 0, kUlp}, gate_floor, plan);
+  return through_tanh && divides_fast(plan) && x.lo < -1 ? outcome : with_sign_of(x, outcome);
 }
 
 // log(1 + e^x) as written: the sum errs by u and passes on exp's error times sigmoid(x), both relatively, which are
@@ -124,30 +131,43 @@ Outcome softplus(const Enclosure& exact, const Plan& plan) {
                  kInfinity);
 }
 
-// powf errs by 4 ulps; a whole power k as products, by (|k| - 1) u and a division. __powf is exp2(y log2 x), whose
-// exponent errs by 3U relatively and 2^-22 |y| absolutely; and |r log r| is largest at the largest r, or below 1 / e.
+// __powf is exp2(y log2 x), whose exponent errs by 3U relatively and 2^-22 |y| absolutely, on top of `relative`. The
+// first is an error of 3U |r log r| in the result r, which is largest at the largest r, or below 1 / e.
+Drift fast_power_drift(const Enclosure& exact, Mag exponent, Mag relative) {
+  const auto depth = [](double r) { return Mag(std::min(std::abs(std::log(r)), kDeepestExponent)) * kLibraryMargin; };
+  const double largest = magnitude(exact);
+  const Mag steady = relative + exponent * 0x1p-22;
+  const Mag peak = max(depth(largest) * largest, mignitude(exact) < 1 ? kInverseOfE : 0);
+  const Mag growth = expm1(steady + max(depth(largest), depth(mignitude(exact))) * (3 * kUlp));
+  return {(steady * largest + peak * (3 * kUlp)) * (1 + growth), 0, growth};
+}
+
+// powf errs by 4 ulps; a whole power k as products, by (|k| - 1) u and a division.
+Drift power_drift(const Enclosure& exact, Mag exponent, const Plan& plan) {
+  if (!plan.any_kernel()) return Drift::of(0, ulps(4));
+  const Mag relative = max(ulps(4), expm1(exponent * kHalfUlp + kFastDivisionError));
+  return plan.fast() && has_reals(exact) ? fast_power_drift(exact, exponent, relative) : Drift::of(0, relative);
+}
+
+// A negative power may be the reciprocal of one that overflowed, or that lost its bits to underflow.
 Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& exponent, const Plan& plan) {
   if (!plan.any_kernel() && is_point(exponent) && exponent.lo == 2) return in_f32_or_better(exact, plan);
-  const Mag size = magnitude(exponent);
-  Mag relative = ulps(4);
-  Drift drift = Drift::of(0, relative);
-  if (plan.any_kernel()) {
-    relative = max(relative, expm1(size * kHalfUlp + kFastDivisionError));
-    drift.relative = relative;
-  }
-  if (plan.any_kernel() && plan.fast() && has_reals(exact)) {
-    const auto depth = [](double r) { return Mag(std::min(std::abs(std::log(r)), kDeepestExponent)) * kLibraryMargin; };
-    const Mag steady = relative + size * 0x1p-22;
-    const Mag peak = max(depth(magnitude(exact)) * magnitude(exact), mignitude(exact) < 1 ? 0.368 : 0);
-    drift.relative = expm1(steady + max(depth(magnitude(exact)), depth(mignitude(exact))) * (3 * kUlp));
-    drift.absolute = (steady * magnitude(exact) + peak * (3 * kUlp)) * (1 + drift.relative);
-  }
-  // A negative power may be the reciprocal of one that overflowed.
-  drift.floor = may_be_subnormal(exact) ? kLeastNormal : 0;
-  drift.absolute += drift.floor;
-  const Outcome outcome = limited(approximately(exact, drift, plan), exact.lo >= 0 ? 0 : -kInfinity, kInfinity);
-  if (may_be(exact, kNotANumber)) return unrestricted();
-  return may_be_zero(base) && may_be_negative(exponent) ? at_signed_zero(outcome) : outcome;
+  const bool inverts = may_be_negative(exponent);
+  const bool inverts_subnormal = inverts && plan.any_kernel() && plan.overflows && magnitude(exact) > 0x1p125;
+  if (may_be(exact, kNotANumber) || inverts_subnormal) return unrestricted();
+  const Drift underflow = Drift::of(may_be_subnormal(exact) ? kLeastNormal : 0);
+  const Drift drift = then(power_drift(exact, magnitude(exponent), plan), underflow);
+  const Outcome outcome = with_sign_of(exact, approximately(exact, drift, plan));
+  return inverts && may_be_zero(base) ? at_signed_zero(outcome) : outcome;
+}
+
+Outcome root(const Enclosure& exact, const Plan& plan) {
+  return plan.fast() ? approximately_with_sign(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
+}
+
+// rsqrtf, or 1 / sqrt(x) with both steps fast.
+Outcome inverse_root(const Enclosure& exact, const Plan& plan) {
+  return at_signed_zero(approximately_with_sign(exact, plan.fast() ? ulps(1) + kFastDivisionError : ulps(2), plan));
 }
 
 // Doubles do not hold the product of two large i32 values, but its low word is easily found.
@@ -185,20 +205,15 @@ Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const
     case F::Subtract: return integer ? integer_result(exact, step) : in_f32_or_better(exact, plan);
     case F::Multiply:
       return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
-    case F::Divide: return quotient(exact, x, y, plan);
+    case F::Divide: return quotient(exact, x, y, step);
     case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, plan);
-    case F::Sqrt:
-      return plan.fast() ? signed_approximation(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
-    // rsqrtf, or 1 / sqrt(x) with both steps fast.
-    case F::Rsqrt:
-      return at_signed_zero(signed_approximation(exact, plan.fast() ? ulps(1) + kFastDivisionError : ulps(2), plan));
+    case F::Sqrt: return root(exact, plan);
+    case F::Rsqrt: return inverse_root(exact, plan);
     case F::Exp: return exponential(exact, x, plan);
     case F::Log: return logarithm(exact, x, 1, plan);
     case F::Log2: return logarithm(exact, x, 1.443, plan);
-    case F::Tanh:
-      return limited(signed_approximation(exact, plan.program.allow_tanh_approx ? kTanhApproxError : ulps(2), plan), -1,
-                     1);
-    case F::Erf: return limited(signed_approximation(exact, ulps(2), plan), -1, 1);
+    case F::Tanh: return within_one(exact, plan.program.allow_tanh_approx ? kTanhApproxError : ulps(2), plan);
+    case F::Erf: return within_one(exact, ulps(2), plan);
     case F::Sin:
     case F::Cos: return sine_or_cosine(exact, x, plan);
     case F::Sigmoid: return sigmoid(exact, x, plan);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "checkers/rules/bound.h"
@@ -19,10 +18,10 @@ struct Step {
   NodeId id;
   const Node& node;
   Extents extents;
-  std::vector<Bound> operands;      // As the operation reads them: perhaps narrowed to f32, or flushed.
-  std::optional<Enclosure> addend;  // Holds each value of `Plan::NodePlan::addend`.
-  Grid<Enclosure> exact;            // The exact result on the computed operands.
-  Grid<Enclosure> ideal;            // In proofs.
+  std::vector<Bound> operands;  // As the operation reads them: perhaps narrowed to f32, or flushed.
+  Grid<Enclosure> start;        // What a sum may start from; see `Plan::Addend`.
+  Grid<Enclosure> exact;        // The exact result on the computed operands.
+  Grid<Enclosure> ideal;        // In proofs.
 
   const Plan::NodePlan& facts() const { return plan.nodes[id]; }
   const Plan::NodePlan& operand_facts(int operand) const { return plan.nodes[node.operands[operand]]; }
@@ -45,5 +44,14 @@ Outcome integer_result(const Enclosure& exact, const Step& step);
 
 // The largest or least of several values drifts no more than they do, as long as their bounds are monotone.
 inline Drift of_selection(const Drift& all) { return all.relative <= 1 ? all : Drift::of(all.absolute); }
+
+// The axes that may have more than one element.
+inline std::vector<int> long_axes(const Extents& extents) {
+  std::vector<int> axes;
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if (extents[axis].hi > 1) axes.push_back(axis);
+  }
+  return axes;
+}
 
 }  // namespace tpcheck::rules

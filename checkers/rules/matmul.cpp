@@ -1,8 +1,9 @@
 #include "reference/matmul.h"
 
+#include <numeric>
+
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/summation.h"
-#include "reference/reduce.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -15,6 +16,13 @@ struct Line {
   int16_t quantum = kZeroQuantum;
 
   Mag largest() const { return std::max(-lo, hi); }
+
+  void add(const Enclosure& x, int64_t copies) {
+    count += magnitude(x) > 0 ? copies : 0;
+    lo = std::min(lo, x.lo);
+    hi = std::max(hi, x.hi);
+    quantum = std::min(quantum, x.quantum);
+  }
 };
 
 Grid<Line> lines_of(const Grid<Enclosure>& grid, int axis) {
@@ -23,20 +31,16 @@ Grid<Line> lines_of(const Grid<Enclosure>& grid, int axis) {
   const int64_t copies = grid.copies(axis).hi;
   const Rows rows(grid.shape(), axis);
   // Neighbouring columns are taken together, so that memory is read in order.
-  parallel_for(lines.size(), std::max<int64_t>(kTaskCells / length, std::min(rows.stride(), kChunk)),
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t first = begin, run = 0; first < end; first += run) {
-                   run = std::min(end - first, rows.stride() - first % rows.stride());
-                   for (int64_t k = 0; k < length; ++k) {
-                     const Enclosure* cells = &grid[rows.start(first, length) + k * rows.stride()];
-                     for (int64_t j = 0; j < run; ++j) {
-                       Line& line = lines[first + j];
-                       line = {line.count + (magnitude(cells[j]) > 0 ? copies : 0), std::min(line.lo, cells[j].lo),
-                               std::max(line.hi, cells[j].hi), std::min(line.quantum, cells[j].quantum)};
-                     }
-                   }
-                 }
-               });
+  const auto scan = [&](int64_t begin, int64_t end) {
+    for (int64_t first = begin, run = 0; first < end; first += run) {
+      run = std::min(end - first, rows.stride() - first % rows.stride());
+      for (int64_t k = 0; k < length; ++k) {
+        const Enclosure* cells = &grid[rows.start(first, length) + k * rows.stride()];
+        for (int64_t j = 0; j < run; ++j) lines[first + j].add(cells[j], copies);
+      }
+    }
+  };
+  parallel_for(lines.size(), std::max<int64_t>(kTaskCells / length, std::min(rows.stride(), kChunk)), scan);
   return lines;
 }
 
@@ -76,39 +80,42 @@ void follow_in_order(Grid<Outcome>& outcomes, const Summation& summation, const 
   });
 }
 
-Grid<Mag> errors(const Bound& bound) {
-  return map_cells(
-      bound.drift.extents(), [](const Drift& drift) { return drift.absolute; }, bound.drift);
+// The size that a tensor core may take a product to have, where `line` has a subnormal factor.
+Mag hidden_size(const Line& line, Scalar type, const Line& other) {
+  const double least_normal = least_normal_factor(type);
+  return line.quantum < exponent_of(least_normal) ? max(other.largest(), 0x1p-14) * least_normal : 0;
+}
+
+// An f64 accumulator does not oblige a user's kernel to multiply narrower factors in f64.
+Summation product_summation(const op::Matmul& operation, const Step& step) {
+  const auto is_f64 = [&](int operand) { return step.operand_node(operand).type == Scalar::F64; };
+  Summation summation = summation_of(operation.accumulation, step.operands[0].computed.extents().back().hi);
+  summation.term_bits = step.operand_facts(0).bits + step.operand_facts(1).bits;
+  summation.rounds_terms = summation.acc.type != Scalar::F64 || (step.plan.any_kernel() && !is_f64(0) && !is_f64(1));
+  summation.tensor_core_block = tensor_core_block(operation.accumulation, step, 0, 1);
+  return summation;
 }
 
 }  // namespace
 
 Grid<Outcome> permitted(const op::Matmul& operation, const Step& step) {
-  const Grid<Enclosure>& a = step.operands[0].computed;
-  const Grid<Enclosure>& b = step.operands[1].computed;
-  const Scalar a_type = step.operand_node(0).type;
-  const Scalar b_type = step.operand_node(1).type;
-  const Summation summation = {.accumulation = operation.accumulation,
-                               .length = a.extents().back().hi,
-                               .term_bits = step.operand_facts(0).bits + step.operand_facts(1).bits,
-                               .rounds_terms = true,
-                               .tensor_core_block = tensor_core_block(operation.accumulation, a_type, b_type),
-                               .start = step.addend};
-  const auto hidden_by = [](const Line& line, Scalar type, const Line& other) {
-    const double least_normal = least_normal_factor(type);
-    return line.quantum < exponent_of(least_normal) ? max(other.largest(), 0x1p-14) * least_normal : 0;
-  };
-  const auto one = [&](const Enclosure& exact, Mag size, const Line& row, const Line& column) {
+  const Bound& a = step.operands[0];
+  const Bound& b = step.operands[1];
+  const Summation summation = product_summation(operation, step);
+  const auto one = [&](const Enclosure& exact, Mag size, const Line& row, const Line& column, const Enclosure& start) {
     const Enclosure sum = restricted(exact, -size.value, size.value);
     Terms terms = products_of(row, column, size, sum);
-    terms.hidden = max(hidden_by(row, a_type, column), hidden_by(column, b_type, row));
-    return summed(sum, terms, summation, step);
+    terms.hidden =
+        max(hidden_size(row, step.operand_node(0).type, column), hidden_size(column, step.operand_node(1).type, row));
+    return summed(sum, terms, summation, step, start);
   };
-  const Grid<Mag> sizes = weighted_sums(magnitudes(a), computed_norms(step.operands[0]), magnitudes(b), step.extents);
-  Grid<Outcome> outcomes =
-      map_cells(step.extents, one, step.exact, sizes, lines_of(a, a.rank() - 1), lines_of(b, b.rank() - 2));
-  if (is_worth_following(summation, step, outcomes.size() * summation.length))
+  const Grid<Mag> sizes = sums_of_products(computed_magnitudes(a), computed_magnitudes(b), step.extents);
+  const Grid<Line> rows = lines_of(a.computed, a.computed.rank() - 1);
+  const Grid<Line> columns = lines_of(b.computed, b.computed.rank() - 2);
+  Grid<Outcome> outcomes = map_cells(step.extents, one, step.exact, sizes, rows, columns, step.start);
+  if (is_worth_following(summation, step, outcomes.size() * summation.length)) {
     follow_in_order(outcomes, summation, step);
+  }
   return outcomes;
 }
 
@@ -118,15 +125,16 @@ Grid<Drift> carried(const op::Matmul&, const Step& step) {
   const Bound& b = step.operands[1];
   const Drift worst_a = hull_of(a.drift.cells());
   const Drift worst_b = hull_of(b.drift.cells());
-  if (!worst_a.absolute.bounded() || !worst_b.absolute.bounded())
+  if (!worst_a.absolute.bounded() || !worst_b.absolute.bounded()) {
     return Grid<Drift>::uniform(step.extents, Drift::of(kUnbounded));
+  }
   const Grid<Mag> none = Grid<Mag>::uniform(step.extents, 0);
   const Grid<Mag> from_a =
-      worst_a.is_zero() ? none : weighted_sums(errors(a), error_norms(a), magnitudes(b.computed), step.extents);
+      worst_a.is_zero() ? none : sums_of_products(error_magnitudes(a), computed_magnitudes(b), step.extents);
   const Grid<Mag> from_b =
-      worst_b.is_zero() ? none : weighted_sums(magnitudes(a.ideal), a.norms, errors(b), step.extents);
-  return map_cells(
-      step.extents, [](Mag x, Mag y) { return Drift::of(x + y); }, from_a, from_b);
+      worst_b.is_zero() ? none : sums_of_products(ideal_magnitudes(a), error_magnitudes(b), step.extents);
+  const auto both = [](Mag x, Mag y) { return Drift::of(x + y); };
+  return map_cells(step.extents, both, from_a, from_b);
 }
 
 }  // namespace tpcheck::rules

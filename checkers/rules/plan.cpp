@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/overloaded.h"
 #include "reference/layout.h"
 #include "reference/walk.h"
 
@@ -10,11 +9,6 @@ namespace tpcheck {
 namespace {
 
 using F = op::Function;
-
-bool is_function(const Node& node, std::initializer_list<F> functions) {
-  const auto* elementwise = std::get_if<op::Elementwise>(&node.operation);
-  return elementwise && std::find(functions.begin(), functions.end(), elementwise->function) != functions.end();
-}
 
 bool is_rearrangement(const Node& node) {
   return std::visit([]<class Op>(const Op&) { return reference::Rearrangement<Op>; }, node.operation);
@@ -33,7 +27,8 @@ std::span<const NodeId> passed_through(const Node& node) {
   return operands.first(selects ? 1 : 0);
 }
 
-int significant_bits(const Node& node, const std::vector<Plan::NodePlan>& plans) {
+int significant_bits(const Node& node, const Plan& plan) {
+  const std::vector<Plan::NodePlan>& plans = plan.nodes;
   const int of_type = format_of(node.type).precision;
   const auto of_operand = [&](int operand) { return plans[node.operands[operand]].bits; };
   if (std::holds_alternative<op::Leaf>(node.operation)) return of_type;
@@ -54,8 +49,9 @@ int significant_bits(const Node& node, const std::vector<Plan::NodePlan>& plans)
     return most;
   }
   if (!is_float(node.type)) return node.type == Scalar::Bool ? 1 : 63;
-  if (!is_function(node, {F::Multiply})) return 53;
   // A power of two has one bit, and adds none.
+  if (is_function(node, {F::Divide}) && !plan.fast() && of_operand(1) == 1) return std::min(53, of_operand(0));
+  if (!is_function(node, {F::Multiply})) return 53;
   const int sum = of_operand(0) + of_operand(1);
   return std::min(53, std::min(of_operand(0), of_operand(1)) == 1 ? sum - 1 : sum);
 }
@@ -67,6 +63,27 @@ bool is_wide(const Node& node, const std::vector<Plan::NodePlan>& plans) {
   return std::any_of(sources.begin(), sources.end(), [&](NodeId source) { return plans[source].wide; });
 }
 
+bool keeps_axes(const Node& node, const Program& program) {
+  const auto long_lengths = [](const SymbolicShape& shape) {
+    std::vector<std::string> lengths;
+    for (const Formula& length : shape) {
+      if (length.text() != "1") lengths.push_back(length.text());
+    }
+    return lengths;
+  };
+  return !std::holds_alternative<op::Reshape>(node.operation) ||
+         long_lengths(node.shape) == long_lengths(program.nodes[node.operands[0]].shape);
+}
+
+// How a node adds, if that is all it does: null for any but a Sum, a scan and a Matmul.
+const op::Accumulation* accumulation_of(const Node& node) {
+  using Kind = op::Reduce::Kind;
+  if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) return &matmul->accumulation;
+  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
+  const bool only_adds = reduce && (reduce->kind == Kind::Sum || reduce->kind == Kind::CumulativeSum);
+  return only_adds ? &reduce->accumulation : nullptr;
+}
+
 // Sums and products commute with wrapping, so nothing sees the bits that a later, narrower wrap drops.
 bool hides_high_bits(const Node& reader, const Plan::NodePlan& plan, Scalar type) {
   if (is_float(reader.type) || reader.type == Scalar::Bool || format_of(reader.type).bytes > format_of(type).bytes)
@@ -74,34 +91,55 @@ bool hides_high_bits(const Node& reader, const Plan::NodePlan& plan, Scalar type
   if (const auto* convert = std::get_if<op::Convert>(&reader.operation)) {
     return !convert->rounding.saturate && (convert->stored || plan.wraps);
   }
+  if (const op::Accumulation* accumulation = accumulation_of(reader)) return plan.wraps && !accumulation->acc.saturate;
   return plan.wraps && (is_rearrangement(reader) || is_function(reader, {F::Negate, F::Add, F::Subtract, F::Multiply}));
 }
 
+// From the last node back, since a node wraps only if all its readers hide its high bits.
+void find_wrapping(Plan& plan, const std::vector<int>& readers) {
+  const Program& program = plan.program;
+  for (size_t id = 0; id < readers.size(); ++id) plan.nodes[id].wraps = readers[id] > 0;
+  for (const Claim& claim : program.claims) plan.nodes[program.tensors[claim.tensor].node].wraps = false;
+  for (size_t id = readers.size(); id-- > 0;) {
+    for (const NodeId operand : program.nodes[id].operands) {
+      plan.nodes[operand].wraps &= hides_high_bits(program.nodes[id], plan.nodes[id], program.nodes[operand].type);
+    }
+  }
+}
+
+// A sum in any order can take its addend as one more term, if nothing else needs the sum alone.
+void find_addends(Plan& plan, const std::vector<int>& readers) {
+  const Program& program = plan.program;
+  for (const Node& node : program.nodes) {
+    if (!is_function(node, {F::Add, F::Subtract})) continue;
+    for (const int side : {0, 1}) {
+      const NodeId view = node.operands[side];
+      const std::optional<NodeId> sum = sum_behind(program, view);
+      if (!sum || readers[*sum] > 1 || readers[view] > 1) continue;
+      if (accumulation_of(program.nodes[*sum])->order != op::Order::Any) continue;
+      plan.nodes[*sum].addend = {node.operands[1 - side], view, is_function(node, {F::Subtract})};
+    }
+  }
+}
+
 }  // namespace
+
+bool is_function(const Node& node, std::initializer_list<F> functions) {
+  const auto* elementwise = std::get_if<op::Elementwise>(&node.operation);
+  return elementwise && std::find(functions.begin(), functions.end(), elementwise->function) != functions.end();
+}
 
 Plan::Plan(const Program& program, Kernels kernels) : program(program), kernels(kernels), nodes(program.nodes.size()) {
   std::vector<int> readers(nodes.size());
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = program.nodes[id];
-    nodes[id].bits = significant_bits(node, nodes);
+    nodes[id].bits = significant_bits(node, *this);
     nodes[id].wide = is_wide(node, nodes);
+    nodes[id].keeps_axes = keeps_axes(node, program);
     for (const NodeId operand : node.operands) ++readers[operand];
   }
-
-  for (size_t id = 0; id < nodes.size(); ++id) nodes[id].wraps = readers[id] > 0;
-  for (const Claim& claim : program.claims) nodes[program.tensors[claim.tensor].node].wraps = false;
-  for (size_t id = nodes.size(); id-- > 0;) {
-    const Node& node = program.nodes[id];
-    for (const NodeId operand : node.operands) {
-      nodes[operand].wraps &= hides_high_bits(node, nodes[id], program.nodes[operand].type);
-    }
-    if (!any_kernel() || !is_function(node, {F::Add})) continue;
-    for (const int side : {0, 1}) {
-      const auto sum = sum_behind(program, node.operands[side]);
-      const NodeId other = node.operands[1 - side];
-      if (sum && readers[*sum] == 1 && readers[node.operands[side]] == 1) nodes[*sum].addend = other;
-    }
-  }
+  find_wrapping(*this, readers);
+  if (any_kernel()) find_addends(*this, readers);
 }
 
 }  // namespace tpcheck

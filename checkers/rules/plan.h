@@ -20,11 +20,19 @@ enum class Kernels { Any, BuiltIn };
 struct Plan {
   Plan(const Program& program, Kernels kernels);
 
+  // What is added to a sum next, or subtracted. A kernel may start the sum from it.
+  struct Addend {
+    NodeId value = 0;
+    NodeId sum = 0;  // The other operand of that addition: the sum itself, or its Reshape.
+    bool subtracted = false;
+  };
+
   struct NodePlan {
     int bits = 53;       // No permitted value has more significant bits.
     bool wide = false;   // A value may be one that f32 does not hold, and its error does not yet count rounding it.
     bool wraps = false;  // An integer that is cut to its type's width, or less, before anything depends on the rest.
-    std::optional<NodeId> addend;  // What is added to this sum next, and may be its starting value.
+    bool keeps_axes = true;  // False for a Reshape that does more than add or drop axes of length 1.
+    std::optional<Addend> addend;
   };
 
   const Program& program;
@@ -35,5 +43,8 @@ struct Plan {
   bool fast() const { return program.math == Math::Fast; }
   bool any_kernel() const { return kernels == Kernels::Any; }
 };
+
+// Whether `node` is Elementwise, with one of these functions.
+bool is_function(const Node& node, std::initializer_list<op::Function> functions);
 
 }  // namespace tpcheck

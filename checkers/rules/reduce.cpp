@@ -12,71 +12,95 @@ namespace {
 using Kind = op::Reduce::Kind;
 using Row = std::vector<Enclosure>;
 
-// What bounds the sum of a row's magnitudes, beyond its enclosures.
-Mag row_limit(const op::Reduce& operation, const Bound& x, RowNorms (*norms)(const Bound&)) {
-  return operation.axis == x.computed.rank() - 1 ? norms(x).one : kUnbounded;
-}
-
-// A mean divides its sum, or each term, by n, or multiplies by a rounded 1 / n: a fast division at worst, and exact
-// for a power of two unless it underflows.
-Outcome mean_of(const Enclosure& exact, const Outcome& sum, Extent length, const Step& step) {
-  if (!sum.drift.absolute.bounded()) return {hull(sum.allowed / reference::enclose<double>(length), exact), sum.drift};
-  const auto shortest = static_cast<double>(length.lo);
-  const Drift scaled = {sum.drift.absolute / shortest, sum.drift.floor / shortest, sum.drift.relative};
-  const Enclosure quotient = intersection(widened(exact, scaled), sum.allowed / reference::enclose<double>(length));
-  const bool shifts = length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo)) &&
-                      !(step.plan.fast() && step.plan.any_kernel());
-  const Mag floor = may_be_subnormal(quotient) ? kSubnormalUlps : 0;
-  // The length itself may round to f32.
-  const Outcome divided = shifts ? in_f32_or_better(quotient, step.plan, step.node.type == Scalar::F64 ? 53 : 24)
-                                 : approximately(quotient, Drift::of(floor, kFastDivisionError + kHalfUlp), step.plan);
-  return {restricted(divided.allowed, quotient.lo >= 0 ? 0 : -kInfinity, quotient.hi <= 0 ? 0 : kInfinity),
-          then(scaled, divided.drift)};
-}
-
-std::vector<Outcome> sums_of(const op::Reduce& operation, const Row& row, const Row& exact, Mag limit,
-                             const Step& step) {
-  const Extent copies = step.operands[0].computed.copies(operation.axis);
-  const Extent length = step.operands[0].computed.extents()[operation.axis];
-  const Scalar type = step.operand_node(0).type;
-  const bool is_mean = operation.kind == Kind::Mean;
-  const bool divides_terms = is_mean && step.plan.any_kernel();
-  Summation summation = {
-      .accumulation = operation.accumulation,
-      .length = length.hi,
-      .term_bits = step.operand_facts(0).bits,
-      .tensor_core_block = step.plan.any_kernel() ? tensor_core_block(operation.accumulation, type, type) : 0,
-      .start = step.addend};
-  const bool follows = is_worth_following(summation, step, step.operands[0].computed.size());
-  const Row followed = follows ? sequential_sums(row, summation, step.plan) : Row();
-
-  std::vector<Outcome> outcomes;
+// The sum behind one element of the result.
+struct RowSum {
   Terms terms;
-  terms.hidden = is_float(type) ? least_normal_factor(type) : 0;
+  Enclosure exact;
+  Enclosure followed;  // What following it step by step allows.
+};
+
+// The sum of a row, or for a scan each running sum. `limit` bounds the sum of the row's magnitudes.
+std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag limit, const Summation& summation,
+                            const Step& step) {
+  const Grid<Enclosure>& x = step.operands[0].computed;
+  const Extent copies = x.copies(operation.axis);
+  const bool scans = operation.kind == Kind::CumulativeSum;
+  const Row exact = reference::reduce<double>(scans ? Kind::CumulativeSum : Kind::Sum, row, copies);
+  const Row followed =
+      is_worth_following(summation, step, x.size()) ? sequential_sums(row, summation, step.plan) : Row();
+  std::vector<RowSum> sums;
+  Terms terms = {.hidden = least_normal_factor(step.operand_node(0).type)};
   for (size_t i = 0; i < row.size(); ++i) {
     terms.add(row[i], copies.hi);
-    if (operation.kind != Kind::CumulativeSum && i + 1 < row.size()) continue;
+    if (!scans && i + 1 < row.size()) continue;
     for (Mag* total : {&terms.positive, &terms.negative, &terms.magnitude}) *total = min(*total, limit);
-    const Enclosure& result = exact[outcomes.size()];
-    const Enclosure total =
-        restricted(is_mean ? reference::sum<double>(row, copies) : result, -limit.value, limit.value);
-    Outcome outcome = summed(total, terms, summation, step);
-    if (follows) outcome.allowed = intersection(outcome.allowed, followed[i]);
-    if (divides_terms && outcome.drift.absolute.bounded()) {
-      // The terms are then no longer multiples of their quantum, and each may underflow.
-      Terms scaled = terms;
-      const Mag underflow = Mag(kLeastNormal) * static_cast<double>(length.hi) * static_cast<double>(terms.count);
-      scaled.quantum = kNoQuantum;
-      const Drift division = Drift::of(terms.magnitude * (kFastDivisionError + kHalfUlp) + underflow);
-      const Drift drift = summed(total, scaled, summation, step).drift;
-      // Scaling moves the partial sums within their binades, which at most doubles half an ulp of them.
-      outcome.drift = Drift::of(drift.absolute * 2 + division.absolute);
-      outcome.allowed = restricted(widened(total, outcome.drift), terms.negative == 0 ? 0 : -kInfinity,
-                                   terms.positive == 0 ? 0 : kInfinity);
-    }
-    outcomes.push_back(is_mean ? mean_of(result, outcome, length, step) : outcome);
+    sums.push_back({terms, restricted(exact[sums.size()], -limit.value, limit.value),
+                    followed.empty() ? anything() : followed[i]});
   }
-  return outcomes;
+  return sums;
+}
+
+// The relative error of a user's division by a length. It may round the length, and multiply by a rounded reciprocal.
+Mag division_error(Extent length, const Plan& plan) {
+  if (plan.fast()) return kFastDivisionError + kHalfUlp;
+  return length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo)) ? 0 : compounded(3 * kHalfUlp);
+}
+
+// A mean that divides its sum. The built-in kernels round that quotient correctly. A quotient by a power of two has
+// the bits of the sum, whose error already counts rounding it.
+Outcome divided_sum(const Enclosure& exact, const Outcome& sum, Extent length, const Step& step) {
+  const auto shortest = static_cast<double>(length.lo);
+  const Drift scaled = {sum.drift.absolute / shortest, sum.drift.floor / shortest, sum.drift.relative};
+  Enclosure quotient = sum.allowed / reference::enclose<double>(length);
+  if (scaled.absolute.bounded()) quotient = intersection(quotient, widened(exact, scaled));
+
+  const bool shifts = length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo));
+  const Mag relative = step.plan.any_kernel() ? division_error(length, step.plan) : 0;
+  const int bits = shifts && step.node.type == Scalar::F32 ? format_of(Scalar::F32).precision : 64;
+  const Outcome divided = relative == 0 ? in_f32_or_better(quotient, step.plan, bits)
+                                        : approximately_with_sign(quotient, relative, step.plan);
+  return {divided.allowed, then(scaled, divided.drift)};
+}
+
+// A mean that divides each term, and sums those shares.
+Outcome summed_shares(const Enclosure& exact, const Terms& terms, Summation summation, Extent length,
+                      const Step& step) {
+  const Mag relative = division_error(length, step.plan);
+  const Mag scale = Mag(1) / static_cast<double>(length.lo);
+  const int quantum = relative == 0 ? terms.quantum + exponent_of(scale.value) : kNoQuantum;
+  const Mag floor = quantum < -126 ? Mag(kLeastNormal) * static_cast<double>(terms.count) : 0;
+  const Drift of_division = terms.have_one_sign() ? Drift::of(floor, relative).within(terms.magnitude * scale)
+                                                  : Drift::of(floor + relative * terms.magnitude * scale);
+  Terms shares = terms;
+  for (Mag* size : {&shares.largest, &shares.positive, &shares.negative, &shares.magnitude}) {
+    if (*size > 0) *size = *size * scale * (1 + relative) + floor;
+  }
+  shares.quantum = quantum;
+  summation.term_bits = 64;
+  summation.tensor_core_block = 0;
+  const Outcome sum = summed(widened(exact, of_division), shares, summation, step);
+  return {sum.allowed, then(of_division, sum.drift)};
+}
+
+Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
+  const Bound& x = step.operands[0];
+  const Extent length = x.computed.extents()[operation.axis];
+  Summation summation = row_summation(operation.accumulation, length.hi, step.plan);
+  summation.term_bits = step.operand_facts(0).bits;
+  if (step.plan.any_kernel()) summation.tensor_core_block = tensor_core_block(operation.accumulation, step, 0, 0);
+
+  const Mag limit = computed_norms(x).along(operation.axis).one;
+  const auto of_row = [&](const Row& row) { return sums_of(operation, row, limit, summation, step); };
+  const auto one = [&](const Enclosure& exact, const RowSum& sum, const Enclosure& start) {
+    Outcome outcome = summed(sum.exact, sum.terms, summation, step, start);
+    outcome.allowed = intersection(outcome.allowed, sum.followed);
+    if (operation.kind != Kind::Mean) return outcome;
+    outcome = divided_sum(exact, outcome, length, step);
+    return step.plan.any_kernel() ? hull(outcome, summed_shares(exact, sum.terms, summation, length, step)) : outcome;
+  };
+  const int64_t results = step.exact.shape()[operation.axis];
+  return map_cells(step.extents, one, step.exact, map_rows(step.extents, operation.axis, results, of_row, x.computed),
+                   step.start);
 }
 
 // Errors add, and relative ones survive where all terms have one sign.
@@ -104,28 +128,26 @@ std::vector<Drift> summed_drifts(Kind kind, const Row& ideal, const std::vector<
 
 Grid<Outcome> permitted(const op::Reduce& operation, const Step& step) {
   const Grid<Enclosure>& x = step.operands[0].computed;
-  const Mag limit = row_limit(operation, step.operands[0], computed_norms);
-  const auto of_row = [&](const Row& row, const Row& exact) -> std::vector<Outcome> {
-    switch (operation.kind) {
-      // A maximum may drop a NaN, and starts from an infinity.
-      case Kind::Max:
-      case Kind::Min: return {may_be(exact[0], kNotANumber) ? unrestricted() : Outcome{exact[0], {}}};
-      case Kind::LogSumExp:
-        return {log_sum_exp(row, x.copies(operation.axis), exact[0], operation.accumulation, step.plan)};
-      case Kind::Sum:
-      case Kind::Mean:
-      case Kind::CumulativeSum: break;
-    }
-    return sums_of(operation, row, exact, limit, step);
+  const auto of_exponentials = [&](const Row& row, const Row& exact) {
+    return std::vector{log_sum_exp(row, x.copies(operation.axis), exact[0], operation.accumulation, step.plan)};
   };
-  return map_rows(step.extents, operation.axis, step.exact.shape()[operation.axis], of_row, x, step.exact);
+  switch (operation.kind) {
+    // A maximum may drop a NaN, and starts from an infinity.
+    case Kind::Max:
+    case Kind::Min: return map_cells(step.extents, exact_unless_undefined, step.exact);
+    case Kind::LogSumExp: return map_rows(step.extents, operation.axis, 1, of_exponentials, x, step.exact);
+    case Kind::Sum:
+    case Kind::Mean:
+    case Kind::CumulativeSum: break;
+  }
+  return permitted_sums(operation, step);
 }
 
 Grid<Drift> carried(const op::Reduce& operation, const Step& step) {
   const Bound& x = step.operands[0];
   const Shape shape = broadcast(x.ideal.shape(), x.drift.shape());
   const Grid<Enclosure> ideal = expanded(x.ideal, shape);
-  const Mag limit = row_limit(operation, x, error_norms);
+  const Mag limit = error_norms(x).along(operation.axis).one;
   const auto of_row = [&](const Row& row, const std::vector<Drift>& drifts) -> std::vector<Drift> {
     switch (operation.kind) {
       case Kind::Max:

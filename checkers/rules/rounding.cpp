@@ -1,5 +1,7 @@
 #include "checkers/rules/rounding.h"
 
+#include "checkers/rules/accuracy.h"
+
 namespace tpcheck::rules {
 namespace {
 
@@ -48,32 +50,36 @@ Outcome saturated(Outcome outcome, const Format& format, bool infinities_too) {
   return outcome;
 }
 
-Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan, int bits) {
+// The infinities to which real members of `x` overflow.
+int overflows_of(const Enclosure& x, const Format& format) {
+  return (x.hi > format.highest ? kPlusInfinity : 0) | (x.lo < format.lowest ? kMinusInfinity : 0);
+}
+
+// As if the type had no largest value. Values of few bits lose some only where they underflow.
+Outcome to_spacing(const Enclosure& x, const Rounding& rounding, int bits) {
+  if (!has_reals(x) || holds(rounding.type, x.quantum, magnitude(x))) return {x, {}};
   const Format& format = format_of(rounding.type);
-  Outcome outcome = {x, {}};
+  const Enclosure y = rounded_ends(x, rounding);
   const bool may_underflow =
       x.quantum < least_quantum(rounding.type) && least_nonzero(x) < power_of_two(format.min_exponent);
   const Mag floor = may_underflow ? underflow_error(rounding) : 0;
-  if (has_reals(x) && !holds(rounding.type, x.quantum, magnitude(x))) {
-    outcome.allowed = rounded_ends(x, rounding);
-    if (bits <= format.precision) {
-      outcome.drift = Drift::of(floor);
-    } else {
-      const Mag most = x.lo == x.hi ? std::max(outcome.allowed.hi - x.lo, x.lo - outcome.allowed.lo) * kLibraryMargin
-                                    : rounding_error(magnitude(x), rounding);
-      outcome.drift = {most, floor, unit_roundoff(rounding)};
-    }
-  }
+  if (bits <= format.precision) return {y, Drift::of(floor)};
+  const Mag most = x.lo == x.hi ? magnitude(with_specials(y, kNoSpecial) - between(x.lo, x.lo))
+                                : rounding_error(magnitude(x), rounding);
+  return {y, {most, floor, unit_roundoff(rounding)}};
+}
+
+Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan, int bits) {
+  const Format& format = format_of(rounding.type);
+  Outcome outcome = to_spacing(x, rounding, bits);
   if (rounding.saturate || rounding.mode == Mode::TowardZero) outcome = saturated(outcome, format, rounding.saturate);
-  Enclosure& y = outcome.allowed;
+  const Enclosure& y = outcome.allowed;
   if (plan.overflows && exceeds(y, format)) {
-    const int infinities = (y.hi > format.highest ? kPlusInfinity : 0) | (y.lo < format.lowest ? kMinusInfinity : 0);
-    outcome = {with_specials(restricted(y, format.lowest, format.highest), y.specials | infinities),
+    outcome = {with_specials(restricted(y, format.lowest, format.highest), y.specials | overflows_of(y, format)),
                Drift::of(kUnbounded)};
   }
-  if (!format.has_infinity && y.specials != kNoSpecial)
-    outcome = {with_specials(y, kNotANumber), Drift::of(kUnbounded)};
-  return outcome;
+  if (format.has_infinity || y.specials == kNoSpecial) return outcome;
+  return {with_specials(y, kNotANumber), Drift::of(kUnbounded)};
 }
 
 Enclosure every_value(const Format& format) {
@@ -161,10 +167,15 @@ Outcome approximately(const Enclosure& exact, const Drift& drift, const Plan& pl
   Outcome outcome = {widened(exact, drift), drift.within(magnitude(exact))};
   const Format& format = format_of(Scalar::F32);
   if (Enclosure& y = outcome.allowed; plan.overflows && exceeds(y, format)) {
-    y.specials |= (y.hi > format.highest ? kPlusInfinity : 0) | (y.lo < format.lowest ? kMinusInfinity : 0);
+    y.specials |= overflows_of(y, format);
     outcome.drift = Drift::of(kUnbounded);
   }
   return plan.fast() ? or_flushed(outcome) : outcome;
+}
+
+Outcome approximately_with_sign(const Enclosure& exact, Mag relative, const Plan& plan) {
+  const Mag floor = may_be_subnormal(exact) ? kSubnormalUlps : 0;
+  return with_sign_of(exact, approximately(exact, Drift::of(floor, relative), plan));
 }
 
 }  // namespace tpcheck::rules

@@ -35,4 +35,7 @@ Outcome in_f32_or_better(const Enclosure& exact, const Plan& plan, int bits = 64
 // The result of an f32 operation that errs by `drift`, and may overflow.
 Outcome approximately(const Enclosure& exact, const Drift& drift, const Plan& plan);
 
+// The same for one that errs relatively, or by a few subnormal steps, and never turns the sign.
+Outcome approximately_with_sign(const Enclosure& exact, Mag relative, const Plan& plan);
+
 }  // namespace tpcheck::rules

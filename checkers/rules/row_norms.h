@@ -12,10 +12,18 @@ RowNorms ideal_norms(const Step& step);
 RowNorms error_norms(const Bound& bound);
 RowNorms computed_norms(const Bound& bound);
 
-// Bounds sum_k a[i, k] b[k, j] for magnitudes a whose rows also have these norms.
-Grid<Mag> weighted_sums(const Grid<Mag>& a, const RowNorms& norms, const Grid<Mag>& b, const Extents& extents);
+// Bounds on the magnitudes of a tensor's elements, and on the norms of its rows.
+struct Magnitudes {
+  Grid<Mag> cells;
+  RowNorms norms;
+};
 
-Grid<Mag> magnitudes(const Grid<Enclosure>& grid);
+Magnitudes ideal_magnitudes(const Bound& bound);
+Magnitudes computed_magnitudes(const Bound& bound);
+Magnitudes error_magnitudes(const Bound& bound);
+
+// Bounds sum_k a[i, k] b[k, j].
+Grid<Mag> sums_of_products(const Magnitudes& a, const Magnitudes& b, const Extents& extents);
 
 // Narrows `step.ideal` by the operands' norms.
 Grid<Enclosure> ideal_within_norms(const Step& step);

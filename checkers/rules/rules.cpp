@@ -1,13 +1,14 @@
 #include "checkers/rules/rules.h"
 
 #include "checkers/rules/families.h"
+#include "checkers/rules/reading.h"
+#include "checkers/rules/relations.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
 #include "core/overloaded.h"
 #include "reference/evaluate.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
-#include "reference/walk.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -16,7 +17,8 @@ const Drift kUnknown = Drift::of(kUnbounded);
 
 // Joins an operation's own error to the one it carries. The computed range and the error then narrow each other.
 Outcome settled(const Outcome& own, const Drift& carried, const Enclosure& ideal) {
-  if (may_be(own.allowed, kNotANumber) || may_be(ideal, kNotANumber)) return {own.allowed, kUnknown};
+  const bool has_new_special = (own.allowed.specials & ~ideal.specials) != kNoSpecial;
+  if (has_new_special || may_be(ideal, kNotANumber)) return {own.allowed, kUnknown};
   Drift drift = then(carried, own.drift);
   drift.absolute = min(drift.absolute, farthest(own.allowed, ideal));
   // A relative bound says nothing of an infinite result.
@@ -39,66 +41,37 @@ Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<En
   return {allowed_in(outcomes), ideal, drift, norms};
 }
 
-// How an operation reads a float operand, or an integer that it treats as one.
-struct Reading {
-  bool narrows = false;  // It may round a wider value to f32 first.
-  bool flushes = false;  // Under `math fast`, it may take a subnormal for zero.
-};
-
-Reading reading_of(const Program& program, const Node& node, size_t operand) {
-  const auto has_float = [&] {
-    return is_float(node.type) || std::any_of(node.operands.begin(), node.operands.end(),
-                                              [&](NodeId id) { return is_float(program.nodes[id].type); });
-  };
-  const auto adding = [&](const op::Accumulation& accumulation) {
-    return Reading{has_float() && accumulation.acc.type != Scalar::F64, true};
-  };
-  return std::visit(
-      Overloaded{
-          [&](const op::Convert& convert) {
-            const Scalar type = convert.rounding.type;
-            const bool through_f32 = is_float(type) && format_of(type).precision < format_of(Scalar::F32).precision;
-            const bool with_f64 = (type == Scalar::F64) != (program.nodes[node.operands[0]].type == Scalar::F64);
-            return Reading{through_f32, type == Scalar::Bool || with_f64};
-          },
-          [&](const op::Elementwise& elementwise) {
-            if (elementwise.function == op::Function::Where)
-              return operand == 0 ? Reading{false, true} : Reading{is_float(node.type), false};
-            return Reading{has_float(), true};
-          },
-          [&](const op::Reduce& reduce) {
-            return reduce.kind == op::Reduce::Kind::LogSumExp ? Reading{true, true} : adding(reduce.accumulation);
-          },
-          [&](const op::Matmul& matmul) { return adding(matmul.accumulation); },
-          [](const op::Normalize&) {
-            return Reading{true, true};
-          },
-          [&](const op::TopK&) {
-            return Reading{has_float(), true};
-          },
-          [&](const op::Concat&) {
-            return Reading{node.type == Scalar::F32, false};
-          },
-          [](const auto&) { return Reading{}; },
-      },
-      node.operation);
-}
-
-Bound as_read(const Bound& bound, Reading reading, const Plan::NodePlan& facts, const Plan& plan) {
-  const bool narrows = reading.narrows && facts.wide;
-  const bool flushes = reading.flushes && plan.fast();
-  const auto changes = [&](const Enclosure& x) {
-    return (narrows && !(holds(Scalar::F32, x.quantum, magnitude(x)) && magnitude(x) < 0x1p127)) ||
-           (flushes && may_be_subnormal(x));
-  };
+Bound operand_as_read(const Plan& plan, const Node& node, int operand, const std::map<NodeId, Bound>& bounds) {
+  const NodeId id = node.operands[operand];
+  const Bound& bound = bounds.at(id);
+  const Reading reading = reading_of(plan, node, operand, bounds);
+  if (!reading.narrows && !reading.flushes) return bound;
   const auto cells = bound.computed.cells();
-  if ((!narrows && !flushes) || std::none_of(cells.begin(), cells.end(), changes)) return bound;
-  const auto one = [&](const Enclosure& x) {
-    const Outcome outcome = narrows ? or_skipped(rounded(x, {}, plan, facts.bits), x) : Outcome{x, {}};
-    return flushes ? or_flushed(outcome) : outcome;
-  };
+  if (std::none_of(cells.begin(), cells.end(), [&](const Enclosure& x) { return reading.changes(x); })) return bound;
+  const auto one = [&](const Enclosure& x) { return as_read(x, plan.nodes[id].bits, reading, plan); };
   const Grid<Outcome> outcomes = map_cells(bound.computed.extents(), one, bound.computed);
   return bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
+}
+
+// An addend in the axes of its sum: each element's own where their axes line up, and otherwise all of them.
+Grid<Enclosure> lined_up(const Grid<Enclosure>& values, NodeId view, const Step& step) {
+  const Extents seen = step.scope.extents(step.plan.program.nodes[view].shape);
+  Shape shape(step.extents.size(), 1);
+  if (step.plan.nodes[view].keeps_axes && values.rank() <= std::ssize(seen)) {
+    const Shape stored = broadcast(Shape(seen.size(), 1), values.shape());
+    const std::vector<int> from = long_axes(seen);
+    const std::vector<int> to = long_axes(step.extents);
+    for (size_t i = 0; i < from.size(); ++i) shape[to[i]] = stored[from[i]];
+  }
+  if (element_count(shape) == values.size()) return values.viewed(step.extents, shape);
+  return Grid<Enclosure>::uniform(step.extents, hull_of(values.cells()));
+}
+
+Grid<Enclosure> starting_values(const Step& step, const std::map<NodeId, Bound>& bounds) {
+  const std::optional<Plan::Addend>& addend = step.facts().addend;
+  if (!addend || !bounds.contains(addend->value)) return Grid<Enclosure>::uniform(step.extents, point(0));
+  const Grid<Enclosure> values = lined_up(bounds.at(addend->value).computed, addend->sum, step);
+  return addend->subtracted ? map_cells(step.extents, std::negate<>(), values) : values;
 }
 
 // Gives up the operands' detail where the result would have more cells than the scope admits, and than they do.
@@ -126,9 +99,6 @@ std::vector<Grid<T>> each_operand(const Step& step, Grid<T> Bound::*grid) {
 
 Grid<Outcome> own_outcomes(const Step& step) {
   const auto each_exact = [&](const auto& rule) { return map_cells(step.extents, rule, step.exact); };
-  const auto unless_undefined = [](const Enclosure& x) {
-    return may_be(x, kNotANumber) ? unrestricted() : Outcome{x, {}};
-  };
   const auto unchanged = [](const Enclosure& x) { return Outcome{x, {}}; };
   return std::visit(
       Overloaded{
@@ -139,8 +109,8 @@ Grid<Outcome> own_outcomes(const Step& step) {
           },
           [&](const op::DimValue&) { return each_exact(unchanged); },
           [&](const op::Iota&) { return each_exact(unchanged); },
-          [&](const op::Gather&) { return each_exact(unless_undefined); },
-          [&](const op::TopK&) { return each_exact(unless_undefined); },
+          [&](const op::Gather&) { return each_exact(exact_unless_undefined); },
+          [&](const op::TopK&) { return each_exact(exact_unless_undefined); },
           [&]<class Op>(const Op& operation) {
             if constexpr (reference::Rearrangement<Op>) {
               return each_exact(unchanged);
@@ -187,20 +157,20 @@ Grid<Drift> carried_drift(const Step& step) {
 
 Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose) {
   const Node& node = plan.program.nodes[id];
-  Step step = {plan, scope, id, node, scope.extents(node.shape), operands_of(node, bounds)};
-  for (size_t i = 0; i < step.operands.size(); ++i) {
-    step.operands[i] = as_read(step.operands[i], reading_of(plan.program, node, i), plan.nodes[node.operands[i]], plan);
-  }
+  Step step = {plan, scope, id, node, scope.extents(node.shape)};
+  for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, node, i, bounds));
   limit_growth(step);
-  if (const auto addend = step.facts().addend; addend && bounds.contains(*addend)) {
-    step.addend = hull_of(bounds.at(*addend).computed.cells());
-  }
+  step.start = starting_values(step, bounds);
   step.exact = reference::evaluate(node, each_operand(step, &Bound::computed), scope);
   if (purpose == Purpose::Case) return {allowed_in(own_outcomes(step))};
 
   step.ideal = reference::evaluate(node, each_operand(step, &Bound::ideal), scope);
   step.ideal = ideal_within_norms(step);
-  return proved(own_outcomes(step), carried_drift(step), step.ideal, ideal_norms(step));
+  const Implied implied = implied_by_graph(step);
+  const auto narrowed = [&](const Enclosure& x) { return intersection(x, implied.range); };
+  if (implied.narrows()) step.ideal = map_cells(step.extents, narrowed, step.ideal);
+  const RowNorms norms = implied.norms.known() ? implied.norms : ideal_norms(step);
+  return proved(own_outcomes(step), carried_drift(step), step.ideal, norms);
 }
 
 Bound leaf_bound(const Grid<Enclosure>& stored, const std::optional<Grid<Enclosure>>& original) {

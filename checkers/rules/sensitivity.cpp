@@ -1,6 +1,7 @@
 // How each elementwise function carries its operands' errors. Below, a is an operand's ideal, a' its computed value,
 // and e, f and r the absolute, floor and relative parts of its drift.
-#include "checkers/rules/families.h"
+#include "checkers/rules/accuracy.h"
+#include "checkers/rules/relations.h"
 #include "core/error.h"
 
 namespace tpcheck::rules {
@@ -73,7 +74,7 @@ Drift of_root(const Operand& a) {
 Drift of_exponential(const Operand& a, const Enclosure& ideal) {
   const Mag relative = expm1(a.error());
   if (a.ideal.hi > 0) return Drift::of(0, relative);
-  return {(a.drift.floor * magnitude(ideal) + a.drift.relative * 0.368) * (1 + relative), 0, relative};
+  return {(a.drift.floor * magnitude(ideal) + a.drift.relative * kInverseOfE) * (1 + relative), 0, relative};
 }
 
 // x'^y' = x^y exp(y' log(x'/x) + (y' - y) log x). An exact exponent k >= 1 also has the slope k |x|^(k - 1).
@@ -109,16 +110,16 @@ Drift of_extreme(const Operand& a, const Operand& b, bool greatest_wins) {
   return of_selection(hull(a.drift, b.drift));
 }
 
-Drift of_choice(const Operand& condition, const Operand& a, const Operand& b) {
+// The wrong branch is a `jump` away from the right one, and then has its own error.
+Drift of_choice(const Operand& condition, const Operand& a, const Operand& b, Mag jump) {
   const Enclosure truth = condition.span();
   if (!may_be_zero(truth)) return a.drift;
   if (!may_be_nonzero(truth)) return b.drift;
-  return condition.drift.is_zero() ? hull(a.drift, b.drift) : kUnknown;
+  return then(Drift::of(condition.drift.is_zero() ? 0 : jump), hull(a.drift, b.drift));
 }
 
 // Where a rule gives no bound, the caller falls back on the distance between the two ranges.
-Drift carried_by(F function, const Enclosure& ideal, const Operand& a, const Operand& b, const Operand& c) {
-  if (function == F::Where) return of_choice(a, b, c);
+Drift carried_by(F function, const Enclosure& ideal, const Operand& a, const Operand& b) {
   if (a.drift.is_zero() && b.drift.is_zero()) return {};
   if (!a.error().bounded() || !b.error().bounded()) return kUnknown;
   switch (function) {
@@ -168,18 +169,25 @@ Drift carried_by(F function, const Enclosure& ideal, const Operand& a, const Ope
 
 Grid<Drift> carried(const op::Elementwise& operation, const Step& step) {
   const auto operand = [&](size_t index) {
-    const Bound& bound = step.operands[std::min(index, step.operands.size() - 1)];
+    const Bound& bound = step.operands[index];
     const auto join = [](const Enclosure& ideal, const Enclosure& computed, const Drift& drift) {
       return Operand{ideal, computed, drift};
     };
     return map_cells(bound.computed.extents(), join, bound.ideal, bound.computed, bound.drift);
   };
-  const auto one = [&](const Enclosure& ideal, const Operand& a, const Operand& b, const Operand& c) {
-    return carried_by(operation.function, ideal, a, b, c);
-  };
   const Grid<Operand> first = operand(0);
   const Grid<Operand> second = step.operands.size() > 1 ? operand(1) : first;
-  return map_cells(step.extents, one, step.ideal, first, second, step.operands.size() > 2 ? operand(2) : second);
+  if (operation.function == F::Where) {
+    const Mag jump = jump_at_threshold(step);
+    const auto choose = [&](const Operand& condition, const Operand& a, const Operand& b) {
+      return of_choice(condition, a, b, jump);
+    };
+    return map_cells(step.extents, choose, first, second, operand(2));
+  }
+  const auto one = [&](const Enclosure& ideal, const Operand& a, const Operand& b) {
+    return carried_by(operation.function, ideal, a, b);
+  };
+  return map_cells(step.extents, one, step.ideal, first, second);
 }
 
 }  // namespace tpcheck::rules

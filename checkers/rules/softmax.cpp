@@ -1,5 +1,5 @@
 // Below, m is the row's maximum, S the sum of e^(x - m), which lies in [1, n], and w = e^(x - m) / S a term's weight.
-// Relative errors are bounds on logarithms of ratios, so they add.
+// Relative errors are bounds on logarithms of ratios, so they add. u is kHalfUlp and U is kUlp.
 #include "checkers/rules/softmax.h"
 
 #include "checkers/rules/accuracy.h"
@@ -19,26 +19,32 @@ constexpr double kWidestGap = 110;
 // Beyond this magnitude those forms no longer count as stable.
 constexpr double kLargestStableShift = 1024;
 
+// A probability this small has no say in the others.
+constexpr double kNegligibleWeight = 0x1p-100;
+
+// The errors of S, where some weight is at least `heaviest`.
 struct ExponentialSum {
   ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
-                 Mag heaviest = 0)
+                 double heaviest = 0)
       : top(reference::largest<double>(row)) {
-    int64_t count = 0;
-    for (const Enclosure& x : row) count += has_reals(x) ? copies.hi : 0;
-    const auto n = static_cast<double>(std::max<int64_t>(count, 1));
+    const int64_t count = std::max<int64_t>(copies.hi * std::count_if(row.begin(), row.end(), has_reals<double>), 1);
+    const auto n = static_cast<double>(count);
+    const Summation summation = row_summation(accumulation, std::ssize(row) * copies.hi, plan);
+    const Mag underflow = max(underflow_error(accumulation.acc), kLeastNormal) * (2 * n);
     log_count = Mag(std::log(n)) * kLibraryMargin;
-    // Subtracting m errs by u |x - m|, as does scaling by log2(e).
+    // Subtracting m errs by u |x - m|. So does scaling by log2(e), twice for a kernel that scales x and m apart.
     slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp : kHalfUlp;
-    // sum w (m - x) is the entropy of w less log S, so at most log n. Each term may also underflow.
-    error = kExpError + slope * log_count + row_sum_error(count, accumulation, plan) +
-            max(underflow_error(accumulation.acc), kLeastNormal) * (2 * n);
-    if (n > format_of(accumulation.acc.type).highest) error = kUnbounded;
-    if (!plan.any_kernel()) return;
+    shift_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
+    // sum w (m - x) is the entropy of w less log S, so at most log n.
+    const Mag of_terms = kExpError + slope * log_count + shift_error + underflow;
     // An online softmax rescales a term once for each larger one, at the cost of an exp and a product. The weights
-    // fall as that count rises, so its weighted mean is at most (n - 1) / 2, and n times the weight of the rest.
-    const Mag rest = min(0.5, sum_ends(1, -heaviest.value).up);
-    error += rest * (n - 1) * (kExpError + max(unit_roundoff(accumulation.acc), kHalfUlp));
-    error += Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp);
+    // fall as that count rises, so its weighted mean is at most (n - 1) / 2, and n - 1 times the weight of the rest.
+    const Mag rescalings = plan.any_kernel() ? min(0.5, sum_ends(1, -heaviest).up) * (n - 1) : 0;
+    const Mag of_rescaling = rescalings * (kExpError + max(unit_roundoff(accumulation.acc), kHalfUlp));
+    error = of_terms + of_rescaling + log_error_of_sum(count, summation);
+    // No term is above 1, but for its error.
+    const Mag largest = (1 + expm1(of_terms)) * n * growth_of_sum(count, summation);
+    if (largest > format_of(accumulation.acc.type).highest) error = kUnbounded;
   }
 
   // The absolute error of log S.
@@ -46,73 +52,95 @@ struct ExponentialSum {
 
   Enclosure top;
   Mag log_count;
-  Mag slope;  // The error of e^(x - m) for each unit of m - x.
-  Mag error;  // Of S.
+  Mag slope;        // The error of e^(x - m) for each unit of m - x,
+  Mag shift_error;  // and the part that depends on |m|.
+  Mag error;        // Of S; unbounded where it may overflow.
 };
+
+// The error of a probability, but for the part that grows with m - x: an exp, S's error, and a division or a
+// reciprocal and a product. A user's numerator may also be rescaled once, or be e^(x - m - log S).
+Mag steady_error(const ExponentialSum& sum, const Plan& plan) {
+  const Mag direct = kExpError + sum.error + kFastDivisionError + kHalfUlp;
+  if (!plan.any_kernel()) return direct;
+  return direct + kExpError + kHalfUlp + kFastLogNearOne + sum.log_count * (kFastLogError + sum.slope) +
+         sum.shift_error;
+}
+
+// S is at least the numerator, give or take the accumulator's rounding of it.
+Mag highest_probability(const Rounding& acc, const Plan& plan) {
+  const Mag of_division = plan.any_kernel() ? 2 * kFastDivisionError : 0;
+  return (1 + of_division) * (1 + (acc == Rounding{} ? 0 : compounded(unit_roundoff(acc))));
+}
 
 }  // namespace
 
-// Each term is rounded once, and once more by each addition above it. The built-in kernels add along a warp's
-// lanes, and then in a tree.
-Mag row_sum_error(int64_t count, const op::Accumulation& accumulation, const Plan& plan) {
-  if (count == 0) return 0;
-  int64_t depth = depth_of(accumulation.order, count);
-  if (!plan.any_kernel() && accumulation.order == op::Order::Any) depth = std::min(depth, (count + 31) / 32 + 10);
-  return compounded(unit_roundoff(accumulation.acc)) * static_cast<double>(depth + 1);
-}
-
-// The numerator errs by an exp and slope (m - x), the denominator by S's error, and the division by its own. Since
-// y (m - x) <= (m - x) e^(x - m) <= 1 / e, the part that grows with the gap is small in absolute terms.
+// Since y (m - x) <= (m - x) e^(x - m) <= 1 / e, the part of the error that grows with the gap is small in absolute
+// terms. e^(slope gap) - 1 is convex, so it lies under its chord up to the widest gap.
 std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, const op::Accumulation& accumulation,
                              const Plan& plan) {
-  if (may_be(exact[0], kNotANumber)) return {row.size(), unrestricted()};
-  Mag heaviest = 0;
-  for (const Enclosure& y : exact) heaviest = max(heaviest, y.lo);
+  double heaviest = 0;
+  for (const Enclosure& y : exact) heaviest = has_reals(y) ? std::max(heaviest, y.lo) : heaviest;
   const ExponentialSum sum(row, copies, accumulation, plan, heaviest);
-  Mag steady = kExpError + sum.error + kFastDivisionError + kHalfUlp;
-  if (plan.any_kernel()) {
-    // The numerator may be rescaled once, or be e^(x - m - log S).
-    steady += kExpError + kHalfUlp + kFastLogNearOne + sum.log_count * (kFastLogError + sum.slope) +
-              Mag(std::min(magnitude(sum.top), kLargestStableShift)) * (2 * kHalfUlp);
-  }
-  const Mag base = expm1(steady);
+  if (may_be(exact[0], kNotANumber) || !sum.error.bounded()) return {row.size(), unrestricted()};
+  const Mag base = expm1(steady_error(sum, plan));
   const Mag slope = (1 + base) * (expm1(sum.slope * kWidestGap) / kWidestGap);
-  // S is at least the numerator, give or take the accumulator's rounding of it.
-  const Mag ceiling = (plan.any_kernel() ? 1 + 2 * kFastDivisionError : 1) +
-                      (accumulation.acc == Rounding{} ? 0 : compounded(unit_roundoff(accumulation.acc)));
+  const Mag ceiling = highest_probability(accumulation.acc, plan);
   const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
     if (!has_reals(x)) return {y, {}};
     const Mag gap = std::min(sum_ends(sum.top.hi, -x.lo).up, kWidestGap);
     const Mag floor = y.lo < 0x1p-120 ? 2 * kLeastNormal : 0;
-    const Drift drift = {floor + base * y.hi + slope * min(gap * y.hi, 0.368), floor, base + slope * gap};
+    const Drift drift = {floor + base * y.hi + slope * min(gap * y.hi, kInverseOfE), floor, base + slope * gap};
     return {restricted(widened(y, drift), 0, ceiling.value), drift};
   };
   return reference::each(one, row, exact);
 }
 
-// (x - m) - log S rounds twice, each time by at most u |y|. x - (m + log S) adds u |m + log S|.
+// (x - m) - log S rounds twice, each time by at most u |y|. x - (m + log S) adds u |m + log S|, and working in base 2
+// adds two products by rounded constants.
 std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact, const op::Accumulation& accumulation,
                                  const Plan& plan) {
   const ExponentialSum sum(row, copies, accumulation, plan);
-  const Mag floor =
-      (sum.log_error() + (plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp : 0)) * (1 + kUlp);
+  const Mag of_folding = plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp + sum.shift_error : 0;
+  const Mag relative = compounded(plan.any_kernel() ? 3 * kUlp : kUlp);
+  const Drift drift = Drift::of((sum.log_error() + of_folding) * (1 + relative), relative);
   const auto one = [&](const Enclosure& y) {
-    if (may_be(y, kNotANumber) || !floor.bounded()) return unrestricted();
-    Outcome outcome = approximately(y, Drift::of(floor, kUlp * (1 + kUlp)), plan);
-    if (!plan.any_kernel()) outcome.allowed = restricted(outcome.allowed, -kInfinity, 0);
-    return outcome;
+    if (may_be(y, kNotANumber) || !drift.floor.bounded()) return unrestricted();
+    return limited(approximately(y, drift, plan), -kInfinity, plan.any_kernel() ? kInfinity : 0);
   };
   return reference::each(one, exact);
 }
 
-// m + log S
+// m + log S. In base 2, the sum is rounded before it is scaled back.
 Outcome log_sum_exp(const Row& row, Extent copies, const Enclosure& exact, const op::Accumulation& accumulation,
                     const Plan& plan) {
-  const Mag floor = ExponentialSum(row, copies, accumulation, plan).log_error() * (1 + kHalfUlp);
-  if (may_be(exact, kNotANumber | kPlusInfinity) || !floor.bounded()) return unrestricted();
-  const Enclosure sum = widened(exact, Drift::of(floor));
-  const Outcome rounded_sum = in_f32_or_better(sum, plan);
-  return {rounded_sum.allowed, then(Drift::of(floor), rounded_sum.drift)};
+  const ExponentialSum sum(row, copies, accumulation, plan);
+  const Mag of_base = plan.any_kernel() ? sum.shift_error + sum.log_count * kUlp : 0;
+  const Drift before_rounding = Drift::of(sum.log_error() + of_base);
+  if (may_be(exact, kNotANumber | kPlusInfinity) || !before_rounding.absolute.bounded()) return unrestricted();
+  const Outcome result = in_f32_or_better(widened(exact, before_rounding), plan);
+  return {result.allowed, then(before_rounding, result.drift)};
+}
+
+// Moving each x by at most e moves log y by at most 2e, and y, a sigmoid of that, by at most e / 2. Elements whose
+// probabilities are negligible before and after, as under a finite mask, may move by any amount: leaving them out
+// changes the others by a factor within n times that weight.
+std::vector<Drift> softmax_drifts(const std::vector<Drift>& drifts, Extent copies, const Row& exact, const Row& ideal) {
+  const auto is_negligible = [](const Enclosure& y, const Enclosure& z) { return hull(y, z).hi <= kNegligibleWeight; };
+  Mag moved;
+  Mag left_out;
+  for (size_t i = 0; i < drifts.size(); ++i) {
+    if (is_negligible(exact[i], ideal[i])) {
+      left_out += kNegligibleWeight * static_cast<double>(copies.hi);
+    } else {
+      moved = max(moved, drifts[i].absolute);
+    }
+  }
+  const Mag error = moved + compounded(left_out) * 2;
+  const Drift of_weighty = {error * 0.5, 0, expm1(error * 2)};
+  const auto one = [&](const Enclosure& y, const Enclosure& z) {
+    return is_negligible(y, z) ? Drift::of(kNegligibleWeight) : of_weighty;
+  };
+  return reference::each(one, exact, ideal);
 }
 
 }  // namespace tpcheck::rules

@@ -15,7 +15,8 @@ std::vector<Outcome> log_softmax(const std::vector<Enclosure>& row, Extent copie
 Outcome log_sum_exp(const std::vector<Enclosure>& row, Extent copies, const Enclosure& exact,
                     const op::Accumulation& accumulation, const Plan& plan);
 
-// Bounds |log(computed / exact)| for a sum of `count` terms of one sign, inside a normalising operation.
-Mag row_sum_error(int64_t count, const op::Accumulation& accumulation, const Plan& plan);
+// How the `drifts` of a softmax's operand reach its result, which is `exact` for the computed operand.
+std::vector<Drift> softmax_drifts(const std::vector<Drift>& drifts, Extent copies, const std::vector<Enclosure>& exact,
+                                  const std::vector<Enclosure>& ideal);
 
 }  // namespace tpcheck::rules

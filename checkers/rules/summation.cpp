@@ -1,3 +1,4 @@
+// Below, u is the accumulator's unit roundoff.
 #include "checkers/rules/summation.h"
 
 #include "checkers/rules/rounding.h"
@@ -6,6 +7,11 @@ namespace tpcheck::rules {
 namespace {
 
 using op::Order;
+using Mode = Rounding::Mode;
+
+constexpr Rounding kTensorCoreRounding = {Scalar::F32, Mode::TowardZero};
+
+int ceil_log2(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))); }
 
 // Bounds on the magnitudes of the computed partial sums.
 struct Partials {
@@ -17,7 +23,7 @@ struct Partials {
 // Rounding is monotone, so a sum of k terms of at most t stays at most k t if the type holds every such k t: round t
 // up until it does. Otherwise allow for growth by the rounding errors.
 Mag step_bound(Mag largest, int64_t count, Mag growth, Scalar type) {
-  const int spare_bits = format_of(type).precision - static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+  const int spare_bits = format_of(type).precision - ceil_log2(count);
   if (spare_bits < 1 || !(largest > 0x1p-900 && largest < 0x1p900)) return largest * growth;
   const double step = power_of_two(std::max(exponent_of(largest.value) + 1 - spare_bits, spacing_exponent(type, 0)));
   return min(largest * growth, std::ceil(largest.value / step) * step);
@@ -26,16 +32,14 @@ Mag step_bound(Mag largest, int64_t count, Mag growth, Scalar type) {
 // Each addition errs by at most half an ulp of its result. Sort the additions of any tree by the terms under them: the
 // i-th has at most i + 1. So no tree errs more than the sequential one, whose steps are counted binade by binade.
 Mag any_tree_error(int64_t count, const Partials& partials, const Rounding& acc) {
-  const auto additions = static_cast<double>(count - 1);
-  if (!(partials.most * 16 > partials.each * additions) || !(partials.most < 0x1p1000)) {
-    return rounding_error(partials.most, acc) * additions;
-  }
+  const auto terms = static_cast<double>(count);
+  const bool soon_at_most = !(partials.most * 16 > partials.each * (terms - 1));
+  if (soon_at_most || !(partials.most < 0x1p1000)) return rounding_error(partials.most, acc) * (terms - 1);
   Mag error;
-  double counted = 1;
   double ceiling = power_of_two(std::max(exponent_of((partials.each + partials.offset).value), -1022) + 1);
-  for (; counted <= additions; ceiling *= 2) {
+  for (double counted = 1; counted < terms; ceiling *= 2) {
     const double fitting = std::floor(quotient_ends(excess(ceiling, partials.offset), partials.each.value).down);
-    const double reached = ceiling >= partials.most ? additions + 1 : std::clamp(fitting, counted, additions + 1);
+    const double reached = ceiling >= partials.most ? terms : std::clamp(fitting, counted, terms);
     error += rounding_error(min(ceiling, partials.most), acc) * (reached - counted);
     counted = reached;
   }
@@ -46,30 +50,175 @@ Mag any_tree_error(int64_t count, const Partials& partials, const Rounding& acc)
 Mag pairwise_error(int depth, const Partials& partials, const Rounding& acc) {
   Mag error;
   for (int height = 1; height <= depth; ++height) {
-    error +=
-        rounding_error(min(partials.each * power_of_two(height), partials.most), acc) * power_of_two(depth - height);
+    const Mag size = min(partials.each * power_of_two(height), partials.most);
+    error += rounding_error(size, acc) * power_of_two(depth - height);
   }
   return error;
 }
 
-// A partial sum is at most the sum of its terms of one sign, times (1 + u) for each rounding above it. To nearest,
-// that growth is at most linear in any order (Jeannerod and Rump, 2013); toward zero there is none.
-Mag growth_of(int64_t roundings, const Rounding& acc) {
-  if (acc.mode == Rounding::Mode::TowardZero) return 1 + 2 * kHalfUlp;
-  const Mag first_order = unit_roundoff(acc) * static_cast<double>(roundings);
-  return acc.mode == Rounding::Mode::Nearest || first_order <= 1 ? 1 + first_order * 2 : 1 + expm1(first_order);
+// Rounding is monotone, so a partial sum is at most the computed sum of its terms of one sign. That grows by 1 + u for
+// each rounding above a term, and e^x <= 1 + 2x up to x = 1. To nearest it also grows at most linearly with the count
+// (Jeannerod and Rump, 2013), here doubled for sums that round through f32. Toward zero, only that detour can grow.
+Mag growth_of(int64_t count, int64_t depth, const Rounding& acc) {
+  const auto roundings = static_cast<double>(depth);
+  if (acc.mode == Mode::TowardZero) return acc.type == Scalar::F64 ? 1 : 1 + expm1(Mag(kHalfUlp) * roundings);
+  const Mag first_order = unit_roundoff(acc) * roundings;
+  if (first_order <= 0.01) return 1 + first_order * 1.01;
+  const Mag linear = 1 + unit_roundoff(acc) * (2 * static_cast<double>(count));
+  return min(1 + expm1(first_order), acc.mode == Mode::Nearest ? linear : kUnbounded);
 }
 
-// Terms round to f32 where they are products, and then to the accumulator. Each loses half an ulp of the largest, or
-// all lose u of their magnitudes.
-Drift term_error(const Terms& terms, const Summation& summation, const Rounding& rounding) {
+// Each term loses half an ulp of the largest, or all lose u of their magnitudes. The relative part is of those.
+Drift term_error(const Terms& terms, int bits, const Rounding& rounding) {
   if (holds(rounding.type, terms.quantum, terms.largest)) return {};
   const auto count = static_cast<double>(terms.count);
   const Mag floor = terms.quantum < spacing_exponent(rounding.type, 0) ? underflow_error(rounding) * count : 0;
-  if (summation.term_bits <= format_of(rounding.type).precision) return Drift::of(floor);
+  if (bits <= format_of(rounding.type).precision) return Drift::of(floor);
   const Mag u = unit_roundoff(rounding);
   return {min(floor + u * terms.magnitude, rounding_error(terms.largest, rounding) * count), floor, u};
 }
+
+// One sum in a float accumulator.
+class FloatSum {
+ public:
+  FloatSum(const Terms& terms, const Enclosure& start, const Summation& summation, const Plan& plan)
+      : summation_(summation),
+        acc_(summation.acc),
+        plan_(plan),
+        terms_(terms),
+        largest_term_(terms.largest),
+        start_(terms.count > 0 ? magnitude(start) : 0) {
+    if (has_start()) terms_.add(start);
+    if (terms_.count == 0) return;
+    depth_ = std::min(terms_.count - 1, summation.depth + (has_start() ? 1 : 0));
+    of_terms_ = error_of_terms();
+    exact_ = is_exact();
+    if (!exact_) growth_ = growth_of(terms_.count, depth_, acc_);
+  }
+
+  Outcome outcome(const Enclosure& exact) const { return with_overflow(exact_ ? Outcome{exact, {}} : rounded(exact)); }
+
+ private:
+  bool has_start() const { return start_ > 0; }
+  bool on_tensor_cores() const { return summation_.tensor_core_block > 0; }
+  Mag count() const { return static_cast<double>(terms_.count); }
+  Mag reach() const { return max(terms_.positive, terms_.negative); }
+
+  // Atomic additions flush subnormals even under `math ieee`.
+  bool flushes() const {
+    return terms_.quantum < -126 && (plan_.fast() || (summation_.order == Order::Any && plan_.any_kernel()));
+  }
+
+  // Terms round to f32 where they are products, and then to the accumulator, as a starting value does.
+  Drift error_of_terms() const {
+    const Drift to_f32 = summation_.rounds_terms ? term_error(terms_, summation_.term_bits, {}) : Drift{};
+    if (acc_ == Rounding{}) return to_f32;
+    return then(to_f32, term_error(terms_, has_start() ? 64 : summation_.term_bits, acc_));
+  }
+
+  // Exact in every order if the accumulator holds each multiple of the quantum that a partial sum can be. A tensor
+  // core keeps 24 bits below its largest term.
+  bool is_exact() const {
+    return of_terms_.is_zero() && !flushes() && holds(acc_.type, terms_.quantum, reach()) &&
+           (!on_tensor_cores() || holds(Scalar::F32, terms_.quantum, terms_.hidden));
+  }
+
+  // What one term of this size may round to.
+  Mag once_rounded(Mag size) const {
+    const Scalar coarsest = acc_.type == Scalar::F64 && summation_.rounds_terms ? Scalar::F32 : acc_.type;
+    return of_terms_.is_zero() || !size.bounded() ? size : round_unbounded(size.value, coarsest, Direction::Up);
+  }
+
+  // What terms whose magnitudes sum to `total` may round to, together.
+  Mag all_rounded(Mag total) const { return total == 0 ? total : total + of_terms_.at(total); }
+
+  Partials partials() const {
+    const Mag largest = once_rounded(largest_term_);
+    const Mag each = has_start() ? largest * growth_ : step_bound(largest, terms_.count, growth_, acc_.type);
+    const Mag offset = once_rounded(start_) * growth_;
+    return {each, offset, min(all_rounded(reach()) * growth_, each * count() + offset)};
+  }
+
+  // Each addition errs by u times a partial sum, and a term is in at most `depth` of those. As for the terms, the
+  // relative part is of the sum of magnitudes.
+  Drift error_of_additions(const Partials& partials) const {
+    const Mag relative = unit_roundoff(acc_) * static_cast<double>(depth_) * growth_;
+    Mag absolute = min(any_tree_error(terms_.count, partials, acc_), relative * all_rounded(terms_.magnitude));
+    if (summation_.order == Order::Pairwise) {
+      absolute = min(absolute, pairwise_error(static_cast<int>(summation_.depth), partials, acc_));
+    }
+    const Mag flushed = flushes() ? count() * (2 * kLeastNormal) : 0;
+    return {absolute + flushed, flushed, relative};
+  }
+
+  // Aligning a term loses less than half an ulp of the largest, as an addition does, unless a subnormal factor hides
+  // its size. Each instruction then truncates its result, which loses up to a whole ulp more. Sorted by size, the i-th
+  // instruction has at most (i + 1) L terms under it, so all but the last four lose 1 / L of what a truncating
+  // sequential sum would.
+  Drift error_of_tensor_cores(const Partials& partials) const {
+    const int block = summation_.tensor_core_block;
+    const auto instructions = static_cast<double>(std::min(terms_.count - 1, summation_.length / block + 2));
+    const Mag worst = rounding_error(partials.most, kTensorCoreRounding);
+    const Mag truncated =
+        min(worst * instructions, any_tree_error(summation_.length, partials, kTensorCoreRounding) / block + worst * 4);
+    const Mag floor = count() * (terms_.hidden * kHalfUlp + (terms_.quantum < -149 ? 0x1p-148 : 0));
+    return {truncated + floor, floor, growth_ * kUlp * instructions};
+  }
+
+  // The sum of magnitudes is the sum's own only for terms of one sign.
+  Outcome rounded(const Enclosure& exact) const {
+    const Partials sizes = partials();
+    Drift drift = then(of_terms_, error_of_additions(sizes));
+    if (on_tensor_cores()) drift = then(drift, error_of_tensor_cores(sizes));
+    if (has_start() || !terms_.have_one_sign()) drift = Drift::of(drift.absolute);
+    const Enclosure near = widened(exact, drift);
+    const Outcome outcome = {between(near.lo, near.hi, terms_.quantum, exact.specials), drift};
+    if (has_start()) return outcome;
+    return limited(outcome, terms_.negative == 0 ? 0 : -sizes.most.value, terms_.positive == 0 ? 0 : sizes.most.value);
+  }
+
+  // The infinities that the terms or partial sums may reach in a type.
+  int overflows_in(Scalar type) const {
+    const double limit_of_terms = summation_.rounds_terms ? format_of(Scalar::F32).highest : kInfinity;
+    const auto overflows = [&](Mag total) {
+      return all_rounded(total) * growth_ > format_of(type).highest || min(total, terms_.largest) > limit_of_terms;
+    };
+    return (overflows(terms_.positive) ? kPlusInfinity : 0) | (overflows(terms_.negative) ? kMinusInfinity : 0);
+  }
+
+  Outcome with_overflow(const Outcome& outcome) const {
+    const bool has_infinity = format_of(acc_.type).has_infinity;
+    if (outcome.allowed.specials != kNoSpecial && (acc_.saturate || !has_infinity)) return unrestricted();
+    const int overflows = overflows_in(acc_.type);
+    if (overflows == kNoSpecial) return outcome;
+    if (acc_.saturate || acc_.mode == Mode::TowardZero) return stopped(outcome.allowed);
+    if (!plan_.overflows) return outcome;
+    if (!has_infinity) return unrestricted();
+    const int specials = outcome.allowed.specials | overflows;
+    const bool clash = (specials & kPlusInfinity) != 0 && (specials & kMinusInfinity) != 0;
+    return {with_specials(outcome.allowed, specials | (clash ? kNotANumber : 0)), Drift::of(kUnbounded)};
+  }
+
+  // A sum that stops at the largest value may end anywhere that a partial sum can be. It stays finite, unless the f32
+  // arithmetic on the way does not.
+  Outcome stopped(const Enclosure& unstopped) const {
+    if (overflows_in(Scalar::F32) != kNoSpecial) return unrestricted();
+    const auto reach = [&](Mag total) { return (all_rounded(total) * growth_ + start_).value; };
+    return {between(-reach(terms_.negative), reach(terms_.positive), kNoQuantum, unstopped.specials),
+            Drift::of(kUnbounded)};
+  }
+
+  const Summation& summation_;
+  const Rounding& acc_;
+  const Plan& plan_;
+  Terms terms_;       // With the starting value.
+  Mag largest_term_;  // Without it.
+  Mag start_;
+  int64_t depth_ = 0;
+  Drift of_terms_;
+  bool exact_ = true;
+  Mag growth_ = 1;
+};
 
 // Integer sums wrap, which gives the same result in every order. Saturating ones do not.
 Outcome integer_sum(const Enclosure& exact, const Terms& terms, const Rounding& acc, const Step& step) {
@@ -93,11 +242,32 @@ void Terms::add(const Enclosure& x, int64_t copies) {
   quantum = std::min<int>(quantum, x.quantum);
 }
 
-// The shortest instructions are mma.m16n8k8 for f16 and bf16, and mma.m16n8k4 for tf32, which also holds a mix.
-int tensor_core_block(const op::Accumulation& accumulation, Scalar a, Scalar b) {
-  const auto fits = [](Scalar type) { return format_of(type).precision <= format_of(Scalar::TF32).precision; };
-  if (accumulation.order != Order::Any || accumulation.acc.type == Scalar::F64 || !fits(a) || !fits(b)) return 0;
-  const auto is = [&](Scalar type) { return a == type || b == type; };
+Summation summation_of(const op::Accumulation& accumulation, int64_t length) {
+  const int64_t depth = accumulation.order == Order::Pairwise ? ceil_log2(length) : length - 1;
+  return {.acc = accumulation.acc, .order = accumulation.order, .length = length, .depth = depth};
+}
+
+// The built-in kernels add along the 32 lanes of a warp, and then in a tree.
+Summation row_summation(const op::Accumulation& accumulation, int64_t length, const Plan& plan) {
+  Summation summation = summation_of(accumulation, length);
+  if (!plan.any_kernel() && accumulation.order == Order::Any) {
+    summation.depth = std::min(summation.depth, (length + 31) / 32 + 10);
+  }
+  return summation;
+}
+
+// The shortest instructions are mma.m16n8k8 for f16 and bf16, and mma.m16n8k4 for tf32, which also holds a mix. A
+// user's kernel may also know that a wider operand, such as a masked one, has few bits.
+int tensor_core_block(const op::Accumulation& accumulation, const Step& step, int left, int right) {
+  const auto fits = [&](int operand) {
+    const int of_type = format_of(step.operand_node(operand).type).precision;
+    const int bits = step.plan.any_kernel() ? std::min(of_type, step.operand_facts(operand).bits) : of_type;
+    return bits <= format_of(Scalar::TF32).precision;
+  };
+  if (accumulation.order != Order::Any || accumulation.acc.type == Scalar::F64 || !fits(left) || !fits(right)) return 0;
+  const auto is = [&](Scalar type) {
+    return step.operand_node(left).type == type || step.operand_node(right).type == type;
+  };
   return is(Scalar::TF32) || (is(Scalar::F16) && is(Scalar::BF16)) ? 4 : 8;
 }
 
@@ -105,105 +275,41 @@ double least_normal_factor(Scalar type) {
   return type == Scalar::BF16 || type == Scalar::TF32 ? kLeastNormal : 0x1p-14;
 }
 
-int64_t depth_of(Order order, int64_t count) {
-  return order == Order::Pairwise ? static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(count - 1))) : count - 1;
+Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summation, const Step& step,
+               const Enclosure& start) {
+  if (!is_float(summation.acc.type)) return integer_sum(exact, terms, summation.acc, step);
+  return FloatSum(terms, start, summation, step.plan).outcome(exact);
 }
 
-Outcome summed(const Enclosure& exact, const Terms& own_terms, const Summation& summation, const Step& step) {
-  const Rounding& acc = summation.accumulation.acc;
-  const Order order = summation.accumulation.order;
-  if (!is_float(acc.type)) return integer_sum(exact, own_terms, acc, step);
-  if (own_terms.count == 0)
-    return {exact, Drift::of(exact.specials == kNoSpecial || format_of(acc.type).has_infinity ? 0 : kUnbounded)};
+// Each term is rounded once, and once more by each addition above it. Zeros keep their places in the tree.
+Mag log_error_of_sum(int64_t count, const Summation& summation) {
+  return compounded(unit_roundoff(summation.acc)) * static_cast<double>(std::min(count, summation.depth + 1));
+}
 
-  Terms terms = own_terms;
-  const bool has_start = summation.start && order == Order::Any;
-  if (has_start) terms.add(*summation.start);
-  const bool on_tensor_cores = summation.tensor_core_block > 0;
-  const Mag reach = max(terms.positive, terms.negative);
-  // Atomic additions flush subnormals even under `math ieee`.
-  const bool flushes = terms.quantum < -126 && (step.plan.fast() || (order == Order::Any && step.plan.any_kernel()));
-
-  // Exact in every order if the accumulator holds each multiple of the quantum that a partial sum can be. A tensor
-  // core keeps 24 bits below its largest term.
-  Outcome outcome = {exact, {}};
-  Mag growth = 1;
-  if (flushes || !holds(acc.type, terms.quantum, reach) ||
-      (on_tensor_cores && !holds(Scalar::F32, terms.quantum, terms.hidden))) {
-    Drift drift;
-    if (summation.rounds_terms && acc.type != Scalar::F64 && acc != Rounding{})
-      drift = term_error(terms, summation, {});
-    if (summation.rounds_terms || acc != Rounding{}) drift = then(drift, term_error(terms, summation, acc));
-    const Mag term_growth = 1 + drift.relative;
-    const int64_t depth = std::min(terms.count - 1, depth_of(order, summation.length + (has_start ? 1 : 0)));
-    growth = growth_of(depth, acc) * term_growth;
-    const Mag largest = min(own_terms.largest * term_growth + min(drift.floor, underflow_error(acc) * 2),
-                            drift.relative == unit_roundoff(acc) && acc.mode == Rounding::Mode::Nearest
-                                ? round_unbounded(own_terms.largest.value, acc.type, Direction::Up)
-                                : kInfinity);
-    const Mag start = has_start ? magnitude(*summation.start) : 0;
-    const Partials partials = {has_start ? largest * growth : step_bound(largest, terms.count, growth, acc.type),
-                               start * growth, (reach + drift.floor) * growth};
-
-    Mag relative = unit_roundoff(acc) * static_cast<double>(depth) * growth;
-    Mag absolute = any_tree_error(terms.count, partials, acc);
-    if (order == Order::Pairwise) {
-      absolute = min(absolute, pairwise_error(static_cast<int>(depth_of(order, summation.length)), partials, acc));
-    }
-    Mag floor = relative * drift.floor + (flushes ? Mag(kLeastNormal) * (2.0 * terms.count) : 0);
-    absolute = min(absolute, relative * (terms.magnitude + drift.floor));
-    if (on_tensor_cores) {
-      // Aligning a term loses less than half an ulp of the largest, as an addition does, unless a subnormal factor
-      // hides its size. Each instruction then truncates its result, which loses up to a whole ulp more.
-      const auto blocks =
-          static_cast<double>(std::min(terms.count - 1, summation.length / summation.tensor_core_block + 2));
-      const Mag hidden = terms.hidden * kHalfUlp * static_cast<double>(terms.count);
-      absolute += rounding_error(partials.most, {Scalar::F32, Rounding::Mode::TowardZero}) * blocks;
-      relative += growth * kUlp * blocks;
-      floor += hidden + (terms.quantum < -149 ? Mag(0x1p-148) * static_cast<double>(terms.count) : 0);
-    }
-    // A relative bound is one on the sum of magnitudes, which is the sum's own only for terms of one sign.
-    const bool one_sign = !has_start && (terms.positive == 0 || terms.negative == 0);
-    absolute += drift.absolute + floor;
-    drift = one_sign ? Drift{absolute, drift.floor + floor, drift.relative + relative} : Drift::of(absolute);
-    const Enclosure near = widened(exact, drift);
-    outcome = {
-        between(one_sign && terms.negative == 0 ? std::max(near.lo, 0.0) : near.lo,
-                one_sign && terms.positive == 0 ? std::min(near.hi, 0.0) : near.hi, terms.quantum, exact.specials),
-        drift};
-  }
-
-  const Format& format = format_of(acc.type);
-  const int overflows = (terms.positive * growth > format.highest ? kPlusInfinity : 0) |
-                        (terms.negative * growth > format.highest ? kMinusInfinity : 0);
-  const bool stops = acc.saturate || acc.mode == Rounding::Mode::TowardZero;
-  if ((overflows != 0 && (stops || step.plan.overflows)) ||
-      (exact.specials != kNoSpecial && (acc.saturate || !format.has_infinity))) {
-    const int specials = exact.specials | overflows;
-    const bool clash = (specials & kPlusInfinity) != 0 && (specials & kMinusInfinity) != 0;
-    if (stops || !format.has_infinity) return unrestricted();
-    outcome = {with_specials(outcome.allowed, specials | (clash ? kNotANumber : 0)), Drift::of(kUnbounded)};
-  }
-  return outcome;
+Mag growth_of_sum(int64_t count, const Summation& summation) {
+  return growth_of(count, std::min(count, summation.depth + 1), summation.acc);
 }
 
 std::vector<Enclosure> sequential_sums(std::span<const Enclosure> terms, const Summation& summation, const Plan& plan) {
-  const Rounding& acc = summation.accumulation.acc;
+  const Rounding& acc = summation.acc;
+  const auto in_f32 = [&](const Enclosure& x) { return in_f32_or_better(x, plan).allowed; };
   const auto accumulated = [&](const Enclosure& x) {
-    const Enclosure narrow = acc.type == Scalar::F64 ? x : in_f32_or_better(x, plan).allowed;
+    const Enclosure narrow = acc.type == Scalar::F64 ? x : in_f32(x);
     return acc == Rounding{} ? narrow : hull(narrow, rounded(narrow, acc, plan).allowed);
   };
   std::vector<Enclosure> sums;
   sums.reserve(terms.size());
-  for (const Enclosure& term : terms)
-    sums.push_back(sums.empty() ? accumulated(term) : accumulated(sums.back() + accumulated(term)));
+  for (const Enclosure& term : terms) {
+    const Enclosure next = accumulated(summation.rounds_terms && acc.type == Scalar::F64 ? in_f32(term) : term);
+    sums.push_back(sums.empty() ? next : accumulated(sums.back() + next));
+  }
   return sums;
 }
 
 bool is_worth_following(const Summation& summation, const Step& step, int64_t total_terms) {
   constexpr int64_t kMostTerms = 1 << 21;
-  return summation.accumulation.order == Order::Sequential && is_float(summation.accumulation.acc.type) &&
-         !step.operands[0].tracks_error() && total_terms <= kMostTerms;
+  return summation.order == Order::Sequential && is_float(summation.acc.type) && !step.operands[0].tracks_error() &&
+         total_terms <= kMostTerms;
 }
 
 }  // namespace tpcheck::rules

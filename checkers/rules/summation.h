@@ -4,7 +4,7 @@
 
 #include "checkers/rules/families.h"
 
-// The rule for adding many terms, shared by sums, means, scans and matrix products.
+// The rule for adding many terms, shared by sums, means, scans, matrix products and the normalising operations.
 namespace tpcheck::rules {
 
 // What is known of the terms of one sum. Zero terms add no error, and are not counted.
@@ -19,28 +19,39 @@ struct Terms {
 
   // Counts `copies` more terms within `x`.
   void add(const Enclosure& x, int64_t copies = 1);
+  bool have_one_sign() const { return positive == 0 || negative == 0; }
 };
 
 // How the terms are added.
 struct Summation {
-  op::Accumulation accumulation;
-  int64_t length = 0;              // The number of terms, zeros included.
-  int term_bits = 64;              // No term has more significant bits.
-  bool rounds_terms = false;       // Each term is itself the result of an f32 operation.
-  int tensor_core_block = 0;       // The fewest terms in a tensor-core instruction; 0 where none may be used.
-  std::optional<Enclosure> start;  // A value that the sum may start from, in place of adding it afterwards.
+  Rounding acc;
+  op::Order order = op::Order::Any;
+  int64_t length = 0;         // The number of terms, zeros included.
+  int64_t depth = 0;          // The most additions that a term passes through.
+  int term_bits = 64;         // No term has more significant bits.
+  bool rounds_terms = false;  // Each term may be rounded to f32 first, as a product is.
+  int tensor_core_block = 0;  // The fewest terms in a tensor-core instruction; 0 where none may be used.
 };
 
-// The tensor-core block for factors of these types.
-int tensor_core_block(const op::Accumulation& accumulation, Scalar a, Scalar b);
+// A sum of `length` terms in any order that `accumulation` permits, and one along a row, where the built-in kernels
+// use a shallower tree.
+Summation summation_of(const op::Accumulation& accumulation, int64_t length);
+Summation row_summation(const op::Accumulation& accumulation, int64_t length, const Plan& plan);
+
+// The tensor-core block for products of these two operands of a step.
+int tensor_core_block(const op::Accumulation& accumulation, const Step& step, int left, int right);
 // The least normal number of the tensor-core format that holds this type.
 double least_normal_factor(Scalar type);
 
-// The most additions that one of `count` terms passes through.
-int64_t depth_of(op::Order order, int64_t count);
+// The sum's result, where `exact` holds the exact sum. A kernel may start the sum from a value in `start`, in place of
+// adding that afterwards; the result then stands for its total less that value.
+Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summation, const Step& step,
+               const Enclosure& start = point(0));
 
-// The sum's result, where `exact` holds the exact sum.
-Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summation, const Step& step);
+// For `count` terms of one sign that are not zero, apart from underflow: a bound on |log(computed / exact)|, and one
+// on computed / exact, which is smaller for long sums.
+Mag log_error_of_sum(int64_t count, const Summation& summation);
+Mag growth_of_sum(int64_t count, const Summation& summation);
 
 // Every partial sum of a sequential float sum, by following it step by step. Sharper than `summed` in a case.
 std::vector<Enclosure> sequential_sums(std::span<const Enclosure> terms, const Summation& summation, const Plan& plan);

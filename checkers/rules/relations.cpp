@@ -1,0 +1,187 @@
+#include "checkers/rules/relations.h"
+
+#include "reference/evaluate.h"
+
+namespace tpcheck::rules {
+namespace {
+
+using F = op::Function;
+using Kind = op::Reduce::Kind;
+
+// How many operations back a relation is looked for.
+constexpr int kReach = 8;
+
+// The graph as the ideal sees it: without roundings.
+class IdealGraph {
+ public:
+  explicit IdealGraph(const Program& program) : nodes_(program.nodes) {}
+
+  const Node& operator[](NodeId id) const {
+    while (std::holds_alternative<op::Convert>(nodes_[id].operation)) id = nodes_[id].operands[0];
+    return nodes_[id];
+  }
+
+  bool same(NodeId a, NodeId b) const { return &(*this)[a] == &(*this)[b]; }
+  bool is(NodeId id, F function) const { return is_function((*this)[id], {function}); }
+  NodeId operand(NodeId id, int index) const { return (*this)[id].operands[index]; }
+
+  const op::Reduce* reduction(NodeId id, Kind kind) const {
+    const auto* reduce = std::get_if<op::Reduce>(&(*this)[id].operation);
+    return reduce && reduce->kind == kind ? reduce : nullptr;
+  }
+
+  // The value of a literal; anything for another node.
+  Enclosure constant(NodeId id) const {
+    const auto* literal = std::get_if<op::Literal>(&(*this)[id].operation);
+    return literal ? reference::enclose<double>(literal->value) : anything();
+  }
+
+ private:
+  const std::vector<Node>& nodes_;
+};
+
+// The maximum in x - amax(x), or null.
+const op::Reduce* subtracted_maximum(const IdealGraph& graph, NodeId id) {
+  if (!graph.is(id, F::Subtract)) return nullptr;
+  const NodeId top = graph.operand(id, 1);
+  const op::Reduce* maximum = graph.reduction(top, Kind::Max);
+  return maximum && graph.same(graph.operand(top, 0), graph.operand(id, 0)) ? maximum : nullptr;
+}
+
+// sum(exp(x - amax(x))) has a term that is 1.
+bool is_shifted_sum(const IdealGraph& graph, NodeId id) {
+  const op::Reduce* sum = graph.reduction(id, Kind::Sum);
+  if (!sum || !graph.is(graph.operand(id, 0), F::Exp)) return false;
+  const op::Reduce* maximum = subtracted_maximum(graph, graph.operand(graph.operand(id, 0), 0));
+  return maximum && maximum->axis == sum->axis;
+}
+
+// Bounds on |x|^p / d. Where `largest` is finite, d is not negative.
+struct Share {
+  Mag largest = kUnbounded;
+  RowNorms norms;
+
+  Share operator*(Mag factor) const { return largest.bounded() ? Share{largest * factor, norms * factor} : Share{}; }
+  Share root() const { return {sqrt(largest), {norms.axis, kUnbounded, sqrt(norms.one)}}; }
+};
+
+// Finds how far a divisor d dominates one operand x of a step.
+class Domination {
+ public:
+  Domination(const Step& step, int operand)
+      : step_(step),
+        graph_(step.plan.program),
+        x_(step.node.operands[operand]),
+        values_(step.operands[operand].ideal) {}
+
+  // Bounds |x|^power / d.
+  Share over(NodeId d, int power, int reach = kReach) const {
+    if (is_power_of_x(d, power)) return {1};
+    if (reach == 0) return {};
+    const Node& node = graph_[d];
+    const auto over_operand = [&](int index) { return over(node.operands[index], power, reach - 1); };
+    if (const auto* reduce = std::get_if<op::Reduce>(&node.operation)) return reduced(*reduce, node, over_operand(0));
+    if (power == 1 && graph_.is(d, F::Sqrt)) return over(node.operands[0], 2, reach - 1).root();
+    if (!is_function(node, {F::Add, F::Multiply, F::Divide, F::Max})) return {};
+    for (const int side : {0, 1}) {
+      const Enclosure other = graph_.constant(node.operands[1 - side]);
+      if (other.specials != kNoSpecial) continue;
+      if (graph_.is(d, F::Max) || (graph_.is(d, F::Add) && other.lo >= 0)) return over_operand(side);
+      if (graph_.is(d, F::Multiply) && other.lo > 0) return over_operand(side) * (Mag(1) / other.lo);
+      if (graph_.is(d, F::Divide) && side == 0 && other.lo > 0) return over_operand(side) * other.hi;
+    }
+    return {};
+  }
+
+  // Bounds |x r|, for r = rsqrt(d) or a literal over d.
+  Share times(NodeId r) const {
+    if (graph_.is(r, F::Rsqrt)) return over(graph_.operand(r, 0), 2).root();
+    if (!graph_.is(r, F::Divide)) return {};
+    return over(graph_.operand(r, 1), 1) * magnitude(graph_.constant(graph_.operand(r, 0)));
+  }
+
+ private:
+  bool is_power_of_x(NodeId id, int power) const {
+    const auto operand_is_x = [&](int index) { return graph_.same(graph_.operand(id, index), x_); };
+    if (power == 1) {
+      return graph_.same(id, x_) ? least(hull_of(values_.cells())) >= 0 : graph_.is(id, F::Abs) && operand_is_x(0);
+    }
+    if (graph_.is(id, F::Multiply)) return operand_is_x(0) && operand_is_x(1);
+    if (!graph_.is(id, F::Power)) return false;
+    const Enclosure exponent = graph_.constant(graph_.operand(id, 1));
+    return operand_is_x(0) && is_point(exponent) && exponent.lo == 2;
+  }
+
+  // A maximum dominates each term. So does a sum, and the terms' shares of it add up to 1.
+  Share reduced(const op::Reduce& reduce, const Node& node, const Share& of_terms) const {
+    if (reduce.kind == Kind::Max) return of_terms;
+    if (reduce.kind != Kind::Sum && reduce.kind != Kind::Mean) return {};
+    const Extents terms = step_.scope.extents(graph_[node.operands[0]].shape);
+    const Mag n = reduce.kind == Kind::Mean ? static_cast<double>(terms[reduce.axis].hi) : 1;
+    const bool whole_rows = terms == step_.extents;
+    return Share{of_terms.largest,
+                 whole_rows ? RowNorms{reduce.axis, of_terms.largest, of_terms.largest} : RowNorms{}} *
+           n;
+  }
+
+  const Step& step_;
+  IdealGraph graph_;
+  NodeId x_;
+  const Grid<Enclosure>& values_;
+};
+
+Share share_of(const Step& step) {
+  const std::vector<NodeId>& operands = step.node.operands;
+  if (is_function(step.node, {F::Divide})) return Domination(step, 0).over(operands[1], 1);
+  if (!is_function(step.node, {F::Multiply})) return {};
+  const Share first = Domination(step, 0).times(operands[1]);
+  return first.largest.bounded() ? first : Domination(step, 1).times(operands[0]);
+}
+
+// The ideal of a node that is an elementwise function of `x` and literals alone, where x is in `range`.
+std::optional<Enclosure> function_of(NodeId id, NodeId x, const Enclosure& range, const Step& step, int reach) {
+  const IdealGraph graph(step.plan.program);
+  if (graph.same(id, x)) return range;
+  const Node& node = graph[id];
+  if (std::holds_alternative<op::Literal>(node.operation)) return graph.constant(id);
+  if (reach == 0 || !std::holds_alternative<op::Elementwise>(node.operation)) return std::nullopt;
+  std::vector<Grid<Enclosure>> operands;
+  for (const NodeId operand : node.operands) {
+    const std::optional<Enclosure> value = function_of(operand, x, range, step, reach - 1);
+    if (!value) return std::nullopt;
+    operands.push_back(Grid<Enclosure>::uniform({}, *value));
+  }
+  return reference::evaluate(node, operands, step.scope)[0];
+}
+
+}  // namespace
+
+Implied implied_by_graph(const Step& step) {
+  if (std::holds_alternative<op::Convert>(step.node.operation)) return {};
+  const IdealGraph graph(step.plan.program);
+  if (subtracted_maximum(graph, step.id)) return {restricted(anything(), -kInfinity, 0)};
+  if (is_shifted_sum(graph, step.id)) return {restricted(anything(), 1, kInfinity)};
+  const Share share = share_of(step);
+  return {restricted(anything(), -share.largest.value, share.largest.value), share.norms};
+}
+
+// The condition is wrong only where the ideal x is within its own error of the threshold, give or take the threshold's
+// rounding and a flush of either.
+Mag jump_at_threshold(const Step& step) {
+  const std::vector<Node>& nodes = step.plan.program.nodes;
+  const Node& condition = step.operand_node(0);
+  if (!is_function(condition, {F::Less, F::LessEqual}) || !is_float(step.node.type)) return kUnbounded;
+  for (const int side : {0, 1}) {
+    const NodeId x = condition.operands[side];
+    const auto* threshold = std::get_if<op::Literal>(&nodes[condition.operands[1 - side]].operation);
+    const int branch = step.node.operands[1] == x ? 1 : 2;
+    if (!threshold || step.node.operands[branch] != x) continue;
+    const Mag error = hull_of(step.operands[branch].drift.cells()).absolute + 2 * kLeastNormal;
+    const Enclosure near = widened(reference::enclose<double>(threshold->value), Drift::of(error, kHalfUlp));
+    const std::optional<Enclosure> other = function_of(step.node.operands[3 - branch], x, near, step, kReach);
+    if (other && error.bounded()) return farthest(near, *other);
+  }
+  return kUnbounded;
+}
+
+}  // namespace tpcheck::rules
