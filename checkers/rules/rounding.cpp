@@ -75,8 +75,10 @@ Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan,
   if (rounding.saturate || rounding.mode == Mode::TowardZero) outcome = saturated(outcome, format, rounding.saturate);
   const Enclosure& y = outcome.allowed;
   if (plan.overflows && exceeds(y, format)) {
-    outcome = {with_specials(restricted(y, format.lowest, format.highest), y.specials | overflows_of(y, format)),
-               Drift::of(kUnbounded)};
+    // The neighbours of a value beyond the range are the largest one and infinity.
+    const Enclosure finite = rounding.mode == Mode::Stochastic ? clamped(y, format.lowest, format.highest)
+                                                               : restricted(y, format.lowest, format.highest);
+    outcome = {with_specials(finite, y.specials | overflows_of(y, format)), Drift::of(kUnbounded)};
   }
   if (format.has_infinity || y.specials == kNoSpecial) return outcome;
   return {with_specials(y, kNotANumber), Drift::of(kUnbounded)};

@@ -57,19 +57,20 @@ struct ExponentialSum {
   Mag error;        // Of S; unbounded where it may overflow.
 };
 
-// The error of a probability, but for the part that grows with m - x: an exp, S's error, and a division or a
-// reciprocal and a product. A user's numerator may also be rescaled once, or be e^(x - m - log S).
-Mag steady_error(const ExponentialSum& sum, const Plan& plan) {
-  const Mag direct = kExpError + sum.error + kFastDivisionError + kHalfUlp;
+// The error that a numerator and its division add to S's, but for the part that grows with m - x: an exp, and a
+// division or a reciprocal and a product. A user's numerator may also be rescaled once, or be e^(x - m - log S).
+Mag numerator_error(const ExponentialSum& sum, const Plan& plan) {
+  const Mag direct = kExpError + kFastDivisionError + kHalfUlp;
   if (!plan.any_kernel()) return direct;
-  return direct + kExpError + kHalfUlp + kFastLogNearOne + sum.log_count * (kFastLogError + sum.slope) +
-         sum.shift_error;
+  const Mag of_logarithm = kFastLogNearOne + sum.log_count * (kFastLogError + sum.slope);
+  return direct + kExpError + kHalfUlp + of_logarithm + sum.shift_error;
 }
 
-// S is at least the numerator, give or take the accumulator's rounding of it.
-Mag highest_probability(const Rounding& acc, const Plan& plan) {
-  const Mag of_division = plan.any_kernel() ? 2 * kFastDivisionError : 0;
-  return (1 + of_division) * (1 + (acc == Rounding{} ? 0 : compounded(unit_roundoff(acc))));
+// S is at least its largest term, give or take the accumulator's rounding of it. In the built-in kernels that term is
+// the largest numerator; a user's kernel may compute the two apart.
+Mag highest_probability(const ExponentialSum& sum, const Rounding& acc, const Plan& plan) {
+  const Mag mismatch = plan.any_kernel() ? expm1(numerator_error(sum, plan) + kExpError + sum.shift_error) : 0;
+  return (1 + mismatch) * (1 + (acc == Rounding{} ? 0 : compounded(unit_roundoff(acc))));
 }
 
 }  // namespace
@@ -82,9 +83,9 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
   for (const Enclosure& y : exact) heaviest = has_reals(y) ? std::max(heaviest, y.lo) : heaviest;
   const ExponentialSum sum(row, copies, accumulation, plan, heaviest);
   if (may_be(exact[0], kNotANumber) || !sum.error.bounded()) return {row.size(), unrestricted()};
-  const Mag base = expm1(steady_error(sum, plan));
+  const Mag base = expm1(numerator_error(sum, plan) + sum.error);
   const Mag slope = (1 + base) * (expm1(sum.slope * kWidestGap) / kWidestGap);
-  const Mag ceiling = highest_probability(accumulation.acc, plan);
+  const Mag ceiling = highest_probability(sum, accumulation.acc, plan);
   const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
     if (!has_reals(x)) return {y, {}};
     const Mag gap = std::min(sum_ends(sum.top.hi, -x.lo).up, kWidestGap);

@@ -87,7 +87,7 @@ class FloatSum {
         plan_(plan),
         terms_(terms),
         largest_term_(terms.largest),
-        start_(terms.count > 0 ? magnitude(start) : 0) {
+        start_(magnitude(start)) {
     if (has_start()) terms_.add(start);
     if (terms_.count == 0) return;
     depth_ = std::min(terms_.count - 1, summation.depth + (has_start() ? 1 : 0));
@@ -191,21 +191,22 @@ class FloatSum {
     if (outcome.allowed.specials != kNoSpecial && (acc_.saturate || !has_infinity)) return unrestricted();
     const int overflows = overflows_in(acc_.type);
     if (overflows == kNoSpecial) return outcome;
-    if (acc_.saturate || acc_.mode == Mode::TowardZero) return stopped(outcome.allowed);
+    if (acc_.saturate || acc_.mode == Mode::TowardZero) {
+      // It stays finite, unless the f32 arithmetic on the way does not.
+      return overflows_in(Scalar::F32) != kNoSpecial ? unrestricted() : stopped(outcome.allowed.specials);
+    }
     if (!plan_.overflows) return outcome;
     if (!has_infinity) return unrestricted();
-    const int specials = outcome.allowed.specials | overflows;
-    const bool clash = (specials & kPlusInfinity) != 0 && (specials & kMinusInfinity) != 0;
-    return {with_specials(outcome.allowed, specials | (clash ? kNotANumber : 0)), Drift::of(kUnbounded)};
+    int specials = outcome.allowed.specials | overflows;
+    if ((specials & kPlusInfinity) != 0 && (specials & kMinusInfinity) != 0) specials |= kNotANumber;
+    if (acc_.mode == Mode::Stochastic) return stopped(specials);
+    return {with_specials(outcome.allowed, specials), Drift::of(kUnbounded)};
   }
 
-  // A sum that stops at the largest value may end anywhere that a partial sum can be. It stays finite, unless the f32
-  // arithmetic on the way does not.
-  Outcome stopped(const Enclosure& unstopped) const {
-    if (overflows_in(Scalar::F32) != kNoSpecial) return unrestricted();
+  // A sum that stops at the largest value may end anywhere that a partial sum can be.
+  Outcome stopped(int specials) const {
     const auto reach = [&](Mag total) { return (all_rounded(total) * growth_ + start_).value; };
-    return {between(-reach(terms_.negative), reach(terms_.positive), kNoQuantum, unstopped.specials),
-            Drift::of(kUnbounded)};
+    return {between(-reach(terms_.negative), reach(terms_.positive), kNoQuantum, specials), Drift::of(kUnbounded)};
   }
 
   const Summation& summation_;
