@@ -107,6 +107,7 @@ Interval<Real> whole_power(const Interval<Real>& base, int64_t exponent) {
     const auto part = with_specials(restricted(x, 0, kInfinity), kNoSpecial);
     return part * whole_power(square(part), exponent / 2);
   };
+  if (base.lo >= 0) return with_specials(of_positive(base), base.specials);
   return with_specials(hull(of_positive(base), -of_positive(-base)), base.specials);
 }
 
