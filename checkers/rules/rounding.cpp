@@ -35,12 +35,12 @@ Enclosure clamped(const Enclosure& x, double lo, double hi) {
 
 bool exceeds(const Enclosure& x, const Format& format) { return x.lo < format.lowest || x.hi > format.highest; }
 
-// Stopping at the largest value loses what lies beyond it.
-Outcome saturated(Outcome outcome, const Format& format, bool infinities_too) {
+// Stopping at the largest value loses what `exact` has beyond it, in place of the rounding's own error.
+Outcome saturated(Outcome outcome, const Enclosure& exact, const Format& format, bool infinities_too) {
   Enclosure& x = outcome.allowed;
   if (exceeds(x, format)) {
-    const Mag loss = std::max(sum_ends(x.hi, -format.highest).up, sum_ends(format.lowest, -x.lo).up);
-    outcome = {clamped(x, format.lowest, format.highest), Drift::of(outcome.drift.absolute + loss)};
+    const Mag loss = std::max(sum_ends(exact.hi, -format.highest).up, sum_ends(format.lowest, -exact.lo).up);
+    outcome = {clamped(x, format.lowest, format.highest), Drift::of(max(outcome.drift.absolute, loss))};
   }
   if (infinities_too && may_be(x, kPlusInfinity | kMinusInfinity)) {
     if (may_be(x, kPlusInfinity)) x = hull(x, point(format.highest));
@@ -72,7 +72,8 @@ Outcome to_spacing(const Enclosure& x, const Rounding& rounding, int bits) {
 Outcome to_float(const Enclosure& x, const Rounding& rounding, const Plan& plan, int bits) {
   const Format& format = format_of(rounding.type);
   Outcome outcome = to_spacing(x, rounding, bits);
-  if (rounding.saturate || rounding.mode == Mode::TowardZero) outcome = saturated(outcome, format, rounding.saturate);
+  if (rounding.saturate || rounding.mode == Mode::TowardZero)
+    outcome = saturated(outcome, x, format, rounding.saturate);
   const Enclosure& y = outcome.allowed;
   if (plan.overflows && exceeds(y, format)) {
     // The neighbours of a value beyond the range are the largest one and infinity.
@@ -94,7 +95,7 @@ Outcome to_whole(const Enclosure& x, const Rounding& rounding) {
   const Format& format = format_of(rounding.type);
   Outcome outcome = {x, {}};
   if (has_reals(x) && x.quantum < 0) outcome = {rounded_ends(x, rounding), Drift::of(reach(rounding))};
-  if (rounding.saturate) outcome = saturated(outcome, format, true);
+  if (rounding.saturate) outcome = saturated(outcome, x, format, true);
   if (outcome.allowed.specials == kNoSpecial && !exceeds(outcome.allowed, format)) return outcome;
   return {every_value(format), Drift::of(kUnbounded)};
 }

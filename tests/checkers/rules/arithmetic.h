@@ -1,0 +1,73 @@
+#pragma once
+
+#include <vector>
+
+#include "numeric/random.h"
+#include "program/program.h"
+
+namespace tpcheck::test {
+
+using Values = std::vector<double>;
+
+// The scalar arithmetic of one kernel that the contract permits, with its habits drawn from a seed. It follows the
+// contract and NVIDIA's tables of accuracy, and shares nothing with the rules.
+class Arithmetic {
+ public:
+  // A `built_in` kernel keeps to accurate functions and to its own algorithms.
+  Arithmetic(const Program& program, bool built_in, uint64_t seed);
+
+  // A free choice, and one that only a user's kernel has.
+  bool coin() { return random_.below(2) == 0; }
+  bool chooses() { return !built_in_ && coin(); }
+  bool chooses_fast() { return fast_ && chooses(); }
+  bool skips_rounding() { return keeping_ == Keeping::Always || (keeping_ == Keeping::Sometimes && coin()); }
+
+  double round(double x, const Rounding& rounding);
+  double flush(double x) const;
+  // A correctly rounded result in f32, or one in f64.
+  double f32(double exact);
+
+  double divide(double a, double b);
+  double sqrt(double x);
+  double rsqrt(double x);
+  double exp(double x);
+  double exp2(double x);
+  double log(double x);
+  // A function of floats, by one of its usual formulas.
+  double apply(op::Function function, double x, double y);
+
+  // One addition, and a whole sum in an order that `accumulation` permits. `in_row` sums are not those of a matmul.
+  double accumulate(double a, double b, const Rounding& acc);
+  double sum(Values terms, const op::Accumulation& accumulation, bool in_row = true);
+  // start + a . b on the tensor cores of some target, for operands of a type that they take.
+  double tensor_core_sum(Values a, Values b, double start, Scalar type, Scalar acc);
+
+ private:
+  enum class Keeping { Never, Always, Sometimes };
+
+  // -1, 0 or 1: the side to which an approximation errs.
+  int lean();
+  // Up to `ulps` from the correctly rounded result.
+  double library(double exact, int ulps);
+  double off_by(double exact, double error);
+
+  double tanh(double x);
+  double sine_or_cosine(double exact, double x);
+  double sigmoid(double x);
+  double softplus(double x);
+  double gelu_tanh(double x);
+  double power(double x, double y);
+
+  double tree_sum(Values terms, const Rounding& acc, bool random_tree);
+  double lane_sum(const Values& terms, const Rounding& acc, size_t lanes);
+
+  Random random_;
+  bool built_in_;
+  bool fast_;
+  bool tanh_approx_;
+  bool flushes_;
+  Keeping keeping_;  // Of more precision than is declared.
+  int leaning_;      // 0 where each approximation leans its own way.
+};
+
+}  // namespace tpcheck::test

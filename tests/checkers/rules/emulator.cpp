@@ -1,0 +1,368 @@
+#include "tests/checkers/rules/emulator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace tpcheck::test {
+namespace {
+
+using F = op::Function;
+
+constexpr auto kLog2E = static_cast<float>(std::numbers::log2e);
+
+template <class Function>
+Values mapped(Values values, const Function& function) {
+  std::transform(values.begin(), values.end(), values.begin(), function);
+  return values;
+}
+
+double largest(const Values& row) {
+  return std::accumulate(row.begin(), row.end(), row[0], [](double a, double b) { return std::fmax(a, b); });
+}
+
+double wrap(int64_t x, Scalar type) { return decode(static_cast<uint64_t>(x), type); }
+
+// The usual algorithms for the operations on one row.
+class RowKernel {
+ public:
+  RowKernel(Arithmetic& math, const op::Accumulation& accumulation) : math_(math), accumulation_(accumulation) {}
+
+  Values reduce(op::Reduce::Kind kind, const Values& row) {
+    using Kind = op::Reduce::Kind;
+    switch (kind) {
+      case Kind::Sum: return {sum(row)};
+      case Kind::Mean: return {mean(row)};
+      case Kind::Max: return {largest(row)};
+      case Kind::Min: return {-largest(mapped(row, std::negate<>()))};
+      case Kind::LogSumExp: break;
+      case Kind::CumulativeSum: {
+        Values sums;
+        for (auto last = row.begin(); last != row.end(); ++last) sums.push_back(sum({row.begin(), last + 1}));
+        return sums;
+      }
+    }
+    const Exponentials all = exponentials(row);
+    return {math_.f32(all.top + math_.log(all.total))};
+  }
+
+  // A kernel may round the probabilities to `early` before it normalises them.
+  Values normalize(const op::Normalize& operation, const Values& row, const std::optional<Rounding>& early = {}) {
+    using Kind = op::Normalize::Kind;
+    if (operation.kind != Kind::Softmax && operation.kind != Kind::LogSoftmax) return norm(operation, row);
+    Exponentials all = exponentials(row);
+    if (early) {
+      all.terms = mapped(all.terms, [&](double term) { return math_.round(term, *early); });
+      if (math_.coin()) all.total = sum(all.terms);
+    }
+    const double log_total = math_.log(all.total);
+    const bool folds = std::abs(all.top) <= 1024 && math_.chooses();
+    const auto log_probability = [&](double x) {
+      return folds ? math_.f32(x - math_.f32(all.top + log_total)) : math_.f32(math_.f32(x - all.top) - log_total);
+    };
+    if (operation.kind == Kind::LogSoftmax) return mapped(row, log_probability);
+    if (all.total == 0) return Values(row.size());
+    return divided(all.terms, all.total);
+  }
+
+ private:
+  struct Exponentials {
+    double top;
+    Values terms;
+    double total;
+  };
+
+  double sum(const Values& terms) {
+    if (is_float(accumulation_.acc.type)) return math_.sum(terms, accumulation_);
+    return wrap(static_cast<int64_t>(std::accumulate(terms.begin(), terms.end(), 0.0)), accumulation_.acc.type);
+  }
+
+  Values divided(const Values& values, double divisor) {
+    if (!math_.chooses()) return mapped(values, [&](double x) { return math_.divide(x, divisor); });
+    const double reciprocal = math_.f32(1 / divisor);
+    return mapped(values, [&](double x) { return math_.f32(x * reciprocal); });
+  }
+
+  double mean(const Values& row) {
+    const auto length = static_cast<double>(row.size());
+    return math_.chooses() ? sum(divided(row, length)) : divided({sum(row)}, length)[0];
+  }
+
+  Exponentials exponentials(const Values& row) {
+    const double top = std::isinf(largest(row)) ? 0 : largest(row);
+    const bool scales_first = std::abs(top) <= 1024 && math_.chooses();
+    const auto term = [&](double x, double shift) {
+      if (!scales_first) return math_.exp(math_.f32(x - shift));
+      return math_.exp2(math_.f32(math_.f32(x * kLog2E) - math_.f32(shift * kLog2E)));
+    };
+    const Values terms = mapped(row, [&](double x) { return term(x, top); });
+    if (accumulation_.order == op::Order::Pairwise || !math_.chooses()) return {top, terms, sum(terms)};
+    // Online: the total so far is rescaled at each new maximum.
+    double total = 0;
+    double running = -kInfinity;
+    for (const double x : row) {
+      if (x == -kInfinity) continue;
+      if (x > running) total = math_.f32(total * math_.exp(math_.f32(running - x)));
+      running = std::max(running, x);
+      total = math_.accumulate(total, std::abs(running) <= 1024 ? term(x, running) : math_.exp(math_.f32(x - running)),
+                               accumulation_.acc);
+    }
+    return {top, terms, total};
+  }
+
+  struct Moments {
+    double mean = 0;
+    double squares = 0;  // The sum of the squared deviations.
+  };
+
+  Moments welford(const Values& row) {
+    Moments moments;
+    double count = 0;
+    for (const double x : row) {
+      const double before = math_.f32(x - moments.mean);
+      moments.mean = math_.f32(moments.mean + math_.divide(before, ++count));
+      const double term = math_.f32(before * math_.f32(x - moments.mean));
+      moments.squares = math_.accumulate(moments.squares, term, accumulation_.acc);
+    }
+    return moments;
+  }
+
+  Moments two_passes(const Values& row, bool centres) {
+    const double centre = centres ? divided({sum(row)}, static_cast<double>(row.size()))[0] : 0;
+    const auto square = [&](double x) { return math_.f32(std::pow(math_.f32(x - centre), 2)); };
+    return {centre, sum(mapped(row, square))};
+  }
+
+  Values norm(const op::Normalize& operation, const Values& row) {
+    using Kind = op::Normalize::Kind;
+    const bool centres = operation.kind == Kind::LayerNorm;
+    const bool in_order = accumulation_.order != op::Order::Pairwise;
+    const Moments moments = centres && in_order && math_.chooses() ? welford(row) : two_passes(row, centres);
+    const double length = operation.kind == Kind::L2Norm ? 1 : static_cast<double>(row.size());
+    const double radicand = math_.f32(math_.divide(moments.squares, length) + math_.f32(operation.eps.lo));
+    const Values deviations = mapped(row, [&](double x) { return math_.f32(x - moments.mean); });
+    if (!math_.chooses()) return divided(deviations, math_.sqrt(radicand));
+    const double scale = math_.rsqrt(radicand);
+    if (math_.coin()) return mapped(deviations, [&](double d) { return math_.f32(d * scale); });
+    return mapped(row, [&](double x) { return math_.f32(math_.f32(x * scale) - math_.f32(moments.mean * scale)); });
+  }
+
+  Arithmetic& math_;
+  op::Accumulation accumulation_;
+};
+
+class Emulator {
+ public:
+  Emulator(const Program& program, const Case& input, bool built_in, uint64_t seed)
+      : program_(program), input_(input), math_(program, built_in, seed) {}
+
+  std::vector<Values> run() {
+    for (const Node& node : program_.nodes) {
+      values_.push_back(std::visit([&](const auto& operation) { return compute(operation, node); }, node.operation));
+    }
+    return std::move(values_);
+  }
+
+ private:
+  Shape shape(const Node& node) const { return shape_at(node.shape, input_.sizes); }
+  const Node& operand(const Node& node, int index) const { return program_.nodes[node.operands[index]]; }
+
+  // The element of an operand at these coordinates, which may be those of a larger shape.
+  double at(const Node& node, int index, const Shape& place) const {
+    const Shape lengths = shape(operand(node, index));
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < lengths.size(); ++axis) {
+      offset = offset * lengths[axis] + place[place.size() - lengths.size() + axis] % lengths[axis];
+    }
+    return values_[node.operands[index]][offset];
+  }
+
+  // An operand of f32 arithmetic.
+  double read(double x) { return math_.flush(math_.skips_rounding() ? x : round_to(x, Scalar::F32)); }
+
+  template <class Function>
+  Values each_element(const Node& node, const Function& function) {
+    const Shape lengths = shape(node);
+    Values result(element_count(lengths));
+    for (int64_t i = 0; i < std::ssize(result); ++i) result[i] = function(coordinates(lengths, i));
+    return result;
+  }
+
+  // `function` of each row of the first operand along `axis`.
+  template <class Function>
+  Values each_row(const Node& node, size_t axis, bool in_f32, const Function& function) {
+    std::map<Shape, Values> rows;
+    return each_element(node, [&](Shape place) {
+      const int64_t index = std::exchange(place[axis], 0);
+      Values& result = rows[place];
+      if (!result.empty()) return result[index];
+      Values row;
+      for (; place[axis] < shape(operand(node, 0))[axis]; ++place[axis]) row.push_back(at(node, 0, place));
+      result = function(in_f32 ? mapped(row, [&](double x) { return read(x); }) : row);
+      return result[index];
+    });
+  }
+
+  template <class Operation>
+  Values compute(const Operation&, const Node&) {
+    TPCHECK_UNREACHABLE();
+  }
+
+  Values compute(const op::Leaf& leaf, const Node&) {
+    const Tensor& tensor = input_.values.at(leaf.tensor);
+    Values values(tensor.size());
+    for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.value(i);
+    return values;
+  }
+
+  Values compute(const op::Literal& literal, const Node& node) {
+    const bool rounds = is_float(node.type) && !math_.skips_rounding();
+    return {rounds ? round_to(literal.value.lo, Scalar::F32) : literal.value.lo};
+  }
+
+  Values compute(const op::DimValue& value, const Node&) { return {static_cast<double>(input_.sizes[value.dim])}; }
+
+  Values compute(const op::Reshape&, const Node& node) { return values_[node.operands[0]]; }
+
+  Values compute(const op::Transpose& transpose, const Node& node) {
+    return each_element(node, [&](const Shape& place) {
+      Shape source(place.size());
+      for (size_t axis = 0; axis < place.size(); ++axis) source[transpose.axes[axis]] = place[axis];
+      return at(node, 0, source);
+    });
+  }
+
+  Values compute(const op::Convert& convert, const Node& node) {
+    const Node& source = operand(node, 0);
+    const auto* normalize = std::get_if<op::Normalize>(&source.operation);
+    if (normalize && normalize->kind == op::Normalize::Kind::Softmax && !convert.stored && is_float(node.type) &&
+        node.type != Scalar::F64 && math_.chooses()) {
+      return normalized(*normalize, source, convert.rounding);
+    }
+    const bool wraps = !is_float(source.type) && !is_float(node.type) && node.type != Scalar::Bool;
+    const bool through_f32 = is_float(node.type) && format_of(node.type).precision < 24 && math_.chooses();
+    return mapped(values_[node.operands[0]], [&](double x) {
+      if (wraps && !convert.rounding.saturate) return wrap(static_cast<int64_t>(x), node.type);
+      if (!convert.stored && is_float(node.type) && math_.skips_rounding()) return x;
+      return math_.round(through_f32 ? round_to(x, Scalar::F32) : x, convert.rounding);
+    });
+  }
+
+  double integer_result(F function, int64_t x, int64_t y) {
+    const int64_t quotient = y == 0 ? 0 : x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0);
+    switch (function) {
+      case F::Negate: return wrap(-x, Scalar::I32);
+      case F::Abs: return wrap(std::abs(x), Scalar::I32);
+      case F::Add: return wrap(x + y, Scalar::I32);
+      case F::Subtract: return wrap(x - y, Scalar::I32);
+      case F::Multiply: return wrap(x * y, Scalar::I32);
+      case F::FloorDivide: return wrap(quotient, Scalar::I32);
+      case F::Modulo: return wrap(x - quotient * y, Scalar::I32);
+      default: return math_.apply(function, static_cast<double>(x), static_cast<double>(y));
+    }
+  }
+
+  Values compute(const op::Elementwise& elementwise, const Node& node) {
+    const F function = elementwise.function;
+    if (may_start_from_bias(function, node) && math_.chooses()) return with_bias_first(node);
+    const int last = static_cast<int>(node.operands.size()) - 1;
+    const bool on_integers =
+        !is_float(node.type) && !is_float(operand(node, 0).type) && !is_float(operand(node, last).type);
+    return each_element(node, [&](const Shape& place) {
+      const double x = at(node, 0, place);
+      const double y = at(node, last, place);
+      if (function == F::Where) return math_.flush(x) != 0 ? at(node, 1, place) : y;
+      if (on_integers) return integer_result(function, static_cast<int64_t>(x), static_cast<int64_t>(y));
+      const double first = read(x);
+      return math_.apply(function, first, node.operands[0] == node.operands[last] ? first : read(y));
+    });
+  }
+
+  Values compute(const op::Reduce& reduce, const Node& node) {
+    const bool in_f32 = is_float(node.type) && reduce.accumulation.acc.type != Scalar::F64;
+    RowKernel kernel(math_, reduce.accumulation);
+    return each_row(node, reduce.axis, in_f32, [&](const Values& row) { return kernel.reduce(reduce.kind, row); });
+  }
+
+  Values normalized(const op::Normalize& normalize, const Node& node, const std::optional<Rounding>& early) {
+    RowKernel kernel(math_, normalize.accumulation);
+    const auto of_row = [&](const Values& row) { return kernel.normalize(normalize, row, early); };
+    return each_row(node, node.shape.size() - 1, true, of_row);
+  }
+
+  Values compute(const op::Normalize& normalize, const Node& node) { return normalized(normalize, node, {}); }
+
+  bool may_use_tensor_cores(const op::Accumulation& accumulation, const Node& node) const {
+    const Scalar type = operand(node, 0).type;
+    const auto is_stored = [&](int index) {
+      return operand(node, index).type == type && std::holds_alternative<op::Leaf>(operand(node, index).operation);
+    };
+    const bool suits = accumulation.acc == Rounding{} || (type == Scalar::F16 && accumulation.acc == Rounding{type});
+    return accumulation.order == op::Order::Any && suits && is_stored(0) && is_stored(1) &&
+           (type == Scalar::F16 || type == Scalar::BF16 || type == Scalar::TF32);
+  }
+
+  // One element of a Matmul.
+  double dot(const Node& node, const Shape& place, std::optional<double> start) {
+    const op::Accumulation& accumulation = std::get<op::Matmul>(node.operation).accumulation;
+    Values a;
+    Values b;
+    Shape in_a = place;
+    Shape in_b = place;
+    for (int64_t k = 0; k < shape(operand(node, 0)).back(); ++k) {
+      in_a.back() = in_b[place.size() - 2] = k;
+      a.push_back(at(node, 0, in_a));
+      b.push_back(at(node, 1, in_b));
+    }
+    if (may_use_tensor_cores(accumulation, node) && math_.coin()) {
+      return math_.tensor_core_sum(a, b, start.value_or(0), operand(node, 0).type, accumulation.acc.type);
+    }
+    const bool in_f64 = accumulation.acc.type == Scalar::F64;
+    const bool fuses =
+        in_f64 ? operand(node, 0).type == Scalar::F64 || operand(node, 1).type == Scalar::F64 || !math_.chooses()
+               : math_.coin();
+    Values terms = start ? Values{*start} : Values{};
+    for (size_t k = 0; k < a.size(); ++k) {
+      const double product = in_f64 || !is_float(node.type) ? a[k] * b[k] : read(a[k]) * read(b[k]);
+      terms.push_back(fuses || !is_float(node.type) ? product : math_.f32(product));
+    }
+    if (is_float(node.type)) return math_.sum(terms, accumulation, false);
+    return RowKernel(math_, accumulation).reduce(op::Reduce::Kind::Sum, terms)[0];
+  }
+
+  Values compute(const op::Matmul&, const Node& node) {
+    return each_element(node, [&](const Shape& place) { return dot(node, place, std::nullopt); });
+  }
+
+  bool may_start_from_bias(F function, const Node& node) const {
+    const auto* matmul = std::get_if<op::Matmul>(&operand(node, 0).operation);
+    const auto reads_it = [&](const Node& reader) {
+      return std::count(reader.operands.begin(), reader.operands.end(), node.operands[0]) > 0;
+    };
+    return (function == F::Add || function == F::Subtract) && matmul && is_float(operand(node, 0).type) &&
+           matmul->accumulation.order == op::Order::Any && shape(node) == shape(operand(node, 0)) &&
+           std::holds_alternative<op::Leaf>(operand(node, 1).operation) &&
+           std::count_if(program_.nodes.begin(), program_.nodes.end(), reads_it) == 1;
+  }
+
+  Values with_bias_first(const Node& node) {
+    const double sign = std::get<op::Elementwise>(node.operation).function == F::Add ? 1 : -1;
+    values_[node.operands[0]].clear();
+    return each_element(node,
+                        [&](const Shape& place) { return dot(operand(node, 0), place, sign * at(node, 1, place)); });
+  }
+
+  const Program& program_;
+  const Case& input_;
+  Arithmetic math_;
+  std::vector<Values> values_;
+};
+
+}  // namespace
+
+std::vector<Values> emulate(const Program& program, const Case& input, bool built_in, uint64_t seed) {
+  return Emulator(program, input, built_in, seed).run();
+}
+
+}  // namespace tpcheck::test
