@@ -20,33 +20,6 @@ Enclosure distance(const Enclosure& computed, const Enclosure& ideal) {
   return has_reals(ideal) || ideal.specials != computed.specials ? hull(point(0), far) : point(0);
 }
 
-// Each element's error, refined while `is_clear` does not accept it.
-template <class IsClear>
-std::vector<Enclosure> errors_of(NodeId node, const Tensor& computed, reference::Ideal& ideal,
-                                 const IsClear& is_clear) {
-  std::vector<Enclosure> errors(computed.size());
-  for (int64_t i = 0; i < computed.size(); ++i) {
-    errors[i] = distance(enclose(computed, i), ideal[node][i]);
-    if (!is_clear(errors[i])) errors[i] = distance(enclose(computed, i), ideal.refine(node, i));
-  }
-  return errors;
-}
-
-// Scaled by a power of two, so that squares neither overflow nor vanish.
-Enclosure root_mean_square(const std::vector<Enclosure>& errors) {
-  double largest = 0;
-  for (const Enclosure& error : errors) largest = std::max(largest, magnitude(error));
-  const Enclosure scale = point(power_of_two(std::clamp(exponent_of(largest), -1000, 1000)));
-  Enclosure squares = point(0);
-  int64_t count = 0;
-  for (const Enclosure& error : errors) {
-    if (!may_be_defined(error)) continue;
-    squares = squares + square(error / scale);
-    ++count;
-  }
-  return sqrt(squares / point(static_cast<double>(std::max<int64_t>(count, 1)))) * scale;
-}
-
 class ClaimTester {
  public:
   ClaimTester(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
@@ -96,12 +69,20 @@ class ClaimTester {
     return point(0);
   }
 
-  ClaimTest test_rms() {
-    Enclosure rms = root_mean_square(errors_of(tensor_.node, computed_, ideal_, [](const Enclosure&) { return true; }));
-    if (!is_point(less(first_, rms))) {
-      rms =
-          root_mean_square(errors_of(tensor_.node, computed_, ideal_, [](const Enclosure& e) { return is_point(e); }));
+  // Scaled by the limit, so that no square near it overflows or vanishes.
+  Enclosure root_mean_square(bool refined) {
+    const Enclosure scale = point(power_of_two(first_.hi > 0 ? std::clamp(exponent_of(first_.hi), -1000, 1000) : -200));
+    Enclosure squares = point(0);
+    for (int64_t i = 0; i < computed_.size(); ++i) {
+      const Enclosure exact = refined ? ideal_.refine(tensor_.node, i) : ideal_[tensor_.node][i];
+      squares = squares + square(distance(enclose(computed_, i), exact) / scale);
     }
+    return sqrt(squares / point(static_cast<double>(computed_.size()))) * scale;
+  }
+
+  ClaimTest test_rms() {
+    Enclosure rms = root_mean_square(false);
+    if (!is_point(less(first_, rms))) rms = root_mean_square(true);
     const Enclosure broken = less(first_, rms);
     if (broken.lo == 1) return {refutation(fmt::format("rms_error({}) is {:.6g}", tensor_.name, least(rms)))};
     if (broken.hi == 1)
@@ -141,22 +122,33 @@ class ClaimTester {
 }  // namespace
 
 Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal) {
-  // An error matters if it might be well above all that are certain.
-  double certain = 0;
-  for (int64_t i = 0; i < computed.size(); ++i) {
-    const Enclosure error = distance(enclose(computed, i), ideal[node][i]);
-    if (may_be_defined(error) && !may_be(ideal[node][i], kNotANumber)) certain = std::max(certain, least(error));
-  }
-  const auto is_clear = [&](const Enclosure& error) {
-    return !may_be_defined(error) || greatest(error) <= std::max(least(error), certain) * 1.001 + 0x1p-900;
+  // The least and greatest error of an element, to a double's precision; none counts where the ideal may be undefined.
+  const auto error_at = [&](int64_t i, const Enclosure& exact) -> Range {
+    const Enclosure value = enclose(computed, i);
+    if ((value.specials | exact.specials) == kNoSpecial) {
+      return {std::max({value.lo - exact.hi, exact.lo - value.hi, 0.0}),
+              std::max(value.hi - exact.lo, exact.hi - value.lo)};
+    }
+    if (!may_be_defined(exact)) return {0, 0};
+    const Enclosure error = distance(value, exact);
+    return may_be(exact, kNotANumber) ? Range{0, kInfinity} : Range{least(error), greatest(error)};
   };
-  std::vector<Enclosure> errors = errors_of(node, computed, ideal, is_clear);
+  const Grid<Enclosure>& exact = ideal[node];
+  std::vector<Range> errors(computed.size());
+  parallel_for(computed.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) errors[i] = error_at(i, exact[i]);
+  });
   double largest = 0;
+  for (const Range& error : errors) largest = std::max(largest, error.lo);
+  // An element is refined if its error might be well above all that are certain.
   for (int64_t i = 0; i < computed.size(); ++i) {
-    errors[i] = may_be(ideal[node][i], kNotANumber) ? nothing() : point(least(errors[i]));
-    if (may_be_defined(errors[i])) largest = std::max(largest, least(errors[i]));
+    if (errors[i].hi > largest * 1.001 + 0x1p-900) errors[i] = error_at(i, ideal.refine(node, i));
+    largest = std::max(largest, errors[i].lo);
   }
-  return {largest, least(root_mean_square(errors))};
+  if (largest == 0 || std::isinf(largest)) return {largest, largest};
+  double squares = 0;
+  for (const Range& error : errors) squares += (error.lo / largest) * (error.lo / largest);
+  return {largest, largest * std::sqrt(squares / static_cast<double>(errors.size()))};
 }
 
 ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,

@@ -10,7 +10,7 @@
 // Errors and claims in one case.
 namespace tpcheck {
 
-// Errors that are certain to be reached, over the elements whose ideal is defined.
+// Errors that are certain to be reached, counting none where the ideal is undefined.
 struct Measurement {
   double largest = 0;
   double rms = 0;
