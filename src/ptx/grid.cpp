@@ -19,7 +19,7 @@ constexpr size_t kMaxResidentBlocks = 1024;
 constexpr uint64_t kSampleWork = 10'000;
 constexpr uint64_t kThreadedWork = 200'000;
 // Saving and marking this many bytes takes about one unit.
-constexpr uint64_t kBytesPerWork = 4;
+constexpr uint64_t kBytesPerWork = 2;
 
 class Grid {
  public:

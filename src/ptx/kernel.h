@@ -28,7 +28,8 @@ class Slot {
   Bank bank() const { return static_cast<Bank>(bits_ & 3); }
   uint32_t index() const { return bits_ >> 2; }
   explicit operator bool() const { return bits_ != UINT32_MAX; }
-  auto operator<=>(const Slot&) const = default;
+  bool operator==(const Slot&) const = default;
+  bool operator<(const Slot& other) const { return bits_ < other.bits_; }
 
  private:
   uint32_t bits_ = UINT32_MAX;

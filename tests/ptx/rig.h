@@ -103,7 +103,7 @@ class Rig {
 // The result of `run`, which must be the same at every vector width.
 template <typename F>
 auto at_every_width(F run) {
-  const auto widest = run();
+  auto widest = run();
   for (const VectorWidth width : {VectorWidth::Avx2, VectorWidth::Portable}) {
     limit_vector_width(width);
     const auto narrower = run();

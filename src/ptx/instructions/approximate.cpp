@@ -122,7 +122,7 @@ void decode_upper_word(Decoder& d, Choice choice) {
                                            : std::bit_cast<double>((bits_of(x) + increment) >> 32 << 32);
           };
           const double exact = 1 / (is_root ? std::sqrt(upper(a, 0)) : upper(a, 0));
-          return exact != exact ? std::bit_cast<double>(0x7fffffff00000000) : upper(exact, 0x80000000);
+          return std::isnan(exact) ? std::bit_cast<double>(0x7fffffff00000000) : upper(exact, 0x80000000);
         },
         {d.constant(choice == Choice::Rsqrt)})
       .chooses(choice);
@@ -148,7 +148,7 @@ void decode_rsqrt(Decoder& d) {
     const double y = 1 / std::sqrt(x);
     const double root = x * y;
     const double residual = std::fma(-root, y, 1) - std::fma(x, y, -root) * y;
-    return canonical(residual == residual ? std::fma(0.5 * y, residual, y) : y);
+    return canonical(!std::isnan(residual) ? std::fma(0.5 * y, residual, y) : y);
   }).chooses(Choice::Rsqrt);
 }
 

@@ -89,7 +89,7 @@ Value float_to_integer(Decoder& d, const Value& value, const Type& to, uint32_t 
     return compute(d, {to_double(d, value), d.constant(mode), d.constant(to.is_signed())},
                    [](double x, uint32_t m, bool is_signed) -> uint64_t {
                      const double whole = to_integral(x, m);
-                     if (x != x) return uint64_t{1} << 63;
+                     if (std::isnan(x)) return uint64_t{1} << 63;
                      if (is_signed) return whole >= 0x1p63 ? INT64_MAX : static_cast<int64_t>(std::max(whole, -0x1p63));
                      return whole >= 0x1p64 ? UINT64_MAX : static_cast<uint64_t>(std::max(whole, 0.0));
                    });
@@ -101,7 +101,7 @@ Value float_to_integer(Decoder& d, const Value& value, const Type& to, uint32_t 
         [](T x, uint32_t m, double least, double most, uint32_t nan) {
           // Adding 1.5 * 2^52 leaves the integer in the low bits.
           const auto whole = static_cast<uint32_t>(bits_of(std::clamp(to_integral(x, m), least, most) + 0x1.8p52));
-          return x != x ? nan : whole;
+          return std::isnan(x) ? nan : whole;
         });
   });
 }

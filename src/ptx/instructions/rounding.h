@@ -25,8 +25,8 @@ inline uint64_t bits_of(double x) { return std::bit_cast<uint64_t>(x); }
 inline float single_of(uint32_t bits) { return std::bit_cast<float>(bits); }
 
 // Arithmetic gives one NaN, whatever the host would.
-inline float canonical(float x) { return x != x ? single_of(0x7fffffff) : x; }
-inline double canonical(double x) { return x != x ? std::bit_cast<double>(0xfff8000000000000) : x; }
+inline float canonical(float x) { return std::isnan(x) ? single_of(0x7fffffff) : x; }
+inline double canonical(double x) { return std::isnan(x) ? std::bit_cast<double>(0xfff8000000000000) : x; }
 
 // Zero, with the sign of `x`, if its magnitude's bits are below `limit`: kLeastNormalBits for `.ftz`, or else 0.
 inline float flushed(float x, uint32_t limit) {
@@ -149,8 +149,8 @@ template <bool Max, typename T>
 T extremum(T a, T b, uint32_t keeps_nan) {
   const auto tie = std::bit_cast<T>(Max ? bits_of(a) & bits_of(b) : bits_of(a) | bits_of(b));
   const T ordered = a == b ? tie : (Max ? a > b : a < b) ? a : b;
-  const T either = a != a ? a : ordered;
-  const T number = b != b ? a : ordered;
+  const T either = std::isnan(a) ? a : ordered;
+  const T number = std::isnan(b) ? a : ordered;
   return canonical(keeps_nan != 0 ? either : number);
 }
 
