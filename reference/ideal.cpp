@@ -69,7 +69,7 @@ Ideal::Values Ideal::values(NodeId node) {
 bool is_narrow(const Enclosure& x, double relative) {
   if (!has_reals(x)) return std::has_single_bit(x.specials);
   if (x.specials != kNoSpecial) return false;
-  return x.hi <= next_up(x.lo) || x.hi - x.lo <= relative * mignitude(x);
+  return x.hi <= next_up(next_up(x.lo)) || x.hi - x.lo <= relative * mignitude(x);
 }
 
 double representative(const Enclosure& x) {

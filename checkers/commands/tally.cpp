@@ -42,6 +42,7 @@ void Tally::add(Trial trial) {
   }
   for (const auto& [tensor, error] : trial.errors) {
     if (trial.is_measured) measured_[tensor] = error;
+    if (!trial.is_covered) continue;
     const auto worst = worst_.find(tensor);
     if (worst == worst_.end() || error.largest > worst->second.error) worst_[tensor] = {error.largest, trial.input};
   }
@@ -50,7 +51,7 @@ void Tally::add(Trial trial) {
 void Tally::report_bounds(const Contents& contents) {
   for (int i = 0; i < std::ssize(program_.tensors); ++i) {
     const bool proved = contents.proofs && contents.proofs->bounds.contains(i);
-    if (!proved && !worst_.contains(i)) continue;
+    if (!proved && !worst_.contains(i) && !measured_.contains(i)) continue;
     BoundReport bound = {.tensor = program_.tensors[i].name, .target = target_};
     if (proved) {
       const NodeFacts& facts = contents.proofs->bounds.at(i);
@@ -102,9 +103,10 @@ void Tally::report_sharpness() {
   report_.coverage.push_back(coverage_);
   for (const TensorDecl& tensor : program_.tensors) {
     if (settled_ || tensor.role != Role::Output || !sharpness_[tensor.node].vacuous()) continue;
-    const std::string message =
-        fmt::format("nothing was checked: the plan allows {} so wide a range of values that a wrong result would pass",
-                    tensor.name);
+    const std::string message = fmt::format(
+        "nothing was checked: the plan allows {} so wide a range of values, or leaves it undefined, that a wrong "
+        "result would pass",
+        tensor.name);
     report_.findings.push_back({.kind = FindingKind::Unsupported,
                                 .message = message,
                                 .source = tensor.location,

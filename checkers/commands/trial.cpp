@@ -20,6 +20,7 @@ Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
     return trial;
   }
 
+  for (const auto& entry : trial.input.ideals) trial.is_covered &= !program.tensors[entry.first].varies();
   std::map<int, Tensor> seen;
   std::vector<NodeId> nodes;
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
@@ -39,7 +40,8 @@ Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
     const Claim& claim = program.claims[i];
     const bool measures = claim.method == Claim::Method::Measure;
     // A proof is about the plan, so a kernel that left the plan says nothing of it.
-    if (!seen.contains(claim.tensor) || !(measures ? is_measured : trial.judgement.within_plan)) continue;
+    if (!seen.contains(claim.tensor) || !(measures ? is_measured : trial.is_covered && trial.judgement.within_plan))
+      continue;
     ideal.allow(measures ? kMeasureEffort : kProbeEffort);
     trial.claims[i] = test_claim(program, claim, trial.input.sizes, seen.at(claim.tensor), ideal);
   }

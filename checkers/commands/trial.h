@@ -13,6 +13,7 @@ struct Trial {
   Case input;
   bool is_measured = false;  // `measure` claims apply to it.
   bool finished = false;     // The kernels ran to their end, and wrote everything.
+  bool is_covered = true;    // Proofs cover it: no input was rounded by `load`.
   std::set<std::string> choices;
   Judgement judgement;
   std::map<int, Measurement> errors;  // By tensor, for the outputs and the tensors of claims.

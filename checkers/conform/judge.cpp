@@ -28,7 +28,7 @@ Sharpness sharpness_of(const Grid<Enclosure>& allowed) {
   for (const Enclosure& x : allowed.cells()) scale = is_finite(x) ? std::max(scale, mignitude(x)) : scale;
   Sharpness result = {.values = allowed.size()};
   for (const Enclosure& x : allowed.cells()) {
-    const bool pinned = is_point(x) || (!has_reals(x) && std::has_single_bit(x.specials));
+    const bool pinned = is_point(x) || (!has_reals(x) && (x.specials == kPlusInfinity || x.specials == kMinusInfinity));
     result.pinned += pinned ? 1 : 0;
     result.sharp += pinned || (is_finite(x) && x.hi - x.lo <= std::max(scale / 4, kNegligible)) ? 1 : 0;
   }

@@ -25,6 +25,22 @@ Enclosure values_in(Range range, Scalar type) {
   return between(reals.lo, reals.hi, has_reals(reals) ? spacing_exponent(type, mignitude(reals)) : 0, specials);
 }
 
+bool is_random(const Data& data) {
+  return std::holds_alternative<data::Uniform>(data) || std::holds_alternative<data::Normal>(data);
+}
+
+bool range_varies(const Program& program, const TensorDecl& tensor) {
+  if (!tensor.range) return false;
+  SizeBox box;
+  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.size(dim.count() - 1)});
+  const auto varies = [&](const Formula& end) {
+    const Range all = end.range(box);
+    const Range one = end.range(box_of(program.largest_sizes()));
+    return all.lo != one.lo || all.hi != one.hi;
+  };
+  return varies(tensor.range->lo) || varies(tensor.range->hi);
+}
+
 // Random data is clipped to the declared range.
 Range data_range(const Data& data, Range declared, Scalar type, const Tensor& sample) {
   const auto clipped = [&](double lo, double hi) {
@@ -50,22 +66,18 @@ Bound leaf_bound(const Program& program, int index, const Case& constants, const
   const TensorDecl& tensor = program.tensors[index];
   const Extents extents = scope.extents(tensor.shape);
   Range range = value_range(tensor, scope.box);
-  if (!tensor.varies() && tensor.data) {
+  if (!tensor.varies()) {
     const Tensor& values = constants.values.at(index);
     const auto is_its_length = [](Extent extent, int64_t length) { return extent == Extent{length, length}; };
-    const bool is_random =
-        std::holds_alternative<data::Uniform>(*tensor.data) || std::holds_alternative<data::Normal>(*tensor.data);
-    // Random values are clipped to a range that may change with the sizes.
-    const Range sampled = value_range(tensor, box_of(constants.sizes));
-    const bool same_values = !is_random || (sampled.lo == range.lo && sampled.hi == range.hi);
-    if (same_values && !std::holds_alternative<data::Constant>(*tensor.data) &&
+    // Random values are clipped to their range, so they change with the sizes if it does.
+    const bool is_steady = !is_random(*tensor.data) || !range_varies(program, tensor);
+    if (is_steady && !std::holds_alternative<data::Constant>(*tensor.data) &&
         std::equal(extents.begin(), extents.end(), values.shape().begin(), is_its_length)) {
       const auto original = constants.ideals.find(index);
-      return rules::leaf_bound(reference::enclose(values), original == constants.ideals.end()
-                                                               ? std::nullopt
-                                                               : std::optional(reference::enclose(original->second)));
+      if (original == constants.ideals.end()) return rules::leaf_bound(reference::enclose(values), std::nullopt);
+      return rules::leaf_bound(reference::enclose(values), reference::enclose(original->second));
     }
-    range = data_range(*tensor.data, range, tensor.type.type, values);
+    if (is_steady) range = data_range(*tensor.data, range, tensor.type.type, values);
   } else if (const auto part = region.inputs.find(index); part != region.inputs.end()) {
     // Where the part misses the range at these sizes, any of the range will do.
     range = {std::clamp(part->second.lo, range.lo, range.hi), std::clamp(part->second.hi, range.lo, range.hi)};

@@ -58,6 +58,7 @@ class Filler {
         return each([&](int64_t i) { return i < masked ? range_.lo : moderate(); });
       }
       case Pattern::Sparse: return each([&](int64_t) { return random_.below(length / 4 + 2) == 0 ? uniform() : 0; });
+      case Pattern::Ties: return each([&](int64_t) { return tie(); });
     }
     TPCHECK_UNREACHABLE();
   }
@@ -90,6 +91,14 @@ class Filler {
     const double from = std::max(first, centre - 3);
     return step * (from + static_cast<double>(random_.below(
                               static_cast<int64_t>(std::max(std::min(last, centre + 3) - from, 0.0)) + 1)));
+  }
+
+  double tie() {
+    constexpr std::array<Scalar, 7> kCoarser = {Scalar::BF16, Scalar::BF16, Scalar::F16, Scalar::E4M3,
+                                                Scalar::E5M2, Scalar::F32,  Scalar::I32};
+    const Scalar coarse = kCoarser[random_.below(kCoarser.size())];
+    const double value = round_unbounded(coin() ? moderate() : uniform(), coarse, Direction::TowardZero);
+    return value + std::copysign(power_of_two(spacing_exponent(coarse, value) - 1), value);
   }
 
   // Half of them are within 2^24 of the largest.

@@ -185,7 +185,8 @@ Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<
     const auto given = values.find(index);
     const double value =
         std::clamp(given != values.end() ? given->second : format_of(tensor.type.type).highest, range.lo, range.hi);
-    return Tensor::rounded(tensor.type.type, shape, std::vector<double>(element_count(shape), value));
+    // Adding zero turns -0, which a range from 0 is not meant to hold, into 0.
+    return Tensor::rounded(tensor.type.type, shape, std::vector<double>(element_count(shape), value + 0.0));
   };
   return {sizes, [&program, sizes, choice_seed, one] {
             return filled(program, sizes, choice_seed, "the prover's worst input", one);
