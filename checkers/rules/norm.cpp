@@ -85,7 +85,7 @@ class RowErrors {
   }
 
   // Welford's terms (x - mean_(k-1)) (x - mean_k) each have the mean's error in both factors, which moves the variance
-  // by at most 2.13 sigma shift + shift^2, and so the deviation sigma by less than 3 shift.
+  // by at most 2.13 sigma shift + shift^2, and so the deviation sigma by less than 3 shift. The first term is zero.
   Mag wobble() const { return welford() ? shift_ * 3 : 0; }
 
   // The logarithmic error of s^2, apart from its sum: centring and squaring, 3u; the mean's division; rounding and

@@ -109,9 +109,12 @@ class FloatSum {
     return terms_.quantum < -126 && (plan_.fast() || (summation_.order == Order::Any && plan_.any_kernel()));
   }
 
-  // Terms round to f32 where they are products, and then to the accumulator, as a starting value does.
+  // Terms round to f32 where they are products, and then to the accumulator, as a starting value does. Any other term
+  // has counted its own rounding to f32; but if it skipped that, a subnormal partial sum drops its last bits instead.
   Drift error_of_terms() const {
-    const Drift to_f32 = summation_.rounds_terms ? term_error(terms_, summation_.term_bits, {}) : Drift{};
+    const int bits = summation_.rounds_terms ? summation_.term_bits : format_of(Scalar::F32).precision;
+    const bool in_f32 = summation_.rounds_terms || acc_.type != Scalar::F64;
+    const Drift to_f32 = in_f32 ? term_error(terms_, bits, {}) : Drift{};
     if (acc_ == Rounding{}) return to_f32;
     return then(to_f32, term_error(terms_, has_start() ? 64 : summation_.term_bits, acc_));
   }

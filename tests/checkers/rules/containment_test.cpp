@@ -162,6 +162,17 @@ TEST_CASE("norms of rows hold through products and sums") {
   });
 }
 
+TEST_CASE("layout operations contain every permitted result") {
+  check_programs(5, [] {
+    const std::string value =
+        pick({"x[:, ::-2]", "repeat(x, 3)", "concat([x, z])", "x[:, index]", "topk(x, 1)",
+              "topk(concat([x, z]), 2, indices = true)", "x * iota(N)", "x / N", "sum(softmax(x)[:, ::2])",
+              "sum(repeat(softmax(x), 2))", "sum(softmax(x)[:, index])"});
+    return preamble() + operand("x", "2, N") + operand("z", "2, 3") + "input index : i32[4] in [0, N - 1]\n" +
+           output(value);
+  });
+}
+
 TEST_CASE("random short programs contain every permitted result") {
   check_programs(8, [] {
     std::string text = preamble() + input("t0", "2, N") + input("u", "N");

@@ -119,7 +119,8 @@ class RowKernel {
   Moments welford(const Values& row) {
     Moments moments;
     double count = 0;
-    for (const double x : row) {
+    for (const double element : row) {
+      const double x = round_to(element, Scalar::F32);  // So that the first mean is exact.
       const double before = math_.f32(x - moments.mean);
       moments.mean = math_.f32(moments.mean + math_.divide(before, ++count));
       const double term = math_.f32(before * math_.f32(x - moments.mean));
@@ -204,11 +205,6 @@ class Emulator {
     });
   }
 
-  template <class Operation>
-  Values compute(const Operation&, const Node&) {
-    TPCHECK_UNREACHABLE();
-  }
-
   Values compute(const op::Leaf& leaf, const Node&) {
     const Tensor& tensor = input_.values.at(leaf.tensor);
     Values values(tensor.size());
@@ -230,6 +226,52 @@ class Emulator {
       Shape source(place.size());
       for (size_t axis = 0; axis < place.size(); ++axis) source[transpose.axes[axis]] = place[axis];
       return at(node, 0, source);
+    });
+  }
+
+  Values compute(const op::Iota&, const Node& node) {
+    return each_element(node, [](const Shape& place) { return static_cast<double>(place[0]); });
+  }
+
+  Values compute(const op::Slice& slice, const Node& node) {
+    return each_element(node, [&](Shape place) {
+      place[slice.axis] = slice.start.integer(input_.sizes) + place[slice.axis] * slice.step;
+      return at(node, 0, place);
+    });
+  }
+
+  Values compute(const op::Repeat& repeat, const Node& node) {
+    return each_element(node, [&](Shape place) {
+      place[repeat.axis] /= repeat.count.integer(input_.sizes);
+      return at(node, 0, place);
+    });
+  }
+
+  Values compute(const op::Concat& concat, const Node& node) {
+    return each_element(node, [&](Shape place) {
+      const auto length = [&](int part) { return shape(operand(node, part))[concat.axis]; };
+      int part = 0;
+      for (; place[concat.axis] >= length(part); ++part) place[concat.axis] -= length(part);
+      return at(node, part, place);
+    });
+  }
+
+  // For a vector of indices that are in range and not negative.
+  Values compute(const op::Gather& gather, const Node& node) {
+    return each_element(node, [&](Shape place) {
+      place[gather.axis] = static_cast<int64_t>(at(node, 1, {place[gather.axis]}));
+      return at(node, 0, place);
+    });
+  }
+
+  Values compute(const op::TopK& top, const Node& node) {
+    return each_row(node, node.shape.size() - 1, true, [&](const Values& row) {
+      Values order(row.size());
+      std::iota(order.begin(), order.end(), 0);
+      const auto value = [&](double index) { return row[static_cast<size_t>(index)]; };
+      const auto key = [&](double index) { return std::fmax(value(index), -kInfinity); };
+      std::stable_sort(order.begin(), order.end(), [&](double a, double b) { return key(a) > key(b); });
+      return top.indices ? order : mapped(order, value);
     });
   }
 

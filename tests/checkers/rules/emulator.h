@@ -6,7 +6,7 @@
 namespace tpcheck::test {
 
 // What a permitted kernel, drawn from `seed`, computes at each node. A sum that starts from its bias has no values of
-// its own. Of the layout operations, only Reshape and Transpose are emulated.
+// its own.
 std::vector<Values> emulate(const Program& program, const Case& input, bool built_in, uint64_t seed);
 
 }  // namespace tpcheck::test

@@ -266,6 +266,11 @@ TEST_CASE("zeros do not shorten a summation tree") {
   CHECK(subject.allows(subject.case_of({row}), row));
 }
 
+TEST_CASE("a subnormal sum of unrounded terms may round") {
+  const Subject subject("math ieee\ninput x : f64[2]\noutput y : f64 = sum(x, order = pairwise)\n");
+  CHECK(subject.allows(subject.case_of({{0x1.6p-149}}), {3 * 0x1p-149}));
+}
+
 TEST_CASE("a softmax without its maximum falls outside") {
   const Subject subject("input x : f32[2]\noutput y : f32 = softmax(x)\n");
   const auto result = [](const Values& x, float shift) {
