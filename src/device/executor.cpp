@@ -3,18 +3,13 @@
 namespace tpcheck {
 namespace {
 
-// From "Technical Specifications per Compute Capability" in the CUDA C++ Programming Guide.
-uint32_t max_shared_bytes(ptx::Architecture architecture) {
-  switch (architecture) {
-    case ptx::Architecture::Sm80: return 163 << 10;
-    case ptx::Architecture::Sm89: return 99 << 10;
-    case ptx::Architecture::Sm90: return 227 << 10;
-  }
-  TPCHECK_UNREACHABLE();
-}
-
 uint64_t allocate(ptx::Machine& machine, const Buffer& buffer) {
-  if (!buffer.contents) return machine.add_undefined(buffer.name, buffer.bytes());
+  if (!buffer.contents) {
+    const uint64_t address = machine.add_undefined(buffer.name, buffer.bytes());
+    // A kernel may spill a tile's undefined padding to scratch.
+    if (!buffer.result) machine.allow_undefined_stores(address);
+    return address;
+  }
   if (buffer.read_only) return machine.add_read_only(buffer.name, buffer.contents->bytes());
   return machine.add_initialized(buffer.name, buffer.contents->bytes());
 }
@@ -45,7 +40,7 @@ class Executor final : public Device {
  public:
   explicit Executor(ptx::Architecture architecture) : architecture_(architecture) {}
 
-  Properties properties() const override { return {architecture_, max_shared_bytes(architecture_)}; }
+  Properties properties() const override { return {architecture_, ptx::max_shared_bytes(architecture_)}; }
 
   JobResult run(const Job& job) const override {
     ptx::Machine machine(architecture_, job.choice_seed);

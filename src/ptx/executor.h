@@ -17,6 +17,9 @@ namespace tpcheck::ptx {
 
 enum class Architecture { Sm80, Sm89, Sm90 };
 
+// For one block, after opting in.
+uint32_t max_shared_bytes(Architecture architecture);
+
 struct Parameter {
   std::string name;
   std::string type;  // As declared, without the dot: "u64", "f32"; "b8" for a struct.

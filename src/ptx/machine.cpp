@@ -78,6 +78,10 @@ Region parameter_space(const Kernel& kernel, std::span<const std::vector<std::by
 
 }  // namespace
 
+uint32_t max_shared_bytes(Architecture architecture) {
+  return kDevices[static_cast<size_t>(architecture)].shared_bytes;
+}
+
 struct Machine::State {
   Architecture architecture;
   Choices choices;

@@ -178,6 +178,7 @@ TEST_CASE("the second tier decides what doubles cannot", "[reference]") {
                                        {"where(x + 1e-40 > x, 1, 0)", {1, 1}},
                                        {"layernorm(x + 1e25, eps = 0)", {-1, 1}},
                                        {"matmul(concat([x * 1e200, x, x * -1e200]), repeat(x[:1], 6))", {4}},
+                                       {"sum(layernorm(x / 3, eps = 0.1))", {0}},
                                        {"(big + 1) % 2", {1}}};
   for (const Expected& row : table) {
     INFO(row.expression);

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <tbb/global_control.h>
 
+#include "data/safetensors.h"
 #include "numeric/random.h"
 #include "tests/checkers/commands/workspace.h"
 
@@ -138,6 +139,52 @@ TEST_CASE("a buffer between two launches is judged on its own", "[check]") {
   const ProgramReport report = space.check(program);
   require_verdict(report, Verdict::Fail);
   CHECK(report.findings.at(0).tensor == "t");
+}
+
+TEST_CASE("undefined padding may pass through scratch", "[check]") {
+  const Workspace space;
+  space.write("k.cu", R"(__global__ void k(const float* x, volatile float* work, float* y) {
+    __shared__ float tile[32];
+    if (threadIdx.x < 20) tile[threadIdx.x] = x[threadIdx.x];
+    __syncthreads();
+    work[threadIdx.x] = tile[31 - threadIdx.x];
+    __syncthreads();
+    if (threadIdx.x < 20) y[threadIdx.x] = work[31 - threadIdx.x];
+  })");
+  require_verdict(space.check("input x : f32[20]\noutput y : f32 = x\nscratch work : f32[32]\nsource \"k.cu\"\n"
+                              "launch k<<<1, 32>>>(x, work, y)"),
+                  Verdict::Pass);
+}
+
+TEST_CASE("a cast that rounds ties away from zero fails", "[check]") {
+  const Workspace space;
+  space.write(
+      "k.cu",
+      "__global__ void k(const unsigned* x, unsigned short* y) { y[threadIdx.x] = (x[threadIdx.x] + 0x8000) >> 16; }");
+  require_verdict(
+      space.check("input x : f32[32] in [-9, 9]\noutput y : bf16 = x\nsource \"k.cu\"\nlaunch k<<<1, 32>>>(x, y)"),
+      Verdict::Fail);
+}
+
+TEST_CASE("a program whose ideal is undefined everywhere is undecided", "[check]") {
+  require_verdict(Workspace().check("input x : f32[4] in [-2, -1]\noutput y : f32 = sqrt(x)"), Verdict::Undecided);
+}
+
+TEST_CASE("a random param follows a range that changes with the sizes", "[check]") {
+  const ProgramReport report =
+      Workspace().prove("dim T in 1..4\nparam p : f32[2] in [0, 1 / T] = normal(0.75, 0.01)\noutput y : f32 = p");
+  CHECK(report.bounds.at(0).lo <= 0.25);
+}
+
+TEST_CASE("what load loses of an input is measured, and refutes no proof", "[check]") {
+  const Workspace space;
+  write_safetensors(space.path("x.safetensors"),
+                    {.tensors = {{"x", Tensor::rounded(Scalar::F32, {1}, std::vector{1.001})}}});
+  const ProgramReport report = space.check(
+      "checkpoint \"x.safetensors\"\ninput x : bf16[1] in [0, 2] = load(\"x\")\noutput y : f32 = x\nprove exact(y)");
+  require_verdict(report, Verdict::Pass);
+  CHECK(report.bounds.at(0).found_error == 0);
+  CHECK(report.bounds.at(0).measured_error > 0.0009);
 }
 
 TEST_CASE("the report does not depend on the threads", "[check]") {
