@@ -92,8 +92,8 @@ class Circuit {
     if (const auto* literal = std::get_if<op::Literal>(&operation)) return define_literal(link, literal->value);
     if (!link.expanded) return define_variable(link);
     const auto* convert = std::get_if<op::Convert>(&operation);
-    const Value value = convert != nullptr ? define_convert(link, convert->rounding)
-                                           : define_operation(link, std::get<op::Elementwise>(operation).function);
+    Value value = convert != nullptr ? define_convert(link, convert->rounding)
+                                     : define_operation(link, std::get<op::Elementwise>(operation).function);
     if (fault_ == Fault::NonFinite) return value;
     query_.assume(value.inexact || bits::is_within(value.number, link.facts.computed));
     // The rules may know a node to be exact for a reason that is lost here.

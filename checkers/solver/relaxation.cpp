@@ -61,7 +61,14 @@ class Relaxation {
  public:
   Relaxation(const Chain& chain, Meaning meaning, double effort)
       : chain_(chain), ideal_(meaning == Meaning::Ideal), reals_(effort), query_(reals_.query()) {
-    for (const auto& [id, link] : chain.links()) results_.emplace(id, define(link));
+    for (const auto& [id, link] : chain.links()) {
+      Result result = define(link);
+      // A pole counts as undefined here, but the rules may have followed its infinity to a value.
+      if (ideal_ && link.expanded && std::isfinite(link.facts.error)) {
+        result.value = select(result.value.nan, reals_.unknown(), result.value);
+      }
+      results_.emplace(id, result);
+    }
   }
 
   Search find_non_finite() { return find(!read(chain_.root(), true).value.finite()); }

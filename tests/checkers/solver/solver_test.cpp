@@ -18,6 +18,11 @@ Problem problem(std::string text) {
   return Problem(text);
 }
 
+void require_proof(const SolverAnswer& answer) {
+  CAPTURE(answer.reason);
+  REQUIRE(answer.proved);
+}
+
 // Whether a candidate is in range, and makes the built-in kernels' arithmetic give a `wrong` result.
 template <class Wrong>
 bool refutes(const Problem& p, const SolverAnswer& answer, const Wrong& wrong) {
@@ -69,7 +74,7 @@ TEST_CASE("finite is proved where intervals lose a correlation", "[solver]") {
       "input a : i8[8]; input b : i8[8]; output y : f32 = 1 / (a - b + 0.5)",
       "input a : i8[8]; input b : i8[8]; output y : i32 = a // (2 * a - 4 * b + 1)");
   CAPTURE(text);
-  CHECK(problem(text).finite().reason == "");
+  require_proof(problem(text).finite());
 }
 
 TEST_CASE("a false finite claim gives an input that refutes it", "[solver]") {
@@ -122,6 +127,16 @@ TEST_CASE("finite needs a defined ideal", "[solver]") {
   CHECK(answer.candidates.at(0) == Inputs{{0, 0.5}});
 }
 
+TEST_CASE("a pole that the rules see past does not hide an undefined ideal", "[solver]") {
+  // At x = 0 the ideal of `e` is exp(-inf) = 0, and that of `y` is undefined.
+  const Problem p = problem("input x : f16[8] in [0, 1]; e = exp(-1 / x); output y : bool = e / e > 0");
+  const NodeId e = p.program.tensors[1].node;
+  const auto facts = [&](NodeId id) {
+    return id == e ? NodeFacts{{0, 0.5, kNoQuantum, kNoSpecial}, 0x1p-20} : p.facts(id);
+  };
+  CHECK_FALSE(solve_finite(p.program, p.root(), facts).proved);
+}
+
 TEST_CASE("exact is proved", "[solver]") {
   const std::string text = GENERATE(
       "input a : bf16[8] in [1, 2]; input b : bf16[8] in [1, 2]; output y : f32 = a * b",
@@ -143,7 +158,7 @@ TEST_CASE("exact is proved", "[solver]") {
       "input a : i8[8]; input b : i8[8]; output y : bf16 = a + b",
       "input x : f16[8]; output y : i8 = clamp(round(x), -128, 127)", "input x : e4m3[8]; output y : f16 = x");
   CAPTURE(text);
-  CHECK(problem(text).exact().reason == "");
+  require_proof(problem(text).exact());
 }
 
 TEST_CASE("a false exact claim gives an input that refutes it", "[solver]") {
