@@ -39,6 +39,13 @@ void add_dim(const std::string& text, Arguments& arguments) {
       whole_number<int64_t>(std::string_view(text).substr(equals + 1), "--dim", "a whole number");
 }
 
+// A slip such as `check --json a.tp b.tp` must not overwrite a program.
+std::string refuse_as_report(const std::string& path) {
+  const std::filesystem::path extension = std::filesystem::path(path).extension();
+  const bool is_input = extension == ".tp" || extension == ".cu" || extension == ".ptx" || extension == ".safetensors";
+  return path.empty() || is_input ? fmt::format("`{}` is no name for a report", path) : "";
+}
+
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& job, Arguments& arguments) {
   Options& options = arguments.options;
   CLI::App* command = app.add_subcommand(name, job);
@@ -65,7 +72,8 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
   command->add_option("--json", arguments.json, "Write the report as JSON too; - for standard output")
-      ->type_name("FILE");
+      ->type_name("FILE")
+      ->check(refuse_as_report);
   return command;
 }
 
@@ -131,6 +139,8 @@ int run_command_line(int argc, char** argv) {
   } else if (!arguments.json.empty()) {
     write_file(arguments.json, to_json(reports));
   }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    throw InputError({"standard output"}, "cannot write the report");
   return exit_code(verdict_of(reports));
 }
 

@@ -43,6 +43,14 @@ Enclosure Ideal::refine(NodeId node, int64_t index) {
   return value;
 }
 
+bool Ideal::differs(NodeId node, int64_t index, int64_t value) {
+  try {
+    return tiers_->effort >= 0 && !overlap(tiers_->first.value(node, index), enclose_integer<BigFloat<77>>(value));
+  } catch (const EffortSpent&) {
+    return false;
+  }
+}
+
 Ideal::Values Ideal::values(NodeId node) {
   const Grid<Enclosure>& grid = grids_.at(node);
   double largest = 0;

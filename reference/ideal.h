@@ -28,6 +28,9 @@ class Ideal {
   // is spent.
   Enclosure refine(NodeId node, int64_t index);
 
+  // Whether the second tier shows that an element is not this integer.
+  bool differs(NodeId node, int64_t index, int64_t value);
+
   // The values of a node, and the first element, if any, that is not known to 8 digits of the node's largest.
   // Sets the effort itself.
   struct Values {

@@ -123,9 +123,8 @@ Row<Real> top_k(RowView<Real> row, int64_t count, bool indices) {
   const auto descending = [&](const auto& end) {
     std::vector<int64_t> order(row.size());
     std::iota(order.begin(), order.end(), 0);
-    std::partial_sort(order.begin(), order.begin() + count, order.end(), [&](int64_t a, int64_t b) {
-      return end(row[a]) != end(row[b]) ? end(row[a]) > end(row[b]) : a < b;
-    });
+    std::sort(order.begin(), order.end(),
+              [&](int64_t a, int64_t b) { return end(row[a]) != end(row[b]) ? end(row[a]) > end(row[b]) : a < b; });
     return order;
   };
   const Interval<Real> all =
@@ -147,13 +146,18 @@ Row<Real> top_k(RowView<Real> row, int64_t count, bool indices) {
   if (!indices) return result;
   const auto is_known = [](const Interval<Real>& x) { return least(x) == greatest(x); };
   const bool all_known = std::all_of(row.begin(), row.end(), is_known);
+  // In descending order of upper ends, the cells that may hold a value come after those wholly above it, and before
+  // those wholly below.
+  int64_t first = 0;
   for (int64_t k = 0; k < count; ++k) {
-    Interval<Real> index = enclose_integer<Real>(by_least[k]);
-    for (int64_t i = 0; !all_known && i < std::ssize(row); ++i) {
-      if (overlap(row[i], result[k])) index = hull(index, enclose_integer<Real>(i));
+    Extent index = {by_least[k], by_least[k]};
+    while (first < k && least(row[by_greatest[first]]) > greatest(row[by_greatest[k]])) ++first;
+    for (int64_t at = first;
+         !all_known && at < std::ssize(row) && greatest(row[by_greatest[at]]) >= least(row[by_least[k]]); ++at) {
+      if (overlap(row[by_greatest[at]], result[k]))
+        index = {std::min(index.lo, by_greatest[at]), std::max(index.hi, by_greatest[at])};
     }
-    result[k] = with_specials(index, kNoSpecial);
-    if (!is_point(index)) result[k].quantum = 0;
+    result[k] = enclose<Real>(index);
   }
   return result;
 }

@@ -31,8 +31,8 @@ class SecondTier {
       : program_(program), input_(input), scope_{box_of(input.sizes)}, effort_(effort), cost_(cost) {}
 
   Interval<Real> value(NodeId id, int64_t index, int depth = 0) {
-    if (effort_ < 0 || depth > kDeepest) throw EffortSpent();
-    effort_ -= cost_;
+    if (depth > kDeepest) throw EffortSpent();
+    spend(1);
     const Node& node = program_.nodes[id];
     if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) {
       return enclose<Real>(ideal_leaf(input_, leaf->tensor), index);
@@ -75,6 +75,11 @@ class SecondTier {
     }
   };
 
+  void spend(int64_t operations) {
+    effort_ -= operations * cost_;
+    if (effort_ < 0) throw EffortSpent();
+  }
+
   void forget() {
     for (auto& entry : known_) entry.second.clear();
     remembered_ = 0;
@@ -92,8 +97,8 @@ class SecondTier {
     const int64_t length = request.shape()[axis];
     const int64_t row = request.index / (length * rows.stride()) * rows.stride() + request.index % rows.stride();
     const int64_t operand_length = request.shape(0)[axis];
+    spend(kLibraryCost * operand_length);
     const Row<Real> results = function(request.read(0, rows.start(row, operand_length), rows.stride(), operand_length));
-    effort_ -= kLibraryCost * cost_ * operand_length;
     remembered_ += length;
     for (int64_t i = 0; i < length; ++i) {
       known_[request.id].insert_or_assign(rows.start(row, length) + i * rows.stride(), results[i]);
@@ -109,7 +114,7 @@ class SecondTier {
       values[i] = request.read(i, request.locate(i, at));
       operands[i] = {&values[i], 1};
     }
-    if (request.node.operands.size() == 1) effort_ -= kLibraryCost * cost_;
+    if (request.node.operands.size() == 1) spend(kLibraryCost);
     return elementwise<Real>(request.node, operands)[0];
   }
 

@@ -103,15 +103,22 @@ class ProgramJob {
       if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
     }
-    if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures());
+    if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures(program_));
+    note_unreached_sizes();
     if (probes_.empty())
       report_.notes.emplace_back(
           "the program is too large to search for its worst input; pass smaller sizes with --dim");
   }
 
-  bool has_measures() const {
-    return std::any_of(program_.claims.begin(), program_.claims.end(),
-                       [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
+  void note_unreached_sizes() {
+    const Sizes largest = program_.largest_sizes();
+    for (size_t dim = 0; dim < largest.size() && plan_.any_kernel() && !probes_.empty(); ++dim) {
+      int64_t reached = data_ ? data_->sizes[dim] : 0;
+      for (const Probe& probe : probes_) reached = std::max(reached, probe.sizes[dim]);
+      if (reached == largest[dim]) continue;
+      report_.notes.push_back(fmt::format("no case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
+                                          program_.dims[dim].name, reached));
+    }
   }
 
   Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const {
@@ -140,7 +147,7 @@ class ProgramJob {
         tally.add(std::move(trials[i]));
       }
     }
-    if (!data_ || (tally.is_settled() && !has_measures())) return;
+    if (!data_ || (tally.is_settled() && !has_measures(program_))) return;
     progress("measuring on " + name);
     tally.add(trial_of(target, *data_, true));
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/cuda/target.h"
 
@@ -14,7 +15,7 @@ constexpr std::array<std::string_view, 4> kCudaTargets = {"sm_80", "sm_89", "sm_
 bool is_cuda(const std::string& name) {
   return std::find(kCudaTargets.begin(), kCudaTargets.end(), name) != kCudaTargets.end();
 }
-bool is_rdu(const std::string& name) { return name == "rdu" || name.starts_with("rdu("); }
+bool is_rdu(const std::string& name) { return name == "rdu" || (name.starts_with("rdu(chips") && name.ends_with(")")); }
 
 }  // namespace
 
@@ -34,6 +35,10 @@ ProgramReport Invocation::with_program(const std::filesystem::path& path,
   } catch (const std::exception& error) {
     report.findings.push_back(unsupported({{report.path}, fmt::format("a fault in tpcheck itself: {}", error.what())}));
   }
+  if (const auto error = std::exchange(save_error_, std::nullopt)) {
+    report.bad_input = true;
+    report.findings.push_back(error_report(report.path, *error).findings[0]);
+  }
   options.on_report(report);
   return report;
 }
@@ -46,7 +51,12 @@ std::string Invocation::save(const Program& program, const Case& input, const st
     const std::filesystem::path path =
         options.out / fmt::format("{}-{}.safetensors", program.path.stem().string(), suffix);
     if (!saved_.insert(path).second) continue;
-    write_case(program, input, path);
+    try {
+      write_case(program, input, path);
+    } catch (const InputError& error) {
+      save_error_ = error;
+      return "";
+    }
     return path.string();
   }
 }
@@ -80,9 +90,13 @@ std::vector<std::string> targets_of(const Program& program, const Options& optio
   return targets;
 }
 
-std::unique_ptr<Target> make_target(const Program& program, const std::string& name) {
+void require_built(const Program& program, const std::string& name) {
   if (!is_cuda(name))
     throw Unsupported({program.path.string()}, fmt::format("the target `{}` is not supported yet", name));
+}
+
+std::unique_ptr<Target> make_target(const Program& program, const std::string& name) {
+  require_built(program, name);
   return make_cuda_target(program, name);
 }
 

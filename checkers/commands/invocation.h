@@ -19,7 +19,7 @@ class Invocation {
                              const std::function<void(const Program&, ProgramReport&)>& job);
 
   // Writes OUT/PROGRAM-LABEL.safetensors, or OUT/PROGRAM-N.safetensors without a label. It replaces no file of this
-  // invocation.
+  // invocation. If it cannot, it returns no path, and the program's verdict becomes `error` with its findings kept.
   std::string save(const Program& program, const Case& input, const std::string& label = "");
 
   // Throws InputError if --dim names a dim that no program so far has.
@@ -30,6 +30,7 @@ class Invocation {
  private:
   std::set<std::filesystem::path> saved_;
   std::set<std::string> seen_dims_;
+  std::optional<InputError> save_error_;
 };
 
 ProgramReport error_report(const std::string& path, const InputError& error);
@@ -38,7 +39,8 @@ Finding unsupported(const Unsupported& error, const std::string& target = "");
 // Without repeats. Throws InputError for a name that is no target.
 std::vector<std::string> targets_of(const Program& program, const Options& options);
 
-// Throws Unsupported for a target that cannot run here.
+// Both throw Unsupported: for a target that is not built, and for one that cannot run here.
+void require_built(const Program& program, const std::string& name);
 std::unique_ptr<Target> make_target(const Program& program, const std::string& name);
 
 // "R = 2, N = 33", for the dims that have a range.

@@ -5,6 +5,7 @@
 #include "checkers/conform/describe.h"
 #include "checkers/witness/cost.h"
 #include "data/safetensors.h"
+#include "program/values.h"
 
 namespace tpcheck {
 namespace {
@@ -33,9 +34,9 @@ TensorFile ideal_outputs(const Program& program, const Case& input, ProgramRepor
     const auto [values, uncertain] = ideal.values(tensor.node);
     file.tensors[tensor.name] = values;
     if (!uncertain) continue;
-    const std::string message = fmt::format("the reference only knows that the ideal of {} is in {}",
-                                            describe_element(tensor.name, values.shape(), *uncertain),
-                                            describe(ideal[tensor.node][*uncertain]));
+    const std::string message =
+        fmt::format("the reference only knows that the ideal of {} is in {}",
+                    element_name(tensor.name, values.shape(), *uncertain), describe(ideal[tensor.node][*uncertain]));
     report.findings.push_back(unsupported({tensor.location, message}, "reference"));
   }
   return file;
@@ -74,7 +75,9 @@ ProgramReport compare(const fs::path& path, const std::optional<fs::path>& input
                       const Options& options) {
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
-    const std::string target = targets_of(program, options)[0];
+    const std::string target = only_target(program, options);
+    if (target == "reference") throw InputError({}, "only `run` takes --target reference");
+    require_built(program, target);
     Case input = case_of(program, inputs, invocation);
     RunResult result;
     for (const auto& [tensor, values] : read_outputs(program, input.sizes, outputs))
@@ -82,11 +85,11 @@ ProgramReport compare(const fs::path& path, const std::optional<fs::path>& input
     options.on_progress(fmt::format("{}: judging", path.string()));
     const Plan plan(program, Kernels::Any);
     Tally tally(plan, target, invocation, report);
-    // `measure` claims are about the program's data.
-    Trial trial = assess(plan, std::move(input), std::move(result), !inputs);
-    trial.is_measured = true;
-    tally.add(std::move(trial));
-    tally.finish({.measures = !inputs});
+    const bool is_data = input.origin == kDataOrigin;
+    if (!is_data && has_measures(program))
+      report.notes.emplace_back("`measure` claims are about the program's data, and were not tested on these inputs");
+    tally.add(assess(plan, std::move(input), std::move(result), is_data));
+    tally.finish({.measures = is_data});
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "checkers/conform/describe.h"
 #include "numeric/interval.h"
 
 namespace tpcheck {
@@ -19,6 +20,10 @@ void Tally::report_finding(Finding finding, const Trial& trial, std::string& cas
   if (finding.kind != FindingKind::Unsupported) {
     if (case_path.empty()) case_path = invocation_.save(program_, trial.input);
     finding.case_path = case_path;
+    if (finding.kind == FindingKind::OutsidePlan && trial.choices.contains("tanh.approx") &&
+        !program_.allow_tanh_approx) {
+      finding.details.emplace_back("hint", "the kernel ran tanh.approx, which needs `allow tanh.approx`");
+    }
     if (!trial.input.origin.empty()) finding.details.emplace_back("input", trial.input.origin);
     if (const std::string sizes = describe_sizes(program_, trial.input.sizes); !sizes.empty())
       finding.details.emplace_back("sizes", sizes);
@@ -28,7 +33,7 @@ void Tally::report_finding(Finding finding, const Trial& trial, std::string& cas
 
 void Tally::add(Trial trial) {
   ++coverage_.cases;
-  coverage_.choices.merge(trial.choices);
+  coverage_.choices.insert(trial.choices.begin(), trial.choices.end());
   std::string case_path;
   // After the first fault of a kernel, others are most likely the same one.
   if (!settled_) {
@@ -56,6 +61,7 @@ void Tally::report_bounds(const Contents& contents) {
     if (proved) {
       const NodeFacts& facts = contents.proofs->bounds.at(i);
       bound.proved_error = facts.error;
+      bound.built_in = coverage_.built_in;
       if (!may_be(facts.computed, kNotANumber))
         std::tie(bound.lo, bound.hi) = std::pair(least(facts.computed), greatest(facts.computed));
     }
@@ -75,6 +81,9 @@ void Tally::report_claims(const Contents& contents) {
     ClaimReport result = {claim.location.line, claim.text, target_};
     if (refuted_.contains(i)) {
       result.status = Status::Refuted;
+      const bool was_proved =
+          claim.method == Claim::Method::Prove && contents.proofs && !contents.proofs->open.contains(i);
+      if (was_proved) result.reason = "it had been proved, which is a fault in tpcheck: trust no bound in this report";
     } else if (claim.method == Claim::Method::Prove) {
       if (!contents.proofs) continue;
       const auto open = contents.proofs->open.find(i);
@@ -101,16 +110,24 @@ void Tally::report_sharpness() {
   for (const auto& entry : sharpness_) all += entry.second;
   std::tie(coverage_.values, coverage_.pinned, coverage_.sharp) = std::tuple(all.values, all.pinned, all.sharp);
   report_.coverage.push_back(coverage_);
-  for (const TensorDecl& tensor : program_.tensors) {
-    if (settled_ || tensor.role != Role::Output || !sharpness_[tensor.node].vacuous()) continue;
-    const std::string message = fmt::format(
-        "nothing was checked: the plan allows {} so wide a range of values, or leaves it undefined, that a wrong "
-        "result would pass",
-        tensor.name);
+  if (settled_) return;
+  for (const auto& entry : sharpness_) {
+    if (!entry.second.vacuous()) continue;
+    const NodeId node = entry.first;
+    const auto tensor = std::find_if(program_.tensors.begin(), program_.tensors.end(),
+                                     [&](const TensorDecl& t) { return t.node == node; });
+    const bool is_output = tensor != program_.tensors.end() && tensor->role == Role::Output;
+    const std::string cause = fmt::format("the plan leaves {} undefined, or so free that a wrong result would pass",
+                                          is_output ? tensor->name : describe_node(program_, node));
+    // A claim, or the check of a later buffer, could still have failed.
+    if (!is_output && (!coverage_.built_in || !program_.claims.empty())) {
+      report_.notes.push_back(cause);
+      continue;
+    }
     report_.findings.push_back({.kind = FindingKind::Unsupported,
-                                .message = message,
-                                .source = tensor.location,
-                                .tensor = tensor.name,
+                                .message = "nothing was checked: " + cause,
+                                .source = program_.nodes[node].location,
+                                .tensor = is_output ? tensor->name : "",
                                 .target = target_});
   }
 }

@@ -9,6 +9,11 @@ constexpr int64_t kProbeEffort = 50'000;
 
 }  // namespace
 
+bool has_measures(const Program& program) {
+  return std::any_of(program.claims.begin(), program.claims.end(),
+                     [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
+}
+
 Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
   const Program& program = plan.program;
   Trial trial = {.input = std::move(input),
@@ -23,11 +28,8 @@ Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
   for (const auto& entry : trial.input.ideals) trial.is_covered &= !program.tensors[entry.first].varies();
   std::map<int, Tensor> seen;
   std::vector<NodeId> nodes;
-  for (int i = 0; i < std::ssize(program.tensors); ++i) {
+  for (const int i : program.subjects()) {
     const TensorDecl& tensor = program.tensors[i];
-    const auto is_about_it = [&](const Claim& claim) { return claim.tensor == i; };
-    if (tensor.role != Role::Output && std::none_of(program.claims.begin(), program.claims.end(), is_about_it))
-      continue;
     if (const auto* leaf = std::get_if<op::Leaf>(&program.nodes[tensor.node].operation))
       seen[i] = trial.input.values.at(leaf->tensor);
     if (result.values.contains(tensor.node)) seen[i] = result.values.at(tensor.node);
@@ -35,7 +37,7 @@ Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured) {
   }
 
   reference::Ideal ideal(program, trial.input, nodes, kProbeEffort);
-  trial.judgement = judge(plan, trial.input, result.values, ideal);
+  trial.judgement = judge({plan, trial.input, result.values, ideal});
   for (int i = 0; i < std::ssize(program.claims); ++i) {
     const Claim& claim = program.claims[i];
     const bool measures = claim.method == Claim::Method::Measure;

@@ -20,6 +20,8 @@ struct Trial {
   std::map<int, ClaimTest> claims;    // By claim, for those that apply and whose tensor was seen.
 };
 
+bool has_measures(const Program& program);
+
 Trial assess(const Plan& plan, Case input, RunResult result, bool is_measured);
 
 }  // namespace tpcheck

@@ -29,12 +29,14 @@ std::string describe(const Enclosure& values) {
 
 std::string describe_ideal(const Enclosure& ideal) {
   if (!may_be_defined(ideal)) return "undefined";
+  if (is_finite(ideal) && ideal.quantum >= 0 && magnitude(ideal) <= 0x1p63) return describe(ideal);
   return reference::is_narrow(ideal, 1e-13) ? fmt::format("{:.12g}", reference::representative(ideal))
                                             : describe(ideal);
 }
 
-std::string describe_element(const std::string& name, const Shape& shape, int64_t index) {
-  return shape.empty() ? name : name + to_string(coordinates(shape, index));
+std::string describe(const Tensor& values, int64_t index) {
+  const bool shows_bits = values.type() == Scalar::I64 || values.type() == Scalar::Bool;
+  return shows_bits ? std::to_string(static_cast<int64_t>(values.bits(index))) : describe(values.value(index));
 }
 
 std::string describe_node(const Program& program, NodeId node) {

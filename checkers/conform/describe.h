@@ -14,8 +14,8 @@ std::string describe(double value);
 std::string describe(const Enclosure& values);
 // As above, but one number where the reference pins it down.
 std::string describe_ideal(const Enclosure& ideal);
-// "y[2, 3]"
-std::string describe_element(const std::string& name, const Shape& shape, int64_t index);
+// One stored element.
+std::string describe(const Tensor& values, int64_t index);
 // "`softmax` on line 4".
 std::string describe_node(const Program& program, NodeId node);
 

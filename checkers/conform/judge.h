@@ -3,10 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "checkers/rules/plan.h"
-#include "core/finding.h"
-#include "program/case.h"
-#include "reference/ideal.h"
+#include "checkers/conform/evidence.h"
 
 namespace tpcheck {
 
@@ -28,11 +25,8 @@ struct Judgement {
   std::map<NodeId, Sharpness> sharpness;
 };
 
-// The nodes of the outputs.
-std::vector<NodeId> output_nodes(const Program& program);
-
-// Holds what a target computed in one case to what the plan permits. Each node in `computed` is judged from the
-// nearest computed values before it. `ideal` has the outputs.
-Judgement judge(const Plan& plan, const Case& input, const std::map<NodeId, Tensor>& computed, reference::Ideal& ideal);
+// Holds what a target computed in one case to what the plan permits. Each computed node is judged from the nearest
+// computed values before it.
+Judgement judge(const Evidence& evidence);
 
 }  // namespace tpcheck

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "checkers/conform/describe.h"
+#include "program/values.h"
 #include "reference/evaluate.h"
 
 namespace tpcheck {
@@ -90,7 +91,7 @@ class ClaimTester {
     return {};
   }
 
-  std::string element(int64_t index) const { return describe_element(tensor_.name, computed_.shape(), index); }
+  std::string element(int64_t index) const { return element_name(tensor_.name, computed_.shape(), index); }
 
   Finding refutation(const std::string& evidence) const {
     return {.kind = FindingKind::Refuted,
@@ -106,8 +107,9 @@ class ClaimTester {
     Finding finding =
         refutation(!may_be_defined(ideal) ? fmt::format("the ideal of {} is undefined", element(index))
                    : about_error ? fmt::format("{} is off by {:.6g}", element(index), least(distance(value, ideal)))
-                                 : fmt::format("{} is {}", element(index), describe(value)));
-    finding.details = {{"element", element(index)}, {"computed", describe(value)}, {"ideal", describe_ideal(ideal)}};
+                                 : fmt::format("{} is {}", element(index), describe(computed_, index)));
+    finding.details = {
+        {"element", element(index)}, {"computed", describe(computed_, index)}, {"ideal", describe_ideal(ideal)}};
     return finding;
   }
 

@@ -3,6 +3,7 @@
 #include "checkers/rules/rules.h"
 #include "core/overloaded.h"
 #include "numeric/random.h"
+#include "program/values.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
 
@@ -10,6 +11,8 @@ namespace tpcheck {
 namespace {
 
 constexpr double kMostCells = 0x1p20;
+constexpr double kMostDrawn = 0x1p24;
+constexpr double kMostLoaded = 0x1p26;
 constexpr double kCellsPerNode = 40;
 
 // The values of a type within a range whose ends it holds.
@@ -25,32 +28,30 @@ Enclosure values_in(Range range, Scalar type) {
   return between(reals.lo, reals.hi, has_reals(reals) ? spacing_exponent(type, mignitude(reals)) : 0, specials);
 }
 
-bool is_random(const Data& data) {
-  return std::holds_alternative<data::Uniform>(data) || std::holds_alternative<data::Normal>(data);
+bool is_fixed(const Formula& formula, const Program& program) {
+  const Range all = formula.range(whole_box(program));
+  const Range one = formula.range(box_of(program.largest_sizes()));
+  return all.lo == one.lo && all.hi == one.hi;
 }
 
-bool range_varies(const Program& program, const TensorDecl& tensor) {
-  if (!tensor.range) return false;
-  SizeBox box;
-  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.size(dim.count() - 1)});
-  const auto varies = [&](const Formula& end) {
-    const Range all = end.range(box);
-    const Range one = end.range(box_of(program.largest_sizes()));
-    return all.lo != one.lo || all.hi != one.hi;
-  };
-  return varies(tensor.range->lo) || varies(tensor.range->hi);
+// Random values are clipped to their range, so they change with the sizes if it does.
+bool has_fixed_range(const TensorDecl& tensor, const Program& program) {
+  return !tensor.range || (is_fixed(tensor.range->lo, program) && is_fixed(tensor.range->hi, program));
 }
 
-// Random data is clipped to the declared range.
-Range data_range(const Data& data, Range declared, Scalar type, const Tensor& sample) {
+// Holds a param's values without making them.
+Range data_range(const TensorDecl& tensor, Range declared) {
+  const Scalar type = tensor.type.type;
   const auto clipped = [&](double lo, double hi) {
-    return Range{std::clamp(round_to(lo, type, Direction::Down, true), declared.lo, declared.hi),
-                 std::clamp(round_to(hi, type, Direction::Up, true), declared.lo, declared.hi)};
+    return Range{std::clamp(round_to(lo, type, Direction::Down), declared.lo, declared.hi),
+                 std::clamp(round_to(hi, type, Direction::Up), declared.lo, declared.hi)};
   };
-  if (type == Scalar::Bool) return declared;
+  if (type == Scalar::Bool || !tensor.data) return declared;
   return std::visit(Overloaded{
-                        [&](const data::Constant&) {
-                          return Range{sample.value(0), sample.value(0)};
+                        [&](const data::Constant& constant) {
+                          const double value =
+                              round_to(constant.value, type, direction_of(tensor.type), tensor.type.saturate);
+                          return Range{value, value};
                         },
                         [&](const data::Uniform& uniform) { return clipped(uniform.lo, uniform.hi); },
                         [&](const data::Normal& normal) {
@@ -59,25 +60,22 @@ Range data_range(const Data& data, Range declared, Scalar type, const Tensor& sa
                         },
                         [&](const auto&) { return declared; },
                     },
-                    data);
+                    *tensor.data);
 }
 
-Bound leaf_bound(const Program& program, int index, const Case& constants, const Region& region, const Scope& scope) {
+Bound leaf_bound(const Program& program, int index, const Constants& constants, const Region& region,
+                 const Scope& scope) {
   const TensorDecl& tensor = program.tensors[index];
+  if (const auto values = constants.find(index); values != constants.end()) {
+    const data::Load* load = tensor.loaded();
+    if (!load || load->original.bytes().data() == load->stored.bytes().data())
+      return rules::leaf_bound(reference::enclose(values->second), std::nullopt);
+    return rules::leaf_bound(reference::enclose(values->second), reference::enclose(load->original));
+  }
   const Extents extents = scope.extents(tensor.shape);
   Range range = value_range(tensor, scope.box);
   if (!tensor.varies()) {
-    const Tensor& values = constants.values.at(index);
-    const auto is_its_length = [](Extent extent, int64_t length) { return extent == Extent{length, length}; };
-    // Random values are clipped to their range, so they change with the sizes if it does.
-    const bool is_steady = !is_random(*tensor.data) || !range_varies(program, tensor);
-    if (is_steady && !std::holds_alternative<data::Constant>(*tensor.data) &&
-        std::equal(extents.begin(), extents.end(), values.shape().begin(), is_its_length)) {
-      const auto original = constants.ideals.find(index);
-      if (original == constants.ideals.end()) return rules::leaf_bound(reference::enclose(values), std::nullopt);
-      return rules::leaf_bound(reference::enclose(values), reference::enclose(original->second));
-    }
-    if (is_steady) range = data_range(*tensor.data, range, tensor.type.type, values);
+    if (has_fixed_range(tensor, program)) range = data_range(tensor, range);
   } else if (const auto part = region.inputs.find(index); part != region.inputs.end()) {
     // Where the part misses the range at these sizes, any of the range will do.
     range = {std::clamp(part->second.lo, range.lo, range.hi), std::clamp(part->second.hi, range.lo, range.hi)};
@@ -87,7 +85,26 @@ Bound leaf_bound(const Program& program, int index, const Case& constants, const
 
 }  // namespace
 
-Bounding bound_region(const Plan& plan, const Case& constants, const Region& region, const std::vector<NodeId>& nodes) {
+Constants constants_of(const Program& program) {
+  Constants constants;
+  const Sizes sizes = program.largest_sizes();
+  for (int i = 0; i < std::ssize(program.tensors); ++i) {
+    const TensorDecl& tensor = program.tensors[i];
+    if (tensor.role != Role::Param || !tensor.data || std::holds_alternative<data::Constant>(*tensor.data)) continue;
+    const bool is_written = tensor.loaded() || std::holds_alternative<data::List>(*tensor.data);
+    double elements = 1;
+    for (const Formula& length : tensor.shape)
+      elements *= is_fixed(length, program) ? static_cast<double>(length.integer(sizes)) : kInfinity;
+    if (!is_written && (elements > kMostDrawn || !has_fixed_range(tensor, program))) continue;
+    if (elements > kMostLoaded)
+      throw Unsupported(tensor.location, "a proof can hold 2^26 elements of one loaded tensor");
+    constants[i] = data_values(tensor, sizes, 0);
+  }
+  return constants;
+}
+
+Bounding bound_region(const Plan& plan, const Constants& constants, const Region& region,
+                      const std::vector<NodeId>& nodes) {
   const Scope scope = {region.box(plan.program), kMostCells};
   Bounding result;
   result.bounds = walk<Bound>(plan.program, nodes, [&](NodeId id, const auto& bounds) {

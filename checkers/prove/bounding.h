@@ -17,7 +17,11 @@ struct Bounding {
   std::map<NodeId, double> costs;     // The work spent on each, in cells.
 };
 
-// `constants` has the tensors that do not vary, at any sizes.
-Bounding bound_region(const Plan& plan, const Case& constants, const Region& region, const std::vector<NodeId>& nodes);
+// The params whose values a proof takes one by one, by index into `Program::tensors`. Any other is taken as a range.
+using Constants = std::map<int, Tensor>;
+Constants constants_of(const Program& program);
+
+Bounding bound_region(const Plan& plan, const Constants& constants, const Region& region,
+                      const std::vector<NodeId>& nodes);
 
 }  // namespace tpcheck

@@ -52,23 +52,10 @@ double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& bo
 
 class Prover {
  public:
-  explicit Prover(const Plan& plan) : plan_(plan), program_(plan.program) {
-    Sizes smallest;
-    for (const Dim& dim : program_.dims) smallest.push_back(dim.size(0));
-    constants_ = constant_part(program_, smallest);
-  }
+  explicit Prover(const Plan& plan) : plan_(plan), program_(plan.program), constants_(constants_of(program_)) {}
 
   Proofs run() {
-    std::vector<int> tensors;
-    for (int i = 0; i < std::ssize(program_.tensors); ++i) {
-      const auto is_its_proof = [&](const Claim& claim) {
-        return claim.tensor == i && claim.method == Claim::Method::Prove;
-      };
-      if (program_.tensors[i].role == Role::Output ||
-          std::any_of(program_.claims.begin(), program_.claims.end(), is_its_proof)) {
-        tensors.push_back(i);
-      }
-    }
+    const std::vector<int> tensors = program_.subjects(Claim::Method::Prove);
     std::vector<NodeId> nodes;
     nodes.reserve(tensors.size());
     for (const int tensor : tensors) nodes.push_back(program_.tensors[tensor].node);
@@ -160,7 +147,9 @@ class Prover {
     if (for_solver) {
       const SolverAnswer answer = solve(claim);
       if (answer.proved || !search(claim.tensor, shortfall, kClaimEffort)) return;
-      for (const auto& values : answer.candidates) proofs_.suspects.push_back({constants_.sizes, values});
+      Sizes smallest;
+      for (const Dim& dim : program_.dims) smallest.push_back(dim.size(0));
+      for (const auto& values : answer.candidates) proofs_.suspects.push_back({smallest, values});
       if (!answer.reason.empty()) reason += "; " + answer.reason;
     }
     proofs_.open[index] = reason;
@@ -194,7 +183,7 @@ class Prover {
 
   const Plan& plan_;
   const Program& program_;
-  Case constants_;
+  Constants constants_;
   Bounding whole_;
   Proofs proofs_;
 };

@@ -43,10 +43,16 @@ SizeBox Region::box(const Program& program) const {
   return result;
 }
 
+SizeBox whole_box(const Program& program) {
+  SizeBox box;
+  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.size(dim.count() - 1)});
+  return box;
+}
+
 Region whole_region(const Program& program, NodeId node) {
   Region region;
   for (const Dim& dim : program.dims) region.dims.push_back({0, dim.count() - 1});
-  const SizeBox box = region.box(program);
+  const SizeBox box = whole_box(program);
 
   enum class Reach : uint8_t { None, SameElement, AnyElement };
   std::vector<Reach> reach(program.nodes.size(), Reach::None);

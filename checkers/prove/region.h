@@ -17,6 +17,8 @@ struct Region {
   SizeBox box(const Program& program) const;
 };
 
+SizeBox whole_box(const Program& program);
+
 // Everything, for a proof about `node`. An input's range may be split only if each element of `node` depends on just
 // one of its elements; the parts then cover every element between them.
 Region whole_region(const Program& program, NodeId node);

@@ -16,6 +16,7 @@ Json json_of(const BoundReport& bound) {
           {"target", or_null(bound.target)},
           {"range", Json::array({bound.lo, bound.hi})},
           {"proved_error", or_null(bound.proved_error)},
+          {"proved_for", bound.proved_error ? Json(bound.built_in ? "built-in kernels" : "plan") : Json()},
           {"found_error", or_null(bound.found_error)},
           {"witness", or_null(bound.witness)},
           {"measured_error", or_null(bound.measured_error)},

@@ -25,6 +25,7 @@ struct BoundReport {
   double lo = -std::numeric_limits<double>::infinity();  // Infinite where nothing is proved, or NaN is possible.
   double hi = std::numeric_limits<double>::infinity();
   std::optional<double> proved_error;
+  bool built_in = false;                 // The proof is for the built-in kernels, which use less than the whole plan.
   std::optional<double> found_error;     // The largest in any case that was run.
   std::optional<double> measured_error;  // The largest on the program's data, or in `compare`.
   std::optional<double> measured_rms;
@@ -36,7 +37,7 @@ struct ClaimReport {
   std::string text;
   std::string target;
   Status status = Status::Unknown;
-  std::string reason;  // For an unknown one.
+  std::string reason;  // Mostly for an unknown one.
 };
 
 // What was run on one target, and how sharply it was judged.

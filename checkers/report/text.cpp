@@ -98,6 +98,10 @@ std::string to_text(const ProgramReport& report) {
   std::string text = fmt::format("{}: {}\n", report.path, name_of(report.verdict()));
   for (const BoundReport& bound : report.bounds) text += text_of(bound);
   for (const ClaimReport& claim : report.claims) text += text_of(claim);
+  if (!report.bounds.empty() && report.bounds[0].proved_error) {
+    text += report.bounds[0].built_in ? "  proofs are for the built-in kernels\n"
+                                      : "  proofs are for any kernel within the plan; yours is tested against it\n";
+  }
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
   for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);
   for (const Finding& finding : report.findings)

@@ -6,7 +6,6 @@ namespace tpcheck {
 namespace {
 
 constexpr double kCostOfNode = 100;
-constexpr double kMostElements = 0x1p26;
 constexpr double kMostCost = 0x1p33;
 
 double elements(const SymbolicShape& shape, const Sizes& sizes) {
@@ -40,12 +39,14 @@ double case_cost(const Program& program, const Sizes& sizes) {
 
 void require_runnable(const Program& program, const Sizes& sizes) {
   for (const Node& node : program.nodes) {
-    if (elements(node.shape, sizes) <= kMostElements) continue;
+    // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
+    const int limit = node.operands.empty() ? 26 : 25;
+    if (elements(node.shape, sizes) <= power_of_two(limit)) continue;
     throw Unsupported(
         node.location,
         fmt::format(
-            "a tensor of shape {} has more than the 2^26 elements that a run can hold; pass smaller sizes with --dim",
-            to_string(shape_at(node.shape, sizes))));
+            "a tensor of shape {} has more than the 2^{} elements that a run can hold; pass smaller sizes with --dim",
+            to_string(shape_at(node.shape, sizes)), limit));
   }
   if (case_cost(program, sizes) > kMostCost) {
     throw Unsupported({program.path.string()},

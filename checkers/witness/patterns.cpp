@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "numeric/directed.h"
 
 namespace tpcheck {
 namespace {
@@ -118,6 +119,19 @@ class Filler {
   Random random_;
 };
 
+// A double has no bits for the low end of a large i64.
+Tensor with_low_bits(const Shape& shape, const std::vector<double>& values, Range range, Random& random) {
+  std::vector<std::byte> bytes(values.size() * sizeof(int64_t));
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double value = round_to(values[i], Scalar::I64);
+    const bool has_room = std::abs(value) >= 0x1p53 && value < range.hi;
+    const int64_t whole =
+        static_cast<int64_t>(value) + (has_room ? random.below(static_cast<int64_t>(next_up(value) - value)) : 0);
+    std::memcpy(&bytes[i * sizeof whole], &whole, sizeof whole);
+  }
+  return {Scalar::I64, shape, std::move(bytes)};
+}
+
 }  // namespace
 
 Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Random random) {
@@ -129,7 +143,7 @@ Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Rando
   // Rounding to bool would make nearly everything true.
   if (type == Scalar::Bool)
     std::transform(values.begin(), values.end(), values.begin(), [](double x) { return std::round(x); });
-  return Tensor::rounded(type, shape, values);
+  return type == Scalar::I64 ? with_low_bits(shape, values, range, random) : Tensor::rounded(type, shape, values);
 }
 
 }  // namespace tpcheck

@@ -6,84 +6,16 @@
 
 #include "checkers/witness/cost.h"
 #include "checkers/witness/patterns.h"
+#include "checkers/witness/sizes.h"
 
 namespace tpcheck {
 namespace {
 
 // In the units of case_cost.
-constexpr double kOrdinaryCase = 1e5;
-constexpr double kLongCase = 1e6;
-constexpr double kLargestCase = 3e7;
 constexpr double kAllCases = 3e7;
+constexpr double kWholeSweep = 1e7;
 
 constexpr auto kPatterns = static_cast<int>(kPatternNames.size());
-
-// On both sides of the sizes of vectors, warps and tiles.
-constexpr std::array<int64_t, 6> kSmallSizes = {2, 3, 4, 5, 7, 8};
-constexpr std::array<int64_t, 16> kRaggedSizes = {15, 17, 31, 32, 33, 47, 63, 64, 65, 96, 127, 128, 129, 200, 255, 257};
-
-// One index into each dim's sizes.
-using Choice = std::vector<int64_t>;
-
-// The index of the first size that is at least `wanted`, or of the last.
-int64_t index_near(const Dim& dim, int64_t wanted) {
-  const int64_t index = dim.listed.empty()
-                            ? (wanted - dim.first + dim.step - 1) / dim.step
-                            : std::lower_bound(dim.listed.begin(), dim.listed.end(), wanted) - dim.listed.begin();
-  return std::clamp<int64_t>(index, 0, dim.count() - 1);
-}
-
-Sizes sizes_of(const Program& program, const Choice& choice) {
-  Sizes sizes;
-  for (size_t i = 0; i < choice.size(); ++i) sizes.push_back(program.dims[i].size(choice[i]));
-  return sizes;
-}
-
-// Halves the largest dim, and `spared` last, until the case costs at most `limit` or nothing can shrink.
-Sizes within_cost(const Program& program, Choice choice, double limit, int spared = -1) {
-  Sizes sizes = sizes_of(program, choice);
-  for (; case_cost(program, sizes) > limit; sizes = sizes_of(program, choice)) {
-    const auto weight = [&](int dim) { return choice[dim] == 0 ? 0 : dim == spared ? 1 : 1 + sizes[dim]; };
-    int largest = -1;
-    for (int dim = 0; dim < std::ssize(choice); ++dim)
-      largest = weight(dim) > (largest < 0 ? 0 : weight(largest)) ? dim : largest;
-    if (largest < 0) break;
-    choice[largest] /= 2;
-  }
-  return sizes;
-}
-
-Choice last_choice(const Program& program) {
-  Choice choice;
-  for (const Dim& dim : program.dims) choice.push_back(dim.count() - 1);
-  return choice;
-}
-
-enum class Scale { Smallest, Small, Ragged, Long, Largest };
-
-// A long case has one dim at or near its end, taking the ranged dims in turn, and the others small.
-Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) {
-  if (scale == Scale::Smallest) return sizes_of(program, Choice(program.dims.size()));
-  if (scale == Scale::Largest) return within_cost(program, last_choice(program), kLargestCase / 4);
-  Choice choice;
-  std::vector<int> ranged;
-  for (const Dim& dim : program.dims) {
-    if (dim.count() > 1) ranged.push_back(static_cast<int>(choice.size()));
-    const int64_t wanted = scale == Scale::Ragged ? kRaggedSizes[random.below(kRaggedSizes.size())]
-                                                  : kSmallSizes[random.below(kSmallSizes.size())];
-    // Where the wanted size is out of a dim's range, any size near that end will do.
-    const int64_t stray = wanted < dim.size(0)                 ? random.below(4)
-                          : wanted > dim.size(dim.count() - 1) ? -random.below(4)
-                                                               : 0;
-    choice.push_back(std::clamp<int64_t>(index_near(dim, wanted) + stray, 0, dim.count() - 1));
-  }
-  if (scale != Scale::Long || ranged.empty()) return within_cost(program, choice, kOrdinaryCase);
-  const int focus = ranged[turn % ranged.size()];
-  const int64_t last = program.dims[focus].count() - 1;
-  const int64_t lap = turn / std::ssize(ranged) % 3;
-  choice[focus] = lap == 0 ? last : lap == 1 ? last - 1 : last - random.below(last / 2 + 1);
-  return within_cost(program, choice, kLongCase, focus);
-}
 
 template <class Fill>
 Case filled(const Program& program, const Sizes& sizes, uint64_t choice_seed, const std::string& origin,
@@ -171,11 +103,21 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
       probes.push_back(pattern_probe(program, sizes, patterns, seed, probes.size()));
     }
   }
+  // The built-in kernels have their own tests of sizes.
+  if (program.launches.empty()) return probes;
+  spent = 0;
+  for (const Sizes& sizes : size_sweep(program, random)) {
+    spent += case_cost(program, sizes);
+    if (spent > kWholeSweep) break;
+    const Pattern pattern = random.below(2) == 0 ? Pattern::Moderate : Pattern::SmallIntegers;
+    probes.push_back(
+        pattern_probe(program, sizes, draw_patterns(varying, pattern, false, 0, random), seed, probes.size()));
+  }
   return probes;
 }
 
 Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes) {
-  const Sizes sizes = within_cost(program, last_choice(program), at_largest_sizes ? kInfinity : kLargestCase);
+  const Sizes sizes = largest_within(program, at_largest_sizes ? kInfinity : kLargestCase);
   return {sizes, [&program, sizes, seed] { return data_case(program, sizes, seed); }};
 }
 

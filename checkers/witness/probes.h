@@ -14,7 +14,8 @@ struct Probe {
   std::function<Case()> make;
 };
 
-// A fixed, seeded list of cases: each pattern at small, ragged and long sizes, the small ones first. It is cut to a
+// A fixed, seeded list of cases: each pattern at small, ragged and long sizes, the small ones first, and for a
+// user's kernels a sweep of sizes. It is cut to a
 // budget of work; with `at_any_cost`, a few cases stay however large the program is.
 std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool at_any_cost);
 

@@ -49,6 +49,11 @@ bool may_be(const Interval<Real>& x, uint8_t specials) {
   return (x.specials & specials) != 0;
 }
 
+template <class Real>
+bool is_finite(const Interval<Real>& x) {
+  return x.specials == kNoSpecial;
+}
+
 // One real number, and nothing else.
 template <class Real>
 bool is_point(const Interval<Real>& x) {

@@ -44,7 +44,7 @@ Case constant_part(const Program& program, const Sizes& sizes) {
 Case data_case(const Program& program, const Sizes& sizes, uint64_t seed) {
   Case result = constant_part(program, sizes);
   result.choice_seed = seed;
-  result.origin = "the program's data";
+  result.origin = kDataOrigin;
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     if (program.tensors[index].varies()) fill(result, program, index, seed);
   }

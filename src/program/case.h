@@ -10,6 +10,8 @@
 
 namespace tpcheck {
 
+inline constexpr std::string_view kDataOrigin = "the program's data";
+
 // Everything that one run depends on.
 struct Case {
   Sizes sizes;

@@ -46,6 +46,9 @@ class Parser {
     const auto is_output = [](const TensorDecl& tensor) { return tensor.role == Role::Output; };
     if (std::none_of(program_.tensors.begin(), program_.tensors.end(), is_output))
       throw InputError(last, "the program has no output: add `output NAME : TYPE = EXPR`");
+    if (!program_.sources.empty() && program_.launches.empty())
+      throw InputError(program_.sources[0].location,
+                       "no `launch` runs this source: add one, or remove the `source` to use the built-in kernels");
     if (!program_.launches.empty() && program_.sources.empty())
       throw InputError(program_.launches[0].location, "a launch needs its kernel's file: add `source \"FILE\"`");
     if (program_.targets.empty()) program_.targets = {"sm_90"};

@@ -15,6 +15,17 @@ std::optional<int> Program::find_tensor(const std::string& name) const {
   return found == tensors.end() ? std::nullopt : std::optional(static_cast<int>(found - tensors.begin()));
 }
 
+std::vector<int> Program::subjects(std::optional<Claim::Method> method) const {
+  std::vector<int> result;
+  for (int i = 0; i < std::ssize(tensors); ++i) {
+    const auto is_about_it = [&](const Claim& claim) {
+      return claim.tensor == i && claim.method == method.value_or(claim.method);
+    };
+    if (tensors[i].role == Role::Output || std::any_of(claims.begin(), claims.end(), is_about_it)) result.push_back(i);
+  }
+  return result;
+}
+
 Sizes Program::largest_sizes() const {
   Sizes sizes(dims.size());
   std::transform(dims.begin(), dims.end(), sizes.begin(), [](const Dim& dim) { return dim.size(dim.count() - 1); });

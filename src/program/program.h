@@ -153,6 +153,8 @@ struct Program {
   // An index into `tensors`.
   std::optional<int> find_tensor(const std::string& name) const;
   Sizes largest_sizes() const;
+  // The outputs, and the tensors of claims: of all, or of those of one method.
+  std::vector<int> subjects(std::optional<Claim::Method> method = std::nullopt) const;
 };
 
 }  // namespace tpcheck

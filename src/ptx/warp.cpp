@@ -1,6 +1,7 @@
 #include "ptx/warp.h"
 
 #include <fmt/core.h>
+#include <boost/core/demangle.hpp>
 
 #include <algorithm>
 #include <utility>
@@ -255,7 +256,7 @@ Finding Warp::finding(const Instruction& instruction, int lane, FindingKind kind
   return {.kind = kind,
           .message = message,
           .source = locate(instruction, lane),
-          .details = {{"kernel", std::string(kernel->syntax->name)},
+          .details = {{"kernel", boost::core::demangle(std::string(kernel->syntax->name).c_str())},
                       {"block", triple(block->index)},
                       {"thread", triple(coordinates(index * kLanes + lane, block->launch.shape.block))},
                       {"instruction", fmt::format("{} (PTX line {})", statement.mnemonic, statement.line)}}};

@@ -187,6 +187,41 @@ TEST_CASE("what load loses of an input is measured, and refutes no proof", "[che
   CHECK(report.bounds.at(0).measured_error > 0.0009);
 }
 
+TEST_CASE("a fault at one kind of size is found", "[check]") {
+  const std::string condition = GENERATE(as<std::string>(), "n == 2048", "n == 2049", "n > 8 && n % 8 == 4",
+                                         "m % 64 == 0 && n % 64 == 0 && n > m");
+  const Workspace space;
+  space.write("k.cu",
+              "__global__ void k(const float* x, float* y, int m, int n) {\n"
+              "  for (int i = threadIdx.x; i < m * n; i += 256) y[i] = x[i] + (" +
+                  condition + ");\n}");
+  require_verdict(space.check("dim M in 1..300\ndim N in 1..5000\ninput x : f32[M, N] in [-1, 1]\noutput y : f32 = x\n"
+                              "source \"k.cu\"\nlaunch k<<<1, 256>>>(x, y, M, N)"),
+                  Verdict::Fail);
+}
+
+TEST_CASE("the low bits of an i64 and the byte of a bool are judged", "[check]") {
+  const Workspace space;
+  space.write("k.cu", R"(__global__ void right(const long* x, long* y) { y[threadIdx.x] = x[threadIdx.x] + 1; }
+    __global__ void blurred(const long* x, long* y) { y[threadIdx.x] = long(double(x[threadIdx.x] + 1)); }
+    __global__ void mask(const long* x, char* y) { y[threadIdx.x] = x[threadIdx.x] > 0 ? -1 : 0; })");
+  const auto check = [&](const std::string& output, const std::string& kernel) {
+    return space.check(
+        fmt::format("input x : i64[8] in [-2^62, 2^62]\noutput y : {}\nsource \"k.cu\"\nlaunch {}<<<1, 8>>>(x, y)",
+                    output, kernel));
+  };
+  require_verdict(check("i64 = x + 1", "right"), Verdict::Pass);
+  require_verdict(check("i64 = x + 1", "blurred"), Verdict::Fail);
+  require_verdict(check("bool = x > 0", "mask"), Verdict::Fail);
+}
+
+TEST_CASE("a proof needs no values of a huge param", "[check]") {
+  const ProgramReport report =
+      Workspace().prove("param w : f32[2^20, 2^20] = uniform(-1, 1)\noutput y : bf16 = w\nprove error(y) <= 0.002");
+  require_verdict(report, Verdict::Pass);
+  CHECK_FALSE(report.bounds.at(0).found_error);
+}
+
 TEST_CASE("the report does not depend on the threads", "[check]") {
   const Workspace space;
   const auto report_with = [&](size_t threads) {

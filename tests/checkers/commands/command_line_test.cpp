@@ -54,6 +54,7 @@ TEST_CASE("bad input exits with 2, and gives the file, line and cause", "[cli]")
       {"checkpoint \"short.safetensors\"\nparam w : f32[4] = load(\"w\")\noutput y : f32 = w\n",
        {"p.tp:", "short.safetensors", "truncated"}},
       {copy + "source \"broken.cu\"\nlaunch k<<<1, 1>>>(y)\n", {"broken.cu:2", "undeclared"}},
+      {copy + "source \"k.cu\"\n", {"p.tp:3", "launch"}},
       {copy + "source \"k.cu\"\nlaunch k<<<1, 1>>>(x)\n", {"p.tp:4", "argument"}},
   };
   for (const auto& [program, parts] : table) {
@@ -74,6 +75,7 @@ TEST_CASE("bad usage exits with 2", "[cli]") {
   require_exit(call(space, "check p.tp --dim N=x"), 2, {"--dim"});
   require_exit(call(space, "check p.tp --dim M=3"), 2, {"`M`"});
   require_exit(call(space, "check --dim N=3 --target sm_80 --target sm_89 p.tp"), 0, {"sm_80", "sm_89"});
+  require_exit(call(space, "check --json p.tp p.tp"), 2, {"--json"});
   require_exit(call(space, "--help"), 0, {"compare"});
 }
 
@@ -156,6 +158,21 @@ TEST_CASE("a saved case that does not fit its program is an error", "[cli]") {
   space.write("p.tp", kThird);
   write_tensor(space, "p.cases/old.safetensors", "x", Scalar::F32, {9});
   require_exit(call(space, "check p.tp"), 2, {"old.safetensors", "range"});
+}
+
+TEST_CASE("a case that cannot be saved loses no finding", "[cli]") {
+  const Workspace space;
+  space.write("p.tp", kThird + "prove exact(y)\n");
+  require_exit(call(space, "check p.tp --out p.tp/cases"), 2, {"is false", "cannot write"});
+}
+
+TEST_CASE("the case that refutes a measure replays through compare", "[cli]") {
+  const Workspace space;
+  space.write("p.tp", kThird + "measure error(y) <= 1e-9\n");
+  require_exit(call(space, "check p.tp"), 1);
+  const std::string files = " p.tp --inputs tpcheck-out/p-1.safetensors --outputs y.safetensors";
+  require_exit(call(space, "run" + files), 0);
+  require_exit(call(space, "compare" + files), 1, {"refuted"});
 }
 
 TEST_CASE("control characters in a program do not reach the terminal", "[cli]") {

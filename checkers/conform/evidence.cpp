@@ -1,0 +1,51 @@
+#include "checkers/conform/evidence.h"
+
+#include <fmt/core.h>
+
+#include "checkers/conform/describe.h"
+#include "checkers/rules/rules.h"
+#include "program/values.h"
+#include "reference/evaluate.h"
+
+namespace tpcheck {
+
+Bound Evidence::permitted(NodeId node, const std::map<NodeId, Bound>& bounds) const {
+  if (const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[node].operation)) {
+    return {reference::enclose(input.values.at(leaf->tensor))};
+  }
+  return rules::apply(plan, node, bounds, {box_of(input.sizes)}, rules::Purpose::Case);
+}
+
+Enclosure Evidence::ideal_at(NodeId node, int64_t index) const {
+  if (!ideal.has(node)) return ideal.refine(node, index);
+  const Enclosure& value = ideal[node][index];
+  return is_finite(value) || !has_reals(value) ? value : ideal.refine(node, index);
+}
+
+Finding Evidence::finding_at(FindingKind kind, NodeId node, int64_t index, const std::string& complaint) const {
+  const Program& program = plan.program;
+  const Tensor& values = computed.at(node);
+  const auto tensor =
+      std::find_if(program.tensors.begin(), program.tensors.end(), [&](const TensorDecl& t) { return t.node == node; });
+  const bool named = tensor != program.tensors.end();
+  const std::string element = named ? element_name(tensor->name, values.shape(), index)
+                                    : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
+                                                  describe_node(program, node));
+  return {.kind = kind,
+          .message = element + " " + complaint,
+          .source = named ? tensor->location : program.nodes[node].location,
+          .tensor = named ? tensor->name : "",
+          .details = {{"element", element},
+                      {"computed", describe(values, index)},
+                      {"ideal", describe_ideal(ideal.refine(node, index))}}};
+}
+
+std::vector<NodeId> output_nodes(const Program& program) {
+  std::vector<NodeId> nodes;
+  for (const TensorDecl& tensor : program.tensors) {
+    if (tensor.role == Role::Output) nodes.push_back(tensor.node);
+  }
+  return nodes;
+}
+
+}  // namespace tpcheck

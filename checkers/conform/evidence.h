@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "checkers/rules/bound.h"
+#include "checkers/rules/plan.h"
+#include "core/finding.h"
+#include "program/case.h"
+#include "reference/ideal.h"
+
+namespace tpcheck {
+
+// Differences below this come from underflow, and tell nothing.
+inline constexpr double kNegligible = 0x1p-100;
+
+// One case, with what a target computed for it and the ideal of its outputs.
+struct Evidence {
+  const Plan& plan;
+  const Case& input;
+  const std::map<NodeId, Tensor>& computed;
+  reference::Ideal& ideal;
+
+  // What a node may hold, given the bounds of earlier ones.
+  Bound permitted(NodeId node, const std::map<NodeId, Bound>& bounds) const;
+  // Refined if the first tier cannot tell whether it is finite.
+  Enclosure ideal_at(NodeId node, int64_t index) const;
+  // "ELEMENT `complaint`", at the node's line, with the element's computed and ideal values.
+  Finding finding_at(FindingKind kind, NodeId node, int64_t index, const std::string& complaint) const;
+};
+
+// The nodes of the outputs.
+std::vector<NodeId> output_nodes(const Program& program);
+
+}  // namespace tpcheck

@@ -1,0 +1,90 @@
+#include "checkers/conform/range_faults.h"
+
+#include <fmt/core.h>
+
+#include "checkers/conform/describe.h"
+#include "reference/evaluate.h"
+#include "reference/layout.h"
+#include "reference/walk.h"
+
+namespace tpcheck {
+namespace {
+
+int specials_in(const Bound& bound) {
+  int specials = kNoSpecial;
+  for (const Enclosure& x : bound.computed.cells()) specials |= x.specials;
+  return specials;
+}
+
+}  // namespace
+
+void RangeFaults::observe(NodeId id, const Bound& permitted, const std::map<NodeId, Bound>& earlier) {
+  const Node& node = program_.nodes[id];
+  if (const auto* gather = std::get_if<op::Gather>(&node.operation)) {
+    const Extent length = earlier.at(node.operands[0]).computed.extents()[gather->axis];
+    for (const Enclosure& index : earlier.at(node.operands[1]).computed.cells()) {
+      if (bad_index_ || !reference::positions_of(index, length).runs.empty()) continue;
+      const std::string message = fmt::format("the declared ranges let {} take index {} of an axis of {}",
+                                              describe_node(program_, id), describe(index), length.hi);
+      bad_index_ = blaming_range({.kind = FindingKind::OutOfBounds, .message = message, .source = node.location},
+                                 node.operands[1]);
+    }
+  }
+  int fresh = overflow_ || node.operands.empty() ? kNoSpecial : specials_in(permitted);
+  if (fresh == kNoSpecial) return;
+  saw_specials_ = true;
+  for (const NodeId operand : node.operands) fresh &= ~specials_in(earlier.at(operand));
+  if (fresh != kNoSpecial) overflow_ = id;
+}
+
+// Points to the tensor with the largest value in this case, among those that vary and reach `cause`.
+Finding RangeFaults::blaming_range(Finding finding, NodeId cause) const {
+  const TensorDecl* widest = nullptr;
+  double largest = -1;
+  for (const NodeId ancestor : schedule(program_, {cause})) {
+    const auto* leaf = std::get_if<op::Leaf>(&program_.nodes[ancestor].operation);
+    if (!leaf || !program_.tensors[leaf->tensor].varies()) continue;
+    const double size = magnitude(hull_of(reference::enclose(evidence_.input.values.at(leaf->tensor)).cells()));
+    if (size > largest) widest = &program_.tensors[leaf->tensor];
+    largest = std::max(largest, size);
+  }
+  if (!widest) return finding;
+  finding.details.emplace_back("fix",
+                               fmt::format("{} the range of {}", widest->range ? "narrow" : "declare", widest->name));
+  finding.source = widest->location;
+  return finding;
+}
+
+std::optional<Finding> RangeFaults::spoiled_output(
+    const std::function<bool(NodeId, int64_t, const Enclosure&)>& is_spoiled) const {
+  for (const NodeId id : output_nodes(program_)) {
+    const Tensor& values = evidence_.computed.at(id);
+    for (int64_t i = 0; i < values.size(); ++i) {
+      if (!is_spoiled(id, i, reference::enclose(values, i)) || !is_finite(evidence_.ideal_at(id, i))) continue;
+      const std::string complaint =
+          fmt::format("is {} because the declared ranges let the plan itself overflow or give NaN, from {}",
+                      describe(values, i), describe_node(program_, overflow_.value_or(id)));
+      return blaming_range(evidence_.finding_at(FindingKind::NonFinite, id, i, complaint), id);
+    }
+  }
+  return std::nullopt;
+}
+
+// An overflow that the plan permits is a fault if it reaches an output whose ideal is finite: as an infinity or NaN,
+// or as a finite value that no run without overflow could give.
+std::optional<Finding> RangeFaults::first() const {
+  if (bad_index_ || !saw_specials_) return bad_index_;
+  if (auto finding = spoiled_output([](NodeId, int64_t, const Enclosure& value) { return !is_finite(value); }))
+    return finding;
+  Plan unlimited = evidence_.plan;
+  unlimited.overflows = false;
+  const Evidence without_overflow = {unlimited, evidence_.input, evidence_.computed, evidence_.ideal};
+  const auto bounds = walk<Bound>(program_, output_nodes(program_), [&](NodeId id, const auto& earlier) {
+    return without_overflow.permitted(id, earlier);
+  });
+  return spoiled_output([&](NodeId id, int64_t i, const Enclosure& value) {
+    return !overlap(widened(value, Drift::of(kNegligible)), bounds.at(id).computed[i]);
+  });
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "checkers/conform/evidence.h"
+
+namespace tpcheck {
+
+// Finds the faults that are no kernel's: the declared ranges let the plan itself overflow, or index past an axis.
+class RangeFaults {
+ public:
+  explicit RangeFaults(const Evidence& evidence) : evidence_(evidence), program_(evidence.plan.program) {}
+
+  // Call with each node's permitted values, in order.
+  void observe(NodeId node, const Bound& permitted, const std::map<NodeId, Bound>& earlier);
+  std::optional<Finding> first() const;
+
+ private:
+  Finding blaming_range(Finding finding, NodeId cause) const;
+  std::optional<Finding> spoiled_output(const std::function<bool(NodeId, int64_t, const Enclosure&)>& is_spoiled) const;
+
+  const Evidence& evidence_;
+  const Program& program_;
+  std::optional<Finding> bad_index_;
+  bool saw_specials_ = false;
+  std::optional<NodeId> overflow_;  // Where an infinity or NaN may first arise. One from a mask may hide a new one.
+};
+
+}  // namespace tpcheck

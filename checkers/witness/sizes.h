@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "numeric/random.h"
+#include "program/program.h"
+
+// The sizes at which cases run. Costs are in the units of case_cost.
+namespace tpcheck {
+
+inline constexpr double kLargestCase = 3e7;
+
+enum class Scale { Smallest, Small, Ragged, Long, Largest };
+
+// A long case has one dim at or near its end, taking the ranged dims in turn, and the others small.
+Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random);
+
+// Sizes at which fast paths begin and end, cheapest first: each dim alone through small numbers and around each power
+// of two, and then all dims together at multiples of one.
+std::vector<Sizes> size_sweep(const Program& program, Random& random);
+
+// The largest sizes, shrunk until a case costs at most `limit` or nothing can shrink.
+Sizes largest_within(const Program& program, double limit);
+
+}  // namespace tpcheck
