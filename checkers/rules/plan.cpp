@@ -107,7 +107,8 @@ void find_wrapping(Plan& plan, const std::vector<int>& readers) {
   }
 }
 
-// A sum in any order can take its addend as one more term, if nothing else needs the sum alone.
+// A sum in any order can take its addend as one more term, if nothing else needs the sum alone. An accumulator that
+// saturates, or has no infinity, would change an infinite addend.
 void find_addends(Plan& plan, const std::vector<int>& readers) {
   const Program& program = plan.program;
   for (const Node& node : program.nodes) {
@@ -116,7 +117,8 @@ void find_addends(Plan& plan, const std::vector<int>& readers) {
       const NodeId view = node.operands[side];
       const std::optional<NodeId> sum = sum_behind(program, view);
       if (!sum || readers[*sum] > 1 || readers[view] > 1) continue;
-      if (accumulation_of(program.nodes[*sum])->order != op::Order::Any) continue;
+      const auto& [acc, order] = *accumulation_of(program.nodes[*sum]);
+      if (order != op::Order::Any || acc.saturate || !format_of(acc.type).has_infinity) continue;
       plan.nodes[*sum].addend = {node.operands[1 - side], view, is_function(node, {F::Subtract})};
     }
   }

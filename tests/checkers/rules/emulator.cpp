@@ -383,8 +383,8 @@ class Emulator {
       return std::count(reader.operands.begin(), reader.operands.end(), node.operands[0]) > 0;
     };
     return (function == F::Add || function == F::Subtract) && matmul && is_float(operand(node, 0).type) &&
-           matmul->accumulation.order == op::Order::Any && shape(node) == shape(operand(node, 0)) &&
-           std::holds_alternative<op::Leaf>(operand(node, 1).operation) &&
+           matmul->accumulation.order == op::Order::Any && !matmul->accumulation.acc.saturate &&
+           shape(node) == shape(operand(node, 0)) && std::holds_alternative<op::Leaf>(operand(node, 1).operation) &&
            std::count_if(program_.nodes.begin(), program_.nodes.end(), reads_it) == 1;
   }
 
