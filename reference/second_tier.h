@@ -114,7 +114,7 @@ class SecondTier {
       values[i] = request.read(i, request.locate(i, at));
       operands[i] = {&values[i], 1};
     }
-    if (request.node.operands.size() == 1) spend(kLibraryCost);
+    spend(cost_of(std::get<op::Elementwise>(request.node.operation).function, request.node.operands.size()));
     return elementwise<Real>(request.node, operands)[0];
   }
 
@@ -187,7 +187,13 @@ class SecondTier {
                       request.node.operation);
   }
 
-  static constexpr int64_t kLibraryCost = 10;
+  static constexpr int64_t kLibraryCost = 20;
+
+  // MPFR's erf is a long series.
+  static int64_t cost_of(op::Function function, size_t operands) {
+    if (function == op::Function::Erf || function == op::Function::Gelu) return 20 * kLibraryCost;
+    return operands == 1 || function == op::Function::Power ? kLibraryCost : 0;
+  }
 
   const Program& program_;
   const Case& input_;

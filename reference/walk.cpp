@@ -16,7 +16,9 @@ std::vector<NodeId> schedule(const Program& program, const std::vector<NodeId>& 
   enum class State : uint8_t { Unseen, Opened, Done };
   std::vector<State> states(program.nodes.size(), State::Unseen);
   std::vector<NodeId> order;
-  std::vector<NodeId> stack(roots.rbegin(), roots.rend());
+  // The latest root goes first, so that a root among its operands is not reached ahead of its place.
+  std::vector<NodeId> stack = roots;
+  std::sort(stack.begin(), stack.end());
   while (!stack.empty()) {
     const NodeId node = stack.back();
     if (states[node] == State::Unseen) {

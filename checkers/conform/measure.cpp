@@ -142,9 +142,10 @@ Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal
   });
   double largest = 0;
   for (const Range& error : errors) largest = std::max(largest, error.lo);
-  // An element is refined if its error might be well above all that are certain.
+  // An element is refined if its error might be well above all that are certain, and above the reference's own.
   for (int64_t i = 0; i < computed.size(); ++i) {
-    if (errors[i].hi > largest * 1.001 + 0x1p-900) errors[i] = error_at(i, ideal.refine(node, i));
+    if (errors[i].hi > largest * 1.001 + 0x1p-900 + 0x1p-45 * mignitude(exact[i]))
+      errors[i] = error_at(i, ideal.refine(node, i));
     largest = std::max(largest, errors[i].lo);
   }
   if (largest == 0 || std::isinf(largest)) return {largest, largest};

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <tbb/global_control.h>
 
+#include "checkers/prove/prover.h"
 #include "data/safetensors.h"
 #include "numeric/random.h"
 #include "tests/checkers/commands/workspace.h"
@@ -222,6 +223,17 @@ TEST_CASE("a proof needs no values of a huge param", "[check]") {
   CHECK_FALSE(report.bounds.at(0).found_error);
 }
 
+TEST_CASE("a claim on a sum does not hide that its bias may start it", "[check]") {
+  const auto bound_of_y = [](const std::string& claim) {
+    const Program program = parse_program(
+        "input x : f32[4096] in [0, 1]\ninput b : f32 in [0, 1e6]\nh = sum(x)\noutput y : f32 = h + b\n" + claim,
+        "test.tp");
+    return prove(Plan(program, Kernels::Any)).bounds.at(3).error;
+  };
+  CHECK(bound_of_y("prove finite(h)") == bound_of_y(""));
+  CHECK(bound_of_y("") > 100);
+}
+
 TEST_CASE("the report does not depend on the threads", "[check]") {
   const Workspace space;
   const auto report_with = [&](size_t threads) {
@@ -298,7 +310,9 @@ TEST_CASE("on random programs the built-in kernels stay within the plan and the 
     const std::string program = random_program(random);
     const ProgramReport report = space.check(program);
     INFO(program << to_text(report));
-    for (const Finding& finding : report.findings) CHECK(contains(finding.message, "declared ranges"));
+    for (const Finding& finding : report.findings) {
+      CHECK((contains(finding.message, "declared ranges") || contains(finding.message, "nothing was checked")));
+    }
     const BoundReport& bound = report.bounds.at(0);
     CHECK(bound.found_error <= bound.proved_error);
     bounded += bound.proved_error < kInfinity ? 1 : 0;
