@@ -45,10 +45,10 @@ class Grid {
   std::span<const T> cells() const { return {cells_.get(), static_cast<size_t>(size_)}; }
 
   // The same cells under another shape of the same size.
-  Grid viewed(Extents extents, Shape shape) const {
+  Grid viewed(const Extents& extents, const Shape& shape) const {
     Grid view = *this;
-    view.extents_ = std::move(extents);
-    view.shape_ = std::move(shape);
+    view.extents_ = extents;
+    view.shape_ = shape;
     return view;
   }
 

@@ -39,23 +39,19 @@ Grid<T> rearrange(const op::Reshape&, const std::vector<Grid<T>>& operands, cons
   int last = x.rank() - 1;
   int new_first = 0;
   int new_last = static_cast<int>(extents.size()) - 1;
-  const auto match = [&](int& axis, int& new_axis, int step) {
+  for (const bool leading : {true, false}) {
     while (first <= last && new_first <= new_last) {
-      if (from[axis].hi == 1) {
-        axis += step;
-      } else if (extents[new_axis].hi == 1) {
-        new_axis += step;
-      } else if (from[axis].fixed() && from[axis] == extents[new_axis]) {
-        shape[new_axis] = x.shape()[axis];
-        axis += step;
-        new_axis += step;
-      } else {
-        break;
-      }
+      const int axis = leading ? first : last;
+      const int new_axis = leading ? new_first : new_last;
+      const bool kept = from[axis].fixed() && from[axis] == extents[new_axis];
+      const bool passes = kept || from[axis].hi == 1;
+      const bool new_passes = kept || extents[new_axis].hi == 1;
+      if (!passes && !new_passes) break;
+      if (kept) shape[new_axis] = x.shape()[axis];
+      if (passes) leading ? ++first : --last;
+      if (new_passes) leading ? ++new_first : --new_last;
     }
-  };
-  match(first, new_first, 1);
-  match(last, new_last, -1);
+  }
 
   Shape full = x.shape();
   Shape new_full = shape;

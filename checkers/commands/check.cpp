@@ -144,7 +144,7 @@ class ProgramJob {
       });
       for (size_t i = 0; i < trials.size() && !tally.is_settled(); ++i) {
         if (failures[i]) std::rethrow_exception(failures[i]);
-        tally.add(std::move(trials[i]));
+        tally.add(trials[i]);
       }
     }
     if (!data_ || (tally.is_settled() && !has_measures(program_))) return;

@@ -31,7 +31,7 @@ void Tally::report_finding(Finding finding, const Trial& trial, std::string& cas
   report_.findings.push_back(std::move(finding));
 }
 
-void Tally::add(Trial trial) {
+void Tally::add(const Trial& trial) {
   ++coverage_.cases;
   coverage_.choices.insert(trial.choices.begin(), trial.choices.end());
   std::string case_path;

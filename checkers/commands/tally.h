@@ -11,7 +11,7 @@ class Tally {
  public:
   Tally(const Plan& plan, std::string target, Invocation& invocation, ProgramReport& report);
 
-  void add(Trial trial);
+  void add(const Trial& trial);
   // A kernel was found wrong, or cannot be run: more cases would add nothing.
   bool is_settled() const { return settled_; }
 

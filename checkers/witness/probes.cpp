@@ -34,6 +34,7 @@ Case filled(const Program& program, const Sizes& sizes, uint64_t choice_seed, co
 Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<int, Pattern>& patterns, uint64_t seed,
                     uint64_t number) {
   std::vector<std::string> parts;
+  parts.reserve(patterns.size());
   for (const auto& [tensor, pattern] : patterns) {
     parts.push_back(fmt::format("{} in {}", kPatternNames[static_cast<size_t>(pattern)], program.tensors[tensor].name));
   }

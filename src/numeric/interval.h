@@ -287,7 +287,7 @@ Interval<Real> abs(const Interval<Real>& x) {
 
 template <class Real>
 Interval<Real> square(const Interval<Real>& x) {
-  const Interval<Real> size = abs(x);
+  Interval<Real> size = abs(x);
   if (!has_reals(size)) return size;
   return between(product_ends(size.lo, size.lo).down, product_ends(size.hi, size.hi).up, 2 * size.quantum,
                  size.specials);
