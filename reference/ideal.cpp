@@ -64,10 +64,10 @@ Ideal::Values Ideal::values(NodeId node) {
       if (!is_good(grid[i])) refine(node, i);
     }
   };
-  // Much effort goes to the uncertain elements, and a little to the last digits of the rest.
+  // Much effort goes to the uncertain elements, and a little to the small ones and to a small tensor's last digits.
   refine_unless(is_certain, 30'000'000 + 100 * grid.size());
-  for (const double wanted : {0x1p-27, 0x1p-44})
-    refine_unless([&](const Enclosure& x) { return is_narrow(x, wanted); }, 500'000);
+  refine_unless([](const Enclosure& x) { return is_narrow(x, 0x1p-27); }, 300'000);
+  if (grid.size() <= 4096) refine_unless([](const Enclosure& x) { return is_narrow(x, 0x1p-44); }, 300'000);
   const auto cells = grid.cells();
   const auto uncertain = std::find_if_not(cells.begin(), cells.end(), is_certain);
   return {Tensor::rounded(Scalar::F64, grid.shape(), each(representative, cells)),
