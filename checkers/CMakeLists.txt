@@ -1,5 +1,5 @@
 tpcheck_layer(rules rules PUBLIC tpcheck_reference)
-tpcheck_layer(solver solver PUBLIC tpcheck_program PRIVATE PkgConfig::z3)
+tpcheck_layer(solver solver PUBLIC tpcheck_program PRIVATE tpcheck_rules PkgConfig::z3)
 tpcheck_layer(conform conform PUBLIC tpcheck_rules tpcheck_device)
 tpcheck_layer(witness witness PUBLIC tpcheck_conform)
 tpcheck_layer(prove prove PUBLIC tpcheck_rules tpcheck_solver)

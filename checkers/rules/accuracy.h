@@ -13,6 +13,7 @@ inline constexpr double kSubnormalUlps = 4.5 * 0x1p-149;
 
 inline constexpr double kExpError = ulps(2);
 inline constexpr double kFastExpSlope = 1.173 * kUlp;  // __expf(x) errs by this much more for each unit of |x|.
+inline constexpr double kExpm1Error = ulps(1);
 inline constexpr double kLogError = ulps(1);
 inline constexpr double kFastLogError = ulps(3);
 inline constexpr double kFastLogNearOne = 3.6e-7;  // __logf errs by 2^-21.41 absolutely on [0.5, 2].

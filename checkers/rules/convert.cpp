@@ -40,7 +40,11 @@ Grid<Outcome> permitted(const op::Convert& operation, const Step& step) {
 
   const bool between_integers = !is_float(step.operand_node(0).type) && !is_float(rounding.type);
   const bool may_wrap = between_integers && rounding.type != Scalar::Bool && !rounding.saturate;
+  // The enclosure of a large i64 reaches beyond the type, though the value cannot.
+  const bool changes_nothing =
+      between_integers && step.operand_facts(0).stored && step.operand_node(0).type == rounding.type;
   const auto one = [&](const Enclosure& x) {
+    if (changes_nothing) return exact_unless_undefined(x);
     // An integer whose own rounding was skipped is not whole yet.
     const bool wraps = may_wrap && x.quantum >= 0;
     Outcome outcome = wraps ? wrapped(x, rounding.type) : rounded(x, rounding, step.plan, step.operand_facts(0).bits);

@@ -51,6 +51,17 @@ Outcome exponential(const Enclosure& exact, const Enclosure& x, const Plan& plan
   return limited(approximately(exact, drift, plan), 0, kInfinity);
 }
 
+// expm1f errs relative to e^x - 1, so by more than exp and a subtraction do where e^x is small. `exact` holds that
+// value, since the exact e^x is among the allowed ones. log1pf needs no such rule: log errs more, and 1 + x may be
+// exact.
+Outcome sum_or_difference(const Enclosure& exact, const Step& step) {
+  const Outcome outcome = in_f32_or_better(exact, step.plan);
+  const int sign = step.plan.any_kernel() ? sign_of_expm1(step.plan.program, step.node) : 0;
+  if (sign == 0) return outcome;
+  const Outcome fused = approximately_with_sign(exact, kExpm1Error, step.plan);
+  return hull(outcome, sign > 0 ? limited(fused, -1, kInfinity) : limited(fused, -kInfinity, 1));
+}
+
 Mag log_floor(const Plan& plan) { return plan.fast() ? kFastLogNearOne : 0; }
 
 // log2 may be log times a rounded constant, and log the reverse: 2u more.
@@ -104,12 +115,18 @@ Outcome gated(const Enclosure& exact, const Enclosure& x, const Drift& drift, Ma
 }
 
 // For x < 0, |x silu(x)| < 0.49 bounds the part of the error that grows with |x|. A vanished gate loses less than
-// 88 * 2^-126.
+// 88 * 2^-126. For a huge x the gate's divisor is exactly 1, so the result does not overflow.
 Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
+  constexpr double kHuge = 0x1p126;
   const Mag absolute =
       (sigmoid_error(point(0), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
   const Drift drift = {absolute, x.lo < -87 ? 0x1p-119 : 0, sigmoid_error(x, plan) + kHalfUlp};
-  return with_sign_of(x, gated(exact, x, drift, sigmoid_floor(plan), plan));
+  const Outcome outcome =
+      with_sign_of(x, gated(restricted(exact, -kInfinity, kHuge), x, drift, sigmoid_floor(plan), plan));
+  if (exact.hi <= kHuge) return outcome;
+  const Enclosure huge = between(std::max(exact.lo, kHuge), exact.hi);
+  const Drift of_huge = Drift::of(0, drift.relative + sigmoid_floor(plan) * 2).within(exact.hi);
+  return hull(outcome, limited({widened(huge, of_huge), of_huge}, 0, std::max(x.hi, format_of(Scalar::F32).highest)));
 }
 
 // The gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x, so its error is absolute. t errs by
@@ -202,7 +219,7 @@ Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const
     case F::FloorDivide:
     case F::Modulo: return integer_result(exact, step);
     case F::Add:
-    case F::Subtract: return integer ? integer_result(exact, step) : in_f32_or_better(exact, plan);
+    case F::Subtract: return integer ? integer_result(exact, step) : sum_or_difference(exact, step);
     case F::Multiply:
       return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
     case F::Divide: return quotient(exact, x, y, step);

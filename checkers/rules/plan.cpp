@@ -63,6 +63,15 @@ bool is_wide(const Node& node, const std::vector<Plan::NodePlan>& plans) {
   return std::any_of(sources.begin(), sources.end(), [&](NodeId source) { return plans[source].wide; });
 }
 
+bool is_stored(const Node& node, const Plan& plan) {
+  if (std::holds_alternative<op::Leaf>(node.operation)) return true;
+  const auto sources = passed_through(node);
+  return !sources.empty() && !is_function(node, {F::Negate, F::Abs}) &&
+         std::all_of(sources.begin(), sources.end(), [&](NodeId source) {
+           return plan.nodes[source].stored && plan.program.nodes[source].type == node.type;
+         });
+}
+
 bool keeps_axes(const Node& node, const Program& program) {
   const auto long_lengths = [](const SymbolicShape& shape) {
     std::vector<std::string> lengths;
@@ -131,12 +140,27 @@ bool is_function(const Node& node, std::initializer_list<F> functions) {
   return elementwise && std::find(functions.begin(), functions.end(), elementwise->function) != functions.end();
 }
 
+int sign_of_expm1(const Program& program, const Node& node) {
+  if (!is_function(node, {F::Add, F::Subtract})) return 0;
+  const bool subtracts = is_function(node, {F::Subtract});
+  for (const int side : {0, 1}) {
+    const Node* power = &program.nodes[node.operands[side]];
+    while (std::holds_alternative<op::Convert>(power->operation)) power = &program.nodes[power->operands[0]];
+    const auto* literal = std::get_if<op::Literal>(&program.nodes[node.operands[1 - side]].operation);
+    const double one = subtracts ? 1 : -1;
+    if (is_function(*power, {F::Exp}) && literal && literal->value.lo == one && literal->value.hi == one)
+      return subtracts && side == 1 ? -1 : 1;
+  }
+  return 0;
+}
+
 Plan::Plan(const Program& program, Kernels kernels) : program(program), kernels(kernels), nodes(program.nodes.size()) {
   std::vector<int> readers(nodes.size());
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = program.nodes[id];
     nodes[id].bits = significant_bits(node, *this);
     nodes[id].wide = is_wide(node, nodes);
+    nodes[id].stored = is_stored(node, *this);
     nodes[id].keeps_axes = keeps_axes(node, program);
     for (const NodeId operand : node.operands) ++readers[operand];
   }

@@ -28,9 +28,10 @@ struct Plan {
   };
 
   struct NodePlan {
-    int bits = 53;       // No permitted value has more significant bits.
-    bool wide = false;   // A value may be one that f32 does not hold, and its error does not yet count rounding it.
-    bool wraps = false;  // An integer that is cut to its type's width, or less, before anything depends on the rest.
+    int bits = 53;        // No permitted value has more significant bits.
+    bool wide = false;    // A value may be one that f32 does not hold, and its error does not yet count rounding it.
+    bool wraps = false;   // An integer that is cut to its type's width, or less, before anything depends on the rest.
+    bool stored = false;  // Every value was read from memory, so the node's type holds it.
     bool keeps_axes = true;  // False for a Reshape that does more than add or drop axes of length 1.
     std::optional<Addend> addend;
   };
@@ -46,5 +47,8 @@ struct Plan {
 
 // Whether `node` is Elementwise, with one of these functions.
 bool is_function(const Node& node, std::initializer_list<op::Function> functions);
+
+// 1 for exp(x) - 1 and -1 for 1 - exp(x), which a kernel may compute by expm1f; 0 for any other node.
+int sign_of_expm1(const Program& program, const Node& node);
 
 }  // namespace tpcheck

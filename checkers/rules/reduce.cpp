@@ -82,6 +82,35 @@ Outcome summed_shares(const Enclosure& exact, const Terms& terms, Summation summ
   return {sum.allowed, then(of_division, sum.drift)};
 }
 
+bool may_be_running_mean(const op::Accumulation& accumulation, const Plan& plan) {
+  return plan.any_kernel() && accumulation.order == op::Order::Any &&
+         (accumulation.acc == Rounding{} || accumulation.acc == Rounding{Scalar::F64});
+}
+
+// A running (Welford) mean takes in the mean b of j terms as a + (b - a) j / k, where a is that of k - j >= j others.
+// An error there counts k / n at the end. The addition errs by u |S| / k, for the sum S of those k terms: what a plain
+// sum would, except that zeros count too. The increment errs by d (|S_b| + |S_a| j / (k - j)) / k, where d is the error
+// of its difference, division and product. Both weights are at most log2 of the factor by which a term's group grows,
+// so they add up to log2 n for each term. Weighing a and b apart errs no more, in a balanced tree.
+Outcome running_mean(const Enclosure& exact, const Terms& terms, const Rounding& acc, Extent length, const Plan& plan) {
+  const auto n = static_cast<double>(length.hi);
+  const Mag u = unit_roundoff(acc);
+  const Mag of_increments = u * (plan.fast() ? 7 : 4) * std::log2(n) * kLibraryMargin;
+  // The computed means hold earlier errors too, but stay within the terms' range.
+  const Mag relative = compounded(u * (n - 1) + of_increments);
+  const Mag largest = terms.largest * (1 + expm1(of_increments));
+  const Mag by_sums = (u * (n - 1) * max(terms.positive, terms.negative) + of_increments * terms.magnitude) *
+                      (1 + relative) / static_cast<double>(length.lo);
+  const Mag floor = Mag(2 * kLeastNormal) * n;
+  const Mag absolute = floor + min(by_sums, largest * (u * ((n + 1) / 2) + of_increments));
+  const Drift drift =
+      terms.have_one_sign() ? Drift{absolute, floor, relative}.within(terms.largest) : Drift::of(absolute);
+  const Enclosure mean = restricted(widened(exact, drift), terms.negative == 0 ? 0 : -largest.value,
+                                    terms.positive == 0 ? 0 : largest.value);
+  const Outcome held = in_f32_or_better(mean, plan);
+  return {held.allowed, then(drift, held.drift)};
+}
+
 Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
   const Bound& x = step.operands[0];
   const Extent length = x.computed.extents()[operation.axis];
@@ -96,7 +125,9 @@ Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
     outcome.allowed = intersection(outcome.allowed, sum.followed);
     if (operation.kind != Kind::Mean) return outcome;
     outcome = divided_sum(exact, outcome, length, step);
-    return step.plan.any_kernel() ? hull(outcome, summed_shares(exact, sum.terms, summation, length, step)) : outcome;
+    if (step.plan.any_kernel()) outcome = hull(outcome, summed_shares(exact, sum.terms, summation, length, step));
+    if (length.hi == 1 || !may_be_running_mean(operation.accumulation, step.plan)) return outcome;
+    return hull(outcome, running_mean(exact, sum.terms, summation.acc, length, step.plan));
   };
   const int64_t results = step.exact.shape()[operation.axis];
   return map_cells(step.extents, one, step.exact, map_rows(step.extents, operation.axis, results, of_row, x.computed),

@@ -12,13 +12,17 @@ double reach(const Rounding& rounding) { return rounding.mode == Mode::Nearest ?
 
 int least_quantum(Scalar type) { return spacing_exponent(type, 0); }
 
-// Rounding is monotone, so the results lie between the rounded ends.
+// Rounding is monotone, so the results lie between the rounded ends. Before sm_90 the only conversion to the nearest
+// tf32 is cvt.rna, whose ties go away from zero, as the next double beyond them does.
 Enclosure rounded_ends(const Enclosure& x, const Rounding& rounding) {
   const auto end = [&](double value, Direction outward) {
     const Direction direction = rounding.mode == Mode::Nearest      ? Direction::Nearest
                                 : rounding.mode == Mode::TowardZero ? Direction::TowardZero
                                                                     : outward;
-    const double result = round_unbounded(value, rounding.type, direction);
+    const bool ties_away =
+        rounding.type == Scalar::TF32 && direction == Direction::Nearest && (value > 0) == (outward == Direction::Up);
+    const double nudged = ties_away ? std::copysign(next_up(std::abs(value)), value) : value;
+    const double result = round_unbounded(nudged, rounding.type, direction);
     // Next to the largest double, rounding itself overflows.
     return std::isinf(result) ? value : result;
   };

@@ -16,34 +16,74 @@ using Row = std::vector<Enclosure>;
 constexpr double kWidestGap = 110;
 
 // A kernel may scale x and m by log2(e) before it subtracts them, or fold m into log S, and so err by a few u |m|.
-// Beyond this magnitude those forms no longer count as stable.
-constexpr double kLargestStableShift = 1024;
+// Beyond this magnitude, which leaves room for an additive mask of -10000, those forms no longer count as stable.
+constexpr double kLargestStableShift = 11000;
+
+// Up to there, scaled values stay below 2^14. So two roundings move an exponent by 2 * 2^-11 ln 2 at most.
+constexpr double kLargestShiftError = 0.694 * 0x1p-10;
 
 // A probability this small has no say in the others.
 constexpr double kNegligibleWeight = 0x1p-100;
+
+// The terms of S, parted into those that may be above `threshold` and the light ones.
+struct Census {
+  Census(const Row& row, Extent copies, const Enclosure& top, Mag threshold) {
+    for (const Enclosure& x : row) {
+      if (!has_reals(x)) continue;
+      const double exponent = std::isfinite(least(top)) ? sum_ends(x.hi, -top.lo).up : 0;
+      const Mag term = Mag(std::exp(std::max(exponent, -kWidestGap))) * kLibraryMargin;
+      all += copies.hi;
+      if (term > threshold) {
+        heavy += copies.hi;
+      } else {
+        light_sum += term * static_cast<double>(copies.hi);
+      }
+    }
+    all = std::max<int64_t>(all, 1);
+    heavy = std::max<int64_t>(heavy, 1);
+  }
+
+  int64_t all = 0;
+  int64_t heavy = 0;
+  Mag light_sum;
+};
 
 // The errors of S, where some weight is at least `heaviest`.
 struct ExponentialSum {
   ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
                  double heaviest = 0)
       : top(reference::largest<double>(row)) {
-    const int64_t count = std::max<int64_t>(copies.hi * std::count_if(row.begin(), row.end(), has_reals<double>), 1);
-    const auto n = static_cast<double>(count);
+    const Mag u = max(unit_roundoff(accumulation.acc), kHalfUlp);
+    const Census census(row, copies, top, u * 0.25);
+    const auto n = static_cast<double>(census.all);
     const Summation summation = row_summation(accumulation, std::ssize(row) * copies.hi, plan);
     const Mag underflow = max(underflow_error(accumulation.acc), kLeastNormal) * (2 * n);
     log_count = Mag(std::log(n)) * kLibraryMargin;
     // Subtracting m errs by u |x - m|. So does scaling by log2(e), twice for a kernel that scales x and m apart.
     slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp : kHalfUlp;
-    shift_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
+    scaling_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
+    shift_error = min(scaling_error, kLargestShiftError);
     // sum w (m - x) is the entropy of w less log S, so at most log n.
     const Mag of_terms = kExpError + slope * log_count + shift_error + underflow;
     // An online softmax rescales a term once for each larger one, at the cost of an exp and a product. The weights
     // fall as that count rises, so its weighted mean is at most (n - 1) / 2, and n - 1 times the weight of the rest.
-    const Mag rescalings = plan.any_kernel() ? min(0.5, sum_ends(1, -heaviest).up) * (n - 1) : 0;
-    const Mag of_rescaling = rescalings * (kExpError + max(unit_roundoff(accumulation.acc), kHalfUlp));
-    error = of_terms + of_rescaling + log_error_of_sum(count, summation);
+    const Mag of_rescaling = plan.any_kernel() ? kExpError + u : 0;
+    const auto of_adding = [&](int64_t count) {
+      const Mag rescalings = min(0.5, sum_ends(1, -heaviest).up) * static_cast<double>(count - 1);
+      return rescalings * of_rescaling + log_error_of_sum(count, summation);
+    };
+    // An addition errs by no more than its smaller operand, unless it is stochastic. So a sum of light terms adds
+    // between nothing and twice its computed value, and the heavy ones err as if they were alone. Only a term that is
+    // light itself, though it was counted as heavy, is rescaled for a light one.
+    const Mag growth = growth_of_sum(census.all, summation);
+    const Mag excess_of_light = expm1(of_terms + slope * kWidestGap + of_rescaling * n);
+    const Mag of_light = census.light_sum * (1 + excess_of_light) * growth * 2 +
+                         excess_of_light * u * (0.25 * static_cast<double>(census.heavy));
+    const bool is_stochastic = accumulation.acc.mode == Rounding::Mode::Stochastic;
+    const Mag by_weight = is_stochastic ? kUnbounded : of_adding(census.heavy) + compounded(of_light * growth);
+    error = of_terms + min(of_adding(census.all), by_weight);
     // No term is above 1, but for its error.
-    const Mag largest = (1 + expm1(of_terms)) * n * growth_of_sum(count, summation);
+    const Mag largest = (1 + expm1(of_terms)) * n * growth;
     if (largest > format_of(accumulation.acc.type).highest) error = kUnbounded;
   }
 
@@ -52,9 +92,10 @@ struct ExponentialSum {
 
   Enclosure top;
   Mag log_count;
-  Mag slope;        // The error of e^(x - m) for each unit of m - x,
-  Mag shift_error;  // and the part that depends on |m|.
-  Mag error;        // Of S; unbounded where it may overflow.
+  Mag scaling_error;  // Of taking m to base 2 and back.
+  Mag slope;          // The error of e^(x - m) for each unit of m - x,
+  Mag shift_error;    // and the part that depends on |m|.
+  Mag error;          // Of S; unbounded where it may overflow.
 };
 
 // The error that a numerator and its division add to S's, but for the part that grows with m - x: an exp, and a
@@ -67,9 +108,10 @@ Mag numerator_error(const ExponentialSum& sum, const Plan& plan) {
 }
 
 // S is at least its largest term, give or take the accumulator's rounding of it. In the built-in kernels that term is
-// the largest numerator; a user's kernel may compute the two apart.
+// the largest numerator; a user's kernel may compute the two apart. Rounding is monotone and x <= m, so scaling raises
+// the one and lowers the other by one rounding each: the shift's error counts once.
 Mag highest_probability(const ExponentialSum& sum, const Rounding& acc, const Plan& plan) {
-  const Mag mismatch = plan.any_kernel() ? expm1(numerator_error(sum, plan) + kExpError + sum.shift_error) : 0;
+  const Mag mismatch = plan.any_kernel() ? expm1(numerator_error(sum, plan) + kExpError) : 0;
   return (1 + mismatch) * (1 + (acc == Rounding{} ? 0 : compounded(unit_roundoff(acc))));
 }
 
@@ -101,7 +143,7 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
 std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact, const op::Accumulation& accumulation,
                                  const Plan& plan) {
   const ExponentialSum sum(row, copies, accumulation, plan);
-  const Mag of_folding = plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp + sum.shift_error : 0;
+  const Mag of_folding = plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp + sum.scaling_error : 0;
   const Mag relative = compounded(plan.any_kernel() ? 3 * kUlp : kUlp);
   const Drift drift = Drift::of((sum.log_error() + of_folding) * (1 + relative), relative);
   const auto one = [&](const Enclosure& y) {
@@ -115,7 +157,7 @@ std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact
 Outcome log_sum_exp(const Row& row, Extent copies, const Enclosure& exact, const op::Accumulation& accumulation,
                     const Plan& plan) {
   const ExponentialSum sum(row, copies, accumulation, plan);
-  const Mag of_base = plan.any_kernel() ? sum.shift_error + sum.log_count * kUlp : 0;
+  const Mag of_base = plan.any_kernel() ? sum.scaling_error + sum.log_count * kUlp : 0;
   const Drift before_rounding = Drift::of(sum.log_error() + of_base);
   if (may_be(exact, kNotANumber | kPlusInfinity) || !before_rounding.absolute.bounded()) return unrestricted();
   const Outcome result = in_f32_or_better(widened(exact, before_rounding), plan);

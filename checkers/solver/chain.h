@@ -37,6 +37,7 @@ class Chain {
   const std::map<NodeId, Link>& links() const { return links_; }
   const Link& operator[](NodeId id) const { return links_.at(id); }
   NodeId root() const { return links_.rbegin()->first; }
+  const Program& program() const { return program_; }
   Math math() const { return program_.math; }
   // Whether the limit left an operation unexpanded.
   bool cut() const { return cut_; }

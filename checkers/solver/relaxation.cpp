@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "checkers/rules/accuracy.h"
 #include "checkers/solver/integers.h"
 #include "checkers/solver/library.h"
 #include "checkers/solver/reals.h"
@@ -201,8 +202,8 @@ class Relaxation {
       case Function::LessEqual: return indicator(less(a, b) || equal(a, b));
       case Function::Equal: return indicator(equal(a, b));
       case Function::NotEqual: return indicator(!equal(a, b));
-      case Function::Add: return {a + b};
-      case Function::Subtract: return {a + -b};
+      case Function::Add: return {a + b, false, error_of_sum(link)};
+      case Function::Subtract: return {a + -b, false, error_of_sum(link)};
       case Function::Multiply: return {reals_.multiply(a, b)};
       case Function::Power: return power(link, a);
       case Function::Divide: return {divide(a, b), false, fast() ? kFastDivideError : 0};
@@ -224,6 +225,10 @@ class Relaxation {
       case Function::GeluTanh: return {bounded(a, ite(a.real < 0, -a.real, a.real))};
     }
     TPCHECK_UNREACHABLE();
+  }
+
+  double error_of_sum(const Link& link) const {
+    return sign_of_expm1(chain_.program(), *link.node) != 0 ? rules::kExpm1Error : 0;
   }
 
   // Kernels differ on whether min and max pass a NaN on.

@@ -22,6 +22,8 @@ using solver::Search;
 constexpr std::array kOperationLimits = {4, 10, 32};
 constexpr size_t kLinkLimit = 128;  // Converts and variables count here too.
 
+constexpr double kLargestUnderflow = 0x1p-100;  // Of 2^26 flushed terms.
+
 constexpr double kShortChainEffort = 0.25;
 constexpr double kWholeChainEffort = 1;
 
@@ -88,11 +90,15 @@ SolverAnswer solve_exact(const Program& program, NodeId node, const FactsOf& fac
   }
   // A kernel need not flush or approximate, so an input that must round is the better candidate.
   const Search rounding = ask_longest(program, node, facts, Fault::Rounds);
-  return not_proved(proof,
-                    rounding.outcome == Outcome::Impossible
-                        ? "`math fast` flushes a subnormal or approximates a step; `math ieee` would not"
-                        : "a step rounds or wraps",
-                    rounding);
+  if (rounding.outcome == Outcome::Impossible) {
+    return not_proved(proof, "`math fast` flushes a subnormal or approximates a step; `math ieee` would not", rounding);
+  }
+  // The chain does not show a flush before it, but the size of the proved error does.
+  const bool is_underflow = facts(node).error < kLargestUnderflow;
+  return not_proved(
+      proof,
+      is_underflow ? "a subnormal is rounded or flushed; `math ieee` would not flush it" : "a step rounds or wraps",
+      rounding);
 }
 
 }  // namespace tpcheck

@@ -60,6 +60,11 @@ class Filler {
       }
       case Pattern::Sparse: return each([&](int64_t) { return random_.below(length / 4 + 2) == 0 ? uniform() : 0; });
       case Pattern::Ties: return each([&](int64_t) { return tie(); });
+      case Pattern::NearlyConstant: {
+        const double large = round_to(widest_end() * (1 - 0.25 * random_.uniform()), type_, Direction::TowardZero);
+        const double other = large - std::copysign(small_step(large), large);
+        return each([&](int64_t i) { return i == place || random_.below(2 * length) == 0 ? other : large; });
+      }
     }
     TPCHECK_UNREACHABLE();
   }
@@ -92,6 +97,12 @@ class Filler {
     const double from = std::max(first, centre - 3);
     return step * (from + static_cast<double>(random_.below(
                               static_cast<int64_t>(std::max(std::min(last, centre + 3) - from, 0.0)) + 1)));
+  }
+
+  // Its square is lost in f32 sums of the square of `value`, but it is not itself lost in sums of `value`.
+  double small_step(double value) {
+    const int exponent = exponent_of(value) - 7 - static_cast<int>(random_.below(6));
+    return power_of_two(std::max(exponent, spacing_exponent(type_, value)));
   }
 
   double tie() {

@@ -28,13 +28,16 @@ enum class Pattern : uint8_t {
   Ramp,    // Rising along each row.
   Masked,  // Rows that start with a run at the lowest value, or at -inf if the range has it.
   Sparse,
-  Ties,  // Halfway between two integers, or two values of a narrower float.
+  Ties,            // Halfway between two integers, or two values of a narrower float.
+  NearlyConstant,  // A large value, and a few elements a small step from it.
 };
 
-inline constexpr std::array<std::string_view, 18> kPatternNames = {
-    "moderate values", "small integers",  "uniform values", "one-hot rows",   "range ends",    "highest values",
-    "a large mean",    "one spike a row", "constant rows",  "all magnitudes", "lowest values", "values of one sign",
-    "zeros",           "tiny values",     "rising rows",    "masked rows",    "sparse values", "ties"};
+inline constexpr std::array<std::string_view, 19> kPatternNames = {
+    "moderate values", "small integers", "uniform values",      "one-hot rows",
+    "range ends",      "highest values", "a large mean",        "one spike a row",
+    "constant rows",   "all magnitudes", "lowest values",       "values of one sign",
+    "zeros",           "tiny values",    "rising rows",         "masked rows",
+    "sparse values",   "ties",           "nearly constant rows"};
 
 // Values of `type` within `range`, whose ends that type holds.
 Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Random random);

@@ -31,7 +31,8 @@ int Arithmetic::lean() { return leaning_ != 0 ? leaning_ : static_cast<int>(rand
 double Arithmetic::round(double x, const Rounding& rounding) {
   Direction direction = rounding.mode == Rounding::Mode::Nearest ? Direction::Nearest : Direction::TowardZero;
   if (rounding.mode == Rounding::Mode::Stochastic) direction = lean() > 0 ? Direction::Up : Direction::Down;
-  return round_to(x, rounding.type, direction, rounding.saturate);
+  const bool ties_away = rounding.type == Scalar::TF32 && direction == Direction::Nearest && chooses();
+  return round_to(ties_away ? std::nextafter(x, 2 * x) : x, rounding.type, direction, rounding.saturate);
 }
 
 double Arithmetic::flush(double x) const { return flushes_ && std::abs(x) < 0x1p-126 ? std::copysign(0.0, x) : x; }
@@ -139,7 +140,9 @@ double Arithmetic::apply(F function, double x, double y) {
     case F::Erf: return std::clamp(library(std::erf(x), 2), -1.0, 1.0);
     case F::Sin: return sine_or_cosine(std::sin(x), x);
     case F::Cos: return sine_or_cosine(std::cos(x), x);
-    case F::Silu: return chooses() ? divide(x, f32(1 + exp(-x))) : f32(x * sigmoid(x));
+    case F::Silu:
+      if (x > 0x1p127) return f32(x);
+      return chooses() ? divide(x, f32(1 + exp(-x))) : f32(x * sigmoid(x));
     case F::Softplus: return softplus(x);
     case F::Gelu: return f32(x * f32(0.5 * f32(1 + apply(F::Erf, f32(x * single(std::sqrt(0.5))), 0))));
     case F::GeluTanh: return gelu_tanh(x);

@@ -24,6 +24,13 @@ double largest(const Values& row) {
 
 double wrap(int64_t x, Scalar type) { return decode(static_cast<uint64_t>(x), type); }
 
+constexpr double kLargestStableShift = 11000;
+
+// No difference of two elements overflows.
+bool is_moderate(const Values& row) {
+  return std::all_of(row.begin(), row.end(), [](double x) { return std::abs(x) < 0x1p126; });
+}
+
 // The usual algorithms for the operations on one row.
 class RowKernel {
  public:
@@ -57,7 +64,7 @@ class RowKernel {
       if (math_.coin()) all.total = sum(all.terms);
     }
     const double log_total = math_.log(all.total);
-    const bool folds = std::abs(all.top) <= 1024 && math_.chooses();
+    const bool folds = std::abs(all.top) <= kLargestStableShift && math_.chooses();
     const auto log_probability = [&](double x) {
       return folds ? math_.f32(x - math_.f32(all.top + log_total)) : math_.f32(math_.f32(x - all.top) - log_total);
     };
@@ -84,14 +91,23 @@ class RowKernel {
     return mapped(values, [&](double x) { return math_.f32(x * reciprocal); });
   }
 
+  double running_mean(const Values& row) {
+    double mean = row[0];
+    for (size_t k = 1; k < row.size(); ++k)
+      mean = math_.f32(mean + math_.divide(math_.f32(row[k] - mean), static_cast<double>(k + 1)));
+    return mean;
+  }
+
   double mean(const Values& row) {
+    const bool may_run = accumulation_.order == op::Order::Any && accumulation_.acc == Rounding{} && is_moderate(row);
+    if (may_run && math_.chooses()) return running_mean(row);
     const auto length = static_cast<double>(row.size());
     return math_.chooses() ? sum(divided(row, length)) : divided({sum(row)}, length)[0];
   }
 
   Exponentials exponentials(const Values& row) {
     const double top = std::isinf(largest(row)) ? 0 : largest(row);
-    const bool scales_first = std::abs(top) <= 1024 && math_.chooses();
+    const bool scales_first = std::abs(top) <= kLargestStableShift && math_.chooses();
     const auto term = [&](double x, double shift) {
       if (!scales_first) return math_.exp(math_.f32(x - shift));
       return math_.exp2(math_.f32(math_.f32(x * kLog2E) - math_.f32(shift * kLog2E)));
@@ -105,8 +121,9 @@ class RowKernel {
       if (x == -kInfinity) continue;
       if (x > running) total = math_.f32(total * math_.exp(math_.f32(running - x)));
       running = std::max(running, x);
-      total = math_.accumulate(total, std::abs(running) <= 1024 ? term(x, running) : math_.exp(math_.f32(x - running)),
-                               accumulation_.acc);
+      total = math_.accumulate(
+          total, std::abs(running) <= kLargestStableShift ? term(x, running) : math_.exp(math_.f32(x - running)),
+          accumulation_.acc);
     }
     return {top, terms, total};
   }

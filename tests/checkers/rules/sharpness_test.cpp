@@ -78,7 +78,7 @@ TEST_CASE("a search comes near each proved error") {
       {unary("sum(x)", "[0, 1]"), 13, Kernels::BuiltIn},
       {unary("sum(bf16(x))", "[0, 1]"), 1.4},
       {unary("cumsum(x, order = sequential)", "[0, 1]"), 2.5},
-      {unary("mean(x)", "[0, 1]"), 3.5},
+      {unary("mean(x)", "[0, 1]"), 5.5},
       {unary("logsumexp(x)", "[-9, 9]"), 3},
       {unary("softmax(x)", "[-9, 9]"), 8},
       {unary("softmax(x)", "[-9, 9]"), 15, Kernels::BuiltIn},
@@ -294,6 +294,119 @@ TEST_CASE("a variance in one pass falls outside a LayerNorm") {
   const Case input = subject.case_of({{row.first, row.second}});
   CHECK(subject.allows(input, result((row.first - mean) * (row.first - mean))));
   CHECK_FALSE(subject.allows(input, result((row.first * row.first + row.second * row.second) / 2 - mean * mean)));
+}
+
+// One element of a long row is `other`.
+Values nearly_constant(int length, double value, double other) {
+  Values row(length, value);
+  row[0] = other;
+  return row;
+}
+
+TEST_CASE("a nearly constant long row allows Welford's variance, but not one lost in the squares") {
+  constexpr int kLength = 4096;
+  const Subject subject("input x : f32[4096]\noutput y : f32 = layernorm(x, eps = 1e-5)\n");
+  const Values row = nearly_constant(kLength, 99.3F, 99.3F - 0.125F);
+  float mean = 0;
+  float squares = 0;
+  for (int k = 0; k < kLength; ++k) {
+    const auto x = static_cast<float>(row[k]);
+    const float before = x - mean;
+    mean += before / static_cast<float>(k + 1);
+    squares += before * (x - mean);
+  }
+  const auto result = [&](float variance) {
+    Values y;
+    for (const double x : row) y.push_back((static_cast<float>(x) - mean) / std::sqrt(variance + 1e-5F));
+    return y;
+  };
+  CHECK(subject.allows(subject.case_of({row}), result(squares / kLength)));
+  // One ulp of the mean square.
+  CHECK_FALSE(subject.allows(subject.case_of({row}), result(0x1p-10F)));
+}
+
+TEST_CASE("a row that sums exactly leaves a LayerNorm little tolerance") {
+  const Subject subject("input x : bf16[4096]\noutput y : f32 = layernorm(x, eps = 1e-5)\n");
+  const Enclosure first = subject.allowed(subject.case_of({nearly_constant(4096, 7.5, 7.53125)}))[0];
+  const double ideal = 0.03125 * 4095 / 4096 / std::sqrt(0x1p-22 * 4095 / 4096 + 1e-5);
+  CHECK(first.lo < ideal);
+  CHECK(first.hi > ideal);
+  CHECK(first.lo > ideal * 0.96);
+}
+
+TEST_CASE("a user's LayerNorm stays near the root of its length") {
+  const Subject subject("input x : f32[768] in [-20, 20]\noutput y : f32 = layernorm(x, eps = 1e-5)\n");
+  CHECK(magnitude(subject.proved_range()) >= std::sqrt(767));
+  CHECK(magnitude(subject.proved_range()) <= 28.5);
+}
+
+TEST_CASE("negligible terms do not loosen a long softmax") {
+  const Subject subject("input x : f32[50000]\noutput y : f32 = softmax(x)\n");
+  const Enclosure first = subject.allowed(subject.case_of({{20, 20, -10}}))[0];
+  CHECK(first.lo < 0.5);
+  CHECK(first.hi > 0.5);
+  CHECK(first.hi - first.lo < 2e-5);
+}
+
+TEST_CASE("light terms of a softmax may all be lost") {
+  const Subject subject("input x : f32[50000]\noutput y : f32 = softmax(x)\n");
+  CHECK(subject.allowed(subject.case_of({{0, -18.1F}}))[0].hi >= 1);
+}
+
+TEST_CASE("a softmax in base 2 may be fully masked by -10000") {
+  const Subject subject("input x : f32[2] in [-10010, 10]\noutput y : f32 = softmax(x)\n");
+  CHECK(subject.proved_range().hi <= 1.001);
+  for (int i = 0; i < 100; ++i) {
+    const float x = -10000 - 0.013F * static_cast<float>(i);
+    const auto scaled = [](float value) { return round_to(static_cast<double>(value) * 1.44269504F, Scalar::F32); };
+    const double term = std::exp2(scaled(x) - scaled(-9999.9F));
+    const Values y = {round_to(1 / (1 + term), Scalar::F32), round_to(term / (1 + term), Scalar::F32)};
+    CHECK(subject.allows(subject.case_of({{-9999.9F, x}}), y));
+  }
+}
+
+TEST_CASE("only tf32 may round a tie away from zero") {
+  const Subject tf32("input x : f32[1]\noutput y : tf32 = x\n");
+  const Subject f16("input x : f32[1]\noutput y : f16 = x\n");
+  const double sign = GENERATE(1, -1);
+  const Values tie = {sign * (1 + 0x1p-11)};
+  const Values away = {sign * (1 + 0x1p-10)};
+  CHECK(tf32.allows(tf32.case_of({tie}), {sign}));
+  CHECK(tf32.allows(tf32.case_of({tie}), away));
+  CHECK_FALSE(tf32.allows(tf32.case_of({{tie[0] - sign * 0x1p-23}}), away));
+  CHECK_FALSE(tf32.allows(tf32.case_of({{sign * (1 + 3 * 0x1p-11)}}), away));
+  CHECK_FALSE(f16.allows(f16.case_of({tie}), away));
+}
+
+TEST_CASE("a running mean rounds at every zero") {
+  const int length = GENERATE(7, 100, 1024, 4000);
+  const Subject subject(fmt::format("math ieee\ninput x : f32[{}]\noutput y : f32 = mean(x)\n", length));
+  const Values row = nearly_constant(length, 0, 1.7F);
+  float mean = 0;
+  for (int k = 0; k < length; ++k) mean += (static_cast<float>(row[k]) - mean) / static_cast<float>(k + 1);
+  CHECK(subject.allows(subject.case_of({row}), {mean}));
+  CHECK_FALSE(subject.allows(subject.case_of({row}), {round_to(row[0] / (length - 1), Scalar::F32)}));
+}
+
+TEST_CASE("expm1f and log1pf may err by their one ulp") {
+  const auto [value, x, ideal] =
+      GENERATE(table<std::string, double, double>({{"exp(x) - 1", -17, std::expm1(-17)},
+                                                   {"-1 + exp(x)", -17, std::expm1(-17)},
+                                                   {"1 - exp(x)", -17, -std::expm1(-17)},
+                                                   {"log(1 + x)", 0x1p-30, std::log1p(0x1p-30)},
+                                                   {"log(1 + x)", 99, std::log1p(99)}}));
+  const Subject subject("math ieee\ninput x : f32[1] in [-30, 99]\noutput y : f32 = " + value + "\n");
+  const auto nearest = static_cast<float>(ideal);
+  INFO(value);
+  CHECK(subject.allows(subject.case_of({{x}}), {std::nextafter(nearest, 9.F)}));
+  CHECK(subject.allows(subject.case_of({{x}}), {std::nextafter(nearest, -9.F)}));
+  CHECK_FALSE(subject.allows(subject.case_of({{x}}), {static_cast<float>(ideal * (1 - 0x1p-19) - 1e-8)}));
+}
+
+TEST_CASE("silu is finite for every f32") {
+  const Subject subject("input x : f32[1]\noutput y : f32 = silu(x)\n");
+  CHECK(subject.proved_range().specials == kNoSpecial);
+  CHECK(subject.proved_range().hi == format_of(Scalar::F32).highest);
 }
 
 TEST_CASE("tanh.approx falls outside unless it is declared") {
