@@ -62,7 +62,10 @@ double Arithmetic::divide(double a, double b) {
 
 double Arithmetic::sqrt(double x) { return chooses_fast() ? library(std::sqrt(x), 1) : f32(std::sqrt(x)); }
 
-double Arithmetic::rsqrt(double x) { return chooses() ? library(1 / std::sqrt(x), 2) : divide(1, sqrt(x)); }
+// No kernel keeps an operand that is far below f32, and then takes its root as an f32 subnormal.
+double Arithmetic::rsqrt(double x) {
+  return (x > 0 && x < 0x1p-250) || chooses() ? library(1 / std::sqrt(x), 2) : divide(1, sqrt(x));
+}
 
 double Arithmetic::exp(double x) {
   const int more = chooses_fast() && std::abs(x) < 110 ? static_cast<int>(1.173 * std::abs(x)) : 0;
@@ -140,9 +143,7 @@ double Arithmetic::apply(F function, double x, double y) {
     case F::Erf: return std::clamp(library(std::erf(x), 2), -1.0, 1.0);
     case F::Sin: return sine_or_cosine(std::sin(x), x);
     case F::Cos: return sine_or_cosine(std::cos(x), x);
-    case F::Silu:
-      if (x > 0x1p127) return f32(x);
-      return chooses() ? divide(x, f32(1 + exp(-x))) : f32(x * sigmoid(x));
+    case F::Silu: return chooses() ? divide(x, f32(1 + exp(-x))) : f32(x * sigmoid(x));
     case F::Softplus: return softplus(x);
     case F::Gelu: return f32(x * f32(0.5 * f32(1 + apply(F::Erf, f32(x * single(std::sqrt(0.5))), 0))));
     case F::GeluTanh: return gelu_tanh(x);
