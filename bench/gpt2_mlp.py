@@ -1,14 +1,12 @@
 """Checks distilgpt2's first MLP on its real weights, and holds the reference to PyTorch in f64.
 
-Needs torch, safetensors and huggingface_hub. The weights are downloaded from Hugging Face unless a file is given.
+Needs GNU time, torch, safetensors and huggingface_hub. Without a file, the weights come from Hugging Face.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import torch
@@ -23,11 +21,8 @@ PROGRAM = ROOT / "examples" / "gpt2_mlp.tp"
 
 def time_check(checkpoint: str) -> int:
     """Runs the gate, prints its time and memory, and returns its exit code."""
-    start = time.perf_counter()
-    child = os.posix_spawn(TPCHECK, [TPCHECK, "check", PROGRAM, "--checkpoint", checkpoint], os.environ)
-    _, status, usage = os.wait4(child, 0)
-    print(f"check: {time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MiB")
-    return os.waitstatus_to_exitcode(status)
+    timed = ["time", "--format", "check: %e s, %M KiB"]
+    return subprocess.run([*timed, TPCHECK, "check", PROGRAM, "--checkpoint", checkpoint], check=False).returncode
 
 
 def pytorch_mlp(x: torch.Tensor, checkpoint: str) -> torch.Tensor:

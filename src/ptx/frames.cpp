@@ -35,10 +35,11 @@ void Warp::enter(const Function& function, const Row& local_begin) {
   if (tracking) shadows.resize(kScratchRows + registers.size());
   select_frame(frame);
   // All ones is a NaN in every float type, so a sum that was never started spoils its result.
-  for (uint32_t i = 0; i < function.lasting_rows; ++i) {
+  for (const uint32_t i : function.unwritten_rows) {
     write({Bank::Frame, i}, uniform_row(UINT32_MAX));
     if (tracking) write_shadow({Bank::Frame, i}, kZeroRow);
   }
+  for (uint32_t i = 0; tracking && i < kFrameHeader; ++i) write_shadow({Bank::Frame, i}, kZeroRow);
   write(kLocalBegin, local_begin);
   write(kLocalEnd, make_row([&](int lane) { return local_begin[lane] + function.local_bytes; }));
   if (function.local_bytes == 0) return;

@@ -129,7 +129,7 @@ inline uint32_t total_size(const std::vector<Extent>& extents) {
 struct Function {
   uint32_t entry = 0;
   uint32_t rows = 0;
-  uint32_t lasting_rows = 0;  // The first rows, which may be read before they are written.
+  std::vector<uint32_t> unwritten_rows;  // Those that may be read before they are written.
   uint32_t local_bytes = 0;
   uint32_t local_alignment = 16;
   std::vector<Extent> parameters;  // In its local memory; for the kernel, in the parameter space.

@@ -257,6 +257,10 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
 
 TEST_CASE("a register that was never written spoils a sum", "[ptx]") {
   CHECK(results_of("add.f32 %r5, %r5, 1.0; testp.notanumber.f32 %p0, %r5; selp.u32 %r0, 1, 0, %p0;") == Ints(32, 1));
+  // Only a path that is not taken writes it.
+  CHECK(results_of(R"(
+    mov.u32 %r1, %laneid; setp.lt.u32 %p1, %r1, 32; @%p1 bra L; mov.f32 %r5, 0.0;
+    L: testp.notanumber.f32 %p0, %r5; selp.u32 %r0, 1, 0, %p0;)") == Ints(32, 1));
 }
 
 TEST_CASE("a loop that waits for the clock ends", "[ptx]") {
