@@ -23,7 +23,10 @@ double error_shortfall(const Drift& drift, const Enclosure& ideal, double a, dou
   if (!drift.absolute.bounded()) return kInfinity;
   const double smallest = has_reals(ideal) ? mignitude(ideal) : 0;
   const auto limit = [&](double y) { return sum_ends(a, product_ends(r, y).down).down; };
-  const auto linear = [&](double y) { return (drift.floor + drift.relative * y).value - limit(y); };
+  // Like terms cancel first, so that a claim of exactly the unit roundoff is met.
+  const auto linear = [&](double y) {
+    return sum_ends(sum_ends(drift.floor.value, -a).up, product_ends(sum_ends(drift.relative.value, -r).up, y).up).up;
+  };
   const Mag turn = Mag(std::max(sum_ends(drift.absolute.value, -a).up, 0.0)) / r;
   const double last = std::clamp(turn.value, smallest, std::max(smallest, magnitude(ideal)));
   return std::min(drift.absolute.value - limit(smallest), std::max(linear(smallest), linear(last)));

@@ -57,6 +57,8 @@ TEST_CASE("true claims are proved", "[check]") {
       "dim N in 1..4096\ninput x : f32[N] in [-1, 1]\noutput y : f32 = sum(x) / N\nprove y in [-1.1, 1.1]",
       "input x : bf16[8] in [-30, 30]\noutput y : f32 = where(x > 0, x, 0)\nprove error(y) <= 1e-30",
       "input x : bf16[8] in [-100, 100]\noutput y : bf16 = exp(x / 4)\nprove error(y) <= 1e-30 + 0.004 * abs(y)",
+      "input x : f32[8] in [-1e38, 1e38]\noutput y : bf16 = x\nprove error(y) <= 1e-38 + 2^-8 * abs(y)",
+      "input x : i64[8]\noutput y : i64 = x\nprove exact(y)",
       // Row norms.
       "input x : f32[2, 256] in [-9, 9]\nparam w : f32[256, 4] in [-1, 1]\n"
       "output y : f32 = matmul(softmax(x), w)\nprove y in [-1.001, 1.001]\nprove error(y) <= 0.0001",
