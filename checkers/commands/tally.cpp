@@ -114,9 +114,8 @@ void Tally::report_sharpness() {
   for (const auto& entry : sharpness_) {
     if (!entry.second.vacuous()) continue;
     const NodeId node = entry.first;
-    const auto tensor = std::find_if(program_.tensors.begin(), program_.tensors.end(),
-                                     [&](const TensorDecl& t) { return t.node == node; });
-    const bool is_output = tensor != program_.tensors.end() && tensor->role == Role::Output;
+    const TensorDecl* tensor = program_.tensor_at(node);
+    const bool is_output = tensor && tensor->role == Role::Output;
     const std::string cause = fmt::format("the plan leaves {} undefined, or so free that a wrong result would pass",
                                           is_output ? tensor->name : describe_node(program_, node));
     // A claim, or the check of a later buffer, could still have failed.

@@ -25,16 +25,14 @@ Enclosure Evidence::ideal_at(NodeId node, int64_t index) const {
 Finding Evidence::finding_at(FindingKind kind, NodeId node, int64_t index, const std::string& complaint) const {
   const Program& program = plan.program;
   const Tensor& values = computed.at(node);
-  const auto tensor =
-      std::find_if(program.tensors.begin(), program.tensors.end(), [&](const TensorDecl& t) { return t.node == node; });
-  const bool named = tensor != program.tensors.end();
-  const std::string element = named ? element_name(tensor->name, values.shape(), index)
-                                    : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
-                                                  describe_node(program, node));
+  const TensorDecl* tensor = program.tensor_at(node);
+  const std::string element = tensor ? element_name(tensor->name, values.shape(), index)
+                                     : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
+                                                   describe_node(program, node));
   return {.kind = kind,
           .message = element + " " + complaint,
-          .source = named ? tensor->location : program.nodes[node].location,
-          .tensor = named ? tensor->name : "",
+          .source = tensor ? tensor->location : program.nodes[node].location,
+          .tensor = tensor ? tensor->name : "",
           .details = {{"element", element},
                       {"computed", describe(values, index)},
                       {"ideal", describe_ideal(ideal.refine(node, index))}}};

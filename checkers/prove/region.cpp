@@ -45,7 +45,7 @@ SizeBox Region::box(const Program& program) const {
 
 SizeBox whole_box(const Program& program) {
   SizeBox box;
-  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.size(dim.count() - 1)});
+  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.largest()});
   return box;
 }
 

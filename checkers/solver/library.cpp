@@ -38,11 +38,6 @@ double evaluate(Function function, double x) {
 
 bool is_logarithm(Function function) { return function == Function::Log || function == Function::Log2; }
 
-bool is_monotone(Function function) {
-  return is_logarithm(function) || function == Function::Exp || function == Function::Tanh ||
-         function == Function::Sigmoid || function == Function::Erf || function == Function::Softplus;
-}
-
 Sample sample(Function function, double at) {
   const double value = evaluate(function, at);
   if (!std::isfinite(value)) return {.at = at, .value = value, .lo = value, .hi = value};

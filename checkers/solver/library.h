@@ -21,7 +21,6 @@ struct Sample {
 inline constexpr double kLibrarySlack = 0x1p-8;
 
 bool is_logarithm(op::Function function);
-bool is_monotone(op::Function function);
 
 // `function` at `at`, which may be infinite.
 Sample sample(op::Function function, double at);

@@ -76,9 +76,7 @@ Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) 
     const int64_t wanted = scale == Scale::Ragged ? kRaggedSizes[random.below(kRaggedSizes.size())]
                                                   : kSmallSizes[random.below(kSmallSizes.size())];
     // Where the wanted size is out of a dim's range, any size near that end will do.
-    const int64_t stray = wanted < dim.size(0)                 ? random.below(4)
-                          : wanted > dim.size(dim.count() - 1) ? -random.below(4)
-                                                               : 0;
+    const int64_t stray = wanted < dim.size(0) ? random.below(4) : wanted > dim.largest() ? -random.below(4) : 0;
     choice.push_back(std::clamp<int64_t>(index_near(dim, wanted) + stray, 0, dim.count() - 1));
   }
   if (scale != Scale::Long || ranged.empty()) return within_cost(program, choice, kOrdinaryCase);
@@ -105,7 +103,7 @@ std::vector<Sizes> size_sweep(const Program& program, Random& random) {
     by_cost.emplace(case_cost(program, sizes), sizes);
   };
   for (const int focus : ranged) {
-    for (const int64_t edge : edges_up_to(program.dims[focus].size(program.dims[focus].count() - 1))) {
+    for (const int64_t edge : edges_up_to(program.dims[focus].largest())) {
       add([&](int dim) { return dim == focus ? edge : 2 + random.below(2); }, focus);
     }
   }

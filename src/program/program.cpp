@@ -15,6 +15,11 @@ std::optional<int> Program::find_tensor(const std::string& name) const {
   return found == tensors.end() ? std::nullopt : std::optional(static_cast<int>(found - tensors.begin()));
 }
 
+const TensorDecl* Program::tensor_at(NodeId node) const {
+  const auto found = std::find_if(tensors.begin(), tensors.end(), [&](const TensorDecl& t) { return t.node == node; });
+  return found == tensors.end() ? nullptr : &*found;
+}
+
 std::vector<int> Program::subjects(std::optional<Claim::Method> method) const {
   std::vector<int> result;
   for (int i = 0; i < std::ssize(tensors); ++i) {
@@ -28,7 +33,7 @@ std::vector<int> Program::subjects(std::optional<Claim::Method> method) const {
 
 Sizes Program::largest_sizes() const {
   Sizes sizes(dims.size());
-  std::transform(dims.begin(), dims.end(), sizes.begin(), [](const Dim& dim) { return dim.size(dim.count() - 1); });
+  std::transform(dims.begin(), dims.end(), sizes.begin(), [](const Dim& dim) { return dim.largest(); });
   return sizes;
 }
 

@@ -26,6 +26,7 @@ struct Dim {
 
   int64_t count() const { return listed.empty() ? (last - first) / step + 1 : std::ssize(listed); }
   int64_t size(int64_t index) const { return listed.empty() ? first + index * step : listed[index]; }
+  int64_t largest() const { return size(count() - 1); }
   bool admits(int64_t size) const;
 };
 
@@ -152,6 +153,8 @@ struct Program {
 
   // An index into `tensors`.
   std::optional<int> find_tensor(const std::string& name) const;
+  // The first tensor whose value is this node, or null.
+  const TensorDecl* tensor_at(NodeId node) const;
   Sizes largest_sizes() const;
   // The outputs, and the tensors of claims: of all, or of those of one method.
   std::vector<int> subjects(std::optional<Claim::Method> method = std::nullopt) const;

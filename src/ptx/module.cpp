@@ -1,9 +1,9 @@
 #include "ptx/module.h"
 
-#include <cxxabi.h>
 #include <fmt/core.h>
 
 #include <atomic>
+#include <boost/core/demangle.hpp>
 #include <cstring>
 
 namespace tpcheck::ptx {
@@ -42,12 +42,14 @@ KernelSignature signature_of(const FunctionSyntax& function) {
 
 }  // namespace
 
+std::string demangled(std::string_view symbol) {
+  const std::string name(symbol);
+  // A plain name such as `f` would read as a type.
+  return name.starts_with("_Z") ? boost::core::demangle(name.c_str()) : name;
+}
+
 std::string source_name(std::string_view symbol) {
-  std::string name(symbol);
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
-                                                     std::free);
-  if (plain) name = plain.get();
+  const std::string name = demangled(symbol);
   const size_t scope = name.rfind("::");
   return scope == std::string::npos ? name : name.substr(scope + 2);
 }

@@ -28,6 +28,8 @@ struct Module::Contents {
   mutable std::map<std::tuple<uint32_t, Architecture, Fusing, VectorWidth>, Kernel> kernels_;
 };
 
+// As C++ spells it; unchanged if it is not mangled.
+std::string demangled(std::string_view symbol);
 // A variable's name in the source, for findings.
 std::string source_name(std::string_view symbol);
 

@@ -1,13 +1,13 @@
 #include "ptx/warp.h"
 
 #include <fmt/core.h>
-#include <boost/core/demangle.hpp>
 
 #include <algorithm>
 #include <utility>
 
 #include "numeric/vectorized.h"
 #include "ptx/block.h"
+#include "ptx/module.h"
 
 // Lanes have their own program counters. The group that is deepest in calls, and then earliest in the code, runs
 // first, so lanes that went ahead wait for the others and the warp reconverges as early as it can.
@@ -256,7 +256,7 @@ Finding Warp::finding(const Instruction& instruction, int lane, FindingKind kind
   return {.kind = kind,
           .message = message,
           .source = locate(instruction, lane),
-          .details = {{"kernel", boost::core::demangle(std::string(kernel->syntax->name).c_str())},
+          .details = {{"kernel", demangled(kernel->syntax->name)},
                       {"block", triple(block->index)},
                       {"thread", triple(coordinates(index * kLanes + lane, block->launch.shape.block))},
                       {"instruction", fmt::format("{} (PTX line {})", statement.mnemonic, statement.line)}}};

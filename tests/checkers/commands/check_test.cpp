@@ -236,6 +236,14 @@ TEST_CASE("a claim on a sum does not hide that its bias may start it", "[check]"
   CHECK(bound_of_y("") > 100);
 }
 
+TEST_CASE("a finding keeps a plain kernel name that could be read as a mangled type", "[check]") {
+  const Workspace space;
+  space.write("k.cu", "extern \"C\" __global__ void f(float* y) { y[9] = 0; }");
+  const ProgramReport report =
+      space.check("input x : f32[1]\noutput y : f32 = x\nsource \"k.cu\"\nlaunch f<<<1, 1>>>(y)");
+  CHECK(detail(report.findings.at(0), "kernel") == "f");
+}
+
 TEST_CASE("the report does not depend on the threads", "[check]") {
   const Workspace space;
   const auto report_with = [&](size_t threads) {
