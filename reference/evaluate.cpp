@@ -104,6 +104,9 @@ Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& o
           [&](const op::DimValue& value) { return Result::uniform(extents, enclose<double>(scope.box[value.dim])); },
           [&](const op::Iota&) { return iota(extents, scope); },
           [&](const op::Convert&) { return operands[0]; },
+          [&](const op::Quantize&) { return operands[0]; },
+          [&](const op::Attention&) -> Result { TPCHECK_UNREACHABLE(); },
+          [&](const op::Rope&) -> Result { TPCHECK_UNREACHABLE(); },
           [&](const op::Elementwise&) { return apply(node, operands, extents); },
           [&](const op::Reduce& operation) {
             const Result& x = operands[0];

@@ -164,6 +164,9 @@ class SecondTier {
                           [&](const op::DimValue& value) { return enclose_integer<Real>(input_.sizes[value.dim]); },
                           [&](const op::Iota&) { return enclose_integer<Real>(request.index); },
                           [&](const op::Convert&) { return request.read(0, request.index); },
+                          [&](const op::Quantize&) { return request.read(0, request.index); },
+                          [&](const op::Attention&) -> Interval<Real> { TPCHECK_UNREACHABLE(); },
+                          [&](const op::Rope&) -> Interval<Real> { TPCHECK_UNREACHABLE(); },
                           [&](const op::Elementwise&) { return pointwise(request); },
                           [&](const op::Reduce& operation) {
                             return through_row(request, operation.axis, [&](const Row<Real>& row) {

@@ -29,15 +29,20 @@ struct Step {
 };
 
 Grid<Outcome> permitted(const op::Convert& operation, const Step& step);
+Grid<Outcome> permitted(const op::Quantize& operation, const Step& step);
 Grid<Outcome> permitted(const op::Elementwise& operation, const Step& step);
 Grid<Outcome> permitted(const op::Reduce& operation, const Step& step);
 Grid<Outcome> permitted(const op::Matmul& operation, const Step& step);
 Grid<Outcome> permitted(const op::Normalize& operation, const Step& step);
+Grid<Outcome> permitted(const op::Attention& operation, const Step& step);
+Grid<Outcome> permitted(const op::Rope& operation, const Step& step);
 
 Grid<Drift> carried(const op::Elementwise& operation, const Step& step);
 Grid<Drift> carried(const op::Reduce& operation, const Step& step);
 Grid<Drift> carried(const op::Matmul& operation, const Step& step);
 Grid<Drift> carried(const op::Normalize& operation, const Step& step);
+Grid<Drift> carried(const op::Attention& operation, const Step& step);
+Grid<Drift> carried(const op::Rope& operation, const Step& step);
 
 // The result of an integer operation, which wraps at its type's width or is computed wider.
 Outcome integer_result(const Enclosure& exact, const Step& step);

@@ -129,6 +129,7 @@ Grid<Drift> carried_drift(const Step& step) {
   return std::visit(
       Overloaded{
           [&](const op::Convert&) { return step.operands[0].drift; },
+          [&](const op::Quantize&) { return step.operands[0].drift; },
           [&](const op::Gather& gather) {
             if (!is_exact(step.operands[1])) return uniform(kUnknown);
             return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, kUnknown, step.extents,

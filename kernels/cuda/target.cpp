@@ -16,7 +16,24 @@ class CudaTarget final : public Target {
     if (!program.launches.empty()) launches_.emplace(program, device_->properties());
   }
 
-  RunResult run(const Case& input) const override {
+  std::unique_ptr<Run> start(const Case& input) const override { return std::make_unique<Steps>(*this, input); }
+
+  struct Steps final : Run {
+    Steps(const CudaTarget& target, Case input) : target(target), input(std::move(input)) {}
+    RunResult step(const std::map<int, Tensor>& inputs, Detail) override {
+      for (const auto& [tensor, values] : inputs) input.values[tensor] = values;
+      RunResult result = target.run_once(input);
+      for (int i = 0; i < std::ssize(target.program_.tensors) && result.findings.empty(); ++i) {
+        const TensorDecl& tensor = target.program_.tensors[i];
+        if (tensor.role == Role::State) input.values[i] = result.values.at(tensor.node);
+      }
+      return result;
+    }
+    const CudaTarget& target;
+    Case input;
+  };
+
+  RunResult run_once(const Case& input) const {
     const cuda::Schedule schedule = launches_ ? launches_->schedule(input) : cuda::schedule_builtin(program_, input);
     JobResult done = device_->run(schedule.job);
 

@@ -13,6 +13,7 @@ std::string_view name_of(FindingKind kind) {
     case FindingKind::Unwritten: return "unwritten";
     case FindingKind::Race: return "race";
     case FindingKind::Deadlock: return "deadlock";
+    case FindingKind::StaleQuant: return "stale-quant";
     case FindingKind::Unsupported: return "unsupported";
     case FindingKind::Invalid: return "invalid";
   }

@@ -19,6 +19,7 @@ enum class FindingKind {
   Unwritten,
   Race,
   Deadlock,
+  StaleQuant,
   Unsupported,  // Something was out of reach. Alone, it makes the verdict `undecided`.
   Invalid,      // A kernel trapped, or did what PTX or CUDA forbids.
 };

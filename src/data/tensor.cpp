@@ -33,6 +33,14 @@ Tensor::Tensor(Scalar type, Shape shape, std::span<const std::byte> bytes, std::
   TPCHECK_ASSERT(std::ssize(bytes_) == element_count(shape_) * format_of(type_).bytes);
 }
 
+Tensor Tensor::decoded_from(Encoded source) const {
+  Tensor result = *this;
+  result.encoded_ = std::make_shared<const Encoded>(std::move(source));
+  return result;
+}
+
+const Tensor& Tensor::in_memory() const { return encoded_ ? encoded_->bytes : *this; }
+
 Tensor Tensor::rounded(Scalar type, Shape shape, std::span<const double> values) {
   const int width = format_of(type).bytes;
   std::vector<std::byte> bytes(values.size() * width);

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "numeric/encoding.h"
 #include "numeric/format.h"
 
 namespace tpcheck {
@@ -29,6 +30,8 @@ inline void store_bits(std::byte* at, int width, uint64_t bits) {
     default: std::memcpy(at, &bits, 8);
   }
 }
+
+struct Encoded;
 
 // Packed row-major values in their stored type. Immutable; copies share the bytes.
 class Tensor {
@@ -58,8 +61,16 @@ class Tensor {
   // Exact, except for an i64 beyond 2^53.
   double value(int64_t index) const { return decode(bits(index), type_); }
 
-  // The same bytes with another shape of the same size.
-  Tensor reshaped(Shape shape) const { return {type_, std::move(shape), bytes_, owner_}; }
+  // The same bytes with another shape of the same size. Only the same shape keeps `encoded`.
+  Tensor reshaped(Shape shape) const {
+    return shape == shape_ ? *this : Tensor(type_, std::move(shape), bytes_, owner_);
+  }
+
+  // The codes and scales that these values were decoded from, or null.
+  const Encoded* encoded() const { return encoded_.get(); }
+  Tensor decoded_from(Encoded source) const;
+  // What a buffer or a file holds: the encoded bytes if there are any, else these values.
+  const Tensor& in_memory() const;
 
  private:
   template <class Word>
@@ -73,6 +84,12 @@ class Tensor {
   Shape shape_ = {0};
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
+  std::shared_ptr<const Encoded> encoded_;
+};
+
+struct Encoded {
+  Encoding encoding;
+  Tensor bytes;  // U8, in the `byte_shape`.
 };
 
 }  // namespace tpcheck

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 
@@ -12,13 +13,16 @@ namespace tpcheck {
 
 inline constexpr std::string_view kDataOrigin = "the program's data";
 
-// Everything that one run depends on.
+// Everything that one run depends on. With state, `values` are those at the start of one step.
 struct Case {
   Sizes sizes;
-  std::map<int, Tensor> values;  // By index into `Program::tensors`: each input, param, and scratch with data.
-  std::map<int, Tensor> ideals;  // Where the ideal differs from the value: the originals of `load`.
+  std::map<int, Tensor> values;  // By index into `Program::tensors`: each input, param, state, and scratch with data.
+  std::map<int, Tensor> ideals;  // Where the ideal differs from the value: before `load` or a record.
   uint64_t choice_seed = 0;      // Picks among the results that PTX permits.
   std::string origin;            // How the case was made, in a few words.
+  int64_t steps = 1;
+  // The inputs of each step from 0. They are made on demand, so that memory does not grow with the steps.
+  std::function<std::map<int, Tensor>(int64_t step)> inputs_at;
 };
 
 // The least and greatest values that a tensor of this declaration may hold at some size in the box, in its type.

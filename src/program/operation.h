@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "numeric/encoding.h"
 #include "numeric/format.h"
 #include "numeric/number.h"
 #include "program/formula.h"
@@ -12,7 +13,7 @@
 // The primitive operations. Axes here count from 0, and are valid.
 namespace tpcheck::op {
 
-// An input or param: `Program::tensors[tensor]`.
+// An input, a param, or a state at the start of a step: `Program::tensors[tensor]`.
 struct Leaf {
   int tensor = 0;
 };
@@ -33,7 +34,19 @@ struct Iota {};
 // A declared rounding. Its ideal is its operand. An integer that does not fit wraps, unless the rounding saturates.
 struct Convert {
   Rounding rounding;
-  bool stored = false;  // An output's own value. Any other rounding may be skipped.
+  bool stored = false;  // An output's own value, or a state's next. Any other rounding may be skipped.
+};
+
+// A rounding to codes and scales, whose values are the decoded ones. Its ideal is its operand. The graph has one such
+// node for each operand, encoding and use.
+struct Quantize {
+  enum class Use : uint8_t {
+    Touch,      // `quant(t)`, which a kernel may not skip.
+    Stored,     // An output's own value in a block format, or a state's next.
+    Permitted,  // A block format as the type of any other result.
+  };
+  Encoding encoding;
+  Use use = Use::Touch;
 };
 
 // `>` and `>=` swap their operands, and `clamp` is `min` of `max`. Any value but zero counts as true.
@@ -115,6 +128,23 @@ struct Normalize {
   Accumulation accumulation;
 };
 
+// Of q [..., T, D], k [..., S, D], v [..., S, E], a scalar scale, and perhaps a mask that broadcasts to [..., T, S]. A
+// bool mask is true where a key is visible, and any other is added to the scaled scores. The four tensors have the
+// result's rank. Along the axis before T, the heads, q's length is a multiple of k's and v's, and each of theirs serves
+// that many of q's in a row. Earlier axes broadcast.
+struct Attention {
+  bool causal = false;
+  Rounding probabilities;
+  Accumulation accumulation;
+};
+
+// Of x [..., D], with D even, and positions that broadcast to x's other axes, given with a last axis of length 1. Pair
+// i turns by position * base^(-2i / D). It is elements i and i + D / 2, or 2i and 2i + 1 if `interleaved`.
+struct Rope {
+  Number base;
+  bool interleaved = false;
+};
+
 // Axis i of the result is axis `axes[i]` of the operand.
 struct Transpose {
   std::vector<int> axes;
@@ -155,9 +185,9 @@ struct TopK {
 
 namespace tpcheck {
 
-using Operation =
-    std::variant<op::Leaf, op::Literal, op::DimValue, op::Iota, op::Convert, op::Elementwise, op::Reduce, op::Matmul,
-                 op::Normalize, op::Transpose, op::Reshape, op::Slice, op::Concat, op::Repeat, op::Gather, op::TopK>;
+using Operation = std::variant<op::Leaf, op::Literal, op::DimValue, op::Iota, op::Convert, op::Quantize,
+                               op::Elementwise, op::Reduce, op::Matmul, op::Normalize, op::Attention, op::Rope,
+                               op::Transpose, op::Reshape, op::Slice, op::Concat, op::Repeat, op::Gather, op::TopK>;
 
 // As it is written in a program: "+", "softmax", "bf16".
 std::string name_of(const Operation& operation);

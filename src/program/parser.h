@@ -13,6 +13,8 @@ namespace tpcheck {
 struct ParseOptions {
   std::map<std::string, int64_t> dims;  // Replace the sizes of the dims of these names, where there are any.
   std::optional<std::filesystem::path> checkpoint;  // Replaces the program's `checkpoint`.
+  std::optional<Scalar> state;                      // Replaces the type of each float state that accumulates.
+  bool half_record = false;                         // As if the program said `record half`.
 };
 
 // Both throw InputError for a bad program, and Unsupported for a part of the language that is not built.

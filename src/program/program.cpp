@@ -26,7 +26,7 @@ std::vector<int> Program::subjects(std::optional<Claim::Method> method) const {
     const auto is_about_it = [&](const Claim& claim) {
       return claim.tensor == i && claim.method == method.value_or(claim.method);
     };
-    if (tensors[i].role == Role::Output || std::any_of(claims.begin(), claims.end(), is_about_it)) result.push_back(i);
+    if (tensors[i].is_result() || std::any_of(claims.begin(), claims.end(), is_about_it)) result.push_back(i);
   }
   return result;
 }

@@ -37,11 +37,13 @@ struct Node {
   SymbolicShape shape;
   // The type that holds the result when nothing is fused or skipped:
   //   Leaf, Convert           as declared
+  //   Quantize                f32, like a Leaf in a block format, though ScaledCodes hold values that f32 does not
   //   Literal, DimValue, Iota i32 for an integer (i64 if it does not fit), else f32
   //   comparisons and logic   bool
   //   other Elementwise       f64 if an operand is; else i32 (i64 if an operand is) where the operands are integers
   //                           and the function keeps them so; else f32. Where's condition does not count.
   //   operations that add     i32 for an integer `acc` (i64 for i64), f64 for f64, else f32
+  //   Attention, Rope         f32
   //   Max, Min, layout, TopK  the operand's; a Concat of different types as Elementwise; indices i32
   Scalar type = Scalar::F32;
   Location location;
@@ -65,13 +67,13 @@ struct Normal {
 struct Load {
   std::string name;
   Tensor original;  // As the checkpoint holds it, in the declared shape.
-  Tensor stored;    // Rounded to the declared type.
+  Tensor stored;    // Rounded or quantized to the declared type. For `rows`, the same tensor.
 };
 }  // namespace data
 
 using Data = std::variant<data::Constant, data::List, data::Uniform, data::Normal, data::Load>;
 
-enum class Role { Input, Param, Computed, Output, Scratch };
+enum class Role { Input, Param, Computed, Output, State, Scratch };
 
 struct DeclaredRange {
   Formula lo;
@@ -82,17 +84,22 @@ struct DeclaredRange {
 struct TensorDecl {
   std::string name;
   Role role = Role::Input;
-  Rounding type;  // Of its buffer. Without a declared type: f32, i32 for integers, bool for bools.
-  SymbolicShape shape;
-  std::optional<DeclaredRange> range;
+  Rounding type;                       // Of its buffer. Without a declared type: f32, i32 for integers, bool for bools.
+  std::optional<BlockFormat> blocks;   // Its buffer holds these, and `type` is f32, that of the decoded values.
+  SymbolicShape shape;                 // Of its buffer.
+  bool transposed = false;             // Its name reads the buffer with the last two axes swapped.
+  std::optional<DeclaredRange> range;  // For a state, of its values at the start.
   std::optional<Data> data;
-  // Its value; -1 for scratch. An output's is a stored Convert, which no node reads: later lines read an unstored
-  // Convert of the same operand.
+  // Its value; -1 for scratch. An output's is a stored Convert or Quantize, which no node reads: later lines read an
+  // unstored one of the same operand. A state's is likewise its stored next value.
   NodeId node = -1;
+  NodeId start = -1;  // For a state: the Leaf that its name reads.
   Location location;
 
   // Whether each case chooses its values.
-  bool varies() const { return role == Role::Input || (role == Role::Param && !data); }
+  bool varies() const { return role == Role::Input || ((role == Role::Param || role == Role::State) && !data); }
+  // Whether a run returns it.
+  bool is_result() const { return role == Role::Output || role == Role::State; }
   // Null unless its data is a `load`.
   const data::Load* loaded() const { return data ? std::get_if<data::Load>(&*data) : nullptr; }
 };
@@ -111,7 +118,8 @@ struct Claim {
   int tensor = 0;
   Formula first;
   Formula second;
-  std::string text;  // The statement without its comment, with single spaces.
+  std::optional<Formula> steps;  // `for N steps`.
+  std::string text;              // The statement without its comment, with single spaces.
   Location location;
 };
 
@@ -125,8 +133,12 @@ struct Launch {
   struct TensorArgument {
     int tensor = 0;
   };
+  struct QuantArgument {
+    int tensor = 0;
+    NodeId node = 0;  // The Quantize that reads it.
+  };
   struct NullArgument {};
-  using Argument = std::variant<TensorArgument, Formula, NullArgument>;
+  using Argument = std::variant<TensorArgument, QuantArgument, Formula, NullArgument>;
 
   std::string kernel;
   std::vector<Formula> grid;  // One to three lengths each.
@@ -137,6 +149,14 @@ struct Launch {
   Location location;
 };
 
+// A call of a function of the standard library. Its nodes say what it means, and a target may run one kernel for them.
+struct LibraryCall {
+  std::string function;
+  std::vector<NodeId> arguments;  // Those that are tensors, in the order of the parameters.
+  std::vector<NodeId> results;    // Nothing outside the call reads any other of its nodes.
+  Location location;
+};
+
 enum class Math { Fast, Ieee };
 
 struct Program {
@@ -144,19 +164,23 @@ struct Program {
   std::vector<Dim> dims;
   std::vector<TensorDecl> tensors;
   std::vector<Node> nodes;  // Operands come first. Each node is a named tensor's value, or is read by another.
+  std::vector<LibraryCall> library_calls;
+  std::optional<Formula> steps;  // Present if there is a state.
   std::vector<Claim> claims;
   std::vector<Source> sources;
   std::vector<Launch> launches;
   std::vector<std::string> targets;  // As declared; "sm_90" by default.
   Math math = Math::Fast;
   bool allow_tanh_approx = false;
+  bool half_record = false;
+  std::vector<std::string> notes;  // For the report.
 
   // An index into `tensors`.
   std::optional<int> find_tensor(const std::string& name) const;
   // The first tensor whose value is this node, or null.
   const TensorDecl* tensor_at(NodeId node) const;
   Sizes largest_sizes() const;
-  // The outputs, and the tensors of claims: of all, or of those of one method.
+  // The outputs and states, and the tensors of claims: of all, or of those of one method.
   std::vector<int> subjects(std::optional<Claim::Method> method = std::nullopt) const;
 };
 

@@ -140,25 +140,31 @@ bool keeps_integers(Function function) {
 }
 
 std::string name_of(const Operation& operation) {
-  return std::visit(Overloaded{
-                        [](const op::Leaf&) { return std::string("input"); },
-                        [](const op::Literal&) { return std::string("literal"); },
-                        [](const op::DimValue&) { return std::string("dim"); },
-                        [](const op::Slice&) { return std::string("slice"); },
-                        [](const op::Convert& convert) { return to_string(convert.rounding); },
-                        [](const op::Elementwise& elementwise) { return written(elementwise.function); },
-                        [](const op::Reduce& reduce) { return written(reduce.kind); },
-                        [](const op::Normalize& normalize) { return written(normalize.kind); },
-                        [](const op::Iota&) { return written(Form::Iota); },
-                        [](const op::Matmul&) { return written(Form::Matmul); },
-                        [](const op::Transpose&) { return written(Form::Transpose); },
-                        [](const op::Reshape&) { return written(Form::Reshape); },
-                        [](const op::Concat&) { return written(Form::Concat); },
-                        [](const op::Repeat&) { return written(Form::Repeat); },
-                        [](const op::Gather&) { return written(Form::Gather); },
-                        [](const op::TopK&) { return written(Form::TopK); },
-                    },
-                    operation);
+  return std::visit(
+      Overloaded{
+          [](const op::Leaf&) { return std::string("input"); },
+          [](const op::Literal&) { return std::string("literal"); },
+          [](const op::DimValue&) { return std::string("dim"); },
+          [](const op::Slice&) { return std::string("slice"); },
+          [](const op::Convert& convert) { return to_string(convert.rounding); },
+          [](const op::Quantize& quantize) {
+            return std::string(quantize.use == op::Quantize::Use::Touch ? "quant" : name_of(quantize.encoding));
+          },
+          [](const op::Attention&) { return std::string("attention"); },
+          [](const op::Rope&) { return std::string("rope"); },
+          [](const op::Elementwise& elementwise) { return written(elementwise.function); },
+          [](const op::Reduce& reduce) { return written(reduce.kind); },
+          [](const op::Normalize& normalize) { return written(normalize.kind); },
+          [](const op::Iota&) { return written(Form::Iota); },
+          [](const op::Matmul&) { return written(Form::Matmul); },
+          [](const op::Transpose&) { return written(Form::Transpose); },
+          [](const op::Reshape&) { return written(Form::Reshape); },
+          [](const op::Concat&) { return written(Form::Concat); },
+          [](const op::Repeat&) { return written(Form::Repeat); },
+          [](const op::Gather&) { return written(Form::Gather); },
+          [](const op::TopK&) { return written(Form::TopK); },
+      },
+      operation);
 }
 
 }  // namespace tpcheck

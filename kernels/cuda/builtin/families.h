@@ -8,6 +8,9 @@ namespace tpcheck::cuda {
 // convert.cpp
 Value schedule(Step& step, const op::Convert& convert);
 
+// quantize.cpp
+Value schedule(Step& step, const op::Quantize& quantize);
+
 // elementwise.cpp
 Value schedule(Step& step, const op::Elementwise& elementwise);
 
@@ -17,6 +20,12 @@ Value schedule(Step& step, const op::Normalize& normalize);
 
 // matmul.cpp
 Value schedule(Step& step, const op::Matmul& matmul);
+
+// attention.cpp
+Value schedule(Step& step, const op::Attention& attention);
+
+// rope.cpp
+Value schedule(Step& step, const op::Rope& rope);
 
 // layout.cpp
 Value schedule(Step& step, const op::Iota& iota);

@@ -34,6 +34,7 @@ void check_arguments(const Program& program, const Launch& launch, const KernelD
               }
             },
             [&](const Formula& formula) { parameter.require_number(fmt::format("the number `{}`", formula.text())); },
+            [&](const Launch::QuantArgument&) { parameter.require_pointer("a quantized activation"); },
             [&](const Launch::NullArgument&) { parameter.require_pointer("`null`"); },
         },
         launch.arguments[i]);
@@ -67,6 +68,7 @@ class Scheduler {
                        }
                      },
                      [&](const Formula& formula) { arguments[i] = parameter.bytes_for(formula.value(input_.sizes)); },
+                     [&](const Launch::QuantArgument&) { TPCHECK_UNREACHABLE(); },
                      [&](const Launch::NullArgument&) { arguments[i] = bytes_of(uint64_t{0}); },
                  },
                  launch.arguments[i]);

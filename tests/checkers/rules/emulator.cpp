@@ -281,6 +281,11 @@ class Emulator {
     });
   }
 
+  // These have emulators of their own, beside their tests.
+  Values compute(const op::Quantize&, const Node&) { TPCHECK_UNREACHABLE(); }
+  Values compute(const op::Attention&, const Node&) { TPCHECK_UNREACHABLE(); }
+  Values compute(const op::Rope&, const Node&) { TPCHECK_UNREACHABLE(); }
+
   Values compute(const op::TopK& top, const Node& node) {
     return each_row(node, node.shape.size() - 1, true, [&](const Values& row) {
       Values order(row.size());
