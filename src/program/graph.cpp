@@ -55,6 +55,20 @@ void Graph::check_shape(const SymbolicShape& shape) const {
                      sizes_.when(shape, *sizes)));
 }
 
+void Graph::check_blocks(const std::string& subject, const SymbolicShape& shape, const Encoding& encoding) const {
+  const auto* scaled = std::get_if<ScaledCodes>(&encoding);
+  const size_t least_rank = scaled != nullptr && scaled->rows > 1 ? 2 : 1;
+  if (shape.size() < least_rank)
+    fail(fmt::format("{} has the shape {}, and its {} blocks need {}", subject, to_string(shape), name_of(encoding),
+                     least_rank == 1 ? "an axis" : "two axes"));
+  if (scaled != nullptr && (scaled->code == ScaledCodes::Code::E4M3 || scaled->code == ScaledCodes::Code::E5M2)) return;
+  const int64_t block = scaled != nullptr ? scaled->columns : layout_of(std::get<BlockFormat>(encoding)).values;
+  const Formula& row = shape.back();
+  if (const auto sizes = sizes_.counterexample(equal(formula_of(Function::Modulo, {row, block}), 0)))
+    fail(fmt::format("a row of {} is not whole blocks: it has {} values{}, and a block of {} has {}", subject,
+                     row.integer(*sizes), sizes_.when({row}, *sizes), name_of(encoding), block));
+}
+
 std::optional<std::string> Graph::mismatch(const Formula& a, const Formula& b) const {
   const auto sizes = sizes_.counterexample(equal(a, b));
   if (!sizes) return std::nullopt;
@@ -83,6 +97,16 @@ SymbolicShape Graph::broadcast(const std::string& name, const SymbolicShape& a, 
     if (right.term().size < left.term().size) result[result.size() - back] = right;
   }
   return result;
+}
+
+std::optional<std::string> Graph::misfit(const SymbolicShape& from, const SymbolicShape& to) const {
+  if (from.size() > to.size()) return fmt::format("rank {} against {}", from.size(), to.size());
+  for (size_t back = 1; back <= from.size(); ++back) {
+    const Formula& length = from[from.size() - back];
+    if (sizes_.always(equal(length, 1))) continue;
+    if (auto difference = mismatch(length, to[to.size() - back])) return difference;
+  }
+  return std::nullopt;
 }
 
 Scalar Graph::common_type(const std::vector<NodeId>& operands) const {
@@ -144,6 +168,20 @@ NodeId Graph::convert(NodeId x, const Rounding& rounding) {
 
 NodeId Graph::store(NodeId x, const Rounding& rounding) {
   return add(op::Convert{rounding, true}, {x}, shape(x), rounding.type);
+}
+
+NodeId Graph::quantize(NodeId x, const Encoding& encoding, op::Quantize::Use use) {
+  if (const auto* format = std::get_if<BlockFormat>(&encoding); format != nullptr && !layout_of(*format).has_quantizer)
+    fail(fmt::format("tpcheck reads {} but cannot round to it: it can be the type of an input or a param only",
+                     name_of(encoding)));
+  for (auto [entry, end] = quantized_.equal_range(x); entry != end; ++entry) {
+    const auto& earlier = std::get<op::Quantize>(nodes_[entry->second].operation);
+    if (earlier.encoding == encoding && earlier.use == use) return entry->second;
+  }
+  const NodeId result = add(op::Quantize{encoding, use}, {x}, shape(x), Scalar::F32);
+  // Each stored result has a buffer of its own.
+  if (use != op::Quantize::Use::Stored) quantized_.emplace(x, result);
+  return result;
 }
 
 NodeId Graph::elementwise(Function function, const std::vector<NodeId>& operands) {
@@ -216,10 +254,19 @@ NodeId Graph::normalize(NodeId x, const op::Normalize& normalize) {
 }
 
 void drop_unused_nodes(Program& program) {
-  std::vector<bool> needed(program.nodes.size());
-  for (const TensorDecl& tensor : program.tensors) {
-    if (tensor.node >= 0) needed[tensor.node] = true;
+  std::vector<NodeId*> roots;
+  for (TensorDecl& tensor : program.tensors) {
+    for (NodeId* node : {&tensor.node, &tensor.start}) {
+      if (*node >= 0) roots.push_back(node);
+    }
   }
+  for (Launch& launch : program.launches) {
+    for (Launch::Argument& argument : launch.arguments) {
+      if (auto* quant = std::get_if<Launch::QuantArgument>(&argument)) roots.push_back(&quant->node);
+    }
+  }
+  std::vector<bool> needed(program.nodes.size());
+  for (const NodeId* root : roots) needed[*root] = true;
   for (size_t id = needed.size(); id-- > 0;) {
     for (const NodeId operand : program.nodes[id].operands) needed[operand] = needed[operand] || needed[id];
   }
@@ -232,9 +279,7 @@ void drop_unused_nodes(Program& program) {
     for (NodeId& operand : kept.back().operands) operand = renumbered[operand];
   }
   program.nodes = std::move(kept);
-  for (TensorDecl& tensor : program.tensors) {
-    if (tensor.node >= 0) tensor.node = renumbered[tensor.node];
-  }
+  for (NodeId* root : roots) *root = renumbered[*root];
 }
 
 }  // namespace tpcheck

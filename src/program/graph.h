@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,8 @@ class Graph {
   int rank(NodeId x) const { return static_cast<int>(nodes_[x].shape.size()); }
 
   void check_shape(const SymbolicShape& shape) const;
+  // Fails unless the last axis is whole blocks at every size. `subject` names the tensor.
+  void check_blocks(const std::string& subject, const SymbolicShape& shape, const Encoding& encoding) const;
   // "3 against 4 when N = 3", or nothing if the two are equal at every size.
   std::optional<std::string> mismatch(const Formula& a, const Formula& b) const;
   std::optional<std::string> mismatch(const SymbolicShape& a, const SymbolicShape& b) const;
@@ -36,6 +39,7 @@ class Graph {
   // `x` itself where the rounding could change nothing.
   NodeId convert(NodeId x, const Rounding& rounding);
   NodeId store(NodeId x, const Rounding& rounding);
+  NodeId quantize(NodeId x, const Encoding& encoding, op::Quantize::Use use);
   NodeId elementwise(op::Function function, const std::vector<NodeId>& operands);
   NodeId reduce(NodeId x, op::Reduce reduce, std::vector<int> axes, bool keepdims);
   NodeId matmul(NodeId a, NodeId b, const op::Accumulation& accumulation);
@@ -53,14 +57,25 @@ class Graph {
   NodeId element(NodeId x, int axis, const Formula& index);
   NodeId concat(const std::vector<NodeId>& parts, int axis);
   NodeId repeat(NodeId x, const Formula& count, int axis);
+  // Repeats the axes of length 1. `subject` names `x`.
+  NodeId broadcast_to(const std::string& subject, NodeId x, const SymbolicShape& lengths);
   NodeId gather(NodeId x, NodeId index, int axis);
   NodeId top_k(NodeId x, const Formula& count, bool indices);
+
+  // attention.cpp
+  NodeId attention(NodeId q, NodeId k, NodeId v, std::optional<NodeId> scale, std::optional<NodeId> mask,
+                   const op::Attention& attention);
+  NodeId rope(NodeId x, NodeId position, const op::Rope& rope);
 
  private:
   NodeId add(Operation operation, std::vector<NodeId> operands, SymbolicShape shape, Scalar type);
   // Fails with `cause` and the sizes, unless the condition holds at every size.
   void require(const Formula& condition, const std::string& cause) const;
   SymbolicShape broadcast(const std::string& name, const SymbolicShape& a, const SymbolicShape& b) const;
+  // Why `from` does not broadcast to `to`, or nothing if it does.
+  std::optional<std::string> misfit(const SymbolicShape& from, const SymbolicShape& to) const;
+  // With leading axes of length 1.
+  NodeId with_rank(NodeId x, int rank);
   Scalar common_type(const std::vector<NodeId>& operands) const;
   Scalar sum_type(const op::Accumulation& accumulation, const std::vector<NodeId>& operands, bool only_adds) const;
   // To a shape that is known to have as many elements.
@@ -71,9 +86,10 @@ class Graph {
   std::vector<Node>& nodes_;
   SizeSpace& sizes_;
   Location location_;
+  std::multimap<NodeId, NodeId> quantized_;  // The unstored Quantize nodes of each operand.
 };
 
-// Removes the nodes that no named tensor needs.
+// Removes the nodes that no named tensor or launch needs.
 void drop_unused_nodes(Program& program);
 
 }  // namespace tpcheck

@@ -33,6 +33,12 @@ NodeId Graph::insert_axis(NodeId x, int axis) {
   return view(x, lengths);
 }
 
+NodeId Graph::with_rank(NodeId x, int rank) {
+  SymbolicShape lengths = shape(x);
+  lengths.insert(lengths.begin(), rank - lengths.size(), 1);
+  return view(x, lengths);
+}
+
 NodeId Graph::reshape(NodeId x, SymbolicShape lengths) {
   const std::string request = fmt::format("cannot reshape {} to {}", to_string(shape(x)), to_string(lengths));
   const Formula count = product(shape(x));
@@ -125,6 +131,17 @@ NodeId Graph::repeat(NodeId x, const Formula& count, int axis) {
   SymbolicShape lengths = shape(x);
   lengths[axis] = lengths[axis] * count;
   return add(op::Repeat{axis, count}, {x}, lengths, type(x));
+}
+
+NodeId Graph::broadcast_to(const std::string& subject, NodeId x, const SymbolicShape& lengths) {
+  if (const auto difference = misfit(shape(x), lengths))
+    fail(fmt::format("{} has the shape {}, which does not broadcast to {}: {}", subject, to_string(shape(x)),
+                     to_string(lengths), *difference));
+  x = with_rank(x, static_cast<int>(lengths.size()));
+  for (int axis = rank(x); axis-- > 0;) {
+    if (mismatch(shape(x)[axis], lengths[axis])) x = repeat(x, lengths[axis], axis);
+  }
+  return x;
 }
 
 NodeId Graph::gather(NodeId x, NodeId index, int axis) {

@@ -8,6 +8,7 @@
 
 #include "core/overloaded.h"
 #include "program/spelling.h"
+#include "program/types.h"
 #include "program/unbuilt.h"
 
 namespace tpcheck {
@@ -24,14 +25,6 @@ bool is_integer_arithmetic(const Expr& expr) {
 
 bool is_literal(const Expr& expr) {
   return expr.kind == Expr::Kind::Number || (expr.is_operator(Function::Negate) && is_literal(expr.items[0]));
-}
-
-bool is_absent(const Expr& expr) { return expr.kind == Expr::Kind::Omitted || expr.is_name("None"); }
-
-bool flag(const Expr& expr) {
-  const auto truth = truth_of(expr);
-  if (!truth) throw InputError(expr.location, fmt::format("expected `true` or `false`, found `{}`", expr.text));
-  return *truth;
 }
 
 op::Accumulation accumulation_of(const Arguments& arguments) {
@@ -77,17 +70,18 @@ std::vector<NodeId> Lowering::values(const std::vector<Expr>& exprs) {
 
 NodeId Lowering::named(const Expr& name) {
   const Symbol& symbol = scope_.find(name);
-  if (symbol.tensor < 0) return at(name).dim_value(*symbol.formula);
-  const TensorDecl& tensor = program_.tensors[symbol.tensor];
-  if (tensor.role == Role::Scratch)
-    throw InputError(name.location, fmt::format("`{}` is scratch, which only launches can read", name.text));
-  if (tensor.role != Role::Output) return tensor.node;
-  const auto [read, first] = output_reads_.try_emplace(symbol.tensor);
-  if (first) {
-    graph_.set_location(program_.nodes[tensor.node].location);
-    read->second = graph_.convert(program_.nodes[tensor.node].operands[0], tensor.type);
-  }
-  return read->second;
+  if (symbol.node >= 0) return symbol.node;
+  if (symbol.formula) return at(name).dim_value(*symbol.formula);
+  throw InputError(name.location, fmt::format("`{}` is scratch, which only launches can read", name.text));
+}
+
+Symbol Lowering::symbol(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Name && !truth_of(expr)) return scope_.find(expr);
+  Symbol result{.node = value(expr), .is_quant = expr.is_call("quant")};
+  if (!result.is_quant) return result;
+  const Arguments arguments(expr, signature_of(Form::Quant).parameters);
+  if (const Expr& operand = arguments["x"]; operand.kind == Expr::Kind::Name) result.quantized = symbol(operand).tensor;
+  return result;
 }
 
 NodeId Lowering::stacked(const Expr& list) {
@@ -110,7 +104,7 @@ NodeId Lowering::indexed(const Expr& expr) {
         fmt::format("{} subscripts are too many for the shape {}", slices + indices, to_string(graph_.shape(x))));
 
   const auto bound = [&](const Expr& end) {
-    return is_absent(end) ? std::nullopt : std::optional(scope_.integer(end));
+    return end.is_absent() ? std::nullopt : std::optional(scope_.integer(end));
   };
   int axis = 0;
   for (const Expr& item : std::span(expr.items).subspan(1)) {
@@ -121,7 +115,7 @@ NodeId Lowering::indexed(const Expr& expr) {
     } else if (item.kind == Expr::Kind::Slice) {
       const auto start = bound(item.items[0]);
       const auto stop = bound(item.items[1]);
-      x = at(item).slice(x, axis++, start, stop, is_absent(item.items[2]) ? 1 : scope_.fixed_integer(item.items[2]));
+      x = at(item).slice(x, axis++, start, stop, item.items[2].is_absent() ? 1 : scope_.fixed_integer(item.items[2]));
     } else if (scope_.is_formula(item)) {
       x = at(item).element(x, axis, scope_.integer(item));
     } else {
@@ -136,6 +130,8 @@ NodeId Lowering::indexed(const Expr& expr) {
 }
 
 NodeId Lowering::call(const Expr& expr) {
+  if (const auto format = block_format_named(expr.text))
+    return quantize(expr, Arguments(expr, "x")[0], *format, op::Quantize::Use::Permitted);
   if (scalar_named(expr.text)) {
     if (expr.items.empty()) at(expr).fail(fmt::format("the operand is missing: the form is {}(x)", expr.text));
     const NodeId x = value(expr.items[0]);
@@ -170,7 +166,7 @@ NodeId Lowering::elementwise(const Expr& call, Function function, const Argument
 
 NodeId Lowering::reduce(const Expr& call, op::Reduce::Kind kind, const Arguments& arguments) {
   NodeId x = value(arguments["x"]);
-  const bool everything = is_absent(arguments["axis"]);
+  const bool everything = arguments["axis"].is_absent();
   std::vector<int> along(graph_.rank(x));
   std::iota(along.begin(), along.end(), 0);
   if (kind == op::Reduce::Kind::CumulativeSum) {
@@ -202,6 +198,9 @@ NodeId Lowering::form(const Expr& call, Form form, const Arguments& arguments) {
   switch (form) {
     case Form::Clamp: return clamp(call, arguments);
     case Form::Transpose: return transpose(call, arguments);
+    case Form::Quant: return quantize(call, arguments["x"], encoding_of(arguments, scope_), op::Quantize::Use::Touch);
+    case Form::Attention: return attention(call, arguments);
+    case Form::Rope: return rope(call, arguments);
     case Form::Iota: return at(call).iota(scope_.integer(arguments["n"]));
     case Form::Matmul: {
       const NodeId a = value(arguments["a"]);
@@ -240,11 +239,11 @@ NodeId Lowering::form(const Expr& call, Form form, const Arguments& arguments) {
 }
 
 NodeId Lowering::clamp(const Expr& call, const Arguments& arguments) {
-  if (is_absent(arguments["lo"]) && is_absent(arguments["hi"]))
+  if (arguments["lo"].is_absent() && arguments["hi"].is_absent())
     at(call).fail("`clamp` needs a bound: clamp(x, lo, hi)");
   NodeId x = value(arguments["x"]);
   for (const auto& [name, function] : {std::pair("lo", Function::Max), std::pair("hi", Function::Min)}) {
-    if (is_absent(arguments[name])) continue;
+    if (arguments[name].is_absent()) continue;
     const NodeId bound = value(arguments[name]);
     x = at(call).elementwise(function, {x, bound});
   }
@@ -254,11 +253,39 @@ NodeId Lowering::clamp(const Expr& call, const Arguments& arguments) {
 NodeId Lowering::transpose(const Expr& call, const Arguments& arguments) {
   const NodeId a = value(arguments["a"]);
   const int rank = graph_.rank(a);
-  if (is_absent(arguments["axes"])) return rank < 2 ? a : at(call).swap_with_last(a, rank - 2);
+  if (arguments["axes"].is_absent()) return rank < 2 ? a : at(call).swap_with_last(a, rank - 2);
   const std::vector<int> order = axes(arguments["axes"], a);
   if (std::ssize(order) != rank)
     at(arguments["axes"]).fail(fmt::format("`transpose` needs all {} axes of {}", rank, to_string(graph_.shape(a))));
   return at(call).transpose(a, order);
+}
+
+NodeId Lowering::quantize(const Expr& call, const Expr& operand, const Encoding& encoding, op::Quantize::Use use) {
+  const NodeId x = value(operand);
+  at(call).check_blocks(operand.kind == Expr::Kind::Name ? "`" + operand.text + "`" : "the operand", graph_.shape(x),
+                        encoding);
+  return graph_.quantize(x, encoding, use);
+}
+
+NodeId Lowering::attention(const Expr& call, const Arguments& arguments) {
+  const auto optional = [&](const Expr& expr) { return expr.is_absent() ? std::nullopt : std::optional(value(expr)); };
+  const NodeId q = value(arguments["q"]);
+  const NodeId k = value(arguments["k"]);
+  const NodeId v = value(arguments["v"]);
+  const auto scale = optional(arguments["scale"]);
+  const auto mask = optional(arguments["mask"]);
+  const op::Attention operation{flag(arguments["causal"]), rounding_of(arguments["probs"]), accumulation_of(arguments)};
+  if (!is_float(operation.probabilities.type)) at(arguments["probs"]).fail("`probs` must be a float type");
+  return at(call).attention(q, k, v, scale, mask, operation);
+}
+
+NodeId Lowering::rope(const Expr& call, const Arguments& arguments) {
+  const NodeId x = value(arguments["x"]);
+  const NodeId position = value(arguments["position"]);
+  const op::Rope operation{scope_.fixed_number(arguments["base"]), flag(arguments["interleaved"])};
+  if (operation.base.lo <= 0 || operation.base.hi == kInfinity)
+    at(arguments["base"]).fail("`base` must be finite and positive");
+  return at(call).rope(x, position, operation);
 }
 
 int Lowering::axis(const Expr& expr, NodeId x) const {

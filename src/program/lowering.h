@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <vector>
 
 #include "program/graph.h"
@@ -12,10 +11,11 @@ namespace tpcheck {
 // Turns expressions into nodes.
 class Lowering {
  public:
-  Lowering(const Program& program, const Scope& scope, Graph& graph)
-      : program_(program), scope_(scope), graph_(graph) {}
+  Lowering(const Scope& scope, Graph& graph) : scope_(scope), graph_(graph) {}
 
   NodeId value(const Expr& expr);
+  // The value, and the named tensor that it is or quantizes.
+  Symbol symbol(const Expr& expr);
 
  private:
   // The graph, set to blame `expr`. Operands are lowered first, since they move the blame.
@@ -31,13 +31,14 @@ class Lowering {
   NodeId form(const Expr& call, Form form, const Arguments& arguments);
   NodeId clamp(const Expr& call, const Arguments& arguments);
   NodeId transpose(const Expr& call, const Arguments& arguments);
+  NodeId quantize(const Expr& call, const Expr& operand, const Encoding& encoding, op::Quantize::Use use);
+  NodeId attention(const Expr& call, const Arguments& arguments);
+  NodeId rope(const Expr& call, const Arguments& arguments);
   int axis(const Expr& expr, NodeId x) const;
   std::vector<int> axes(const Expr& list, NodeId x) const;
 
-  const Program& program_;
   const Scope& scope_;
   Graph& graph_;
-  std::map<int, NodeId> output_reads_;
 };
 
 }  // namespace tpcheck

@@ -13,6 +13,8 @@
 #include "program/lowering.h"
 #include "program/spelling.h"
 #include "program/statements.h"
+#include "program/states.h"
+#include "program/types.h"
 #include "program/unbuilt.h"
 
 namespace tpcheck {
@@ -32,8 +34,11 @@ Scalar default_type(Scalar computed) {
 
 class Parser {
  public:
-  Parser(const std::filesystem::path& path, const ParseOptions& options)
-      : options_(options), program_{.path = path}, data_(scope_, sizes_, options.checkpoint) {}
+  Parser(const std::filesystem::path& path, const ParseOptions& options, std::set<std::string> retyped)
+      : options_(options),
+        retyped_(std::move(retyped)),
+        program_{.path = path, .half_record = options.half_record},
+        data_(scope_, sizes_, options.checkpoint) {}
 
   Program parse(std::string_view text) && {
     Lexer lexer(text, program_.path.string());
@@ -43,8 +48,8 @@ class Parser {
       last = statement.location();
       read_located(statement);
     }
-    const auto is_output = [](const TensorDecl& tensor) { return tensor.role == Role::Output; };
-    if (std::none_of(program_.tensors.begin(), program_.tensors.end(), is_output))
+    finish_states(program_, steps_at_);
+    if (std::none_of(program_.tensors.begin(), program_.tensors.end(), std::mem_fn(&TensorDecl::is_result)))
       throw InputError(last, "the program has no output: add `output NAME : TYPE = EXPR`");
     if (!program_.sources.empty() && program_.launches.empty())
       throw InputError(program_.sources[0].location,
@@ -77,6 +82,10 @@ class Parser {
         {"dim", [&] { dim(s); }},
         {"input", [&] { buffer(s, Role::Input); }},
         {"param", [&] { buffer(s, Role::Param); }},
+        {"state", [&] { buffer(s, Role::State); }},
+        {"next", [&] { next(s); }},
+        {"steps", [&] { steps(s); }},
+        {"record", [&] { record(s); }},
         {"scratch", [&] { buffer(s, Role::Scratch); }},
         {"output", [&] { result(s, Role::Output); }},
         {"checkpoint", [&] { data_.name_checkpoint(file(s), s.location()); }},
@@ -87,7 +96,7 @@ class Parser {
         {"measure",
          [&] { program_.claims.push_back(read_claim(s, Claim::Method::Measure, program_, scope_, sizes_)); }},
         {"source", [&] { source(s); }},
-        {"launch", [&] { program_.launches.push_back(read_launch(s, scope_)); }},
+        {"launch", [&] { program_.launches.push_back(read_launch(s, scope_, lowering_)); }},
     };
     const Token& keyword = s.expect(Token::Kind::Name, "a statement");
     if (const auto reader = readers.find(keyword.text); reader != readers.end()) return reader->second();
@@ -155,7 +164,7 @@ class Parser {
     const Token& name = s.expect(Token::Kind::Name, "a type");
     Expr type{Expr::Kind::Name, name.text, name.location};
     if (s.accept("(")) type.items = s.items(")");
-    tensor.type = rounding_of(type);
+    set_type(tensor, type);
     graph_.set_location(s.peek().location);
     if (!s.accept("[")) return std::nullopt;
     SymbolicShape shape = scope_.integers(s.items("]"));
@@ -168,12 +177,67 @@ class Parser {
     TensorDecl tensor{.name = name.text, .role = role, .location = name.location};
     s.expect(":");
     tensor.shape = type_and_shape(s, tensor).value_or(SymbolicShape());
-    if (role != Role::Scratch && s.accept("in")) tensor.range = read_range(s, scope_, sizes_, tensor.type.type);
-    if (s.accept("=")) data_.read(s.expression(), tensor);
+    if (retyped_.contains(tensor.name)) tensor.type = {*options_.state};
+    if (role != Role::Scratch && s.accept("in")) tensor.range = read_range(s, scope_, sizes_, &tensor);
     graph_.set_location(name.location);
-    if (role != Role::Scratch)
-      tensor.node = graph_.leaf(static_cast<int>(program_.tensors.size()), tensor.type.type, tensor.shape);
-    define(name, std::move(tensor));
+    // The row of a transposed tensor is not known until its data is read.
+    const std::optional<Expr> data = s.accept("=") ? std::optional(s.expression()) : std::nullopt;
+    if (!data || !data->is_call("rows")) check_blocks(tensor);
+    if (data) data_.read(*data, tensor);
+    check_blocks(tensor);
+    if (role == Role::Scratch) return define(name, std::move(tensor), {});
+    if (role == Role::State && !tensor.range && !tensor.data)
+      s.fail_expecting(fmt::format("the starting values of `{}`, such as `= zeros`, or their range", name.text));
+    const NodeId leaf = graph_.leaf(static_cast<int>(program_.tensors.size()), tensor.type.type, tensor.shape);
+    (role == Role::State ? tensor.start : tensor.node) = leaf;
+    const NodeId read = tensor.transposed ? graph_.swap_with_last(leaf, graph_.rank(leaf) - 2) : leaf;
+    define(name, std::move(tensor), {.node = read});
+  }
+
+  void check_blocks(const TensorDecl& tensor) const {
+    if (tensor.blocks) graph_.check_blocks("`" + tensor.name + "`", tensor.shape, *tensor.blocks);
+  }
+
+  NodeId rounded(NodeId value, const TensorDecl& tensor) {
+    return tensor.blocks ? graph_.quantize(value, *tensor.blocks, op::Quantize::Use::Permitted)
+                         : graph_.convert(value, tensor.type);
+  }
+
+  NodeId stored(NodeId value, const TensorDecl& tensor) {
+    return tensor.blocks ? graph_.quantize(value, *tensor.blocks, op::Quantize::Use::Stored)
+                         : graph_.store(value, tensor.type);
+  }
+
+  void next(Statement& s) {
+    const Token& name = s.expect(Token::Kind::Name, "a state's name");
+    const int index = scope_.find({Expr::Kind::Name, name.text, name.location}).tensor;
+    if (index < 0 || program_.tensors[index].role != Role::State)
+      throw InputError(name.location, fmt::format("`{}` is not a state, so it has no next value", name.text));
+    if (const NodeId earlier = program_.tensors[index].node; earlier >= 0)
+      throw InputError(name.location, fmt::format("the next value of `{}` is already given on line {}", name.text,
+                                                  program_.nodes[earlier].location.line));
+    s.expect("=");
+    NodeId value = lowering_.value(s.expression());
+    TensorDecl& state = program_.tensors[index];
+    graph_.set_location(name.location);
+    SymbolicShape shape = state.shape;
+    if (state.transposed) std::swap(shape.back(), shape[shape.size() - 2]);
+    value = graph_.broadcast_to(fmt::format("the next value of `{}`", name.text), value, shape);
+    state.node = stored(state.transposed ? graph_.swap_with_last(value, graph_.rank(value) - 2) : value, state);
+  }
+
+  void steps(Statement& s) {
+    if (steps_at_) throw InputError(s.location(), fmt::format("`steps` is already given on line {}", steps_at_->line));
+    steps_at_ = s.location();
+    program_.steps = read_steps(s, scope_, sizes_);
+  }
+
+  void record(Statement& s) {
+    const bool half = choice(s.expression(), {"full", "half"}, "a kind of record") == 1;
+    if (record_line_ > 0 && half != program_.half_record && !options_.half_record)
+      throw InputError(s.location(), fmt::format("`record` is already set otherwise on line {}", record_line_));
+    program_.half_record = half || options_.half_record;
+    record_line_ = s.location().line;
   }
 
   void result(Statement& s, Role role) {
@@ -184,7 +248,8 @@ class Parser {
     const auto declared_shape = typed ? type_and_shape(s, tensor) : std::nullopt;
     s.expect("=");
     const Expr expr = s.expression();
-    const NodeId value = lowering_.value(expr);
+    const Symbol source = lowering_.symbol(expr);
+    const NodeId value = source.node >= 0 ? source.node : lowering_.value(expr);
 
     graph_.set_location(type_location);
     tensor.shape = graph_.shape(value);
@@ -192,19 +257,23 @@ class Parser {
       graph_.fail(fmt::format("`{}` is declared with the shape {}, and its value has {}: {}", name.text,
                               to_string(*declared_shape), to_string(tensor.shape), *difference));
     if (!typed) tensor.type = {default_type(graph_.type(value))};
-    if (role == Role::Output) {
-      tensor.node = graph_.store(value, tensor.type);
-    } else {
-      const bool narrows = format_of(graph_.type(value)).bytes > format_of(tensor.type.type).bytes;
-      tensor.node = typed || narrows ? graph_.convert(value, tensor.type) : value;
+    check_blocks(tensor);
+    const bool narrows = format_of(graph_.type(value)).bytes > format_of(tensor.type.type).bytes;
+    if (role == Role::Output) tensor.node = stored(value, tensor);
+    Symbol symbol{.node = typed || narrows || role == Role::Output ? rounded(value, tensor) : value};
+    if (role == Role::Computed) tensor.node = symbol.node;
+    if (role == Role::Computed && !typed) {
+      // `eps = 1e-5` may then stand wherever a number does.
+      if (scope_.is_formula(expr)) symbol.formula = scope_.formula(expr);
+      symbol.is_quant = source.is_quant;
+      symbol.quantized = source.quantized;
     }
-    // `eps = 1e-5` may then stand wherever a number does.
-    const bool constant = role == Role::Computed && !typed && scope_.is_formula(expr);
-    define(name, std::move(tensor), constant ? std::optional(scope_.formula(expr)) : std::nullopt);
+    define(name, std::move(tensor), std::move(symbol));
   }
 
-  void define(const Token& name, TensorDecl tensor, std::optional<Formula> formula = std::nullopt) {
-    scope_.define(name, {.tensor = static_cast<int>(program_.tensors.size()), .formula = std::move(formula)});
+  void define(const Token& name, TensorDecl tensor, Symbol symbol) {
+    symbol.tensor = static_cast<int>(program_.tensors.size());
+    scope_.define(name, std::move(symbol));
     program_.tensors.push_back(std::move(tensor));
   }
 
@@ -258,20 +327,27 @@ class Parser {
   }
 
   const ParseOptions& options_;
+  std::set<std::string> retyped_;  // The states whose type `options_` replaces.
   Program program_;
   SizeSpace sizes_{program_.dims};
   Scope scope_{sizes_};
   Graph graph_{program_.nodes, sizes_};
-  Lowering lowering_{program_, scope_, graph_};
+  Lowering lowering_{scope_, graph_};
   DataReader data_;
   int math_line_ = 0;
+  int record_line_ = 0;
+  std::optional<Location> steps_at_;
 };
 
 }  // namespace
 
 Program parse_program(std::string_view text, const std::filesystem::path& path, const ParseOptions& options) {
   check_length(text.size(), path);
-  return Parser(path, options).parse(text);
+  Program program = Parser(path, options, {}).parse(text);
+  if (!options.state) return program;
+  // Only the whole graph shows which states accumulate.
+  std::set<std::string> retyped = states_to_retype(program, *options.state);
+  return retyped.empty() ? program : Parser(path, options, std::move(retyped)).parse(text);
 }
 
 Program load_program(const std::filesystem::path& path, const ParseOptions& options) {

@@ -143,14 +143,23 @@ std::optional<bool> truth_of(const Expr& expr) {
   return std::nullopt;
 }
 
+bool flag(const Expr& expr) {
+  const auto truth = truth_of(expr);
+  if (!truth) throw InputError(expr.location, fmt::format("expected `true` or `false`, found `{}`", expr.text));
+  return *truth;
+}
+
 Rounding rounding_of(const Expr& type, size_t skip) {
   const auto scalar = scalar_named(type.text);
   if (!scalar || type.kind == Expr::Kind::String) {
     refuse_unbuilt(Place::Type, type.text, type.location);
+    if (block_format_named(type.text))
+      throw InputError(type.location,
+                       fmt::format("`{}` is a block format, and a scalar type is needed here", type.text));
     std::array<std::string_view, kFormats.size()> names;
     std::transform(kFormats.begin(), kFormats.end(), names.begin(), [](const Format& format) { return format.name; });
-    throw InputError(type.location,
-                     fmt::format("`{}` is not a type: use one of {}", type.text, fmt::join(names, ", ")));
+    throw InputError(type.location, fmt::format("`{}` is not a type: use one of {}, or a block format such as q8_0",
+                                                type.text, fmt::join(names, ", ")));
   }
   Rounding rounding{*scalar};
   for (size_t i = skip; i < type.items.size(); ++i) {

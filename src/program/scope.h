@@ -13,6 +13,9 @@ struct Symbol {
   Location location;
   int tensor = -1;                 // An index into `Program::tensors`; -1 for a dim.
   std::optional<Formula> formula;  // Of a dim, or of an untyped result that depends on dims alone.
+  NodeId node = -1;                // What the name reads; -1 for a dim and for scratch.
+  bool is_quant = false;           // It is an untyped `quant(t)`.
+  int quantized = -1;              // That `t`, if it is a named tensor.
 };
 
 // The names defined so far, and the meaning of expressions that read no tensor.
@@ -47,6 +50,7 @@ class Scope {
 
 // `true` and `false`, also as Python spells them.
 std::optional<bool> truth_of(const Expr& expr);
+bool flag(const Expr& expr);
 // `bf16` or `e4m3(rz, sat)`. With `skip`, the first arguments are not options.
 Rounding rounding_of(const Expr& type, size_t skip = 0);
 

@@ -81,6 +81,11 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"rmsnorm", Norm::RmsNorm, kNorm},
     {"layernorm", Norm::LayerNorm, kNorm},
     {"l2norm", Norm::L2Norm, kNorm},
+
+    {"quant", Form::Quant, "x, format = None, words = None, scale = None"},
+    {"attention", Form::Attention,
+     "q, k, v, scale = None, causal = false, mask = None, probs = f32, acc = f32, order = any"},
+    {"rope", Form::Rope, "x, position, base = 10000, interleaved = false"},
 });
 
 template <class Predicate>
@@ -150,8 +155,8 @@ std::string name_of(const Operation& operation) {
           [](const op::Quantize& quantize) {
             return std::string(quantize.use == op::Quantize::Use::Touch ? "quant" : name_of(quantize.encoding));
           },
-          [](const op::Attention&) { return std::string("attention"); },
-          [](const op::Rope&) { return std::string("rope"); },
+          [](const op::Attention&) { return written(Form::Attention); },
+          [](const op::Rope&) { return written(Form::Rope); },
           [](const op::Elementwise& elementwise) { return written(elementwise.function); },
           [](const op::Reduce& reduce) { return written(reduce.kind); },
           [](const op::Normalize& normalize) { return written(normalize.kind); },

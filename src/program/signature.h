@@ -11,7 +11,20 @@
 namespace tpcheck {
 
 // Operations whose arguments need a reading of their own.
-enum class Form : uint8_t { Clamp, Matmul, Transpose, Reshape, Concat, Repeat, Iota, Gather, TopK };
+enum class Form : uint8_t {
+  Clamp,
+  Matmul,
+  Transpose,
+  Reshape,
+  Concat,
+  Repeat,
+  Iota,
+  Gather,
+  TopK,
+  Quant,
+  Attention,
+  Rope
+};
 
 using Meaning = std::variant<op::Function, op::Reduce::Kind, op::Normalize::Kind, Form>;
 

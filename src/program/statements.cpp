@@ -5,8 +5,9 @@
 #include <algorithm>
 
 #include "program/algebra.h"
+#include "program/capacity.h"
+#include "program/types.h"
 #include "program/unbuilt.h"
-#include "program/values.h"
 
 namespace tpcheck {
 namespace {
@@ -65,6 +66,16 @@ void read_limit(Statement& statement, Claim& claim, const std::string& name, con
   }
 }
 
+// `for N steps`, if that is next.
+void read_horizon(Statement& statement, Claim& claim, const Scope& scope, SizeSpace& sizes) {
+  const Location location = statement.peek().location;
+  if (!statement.accept("for")) return;
+  if (claim.method == Claim::Method::Measure)
+    throw InputError(location, "`for N steps` belongs to `prove`: a `measure` runs for the program's `steps`");
+  claim.steps = read_steps(statement, scope, sizes);
+  if (!statement.accept("step")) statement.expect("steps");
+}
+
 std::string kernel_name(Statement& statement) {
   if (statement.peek().kind == Token::Kind::String) {
     const Token& quoted = statement.next();
@@ -86,18 +97,23 @@ std::vector<Formula> launch_lengths(const Expr& expr, const Scope& scope, const 
   return scope.integers(lengths, guard);
 }
 
-Launch::Argument launch_argument(const Expr& expr, const Scope& scope, const Formula& guard) {
+Launch::Argument launch_argument(const Expr& expr, const Scope& scope, Lowering& lowering, const Formula& guard) {
   if (expr.is_name("null")) return Launch::NullArgument{};
   if (expr.kind == Expr::Kind::Set) refuse_unbuilt(Place::Launch, expr.text, expr.location);
-  if (expr.kind == Expr::Kind::Name && !truth_of(expr)) {
-    if (const int tensor = scope.find(expr).tensor; tensor >= 0) return Launch::TensorArgument{tensor};
+  if (expr.kind == Expr::Kind::Name || expr.is_call("quant")) {
+    const Symbol symbol = lowering.symbol(expr);
+    if (symbol.is_quant && symbol.quantized < 0)
+      throw InputError(expr.location,
+                       "a launch takes `quant(t)` of a named tensor: give the operand a line of its own");
+    if (symbol.is_quant) return Launch::QuantArgument{symbol.quantized, symbol.node};
+    if (symbol.tensor >= 0) return Launch::TensorArgument{symbol.tensor};
   }
   return scope.number(expr, guard);
 }
 
 }  // namespace
 
-DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, std::optional<Scalar> type) {
+DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, const TensorDecl* tensor) {
   const Location location = statement.peek().location;
   statement.expect("[");
   const std::vector<Expr> ends = statement.items("]");
@@ -114,12 +130,24 @@ DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& si
     return certainly(ordered, box) || range.lo.range(box).hi <= range.hi.range(box).lo ||
            range.lo.text() == range.hi.text();
   });
-  if (!type) return range;
-  require(fmt::format(": it holds no {} value", name_of(*type)), [&](const SizeBox& box) {
-    const Range values = values_within({range.lo.range(box).hi, range.hi.range(box).lo}, *type);
-    return values.lo <= values.hi;
-  });
+  if (tensor == nullptr) return range;
+  require(tensor->blocks ? fmt::format(": no valid {} block lies within it", name_of(*tensor->blocks))
+                         : fmt::format(": it holds no {} value", name_of(tensor->type.type)),
+          [&](const SizeBox& box) {
+            return admits_values({range.lo.range(box).hi, range.hi.range(box).lo}, *tensor);
+          });
   return range;
+}
+
+Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes) {
+  const Expr expr = statement.expression();
+  Formula steps = scope.integer(expr);
+  for (const Formula& condition : {at_most(1, steps), at_most(steps, kMaxSteps)}) {
+    if (const auto at = sizes.counterexample(condition))
+      throw InputError(expr.location, fmt::format("the number of steps lies from 1 to {}, and this is {}{}", kMaxSteps,
+                                                  steps.integer(*at), sizes.when({steps}, *at)));
+  }
+  return steps;
 }
 
 Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
@@ -129,9 +157,10 @@ Claim read_claim(Statement& statement, Claim::Method method, const Program& prog
     claim.kind = Claim::Kind::InRange;
     claim.tensor = claimed_tensor(statement, program, scope);
     statement.next();
-    const DeclaredRange range = read_range(statement, scope, sizes, std::nullopt);
+    const DeclaredRange range = read_range(statement, scope, sizes, nullptr);
     claim.first = range.lo;
     claim.second = range.hi;
+    read_horizon(statement, claim, scope, sizes);
     return claim;
   }
   const Location location = statement.peek().location;
@@ -153,10 +182,11 @@ Claim read_claim(Statement& statement, Claim::Method method, const Program& prog
   statement.expect(")");
   if (claim.kind == Claim::Kind::Error || claim.kind == Claim::Kind::RmsError)
     read_limit(statement, claim, program.tensors[claim.tensor].name, scope, sizes);
+  read_horizon(statement, claim, scope, sizes);
   return claim;
 }
 
-Launch read_launch(Statement& statement, const Scope& scope) {
+Launch read_launch(Statement& statement, const Scope& scope, Lowering& lowering) {
   Launch launch{.kernel = kernel_name(statement), .location = statement.location()};
   const Token& opening = statement.peek();
   refuse_unbuilt(Place::Launch, opening.text, opening.location);
@@ -173,7 +203,7 @@ Launch read_launch(Statement& statement, const Scope& scope) {
   launch.grid = launch_lengths(setup[0], scope, guard);
   launch.block = launch_lengths(setup[1], scope, guard);
   if (setup.size() == 3) launch.shared_bytes = scope.integer(setup[2], guard);
-  for (const Expr& argument : arguments) launch.arguments.push_back(launch_argument(argument, scope, guard));
+  for (const Expr& argument : arguments) launch.arguments.push_back(launch_argument(argument, scope, lowering, guard));
   return launch;
 }
 

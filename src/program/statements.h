@@ -2,17 +2,20 @@
 
 #include <optional>
 
-#include "program/scope.h"
+#include "program/lowering.h"
 
-// Statements that add no node. Each reads on from after its keyword.
+// Statements that define no name. Each reads on from after its keyword.
 namespace tpcheck {
 
-// `[LO, HI]`, which must hold a value at every size: one of `type`, if that is given.
-DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, std::optional<Scalar> type);
+// `[LO, HI]`, which must hold a value at every size: one of the tensor's type, if there is a tensor.
+DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, const TensorDecl* tensor);
+
+// A number of steps.
+Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes);
 
 Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
                  SizeSpace& sizes);
 
-Launch read_launch(Statement& statement, const Scope& scope);
+Launch read_launch(Statement& statement, const Scope& scope, Lowering& lowering);
 
 }  // namespace tpcheck

@@ -37,6 +37,8 @@ struct Expr {
   bool is_name(std::string_view name) const { return kind == Kind::Name && text == name; }
   bool is_call(std::string_view name) const { return kind == Kind::Call && text == name; }
   bool is_operator(op::Function which) const { return kind == Kind::Operator && function == which; }
+  bool is_word(std::string_view word) const { return (kind == Kind::Name || kind == Kind::String) && text == word; }
+  bool is_absent() const { return kind == Kind::Omitted || is_name("None"); }
   bool is_sequence() const { return kind == Kind::List || kind == Kind::Tuple; }
   // The items of a list or tuple; anything else stands for a list of itself.
   std::vector<Expr> as_list() const { return is_sequence() ? items : std::vector<Expr>{*this}; }

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "program/scope.h"
+
+// Types that may be block formats, and the encodings of `quant`.
+namespace tpcheck {
+
+// Sets the tensor's `type` and `blocks`.
+void set_type(TensorDecl& tensor, const Expr& type);
+
+// What a call of `quant` asks for.
+Encoding encoding_of(const Arguments& arguments, const Scope& scope);
+
+// Whether the range holds a value of the tensor's type, or all that some block of its format can encode.
+bool admits_values(const Range& range, const TensorDecl& tensor);
+
+}  // namespace tpcheck
