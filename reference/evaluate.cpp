@@ -1,10 +1,12 @@
 #include "reference/evaluate.h"
 
 #include "core/overloaded.h"
+#include "reference/attention.h"
 #include "reference/elementwise.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
 #include "reference/normalize.h"
+#include "reference/rope.h"
 #include "reference/walk.h"
 
 namespace tpcheck::reference {
@@ -94,7 +96,8 @@ void for_each_chunk(const std::vector<Grid<Enclosure>>& grids, const Shape& shap
   });
 }
 
-Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& operands, const Scope& scope) {
+Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
+                         const Scope& scope) {
   using Result = Grid<Enclosure>;
   const Extents extents = scope.extents(node.shape);
   return std::visit(
@@ -105,8 +108,8 @@ Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& o
           [&](const op::Iota&) { return iota(extents, scope); },
           [&](const op::Convert&) { return operands[0]; },
           [&](const op::Quantize&) { return operands[0]; },
-          [&](const op::Attention&) -> Result { TPCHECK_UNREACHABLE(); },
-          [&](const op::Rope&) -> Result { TPCHECK_UNREACHABLE(); },
+          [&](const op::Attention&) { return attention(program, node, operands, scope); },
+          [&](const op::Rope& operation) { return rope(operation, operands[0], operands[1], extents, scope); },
           [&](const op::Elementwise&) { return apply(node, operands, extents); },
           [&](const op::Reduce& operation) {
             const Result& x = operands[0];
@@ -140,7 +143,7 @@ std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& i
   return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const auto& values) {
     const Node& node = program.nodes[id];
     if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) return enclose(ideal_leaf(input, leaf->tensor));
-    return evaluate(node, operands_of(node, values), scope);
+    return evaluate(program, node, operands_of(node, values), scope);
   });
 }
 

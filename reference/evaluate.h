@@ -34,7 +34,8 @@ void for_each_chunk(const std::vector<Grid<Enclosure>>& grids, const Shape& shap
 Shape common_shape(const std::vector<Grid<Enclosure>>& grids);
 
 // Encloses the exact result of a node that is no Leaf, for all operands within the enclosures.
-Grid<Enclosure> evaluate(const Node& node, const std::vector<Grid<Enclosure>>& operands, const Scope& scope);
+Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
+                         const Scope& scope);
 
 // Encloses the ideal of each of `nodes` in a case.
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input, const std::vector<NodeId>& nodes);

@@ -3,10 +3,12 @@
 #include <unordered_map>
 
 #include "core/overloaded.h"
+#include "reference/attention.h"
 #include "reference/elementwise.h"
 #include "reference/evaluate.h"
 #include "reference/layout.h"
 #include "reference/normalize.h"
+#include "reference/rope.h"
 
 namespace tpcheck::reference {
 
@@ -126,6 +128,55 @@ class SecondTier {
                      request.read(1, request.locate(1, with_length(at, rank - 2, 0)), request.shape().back(), terms));
   }
 
+  // Computes the whole row that holds the element, and never reads a hidden key.
+  Interval<Real> attended(const Request& request, const op::Attention& operation) {
+    const Shape at = coordinates(request.shape(), request.index);
+    const size_t axis = at.size() - 2;
+    const auto row_of = [&](int operand, int64_t row) {
+      const Shape& shape = request.shape(operand);
+      return request.read(operand, first_of_matrix(shape, request.shape(), at) + row % shape[axis] * shape.back(), 1,
+                          shape.back());
+    };
+    const int64_t later_queries = operation.causal ? request.shape()[axis] - 1 - at[axis] : 0;
+    const Row<Real> query = row_of(kQueries, at[axis]);
+    const Row<Real> mask = request.node.operands.size() > kMask ? row_of(kMask, at[axis]) : Row<Real>{};
+    std::vector<int64_t> keys;
+    Row<Real> biases;
+    Row<Real> logits;
+    for (int64_t key = 0; key < request.shape(kKeys)[axis] - later_queries; ++key) {
+      const Interval<Real> entry = mask.empty() ? point<Real>(0) : mask[key % mask.size()];
+      const Interval<Real> bias = has_bool_mask(program_, request.node) ? hidden_unless(entry) : entry;
+      if (!may_be_visible(bias)) continue;
+      spend(kLibraryCost);
+      keys.push_back(key);
+      biases.push_back(bias);
+      logits.push_back(logit(dot<Real>(query, row_of(kKeys, key)), request.read(kScale, 0), bias));
+    }
+    Row<Real> sums(request.shape().back(), point<Real>(0));
+    const Row<Real> weights = keys.empty() ? Row<Real>{} : softmax<Real>(logits, {1, 1});
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const auto add = [&](const auto& sum, const auto& value) {
+        return sum + contribution(weights[i], value, biases[i]);
+      };
+      sums = each(add, sums, row_of(kValues, keys[i]));
+    }
+    remembered_ += std::ssize(sums);
+    for (int64_t i = 0; i < std::ssize(sums); ++i)
+      known_[request.id].insert_or_assign(request.index - at.back() + i, sums[i]);
+    return sums[at.back()];
+  }
+
+  Interval<Real> turned(const Request& request, const op::Rope& operation) {
+    const Shape at = coordinates(request.shape(), request.index);
+    const int rank = static_cast<int>(at.size());
+    const int64_t length = request.shape().back();
+    const Shape partner = with_length(at, rank - 1, RopePair(operation, at.back(), length).partner);
+    const Row<Real> angle = {request.read(1, request.locate(1, at)) * frequency<Real>(operation, at.back(), length)};
+    spend(4 * kLibraryCost);
+    return rotated(request.read(0, request.locate(0, at)), request.read(0, request.locate(0, partner)),
+                   sine_or_cosine<Real>(Library::Cos, angle)[0], sine_or_cosine<Real>(Library::Sin, angle)[0]);
+  }
+
   Interval<Real> gathered(const Request& request, int axis) {
     const int64_t length = request.shape(0)[axis];
     const int64_t inner = Rows(request.shape(0), axis).stride();
@@ -165,8 +216,8 @@ class SecondTier {
                           [&](const op::Iota&) { return enclose_integer<Real>(request.index); },
                           [&](const op::Convert&) { return request.read(0, request.index); },
                           [&](const op::Quantize&) { return request.read(0, request.index); },
-                          [&](const op::Attention&) -> Interval<Real> { TPCHECK_UNREACHABLE(); },
-                          [&](const op::Rope&) -> Interval<Real> { TPCHECK_UNREACHABLE(); },
+                          [&](const op::Attention& operation) { return attended(request, operation); },
+                          [&](const op::Rope& operation) { return turned(request, operation); },
                           [&](const op::Elementwise&) { return pointwise(request); },
                           [&](const op::Reduce& operation) {
                             return through_row(request, operation.axis, [&](const Row<Real>& row) {

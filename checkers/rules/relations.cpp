@@ -151,7 +151,7 @@ std::optional<Enclosure> function_of(NodeId id, NodeId x, const Enclosure& range
     if (!value) return std::nullopt;
     operands.push_back(Grid<Enclosure>::uniform({}, *value));
   }
-  return reference::evaluate(node, operands, step.scope)[0];
+  return reference::evaluate(step.plan.program, node, operands, step.scope)[0];
 }
 
 }  // namespace

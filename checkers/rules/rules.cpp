@@ -162,10 +162,10 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, node, i, bounds));
   limit_growth(step);
   step.start = starting_values(step, bounds);
-  step.exact = reference::evaluate(node, each_operand(step, &Bound::computed), scope);
+  step.exact = reference::evaluate(plan.program, node, each_operand(step, &Bound::computed), scope);
   if (purpose == Purpose::Case) return {allowed_in(own_outcomes(step))};
 
-  step.ideal = reference::evaluate(node, each_operand(step, &Bound::ideal), scope);
+  step.ideal = reference::evaluate(plan.program, node, each_operand(step, &Bound::ideal), scope);
   step.ideal = ideal_within_norms(step);
   const Implied implied = implied_by_graph(step);
   const auto narrowed = [&](const Enclosure& x) { return intersection(x, implied.range); };

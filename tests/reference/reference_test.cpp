@@ -221,7 +221,7 @@ TEST_CASE("wide operands enclose the result of every choice within them", "[refe
           walk<Grid<Enclosure>>(evaluation.program, {evaluation.node}, [&](NodeId id, const auto& values) {
             const Node& node = evaluation.program.nodes[id];
             const auto* leaf = std::get_if<op::Leaf>(&node.operation);
-            if (!leaf) return evaluate(node, operands_of(node, values), scope);
+            if (!leaf) return evaluate(evaluation.program, node, operands_of(node, values), scope);
             Grid<Enclosure> grid = enclose(evaluation.input.values.at(leaf->tensor));
             for (int64_t i = 0; i < grid.size() && is_float(node.type); ++i) {
               grid[i] = between(grid[i].lo - size * random.uniform(), grid[i].hi + size * random.uniform());
