@@ -25,6 +25,9 @@ struct QuantizerChoices {
 // `values` rounded to f32, encoded and decoded. A block format must have a quantizer, and whole blocks.
 Tensor quantized(const Encoding& encoding, const Tensor& values, QuantizerChoices choices = {});
 
+// "block 2 of row 5", for the block at this flat index.
+std::string block_name(const Tensor& blocks, int64_t index);
+
 // "block 2 of row 5 has the scale NaN" for the first block with a scale, minimum or sum that is not finite.
 std::optional<std::string> first_bad_block(const Tensor& blocks);
 

@@ -1,0 +1,109 @@
+#include "data/scaled_codes.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/parallel.h"
+
+namespace tpcheck {
+namespace {
+
+using Code = ScaledCodes::Code;
+
+constexpr int64_t kAlignment = 256;
+constexpr int64_t kValuesPerTask = 1 << 16;
+
+int64_t parts(int64_t length, int64_t part) { return (length + part - 1) / part; }
+
+Scalar code_type(Code code) {
+  if (code == Code::E4M3) return Scalar::E4M3;
+  return code == Code::E5M2 ? Scalar::E5M2 : Scalar::I8;
+}
+
+// Calls `body(tile, each)` for every tile, where `each(f)` calls `f` with the index of each of its values.
+template <class Body>
+void for_each_tile(const ScaledLayout& layout, Body body) {
+  const int64_t grain = parts(kValuesPerTask, layout.tile_rows * layout.tile_columns);
+  parallel_for(layout.scale_count, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t band = tile / layout.tiles_across;
+      const int64_t top = band % layout.tiles_down * layout.tile_rows;
+      const int64_t left = tile % layout.tiles_across * layout.tile_columns;
+      const int64_t corner = (band / layout.tiles_down * layout.rows + top) * layout.columns + left;
+      const int64_t height = std::min(layout.tile_rows, layout.rows - top);
+      const int64_t width = std::min(layout.tile_columns, layout.columns - left);
+      body(tile, [&](const auto& visit) {
+        for (int64_t row = 0; row < height; ++row) {
+          for (int64_t column = 0; column < width; ++column) visit(corner + row * layout.columns + column);
+        }
+      });
+    }
+  });
+}
+
+float scale_for(Code code, float largest) {
+  if (code == Code::TwoInt8) return std::max(largest, 1e-30F) / 127;
+  if (largest == 0) return 1;
+  const float scale = largest / static_cast<float>(format_of(code_type(code)).highest);
+  return code == Code::Int8 ? scale : std::max(scale, 0x1p-126F);
+}
+
+// The double after an f32 rounds as the f32 does, except at a tie.
+double rounded_code(float quotient, Scalar type, bool ties_away) {
+  const double nudged = ties_away ? quotient * (1 + 0x1p-40) : quotient;
+  return round_to(nudged, type, Direction::Nearest, true);
+}
+
+}  // namespace
+
+ScaledLayout::ScaledLayout(const ScaledCodes& encoding, const Shape& shape) : count(element_count(shape)) {
+  const bool one_scale = encoding.rows == ScaledCodes::kWholeTensor;
+  const auto tile_length = [&](int64_t declared, int64_t length) {
+    return one_scale || declared == ScaledCodes::kWholeAxis ? length : std::min(declared, length);
+  };
+  rows = one_scale || shape.size() < 2 ? 1 : shape[shape.size() - 2];
+  columns = one_scale || shape.empty() ? count : shape.back();
+  tile_rows = tile_length(encoding.rows, rows);
+  tile_columns = tile_length(encoding.columns, columns);
+  tiles_down = parts(rows, tile_rows);
+  tiles_across = parts(columns, tile_columns);
+  scale_count = count / (rows * columns) * tiles_down * tiles_across;
+  low_words_at = parts(count, kAlignment) * kAlignment;
+  scales_at = encoding.code == Code::TwoInt8 ? 2 * low_words_at : low_words_at;
+  bytes = scales_at + scale_count * static_cast<int64_t>(sizeof(float));
+}
+
+void decode_scaled(const ScaledCodes& encoding, const Shape& shape, const std::byte* buffer, double* values) {
+  const ScaledLayout layout(encoding, shape);
+  const Scalar type = code_type(encoding.code);
+  const auto word = [&](int64_t at) { return decode(static_cast<uint8_t>(buffer[at]), type); };
+  for_each_tile(layout, [&](int64_t tile, const auto& each) {
+    float scale = 0;
+    std::memcpy(&scale, buffer + layout.scales_at + tile * sizeof scale, sizeof scale);
+    each([&](int64_t i) {
+      values[i] = scale * (encoding.code == Code::TwoInt8 ? word(i) + word(layout.low_words_at + i) / 128 : word(i));
+    });
+  });
+}
+
+void quantize_scaled(const ScaledCodes& encoding, const Shape& shape, const float* values, bool ties_away,
+                     std::byte* buffer) {
+  const ScaledLayout layout(encoding, shape);
+  const Scalar type = code_type(encoding.code);
+  for_each_tile(layout, [&](int64_t tile, const auto& each) {
+    float largest = 0;
+    each([&](int64_t i) { largest = std::max(largest, std::abs(values[i])); });
+    const float scale = scale_for(encoding.code, largest);
+    std::memcpy(buffer + layout.scales_at + tile * sizeof scale, &scale, sizeof scale);
+    each([&](int64_t i) {
+      const double high = scale == 0 ? 0 : rounded_code(values[i] / scale, type, ties_away);
+      buffer[i] = static_cast<std::byte>(encode(high, type));
+      if (encoding.code != Code::TwoInt8) return;
+      const float rest = std::fma(static_cast<float>(-high), scale, values[i]);
+      buffer[layout.low_words_at + i] =
+          static_cast<std::byte>(encode(rounded_code(rest / (scale / 128), type, ties_away), type));
+    });
+  });
+}
+
+}  // namespace tpcheck
