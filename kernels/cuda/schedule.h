@@ -1,21 +1,55 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
+#include <vector>
 
 #include "device/job.h"
 #include "program/program.h"
 
 namespace tpcheck::cuda {
 
-// The job that runs one case, and where it leaves each node.
+// A quantized activation that the user's launches take.
+struct Activation {
+  int tensor = 0;  // An index into `Program::tensors`.
+  BufferId buffer = 0;
+  std::optional<BufferId> plain;  // The tensor's own buffer, if a launch takes it.
+  std::vector<size_t> calls;      // Those that take the activation.
+};
+
+// The job that runs each step of one case, how it takes its inputs, and where it leaves each node.
 struct Schedule {
   struct Placement {
     BufferId buffer = 0;
     Shape shape;
+    std::optional<Encoding> encoding;  // Of the buffer's bytes. `shape` is that of the decoded values.
+
+    // The node's values, given the buffer's contents.
+    Tensor values(const Tensor& contents) const;
+  };
+
+  // Hands a tensor's values to the job: an input's before each step, and any other's before the first.
+  struct Feed {
+    int tensor = 0;
+    std::function<void(const Tensor&, StepRequest&)> give;
   };
 
   Job job;
   std::map<NodeId, Placement> nodes;
+  std::vector<Feed> feeds;
+  std::vector<Activation> activations;
+
+  // Feeds an input to a buffer, as memory holds it.
+  void upload_each_step(int tensor, BufferId buffer);
 };
+
+std::optional<Encoding> encoding_of(const Tensor& tensor);
+
+// A read-only buffer with the tensor as memory holds it.
+Buffer holding(std::string name, Location location, const Tensor& tensor);
+
+// An undefined buffer for the codes and scales of values of this shape.
+Buffer encoded_buffer(std::string name, Location location, const Encoding& encoding, const Shape& shape);
 
 }  // namespace tpcheck::cuda

@@ -1,13 +1,110 @@
 #include "kernels/cuda/target.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "kernels/cuda/builtin/builtin.h"
+#include "kernels/cuda/user/freshness.h"
 #include "kernels/cuda/user/launches.h"
 
 namespace tpcheck {
 namespace {
+
+using cuda::Schedule;
+
+class CudaRun final : public Run {
+ public:
+  CudaRun(const Program& program, const Device& device, std::string target, Schedule schedule, const Case& input)
+      : program_(program),
+        target_(std::move(target)),
+        schedule_(std::move(schedule)),
+        execution_(device.start(schedule_.job)),
+        freshness_(program, schedule_) {
+    for (const Schedule::Feed& feed : schedule_.feeds) given_[feed.tensor] = input.values.at(feed.tensor);
+    for (const auto& [node, placement] : schedule_.nodes) all_nodes_.push_back(node);
+    for (const int tensor : program.subjects()) {
+      if (schedule_.nodes.contains(program.tensors[tensor].node))
+        subject_nodes_.push_back(program.tensors[tensor].node);
+    }
+  }
+
+  RunResult step(const std::map<int, Tensor>& inputs, Detail detail) override {
+    const std::vector<NodeId>& nodes = detail == Detail::Everything ? all_nodes_ : subject_nodes_;
+    const StepRequest request = request_for(inputs, nodes);
+    StepResult done = execution_->step(request);
+
+    RunResult result = {.findings = std::move(done.findings), .choices = std::move(done.choices)};
+    if (std::optional<Finding> stale = freshness_.step(done.touches)) {
+      std::erase_if(result.findings, [](const Finding& finding) { return finding.kind == FindingKind::Uninitialized; });
+      result.findings.insert(result.findings.begin(), std::move(*stale));
+    }
+    for (Finding& finding : result.findings) finding.target = target_;
+    if (detail == Detail::Everything) {
+      for (const CallTouches& touches : done.touches) result.touches.push_back(named(touches));
+    }
+    if (!result.findings.empty()) return result;
+
+    for (const NodeId node : nodes) {
+      const Schedule::Placement& placement = schedule_.nodes.at(node);
+      if (const Tensor* held = contents_of(placement.buffer, request, done))
+        result.values[node] = placement.values(*held);
+    }
+    return result;
+  }
+
+ private:
+  StepRequest request_for(const std::map<int, Tensor>& inputs, const std::vector<NodeId>& nodes) {
+    for (const auto& [tensor, values] : inputs) {
+      TPCHECK_ASSERT(program_.tensors[tensor].role == Role::Input);
+      given_[tensor] = values;
+    }
+    StepRequest request;
+    for (const Schedule::Feed& feed : schedule_.feeds) {
+      if (!started_ || program_.tensors[feed.tensor].role == Role::Input) feed.give(given_.at(feed.tensor), request);
+    }
+    started_ = true;
+
+    for (const NodeId node : nodes) {
+      const BufferId buffer = schedule_.nodes.at(node).buffer;
+      if (!schedule_.job.buffers[buffer].read_only) request.wanted.insert(buffer);
+    }
+    return request;
+  }
+
+  // Null for a buffer that stayed empty.
+  const Tensor* contents_of(BufferId id, const StepRequest& request, const StepResult& done) const {
+    for (const std::map<BufferId, Tensor>* source : {&done.contents, &request.uploads}) {
+      if (const auto found = source->find(id); found != source->end()) return &found->second;
+    }
+    const std::optional<Tensor>& constant = schedule_.job.buffers[id].contents;
+    return constant ? &*constant : nullptr;
+  }
+
+  std::vector<std::string> names_of(const std::vector<BufferId>& ids) const {
+    std::vector<std::string> names;
+    for (const BufferId id : ids) {
+      const Buffer& buffer = schedule_.job.buffers[id];
+      if (!buffer.internal && std::ranges::count(names, buffer.name) == 0) names.push_back(buffer.name);
+    }
+    return names;
+  }
+
+  LaunchTouches named(const CallTouches& touches) const {
+    const KernelCall& call = schedule_.job.calls[touches.call];
+    return {call.title, call.location, names_of(touches.reads), names_of(touches.writes)};
+  }
+
+  const Program& program_;
+  std::string target_;
+  Schedule schedule_;
+  std::unique_ptr<Execution> execution_;
+  cuda::Freshness freshness_;
+  std::vector<NodeId> all_nodes_;
+  std::vector<NodeId> subject_nodes_;
+  std::map<int, Tensor> given_;  // The latest values of the tensors that have feeds.
+  bool started_ = false;
+};
 
 class CudaTarget final : public Target {
  public:
@@ -16,36 +113,10 @@ class CudaTarget final : public Target {
     if (!program.launches.empty()) launches_.emplace(program, device_->properties());
   }
 
-  std::unique_ptr<Run> start(const Case& input) const override { return std::make_unique<Steps>(*this, input); }
-
-  struct Steps final : Run {
-    Steps(const CudaTarget& target, Case input) : target(target), input(std::move(input)) {}
-    RunResult step(const std::map<int, Tensor>& inputs, Detail) override {
-      for (const auto& [tensor, values] : inputs) input.values[tensor] = values;
-      RunResult result = target.run_once(input);
-      for (int i = 0; i < std::ssize(target.program_.tensors) && result.findings.empty(); ++i) {
-        const TensorDecl& tensor = target.program_.tensors[i];
-        if (tensor.role == Role::State) input.values[i] = result.values.at(tensor.node);
-      }
-      return result;
-    }
-    const CudaTarget& target;
-    Case input;
-  };
-
-  RunResult run_once(const Case& input) const {
-    const cuda::Schedule schedule = launches_ ? launches_->schedule(input) : cuda::schedule_builtin(program_, input);
-    JobResult done = device_->run(schedule.job);
-
-    RunResult result = {.findings = std::move(done.findings), .choices = std::move(done.choices)};
-    for (Finding& finding : result.findings) finding.target = name_;
-    if (!result.findings.empty()) return result;
-    for (const auto& [node, placement] : schedule.nodes) {
-      const Buffer& buffer = schedule.job.buffers[placement.buffer];
-      result.values[node] =
-          (buffer.result ? done.contents[placement.buffer] : *buffer.contents).reshaped(placement.shape);
-    }
-    return result;
+  std::unique_ptr<Run> start(const Case& input) const override {
+    return std::make_unique<CudaRun>(program_, *device_, name_,
+                                     launches_ ? launches_->schedule(input) : cuda::schedule_builtin(program_, input),
+                                     input);
   }
 
  private:

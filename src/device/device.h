@@ -7,6 +7,15 @@
 
 namespace tpcheck {
 
+// A job on a device, where its buffers stay from step to step.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+
+  // Stops at the first call that has findings, after which no step may follow.
+  virtual StepResult step(const StepRequest& request) = 0;
+};
+
 // Something that runs PTX.
 class Device {
  public:
@@ -18,8 +27,8 @@ class Device {
   virtual ~Device() = default;
 
   virtual Properties properties() const = 0;
-  // Stops at the first call that has findings. Safe to call from several threads.
-  virtual JobResult run(const Job& job) const = 0;
+  // The job and the device must outlive the execution. Safe to call from several threads.
+  virtual std::unique_ptr<Execution> start(const Job& job) const = 0;
 };
 
 // The CPU executor.

@@ -1,40 +1,115 @@
+#include <algorithm>
+
 #include "device/device.h"
 
 namespace tpcheck {
 namespace {
 
-uint64_t allocate(ptx::Machine& machine, const Buffer& buffer) {
-  if (!buffer.contents) {
-    const uint64_t address = machine.add_undefined(buffer.name, buffer.bytes());
-    // A kernel may spill a tile's undefined padding to scratch.
-    if (!buffer.result) machine.allow_undefined_stores(address);
-    return address;
+class MachineExecution final : public Execution {
+ public:
+  MachineExecution(const Job& job, ptx::Architecture architecture)
+      : job_(job), machine_(architecture, job.choice_seed), progress_(job.buffers.size(), Progress::Empty) {
+    addresses_.reserve(job.buffers.size());
+    for (const Buffer& buffer : job.buffers) addresses_.push_back(allocate(buffer));
   }
-  if (buffer.read_only) return machine.add_read_only(buffer.name, buffer.contents->bytes());
-  return machine.add_initialized(buffer.name, buffer.contents->bytes());
-}
 
-std::vector<Finding> run_calls(ptx::Machine& machine, const Job& job, Addresses addresses) {
-  for (const KernelCall& call : job.calls) {
-    std::vector<Finding> findings = machine.launch(*call.module, call.kernel, call.shape, call.arguments(addresses));
-    for (Finding& finding : findings) {
+  StepResult step(const StepRequest& request) override {
+    if (step_ > 0) leave_last_step();
+    for (const auto& [id, tensor] : request.uploads) upload(id, tensor);
+
+    StepResult result;
+    result.touches.reserve(job_.calls.size());
+    for (size_t call = 0; call < job_.calls.size() && result.findings.empty(); ++call) {
+      if (step_ == 0 || !job_.calls[call].first_step_only) launch(call, request, result);
+    }
+    ++step_;
+    result.choices = machine_.choices();
+    if (result.findings.empty()) result.findings = check_results();
+    if (!result.findings.empty()) return result;
+
+    for (const BufferId id : request.wanted) {
+      if (stayed_empty(id)) continue;
+      const std::span<const std::byte> bytes = machine_.contents(addresses_[id]);
+      result.contents[id] = Tensor(job_.buffers[id].type, job_.buffers[id].shape, {bytes.begin(), bytes.end()});
+    }
+    return result;
+  }
+
+ private:
+  enum class Progress : uint8_t { Empty, Written, Whole };
+
+  uint64_t allocate(const Buffer& buffer) {
+    if (!buffer.contents) {
+      const uint64_t address = machine_.add_undefined(buffer.name, buffer.bytes());
+      // A kernel may spill a tile's undefined padding to scratch.
+      if (!buffer.result) machine_.allow_undefined_stores(address);
+      return address;
+    }
+    TPCHECK_ASSERT(buffer.contents->bytes().size() == buffer.bytes());
+    if (buffer.read_only) return machine_.add_read_only(buffer.name, buffer.contents->bytes());
+    return machine_.add_initialized(buffer.name, buffer.contents->bytes());
+  }
+
+  void leave_last_step() {
+    machine_.set_step(step_);
+    for (const Job::Carry& carry : job_.carries) machine_.swap_contents(addresses_[carry.from], addresses_[carry.to]);
+    for (size_t id = 0; id < job_.buffers.size(); ++id) {
+      if (!job_.buffers[id].is_forgotten_each_step()) continue;
+      machine_.forget(addresses_[id]);
+      progress_[id] = Progress::Empty;
+    }
+  }
+
+  void upload(BufferId id, const Tensor& tensor) {
+    if (job_.buffers[id].read_only) {
+      machine_.view(addresses_[id], (viewed_[id] = tensor).bytes());
+    } else {
+      machine_.fill_until_written(addresses_[id], tensor.bytes());
+      progress_[id] = Progress::Whole;
+    }
+  }
+
+  // The machine's addresses ascend.
+  std::vector<BufferId> buffers_at(const std::vector<uint64_t>& addresses) const {
+    std::vector<BufferId> ids(addresses.size());
+    std::transform(addresses.begin(), addresses.end(), ids.begin(), [&](uint64_t address) {
+      return static_cast<BufferId>(std::lower_bound(addresses_.begin(), addresses_.end(), address) -
+                                   addresses_.begin());
+    });
+    return ids;
+  }
+
+  void launch(size_t index, const StepRequest& request, StepResult& result) {
+    const KernelCall& call = job_.calls[index];
+    result.findings =
+        machine_.launch(*call.module, call.kernel, call.shape, arguments_of(job_, index, {addresses_, step_}, request));
+    for (Finding& finding : result.findings) {
       if (finding.source.file.empty() || finding.source.line == 0) finding.source = call.location;
     }
-    if (!findings.empty()) return findings;
+    result.touches.push_back({index, buffers_at(machine_.touches().reads), buffers_at(machine_.touches().writes)});
+    for (const BufferId id : result.touches.back().writes) progress_[id] = Progress::Written;
   }
-  return {};
-}
 
-std::vector<Finding> find_unwritten(const ptx::Machine& machine, const Job& job, Addresses addresses) {
-  std::vector<Finding> findings;
-  for (size_t id = 0; id < job.buffers.size(); ++id) {
-    const Buffer& buffer = job.buffers[id];
-    if (!buffer.result) continue;
-    const size_t byte = machine.first_unwritten(addresses[id]);
-    if (byte < buffer.bytes()) findings.push_back(unwritten(buffer, byte / format_of(buffer.type).bytes));
+  bool stayed_empty(BufferId id) const { return job_.buffers[id].may_stay_empty && progress_[id] == Progress::Empty; }
+
+  std::vector<Finding> check_results() {
+    std::vector<Finding> findings;
+    for (BufferId id = 0; id < std::ssize(job_.buffers); ++id) {
+      if (!job_.buffers[id].result || progress_[id] == Progress::Whole || stayed_empty(id)) continue;
+      const auto first_undefined = [&](size_t from) { return machine_.first_unwritten(addresses_[id], from); };
+      if (auto finding = find_unwritten(job_.buffers[id], first_undefined)) findings.push_back(std::move(*finding));
+      progress_[id] = Progress::Whole;
+    }
+    return findings;
   }
-  return findings;
-}
+
+  const Job& job_;
+  ptx::Machine machine_;
+  std::vector<uint64_t> addresses_;
+  std::vector<Progress> progress_;
+  std::map<BufferId, Tensor> viewed_;  // Keeps uploads alive.
+  uint64_t step_ = 0;
+};
 
 class Executor final : public Device {
  public:
@@ -42,24 +117,8 @@ class Executor final : public Device {
 
   Properties properties() const override { return {architecture_, ptx::max_shared_bytes(architecture_)}; }
 
-  JobResult run(const Job& job) const override {
-    ptx::Machine machine(architecture_, job.choice_seed);
-    std::vector<uint64_t> addresses;
-    addresses.reserve(job.buffers.size());
-    for (const Buffer& buffer : job.buffers) addresses.push_back(allocate(machine, buffer));
-
-    JobResult result = {.findings = run_calls(machine, job, addresses), .choices = machine.choices()};
-    if (result.findings.empty()) result.findings = find_unwritten(machine, job, addresses);
-    if (!result.findings.empty()) return result;
-
-    result.contents.resize(job.buffers.size());
-    for (size_t id = 0; id < job.buffers.size(); ++id) {
-      const Buffer& buffer = job.buffers[id];
-      if (!buffer.result) continue;
-      const std::span<const std::byte> bytes = machine.contents(addresses[id]);
-      result.contents[id] = Tensor(buffer.type, buffer.shape, {bytes.begin(), bytes.end()});
-    }
-    return result;
+  std::unique_ptr<Execution> start(const Job& job) const override {
+    return std::make_unique<MachineExecution>(job, architecture_);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "device/device.h"
 #include "device/driver.h"
@@ -31,38 +32,79 @@ FindingKind kind_of(Status status) {
   }
 }
 
-// One execution of a job, and what it holds on the device. It loads its modules afresh, so that their variables
-// start as the executor's do.
-class Execution {
- public:
-  explicit Execution(const driver::Api& api) : api_(api) {}
-  Execution(const Execution&) = delete;
-  Execution& operator=(const Execution&) = delete;
+// Every Gpu shares the one context, and a fault must reach its own job.
+std::mutex context_mutex;
 
-  ~Execution() {
+// A job's buffers and modules on the device. It loads its modules afresh, so that their variables start as the
+// executor's do.
+class Replica {
+ public:
+  Replica(const driver::Api& api, const Job& job, uint8_t poison) : api_(api), job_(job), poison_(poison) {}
+  Replica(const Replica&) = delete;
+  Replica& operator=(const Replica&) = delete;
+
+  ~Replica() {
     for (const uint64_t address : addresses_) api_.free.unchecked(address);
     for (const auto& [source, module] : modules_) api_.unload_module.unchecked(module);
   }
 
-  void allocate(const Buffer& buffer, uint8_t poison) {
-    uint64_t address = 0;
-    api_.allocate(&address, buffer.bytes());
-    addresses_.push_back(address);
-    if (buffer.contents) {
-      api_.upload(address, buffer.contents->bytes().data(), buffer.bytes());
-    } else {
-      api_.fill(address, poison, buffer.bytes());
+  // Returns the fault of a call, and throws driver::Error for any other.
+  std::optional<Finding> step(const StepRequest& request) {
+    prepare_buffers();
+    for (const auto& [id, tensor] : request.uploads) upload(id, tensor);
+    for (size_t index = 0; index < job_.calls.size(); ++index) {
+      const KernelCall& call = job_.calls[index];
+      if (step_ > 0 && call.first_step_only) continue;
+      try {
+        launch(call, arguments_of(job_, index, {addresses_, step_}, request));
+      } catch (const driver::Error& error) {
+        return Finding{kind_of(error.status), fmt::format("`{}` failed: {}", call.kernel, error.what()), call.location};
+      }
+    }
+    ++step_;
+    return std::nullopt;
+  }
+
+  Tensor download(BufferId id) const {
+    const Buffer& buffer = job_.buffers[id];
+    std::vector<std::byte> bytes(buffer.bytes());
+    api_.download(bytes.data(), addresses_[id], bytes.size());
+    return {buffer.type, buffer.shape, std::move(bytes)};
+  }
+
+ private:
+  void upload(BufferId id, const Tensor& tensor) {
+    TPCHECK_ASSERT(tensor.bytes().size() == job_.buffers[id].bytes());
+    api_.upload(addresses_[id], tensor.bytes().data(), tensor.bytes().size());
+  }
+
+  void prepare_buffers() {
+    if (step_ > 0) {
+      for (const Job::Carry& carry : job_.carries) std::swap(addresses_[carry.from], addresses_[carry.to]);
+    }
+    for (BufferId id = 0; id < std::ssize(job_.buffers); ++id) {
+      const Buffer& buffer = job_.buffers[id];
+      if (step_ == 0) {
+        uint64_t address = 0;
+        api_.allocate(&address, buffer.bytes());
+        addresses_.push_back(address);
+      }
+      if (step_ > 0 && !buffer.is_forgotten_each_step()) continue;
+      if (buffer.contents) {
+        upload(id, *buffer.contents);
+      } else {
+        api_.fill(addresses_[id], poison_, buffer.bytes());
+      }
     }
   }
 
   // Waits for the kernel, so that a fault is blamed on the call that made it.
-  void launch(const KernelCall& call) {
+  void launch(const KernelCall& call, KernelArguments arguments) {
     driver::Function function = nullptr;
     api_.get_function(&function, loaded(*call.module), call.kernel.c_str());
     const auto& [grid, block, shared_bytes] = call.shape;
     api_.set_attribute(function, driver::FunctionAttribute::MaxDynamicSharedBytes, static_cast<int>(shared_bytes));
 
-    KernelArguments arguments = call.arguments(addresses_);
     std::vector<void*> pointers;
     for (std::vector<std::byte>& argument : arguments) pointers.push_back(argument.data());
     api_.launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes, nullptr,
@@ -70,13 +112,6 @@ class Execution {
     api_.synchronize();
   }
 
-  Tensor download(const Buffer& buffer, size_t id) const {
-    std::vector<std::byte> bytes(buffer.bytes());
-    api_.download(bytes.data(), addresses_[id], bytes.size());
-    return {buffer.type, buffer.shape, std::move(bytes)};
-  }
-
- private:
   driver::Module loaded(const ptx::Module& source) {
     if (const auto found = modules_.find(&source); found != modules_.end()) return found->second;
     driver::Module module = nullptr;
@@ -85,15 +120,94 @@ class Execution {
   }
 
   const driver::Api& api_;
+  const Job& job_;
+  uint8_t poison_;
+  uint64_t step_ = 0;
   std::vector<uint64_t> addresses_;
   std::map<const ptx::Module*, driver::Module> modules_;
 };
 
-bool is_poison(const Tensor& tensor, int64_t element, uint8_t poison) {
-  const size_t width = format_of(tensor.type()).bytes;
-  return std::ranges::all_of(tensor.bytes().subspan(element * width, width),
-                             [&](std::byte byte) { return byte == std::byte{poison}; });
+bool is_all(std::span<const std::byte> bytes, uint8_t poison) {
+  return std::ranges::all_of(bytes, [&](std::byte byte) { return byte == std::byte{poison}; });
 }
+
+// The offset of the first element, `from` on, that is all poison in each of these copies of a buffer; or its size.
+size_t first_poisoned(const std::vector<std::pair<const Tensor*, uint8_t>>& copies, size_t from) {
+  const size_t width = format_of(copies[0].first->type()).bytes;
+  const auto is_poisoned = [&](const auto& copy) {
+    return is_all(copy.first->bytes().subspan(from, width), copy.second);
+  };
+  while (from < copies[0].first->bytes().size() && !std::ranges::all_of(copies, is_poisoned)) from += width;
+  return from;
+}
+
+// A kernel may rightly write the poison's own bits. So a second replica has another poison, and an element is
+// unwritten only if it follows. That replica takes each step as late as it can, so most single steps run once.
+class GpuExecution final : public Execution {
+ public:
+  GpuExecution(const driver::Api& api, driver::Context context, const Job& job)
+      : api_(api),
+        context_(context),
+        job_(job),
+        first_(std::in_place, api, job, kPoison),
+        second_(std::in_place, api, job, kOtherPoison) {}
+
+  ~GpuExecution() override {
+    const std::scoped_lock lock(context_mutex);
+    api_.set_context.unchecked(context_);
+    first_.reset();
+    second_.reset();
+  }
+
+  StepResult step(const StepRequest& request) override {
+    const std::scoped_lock lock(context_mutex);
+    try {
+      api_.set_context(context_);
+      std::optional<Finding> fault = catch_up();
+      if (!fault) fault = first_->step(request);
+      if (fault) return {.findings = {*fault}};
+      overdue_ = request;
+      return read_back(request.wanted);
+    } catch (const driver::Error& error) {
+      // After a kernel faults, the driver fails every call with that fault. It is not this job's.
+      return {.findings = {{FindingKind::Unsupported, fmt::format("the GPU cannot be used: {}", error.what())}}};
+    }
+  }
+
+ private:
+  std::optional<Finding> catch_up() {
+    return overdue_ ? second_->step(*std::exchange(overdue_, std::nullopt)) : std::nullopt;
+  }
+
+  StepResult read_back(const std::set<BufferId>& wanted) {
+    StepResult result;
+    for (BufferId id = 0; id < std::ssize(job_.buffers); ++id) {
+      const Buffer& buffer = job_.buffers[id];
+      const bool is_checked = buffer.result && !buffer.contents;
+      if (!is_checked && !wanted.contains(id)) continue;
+      const Tensor values = first_->download(id);
+      if (is_checked && first_poisoned({{&values, kPoison}}, 0) < buffer.bytes()) {
+        if (buffer.may_stay_empty && is_all(values.bytes(), kPoison)) continue;
+        if (const std::optional<Finding> fault = catch_up()) return {.findings = {*fault}};
+        const Tensor again = second_->download(id);
+        const auto first_undefined = [&](size_t from) {
+          return first_poisoned({{&values, kPoison}, {&again, kOtherPoison}}, from);
+        };
+        if (auto finding = find_unwritten(buffer, first_undefined)) result.findings.push_back(std::move(*finding));
+      }
+      if (wanted.contains(id)) result.contents[id] = values;
+    }
+    if (!result.findings.empty()) result.contents.clear();
+    return result;
+  }
+
+  const driver::Api& api_;
+  driver::Context context_;
+  const Job& job_;
+  std::optional<Replica> first_;  // They are released under the lock.
+  std::optional<Replica> second_;
+  std::optional<StepRequest> overdue_;  // The step that only the first has taken.
+};
 
 class Gpu final : public Device {
  public:
@@ -115,27 +229,8 @@ class Gpu final : public Device {
 
   Properties properties() const override { return properties_; }
 
-  // A kernel may rightly write the poison's own bits. So where they are found, the job runs again with another
-  // poison, and an element is unwritten only if it follows.
-  JobResult run(const Job& job) const override {
-    const std::scoped_lock lock(mutex_);
-    JobResult result = execute(job, kPoison);
-    if (!result.findings.empty()) return result;
-
-    std::optional<JobResult> again;
-    for (size_t id = 0; id < job.buffers.size(); ++id) {
-      if (job.buffers[id].contents) continue;
-      for (int64_t element = 0; element < result.contents[id].size(); ++element) {
-        if (!is_poison(result.contents[id], element, kPoison)) continue;
-        if (!again) again = execute(job, kOtherPoison);
-        if (!again->findings.empty()) return *again;
-        if (!is_poison(again->contents[id], element, kOtherPoison)) continue;
-        result.findings.push_back(unwritten(job.buffers[id], element));
-        break;
-      }
-    }
-    if (!result.findings.empty()) result.contents.clear();
-    return result;
+  std::unique_ptr<Execution> start(const Job& job) const override {
+    return std::make_unique<GpuExecution>(api_, context_, job);
   }
 
  private:
@@ -145,37 +240,10 @@ class Gpu final : public Device {
     return value;
   }
 
-  JobResult execute(const Job& job, uint8_t poison) const {
-    const KernelCall* running = nullptr;
-    try {
-      api_.set_context(context_);
-      Execution execution(api_);
-      for (const Buffer& buffer : job.buffers) execution.allocate(buffer, poison);
-      for (const KernelCall& call : job.calls) {
-        running = &call;
-        execution.launch(call);
-      }
-      running = nullptr;
-      JobResult result = {.contents = std::vector<Tensor>(job.buffers.size())};
-      for (size_t id = 0; id < job.buffers.size(); ++id) {
-        if (job.buffers[id].result) result.contents[id] = execution.download(job.buffers[id], id);
-      }
-      return result;
-    } catch (const driver::Error& error) {
-      // After a kernel faults, the driver fails every call with that fault. It is not this job's.
-      if (running == nullptr) {
-        return {.findings = {{FindingKind::Unsupported, fmt::format("the GPU cannot be used: {}", error.what())}}};
-      }
-      return {.findings = {{kind_of(error.status), fmt::format("`{}` failed: {}", running->kernel, error.what()),
-                            running->location}}};
-    }
-  }
-
   driver::Api api_;
   int device_ = 0;
   driver::Context context_ = nullptr;
   Properties properties_;
-  static inline std::mutex mutex_;  // Every Gpu shares the one context, and a fault must reach its own job.
 };
 
 }  // namespace

@@ -11,12 +11,29 @@ BufferId Job::add(Buffer buffer) {
   return static_cast<BufferId>(buffers.size()) - 1;
 }
 
-Finding unwritten(const Buffer& buffer, int64_t element) {
+KernelArguments arguments_of(const Job& job, size_t call, Addresses addresses, const StepRequest& request) {
+  KernelArguments arguments = job.calls[call].arguments(addresses);
+  const auto end = request.arguments.lower_bound({call + 1, 0});
+  for (auto given = request.arguments.lower_bound({call, 0}); given != end; ++given) {
+    arguments[given->first.second] = given->second;
+  }
+  return arguments;
+}
+
+std::optional<Finding> find_unwritten(const Buffer& buffer, const std::function<size_t(size_t)>& first_undefined) {
+  size_t byte = first_undefined(0);
+  for (const ByteRange& gap : buffer.gaps) {
+    if (byte >= gap.begin && byte < gap.end) byte = first_undefined(gap.end);
+  }
+  if (byte >= buffer.bytes()) return std::nullopt;
+
+  const auto element = static_cast<int64_t>(byte / format_of(buffer.type).bytes);
   const std::string index = buffer.shape.empty() ? "" : to_string(coordinates(buffer.shape, element));
-  return {.kind = FindingKind::Unwritten,
-          .message = fmt::format("no launch writes a defined value to {}{}", buffer.name, index),
-          .source = buffer.location,
-          .tensor = buffer.name};
+  const std::string place = buffer.encoded ? fmt::format("byte {} of {}", byte, buffer.name) : buffer.name + index;
+  return Finding{.kind = FindingKind::Unwritten,
+                 .message = "no launch writes a defined value to " + place,
+                 .source = buffer.location,
+                 .tensor = buffer.name};
 }
 
 }  // namespace tpcheck

@@ -51,7 +51,8 @@ class Target {
  public:
   virtual ~Target() = default;
 
-  // Safe to call from several threads. Throws InputError for a launch that these sizes make impossible.
+  // The target must outlive the run. Safe to call from several threads. Throws InputError for a launch that these sizes
+  // make impossible.
   virtual std::unique_ptr<Run> start(const Case& input) const = 0;
 
   // The first step alone.

@@ -6,12 +6,16 @@
 
 namespace tpcheck::ptx {
 
-Choices::Choices(uint64_t seed) {
+Choices::Choices(uint64_t seed, uint64_t step) {
   if (seed == 0) return;
   Random random(seed, "executor");
   fusing = random.below(2) == 0 ? Fusing::Never : random.below(2) == 0 ? Fusing::First : Fusing::Second;
   // Errors of one sign add up, so they get half of the seeds.
   approximation = random.below(2) == 0 ? kBelow + random.below(2) : random.bits() | 4;
+  if (step != 0) {
+    random = Random(seed, "executor", step);
+    if (approximation > kAbove) approximation = random.bits() | 4;
+  }
   reversed = random.below(2) == 0;
   rotation = random.below(2) == 0 ? 0 : random.bits();
 }

@@ -22,7 +22,9 @@ struct Choices {
   static constexpr uint32_t kBelow = 1;
   static constexpr uint32_t kAbove = 2;
 
-  explicit Choices(uint64_t seed);
+  // The orders and the hash differ from step to step. Fusing does not, as a kernel is compiled once, and neither do
+  // errors of one sign, which must be able to add up over the steps. Seed 0 makes the plainest choices at every step.
+  explicit Choices(uint64_t seed, uint64_t step = 0);
 
   // The index of the warp or block that takes this turn, of `count`.
   uint64_t in_turn(uint64_t turn, uint64_t count) const;

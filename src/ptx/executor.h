@@ -56,6 +56,12 @@ struct LaunchShape {
   uint32_t shared_bytes = 0;  // Dynamic shared memory.
 };
 
+// The buffers that a launch read and wrote, by their addresses, in ascending order. An atomic operation does both.
+struct Touches {
+  std::vector<uint64_t> reads;
+  std::vector<uint64_t> writes;
+};
+
 // One simulated device, with its global memory.
 class Machine {
  public:
@@ -72,6 +78,17 @@ class Machine {
   // and named here. There the bytes stay undefined, and are a fault only if they go on to matter.
   void allow_undefined_stores(uint64_t buffer);
 
+  // Between launches. A read-only buffer views other contents of the same size.
+  void view(uint64_t buffer, std::span<const std::byte> contents);
+  // Fills a buffer that was made by `add_undefined`. The first write to it makes all the rest undefined again.
+  void fill_until_written(uint64_t buffer, std::span<const std::byte> contents);
+  // Makes a buffer from `add_undefined` undefined again.
+  void forget(uint64_t buffer);
+  // Exchanges the bytes, but not the definedness, of two buffers of one size that are not read-only.
+  void swap_contents(uint64_t a, uint64_t b);
+  // Makes the choices of another step of the same run.
+  void set_step(uint64_t step);
+
   // A launch is Unsupported once it has done this much work without finishing a block. A simple warp instruction is
   // one unit; the default takes some ten seconds.
   void set_budget(uint64_t work);
@@ -80,9 +97,12 @@ class Machine {
   std::vector<Finding> launch(const Module& module, std::string_view kernel, const LaunchShape& shape,
                               std::span<const std::vector<std::byte>> arguments);
 
+  // Of the last launch, up to its fault if it had one.
+  const Touches& touches() const;
+
   std::span<const std::byte> contents(uint64_t buffer) const;
-  // The offset of the first byte that holds no defined value, or the buffer's size.
-  size_t first_unwritten(uint64_t buffer) const;
+  // The offset of the first byte, `from` on, that holds no defined value, or the buffer's size.
+  size_t first_unwritten(uint64_t buffer, size_t from = 0) const;
 
   // The kinds of choice made so far, such as "ex2.approx" and "fused mul and add".
   std::set<std::string> choices() const;

@@ -31,7 +31,12 @@ void Footprint::record(const Region& region, int64_t base, const Row& offsets, L
   words[word] |= bits;
 }
 
+void Footprint::note_read(Region& region) {
+  if (std::find(newly_read_.begin(), newly_read_.end(), &region) == newly_read_.end()) newly_read_.push_back(&region);
+}
+
 bool Footprint::merge(const Footprint& other) {
+  for (Region* region : other.newly_read_) note_read(*region);
   uint64_t clashes = 0;
   for (size_t i = 0; i < marks_.size(); ++i) {
     Marks& ours = marks_[i];

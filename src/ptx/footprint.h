@@ -19,6 +19,9 @@ class Footprint {
 
   // Notes an aligned access of `size` bytes at `base + offsets` in a region that is `written`.
   void record(const Region& region, int64_t base, const Row& offsets, Lanes lanes, uint32_t size, bool writes);
+  // Notes a region that the launch had not read before the threads started.
+  void note_read(Region& region);
+  const std::vector<Region*>& newly_read() const { return newly_read_; }
   // Adds another thread's. Returns false if either wrote a byte that the other touched.
   bool merge(const Footprint& other);
 
@@ -29,6 +32,7 @@ class Footprint {
     std::vector<uint64_t> written;
   };
   std::vector<Marks> marks_;
+  std::vector<Region*> newly_read_;
 };
 
 }  // namespace tpcheck::ptx

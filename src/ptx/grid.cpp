@@ -57,10 +57,8 @@ class Grid {
 
   std::vector<Region*> written_regions() {
     std::vector<Region*> written;
-    for (std::vector<Region>* regions : {&launch_.memory.buffers, &launch_.memory.variables}) {
-      for (Region& region : *regions) {
-        if (region.written) written.push_back(&region);
-      }
+    for (Region* region : launch_.memory.touched) {
+      if (region->written) written.push_back(region);
     }
     return written;
   }
@@ -91,6 +89,7 @@ class Grid {
     for (size_t i = 1; i < threads && !failed; ++i) failed = !footprints[0].merge(footprints[i]);
     if (failed) return false;
     for (const Tally& tally : tallies) tally_ += tally;
+    for (Region* region : footprints[0].newly_read()) launch_.memory.note_read(*region);
     return true;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "ptx/block.h"
 #include "ptx/module.h"
@@ -84,11 +85,25 @@ uint32_t max_shared_bytes(Architecture architecture) {
 
 struct Machine::State {
   Architecture architecture;
+  uint64_t choice_seed;
   Choices choices;
   uint64_t budget = kDefaultBudget;
   std::vector<Region> buffers;
   std::map<uint64_t, std::vector<Region>> variables;  // Of each module. They keep their values between launches.
   Tally tally;
+  std::vector<Region*> touched;  // In the launch that is running.
+  Touches touches;
+
+  void collect_touches() {
+    for (Region* region : touched) {
+      const bool is_buffer = region->address >> kWindowBits < kFirstVariableWindow;
+      if (std::exchange(region->read, false) && is_buffer) touches.reads.push_back(region->address);
+      if (std::exchange(region->written, false) && is_buffer) touches.writes.push_back(region->address);
+    }
+    touched.clear();
+    std::sort(touches.reads.begin(), touches.reads.end());
+    std::sort(touches.writes.begin(), touches.writes.end());
+  }
 
   Region& add(std::string name, size_t size, Shadow state) {
     return buffers.emplace_back(std::move(name), window_address(kFirstBufferWindow + buffers.size()), size, state);
@@ -102,7 +117,7 @@ struct Machine::State {
 };
 
 Machine::Machine(Architecture architecture, uint64_t choice_seed)
-    : state_(std::make_unique<State>(State{architecture, Choices(choice_seed)})) {}
+    : state_(std::make_unique<State>(State{architecture, choice_seed, Choices(choice_seed)})) {}
 Machine::~Machine() = default;
 
 uint64_t Machine::add_read_only(std::string name, std::span<const std::byte> contents) {
@@ -128,10 +143,42 @@ void Machine::allow_undefined_stores(uint64_t buffer) {
   region.holds_undefined = !region.shadow.empty();
 }
 
+void Machine::view(uint64_t buffer, std::span<const std::byte> contents) {
+  Region& region = state_->buffer(buffer);
+  TPCHECK_ASSERT(!region.writable && region.size == contents.size());
+  region.data = reinterpret_cast<uint8_t*>(const_cast<std::byte*>(contents.data()));
+}
+
+void Machine::fill_until_written(uint64_t buffer, std::span<const std::byte> contents) {
+  Region& region = state_->buffer(buffer);
+  TPCHECK_ASSERT(region.shadow.size() == contents.size());
+  std::copy(contents.begin(), contents.end(), reinterpret_cast<std::byte*>(region.data));
+  std::fill(region.shadow.begin(), region.shadow.end(), kDefined);
+  region.provisional = true;
+}
+
+void Machine::forget(uint64_t buffer) {
+  Region& region = state_->buffer(buffer);
+  TPCHECK_ASSERT(region.shadow.size() == region.size);
+  std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
+}
+
+void Machine::swap_contents(uint64_t a, uint64_t b) {
+  Region& first = state_->buffer(a);
+  Region& second = state_->buffer(b);
+  TPCHECK_ASSERT(first.writable && second.writable && first.size == second.size);
+  std::swap(first.storage, second.storage);
+  std::swap(first.data, second.data);
+}
+
+void Machine::set_step(uint64_t step) { state_->choices = Choices(state_->choice_seed, step); }
+
 void Machine::set_budget(uint64_t work) { state_->budget = work; }
 
 std::vector<Finding> Machine::launch(const Module& module, std::string_view name, const LaunchShape& shape,
                                      std::span<const std::vector<std::byte>> arguments) {
+  state_->touches.reads.clear();
+  state_->touches.writes.clear();
   const Module::Contents& contents = module.contents();
   const ModuleSyntax& syntax = contents.syntax;
   const auto found = syntax.function_index.find(name);
@@ -155,33 +202,37 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
   for (const uint32_t index : kernel.variables) {
     if (variables[index].address == 0) variables[index] = contents.instantiate(index);
   }
-  for (Region& region : variables) region.written = false;
-  for (Region& region : state_->buffers) region.written = false;
   Launch launch = {kernel,
                    shape,
                    state_->choices,
-                   {state_->buffers, variables, parameter_space(kernel, arguments, where)},
+                   {state_->buffers, variables, parameter_space(kernel, arguments, where), state_->touched},
                    state_->budget};
+  std::vector<Finding> findings;
   try {
     run_grid(launch, state_->tally);
   } catch (const Fault& fault) {
-    return {fault.finding};
+    findings.push_back(fault.finding);
   }
-  return {};
+  state_->collect_touches();
+  return findings;
 }
+
+const Touches& Machine::touches() const { return state_->touches; }
 
 std::span<const std::byte> Machine::contents(uint64_t buffer) const {
   const Region& region = state_->buffer(buffer);
   return std::as_bytes(std::span(region.data, region.size));
 }
 
-size_t Machine::first_unwritten(uint64_t buffer) const {
+size_t Machine::first_unwritten(uint64_t buffer, size_t from) const {
   const Region& region = state_->buffer(buffer);
   const std::vector<uint8_t>& shadow = region.shadow;
   // All bytes equal the first exactly when the shadow equals itself shifted by one.
   if (shadow.empty() || (shadow[0] == kDefined && std::equal(shadow.begin() + 1, shadow.end(), shadow.begin())))
     return region.size;
-  return std::find_if(shadow.begin(), shadow.end(), [](uint8_t byte) { return byte != kDefined; }) - shadow.begin();
+  return std::find_if(shadow.data() + from, shadow.data() + shadow.size(),
+                      [](uint8_t byte) { return byte != kDefined; }) -
+         shadow.data();
 }
 
 std::set<std::string> Machine::choices() const {

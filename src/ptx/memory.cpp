@@ -1,5 +1,6 @@
 #include "ptx/memory.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace tpcheck::ptx {
@@ -12,6 +13,17 @@ Region::Region(std::string name, uint64_t address, size_t size, Shadow state)
       storage(size),
       shadow(state == kDefined ? 0 : size, state) {
   data = storage.data();
+}
+
+void GlobalMemory::note_read(Region& region) {
+  if (!region.read && !region.written && &region != &parameters) touched.push_back(&region);
+  region.read = true;
+}
+
+void GlobalMemory::note_write(Region& region) {
+  if (!region.read && !region.written) touched.push_back(&region);
+  region.written = true;
+  if (std::exchange(region.provisional, false)) std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
 }
 
 }  // namespace tpcheck::ptx

@@ -60,7 +60,9 @@ struct Region {
   uint8_t* data = nullptr;
   bool writable = false;
   bool holds_undefined = false;  // Storing an undefined value here is no fault.
-  bool written = false;          // In this launch.
+  bool provisional = false;      // The next write makes the rest undefined.
+  bool read = false;             // In this launch.
+  bool written = false;
   std::vector<uint8_t> storage;  // Empty where `data` views the caller's memory.
   std::vector<uint8_t> shadow;   // Empty where every byte is always defined.
 };
@@ -70,6 +72,11 @@ struct GlobalMemory {
   std::vector<Region>& buffers;
   std::vector<Region>& variables;  // By their index in the module. One that is not in use has no address.
   Region parameters;
+  std::vector<Region*>& touched;  // Those that are `read` or `written`, but for the parameters.
+
+  // Not while blocks run on several threads.
+  void note_read(Region& region);
+  void note_write(Region& region);
 
   // The region whose window holds `address`, if any.
   Region* find(uint64_t address) {

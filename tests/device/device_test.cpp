@@ -55,6 +55,8 @@ Job increment(uint32_t threads, uint32_t shared_bytes = 1024) {
   return job;
 }
 
+StepResult first_step(const Device& device, const Job& job) { return device.start(job)->step({.wanted = {1}}); }
+
 std::unique_ptr<Device> open_mock(int capability) {
   setenv("MOCK_CUDA_CAPABILITY", std::to_string(capability).c_str(), 1);
   return open_gpu(TPCHECK_MOCK_DRIVER);
@@ -75,13 +77,13 @@ TEST_CASE("every device runs a job in the same way") {
   const std::unique_ptr<Device> device = name == "mock gpu" ? open_mock(90) : open_device(name);
 
   SECTION("results, with more shared memory than a kernel gets unasked") {
-    const JobResult result = device->run(increment(6, 64 << 10));
+    const StepResult result = first_step(*device, increment(6, 64 << 10));
     REQUIRE(result.findings.empty());
-    REQUIRE(result.contents[1].shape() == Shape{2, 3});
-    for (int i = 0; i < 6; ++i) CHECK(result.contents[1].value(i) == kInput[i] + 1);
+    REQUIRE(result.contents.at(1).shape() == Shape{2, 3});
+    for (int i = 0; i < 6; ++i) CHECK(result.contents.at(1).value(i) == kInput[i] + 1);
   }
   SECTION("the first unwritten element") {
-    const JobResult result = device->run(increment(4));
+    const StepResult result = first_step(*device, increment(4));
     REQUIRE(result.findings.size() == 1);
     CHECK(result.findings[0].kind == FindingKind::Unwritten);
     CHECK(result.findings[0].tensor == "y");
@@ -90,7 +92,7 @@ TEST_CASE("every device runs a job in the same way") {
     CHECK(result.contents.empty());
   }
   SECTION("a fault") {
-    const JobResult result = device->run(increment(7));
+    const StepResult result = first_step(*device, increment(7));
     REQUIRE(result.findings.size() == 1);
     CHECK(result.findings[0].kind == FindingKind::OutOfBounds);
     CHECK(result.findings[0].source.line > 0);
@@ -99,13 +101,13 @@ TEST_CASE("every device runs a job in the same way") {
 
 TEST_CASE("a job is not blamed for the fault that an earlier one left on the GPU") {
   const std::unique_ptr<Device> gpu = open_mock(90);
-  CHECK(gpu->run(increment(7)).findings.at(0).kind == FindingKind::OutOfBounds);
-  CHECK(gpu->run(increment(6)).findings.at(0).kind == FindingKind::Unsupported);
+  CHECK(first_step(*gpu, increment(7)).findings.at(0).kind == FindingKind::OutOfBounds);
+  CHECK(first_step(*gpu, increment(6)).findings.at(0).kind == FindingKind::Unsupported);
 }
 
 TEST_CASE("a run on the GPU releases what it took") {
   const std::unique_ptr<Device> gpu = open_mock(90);
-  REQUIRE(gpu->run(increment(6)).findings.empty());
+  REQUIRE(first_step(*gpu, increment(6)).findings.empty());
   const auto held = reinterpret_cast<int (*)()>(dlsym(dlopen(TPCHECK_MOCK_DRIVER, RTLD_NOW), "mock_resources_held"));
   CHECK(held() == 0);
 }

@@ -67,6 +67,7 @@ void launch_map(Step& step, std::string_view family, std::string kernel, const S
   const HostWalk walk(step, space, views);
   step.launch(family, std::move(kernel), shape_for_threads(walk.places(kGroup)), [=](Addresses addresses) {
     MapArguments map = options;
+    map.rounder = at_step(map.rounder, addresses);
     map.walk = walk.walk(addresses);
     map.result = views[0].of.array(addresses, views[0].start);
     for (size_t i = 1; i < views.size(); ++i) map.operands[i - 1] = views[i].of.array(addresses, views[i].start);

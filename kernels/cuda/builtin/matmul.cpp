@@ -100,16 +100,17 @@ class Products {
     const HostWalk batch(step_, batch_, {view_of(result), view_of(a, step_.shape), view_of(b, step_.shape)});
     step_.launch(family, std::move(kernel), shape,
                  [batch, result, a, b, summation, m = m_, n = n_, k = k_](Addresses addresses) {
-                   return MatmulArguments{.batch = batch.walk(addresses),
-                                          .result = result.array(addresses),
-                                          .a = a.array(addresses).data,
-                                          .b = b.array(addresses).data,
-                                          .m = m,
-                                          .n = n,
-                                          .k = k,
-                                          .a_pitch = a.shape.back(),
-                                          .b_pitch = b.shape.back(),
-                                          .summation = summation};
+                   return MatmulArguments{
+                       .batch = batch.walk(addresses),
+                       .result = result.array(addresses),
+                       .a = a.array(addresses).data,
+                       .b = b.array(addresses).data,
+                       .m = m,
+                       .n = n,
+                       .k = k,
+                       .a_pitch = a.shape.back(),
+                       .b_pitch = b.shape.back(),
+                       .summation = {at_step(summation.acc, addresses), summation.team, summation.pairwise}};
                  });
     return result;
   }

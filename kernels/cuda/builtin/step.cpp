@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/schedule.h"
+
 namespace tpcheck::cuda {
 namespace {
 
@@ -47,7 +49,9 @@ View view_of(const Value& value, const Shape& space) {
 }
 
 Value Step::constant(const Tensor& tensor) {
-  return {job.add({name, location, tensor.type(), tensor.shape(), tensor, true}), tensor.type(), tensor.shape()};
+  const BufferId buffer = job.add(holding(name, location, tensor));
+  job.buffers[buffer].internal = true;
+  return {buffer, tensor.type(), tensor.shape()};
 }
 
 Value Step::allocate(Scalar of_type, Shape of_shape) {
@@ -65,6 +69,12 @@ Rounder Step::rounder(const Rounding& rounding) const {
           .highest = format.highest,
           .overflow = format.has_infinity ? kInfinity : kNaN,
           .seed = seed};
+}
+
+Rounder at_step(Rounder rounder, Addresses addresses) {
+  constexpr uint64_t kFarApart = 0xd1342543de82ef95;  // A thread adds its index to the seed.
+  rounder.seed += addresses.step * kFarApart;
+  return rounder;
 }
 
 ptx::LaunchShape shape_for_threads(int64_t threads) {

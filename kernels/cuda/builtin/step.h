@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -16,6 +17,7 @@ struct Value {
   BufferId buffer = 0;
   Scalar type = Scalar::F32;
   Shape shape;
+  std::optional<Encoding> encoding;  // The buffer holds codes and scales, which decode to `type` and `shape`.
 
   // For a kernel, from element `start` on.
   Array array(Addresses addresses, int64_t start = 0) const;
@@ -49,11 +51,14 @@ struct Step {
   // `arguments` makes the kernel's one parameter from the buffers' addresses.
   template <class Arguments>
   void launch(std::string_view family, std::string kernel, const ptx::LaunchShape& launch_shape, Arguments arguments) {
-    job.calls.push_back({&builtin_module(family), std::move(kernel), launch_shape,
+    job.calls.push_back({&builtin_module(family), kernel, launch_shape,
                          [arguments](Addresses addresses) { return KernelArguments{bytes_of(arguments(addresses))}; },
-                         location});
+                         location, std::move(kernel)});
   }
 };
+
+// A rounder from `Step::rounder`, as a kernel takes it: stochastic rounding draws anew at each step of a run.
+Rounder at_step(Rounder rounder, Addresses addresses);
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

@@ -49,6 +49,7 @@ LineArguments HostLines::along(Addresses addresses) const {
   LineArguments along = along_;
   along.result = result_.array(addresses);
   along.operand = operand_.array(addresses);
+  along.summation.acc = at_step(along.summation.acc, addresses);
   return along;
 }
 

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include "core/overloaded.h"
+#include "data/encoded.h"
 #include "kernels/cuda/user/arguments.h"
 #include "kernels/cuda/user/launch_shape.h"
+#include "numeric/random.h"
 
 namespace tpcheck::cuda {
 namespace {
@@ -47,6 +49,28 @@ bool runs(const Launch& launch, const Sizes& sizes) {
   return condition.lo != 0 || condition.hi != 0;
 }
 
+// With the last two axes swapped.
+Tensor transposed(const Tensor& matrices) {
+  Shape shape = matrices.shape();
+  const int64_t rows = shape[shape.size() - 2];
+  const int64_t columns = shape.back();
+  std::swap(shape[shape.size() - 2], shape.back());
+  const int width = format_of(matrices.type()).bytes;
+  std::vector<std::byte> bytes(matrices.bytes().size());
+  for (int64_t i = 0; i < matrices.size(); ++i) {
+    const int64_t within = i % (rows * columns);
+    store_bits(&bytes[(i - within + within % columns * rows + within / columns) * width], width, matrices.bits(i));
+  }
+  return {matrices.type(), std::move(shape), std::move(bytes)};
+}
+
+// Seed 0 keeps to the definition's ties, and to the block sum of ggml's CUDA code.
+QuantizerChoices quantizer_choices(uint64_t seed) {
+  if (seed == 0) return {.sum_of_inputs = true};
+  Random random(seed, "quantizer");
+  return {.other_tie_rule = random.below(2) == 0, .sum_of_inputs = random.below(2) == 0};
+}
+
 // Makes the schedule of one case. A tensor gets its buffer when it is first needed.
 class Scheduler {
  public:
@@ -62,13 +86,17 @@ class Scheduler {
       std::visit(Overloaded{
                      [&](const Launch::TensorArgument& argument) {
                        if (goes_by_value(program_.tensors[argument.tensor], parameter)) {
-                         arguments[i] = parameter.bytes_for(input_.values.at(argument.tensor));
+                         arguments[i] = by_value(argument.tensor, parameter, i);
                        } else {
                          pointers[i] = buffer_of(argument.tensor);
                        }
                      },
                      [&](const Formula& formula) { arguments[i] = parameter.bytes_for(formula.value(input_.sizes)); },
-                     [&](const Launch::QuantArgument&) { TPCHECK_UNREACHABLE(); },
+                     [&](const Launch::QuantArgument& argument) {
+                       Activation& activation = activation_of(argument);
+                       activation.calls.push_back(schedule_.job.calls.size());
+                       pointers[i] = activation.buffer;
+                     },
                      [&](const Launch::NullArgument&) { arguments[i] = bytes_of(uint64_t{0}); },
                  },
                  launch.arguments[i]);
@@ -78,38 +106,92 @@ class Scheduler {
       for (const auto& [index, buffer] : pointers) result[index] = bytes_of(addresses[buffer]);
       return result;
     };
-    schedule_.job.calls.push_back(
-        {kernel.module.get(), kernel.declaration.entry, shape, with_addresses, launch.location});
+    schedule_.job.calls.push_back({.module = kernel.module.get(),
+                                   .kernel = kernel.declaration.entry,
+                                   .shape = shape,
+                                   .arguments = with_addresses,
+                                   .location = launch.location,
+                                   .title = kernel.declaration.name});
   }
 
-  // An output that no launch takes still has a buffer, which is then found unwritten.
   Schedule finish() && {
+    // An output or state that no launch takes gets an undefined buffer, which is then found unwritten.
     for (int index = 0; index < std::ssize(program_.tensors); ++index) {
-      if (program_.tensors[index].role == Role::Output) buffer_of(index);
+      if (program_.tensors[index].is_result() && !buffers_.contains(index)) add_buffer(index, false);
+    }
+    for (auto& [node, activation] : activations_) {
+      if (const auto plain = buffers_.find(activation.tensor); plain != buffers_.end())
+        activation.plain = plain->second;
+      schedule_.activations.push_back(std::move(activation));
     }
     return std::move(schedule_);
   }
 
  private:
+  std::vector<std::byte> by_value(int index, const Parameter& parameter, size_t position) {
+    if (program_.tensors[index].role == Role::Input) {
+      const std::pair place(schedule_.job.calls.size(), position);
+      schedule_.feeds.push_back({index, [=](const Tensor& scalar, StepRequest& request) {
+                                   request.arguments[place] = parameter.bytes_for(scalar);
+                                 }});
+    }
+    return parameter.bytes_for(input_.values.at(index));
+  }
+
   BufferId buffer_of(int index) {
-    if (const auto found = buffers_.find(index); found != buffers_.end()) return found->second;
+    const auto found = buffers_.find(index);
+    return found != buffers_.end() ? found->second : add_buffer(index, input_.values.contains(index));
+  }
+
+  BufferId add_buffer(int index, bool filled) {
     const TensorDecl& tensor = program_.tensors[index];
-    Buffer buffer = {.name = tensor.name,
-                     .location = tensor.location,
-                     .type = tensor.type.type,
-                     .shape = shape_at(tensor.shape, input_.sizes),
-                     .read_only = is_given(tensor),
-                     .result = tensor.role == Role::Output || tensor.role == Role::Computed};
-    if (is_given(tensor) || tensor.data) buffer.contents = input_.values.at(index);
+    const Shape shape = shape_at(tensor.shape, input_.sizes);
+    const std::optional<Encoding> encoding = tensor.blocks;
+    Buffer buffer = encoding ? encoded_buffer(tensor.name, tensor.location, *encoding, shape)
+                             : Buffer{tensor.name, tensor.location, tensor.type.type, shape};
+    if (filled) buffer.contents = input_.values.at(index).in_memory();
+    buffer.read_only = is_given(tensor);
+    buffer.result = tensor.is_result() || tensor.role == Role::Computed;
+    buffer.lasting = tensor.role == Role::Scratch;
+
     const BufferId id = schedule_.job.add(buffer);
-    if (buffer.result) schedule_.nodes[tensor.node] = {id, buffer.shape};
+    if (buffer.result) schedule_.nodes[tensor.node] = {id, shape, encoding};
+    if (tensor.role == Role::Input) schedule_.upload_each_step(index, id);
     return buffers_[index] = id;
+  }
+
+  Activation& activation_of(const Launch::QuantArgument& argument) {
+    if (const auto found = activations_.find(argument.node); found != activations_.end()) return found->second;
+    const TensorDecl& tensor = program_.tensors[argument.tensor];
+    const Node& node = program_.nodes[argument.node];
+    const Encoding encoding = std::get<op::Quantize>(node.operation).encoding;
+    const Shape shape = shape_at(node.shape, input_.sizes);
+    const auto fill = [encoding, &tensor, choices = quantizer_choices(input_.choice_seed)](const Tensor& values) {
+      return quantized(encoding, tensor.transposed ? transposed(values) : values, choices).in_memory();
+    };
+
+    // Launches may update a state's in part, and nothing says which step's values it ends with.
+    const bool of_state = tensor.role == Role::State;
+    Buffer buffer = encoded_buffer(fmt::format("quant({})", tensor.name), tensor.location, encoding, shape);
+    buffer.lasting = buffer.may_stay_empty = true;
+    buffer.result = !of_state;
+    if (of_state) buffer.contents = fill(input_.values.at(argument.tensor));
+    const BufferId id = schedule_.job.add(std::move(buffer));
+    if (!of_state) schedule_.nodes[argument.node] = {id, shape, encoding};
+
+    if (is_given(tensor)) {
+      schedule_.feeds.push_back({argument.tensor, [id, fill](const Tensor& values, StepRequest& request) {
+                                   request.uploads[id] = fill(values);
+                                 }});
+    }
+    return activations_[argument.node] = {.tensor = argument.tensor, .buffer = id};
   }
 
   const Program& program_;
   const Case& input_;
   Schedule schedule_;
   std::map<int, BufferId> buffers_;  // By index into `Program::tensors`.
+  std::map<NodeId, Activation> activations_;
 };
 
 }  // namespace

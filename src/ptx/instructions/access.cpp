@@ -54,6 +54,17 @@ void report_access(const Warp& warp, const Instruction& instruction, const Reque
   warp.fault(instruction, lane, FindingKind::Invalid, where + ", which is read-only", tensor_of(region));
 }
 
+void note_touch(Block& block, Region& region, bool writes) {
+  if (block.footprint != nullptr) {
+    if (writes) throw Conflict();
+    block.footprint->note_read(region);
+  } else if (writes) {
+    block.launch.memory.note_write(region);
+  } else {
+    block.launch.memory.note_read(region);
+  }
+}
+
 bool is_defined(const Access& access, uint32_t size) {
   uint8_t any = kDefined;
   for_each_lane(access.shadow != nullptr ? access.lanes : 0, [&](int lane) {

@@ -59,6 +59,9 @@ struct Access {
 [[noreturn]] void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane,
                                 Space space, const Region* region);
 
+// For a launch's first read of a global region, or its first write.
+void note_touch(Block& block, Region& region, bool writes);
+
 // Whether `lanes` all pass a test, and whether all 32 pass a second. It takes one reduction, on which later work need
 // not wait.
 template <typename F, typename G>
@@ -128,10 +131,7 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   access.data = region->data + base;
   access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
   if (!global) return;
-  if (request.writes && !region->written) {
-    if (block.footprint != nullptr) throw Conflict();
-    region->written = true;
-  }
+  if (!(request.writes ? region->written : region->read)) note_touch(block, *region, request.writes);
   if (block.footprint != nullptr && region->written)
     block.footprint->record(*region, base, access.offsets, lanes, size, request.writes);
 }

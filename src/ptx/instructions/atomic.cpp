@@ -135,6 +135,7 @@ void atomic(Warp& warp, const Instruction& instruction) {
                     if (access.is_global()) {
                       if (block.footprint != nullptr) throw Conflict();
                       block.launch.used_global_atomics = true;
+                      block.launch.memory.note_read(*access.region);
                     }
                     for (int turn = 0; turn < kLanes; ++turn) {
                       const int lane = block.launch.choices.reversed ? kLanes - 1 - turn : turn;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "program/program.h"
+
+namespace tpcheck::cuda {
+
+// What findings and touches call each node's buffer: "x", "quant(x)", or "the result of `+`".
+std::vector<std::string> buffer_names(const Program& program);
+
+}  // namespace tpcheck::cuda
