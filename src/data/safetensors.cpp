@@ -163,7 +163,8 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
   size_t offset = 0;
   // Widest first, after a padded header, leaves every tensor aligned.
   for (const int width : {8, 4, 2, 1}) {
-    for (const auto& [name, tensor] : file.tensors) {
+    for (const auto& [name, values] : file.tensors) {
+      const Tensor& tensor = values.in_memory();
       if (format_of(tensor.type()).bytes != width) continue;
       header[name] = {{"dtype", kDtypes[static_cast<size_t>(tensor.type())]},
                       {"shape", tensor.shape()},

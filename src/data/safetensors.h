@@ -17,7 +17,7 @@ struct TensorFile {
 // Maps the file: only the tensors that are used are read. Throws InputError for a malformed or truncated file.
 TensorFile read_safetensors(const std::filesystem::path& path);
 
-// tf32 is written as F32.
+// tf32 is written as F32, and an encoded tensor as its U8 bytes.
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file);
 
 }  // namespace tpcheck

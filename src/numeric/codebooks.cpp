@@ -7,13 +7,13 @@
 namespace tpcheck {
 namespace {
 
-// A run of levels is a number whose digits, lowest first, are their ranks, and each codebook lists its runs in
-// ascending order. Digit i of `members` tells, lowest bit first, which of the numbers 4i to 4i + 3 it has.
+// The numbers of the entries ascend. Hex digit i of `members` tells, lowest bit first, which of 4i to 4i + 3 are there.
 Codebook expand(int width, std::vector<int8_t> levels, std::string_view members) {
   Codebook book = {width, std::move(levels)};
   for (size_t number = 0; number < 4 * members.size(); ++number) {
     const char digit = members[number / 4];
     if (((digit <= '9' ? digit - '0' : digit - 'a' + 10) >> number % 4 & 1) == 0) continue;
+    book.numbers.push_back(static_cast<int>(number));
     size_t rest = number;
     for (int i = 0; i < width; ++i, rest /= book.levels.size())
       book.codes.push_back(book.levels[rest % book.levels.size()]);

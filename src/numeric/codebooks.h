@@ -10,8 +10,9 @@ struct Codebook {
   int width = 0;
   std::vector<int8_t> levels;  // Ascending.
   std::vector<int8_t> codes;   // `width` for each entry.
+  std::vector<int> numbers;    // For each entry, the number whose digits, lowest first, are the ranks of its levels.
 
-  int size() const { return static_cast<int>(codes.size()) / width; }
+  int size() const { return static_cast<int>(numbers.size()); }
 };
 
 const Codebook& iq1_codebook();

@@ -9,6 +9,7 @@
 #include "core/overloaded.h"
 #include "core/parallel.h"
 #include "numeric/random.h"
+#include "program/block_values.h"
 #include "program/capacity.h"
 #include "program/case.h"
 #include "program/spelling.h"
@@ -19,13 +20,18 @@ namespace {
 // Each part of a tensor has a random sequence of its own, so threads do not change the values.
 constexpr int64_t kPartLength = 1 << 14;
 
-// `bits(index, random)` gives each element.
-template <class Bits>
-Tensor generate(const TensorDecl& tensor, const Shape& shape, uint64_t seed, Bits bits) {
+void require_capacity(const TensorDecl& tensor, const Shape& shape) {
   const int64_t count = element_count(shape);
   if (count > kMaxCaseElements)
     throw Unsupported(tensor.location, fmt::format("`{}` has {} elements, and a run is limited to {} in a tensor",
                                                    tensor.name, count, kMaxCaseElements));
+}
+
+// `bits(index, random)` gives each element.
+template <class Bits>
+Tensor generate(const TensorDecl& tensor, const Shape& shape, uint64_t seed, Bits bits) {
+  require_capacity(tensor, shape);
+  const int64_t count = element_count(shape);
   const int width = format_of(tensor.type.type).bytes;
   std::vector<std::byte> bytes(count * width);
   parallel_for(count, kPartLength, [&](int64_t begin, int64_t end) {
@@ -111,6 +117,13 @@ Tensor stored_values(const Tensor& original, const TensorDecl& tensor) {
 Tensor data_values(const TensorDecl& tensor, const Sizes& sizes, uint64_t seed) {
   const Shape shape = shape_at(tensor.shape, sizes);
   const Range range = drawable_range(tensor, sizes);
+  if (tensor.blocks && tensor.loaded() == nullptr) {
+    require_capacity(tensor, shape);
+    if (!tensor.data) return drawn_blocks(tensor, shape, range, seed);
+    TensorDecl plain = tensor;
+    plain.blocks.reset();
+    return blocks_near(data_values(plain, sizes, seed), tensor, range);
+  }
   if (!tensor.data) return draw_uniform(tensor, shape, seed, range, range);
   return std::visit(Overloaded{
                         [&](const data::Constant& constant) {

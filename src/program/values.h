@@ -17,7 +17,8 @@ Direction direction_of(const Rounding& rounding);
 // Rounded as declared. What overflows an integer type stops at its end.
 Tensor stored_values(const Tensor& original, const TensorDecl& tensor);
 
-// The tensor's data at these sizes, or a uniform draw from its range if it has none.
+// The tensor's data at these sizes, or a uniform draw from its range if it has none. In a block format these are the
+// decoded values of blocks, which only come near the data.
 Tensor data_values(const TensorDecl& tensor, const Sizes& sizes, uint64_t seed);
 
 // The flat index of the first value that is NaN or outside the range.
