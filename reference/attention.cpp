@@ -13,7 +13,7 @@ constexpr int64_t kBlockRows = 64;
 constexpr int64_t kCellsPerScore = 16;
 
 // BLAS would multiply a hidden NaN by its weight of zero, so values that may not be finite are added one by one.
-Grid<Enclosure> weighted_sums(const AttentionScores& scores, const Grid<Enclosure>& v) {
+Grid<Enclosure> products(const AttentionScores& scores, const Grid<Enclosure>& v) {
   const int64_t rows = scores.weights.shape()[0];
   const int64_t keys = v.shape()[0];
   const int64_t columns = v.shape()[1];
@@ -32,9 +32,11 @@ Grid<Enclosure> weighted_sums(const AttentionScores& scores, const Grid<Enclosur
   return sums;
 }
 
+}  // namespace
+
 // The weights sum to 1, which their intervals forget: an output lies among its column's values.
-Grid<Enclosure> outputs(const AttentionScores& scores, const Grid<Enclosure>& v) {
-  Grid<Enclosure> sums = weighted_sums(scores, v);
+Grid<Enclosure> weighted_sums(const AttentionScores& scores, const Grid<Enclosure>& v) {
+  Grid<Enclosure> sums = products(scores, v);
   const Grid<Enclosure> columns = collapsed(v, 0);
   for (int64_t cell = 0; cell < sums.size(); ++cell) {
     const Enclosure& column = columns[cell % columns.size()];
@@ -43,8 +45,6 @@ Grid<Enclosure> outputs(const AttentionScores& scores, const Grid<Enclosure>& v)
   }
   return sums;
 }
-
-}  // namespace
 
 int64_t first_of_matrix(const Shape& operand, const Shape& result, const Shape& at) {
   const size_t batch_rank = result.size() - 2;
@@ -139,7 +139,7 @@ Grid<Enclosure> attention(const Program& program, const Node& node, const std::v
   const std::vector<Grid<Enclosure>> merged = blocks.merged(operands);
   return blocks.map<Enclosure>([&](const AttentionBlock& block) {
     const std::vector<Grid<Enclosure>> parts = blocks.cut(block, merged);
-    return outputs(blocks.scores(block, parts), parts[kValues]);
+    return weighted_sums(blocks.scores(block, parts), parts[kValues]);
   });
 }
 

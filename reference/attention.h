@@ -60,6 +60,9 @@ struct AttentionScores {
   Extent copies() const { return logits.copies(1); }
 };
 
+// The outputs of a block, whose values are `v`.
+Grid<Enclosure> weighted_sums(const AttentionScores& scores, const Grid<Enclosure>& v);
+
 // Cuts an attention into blocks, so that only a few rows of scores exist at once. Where a proof would have too many
 // scores, it merges the cells of all queries, then those of all heads, and last those of all keys.
 class AttentionBlocks {

@@ -21,6 +21,10 @@ inline constexpr double kFastDivisionError = ulps(2);
 inline constexpr double kFastRootError = 3 * kUlp;  // x * rsqrtf(x).
 inline constexpr double kTanhApproxError = 0x1p-11;
 
+// __sinf and __cosf err by 2^-20.5 within 2 pi, and by 2^-14.7 within 100 pi. Both are |x| 2^-23 at their limit, the
+// cost of scaling the angle, and the plan permits no more than that further out.
+inline Mag fast_sine_error(Mag angle) { return angle <= 6.28 ? 6.75e-7 : min(max(3.76e-5, angle * 1.2e-7), 2); }
+
 // An upper bound on 1 / e, the peak of t e^-t.
 inline constexpr double kInverseOfE = 0.368;
 

@@ -1,8 +1,176 @@
-#include "checkers/rules/families.h"
+// The first half of attention: the errors of its logits. weighted_mean.cpp takes them to the outputs.
+#include "checkers/rules/row_norms.h"
+#include "checkers/rules/weighted_mean.h"
 
 namespace tpcheck::rules {
+namespace {
 
-Grid<Outcome> permitted(const op::Attention&, const Step&) { TPCHECK_UNREACHABLE(); }
-Grid<Drift> carried(const op::Attention&, const Step&) { TPCHECK_UNREACHABLE(); }
+using namespace reference;
+
+// An upper bound on log2(e).
+constexpr double kLog2OfE = 1.443;
+
+// One kind of fact about the operands, ready to be cut into blocks.
+template <class T>
+std::vector<Grid<T>> facts_of(const AttentionBlocks& blocks, const Step& step, Grid<T> Bound::*facts) {
+  return blocks.merged(each([&](const Bound& operand) { return operand.*facts; }, step.operands));
+}
+
+// The magnitudes of a block's q or k^T, with the norms of the operand's rows.
+Magnitudes factor(const Grid<Mag>& cells, const RowNorms& norms, AttentionOperand operand, const Step& step) {
+  RowNorms own = norms.along(static_cast<int>(step.extents.size()) - 1);
+  own.axis = operand == kQueries ? 1 : 0;
+  return {cells, own};
+}
+
+Grid<Mag> sizes_of(const Grid<Enclosure>& values) {
+  const auto size = [](const Enclosure& x) { return Mag(magnitude(x)); };
+  return map_cells(values.extents(), size, values);
+}
+
+// Applies `rule` to each query of a block.
+template <class Rule>
+auto for_each_query(const AttentionScores& scores, const Grid<Mag>& errors, const Grid<Enclosure>& values,
+                    const Grid<Enclosure>& outputs, const Rule& rule) {
+  Grid<typename std::invoke_result_t<Rule, Query>::value_type> results(outputs.extents(), outputs.shape());
+  const int64_t keys = errors.shape()[1];
+  const int64_t width = outputs.shape()[1];
+  for (int64_t row = 0; row < outputs.shape()[0]; ++row) {
+    const auto cells = rule(Query{scores, row, errors.cells().subspan(row * keys, keys), values,
+                                  outputs.cells().subspan(row * width, width)});
+    std::copy(cells.begin(), cells.end(), &results[row * width]);
+  }
+  return results;
+}
+
+// The errors of the logits of an operation.
+class LogitErrors {
+ public:
+  explicit LogitErrors(const Step& step)
+      : step_(step),
+        summation_(summation_of({}, step.operands[kQueries].computed.extents().back().hi)),
+        scale_(step.operands[kScale].computed[0]),
+        query_norms_(computed_norms(step.operands[kQueries])),
+        key_norms_(computed_norms(step.operands[kKeys])) {
+    summation_.term_bits = step.operand_facts(kQueries).bits + step.operand_facts(kKeys).bits;
+    summation_.rounds_terms = true;
+    summation_.tensor_core_block = tensor_core_block({}, step, kQueries, kKeys);
+  }
+
+  Grid<Mag> of_block(const AttentionScores& scores, const Grid<Enclosure>& q, const Grid<Enclosure>& k) const {
+    const Extents& extents = scores.dots.extents();
+    const Grid<Mag> sizes = sums_of_products(factor(sizes_of(q), query_norms_, kQueries, step_),
+                                             factor(sizes_of(k), key_norms_, kKeys, step_), extents);
+    const auto one = [&](const Enclosure& dot, Mag size, const Enclosure& query, const Enclosure& key,
+                         const Enclosure& bias) -> Mag {
+      if (!may_be_visible(bias)) return 0;
+      if (!is_finite(dot) || !is_finite(scale_) || may_be(bias, kPlusInfinity | kNotANumber)) return kUnbounded;
+      const Enclosure exact = restricted(dot, -size.value, size.value);
+      return with_scale_and_bias(exact, of_scaled_dot(exact, size, query, key), bias);
+    };
+    return map_cells(extents, one, scores.dots, sizes, collapsed(q, 1), collapsed(k, 0), scores.biases);
+  }
+
+ private:
+  // A user's kernel may scale q first. That rounds each factor and each product, which a flush may lose, and leaves
+  // each addition its relative error alone.
+  Mag of_scaled_dot(const Enclosure& exact, Mag size, const Enclosure& query, const Enclosure& key) const {
+    const Enclosure product = query * key;
+    const Mag reach = min(size, (size + magnitude(exact)) * 0.5);
+    const Mag hidden = max(hidden_size(query, kQueries, key), hidden_size(key, kKeys, query));
+    const Terms terms = {summation_.length, min(size, magnitude(product)), reach, reach, size, product.quantum, hidden};
+    const Mag as_written = size == 0 ? 0 : summed(exact, terms, summation_, step_).drift.absolute * magnitude(scale_);
+    if (!step_.plan.any_kernel()) return as_written;
+    const auto depth = static_cast<double>(summation_.length);
+    const Mag roundings =
+        (reach * (depth - 1) + size * 2) * kHalfUlp * growth_of_sum(summation_.length + 2, summation_);
+    return max(as_written, roundings * magnitude(scale_) + (Mag(magnitude(key)) + 2) * kLeastNormal * depth);
+  }
+
+  // The size that a tensor core may take a product to have, where `row` has a subnormal element.
+  Mag hidden_size(const Enclosure& row, AttentionOperand operand, const Enclosure& other) const {
+    const double least_normal = least_normal_factor(step_.operand_node(operand).type);
+    return row.quantum < exponent_of(least_normal) ? max(magnitude(other), 0x1p-14) * least_normal : 0;
+  }
+
+  // The built-in kernels scale and add the bias in one FMA. Others may round twice there, three times more on the way
+  // to base 2, and three times in taking a block's maximum to base 2 and into a log-sum-exp.
+  Mag with_scale_and_bias(const Enclosure& dot, Mag error, const Enclosure& bias) const {
+    const bool any = step_.plan.any_kernel();
+    const Mag scaled = Mag(magnitude(dot)) * magnitude(scale_) + error;
+    const Mag size = scaled + magnitude(bias);
+    const Mag highest = max(size, scaled * (any ? kLog2OfE : 1));
+    const bool overflows = highest > 0x1p127 && round_unbounded(highest.value, Scalar::F32, Direction::Nearest) >
+                                                    format_of(Scalar::F32).highest;
+    return overflows && step_.plan.overflows ? kUnbounded : error + size * ((any ? 8 : 1) * kHalfUlp) + kLeastNormal;
+  }
+
+  const Step& step_;
+  Summation summation_;
+  Enclosure scale_;
+  RowNorms query_norms_;
+  RowNorms key_norms_;
+};
+
+// How far the logits of a block's computed operands are from the ideal ones. With s the scale and ' for computed,
+// s' q'k' - s q k = s' ((q' - q) k' + q (k' - k)) + (s' - s) q k. A mask that may hide other keys leaves no bound.
+Grid<Mag> carried_to_logits(const AttentionScores& scores, const std::vector<Grid<Enclosure>>& ideal,
+                            const std::vector<Grid<Enclosure>>& computed, const std::vector<Grid<Mag>>& errors,
+                            const Step& step) {
+  const Extents& extents = scores.dots.extents();
+  const Bound& q = step.operands[kQueries];
+  const Bound& k = step.operands[kKeys];
+  const Magnitudes ideal_q = factor(sizes_of(ideal[kQueries]), q.norms, kQueries, step);
+  const Grid<Mag> from_q = sums_of_products(factor(errors[kQueries], error_norms(q), kQueries, step),
+                                            factor(sizes_of(computed[kKeys]), computed_norms(k), kKeys, step), extents);
+  const Grid<Mag> from_k = sums_of_products(ideal_q, factor(errors[kKeys], error_norms(k), kKeys, step), extents);
+  const Grid<Mag> sizes = sums_of_products(ideal_q, factor(sizes_of(ideal[kKeys]), k.norms, kKeys, step), extents);
+  const bool is_bool = has_bool_mask(step.plan.program, step.node);
+  const auto one = [&](Mag of_q, Mag of_k, Mag size, Mag of_mask, const Enclosure& logit) -> Mag {
+    if (is_bool ? of_mask > 0 : !of_mask.bounded()) return kUnbounded;
+    if (may_be(logit, kPlusInfinity | kNotANumber)) return kUnbounded;
+    if (!has_reals(logit)) return 0;
+    return (of_q + of_k) * magnitude(computed[kScale][0]) + errors[kScale][0] * size + of_mask;
+  };
+  return map_cells(extents, one, from_q, from_k, sizes,
+                   errors.size() > kMask ? errors[kMask] : Grid<Mag>::uniform(extents, 0), scores.logits);
+}
+
+}  // namespace
+
+Grid<Outcome> permitted(const op::Attention& operation, const Step& step) {
+  const auto stored = [](const Bound& operand) { return operand.computed.shape(); };
+  const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
+  const std::vector<Grid<Enclosure>> operands = facts_of(blocks, step, &Bound::computed);
+  const LogitErrors errors(step);
+  return blocks.map<Outcome>([&](const AttentionBlock& block) {
+    const std::vector<Grid<Enclosure>> parts = blocks.cut(block, operands);
+    const AttentionScores scores = blocks.scores(block, parts);
+    return for_each_query(scores, errors.of_block(scores, parts[kQueries], parts[kKeys]), parts[kValues],
+                          blocks.cut(block, step.exact),
+                          [&](const Query& query) { return weighted_means(query, operation, step); });
+  });
+}
+
+Grid<Drift> carried(const op::Attention&, const Step& step) {
+  const auto stored = [](const Bound& operand) {
+    return broadcast(broadcast(operand.computed.shape(), operand.ideal.shape()), operand.drift.shape());
+  };
+  const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
+  const std::vector<Grid<Enclosure>> ideal = facts_of(blocks, step, &Bound::ideal);
+  const std::vector<Grid<Enclosure>> computed = facts_of(blocks, step, &Bound::computed);
+  const auto error_of = [](const Bound& operand) { return error_magnitudes(operand).cells; };
+  const std::vector<Grid<Mag>> errors = blocks.merged(each(error_of, step.operands));
+  return blocks.map<Drift>([&](const AttentionBlock& block) {
+    const std::vector<Grid<Enclosure>> parts = blocks.cut(block, ideal);
+    const std::vector<Grid<Mag>> part_errors = blocks.cut(block, errors);
+    const AttentionScores scores = blocks.scores(block, parts);
+    const auto either_way = [](Mag error) { return between(-error.value, error.value); };
+    const Grid<Enclosure> value_errors = map_cells(parts[kValues].extents(), either_way, part_errors[kValues]);
+    return for_each_query(scores, carried_to_logits(scores, parts, blocks.cut(block, computed), part_errors, step),
+                          parts[kValues], weighted_sums(scores, parts[kValues]),
+                          [&](const Query& query) { return weighted_mean_drifts(query, value_errors); });
+  });
+}
 
 }  // namespace tpcheck::rules

@@ -75,12 +75,9 @@ Outcome within_one(const Enclosure& exact, Mag relative, const Plan& plan) {
   return limited(approximately_with_sign(exact, relative, plan), -1, 1);
 }
 
-// __sinf and __cosf err by 2^-20.5 within 2 pi, and by 2^-14.7 within 100 pi. Both are |x| 2^-23 at their limit, the
-// cost of scaling the angle, and the plan permits no more than that further out.
 Outcome sine_or_cosine(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   if (!plan.fast()) return within_one(exact, ulps(2), plan);
-  const Mag error = magnitude(x) <= 6.28 ? 6.75e-7 : max(3.76e-5, Mag(magnitude(x)) * 1.2e-7);
-  return limited(approximately(exact, Drift::of(min(error, 2)), plan), -1, 1);
+  return limited(approximately(exact, Drift::of(fast_sine_error(magnitude(x))), plan), -1, 1);
 }
 
 // Only a fast division can take a quotient past a number that bounds it.

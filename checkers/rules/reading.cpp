@@ -56,6 +56,8 @@ Reading reading_of(const Plan& plan, const Node& node, int operand, const std::m
                      },
                      [&](const op::Matmul& matmul) { return adding(matmul.accumulation); },
                      [&](const op::Normalize&) { return in_f32(true); },
+                     [&](const op::Attention&) { return in_f32(true); },
+                     [&](const op::Rope&) { return in_f32(true); },
                      [&](const op::TopK&) { return in_f32(on_floats); },
                      [&](const op::Concat&) { return Reading{.narrows = node.type == Scalar::F32}; },
                      [](const auto&) { return Reading{}; },

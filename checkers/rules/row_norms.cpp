@@ -82,6 +82,13 @@ RowNorms of_normalized(op::Normalize::Kind kind, const Extents& extents) {
   return {};
 }
 
+// Each pair keeps its 2-norm, and its 1-norm grows by at most the root of 2.
+RowNorms of_rotated(const Bound& x) {
+  const int axis = x.ideal.rank() - 1;
+  const RowNorms before = tighter(worst_row(magnitudes(x.ideal), x.ideal.extents(), axis), x.norms.along(axis));
+  return {axis, before.one * sqrt(Mag(2)), before.two};
+}
+
 // The norms of an operand whose axes `from` become the axes `to`.
 RowNorms moved(RowNorms norms, const std::vector<int>& from, const std::vector<int>& to) {
   const auto place = std::find(from.begin(), from.end(), norms.axis);
@@ -111,6 +118,7 @@ RowNorms ideal_norms(const Step& step) {
   return std::visit(Overloaded{
                         [&](const op::Elementwise& elementwise) { return of_elementwise(elementwise.function, step); },
                         [&](const op::Normalize& normalize) { return of_normalized(normalize.kind, step.extents); },
+                        [&](const op::Rope&) { return of_rotated(step.operands[0]); },
                         [&](const op::Convert&) { return before; },
                         [&](const op::Slice&) { return before; },
                         [&](const op::Transpose& transpose) {
@@ -167,6 +175,9 @@ Grid<Enclosure> ideal_within_norms(const Step& step) {
   };
   if (std::holds_alternative<op::Matmul>(step.node.operation)) {
     return within(sums_of_products(ideal_magnitudes(a), ideal_magnitudes(step.operands[1]), step.extents));
+  }
+  if (std::holds_alternative<op::Rope>(step.node.operation)) {
+    return within(Grid<Mag>::uniform(step.extents, a.norms.along(a.ideal.rank() - 1).two));
   }
   using Kind = op::Reduce::Kind;
   const auto* reduce = std::get_if<op::Reduce>(&step.node.operation);

@@ -12,9 +12,6 @@ namespace {
 
 using Row = std::vector<Enclosure>;
 
-// A term this far below the maximum is below 2^-158.
-constexpr double kWidestGap = 110;
-
 // A kernel may scale x and m by log2(e) before it subtracts them, or fold m into log S, and so err by a few u |m|.
 // Beyond this magnitude, which leaves room for an additive mask of -10000, those forms no longer count as stable.
 constexpr double kLargestStableShift = 11000;
@@ -62,7 +59,7 @@ struct ExponentialSum {
     // Subtracting m errs by u |x - m|. So does scaling by log2(e), twice for a kernel that scales x and m apart.
     slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp : kHalfUlp;
     scaling_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
-    shift_error = min(scaling_error, kLargestShiftError);
+    shift_error = plan.any_kernel() ? stable_shift_error(magnitude(top)) : 0;
     // sum w (m - x) is the entropy of w less log S, so at most log n.
     const Mag of_terms = kExpError + slope * log_count + shift_error + underflow;
     // An online softmax rescales a term once for each larger one, at the cost of an exp and a product. The weights
@@ -116,6 +113,8 @@ Mag highest_probability(const ExponentialSum& sum, const Rounding& acc, const Pl
 }
 
 }  // namespace
+
+Mag stable_shift_error(Mag top) { return min(top * (2 * kHalfUlp), kLargestShiftError); }
 
 // Since y (m - x) <= (m - x) e^(x - m) <= 1 / e, the part of the error that grows with the gap is small in absolute
 // terms. e^(slope gap) - 1 is convex, so it lies under its chord up to the widest gap.

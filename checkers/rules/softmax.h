@@ -8,6 +8,12 @@
 // What the operations that add exponentials may return for one row, whose cells stand for `copies` elements each.
 namespace tpcheck::rules {
 
+// A term this far below the maximum is below 2^-158.
+inline constexpr double kWidestGap = 110;
+
+// How far an exponent may err where a term and a maximum of this magnitude are scaled apart.
+Mag stable_shift_error(Mag top);
+
 std::vector<Outcome> softmax(const std::vector<Enclosure>& row, Extent copies, const std::vector<Enclosure>& exact,
                              const op::Accumulation& accumulation, const Plan& plan);
 std::vector<Outcome> log_softmax(const std::vector<Enclosure>& row, Extent copies, const std::vector<Enclosure>& exact,

@@ -6,12 +6,21 @@ namespace tpcheck {
 namespace {
 
 constexpr double kCostOfNode = 100;
+constexpr double kCostOfScore = 4;
 constexpr double kMostCost = 0x1p33;
 
 double elements(const SymbolicShape& shape, const Sizes& sizes) {
   double count = 1;
   for (const int64_t length : shape_at(shape, sizes)) count *= static_cast<double>(length);
   return count;
+}
+
+// The scores of an Attention node, and none for any other.
+double scores(const Program& program, const Node& node, const Sizes& sizes) {
+  if (!std::holds_alternative<op::Attention>(node.operation)) return 0;
+  SymbolicShape shape = node.shape;
+  shape.back() = program.nodes[node.operands[1]].shape.rbegin()[1];
+  return elements(shape, sizes);
 }
 
 // Tensor cores are by far the cheapest way to execute a multiply-add, and a declared accumulator the dearest.
@@ -32,6 +41,12 @@ double case_cost(const Program& program, const Sizes& sizes) {
     if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) {
       const auto terms = static_cast<double>(program.nodes[node.operands[0]].shape.back().integer(sizes));
       cost += count * terms / multiply_adds_per_unit(program, node, matmul->accumulation);
+    }
+    if (const auto* attention = std::get_if<op::Attention>(&node.operation)) {
+      const auto terms = static_cast<double>(program.nodes[node.operands[0]].shape.back().integer(sizes) +
+                                             node.shape.back().integer(sizes));
+      const double per_unit = multiply_adds_per_unit(program, node, attention->accumulation) / 2;
+      cost += scores(program, node, sizes) * (kCostOfScore + terms / per_unit);
     }
   }
   return cost;

@@ -1,7 +1,36 @@
+#include <cmath>
+
+#include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/device/attention_arguments.h"
 
 namespace tpcheck::cuda {
 
-Value schedule(Step&, const op::Rope&) { TPCHECK_UNREACHABLE(); }
+Value schedule(Step& step, const op::Rope& rope) {
+  const Value x = to_native(step, Scalar::F32, step.operands[0]);
+  const Value positions = cast(step, step.operands[1], Scalar::F32);
+  Value result = step.allocate(Scalar::F32, step.shape);
+
+  Shape pairs = step.shape;
+  const int64_t count = pairs.back() /= 2;
+  std::vector<double> table(count);
+  for (int64_t i = 0; i < count; ++i) {
+    table[i] = std::pow(rope.base.nearest, -static_cast<double>(i) / static_cast<double>(count));
+  }
+  const Value frequencies = step.constant(Tensor::rounded(Scalar::F32, {count}, table));
+
+  View firsts = view_of(result);
+  firsts.strides.back() = rope.interleaved ? 2 : 1;
+  const int64_t partner = rope.interleaved ? 1 : count;
+  const HostWalk walk(step, pairs, {firsts, firsts, view_of(positions, pairs), view_of(frequencies, pairs)});
+  step.launch("rope", "rope", shape_for_threads(walk.places(kGroup)), [=](Addresses addresses) {
+    return RopeArguments{walk.walk(addresses),
+                         {result.array(addresses), result.array(addresses, partner)},
+                         {x.array(addresses), x.array(addresses, partner)},
+                         positions.array(addresses),
+                         frequencies.array(addresses)};
+  });
+  return result;
+}
 
 }  // namespace tpcheck::cuda
