@@ -42,7 +42,8 @@ void add_dim(const std::string& text, Arguments& arguments) {
 // A slip such as `check --json a.tp b.tp` must not overwrite a program.
 std::string refuse_as_report(const std::string& path) {
   const std::filesystem::path extension = std::filesystem::path(path).extension();
-  const bool is_input = extension == ".tp" || extension == ".cu" || extension == ".ptx" || extension == ".safetensors";
+  const bool is_input = extension == ".tp" || extension == ".cu" || extension == ".ptx" ||
+                        extension == ".safetensors" || extension == ".gguf" || path.ends_with(".index.json");
   return path.empty() || is_input ? fmt::format("`{}` is no name for a report", path) : "";
 }
 
@@ -61,8 +62,20 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
            [&](const std::string& text) { options.targets.push_back(text); });
   add_each("--dim", "NAME=N", "Fix a dim's size; repeatable",
            [&](const std::string& text) { add_dim(text, arguments); });
-  add_each("--checkpoint", "FILE", "The safetensors file that `load` reads",
+  add_each("--checkpoint", "FILE", "The GGUF or safetensors file that `load` and `rows` read",
            [&](const std::string& text) { options.parsing.checkpoint = text; });
+  command
+      ->add_option_function<std::string>(
+          "--state", [&](const std::string& type) { options.parsing.state = scalar_named(type); },
+          "The type of each state that accumulates")
+      ->type_name("f32|bf16")
+      ->check(CLI::IsMember({"f32", "bf16"}).description(""));
+  command
+      ->add_option_function<std::string>(
+          "--record", [&](const std::string&) { options.parsing.half_record = true; }, "Put params through f16 and i16")
+      ->type_name("half")
+      ->check(CLI::IsMember({"half"}).description(""));
+  command->add_flag("--verbose", options.verbose, "List what each launch reads and writes");
   add_each("--seed", "N", "Seed of the random inputs (default 0)", [&](const std::string& text) {
     options.seed = whole_number<uint64_t>(text, "--seed", "a whole number from 0");
   });

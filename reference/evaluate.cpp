@@ -1,13 +1,14 @@
 #include "reference/evaluate.h"
 
 #include "core/overloaded.h"
+#include "data/for_each_value.h"
 #include "reference/attention.h"
 #include "reference/elementwise.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
 #include "reference/normalize.h"
 #include "reference/rope.h"
-#include "reference/walk.h"
+#include "reference/trajectory.h"
 
 namespace tpcheck::reference {
 namespace {
@@ -52,20 +53,9 @@ Grid<Enclosure> enclose(const Tensor& tensor) {
   for (const int64_t length : tensor.shape()) extents.push_back({length, length});
   Grid<Enclosure> grid(extents, tensor.shape());
   parallel_for(grid.size(), kTaskCells, [&](int64_t begin, int64_t end) {
-    // A type that is known when compiling makes decoding a few instructions.
-    const auto fill = [&]<Scalar kType>() {
-      constexpr int kWidth = format_of(kType).bytes;
-      const std::byte* bytes = tensor.bytes().data();
-      Enclosure* cells = &grid[0];
-      for (int64_t i = begin; i < end; ++i) {
-        uint64_t bits = 0;
-        std::memcpy(&bits, bytes + i * kWidth, kWidth);
-        cells[i] = point(decode(bits, kType));
-      }
-    };
-    if (tensor.type() == Scalar::F32) return fill.template operator()<Scalar::F32>();
-    if (tensor.type() == Scalar::BF16) return fill.template operator()<Scalar::BF16>();
-    if (tensor.type() == Scalar::F16) return fill.template operator()<Scalar::F16>();
+    Enclosure* cells = &grid[0];
+    if (tensor.type() != Scalar::I64)
+      return for_each_value(tensor, begin, end, [&](int64_t i, double value) { cells[i] = point(value); });
     for (int64_t i = begin; i < end; ++i) grid[i] = enclose(tensor, i);
   });
   return grid;
@@ -139,12 +129,7 @@ Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::ve
 
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input,
                                            const std::vector<NodeId>& nodes) {
-  const Scope scope = {box_of(input.sizes)};
-  return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const auto& values) {
-    const Node& node = program.nodes[id];
-    if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) return enclose(ideal_leaf(input, leaf->tensor));
-    return evaluate(program, node, operands_of(node, values), scope);
-  });
+  return Trajectory(program, input, nodes).step(input);
 }
 
 }  // namespace tpcheck::reference

@@ -37,7 +37,7 @@ Shape common_shape(const std::vector<Grid<Enclosure>>& grids);
 Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
                          const Scope& scope);
 
-// Encloses the ideal of each of `nodes` in a case.
+// Encloses the ideal of each of `nodes` in the first step of a case.
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input, const std::vector<NodeId>& nodes);
 
 }  // namespace tpcheck::reference

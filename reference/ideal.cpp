@@ -1,43 +1,110 @@
 #include "reference/ideal.h"
 
 #include "numeric/big_float.h"
-#include "reference/second_tier.h"
+#include "reference/precise_states.h"
 
 namespace tpcheck::reference {
 namespace {
 
 constexpr double kAsNarrowAsDoubles = 0x1p-51;
 
+// About 256 and 4096 bits, and the cost of an operation in each.
+using Long = BigFloat<77>;
+using VeryLong = BigFloat<1233>;
+constexpr int64_t kLongCost = 1;
+constexpr int64_t kVeryLongCost = 16;
+
+template <class Real>
+typename SecondTier<Real>::StateReader reader_of(const Trajectory& trajectory) {
+  return [&trajectory](int tensor, int64_t index) {
+    const Enclosure x = trajectory.start(tensor, index);
+    return between(Real(x.lo), Real(x.hi), x.quantum, x.specials);
+  };
+}
+
 }  // namespace
 
-// About 256 and 4096 bits.
 struct Ideal::Tiers {
-  Tiers(const Program& program, const Case& input, int64_t limit)
-      : effort(limit), first(program, input, effort, 1), second(program, input, effort, 16) {}
+  SecondTier<Long> first;
+  SecondTier<VeryLong> second;
+};
 
-  int64_t effort;
-  SecondTier<BigFloat<77>> first;
-  SecondTier<BigFloat<1233>> second;
+struct Ideal::StateTiers {
+  std::optional<PreciseStates<Long>> first;
+  std::optional<PreciseStates<VeryLong>> second;
 };
 
 Ideal::Ideal(const Program& program, const Case& input, const std::vector<NodeId>& nodes, int64_t effort)
-    : grids_(evaluate(program, input, nodes)), tiers_(std::make_unique<Tiers>(program, input, effort)) {}
+    : program_(program),
+      input_(input),
+      effort_(effort),
+      trajectory_(program, input, nodes),
+      grids_(trajectory_.step(input)),
+      state_tiers_(std::make_unique<StateTiers>()) {
+  state_tiers_->first.emplace(program, input, state_effort_, kLongCost);
+  state_tiers_->second.emplace(program, input, state_effort_, kVeryLongCost);
+}
 
 Ideal::~Ideal() = default;
 
-void Ideal::allow(int64_t effort) { tiers_->effort = effort; }
+Ideal::Tiers& Ideal::tiers() {
+  if (!tiers_) {
+    tiers_ =
+        std::make_unique<Tiers>(Tiers{{program_, input_, reader_of<Long>(trajectory_), effort_, kLongCost},
+                                      {program_, input_, reader_of<VeryLong>(trajectory_), effort_, kVeryLongCost}});
+  }
+  return *tiers_;
+}
+
+// A tier that leaves the states blurred is used up.
+void Ideal::sharpen_states() {
+  const auto sharpen_with = [&](auto& tier) {
+    if (!tier || !trajectory_.is_blurred()) return;
+    for (const auto& [tensor, values] : tier->after(step_)) {
+      Grid<Enclosure> grid = enclose(input_.values.at(tensor));
+      for (int64_t i = 0; i < grid.size(); ++i) grid[i] = to_doubles(values[i]);
+      trajectory_.sharpen(tensor, grid);
+    }
+    if (trajectory_.is_blurred()) tier.reset();
+  };
+  try {
+    sharpen_with(state_tiers_->first);
+    sharpen_with(state_tiers_->second);
+  } catch (const EffortSpent&) {
+    state_effort_ = 0;
+  }
+}
+
+void Ideal::advance(const std::map<int, Tensor>& inputs) {
+  ++step_;
+  tiers_.reset();
+  if (state_effort_ > 0) sharpen_states();
+  take_inputs(input_, inputs);
+  grids_.clear();
+  grids_ = trajectory_.step(input_);
+}
+
+// Each element of a state takes several operations a step, and a run that could not finish is not begun.
+void Ideal::allow_for_states(int64_t effort) {
+  double least_work = 0;
+  for (const auto& [tensor, values] : input_.values)
+    least_work += program_.tensors[tensor].role == Role::State ? 8 * static_cast<double>(values.size()) : 0;
+  state_effort_ = least_work * static_cast<double>(input_.steps) <= static_cast<double>(effort) ? effort : 0;
+}
+
+void Ideal::allow(int64_t effort) { effort_ = effort; }
 
 Enclosure Ideal::refine(NodeId node, int64_t index) {
   Enclosure value = has(node) ? grids_.at(node)[index] : anything();
   const auto narrow_with = [&](auto& tier) {
-    if (tiers_->effort < 0 || is_narrow(value, kAsNarrowAsDoubles)) return;
+    if (effort_ < 0 || is_narrow(value, kAsNarrowAsDoubles)) return;
     value = intersection(value, to_doubles(tier.value(node, index)));
   };
   try {
-    narrow_with(tiers_->first);
-    narrow_with(tiers_->second);
+    narrow_with(tiers().first);
+    narrow_with(tiers().second);
   } catch (const EffortSpent&) {
-    tiers_->effort = -1;
+    effort_ = -1;
   }
   if (has(node)) grids_.at(node)[index] = value;
   return value;
@@ -45,7 +112,7 @@ Enclosure Ideal::refine(NodeId node, int64_t index) {
 
 bool Ideal::differs(NodeId node, int64_t index, int64_t value) {
   try {
-    return tiers_->effort >= 0 && !overlap(tiers_->first.value(node, index), enclose_integer<BigFloat<77>>(value));
+    return effort_ >= 0 && !overlap(tiers().first.value(node, index), enclose_integer<Long>(value));
   } catch (const EffortSpent&) {
     return false;
   }
@@ -59,7 +126,7 @@ Ideal::Values Ideal::values(NodeId node) {
     return is_narrow(x, 0x1p-27) || (x.specials == kNoSpecial && x.hi - x.lo <= 0x1p-27 * largest);
   };
   const auto refine_unless = [&](const auto& is_good, int64_t effort) {
-    allow(effort);
+    if (step_ == 0) allow(effort);
     for (int64_t i = 0; i < grid.size(); ++i) {
       if (!is_good(grid[i])) refine(node, i);
     }

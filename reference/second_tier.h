@@ -28,15 +28,24 @@ struct EffortSpent {};
 template <class Real>
 class SecondTier {
  public:
+  // One element of a state at the step's start.
+  using StateReader = std::function<Interval<Real>(int tensor, int64_t index)>;
+
   // Each operation takes `cost` from `effort`.
-  SecondTier(const Program& program, const Case& input, int64_t& effort, int64_t cost)
-      : program_(program), input_(input), scope_{box_of(input.sizes)}, effort_(effort), cost_(cost) {}
+  SecondTier(const Program& program, const Case& input, StateReader state, int64_t& effort, int64_t cost)
+      : program_(program),
+        input_(input),
+        state_(std::move(state)),
+        scope_{box_of(input.sizes)},
+        effort_(effort),
+        cost_(cost) {}
 
   Interval<Real> value(NodeId id, int64_t index, int depth = 0) {
     if (depth > kDeepest) throw EffortSpent();
     spend(1);
     const Node& node = program_.nodes[id];
     if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) {
+      if (program_.tensors[leaf->tensor].role == Role::State) return state_(leaf->tensor, index);
       return enclose<Real>(ideal_leaf(input_, leaf->tensor), index);
     }
     auto& known = known_[id];
@@ -251,6 +260,7 @@ class SecondTier {
 
   const Program& program_;
   const Case& input_;
+  StateReader state_;
   Scope scope_;
   int64_t& effort_;
   int64_t cost_;

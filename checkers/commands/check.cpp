@@ -19,6 +19,9 @@ enum class Job { Check, Prove };
 // and spreads over the threads itself.
 constexpr size_t kBatch = 8;
 constexpr double kCheapCase = 1e6;
+// The work of judging the steps of one case. The built-in kernels have their own tests.
+constexpr double kJudgingOfBuiltIn = 1e6;
+constexpr double kJudgingOfUsers = 2e7;
 
 std::vector<fs::path> files_below(const fs::path& folder, const std::string& extension) {
   std::vector<fs::path> files;
@@ -87,7 +90,8 @@ class ProgramJob {
         return input;
       };
       try {
-        probes_.push_back({make().sizes, make});
+        const Case input = make();
+        probes_.push_back({input.sizes, input.steps, make, true});
       } catch (const InputError& error) {
         if (options_.parsing.dims.empty()) throw;
         report_.notes.push_back(fmt::format("with --dim, {} was not replayed: {}", path.string(), error.what()));
@@ -104,6 +108,8 @@ class ProgramJob {
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
     }
     if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures(program_));
+    if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
+      report_.notes.push_back(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
     if (probes_.empty())
       report_.notes.emplace_back(
@@ -122,10 +128,11 @@ class ProgramJob {
   }
 
   Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const {
-    require_runnable(program_, probe.sizes);
+    require_runnable(program_, probe.sizes, probe.steps);
+    const double allowance = plan_.any_kernel() ? kJudgingOfUsers : kJudgingOfBuiltIn;
     Case input = probe.make();
-    RunResult result = target.run(input);
-    return assess(plan_, std::move(input), std::move(result), is_measured);
+    input.steps = probe.steps;
+    return assess(plan_, target, std::move(input), {is_measured, probe.is_saved ? kInfinity : allowance});
   }
 
   void run_cases(const Target& target, const std::string& name, Tally& tally) const {

@@ -16,6 +16,7 @@ struct Options {
   std::vector<std::string> targets;  // Replace the program's.
   ParseOptions parsing;
   uint64_t seed = 0;
+  bool verbose = false;  // Reports list the touches of each launch.
   std::filesystem::path out = "tpcheck-out";
 
   std::function<void(const std::string&)> on_progress = [](const std::string&) {};

@@ -25,6 +25,7 @@ ProgramReport Invocation::with_program(const std::filesystem::path& path,
   try {
     const Program program = load_program(path, options.parsing);
     for (const Dim& dim : program.dims) seen_dims_.insert(dim.name);
+    report.notes = program.notes;
     job(program, report);
   } catch (const InputError& error) {
     report = error_report(report.path, error);

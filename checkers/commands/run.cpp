@@ -5,6 +5,7 @@
 #include "checkers/conform/describe.h"
 #include "checkers/witness/cost.h"
 #include "data/safetensors.h"
+#include "data/stack.h"
 #include "program/values.h"
 
 namespace tpcheck {
@@ -12,12 +13,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int64_t kStateEffort = 30'000'000;
+
 Case case_of(const Program& program, const std::optional<fs::path>& inputs, const Invocation& invocation) {
   invocation.require_dims_used();
-  if (!inputs) require_runnable(program, program.largest_sizes());
+  if (!inputs) require_runnable(program, program.largest_sizes(), 1);
   Case input =
       inputs ? read_case(program, *inputs) : data_case(program, program.largest_sizes(), invocation.options.seed);
-  require_runnable(program, input.sizes);
+  require_runnable(program, input.sizes, input.steps);
   return input;
 }
 
@@ -26,21 +29,95 @@ std::string only_target(const Program& program, const Options& options) {
   return options.targets == std::vector<std::string>{"reference"} ? "reference" : targets_of(program, options)[0];
 }
 
-TensorFile ideal_outputs(const Program& program, const Case& input, ProgramReport& report) {
-  TensorFile file;
-  reference::Ideal ideal(program, input, output_nodes(program), 0);
-  for (const TensorDecl& tensor : program.tensors) {
-    if (tensor.role != Role::Output) continue;
-    const auto [values, uncertain] = ideal.values(tensor.node);
-    file.tensors[tensor.name] = values;
-    if (!uncertain) continue;
-    const std::string message =
-        fmt::format("the reference only knows that the ideal of {} is in {}",
-                    element_name(tensor.name, values.shape(), *uncertain), describe(ideal[tensor.node][*uncertain]));
-    report.findings.push_back(unsupported({tensor.location, message}, "reference"));
+// The file that `run` writes: the outputs of every step, and the states after the last.
+class Results {
+ public:
+  Results(const Program& program, int64_t steps) : program_(program), steps_(steps) {}
+
+  void add(int64_t step, const std::function<Tensor(const TensorDecl&)>& values_of) {
+    for (const TensorDecl& tensor : program_.tensors) {
+      if (tensor.role == Role::Output && program_.steps) {
+        stacks_[tensor.name].push(values_of(tensor));
+      } else if (tensor.is_result() && step + 1 == steps_) {
+        file_.tensors[tensor.name] = values_of(tensor);
+      }
+    }
   }
-  return file;
+
+  TensorFile finish() && {
+    for (auto& [name, stack] : stacks_) file_.tensors[name] = std::move(stack).finish();
+    return std::move(file_);
+  }
+
+ private:
+  const Program& program_;
+  int64_t steps_;
+  std::map<std::string, Stack> stacks_;
+  TensorFile file_;
+};
+
+TensorFile ideal_results(const Program& program, const Case& input, ProgramReport& report) {
+  Results results(program, input.steps);
+  reference::Ideal ideal(program, input, result_nodes(program), 0);
+  ideal.allow_for_states(kStateEffort);
+  std::set<std::string> doubted;
+  for (int64_t step = 0; step < input.steps; ++step) {
+    if (step > 0) ideal.advance(input.inputs_at(step));
+    results.add(step, [&](const TensorDecl& tensor) {
+      const auto [values, uncertain] = ideal.values(tensor.node);
+      if (!uncertain || !doubted.insert(tensor.name).second) return values;
+      const std::string message =
+          fmt::format("the reference only knows that the ideal of {} is in {}",
+                      element_name(tensor.name, values.shape(), *uncertain), describe(ideal[tensor.node][*uncertain]));
+      note_step(program, report.findings.emplace_back(unsupported({tensor.location, message}, "reference")), step);
+      return values;
+    });
+  }
+  return std::move(results).finish();
 }
+
+// Nothing if the kernels did not finish. The trial then says why.
+std::optional<TensorFile> computed_results(const Program& program, const Target& target, Trial& trial) {
+  const std::optional<Case> input = case_as_run(program, trial);
+  if (!input) return std::nullopt;
+  Results results(program, input->steps);
+  const std::unique_ptr<Run> run = target.start(*input);
+  for (int64_t step = 0; step < input->steps; ++step) {
+    RunResult result =
+        step == 0 ? run->step({}, Detail::Everything) : run->step(input->inputs_at(step), Detail::Subjects);
+    if (step == 0) trial.touches = std::move(result.touches);
+    for (Finding& finding : result.findings) note_step(program, trial.judgement.findings.emplace_back(finding), step);
+    if (!result.findings.empty()) return std::nullopt;
+    results.add(step, [&](const TensorDecl& tensor) { return result.values.at(tensor.node); });
+  }
+  return std::move(results).finish();
+}
+
+// Gives the results that were computed elsewhere.
+class Recording final : public Target {
+ public:
+  Recording(const Program& program, StepValues results) : program_(program), results_(std::move(results)) {}
+
+  std::unique_ptr<Run> start(const Case&) const override { return std::make_unique<Replay>(*this); }
+
+ private:
+  struct Replay final : Run {
+    explicit Replay(const Recording& recording) : recording(recording) {}
+
+    RunResult step(const std::map<int, Tensor>&, Detail) override {
+      RunResult result;
+      for (const auto& [tensor, values] : recording.results_(taken++))
+        result.values[recording.program_.tensors[tensor].node] = values;
+      return result;
+    }
+
+    const Recording& recording;
+    int64_t taken = 0;
+  };
+
+  const Program& program_;
+  StepValues results_;
+};
 
 }  // namespace
 
@@ -54,20 +131,14 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
         throw InputError({outputs.string()}, "--outputs would overwrite a file that the run reads");
     }
     const std::string target = only_target(program, options);
-    const Case input = case_of(program, inputs, invocation);
+    Trial trial = {.input = case_of(program, inputs, invocation), .is_measured = true};
     options.on_progress(fmt::format("{}: running on {}", path.string(), target));
-    if (target == "reference") return write_safetensors(outputs, ideal_outputs(program, input, report));
+    if (target == "reference") return write_safetensors(outputs, ideal_results(program, trial.input, report));
 
-    RunResult result = make_target(program, target)->run(input);
-    if (!result.findings.empty()) {
-      const Plan plan(program, Kernels::Any);
-      return Tally(plan, target, invocation, report).add(assess(plan, input, std::move(result), false));
-    }
-    TensorFile file;
-    for (const TensorDecl& tensor : program.tensors) {
-      if (tensor.role == Role::Output) file.tensors[tensor.name] = result.values.at(tensor.node);
-    }
-    write_safetensors(outputs, file);
+    const std::optional<TensorFile> results = computed_results(program, *make_target(program, target), trial);
+    if (results) write_safetensors(outputs, *results);
+    const Plan plan(program, Kernels::Any);
+    Tally(plan, target, invocation, report).add(trial);
   });
 }
 
@@ -79,16 +150,14 @@ ProgramReport compare(const fs::path& path, const std::optional<fs::path>& input
     if (target == "reference") throw InputError({}, "only `run` takes --target reference");
     require_built(program, target);
     Case input = case_of(program, inputs, invocation);
-    RunResult result;
-    for (const auto& [tensor, values] : read_outputs(program, input.sizes, outputs))
-      result.values[program.tensors[tensor].node] = values;
+    const Recording recording(program, read_results(program, input, outputs));
     options.on_progress(fmt::format("{}: judging", path.string()));
     const Plan plan(program, Kernels::Any);
     Tally tally(plan, target, invocation, report);
     const bool is_data = input.origin == kDataOrigin;
     if (!is_data && has_measures(program))
       report.notes.emplace_back("`measure` claims are about the program's data, and were not tested on these inputs");
-    tally.add(assess(plan, std::move(input), std::move(result), is_data));
+    tally.add(assess(plan, recording, std::move(input), {.is_measured = is_data}));
     tally.finish({.measures = is_data});
   });
 }

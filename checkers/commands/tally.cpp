@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "checkers/conform/describe.h"
+#include "checkers/conform/record_faults.h"
+#include "checkers/prove/region.h"
 #include "numeric/interval.h"
 
 namespace tpcheck {
@@ -31,8 +33,34 @@ void Tally::report_finding(Finding finding, const Trial& trial, std::string& cas
   report_.findings.push_back(std::move(finding));
 }
 
+// What is reported of one case only: the launches of the first, and the record of the program's data.
+void Tally::report_first(const Trial& trial) {
+  if (invocation_.options.verbose && coverage_.cases == 0) {
+    for (const LaunchTouches& launch : trial.touches)
+      report_.launches.push_back({target_, launch.kernel, launch.location.line, launch.reads, launch.writes});
+  }
+  for (const RecordLoss& loss : trial.records) {
+    const TensorDecl& tensor = program_.tensors[loss.tensor];
+    RecordReport record = {tensor.name, trial.input.values.at(loss.tensor).size(), loss.flushed};
+    const auto known = std::find_if(report_.records.begin(), report_.records.end(),
+                                    [&](const RecordReport& other) { return other.tensor == tensor.name; });
+    if (!trial.is_measured && (tensor.varies() || known != report_.records.end())) continue;
+    record.lost = lost_values(program_, trial.input, loss, loss.lost.size());
+    (known == report_.records.end() ? report_.records.emplace_back() : *known) = std::move(record);
+  }
+}
+
 void Tally::add(const Trial& trial) {
+  report_first(trial);
   ++coverage_.cases;
+  coverage_.steps += program_.steps ? trial.input.steps : 0;
+  coverage_.judged_steps += program_.steps ? trial.judged_steps : 0;
+  if (trial.first_vacuous_step) {
+    report_.notes.push_back(
+        fmt::format("the states between steps are not in the file, and from step {} on the values that the plan allows "
+                    "are too wide to test much; a `measure` claim covers every step",
+                    *trial.first_vacuous_step + 1));
+  }
   coverage_.choices.insert(trial.choices.begin(), trial.choices.end());
   std::string case_path;
   // After the first fault of a kernel, others are most likely the same one.
@@ -42,14 +70,16 @@ void Tally::add(const Trial& trial) {
   settled_ = settled_ || !trial.judgement.within_plan;
   for (const auto& [node, sharpness] : trial.judgement.sharpness) sharpness_[node] += sharpness;
   for (const auto& [claim, test] : trial.claims) {
-    if (program_.claims[claim].method == Claim::Method::Measure) measured_doubts_[claim] = test.doubt;
+    if (program_.claims[claim].method == Claim::Method::Measure && trial.finished) measured_doubts_[claim] = test.doubt;
     if (test.violation && refuted_.insert(claim).second) report_finding(*test.violation, trial, case_path);
   }
   for (const auto& [tensor, error] : trial.errors) {
-    if (trial.is_measured) measured_[tensor] = error;
+    if (trial.is_measured && trial.finished) measured_[tensor] = error;
     if (!trial.is_covered) continue;
     const auto worst = worst_.find(tensor);
-    if (worst == worst_.end() || error.largest > worst->second.error) worst_[tensor] = {error.largest, trial.input};
+    if (worst != worst_.end() && error.all.largest <= worst->second.errors.all.largest) continue;
+    worst_[tensor] = {error, trial.input};
+    worst_[tensor].input.steps = error.worst_step + 1;
   }
 }
 
@@ -61,16 +91,22 @@ void Tally::report_bounds(const Contents& contents) {
     if (proved) {
       const NodeFacts& facts = contents.proofs->bounds.at(i);
       bound.proved_error = facts.error;
+      if (const auto& limited = contents.proofs->errors_in_declared_steps; limited.contains(i))
+        bound.proved_for_steps = {program_.steps->extent(whole_box(program_)).hi, limited.at(i)};
       bound.built_in = coverage_.built_in;
       if (!may_be(facts.computed, kNotANumber))
         std::tie(bound.lo, bound.hi) = std::pair(least(facts.computed), greatest(facts.computed));
     }
     if (worst_.contains(i)) {
-      bound.found_error = worst_.at(i).error;
+      bound.found_error = worst_.at(i).errors.all.largest;
+      bound.drift = worst_.at(i).errors.drift;
       if (contents.witnesses) bound.witness = invocation_.save(program_, worst_.at(i).input, bound.tensor);
     }
-    if (measured_.contains(i))
-      std::tie(bound.measured_error, bound.measured_rms) = std::pair(measured_.at(i).largest, measured_.at(i).rms);
+    if (measured_.contains(i)) {
+      bound.measured_error = measured_.at(i).all.largest;
+      bound.measured_rms = measured_.at(i).all.rms;
+      bound.drift = measured_.at(i).drift;
+    }
     report_.bounds.push_back(std::move(bound));
   }
 }
@@ -115,7 +151,7 @@ void Tally::report_sharpness() {
     if (!entry.second.vacuous()) continue;
     const NodeId node = entry.first;
     const TensorDecl* tensor = program_.tensor_at(node);
-    const bool is_output = tensor && tensor->role == Role::Output;
+    const bool is_output = tensor && tensor->is_result();
     const std::string cause = fmt::format("the plan leaves {} undefined, or so free that a wrong result would pass",
                                           is_output ? tensor->name : describe_node(program_, node));
     // A claim, or the check of a later buffer, could still have failed.

@@ -24,11 +24,12 @@ class Tally {
 
  private:
   struct Worst {
-    double error;
-    Case input;
+    Trial::Errors errors;
+    Case input;  // Up to the step of that error.
   };
 
   void report_finding(Finding finding, const Trial& trial, std::string& case_path);
+  void report_first(const Trial& trial);
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);
   void report_sharpness();
@@ -42,7 +43,7 @@ class Tally {
   std::set<std::tuple<FindingKind, std::string, int>> reported_;
   std::map<NodeId, Sharpness> sharpness_;
   std::map<int, Worst> worst_;                  // By tensor.
-  std::map<int, Measurement> measured_;         // By tensor.
+  std::map<int, Trial::Errors> measured_;       // By tensor.
   std::set<int> refuted_;                       // Claims.
   std::map<int, std::string> measured_doubts_;  // For each `measure` claim that was tested; empty if it held.
 };

@@ -11,6 +11,7 @@ namespace tpcheck {
 
 Bound Evidence::permitted(NodeId node, const std::map<NodeId, Bound>& bounds) const {
   if (const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[node].operation)) {
+    if (unseen_states.contains(leaf->tensor)) return {unseen_states.at(leaf->tensor)};
     return {reference::enclose(input.values.at(leaf->tensor))};
   }
   return rules::apply(plan, node, bounds, {box_of(input.sizes)}, rules::Purpose::Case);
@@ -38,10 +39,10 @@ Finding Evidence::finding_at(FindingKind kind, NodeId node, int64_t index, const
                       {"ideal", describe_ideal(ideal.refine(node, index))}}};
 }
 
-std::vector<NodeId> output_nodes(const Program& program) {
+std::vector<NodeId> result_nodes(const Program& program) {
   std::vector<NodeId> nodes;
   for (const TensorDecl& tensor : program.tensors) {
-    if (tensor.role == Role::Output) nodes.push_back(tensor.node);
+    if (tensor.is_result()) nodes.push_back(tensor.node);
   }
   return nodes;
 }

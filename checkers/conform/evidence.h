@@ -13,12 +13,14 @@ namespace tpcheck {
 // Differences below this come from underflow, and tell nothing.
 inline constexpr double kNegligible = 0x1p-100;
 
-// One case, with what a target computed for it and the ideal of its outputs.
+// One step of a case, with what a target computed for it and the ideal of its outputs.
 struct Evidence {
   const Plan& plan;
   const Case& input;
   const std::map<NodeId, Tensor>& computed;
   reference::Ideal& ideal;
+  // What each state may hold at the step's start, where the target did not show it.
+  const std::map<int, Grid<Enclosure>>& unseen_states;
 
   // What a node may hold, given the bounds of earlier ones.
   Bound permitted(NodeId node, const std::map<NodeId, Bound>& bounds) const;
@@ -28,7 +30,7 @@ struct Evidence {
   Finding finding_at(FindingKind kind, NodeId node, int64_t index, const std::string& complaint) const;
 };
 
-// The nodes of the outputs.
-std::vector<NodeId> output_nodes(const Program& program);
+// The nodes of the outputs, and of the states' next values.
+std::vector<NodeId> result_nodes(const Program& program);
 
 }  // namespace tpcheck

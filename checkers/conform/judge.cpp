@@ -67,9 +67,14 @@ class Judge {
   Judgement run() {
     std::vector<NodeId> roots;
     for (const TensorDecl& tensor : program_.tensors) {
-      if (evidence_.computed.contains(tensor.node)) roots.push_back(tensor.node);
+      if (evidence_.computed.contains(tensor.node) || tensor.role == Role::State) roots.push_back(tensor.node);
     }
-    walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
+    const auto last = walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
+    for (int i = 0; i < std::ssize(program_.tensors); ++i) {
+      const TensorDecl& tensor = program_.tensors[i];
+      if (tensor.role == Role::State && !evidence_.computed.contains(tensor.node))
+        result_.unseen_states[i] = last.at(tensor.node).computed;
+    }
     if (const auto fault = result_.within_plan ? ranges_.first() : std::nullopt) result_.findings.push_back(*fault);
     return std::move(result_);
   }

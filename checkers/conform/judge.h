@@ -23,6 +23,7 @@ struct Judgement {
   std::vector<Finding> findings;
   bool within_plan = true;  // Any findings are the fault of the declared ranges.
   std::map<NodeId, Sharpness> sharpness;
+  std::map<int, Grid<Enclosure>> unseen_states;  // What each may hold at the end of the step.
 };
 
 // Holds what a target computed in one case to what the plan permits. Each computed node is judged from the nearest

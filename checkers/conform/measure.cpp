@@ -1,9 +1,6 @@
 #include "checkers/conform/measure.h"
 
-#include <fmt/core.h>
-
-#include "checkers/conform/describe.h"
-#include "program/values.h"
+#include "data/for_each_value.h"
 #include "reference/evaluate.h"
 
 namespace tpcheck {
@@ -11,8 +8,62 @@ namespace {
 
 using reference::enclose;
 
-// An infinity is at no distance from itself, and NaN is infinitely far from everything. Empty if the ideal is
-// undefined.
+// The least and greatest distance of finite values, to a double's precision.
+Range gap(const Enclosure& value, const Enclosure& exact) {
+  return {std::max({value.lo - exact.hi, exact.lo - value.hi, 0.0}),
+          std::max(value.hi - exact.lo, exact.hi - value.lo)};
+}
+
+// Whether an element's error might be well above all that are certain, and above the reference's own.
+bool is_worth_refining(double most, double largest, double ideal_size) {
+  return most > largest * 1.001 + 0x1p-900 + 0x1p-45 * ideal_size;
+}
+
+// The maxima and sums of squares of the least and greatest errors.
+struct Totals {
+  Range largest;
+  Range squares;
+  double unexplained = 0;  // The largest error, less the reference's own.
+
+  void add(const Totals& other) {
+    largest = {std::max(largest.lo, other.largest.lo), std::max(largest.hi, other.largest.hi)};
+    squares = {squares.lo + other.squares.lo, squares.hi + other.squares.hi};
+    unexplained = std::max(unexplained, other.unexplained);
+  }
+};
+
+// Each error, square and sum was rounded once, and a square below 2^-1000 may have been lost.
+Measurement measurement_of(const Totals& totals, int64_t count, double scale) {
+  const auto n = static_cast<double>(count);
+  const double slack = (n + 8) * 0x1p-52;
+  const double rms_limit = totals.largest.hi == 0 ? 0 : std::sqrt(totals.squares.hi / n + 0x1p-1000) * (1 + slack);
+  return {totals.largest.lo, scale * std::sqrt(totals.squares.lo / n) * (1 - slack), totals.largest.hi * (1 + 0x1p-51),
+          (Mag(scale) * rms_limit).value};
+}
+
+// One pass, for values and ideals that are all finite and of ordinary size, and need no second tier.
+std::optional<Measurement> measure_plainly(const Tensor& computed, const Grid<Enclosure>& exact) {
+  if (computed.type() == Scalar::I64) return std::nullopt;
+  std::vector<Totals> parts((computed.size() + kTaskCells - 1) / kTaskCells);
+  parallel_for(computed.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+    Totals totals;
+    for_each_value(computed, begin, end, [&](int64_t i, double value) {
+      const Enclosure& ideal = exact[i];
+      const Range error = gap({value, value}, ideal);
+      const double most = ideal.specials == kNoSpecial ? error.hi : kInfinity;
+      totals.add({{error.lo, most}, {error.lo * error.lo, most * most}, most - 0x1p-45 * mignitude(ideal)});
+    });
+    parts[begin / kTaskCells] = totals;
+  });
+  Totals all;
+  for (const Totals& part : parts) all.add(part);
+  const bool is_ordinary = all.squares.hi < kInfinity && (all.largest.hi == 0 || all.largest.hi > 0x1p-400);
+  if (!is_ordinary || is_worth_refining(all.unexplained, all.largest.lo, 0)) return std::nullopt;
+  return measurement_of(all, computed.size(), 1);
+}
+
+}  // namespace
+
 Enclosure distance(const Enclosure& computed, const Enclosure& ideal) {
   if (!may_be_defined(ideal)) return nothing();
   if (computed.specials == kNoSpecial) return abs(computed - with_specials(ideal, ideal.specials & ~kNotANumber));
@@ -21,142 +72,43 @@ Enclosure distance(const Enclosure& computed, const Enclosure& ideal) {
   return has_reals(ideal) || ideal.specials != computed.specials ? hull(point(0), far) : point(0);
 }
 
-class ClaimTester {
- public:
-  ClaimTester(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
-              reference::Ideal& ideal)
-      : claim_(claim),
-        tensor_(program.tensors[claim.tensor]),
-        computed_(computed),
-        ideal_(ideal),
-        first_(enclose<double>(claim.first.value(sizes))),
-        second_(enclose<double>(claim.second.value(sizes))) {}
-
-  ClaimTest run() {
-    ClaimTest result;
-    for (int64_t i = 0; i < computed_.size(); ++i) {
-      const Enclosure value = enclose(computed_, i);
-      Enclosure broken = breaks(value, ideal_[tensor_.node][i]);
-      if (!is_point(broken)) broken = breaks(value, ideal_.refine(tensor_.node, i));
-      if (broken.lo == 1) return {violation_at(i)};
-      if (broken.hi == 1 && result.doubt.empty()) {
-        result.doubt = fmt::format("the reference only knows that the ideal of {} is in {}", element(i),
-                                   describe(ideal_[tensor_.node][i]));
-      }
-    }
-    return claim_.kind == Claim::Kind::RmsError && result.doubt.empty() ? test_rms() : result;
-  }
-
- private:
-  // Whether one element breaks the claim: 0, 1, or both if the ideal is too wide to tell.
-  Enclosure breaks(const Enclosure& value, const Enclosure& ideal) const {
-    if (!may_be_defined(ideal)) return point(1);
-    const Enclosure broken = with_specials(breaks_if_defined(value, ideal), kNoSpecial);
-    return may_be(ideal, kNotANumber) ? hull(broken, point(1)) : broken;
-  }
-
-  Enclosure breaks_if_defined(const Enclosure& value, const Enclosure& ideal) const {
-    switch (claim_.kind) {
-      case Claim::Kind::Finite: return point(value.specials == kNoSpecial ? 0 : 1);
-      case Claim::Kind::Exact: return less(point(0), distance(value, ideal));
-      case Claim::Kind::InRange:
-        return may_be(value, kNotANumber) ? point(1) : maximum(less(value, first_), less(second_, value));
-      case Claim::Kind::Error: {
-        const Enclosure size = has_reals(ideal) ? abs(with_specials(ideal, kNoSpecial)) : point(0);
-        return less(first_ + second_ * size, distance(value, ideal));
-      }
-      case Claim::Kind::RmsError: break;
-    }
-    return point(0);
-  }
-
-  // Scaled by the limit, so that no square near it overflows or vanishes.
-  Enclosure root_mean_square(bool refined) {
-    const Enclosure scale = point(power_of_two(first_.hi > 0 ? std::clamp(exponent_of(first_.hi), -1000, 1000) : -200));
-    Enclosure squares = point(0);
-    for (int64_t i = 0; i < computed_.size(); ++i) {
-      const Enclosure exact = refined ? ideal_.refine(tensor_.node, i) : ideal_[tensor_.node][i];
-      squares = squares + square(distance(enclose(computed_, i), exact) / scale);
-    }
-    return sqrt(squares / point(static_cast<double>(computed_.size()))) * scale;
-  }
-
-  ClaimTest test_rms() {
-    Enclosure rms = root_mean_square(false);
-    if (!is_point(less(first_, rms))) rms = root_mean_square(true);
-    const Enclosure broken = less(first_, rms);
-    if (broken.lo == 1) return {refutation(fmt::format("rms_error({}) is {:.6g}", tensor_.name, least(rms)))};
-    if (broken.hi == 1)
-      return {std::nullopt, fmt::format("the reference only knows that the error is in {}", describe(rms))};
-    return {};
-  }
-
-  std::string element(int64_t index) const { return element_name(tensor_.name, computed_.shape(), index); }
-
-  Finding refutation(const std::string& evidence) const {
-    return {.kind = FindingKind::Refuted,
-            .message = fmt::format("`{}` is false: {}", claim_.text, evidence),
-            .source = claim_.location,
-            .tensor = tensor_.name};
-  }
-
-  Finding violation_at(int64_t index) {
-    const Enclosure value = enclose(computed_, index);
-    const Enclosure ideal = ideal_.refine(tensor_.node, index);
-    const bool about_error = claim_.kind == Claim::Kind::Error || claim_.kind == Claim::Kind::Exact;
-    Finding finding =
-        refutation(!may_be_defined(ideal) ? fmt::format("the ideal of {} is undefined", element(index))
-                   : about_error ? fmt::format("{} is off by {:.6g}", element(index), least(distance(value, ideal)))
-                                 : fmt::format("{} is {}", element(index), describe(computed_, index)));
-    finding.details = {
-        {"element", element(index)}, {"computed", describe(computed_, index)}, {"ideal", describe_ideal(ideal)}};
-    return finding;
-  }
-
-  const Claim& claim_;
-  const TensorDecl& tensor_;
-  const Tensor& computed_;
-  reference::Ideal& ideal_;
-  Enclosure first_;
-  Enclosure second_;
-};
-
-}  // namespace
-
 Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal) {
-  // The least and greatest error of an element, to a double's precision; none counts where the ideal may be undefined.
-  const auto error_at = [&](int64_t i, const Enclosure& exact) -> Range {
-    const Enclosure value = enclose(computed, i);
-    if ((value.specials | exact.specials) == kNoSpecial) {
-      return {std::max({value.lo - exact.hi, exact.lo - value.hi, 0.0}),
-              std::max(value.hi - exact.lo, exact.hi - value.lo)};
-    }
-    if (!may_be_defined(exact)) return {0, 0};
-    const Enclosure error = distance(value, exact);
-    return may_be(exact, kNotANumber) ? Range{0, kInfinity} : Range{least(error), greatest(error)};
-  };
   const Grid<Enclosure>& exact = ideal[node];
+  if (const auto plain = measure_plainly(computed, exact)) return *plain;
+
+  // The least and greatest error of an element; none counts where the ideal may be undefined.
+  const auto error_at = [&](int64_t i, const Enclosure& wanted) -> Range {
+    const Enclosure value = enclose(computed, i);
+    if ((value.specials | wanted.specials) == kNoSpecial) return gap(value, wanted);
+    if (!may_be_defined(wanted)) return {0, 0};
+    const Enclosure error = distance(value, wanted);
+    return may_be(wanted, kNotANumber) ? Range{0, kInfinity} : Range{least(error), greatest(error)};
+  };
   std::vector<Range> errors(computed.size());
   parallel_for(computed.size(), kTaskCells, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) errors[i] = error_at(i, exact[i]);
   });
   double largest = 0;
   for (const Range& error : errors) largest = std::max(largest, error.lo);
-  // An element is refined if its error might be well above all that are certain, and above the reference's own.
   for (int64_t i = 0; i < computed.size(); ++i) {
-    if (errors[i].hi > largest * 1.001 + 0x1p-900 + 0x1p-45 * mignitude(exact[i]))
-      errors[i] = error_at(i, ideal.refine(node, i));
+    if (is_worth_refining(errors[i].hi, largest, mignitude(exact[i]))) errors[i] = error_at(i, ideal.refine(node, i));
     largest = std::max(largest, errors[i].lo);
   }
-  if (largest == 0 || std::isinf(largest)) return {largest, largest};
-  double squares = 0;
-  for (const Range& error : errors) squares += (error.lo / largest) * (error.lo / largest);
-  return {largest, largest * std::sqrt(squares / static_cast<double>(errors.size()))};
+  if (std::isinf(largest)) return {largest, largest, largest, largest};
+  const double scale = largest == 0 ? 1 : largest;
+  Totals all;
+  for (int64_t i = 0; i < computed.size(); ++i) {
+    const Range error = {errors[i].lo, is_finite(exact[i]) ? errors[i].hi : kInfinity};
+    all.add({error, {(error.lo / scale) * (error.lo / scale), (error.hi / scale) * (error.hi / scale)}});
+  }
+  return measurement_of(all, computed.size(), scale);
 }
 
-ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
-                     reference::Ideal& ideal) {
-  return ClaimTester(program, claim, sizes, computed, ideal).run();
+Measurement joined(const Measurement& earlier, int64_t count, const Measurement& step) {
+  const auto n = static_cast<double>(count);
+  const auto mean = [&](double a, double b) { return std::hypot(a * std::sqrt(n / (n + 1)), b / std::sqrt(n + 1)); };
+  return {std::max(earlier.largest, step.largest), mean(earlier.rms, step.rms) * (1 - 0x1p-50),
+          std::max(earlier.largest_limit, step.largest_limit), mean(earlier.rms_limit, step.rms_limit) * (1 + 0x1p-50)};
 }
 
 }  // namespace tpcheck

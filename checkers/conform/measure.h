@@ -1,29 +1,27 @@
 #pragma once
 
-#include <optional>
-#include <string>
-
-#include "core/finding.h"
-#include "program/case.h"
+#include "data/tensor.h"
 #include "reference/ideal.h"
 
-// Errors and claims in one case.
+// The errors of one tensor at one step.
 namespace tpcheck {
 
-// Errors that are certain to be reached, counting none where the ideal is undefined.
 struct Measurement {
+  // Errors that are certain to be reached, counting none where the ideal is undefined.
   double largest = 0;
   double rms = 0;
+  // Errors that are certain not to be passed. Infinite unless every value and every ideal is finite.
+  double largest_limit = 0;
+  double rms_limit = 0;
 };
 
 Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal);
 
-struct ClaimTest {
-  std::optional<Finding> violation;
-  std::string doubt;  // Why the reference could not decide; empty if it did.
-};
+// Of `count` steps that gave `earlier`, and one more.
+Measurement joined(const Measurement& earlier, int64_t count, const Measurement& step);
 
-ClaimTest test_claim(const Program& program, const Claim& claim, const Sizes& sizes, const Tensor& computed,
-                     reference::Ideal& ideal);
+// An infinity is at no distance from itself, and NaN is infinitely far from everything. Empty if the ideal is
+// undefined.
+Enclosure distance(const Enclosure& computed, const Enclosure& ideal);
 
 }  // namespace tpcheck

@@ -57,7 +57,8 @@ Finding RangeFaults::blaming_range(Finding finding, NodeId cause) const {
 
 std::optional<Finding> RangeFaults::spoiled_output(
     const std::function<bool(NodeId, int64_t, const Enclosure&)>& is_spoiled) const {
-  for (const NodeId id : output_nodes(program_)) {
+  for (const NodeId id : result_nodes(program_)) {
+    if (!evidence_.computed.contains(id)) continue;
     const Tensor& values = evidence_.computed.at(id);
     for (int64_t i = 0; i < values.size(); ++i) {
       if (!is_spoiled(id, i, reference::enclose(values, i)) || !is_finite(evidence_.ideal_at(id, i))) continue;
@@ -78,8 +79,9 @@ std::optional<Finding> RangeFaults::first() const {
     return finding;
   Plan unlimited = evidence_.plan;
   unlimited.overflows = false;
-  const Evidence without_overflow = {unlimited, evidence_.input, evidence_.computed, evidence_.ideal};
-  const auto bounds = walk<Bound>(program_, output_nodes(program_), [&](NodeId id, const auto& earlier) {
+  const Evidence without_overflow = {unlimited, evidence_.input, evidence_.computed, evidence_.ideal,
+                                     evidence_.unseen_states};
+  const auto bounds = walk<Bound>(program_, result_nodes(program_), [&](NodeId id, const auto& earlier) {
     return without_overflow.permitted(id, earlier);
   });
   return spoiled_output([&](NodeId id, int64_t i, const Enclosure& value) {

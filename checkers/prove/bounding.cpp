@@ -1,8 +1,10 @@
 #include "checkers/prove/bounding.h"
 
+#include "checkers/rules/record.h"
 #include "checkers/rules/rules.h"
 #include "core/overloaded.h"
 #include "numeric/random.h"
+#include "program/record.h"
 #include "program/values.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -83,6 +85,17 @@ Bound leaf_bound(const Program& program, int index, const Constants& constants, 
   return rules::leaf_bound(Grid<Enclosure>::uniform(extents, values_in(range, tensor.type.type)), std::nullopt);
 }
 
+// A state's bound has one cell along each axis whose length varies, so it serves for any part of the sizes.
+Bound given_bound(const Plan& plan, int index, const Givens& givens, const Region& region, const Scope& scope) {
+  const TensorDecl& tensor = plan.program.tensors[index];
+  if (const auto state = givens.states.find(index); state != givens.states.end()) {
+    const auto viewed = [&](const auto& grid) { return grid.viewed(scope.extents(tensor.shape), grid.shape()); };
+    return {viewed(state->second.computed), viewed(state->second.ideal), viewed(state->second.drift)};
+  }
+  const Bound bound = leaf_bound(plan.program, index, givens.constants, region, scope);
+  return is_recorded(plan.program, tensor) ? rules::recorded(bound, tensor.type.type, plan) : bound;
+}
+
 }  // namespace
 
 Constants constants_of(const Program& program) {
@@ -90,7 +103,9 @@ Constants constants_of(const Program& program) {
   const Sizes sizes = program.largest_sizes();
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
     const TensorDecl& tensor = program.tensors[i];
-    if (tensor.role != Role::Param || !tensor.data || std::holds_alternative<data::Constant>(*tensor.data)) continue;
+    if ((tensor.role != Role::Param && tensor.role != Role::State) || !tensor.data ||
+        std::holds_alternative<data::Constant>(*tensor.data))
+      continue;
     const bool is_written = tensor.loaded() || std::holds_alternative<data::List>(*tensor.data);
     double elements = 1;
     for (const Formula& length : tensor.shape)
@@ -103,13 +118,12 @@ Constants constants_of(const Program& program) {
   return constants;
 }
 
-Bounding bound_region(const Plan& plan, const Constants& constants, const Region& region,
-                      const std::vector<NodeId>& nodes) {
+Bounding bound_region(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes) {
   const Scope scope = {region.box(plan.program), kMostCells};
   Bounding result;
   result.bounds = walk<Bound>(plan.program, nodes, [&](NodeId id, const auto& bounds) {
     const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[id].operation);
-    Bound bound = leaf ? leaf_bound(plan.program, leaf->tensor, constants, region, scope)
+    Bound bound = leaf ? given_bound(plan, leaf->tensor, givens, region, scope)
                        : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
     result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
     result.costs[id] = kCellsPerNode + static_cast<double>(bound.computed.size());

@@ -17,11 +17,18 @@ struct Bounding {
   std::map<NodeId, double> costs;     // The work spent on each, in cells.
 };
 
-// The params whose values a proof takes one by one, by index into `Program::tensors`. Any other is taken as a range.
+// Both by index into `Program::tensors`.
 using Constants = std::map<int, Tensor>;
+using StateBounds = std::map<int, Bound>;
+
+// The params and starting states whose values a proof takes one by one. Any other is taken as a range.
 Constants constants_of(const Program& program);
 
-Bounding bound_region(const Plan& plan, const Constants& constants, const Region& region,
-                      const std::vector<NodeId>& nodes);
+struct Givens {
+  Constants constants;
+  StateBounds states;  // At the start of a step, over all sizes. A state that is not here is as declared.
+};
+
+Bounding bound_region(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes);
 
 }  // namespace tpcheck

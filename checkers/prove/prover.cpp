@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <queue>
+#include <set>
 
-#include "checkers/prove/bounding.h"
+#include "checkers/prove/recurrence.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
@@ -13,6 +14,8 @@ namespace {
 // In cells: about 10 ms to sharpen a bound, and 2 s for a claim.
 constexpr double kBoundEffort = 1e5;
 constexpr double kClaimEffort = 2e7;
+// For the states of a program without `prove` claims.
+constexpr double kStateEffort = 1e6;
 
 // How far a region's bound is from a goal; 0 or less meets it.
 using Shortfall = std::function<double(const Bound&, const SizeBox&)>;
@@ -53,16 +56,27 @@ double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& bo
   return *std::max_element(shortfalls.cells().begin(), shortfalls.cells().end());
 }
 
+std::optional<int64_t> most_steps(const Program& program, const Claim& claim) {
+  return claim.steps ? std::optional(claim.steps->extent(whole_box(program)).hi) : std::nullopt;
+}
+
+// Proves the claims for one number of steps, or those for any number.
 class Prover {
  public:
-  explicit Prover(const Plan& plan) : plan_(plan), program_(plan.program), constants_(constants_of(program_)) {}
+  Prover(const Plan& plan, const Constants& constants, std::optional<int64_t> steps)
+      : plan_(plan), program_(plan.program), givens_{constants}, starts_(initial_states(plan, givens_)), steps_(steps) {
+    const bool has_claims =
+        std::any_of(program_.claims.begin(), program_.claims.end(), [&](const Claim& claim) { return is_mine(claim); });
+    if (program_.steps)
+      givens_.states = reachable_states(plan, givens_, steps, has_claims ? kClaimEffort : kStateEffort);
+  }
 
   Proofs run() {
     const std::vector<int> tensors = program_.subjects(Claim::Method::Prove);
     std::vector<NodeId> nodes;
     nodes.reserve(tensors.size());
     for (const int tensor : tensors) nodes.push_back(program_.tensors[tensor].node);
-    whole_ = bound_region(plan_, constants_, whole_region(program_, nodes[0]), nodes);
+    whole_ = bound_region(plan_, givens_, whole_region(program_), nodes);
 
     for (const int tensor : tensors) {
       proofs_.bounds[tensor] = whole_.facts.at(program_.tensors[tensor].node);
@@ -70,12 +84,21 @@ class Prover {
       search(tensor, error, kBoundEffort);
     }
     for (int i = 0; i < std::ssize(program_.claims); ++i) {
-      if (program_.claims[i].method == Claim::Method::Prove) attempt(i);
+      if (is_mine(program_.claims[i])) attempt(i);
+    }
+    for (const auto& [tensor, start] : starts_) {
+      NodeFacts& all = proofs_.bounds.at(tensor);
+      all = {hull(all.computed, hull_of(start.computed.cells())),
+             std::max(all.error, hull_of(start.drift.cells()).absolute.value)};
     }
     return std::move(proofs_);
   }
 
  private:
+  bool is_mine(const Claim& claim) const {
+    return claim.method == Claim::Method::Prove && most_steps(program_, claim) == steps_;
+  }
+
   struct Part {
     double shortfall;
     int depth;
@@ -110,7 +133,7 @@ class Prover {
       const int depth = parts.top().depth + 1;
       parts.pop();
       for (const Region& half : {halves->first, halves->second}) {
-        const Bounding bounding = bound_region(plan_, constants_, half, {node});
+        const Bounding bounding = bound_region(plan_, givens_, half, {node});
         effort -= cost_of(bounding);
         parts.push(part_of(half, depth, bounding));
       }
@@ -143,6 +166,10 @@ class Prover {
     const Shortfall shortfall = [&](const Bound& bound, const SizeBox& box) {
       return claim_shortfall(claim, bound, box);
     };
+    if (starts_.contains(claim.tensor) && shortfall(starts_.at(claim.tensor), whole_box(program_)) > 0) {
+      proofs_.open[index] = "it may fail before the first step";
+      return;
+    }
     const bool for_solver = claim.kind == Claim::Kind::Finite || claim.kind == Claim::Kind::Exact;
     std::optional<Part> stuck = search(claim.tensor, shortfall, for_solver ? kBoundEffort : kClaimEffort);
     if (!stuck) return;
@@ -179,6 +206,11 @@ class Prover {
     for (const NodeId id : schedule(program_, {program_.tensors[claim.tensor].node})) {
       const Node& node = program_.nodes[id];
       if (whole_.facts.at(id).error < kInfinity) continue;
+      const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+      if (leaf && starts_.contains(leaf->tensor)) {
+        return fmt::format("the rules find no bound on the state {} over {} steps", program_.tensors[leaf->tensor].name,
+                           steps_ ? std::to_string(*steps_) : "any number of");
+      }
       return fmt::format("`{}` on line {} may overflow or be undefined", name_of(node.operation), node.location.line);
     }
     return "the value may be infinite";
@@ -186,13 +218,39 @@ class Prover {
 
   const Plan& plan_;
   const Program& program_;
-  Constants constants_;
+  Givens givens_;
+  StateBounds starts_;
+  std::optional<int64_t> steps_;
   Bounding whole_;
   Proofs proofs_;
 };
 
 }  // namespace
 
-Proofs prove(const Plan& plan) { return Prover(plan).run(); }
+Proofs prove(const Plan& plan) {
+  const Program& program = plan.program;
+  const Constants constants = constants_of(program);
+  Proofs proofs = Prover(plan, constants, std::nullopt).run();
+  if (!program.steps) return proofs;
+
+  const int64_t declared = program.steps->extent(whole_box(program)).hi;
+  std::set<int64_t> limits;
+  for (const Claim& claim : program.claims) {
+    if (claim.steps) limits.insert(*most_steps(program, claim));
+  }
+  const auto is_unbounded = [](const auto& entry) { return entry.second.error == kInfinity; };
+  if (std::any_of(proofs.bounds.begin(), proofs.bounds.end(), is_unbounded)) limits.insert(declared);
+  for (const int64_t steps : limits) {
+    Proofs limited = Prover(plan, constants, steps).run();
+    proofs.open.merge(limited.open);
+    proofs.suspects.insert(proofs.suspects.end(), limited.suspects.begin(), limited.suspects.end());
+    for (const auto& entry : proofs.bounds) {
+      const double error = limited.bounds.at(entry.first).error;
+      if (steps == declared && is_unbounded(entry) && error < kInfinity)
+        proofs.errors_in_declared_steps[entry.first] = error;
+    }
+  }
+  return proofs;
+}
 
 }  // namespace tpcheck

@@ -16,8 +16,10 @@ struct Suspect {
 };
 
 struct Proofs {
-  // For each output, and each tensor in a `prove` claim: its range and error, over all sizes and inputs.
+  // For each output, state, and tensor in a `prove` claim: its range and error, over all sizes, inputs and steps.
   std::map<int, NodeFacts> bounds;
+  // For those with no error bound over all steps: the bound over the declared number, if there is one.
+  std::map<int, double> errors_in_declared_steps;
   // For each `prove` claim that is not proved, by index into `Program::claims`: why not.
   std::map<int, std::string> open;
   std::vector<Suspect> suspects;

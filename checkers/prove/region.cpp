@@ -49,9 +49,14 @@ SizeBox whole_box(const Program& program) {
   return box;
 }
 
-Region whole_region(const Program& program, NodeId node) {
+Region whole_region(const Program& program) {
   Region region;
   for (const Dim& dim : program.dims) region.dims.push_back({0, dim.count() - 1});
+  return region;
+}
+
+Region whole_region(const Program& program, NodeId node) {
+  Region region = whole_region(program);
   const SizeBox box = whole_box(program);
 
   enum class Reach : uint8_t { None, SameElement, AnyElement };
@@ -65,11 +70,12 @@ Region whole_region(const Program& program, NodeId node) {
     for (const NodeId operand : own.operands)
       reach[operand] = std::max(reach[operand], pointwise ? reach[id] : Reach::AnyElement);
     const auto* leaf = std::get_if<op::Leaf>(&own.operation);
-    if (!leaf || !program.tensors[leaf->tensor].varies()) continue;
+    if (!leaf) continue;
+    const TensorDecl& tensor = program.tensors[leaf->tensor];
+    if (!tensor.varies() || tensor.role == Role::State || tensor.blocks) continue;
     const bool single = std::all_of(own.shape.begin(), own.shape.end(),
                                     [&](const Formula& length) { return length.extent(box).hi == 1; });
-    if (single || reach[id] == Reach::SameElement)
-      region.inputs[leaf->tensor] = value_range(program.tensors[leaf->tensor], box);
+    if (single || reach[id] == Reach::SameElement) region.inputs[leaf->tensor] = value_range(tensor, box);
   }
   return region;
 }

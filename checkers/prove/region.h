@@ -19,6 +19,9 @@ struct Region {
 
 SizeBox whole_box(const Program& program);
 
+// Everything, with no input to split.
+Region whole_region(const Program& program);
+
 // Everything, for a proof about `node`. An input's range may be split only if each element of `node` depends on just
 // one of its elements; the parts then cover every element between them.
 Region whole_region(const Program& program, NodeId node);

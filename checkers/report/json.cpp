@@ -12,15 +12,21 @@ Json or_null(const std::optional<double>& value) { return value ? Json(*value) :
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json json_of(const BoundReport& bound) {
+  Json drift = Json::array();
+  for (const DriftPoint& at : bound.drift)
+    drift.push_back({{"step", at.step}, {"error", at.error}, {"rms_error", at.rms}, {"certain", at.is_certain}});
+  const auto& limited = bound.proved_for_steps;
   return {{"tensor", bound.tensor},
           {"target", or_null(bound.target)},
           {"range", Json::array({bound.lo, bound.hi})},
           {"proved_error", or_null(bound.proved_error)},
           {"proved_for", bound.proved_error ? Json(bound.built_in ? "built-in kernels" : "plan") : Json()},
+          {"proved_for_steps", limited ? Json({{"steps", limited->first}, {"error", limited->second}}) : Json()},
           {"found_error", or_null(bound.found_error)},
           {"witness", or_null(bound.witness)},
           {"measured_error", or_null(bound.measured_error)},
-          {"measured_rms_error", or_null(bound.measured_rms)}};
+          {"measured_rms_error", or_null(bound.measured_rms)},
+          {"drift", drift}};
 }
 
 Json json_of(const ClaimReport& claim) {
@@ -49,10 +55,24 @@ Json json_of(const Coverage& coverage) {
   return {{"target", or_null(coverage.target)},
           {"kernels", coverage.built_in ? "built-in" : "user"},
           {"cases", coverage.cases},
+          {"steps", coverage.steps},
+          {"judged_steps", coverage.judged_steps},
           {"values", coverage.values},
           {"pinned", coverage.pinned},
           {"sharp", coverage.sharp},
           {"choices", coverage.choices}};
+}
+
+Json json_of(const RecordReport& record) {
+  return {{"tensor", record.tensor}, {"values", record.values}, {"flushed", record.flushed}, {"lost", record.lost}};
+}
+
+Json json_of(const LaunchReport& launch) {
+  return {{"target", launch.target},
+          {"kernel", launch.kernel},
+          {"line", launch.line},
+          {"reads", launch.reads},
+          {"writes", launch.writes}};
 }
 
 Json json_of(const ProgramReport& report);
@@ -71,6 +91,8 @@ Json json_of(const ProgramReport& report) {
           {"claims", list_of(report.claims)},
           {"findings", list_of(report.findings)},
           {"coverage", list_of(report.coverage)},
+          {"records", list_of(report.records)},
+          {"launches", list_of(report.launches)},
           {"notes", report.notes}};
 }
 

@@ -19,17 +19,27 @@ std::string_view name_of(Verdict verdict);
 std::string_view name_of(Status status);
 int exit_code(Verdict verdict);
 
+// A tensor's error after some number of steps.
+struct DriftPoint {
+  int64_t step = 0;
+  double error = 0;
+  double rms = 0;
+  bool is_certain = true;  // Otherwise the reference was wide, and the errors are only lower bounds.
+};
+
 struct BoundReport {
   std::string tensor;
   std::string target;
   double lo = -std::numeric_limits<double>::infinity();  // Infinite where nothing is proved, or NaN is possible.
   double hi = std::numeric_limits<double>::infinity();
   std::optional<double> proved_error;
+  std::optional<std::pair<int64_t, double>> proved_for_steps;  // Where no bound holds for every number of them.
   bool built_in = false;                 // The proof is for the built-in kernels, which use less than the whole plan.
   std::optional<double> found_error;     // The largest in any case that was run.
   std::optional<double> measured_error;  // The largest on the program's data, or in `compare`.
   std::optional<double> measured_rms;
   std::string witness;
+  std::vector<DriftPoint> drift;  // On the program's data, or else in the worst case that was found.
 };
 
 struct ClaimReport {
@@ -45,10 +55,28 @@ struct Coverage {
   std::string target;
   bool built_in = false;
   int64_t cases = 0;
+  int64_t steps = 0;  // 0 without state.
+  int64_t judged_steps = 0;
   int64_t values = 0;
   int64_t pinned = 0;
   int64_t sharp = 0;
   std::set<std::string> choices;
+};
+
+// What the half record did to a param's data.
+struct RecordReport {
+  std::string tensor;
+  int64_t values = 0;
+  int64_t flushed = 0;
+  std::vector<std::string> lost;  // Each value that became infinite or did not fit.
+};
+
+struct LaunchReport {
+  std::string target;
+  std::string kernel;
+  int line = 0;
+  std::vector<std::string> reads;
+  std::vector<std::string> writes;
 };
 
 struct ProgramReport {
@@ -58,6 +86,8 @@ struct ProgramReport {
   std::vector<ClaimReport> claims;
   std::vector<Finding> findings;
   std::vector<Coverage> coverage;
+  std::vector<RecordReport> records;
+  std::vector<LaunchReport> launches;  // Of one step of one case, if they were asked for.
   std::vector<std::string> notes;
 
   Verdict verdict() const;

@@ -51,11 +51,31 @@ std::string text_of(const Finding& finding, bool is_error) {
   return text;
 }
 
+// Two aligned rows. A long run keeps the powers of ten.
+std::string text_of(const std::vector<DriftPoint>& drift) {
+  if (drift.size() < 2) return "";
+  std::string steps = "    drift after step";
+  std::string errors = "       largest error";
+  for (const DriftPoint& at : drift) {
+    const std::string step = std::to_string(at.step);
+    if (drift.size() > 8 && step[0] != '1' && &at != &drift.back()) continue;
+    const std::string error = fmt::format("{}{:.3g}", at.is_certain ? "" : ">=", at.error);
+    const size_t width = std::max(step.size(), error.size()) + 2;
+    steps += fmt::format("{:>{}}", step, width);
+    errors += fmt::format("{:>{}}", error, width);
+  }
+  return fmt::format("{}\n{}\n", steps, errors);
+}
+
 std::string text_of(const BoundReport& bound) {
   std::vector<std::string> parts;
   if (bound.proved_error) {
     parts.push_back(std::isfinite(*bound.proved_error) ? "proved error <= " + rounded_up(*bound.proved_error)
                                                        : "no error bound proved");
+    if (const auto& limited = bound.proved_for_steps) {
+      parts.back() +=
+          fmt::format(" for every number of steps, and <= {} for {}", rounded_up(limited->second), limited->first);
+    }
     if (std::isfinite(bound.lo) || std::isfinite(bound.hi))
       parts.push_back(fmt::format("range [{}, {}]", rounded_down(bound.lo), rounded_up(bound.hi)));
   }
@@ -63,7 +83,7 @@ std::string text_of(const BoundReport& bound) {
   if (bound.measured_error)
     parts.push_back(fmt::format("measured {:.4g} (rms {:.4g})", *bound.measured_error, bound.measured_rms.value_or(0)));
   if (!bound.witness.empty()) parts.push_back("witness " + bound.witness);
-  return fmt::format("  {}{}: {}\n", bound.tensor, on(bound.target), fmt::join(parts, ", "));
+  return fmt::format("  {}{}: {}\n", bound.tensor, on(bound.target), fmt::join(parts, ", ")) + text_of(bound.drift);
 }
 
 std::string text_of(const ClaimReport& claim) {
@@ -78,9 +98,24 @@ std::string text_of(const Coverage& coverage) {
       fmt::format("  judged {}{} in {} case{}: {} values, {}% sharply, {}% against one allowed value\n",
                   coverage.built_in ? "each built-in launch" : "your results", on(coverage.target), coverage.cases,
                   coverage.cases == 1 ? "" : "s", coverage.values, share(coverage.sharp), share(coverage.pinned));
+  if (coverage.steps > 0)
+    text += fmt::format("  measured {} steps, and judged {} of them\n", coverage.steps, coverage.judged_steps);
   if (!coverage.choices.empty())
     text += fmt::format("  choices that PTX leaves open: {}\n", fmt::join(coverage.choices, ", "));
   return text;
+}
+
+std::string text_of(const RecordReport& record) {
+  return fmt::format("  half record of {}: {} of {} values flushed to zero, {} out of range\n", record.tensor,
+                     record.flushed, record.values, record.lost.size());
+}
+
+std::string text_of(const LaunchReport& launch) {
+  const auto listed = [](const std::vector<std::string>& names) {
+    return names.empty() ? "nothing" : fmt::format("{}", fmt::join(names, ", "));
+  };
+  return fmt::format("  launch {} (line {}{}): reads {}; writes {}\n", launch.kernel, launch.line, on(launch.target),
+                     listed(launch.reads), listed(launch.writes));
 }
 
 }  // namespace
@@ -103,6 +138,8 @@ std::string to_text(const ProgramReport& report) {
                                       : "  proofs are for any kernel within the plan; yours is tested against it\n";
   }
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
+  for (const RecordReport& record : report.records) text += text_of(record);
+  for (const LaunchReport& launch : report.launches) text += text_of(launch);
   for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);
   for (const Finding& finding : report.findings)
     text += text_of(finding, report.bad_input && &finding == &report.findings.back());

@@ -52,7 +52,11 @@ double case_cost(const Program& program, const Sizes& sizes) {
   return cost;
 }
 
-void require_runnable(const Program& program, const Sizes& sizes) {
+int64_t runnable_steps(const Program& program, const Sizes& sizes, int64_t steps) {
+  return static_cast<int64_t>(std::min(kMostCost / case_cost(program, sizes), static_cast<double>(steps)));
+}
+
+void require_runnable(const Program& program, const Sizes& sizes, int64_t steps) {
   for (const Node& node : program.nodes) {
     // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
     const int limit = node.operands.empty() ? 26 : 25;
@@ -63,9 +67,11 @@ void require_runnable(const Program& program, const Sizes& sizes) {
             "a tensor of shape {} has more than the 2^{} elements that a run can hold; pass smaller sizes with --dim",
             to_string(shape_at(node.shape, sizes)), limit));
   }
-  if (case_cost(program, sizes) > kMostCost) {
-    throw Unsupported({program.path.string()},
-                      "one run at these sizes would take too long; pass smaller sizes with --dim");
+  if (const int64_t most = runnable_steps(program, sizes, steps); most < steps) {
+    throw Unsupported(
+        {program.path.string()},
+        most > 0 ? fmt::format("{} steps would take too long at these sizes, where a run can take {}", steps, most)
+                 : "one run at these sizes would take too long; pass smaller sizes with --dim");
   }
 }
 

@@ -4,10 +4,13 @@
 
 namespace tpcheck {
 
-// An estimate of the work to run and judge one case, in units of about one element of one operation.
+// An estimate of the work to run and judge one step of a case, in units of about one element of one operation.
 double case_cost(const Program& program, const Sizes& sizes);
 
 // Throws Unsupported if a case of these sizes is past the limits on memory and work.
-void require_runnable(const Program& program, const Sizes& sizes);
+void require_runnable(const Program& program, const Sizes& sizes, int64_t steps);
+
+// How many of these steps a run can take within the limit on work.
+int64_t runnable_steps(const Program& program, const Sizes& sizes, int64_t steps);
 
 }  // namespace tpcheck

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "checkers/witness/block_patterns.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/patterns.h"
 #include "checkers/witness/sizes.h"
@@ -17,35 +18,83 @@ constexpr double kWholeSweep = 1e7;
 
 constexpr auto kPatterns = static_cast<int>(kPatternNames.size());
 
-template <class Fill>
-Case filled(const Program& program, const Sizes& sizes, uint64_t choice_seed, const std::string& origin,
-            const Fill& fill_tensor) {
-  Case input = constant_part(program, sizes);
-  input.choice_seed = choice_seed;
-  input.origin = origin;
-  for (int i = 0; i < std::ssize(program.tensors); ++i) {
-    const TensorDecl& tensor = program.tensors[i];
-    if (tensor.varies())
-      input.values[i] = fill_tensor(i, tensor, shape_at(tensor.shape, sizes), value_range(tensor, box_of(sizes)));
-  }
-  return input;
+// Most cases take few steps. Some take as many as the program does, if this much work pays for them.
+constexpr int64_t kFewSteps = 5;
+constexpr double kShortRun = 5e4;
+constexpr double kLongRun = 4e6;
+constexpr double kDataRun = 3e9;
+
+int64_t steps_within(const Program& program, const Sizes& sizes, double work, int64_t fewest,
+                     int64_t most = std::numeric_limits<int64_t>::max()) {
+  if (!program.steps) return 1;
+  const int64_t declared = std::min(program.steps->integer(sizes), most);
+  const double affordable = std::min(work / case_cost(program, sizes), static_cast<double>(declared));
+  return std::min(std::max(static_cast<int64_t>(affordable), fewest), declared);
 }
 
-Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<int, Pattern>& patterns, uint64_t seed,
-                    uint64_t number) {
+// `fill_tensor(index, shape, range, step)` gives each tensor that varies.
+template <class Fill>
+Probe probe_of(const Program& program, const Sizes& sizes, int64_t steps, uint64_t choice_seed,
+               const std::string& origin, const Fill& fill_tensor) {
+  const auto values_at = [&program, sizes, fill_tensor](int64_t step, bool only_inputs) {
+    std::map<int, Tensor> values;
+    for (int i = 0; i < std::ssize(program.tensors); ++i) {
+      const TensorDecl& tensor = program.tensors[i];
+      if (only_inputs ? tensor.role == Role::Input : tensor.varies())
+        values[i] = fill_tensor(i, shape_at(tensor.shape, sizes), value_range(tensor, box_of(sizes)), step);
+    }
+    return values;
+  };
+  return {sizes, steps, [&program, sizes, choice_seed, origin, values_at] {
+            Case input = constant_part(program, sizes);
+            input.choice_seed = choice_seed;
+            input.origin = origin;
+            take_inputs(input, values_at(0, false));
+            input.inputs_at = [values_at](int64_t step) { return values_at(step, true); };
+            return input;
+          }};
+}
+
+Tensor filled(Pattern pattern, const TensorDecl& tensor, const Shape& shape, Range range, const Random& random) {
+  return tensor.blocks ? fill_blocks(pattern, *tensor.blocks, shape, range, random)
+                       : fill(pattern, tensor.type.type, shape, range, random);
+}
+
+// How the inputs go on after the first step. A rounded state stalls under steady inputs, and fades too slowly or too
+// fast in silence.
+enum class Course { Fresh, Steady, Silent };
+constexpr std::array<std::string_view, 3> kCourseNames = {"new at each step", "the same at each step",
+                                                          "and zeros in the last three quarters of the steps"};
+
+struct Timing {
+  int64_t steps = 1;
+  Course course = Course::Fresh;
+};
+
+constexpr std::array<std::pair<Pattern, Course>, 5> kLongRuns = {{{Pattern::Uniform, Course::Steady},
+                                                                  {Pattern::Highest, Course::Steady},
+                                                                  {Pattern::Lowest, Course::Steady},
+                                                                  {Pattern::OneSign, Course::Silent},
+                                                                  {Pattern::OneSign, Course::Fresh}}};
+
+Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<int, Pattern>& patterns, Timing timing,
+                    uint64_t seed, uint64_t number) {
   std::vector<std::string> parts;
-  parts.reserve(patterns.size());
+  parts.reserve(patterns.size() + 1);
   for (const auto& [tensor, pattern] : patterns) {
     parts.push_back(fmt::format("{} in {}", kPatternNames[static_cast<size_t>(pattern)], program.tensors[tensor].name));
   }
-  const std::string origin = fmt::format("{}", fmt::join(parts, ", "));
-  const auto one = [=](int index, const TensorDecl& tensor, const Shape& shape, Range range) {
-    return fill(patterns.at(index), tensor.type.type, shape, range, Random(seed, tensor.name, number));
+  if (timing.steps > 1 && !parts.empty()) parts.emplace_back(kCourseNames[static_cast<size_t>(timing.course)]);
+  const auto one = [&program, patterns, timing, seed, number](int index, const Shape& shape, Range range,
+                                                              int64_t step) {
+    const TensorDecl& tensor = program.tensors[index];
+    const bool is_silent = timing.course == Course::Silent && step > timing.steps / 4;
+    const Random random(seed_at_step(seed, timing.course == Course::Steady ? 0 : step), tensor.name, number);
+    return filled(is_silent ? Pattern::Zeros : patterns.at(index), tensor, shape, range, random);
   };
   // Every other case takes the choices that hardware most likely makes.
   const uint64_t choice_seed = number % 2 == 0 ? 0 : Random(seed, "choices", number).bits() >> 32;
-  return {sizes,
-          [&program, sizes, choice_seed, origin, one] { return filled(program, sizes, choice_seed, origin, one); }};
+  return probe_of(program, sizes, timing.steps, choice_seed, fmt::format("{}", fmt::join(parts, ", ")), one);
 }
 
 // A product of two one-hot or sparse tensors is nearly all zeros, so only one tensor takes such a pattern. When
@@ -88,52 +137,65 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
   // Each round may spend its share of the budget, and what earlier ones left.
   Random random(seed, "probes");
   std::vector<Probe> probes;
+  const double budget = program.steps ? kAllCases / 3 : kAllCases;
   double spent = 0;
   for (int round = 0; round < std::ssize(kRounds); ++round) {
     for (int turn = 0; turn < kRounds[round].cases; ++turn) {
       const Sizes sizes = draw_sizes(program, kRounds[round].scale, turn, random);
-      const double cost = case_cost(program, sizes);
+      const Timing timing = {steps_within(program, sizes, kShortRun, 2, kFewSteps * (1 + round)),
+                             round % 3 == 2 ? Course::Steady : Course::Fresh};
+      const double cost = case_cost(program, sizes) * static_cast<double>(timing.steps);
       const bool affordable = cost <= kLargestCase;
       const bool is_new =
           std::none_of(probes.begin(), probes.end(), [&](const Probe& probe) { return probe.sizes == sizes; });
       const bool is_essential = round == 0 ? turn < (affordable ? 8 : 2) : turn < 2 && is_new;
-      const bool fits = spent + cost <= kAllCases * (round + 3) / (std::ssize(kRounds) + 2);
+      const bool fits = spent + cost <= budget * (round + 3) / (std::ssize(kRounds) + 2);
       if (!fits && !(is_essential && (affordable || at_any_cost))) continue;
       spent += cost;
       const auto patterns = draw_patterns(varying, static_cast<Pattern>(turn), kRounds[round].mixed, round, random);
-      probes.push_back(pattern_probe(program, sizes, patterns, seed, probes.size()));
+      probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
     }
+  }
+  for (size_t turn = 0; turn < kLongRuns.size() && program.steps; ++turn) {
+    const Sizes sizes = draw_sizes(program, Scale::Small, 0, random);
+    const Timing timing = {steps_within(program, sizes, kLongRun, 0), kLongRuns[turn].second};
+    const auto patterns = draw_patterns(varying, kLongRuns[turn].first, false, 0, random);
+    if (timing.steps > kFewSteps)
+      probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
   }
   // The built-in kernels have their own tests of sizes.
   if (program.launches.empty()) return probes;
   spent = 0;
   for (const Sizes& sizes : size_sweep(program, random)) {
-    spent += case_cost(program, sizes);
+    const Timing timing = {steps_within(program, sizes, 0, 2)};
+    spent += case_cost(program, sizes) * static_cast<double>(timing.steps);
     if (spent > kWholeSweep) break;
     const Pattern pattern = random.below(2) == 0 ? Pattern::Moderate : Pattern::SmallIntegers;
     probes.push_back(
-        pattern_probe(program, sizes, draw_patterns(varying, pattern, false, 0, random), seed, probes.size()));
+        pattern_probe(program, sizes, draw_patterns(varying, pattern, false, 0, random), timing, seed, probes.size()));
   }
   return probes;
 }
 
 Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes) {
   const Sizes sizes = largest_within(program, at_largest_sizes ? kInfinity : kLargestCase);
-  return {sizes, [&program, sizes, seed] { return data_case(program, sizes, seed); }};
+  return {sizes, steps_within(program, sizes, at_largest_sizes ? kInfinity : kDataRun, 1),
+          [&program, sizes, seed] { return data_case(program, sizes, seed); }};
 }
 
 Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values,
                      uint64_t choice_seed) {
-  const auto one = [values](int index, const TensorDecl& tensor, const Shape& shape, Range range) {
+  const auto one = [&program, values](int index, const Shape& shape, Range range, int64_t) {
+    const TensorDecl& tensor = program.tensors[index];
+    if (tensor.blocks) return filled(Pattern::Highest, tensor, shape, range, Random(0));
     const auto given = values.find(index);
     const double value =
         std::clamp(given != values.end() ? given->second : format_of(tensor.type.type).highest, range.lo, range.hi);
     // Adding zero turns -0, which a range from 0 is not meant to hold, into 0.
     return Tensor::rounded(tensor.type.type, shape, std::vector<double>(element_count(shape), value + 0.0));
   };
-  return {sizes, [&program, sizes, choice_seed, one] {
-            return filled(program, sizes, choice_seed, "the prover's worst input", one);
-          }};
+  return probe_of(program, sizes, steps_within(program, sizes, kShortRun, 2), choice_seed, "the prover's worst input",
+                  one);
 }
 
 }  // namespace tpcheck

@@ -11,7 +11,9 @@ namespace tpcheck {
 // A case that is made when it is needed.
 struct Probe {
   Sizes sizes;
+  int64_t steps = 1;  // In place of the case's own.
   std::function<Case()> make;
+  bool is_saved = false;
 };
 
 // A fixed, seeded list of cases: each pattern at small, ragged and long sizes, the small ones first, and for a
@@ -19,7 +21,7 @@ struct Probe {
 // budget of work; with `at_any_cost`, a few cases stay however large the program is.
 std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool at_any_cost);
 
-// The program's own data. Unless `at_largest_sizes`, the sizes shrink until the case is affordable.
+// The program's own data. Unless `at_largest_sizes`, the sizes and steps shrink until the case is affordable.
 Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes);
 
 // Tensors filled with one value each, by index into `Program::tensors`; the others are at the top of their range.

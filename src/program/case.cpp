@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "numeric/random.h"
 #include "program/values.h"
 
 namespace tpcheck {
@@ -16,6 +17,12 @@ void fill(Case& result, const Program& program, int index, uint64_t seed) {
 }
 
 }  // namespace
+
+void take_inputs(Case& input, const std::map<int, Tensor>& inputs) {
+  for (const auto& [tensor, values] : inputs) input.values[tensor] = values;
+}
+
+uint64_t seed_at_step(uint64_t seed, int64_t step) { return step == 0 ? seed : Random(seed, "step", step).bits(); }
 
 Range value_range(const TensorDecl& tensor, const SizeBox& box) {
   const Format& format = format_of(tensor.type.type);
@@ -34,7 +41,7 @@ SizeBox box_of(const Sizes& sizes) {
 }
 
 Case constant_part(const Program& program, const Sizes& sizes) {
-  Case result{.sizes = sizes};
+  Case result{.sizes = sizes, .steps = program.steps ? program.steps->integer(sizes) : 1};
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     if (program.tensors[index].data && !program.tensors[index].varies()) fill(result, program, index, 0);
   }
@@ -48,6 +55,14 @@ Case data_case(const Program& program, const Sizes& sizes, uint64_t seed) {
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     if (program.tensors[index].varies()) fill(result, program, index, seed);
   }
+  result.inputs_at = [&program, sizes, seed](int64_t step) {
+    std::map<int, Tensor> inputs;
+    for (int index = 0; index < std::ssize(program.tensors); ++index) {
+      if (program.tensors[index].role == Role::Input)
+        inputs[index] = data_values(program.tensors[index], sizes, seed_at_step(seed, step));
+    }
+    return inputs;
+  };
   return result;
 }
 

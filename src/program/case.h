@@ -13,6 +13,8 @@ namespace tpcheck {
 
 inline constexpr std::string_view kDataOrigin = "the program's data";
 
+using StepValues = std::function<std::map<int, Tensor>(int64_t step)>;
+
 // Everything that one run depends on. With state, `values` are those at the start of one step.
 struct Case {
   Sizes sizes;
@@ -22,8 +24,11 @@ struct Case {
   std::string origin;            // How the case was made, in a few words.
   int64_t steps = 1;
   // The inputs of each step from 0. They are made on demand, so that memory does not grow with the steps.
-  std::function<std::map<int, Tensor>(int64_t step)> inputs_at;
+  StepValues inputs_at;
 };
+
+// Makes `input` that of a later step.
+void take_inputs(Case& input, const std::map<int, Tensor>& inputs);
 
 // The least and greatest values that a tensor of this declaration may hold at some size in the box, in its type.
 // An end is infinite only where the declared one is and the type has infinity.
@@ -31,7 +36,11 @@ Range value_range(const TensorDecl& tensor, const SizeBox& box);
 
 SizeBox box_of(const Sizes& sizes);
 
-// A case with the tensors that do not vary. Their random data depends on name and index alone, never on a seed.
+// The seed of a step's random inputs.
+uint64_t seed_at_step(uint64_t seed, int64_t step);
+
+// A case of the declared number of steps, with the tensors that do not vary.
+// Their random data depends on name and index alone, never on a seed.
 Case constant_part(const Program& program, const Sizes& sizes);
 
 // The program's own data: a tensor that varies and has none is drawn uniformly from its range.
@@ -42,8 +51,8 @@ Case data_case(const Program& program, const Sizes& sizes, uint64_t seed);
 Case read_case(const Program& program, const std::filesystem::path& path);
 void write_case(const Program& program, const Case& input, const std::filesystem::path& path);
 
-// Reads each output, by index into `Program::tensors`. Throws InputError for a missing one, a wrong shape, or a
-// value that the declared type does not hold.
-std::map<int, Tensor> read_outputs(const Program& program, const Sizes& sizes, const std::filesystem::path& path);
+// For each step, its outputs by index into `Program::tensors`; for the last, also the states that the file has. Throws
+// InputError for a missing output, a wrong shape, or a value that the declared type does not hold.
+StepValues read_results(const Program& program, const Case& input, const std::filesystem::path& path);
 
 }  // namespace tpcheck

@@ -4,6 +4,10 @@
 #include <charconv>
 #include <cmath>
 
+#include "data/encoded.h"
+#include "data/stack.h"
+#include "program/algebra.h"
+#include "program/block_values.h"
 #include "program/case.h"
 #include "program/size_space.h"
 #include "program/values.h"
@@ -15,6 +19,7 @@ namespace {
 constexpr const char* kVersionKey = "tpcheck.version";
 constexpr const char* kSeedKey = "tpcheck.choice_seed";
 constexpr const char* kOriginKey = "tpcheck.origin";
+constexpr const char* kStepsKey = "tpcheck.steps";
 constexpr const char* kDimKey = "tpcheck.dim.";
 constexpr const char* kLoadedKey = "tpcheck.loaded.";  // The input is its `load`, so the originals are its ideal.
 constexpr uint64_t kVersion = 1;
@@ -32,8 +37,23 @@ class CaseFile {
   CaseFile(const Program& program, const std::filesystem::path& path)
       : program_(program), name_(path.string()), file_(read_safetensors(path)) {}
 
-  const Tensor& stored(const TensorDecl& tensor) const {
-    return find_tensor(file_, tensor.name, name_, tensor.location);
+  bool has(const TensorDecl& tensor) const { return file_.tensors.contains(tensor.name); }
+
+  bool has_steps(const TensorDecl& tensor) const {
+    return program_.steps && (tensor.role == Role::Input || tensor.role == Role::Output);
+  }
+
+  // The length of a tensor's leading axis of steps.
+  int64_t steps(const TensorDecl& tensor) const {
+    const Shape& shape = whole(tensor).shape();
+    if (shape.empty() || shape[0] == 0 || (!tensor.blocks && shape.size() != tensor.shape.size() + 1))
+      wrong_shape(tensor, "");
+    return shape[0];
+  }
+
+  void require_steps(const TensorDecl& tensor, int64_t count) const {
+    if (has_steps(tensor) && steps(tensor) != count)
+      wrong_shape(tensor, fmt::format(", with {} steps in this case", count));
   }
 
   std::optional<std::string> text(const std::string& key) const {
@@ -69,12 +89,9 @@ class CaseFile {
     auto found = space.counterexample(formulas, excluded, SizeSpace::Prefer::Large);
     for (const TensorDecl& tensor : program_.tensors) {
       if (!tensor.varies()) continue;
-      const Shape& shape = stored(tensor).shape();
-      if (shape.size() != tensor.shape.size()) wrong_shape(tensor, "");
       const SymbolicShape earlier = formulas;
       const Sizes settled = *found;
-      formulas.insert(formulas.end(), tensor.shape.begin(), tensor.shape.end());
-      lengths.insert(lengths.end(), shape.begin(), shape.end());
+      add_lengths(tensor, formulas, lengths);
       found = space.counterexample(formulas, excluded, SizeSpace::Prefer::Large);
       if (!found) wrong_shape(tensor, constraints(tensor, dims, earlier, settled));
     }
@@ -82,10 +99,14 @@ class CaseFile {
   }
 
   // In the declared type, which must hold each value exactly.
-  Tensor values(const TensorDecl& tensor, const Sizes& sizes) const {
-    const Tensor& given = stored(tensor);
-    if (given.shape() != shape_at(tensor.shape, sizes))
+  Tensor values(const TensorDecl& tensor, const Sizes& sizes, int64_t step) const {
+    const Tensor given = stored(tensor, step);
+    const Shape shape = shape_at(tensor.shape, sizes);
+    const Shape wanted = tensor.blocks ? byte_shape(*tensor.blocks, shape) : shape;
+    const bool is_regrouped = tensor.blocks && given.shape().size() != wanted.size();
+    if (is_regrouped ? given.size() != element_count(wanted) : given.shape() != wanted)
       wrong_shape(tensor, SizeSpace(program_.dims).when(tensor.shape, sizes));
+    if (tensor.blocks) return decoded(*tensor.blocks, shape, given.reshaped(wanted));
     if (given.type() == tensor.type.type) return given;
     Tensor result =
         stored_values(given, {.name = tensor.name, .type = {tensor.type.type}, .location = tensor.location});
@@ -94,20 +115,68 @@ class CaseFile {
       const double x = given.value(i);
       const bool exact = given.type() != Scalar::I64 || (x < 0x1p63 && encode(x, Scalar::I64) == given.bits(i));
       if (!exact || (std::isnan(x) ? !std::isnan(result.value(i)) : result.value(i) != x))
-        wrong_value(tensor, given, i,
+        wrong_value(tensor, given, i, step,
                     fmt::format("which {} does not hold: round the tensor before saving it", name_of(result.type())));
     }
     return result;
   }
 
-  [[noreturn]] void wrong_value(const TensorDecl& tensor, const Tensor& given, int64_t index,
-                                const std::string& fault) const {
-    throw InputError(tensor.location,
-                     fmt::format("`{}` in {} is {}, {}", element_name(tensor.name, given.shape(), index), name_,
-                                 given.value(index), fault));
+  // The values of a tensor that varies, which must be in its range.
+  Tensor values_in_range(const TensorDecl& tensor, const Sizes& sizes, int64_t step) const {
+    Tensor given = values(tensor, sizes, step);
+    const Range range = value_range(tensor, box_of(sizes));
+    if (const auto fault = tensor.blocks ? first_invalid_block(given, range) : std::nullopt)
+      throw InputError(tensor.location, fmt::format("`{}`{} in {}: {}", tensor.name, at(tensor, step), name_, *fault));
+    if (const auto outside = first_outside(given, range))
+      wrong_value(tensor, given, *outside, step, "outside " + range_name(tensor));
+    return given;
   }
 
  private:
+  const Tensor& whole(const TensorDecl& tensor) const {
+    const Tensor& found = find_tensor(file_, tensor.name, name_, tensor.location);
+    if (!tensor.blocks || found.type() == Scalar::U8) return found;
+    throw InputError(tensor.location, fmt::format("`{}` in {} is {}, and {} blocks are saved as U8 bytes", tensor.name,
+                                                  name_, name_of(found.type()), name_of(*tensor.blocks)));
+  }
+
+  Tensor stored(const TensorDecl& tensor, int64_t step) const {
+    return has_steps(tensor) && step < steps(tensor) ? layer_of(whole(tensor), step) : whole(tensor);
+  }
+
+  // The equations that a tensor's shape puts on the dims. Blocks of another rank give only their number.
+  void add_lengths(const TensorDecl& tensor, SymbolicShape& formulas, Shape& lengths) const {
+    SymbolicShape declared = tensor.shape;
+    Shape shape = stored(tensor, 0).shape();
+    if (tensor.blocks) {
+      if (shape.size() != declared.size())
+        std::tie(declared, shape) = std::pair(SymbolicShape{product(declared)}, Shape{element_count(shape)});
+      const BlockLayout& layout = layout_of(*tensor.blocks);
+      if (shape.back() % layout.bytes != 0) wrong_shape(tensor, ": a row is not whole blocks");
+      shape.back() = shape.back() / layout.bytes * layout.values;
+    }
+    if (shape.size() != declared.size()) wrong_shape(tensor, "");
+    formulas.insert(formulas.end(), declared.begin(), declared.end());
+    lengths.insert(lengths.end(), shape.begin(), shape.end());
+    // A dim that counts the steps follows them, unless the metadata has fixed it.
+    const std::vector<Dim> dims = open_dims();
+    const std::vector<int> counters = has_steps(tensor) ? dims_in({*program_.steps}) : std::vector<int>();
+    if (std::none_of(counters.begin(), counters.end(), [&](int dim) { return dims[dim].count() > 1; })) return;
+    formulas.push_back(*program_.steps);
+    lengths.push_back(steps(tensor));
+  }
+
+  std::string at(const TensorDecl& tensor, int64_t step) const {
+    return has_steps(tensor) ? fmt::format(" of step {}", step + 1) : "";
+  }
+
+  [[noreturn]] void wrong_value(const TensorDecl& tensor, const Tensor& given, int64_t index, int64_t step,
+                                const std::string& fault) const {
+    throw InputError(tensor.location,
+                     fmt::format("`{}`{} in {} is {}, {}", element_name(tensor.name, given.shape(), index),
+                                 at(tensor, step), name_, given.value(index), fault));
+  }
+
   // The program's dims, with those that the metadata gives fixed.
   std::vector<Dim> open_dims() const {
     std::vector<Dim> dims = program_.dims;
@@ -137,9 +206,14 @@ class CaseFile {
   }
 
   [[noreturn]] void wrong_shape(const TensorDecl& tensor, const std::string& sizes) const {
-    throw InputError(tensor.location,
-                     fmt::format("`{}` in {} has the shape {}, and the program's is {}{}", tensor.name, name_,
-                                 to_string(stored(tensor).shape()), to_string(tensor.shape), sizes));
+    std::string wanted = to_string(tensor.shape);
+    if (tensor.blocks) {
+      const BlockLayout& layout = layout_of(*tensor.blocks);
+      wanted += fmt::format(" at {} bytes for {} values", layout.bytes, layout.values);
+    }
+    throw InputError(tensor.location, fmt::format("`{}` in {} has the shape {}, and the program's is {}{}{}",
+                                                  tensor.name, name_, to_string(whole(tensor).shape()), wanted,
+                                                  has_steps(tensor) ? " after a leading axis of steps" : "", sizes));
   }
 
   const Program& program_;
@@ -150,23 +224,39 @@ class CaseFile {
 }  // namespace
 
 Case read_case(const Program& program, const std::filesystem::path& path) {
-  const CaseFile file(program, path);
-  if (const auto version = file.integer<uint64_t>(kVersionKey); version > kVersion)
+  const auto file = std::make_shared<const CaseFile>(program, path);
+  if (const auto version = file->integer<uint64_t>(kVersionKey); version > kVersion)
     throw Unsupported({path.string()}, fmt::format("the case has format version {}, from a newer tpcheck", *version));
-  Case result = constant_part(program, file.sizes());
-  result.choice_seed = file.integer<uint64_t>(kSeedKey).value_or(0);
-  result.origin = file.text(kOriginKey).value_or(path.filename().string());
+  Case result = constant_part(program, file->sizes());
+  result.choice_seed = file->integer<uint64_t>(kSeedKey).value_or(0);
+  result.origin = file->text(kOriginKey).value_or(path.filename().string());
+  const auto input = std::find_if(program.tensors.begin(), program.tensors.end(),
+                                  [](const TensorDecl& tensor) { return tensor.role == Role::Input; });
+  if (program.steps && input != program.tensors.end()) {
+    result.steps = file->steps(*input);
+  } else if (program.steps) {
+    result.steps = std::max<int64_t>(file->integer<uint32_t>(kStepsKey).value_or(result.steps), 1);
+  }
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     const TensorDecl& tensor = program.tensors[index];
     if (!tensor.varies()) continue;
-    const Tensor& values = result.values[index] = file.values(tensor, result.sizes);
-    if (const auto outside = first_outside(values, value_range(tensor, box_of(result.sizes))))
-      file.wrong_value(tensor, values, *outside, "outside " + range_name(tensor));
+    file->require_steps(tensor, result.steps);
+    const Tensor& values = result.values[index] = file->values_in_range(tensor, result.sizes, 0);
     const data::Load* load = tensor.loaded();
-    if (load != nullptr && file.text(kLoadedKey + tensor.name) &&
-        std::equal(values.bytes().begin(), values.bytes().end(), load->stored.bytes().begin()))
-      result.ideals[index] = load->original;
+    bool is_loaded = load != nullptr && file->text(kLoadedKey + tensor.name);
+    for (int64_t step = 0; step < (file->has_steps(tensor) ? result.steps : 1); ++step) {
+      const Tensor now = step == 0 ? values : file->values_in_range(tensor, result.sizes, step);
+      is_loaded = is_loaded && std::equal(now.bytes().begin(), now.bytes().end(), load->stored.bytes().begin());
+    }
+    if (is_loaded) result.ideals[index] = load->original;
   }
+  result.inputs_at = [&program, file, sizes = result.sizes](int64_t step) {
+    std::map<int, Tensor> inputs;
+    for (int index = 0; index < std::ssize(program.tensors); ++index) {
+      if (program.tensors[index].role == Role::Input) inputs[index] = file->values(program.tensors[index], sizes, step);
+    }
+    return inputs;
+  };
   return result;
 }
 
@@ -182,16 +272,33 @@ void write_case(const Program& program, const Case& input, const std::filesystem
     file.tensors[tensor.name] = values;
     if (input.ideals.contains(index)) file.metadata[kLoadedKey + tensor.name] = "true";
   }
+  if (program.steps) {
+    file.metadata[kStepsKey] = std::to_string(input.steps);
+    std::map<int, Stack> stacks;
+    for (int64_t step = 0; step < input.steps; ++step) {
+      for (const auto& [index, values] : input.inputs_at(step)) stacks[index].push(values);
+    }
+    for (auto& [index, stack] : stacks) file.tensors[program.tensors[index].name] = std::move(stack).finish();
+  }
   write_safetensors(path, file);
 }
 
-std::map<int, Tensor> read_outputs(const Program& program, const Sizes& sizes, const std::filesystem::path& path) {
-  const CaseFile file(program, path);
-  std::map<int, Tensor> outputs;
-  for (int index = 0; index < std::ssize(program.tensors); ++index) {
-    if (program.tensors[index].role == Role::Output) outputs[index] = file.values(program.tensors[index], sizes);
+StepValues read_results(const Program& program, const Case& input, const std::filesystem::path& path) {
+  const auto file = std::make_shared<const CaseFile>(program, path);
+  for (const TensorDecl& tensor : program.tensors) {
+    if (tensor.role == Role::Output) file->require_steps(tensor, input.steps);
   }
-  return outputs;
+  const auto is_output = [](const TensorDecl& tensor) { return tensor.role == Role::Output; };
+  const bool has_outputs = std::any_of(program.tensors.begin(), program.tensors.end(), is_output);
+  return [&program, file, has_outputs, sizes = input.sizes, steps = input.steps](int64_t step) {
+    std::map<int, Tensor> results;
+    for (int index = 0; index < std::ssize(program.tensors); ++index) {
+      const TensorDecl& tensor = program.tensors[index];
+      const bool is_final = tensor.role == Role::State && step + 1 == steps && (file->has(tensor) || !has_outputs);
+      if (tensor.role == Role::Output || is_final) results[index] = file->values(tensor, sizes, step);
+    }
+    return results;
+  };
 }
 
 }  // namespace tpcheck

@@ -193,7 +193,7 @@ TEST_CASE("another dtype is read only where every value fits", "[case]") {
   CHECK(contains(refused("f32", tensor(Scalar::F32, {}, {kNaN})), "outside the finite values of f32"));
 
   const auto outputs = [&](const std::string& name, const Tensor& given) {
-    return read_outputs(declaring(""), {}, files.holding({{{name, given}}})).at(0);
+    return read_results(declaring(""), {}, files.holding({{{name, given}}}))(0).at(0);
   };
   const Tensor faulty = outputs("y", tensor(Scalar::F32, {2}, {kNaN, -kInfinity}));
   CHECK(std::isnan(faulty.value(0)));
