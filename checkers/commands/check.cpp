@@ -7,6 +7,7 @@
 #include "checkers/commands/tally.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/probes.h"
+#include "program/libraries.h"
 
 namespace tpcheck {
 namespace {
@@ -178,9 +179,11 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
   for (const fs::path& path : paths) {
     try {
       std::error_code ignored;
-      const std::vector<fs::path> files =
-          fs::is_directory(path, ignored) ? files_below(path, ".tp") : std::vector{path};
+      const bool folder = fs::is_directory(path, ignored);
+      std::vector<fs::path> files = folder ? files_below(path, ".tp") : std::vector{path};
       if (files.empty()) throw InputError({path.string()}, "there is no .tp file in this folder");
+      if (folder) drop_libraries(files);
+      if (files.empty()) throw InputError({path.string()}, "the .tp files in this folder are libraries, and none is a program");
       for (const fs::path& file : files) {
         reports.push_back(invocation.with_program(file, [&](const Program& program, ProgramReport& report) {
           if (paths.size() == 1 && files.size() == 1) invocation.require_dims_used();

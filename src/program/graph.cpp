@@ -253,33 +253,4 @@ NodeId Graph::normalize(NodeId x, const op::Normalize& normalize) {
   return add(normalize, {x}, shape(x), sum_type(normalize.accumulation, {x}, false));
 }
 
-void drop_unused_nodes(Program& program) {
-  std::vector<NodeId*> roots;
-  for (TensorDecl& tensor : program.tensors) {
-    for (NodeId* node : {&tensor.node, &tensor.start}) {
-      if (*node >= 0) roots.push_back(node);
-    }
-  }
-  for (Launch& launch : program.launches) {
-    for (Launch::Argument& argument : launch.arguments) {
-      if (auto* quant = std::get_if<Launch::QuantArgument>(&argument)) roots.push_back(&quant->node);
-    }
-  }
-  std::vector<bool> needed(program.nodes.size());
-  for (const NodeId* root : roots) needed[*root] = true;
-  for (size_t id = needed.size(); id-- > 0;) {
-    for (const NodeId operand : program.nodes[id].operands) needed[operand] = needed[operand] || needed[id];
-  }
-  std::vector<NodeId> renumbered(needed.size());
-  std::vector<Node> kept;
-  for (size_t id = 0; id < needed.size(); ++id) {
-    if (!needed[id]) continue;
-    renumbered[id] = static_cast<NodeId>(kept.size());
-    kept.push_back(std::move(program.nodes[id]));
-    for (NodeId& operand : kept.back().operands) operand = renumbered[operand];
-  }
-  program.nodes = std::move(kept);
-  for (NodeId* root : roots) *root = renumbered[*root];
-}
-
 }  // namespace tpcheck

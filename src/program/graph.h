@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,9 @@ class Graph {
   Scalar type(NodeId x) const { return nodes_[x].type; }
   SymbolicShape shape(NodeId x) const { return nodes_[x].shape; }
   int rank(NodeId x) const { return static_cast<int>(nodes_[x].shape.size()); }
+
+  // Later operations read this node itself, and never its operand in its place.
+  void pin(NodeId x) { pinned_.insert(x); }
 
   void check_shape(const SymbolicShape& shape) const;
   // Fails unless the last axis is whole blocks at every size. `subject` names the tensor.
@@ -86,10 +90,8 @@ class Graph {
   std::vector<Node>& nodes_;
   SizeSpace& sizes_;
   Location location_;
+  std::set<NodeId> pinned_;
   std::multimap<NodeId, NodeId> quantized_;  // The unstored Quantize nodes of each operand.
 };
-
-// Removes the nodes that no named tensor or launch needs.
-void drop_unused_nodes(Program& program);
 
 }  // namespace tpcheck

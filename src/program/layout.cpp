@@ -23,7 +23,7 @@ NodeId Graph::swap_with_last(NodeId x, int axis) {
 }
 
 NodeId Graph::view(NodeId x, SymbolicShape lengths) {
-  if (std::holds_alternative<op::Reshape>(nodes_[x].operation)) x = nodes_[x].operands[0];
+  if (std::holds_alternative<op::Reshape>(nodes_[x].operation) && !pinned_.contains(x)) x = nodes_[x].operands[0];
   return to_string(lengths) == to_string(shape(x)) ? x : add(op::Reshape{}, {x}, std::move(lengths), type(x));
 }
 

@@ -80,9 +80,17 @@ void match_brackets(const Token& token, std::vector<Token>& open) {
   }
 }
 
+bool heads_block(const std::vector<Token>& tokens) {
+  const Token& first = tokens[0];
+  return (first.is("function") || first.is("for") || first.is("if") || first.is("else")) &&
+         (tokens.size() == 1 || !begins_result(tokens[1]));
+}
+
 }  // namespace
 
-Lexer::Lexer(std::string_view text, std::string file) : rest_(text), location_{std::move(file), 1, 1} {
+bool begins_result(const Token& second) { return second.is("=") || second.is(":") || second.is(","); }
+
+Lexer::Lexer(std::string_view text, Location start) : rest_(text), location_(std::move(start)) {
   if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff") || rest_.substr(0, 2).find('\0') < 2)
     throw InputError(location_, "the file is UTF-16 or binary: save the program as UTF-8 text");
   if (rest_.starts_with("\ufeff")) rest_.remove_prefix(std::string_view("\ufeff").size());
@@ -95,6 +103,9 @@ std::vector<Token> Lexer::next_statement() {
   for (;;) {
     const bool spaced = skip_space(tokens.empty() || !open.empty());
     if (rest_.empty() || has_at(rest_, 0, kLineEnds)) break;
+    const bool brace = open.empty() && (rest_[0] == '}' || (rest_[0] == '{' && (tokens.empty() || heads_block(tokens))));
+    if (brace && tokens.empty()) return {token(), {.location = location_}};
+    if (brace) break;
     tokens.push_back(token());
     tokens.back().spaced = spaced;
     match_brackets(tokens.back(), open);
@@ -132,7 +143,7 @@ Token Lexer::token() {
                                    rest_.substr(0, length)));
     return {Token::Kind::Number, take(length), start};
   }
-  if (const size_t length = run_end(rest_, kNameCharacters); length > 0)
+  if (const size_t length = name_length(); length > 0)
     return {Token::Kind::Name, take(length), start};
   if (rest_.starts_with('"')) return {Token::Kind::String, string_contents(), start};
   for (const Stray& stray : kStrays) {
@@ -152,6 +163,24 @@ size_t Lexer::number_length() const {
   if (length == 0 || !has_at(rest_, length, "eE")) return length;
   const size_t exponent = length + (has_at(rest_, length + 1, "+-") ? 2 : 1);
   return has_at(rest_, exponent, kDigits) ? run_end(rest_, kDigits, exponent) : length;
+}
+
+// A qualified name has parts after dots, as in `block.3.w` and `h.{i - 1}`.
+size_t Lexer::name_length() const {
+  size_t length = run_end(rest_, kNameCharacters);
+  while (length > 0 && has_at(rest_, length, ".")) {
+    const size_t part = length + 1;
+    if (has_at(rest_, part, "{")) {
+      const size_t close = rest_.find_first_of("}\r\n", part);
+      if (!has_at(rest_, close, "}")) break;
+      length = close + 1;
+    } else if (has_at(rest_, part, kNameCharacters)) {
+      length = run_end(rest_, kNameCharacters, part);
+    } else {
+      break;
+    }
+  }
+  return length;
 }
 
 std::string Lexer::string_contents() {

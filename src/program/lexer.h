@@ -19,18 +19,23 @@ struct Token {
   bool is(std::string_view word) const { return kind != Kind::String && text == word; }
 };
 
+// Whether a statement with this second token defines results. Its first is then a name, and never a keyword.
+bool begins_result(const Token& second);
+
 // Splits a program into statements. Columns count characters, not bytes.
 class Lexer {
  public:
-  Lexer(std::string_view text, std::string file);
+  Lexer(std::string_view text, Location start);
 
-  // The tokens of the next statement, the last of them End. None after the last statement.
+  // The tokens of the next statement, the last of them End. None after the last statement. Each brace of a block is a
+  // statement.
   std::vector<Token> next_statement();
 
  private:
   bool skip_space(bool across_lines);
   Token token();
   size_t number_length() const;
+  size_t name_length() const;
   std::string string_contents();
   std::string take(size_t length);
   [[noreturn]] void refuse_character() const;

@@ -16,13 +16,6 @@ namespace {
 
 using op::Function;
 
-// Arithmetic on integer literals is done at once and never wraps, as in Python: 2^40 and 2^-8 are literals.
-bool is_integer_arithmetic(const Expr& expr) {
-  if (expr.kind == Expr::Kind::Number) return expr.text.find_first_not_of("0123456789") == std::string::npos;
-  return expr.kind == Expr::Kind::Operator && keeps_integers(expr.function) &&
-         std::all_of(expr.items.begin(), expr.items.end(), is_integer_arithmetic);
-}
-
 bool is_literal(const Expr& expr) {
   return expr.kind == Expr::Kind::Number || (expr.is_operator(Function::Negate) && is_literal(expr.items[0]));
 }
@@ -34,6 +27,12 @@ op::Accumulation accumulation_of(const Arguments& arguments) {
 }
 
 }  // namespace
+
+bool is_integer_arithmetic(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Number) return expr.text.find_first_not_of("0123456789") == std::string::npos;
+  return expr.kind == Expr::Kind::Operator && keeps_integers(expr.function) &&
+         std::all_of(expr.items.begin(), expr.items.end(), is_integer_arithmetic);
+}
 
 Graph& Lowering::at(const Expr& expr) {
   graph_.set_location(expr.location);
@@ -57,8 +56,11 @@ NodeId Lowering::value(const Expr& expr) {
       return at(expr).elementwise(expr.function, operands);
     }
     case Expr::Kind::String: throw InputError(expr.location, "expected a tensor or a number, found a string");
-    default: throw Miscount(expr.location, "expected one tensor or number; a list of values goes in square brackets");
+    default: break;
   }
+  if (expr.closed && expr.text != "(")
+    at(expr).fail(fmt::format("`{}` gives {} results, and one is needed here", expr.text, expr.items.size()));
+  throw Miscount(expr.location, "expected one tensor or number; a list of values goes in square brackets");
 }
 
 std::vector<NodeId> Lowering::values(const std::vector<Expr>& exprs) {
@@ -141,7 +143,7 @@ NodeId Lowering::call(const Expr& expr) {
   if (signature == nullptr) {
     refuse_unbuilt(Place::Function, expr.text, expr.location);
     refuse_unbuilt(Place::Type, expr.text, expr.location);
-    at(expr).fail(fmt::format("`{}` is not an operation{}", expr.text, suggestion(expr.text, function_names())));
+    at(expr).fail(fmt::format("`{}` is not an operation{}", expr.text, suggestion(expr.text, names_.callable())));
   }
   if ((expr.text == "min" || expr.text == "max") &&
       (expr.items.size() == 1 || (expr.items.size() > 1 && expr.items[1].keyword == "axis")))
@@ -286,16 +288,6 @@ NodeId Lowering::rope(const Expr& call, const Arguments& arguments) {
   if (operation.base.lo <= 0 || operation.base.hi == kInfinity)
     at(arguments["base"]).fail("`base` must be finite and positive");
   return at(call).rope(x, position, operation);
-}
-
-int Lowering::axis(const Expr& expr, NodeId x) const {
-  const int64_t index = scope_.fixed_integer(expr);
-  const int rank = graph_.rank(x);
-  if (index < -rank || index >= rank)
-    throw InputError(
-        expr.location,
-        fmt::format("{} has no axis {}", rank == 0 ? "a scalar" : "the shape " + to_string(graph_.shape(x)), index));
-  return static_cast<int>(index < 0 ? index + rank : index);
 }
 
 std::vector<int> Lowering::axes(const Expr& list, NodeId x) const {

@@ -8,10 +8,13 @@
 
 namespace tpcheck {
 
+// Arithmetic on integer literals is done at once and never wraps, as in Python: 2^40 and 2^-8 are literals.
+bool is_integer_arithmetic(const Expr& expr);
+
 // Turns expressions into nodes.
 class Lowering {
  public:
-  Lowering(const Scope& scope, Graph& graph) : scope_(scope), graph_(graph) {}
+  Lowering(const Names& names, const Scope& scope, Graph& graph) : names_(names), scope_(scope), graph_(graph) {}
 
   NodeId value(const Expr& expr);
   // The value, and the named tensor that it is or quantizes.
@@ -34,9 +37,10 @@ class Lowering {
   NodeId quantize(const Expr& call, const Expr& operand, const Encoding& encoding, op::Quantize::Use use);
   NodeId attention(const Expr& call, const Arguments& arguments);
   NodeId rope(const Expr& call, const Arguments& arguments);
-  int axis(const Expr& expr, NodeId x) const;
+  int axis(const Expr& expr, NodeId x) const { return scope_.axis(expr, graph_.shape(x)); }
   std::vector<int> axes(const Expr& list, NodeId x) const;
 
+  const Names& names_;
   const Scope& scope_;
   Graph& graph_;
 };

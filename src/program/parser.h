@@ -17,6 +17,12 @@ struct ParseOptions {
   bool half_record = false;                         // As if the program said `record half`.
 };
 
+// The file computes nothing, but has functions for others to import.
+class OnlyFunctions : public InputError {
+ public:
+  using InputError::InputError;
+};
+
 // Both throw InputError for a bad program, and Unsupported for a part of the language that is not built.
 Program parse_program(std::string_view text, const std::filesystem::path& path, const ParseOptions& options = {});
 Program load_program(const std::filesystem::path& path, const ParseOptions& options = {});

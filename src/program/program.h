@@ -153,7 +153,7 @@ struct Launch {
 struct LibraryCall {
   std::string function;
   std::vector<NodeId> arguments;  // Those that are tensors, in the order of the parameters.
-  std::vector<NodeId> results;    // Nothing outside the call reads any other of its nodes.
+  std::vector<NodeId> results;    // -1 for one that is not used. Nothing outside the call reads any other of its nodes.
   Location location;
 };
 

@@ -8,16 +8,12 @@
 
 #include "program/algebra.h"
 #include "program/signature.h"
-#include "program/spelling.h"
 #include "program/unbuilt.h"
 
 namespace tpcheck {
 namespace {
 
 using op::Function;
-
-constexpr auto kReserved = std::to_array<std::string_view>(
-    {"and", "or", "not", "in", "inf", "true", "false", "True", "False", "None", "null"});
 
 std::optional<Function> formula_function(std::string_view name) {
   const Signature* signature = find_function(name);
@@ -26,23 +22,6 @@ std::optional<Function> formula_function(std::string_view name) {
 }
 
 }  // namespace
-
-void Scope::define(const Token& name, Symbol symbol) {
-  if (std::find(kReserved.begin(), kReserved.end(), name.text) != kReserved.end())
-    throw InputError(name.location, fmt::format("`{}` is a word of the language: choose another name", name.text));
-  symbol.location = name.location;
-  const auto [entry, added] = symbols_.emplace(name.text, std::move(symbol));
-  if (!added)
-    throw InputError(name.location,
-                     fmt::format("`{}` is already defined on line {}", name.text, entry->second.location.line));
-}
-
-const Symbol& Scope::find(const Expr& name) const {
-  if (const auto found = symbols_.find(name.text); found != symbols_.end()) return found->second;
-  refuse_unbuilt(Place::Value, name.text, name.location);
-  throw InputError(name.location,
-                   fmt::format("`{}` is not defined{}", name.text, suggestion(name.text, keys_of(symbols_))));
-}
 
 bool Scope::is_formula(const Expr& expr) const {
   if (expr.kind == Expr::Kind::Number || truth_of(expr)) return true;
@@ -111,8 +90,12 @@ Formula Scope::integer(const Expr& expr, const Formula& guard) const {
 }
 
 std::vector<Formula> Scope::integers(const std::vector<Expr>& exprs, const Formula& guard) const {
-  std::vector<Formula> result(exprs.size());
-  std::transform(exprs.begin(), exprs.end(), result.begin(), [&](const Expr& expr) { return integer(expr, guard); });
+  std::vector<Formula> result;
+  for (const Expr& expr : exprs) {
+    const bool spliced = expr.closed && expr.kind == Expr::Kind::List;
+    const std::vector<Formula> part = spliced ? integers(expr.items, guard) : std::vector{integer(expr, guard)};
+    result.insert(result.end(), part.begin(), part.end());
+  }
   return result;
 }
 
@@ -135,6 +118,15 @@ Number Scope::fixed_number(const Expr& expr) const {
 int64_t Scope::fixed_integer(const Expr& expr) const {
   fixed_number(expr);
   return integer(expr).integer(sizes_.smallest());
+}
+
+int Scope::axis(const Expr& expr, const SymbolicShape& shape) const {
+  const int64_t index = fixed_integer(expr);
+  const int64_t rank = std::ssize(shape);
+  if (index < -rank || index >= rank)
+    throw InputError(expr.location,
+                     fmt::format("{} has no axis {}", rank == 0 ? "a scalar" : "the shape " + to_string(shape), index));
+  return static_cast<int>(index < 0 ? index + rank : index);
 }
 
 std::optional<bool> truth_of(const Expr& expr) {

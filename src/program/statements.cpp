@@ -14,13 +14,19 @@ namespace {
 
 using op::Function;
 
-int claimed_tensor(Statement& statement, const Program& program, const Scope& scope) {
-  const Token& name = statement.expect(Token::Kind::Name, "a tensor's name");
-  const int tensor = scope.find({Expr::Kind::Name, name.text, name.location}).tensor;
-  if (tensor < 0 || program.tensors[tensor].role == Role::Scratch)
-    throw InputError(name.location, fmt::format("`{}` is {}: a claim is about a tensor that the program defines",
-                                                name.text, tensor < 0 ? "a dim" : "scratch"));
-  return tensor;
+// Sets the claim's tensor and text, and gives the name by which the statement knows that tensor.
+std::string read_subject(Statement& statement, Claim& claim, const Program& program, const Scope& scope) {
+  const std::string written = statement.peek().text;
+  const Expr name = statement.atom(Token::Kind::Name, "a tensor's name");
+  const Symbol symbol = name.kind == Expr::Kind::Name ? scope.find(name) : Symbol();
+  claim.tensor = symbol.tensor;
+  if (symbol.tensor < 0 || symbol.node < 0) {
+    const char* what = symbol.tensor >= 0 ? "scratch" : symbol.formula ? "a dim" : "not a named tensor";
+    throw InputError(name.location,
+                     fmt::format("`{}` is {}: a claim is about a tensor that the program defines", written, what));
+  }
+  claim.text = statement.text(written, program.tensors[claim.tensor].name);
+  return name.text;
 }
 
 bool reads(const Expr& expr, const std::string& name) {
@@ -78,9 +84,9 @@ void read_horizon(Statement& statement, Claim& claim, const Scope& scope, SizeSp
 
 std::string kernel_name(Statement& statement) {
   if (statement.peek().kind == Token::Kind::String) {
-    const Token& quoted = statement.next();
+    const Token& quoted = statement.peek();
     if (quoted.text.find('<') != std::string::npos) refuse_unbuilt(Place::Launch, "<", quoted.location);
-    return quoted.text;
+    return statement.string("a kernel's name");
   }
   std::string name = statement.expect(Token::Kind::Name, "a kernel's name").text;
   while (statement.accept(":")) {
@@ -152,10 +158,10 @@ Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes) {
 
 Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
                  SizeSpace& sizes) {
-  Claim claim{.method = method, .text = statement.text(), .location = statement.location()};
+  Claim claim{.method = method, .location = statement.location()};
   if (statement.peek(1).is("in")) {
     claim.kind = Claim::Kind::InRange;
-    claim.tensor = claimed_tensor(statement, program, scope);
+    read_subject(statement, claim, program, scope);
     statement.next();
     const DeclaredRange range = read_range(statement, scope, sizes, nullptr);
     claim.first = range.lo;
@@ -178,10 +184,10 @@ Claim read_claim(Statement& statement, Claim::Method method, const Program& prog
     statement.fail_expecting("a claim: finite(y), exact(y), y in [LO, HI], error(y) <= A or rms_error(y) <= A");
   }
   statement.expect("(");
-  claim.tensor = claimed_tensor(statement, program, scope);
+  const std::string name = read_subject(statement, claim, program, scope);
   statement.expect(")");
   if (claim.kind == Claim::Kind::Error || claim.kind == Claim::Kind::RmsError)
-    read_limit(statement, claim, program.tensors[claim.tensor].name, scope, sizes);
+    read_limit(statement, claim, name, scope, sizes);
   read_horizon(statement, claim, scope, sizes);
   return claim;
 }

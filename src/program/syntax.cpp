@@ -11,14 +11,9 @@
 namespace tpcheck {
 namespace {
 
-[[noreturn]] void refuse_nesting(const Location& location) {
-  throw InputError(location, fmt::format("operators and brackets nest at most {} deep", kMaxNesting));
-}
-
 Expr compound(Expr::Kind kind, const Token& token, std::vector<Expr> items) {
   Expr result{kind, token.text, token.location, std::move(items)};
-  for (const Expr& item : result.items) result.depth = std::max(result.depth, item.depth + 1);
-  if (result.depth > kMaxNesting) refuse_nesting(token.location);
+  measure_depth(result);
   return result;
 }
 
@@ -48,6 +43,16 @@ std::string written(const Token& token) {
 }
 
 }  // namespace
+
+void refuse_nesting(const Location& location) {
+  throw InputError(location, fmt::format("operators and brackets nest at most {} deep", kMaxNesting));
+}
+
+void measure_depth(Expr& expr) {
+  expr.depth = 1;
+  for (const Expr& item : expr.items) expr.depth = std::max(expr.depth, item.depth + 1);
+  if (expr.depth > kMaxNesting) refuse_nesting(expr.location);
+}
 
 const Token& Statement::peek(size_t ahead) const { return tokens_[std::min(position_ + ahead, tokens_.size() - 1)]; }
 
@@ -83,7 +88,27 @@ void Statement::fail_expecting(std::string_view what) const {
   throw InputError(token.location, cause + (token.is("//") ? "; a comment starts with `#`" : ""));
 }
 
-Expr Statement::expression() { return operation(kOrPrecedence); }
+Expr Statement::expression() {
+  Expr result = written_expression();
+  rewrite_(result);
+  return result;
+}
+
+Expr Statement::written_expression() { return operation(kOrPrecedence); }
+
+Expr Statement::atom(Token::Kind kind, std::string_view what) {
+  Expr result = compound(kind == Token::Kind::String ? Expr::Kind::String : Expr::Kind::Name, expect(kind, what), {});
+  rewrite_(result);
+  return result;
+}
+
+std::string Statement::string(std::string_view what) {
+  const size_t start = position_;
+  Expr result = atom(peek().kind == Token::Kind::Name ? Token::Kind::Name : Token::Kind::String, what);
+  if (result.kind == Expr::Kind::String) return std::move(result.text);
+  position_ = start;
+  fail_expecting(what);
+}
 
 Expr Statement::operation(int least_precedence) {
   if (++nesting_ > kMaxNesting) refuse_nesting(peek().location);
@@ -131,19 +156,19 @@ Expr Statement::primary() {
     if (accept("(")) return compound(Expr::Kind::Call, token, items(")", &Statement::argument));
     return compound(Expr::Kind::Name, token, {});
   }
-  if (accept("[")) return compound(Expr::Kind::List, token, items("]"));
-  if (accept("{")) return compound(Expr::Kind::Set, token, items("}"));
+  if (accept("[")) return compound(Expr::Kind::List, token, items("]", &Statement::written_expression));
+  if (accept("{")) return compound(Expr::Kind::Set, token, items("}", &Statement::written_expression));
   if (!accept("(")) fail_expecting("a value");
-  std::vector<Expr> inside = items(")");
+  std::vector<Expr> inside = items(")", &Statement::written_expression);
   if (inside.size() == 1 && !tokens_[position_ - 2].is(",")) return std::move(inside[0]);
   return compound(Expr::Kind::Tuple, token, std::move(inside));
 }
 
 Expr Statement::argument() {
-  if (peek().kind != Token::Kind::Name || !peek(1).is("=")) return expression();
+  if (peek().kind != Token::Kind::Name || !peek(1).is("=")) return written_expression();
   const Token& keyword = next();
   next();
-  Expr value = expression();
+  Expr value = written_expression();
   value.keyword = keyword.text;
   return value;
 }
@@ -154,7 +179,7 @@ Expr Statement::subscript() {
   std::vector<Expr> parts;
   do {
     const bool omitted = peek().is(":") || (!parts.empty() && (peek().is(",") || peek().is("]")));
-    parts.push_back(omitted ? Expr() : expression());
+    parts.push_back(omitted ? Expr() : written_expression());
   } while (parts.size() < 3 && accept(":"));
   if (parts.size() == 1) return std::move(parts[0]);
   parts.resize(3);
@@ -172,10 +197,15 @@ std::vector<Expr> Statement::items(std::string_view close, Expr (Statement::*ite
   return result;
 }
 
-std::string Statement::text(bool rest) const {
+std::string Statement::text(std::string_view from, std::string_view to) const {
   std::string result;
-  for (size_t i = rest ? position_ : 0; i < tokens_.size(); ++i)
-    result += (tokens_[i].spaced && !result.empty() ? " " : "") + written(tokens_[i]);
+  for (size_t i = 0; i < tokens_.size(); ++i) {
+    const Token& token = tokens_[i];
+    if (token.spaced && !result.empty()) result += ' ';
+    // The first token is a keyword, and one before `(` a function.
+    const bool renamed = i > 0 && token.kind == Token::Kind::Name && token.text == from && !tokens_[i + 1].is("(");
+    result += renamed ? std::string(to) : written(token);
+  }
   return result;
 }
 
@@ -193,7 +223,7 @@ std::string Statement::decimal_comma_remark() const {
 
 Arguments::Arguments(const Expr& call, std::string_view parameters) {
   const std::string usage = fmt::format("{}({})", call.text, parameters);
-  parameters_ = Statement(Lexer(usage, "").next_statement()).expression().items;
+  parameters_ = Statement(Lexer(usage, call.location).next_statement()).written_expression().items;
   for (Expr& parameter : parameters_) {
     if (parameter.keyword.empty()) parameter = {.keyword = parameter.text};
     parameter.location = call.location;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +12,9 @@
 
 namespace tpcheck {
 
-// An expression as written.
+struct Symbol;
+
+// An expression as written, or as the Expander rewrote it.
 struct Expr {
   enum class Kind {
     Number,
@@ -33,6 +37,10 @@ struct Expr {
   op::Function function = op::Function::Add;
   std::string keyword;  // The parameter that an argument names.
   int depth = 1;
+  // It means the same in every scope, as an argument or a result of a function must. A closed name means its `symbol`,
+  // or is a word of the language if it has none.
+  bool closed = false;
+  std::shared_ptr<const Symbol> symbol;
 
   bool is_name(std::string_view name) const { return kind == Kind::Name && text == name; }
   bool is_call(std::string_view name) const { return kind == Kind::Call && text == name; }
@@ -44,6 +52,10 @@ struct Expr {
   std::vector<Expr> as_list() const { return is_sequence() ? items : std::vector<Expr>{*this}; }
 };
 
+// Sets its depth from that of its items. Past the limit, throws InputError.
+void measure_depth(Expr& expr);
+[[noreturn]] void refuse_nesting(const Location& location);
+
 // There are too many items, which a decimal comma might explain.
 class Miscount : public InputError {
  public:
@@ -53,7 +65,11 @@ class Miscount : public InputError {
 // The tokens of one statement, read from left to right.
 class Statement {
  public:
-  explicit Statement(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
+  using Rewrite = std::function<void(Expr&)>;
+
+  // Each expression passes through `rewrite` as it is read.
+  explicit Statement(std::vector<Token> tokens, Rewrite rewrite = [](Expr&) {})
+      : tokens_(std::move(tokens)), rewrite_(std::move(rewrite)) {}
 
   const Token& peek(size_t ahead = 0) const;
   const Token& next();
@@ -66,12 +82,18 @@ class Statement {
   [[noreturn]] void fail_expecting(std::string_view what) const;
 
   Expr expression();
+  // Not rewritten.
+  Expr written_expression();
+  // One token, as an expression.
+  Expr atom(Token::Kind kind, std::string_view what);
+  // A string, or a name for one.
+  std::string string(std::string_view what);
   // Expressions between commas, up to and including `close`.
   std::vector<Expr> items(std::string_view close);
 
   const Location& location() const { return tokens_[0].location; }
-  // With single spaces and no comment. From the next token on, if `rest`.
-  std::string text(bool rest = false) const;
+  // With single spaces and no comment. The name `from` is written `to`.
+  std::string text(std::string_view from = "", std::string_view to = "") const;
   // A remark on two numbers that only a comma separates, or nothing.
   std::string decimal_comma_remark() const;
 
@@ -84,6 +106,7 @@ class Statement {
   std::vector<Expr> items(std::string_view close, Expr (Statement::*item)());
 
   std::vector<Token> tokens_;
+  Rewrite rewrite_;
   size_t position_ = 0;
   int nesting_ = 0;
 };
@@ -96,6 +119,8 @@ class Arguments {
   size_t size() const { return parameters_.size(); }
   const Expr& operator[](size_t index) const { return given_[index] != nullptr ? *given_[index] : parameters_[index]; }
   const Expr& operator[](std::string_view name) const { return (*this)[index_of(name)]; }
+  bool is_given(size_t index) const { return given_[index] != nullptr; }
+  const std::string& name(size_t index) const { return parameters_[index].keyword; }
   bool has(std::string_view name) const { return index_of(name) < size(); }
 
  private:

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "core/overloaded.h"
 #include "tests/program/parsing.h"
 
 namespace tpcheck {
@@ -8,6 +7,7 @@ namespace {
 
 using test::check_refused;
 using test::parse;
+using test::tree;
 
 // Five lines.
 constexpr const char* kHead =
@@ -16,30 +16,6 @@ constexpr const char* kHead =
     "input v : f16[8]\n"
     "input k : i8[3]\n"
     "input b : f32[2, N, 8]\n";
-
-// The tree under a node, as nested calls.
-std::string tree(const Program& program, NodeId id) {
-  const Node& node = program.nodes[id];
-  std::vector<std::string> parts;
-  for (const NodeId operand : node.operands) parts.push_back(tree(program, operand));
-  const auto call = [&](const std::string& detail) {
-    return fmt::format("{}{}({})", name_of(node.operation), detail, fmt::join(parts, ", "));
-  };
-  return std::visit(
-      Overloaded{
-          [&](const op::Leaf& leaf) { return program.tensors[leaf.tensor].name; },
-          [&](const op::Literal& literal) { return fmt::format("{}", literal.value.nearest); },
-          [&](const op::DimValue& value) { return program.dims[value.dim].name; },
-          [&](const op::Slice& slice) {
-            return call(fmt::format("<{}, {}, {}>", slice.axis, slice.start.text(), slice.step));
-          },
-          [&](const op::Reduce& reduce) { return call(fmt::format("<{}>", reduce.axis)); },
-          [&](const op::Transpose& transpose) { return call(fmt::format("<{}>", fmt::join(transpose.axes, ", "))); },
-          [&](const op::Convert& convert) { return call(convert.stored ? "!" : ""); },
-          [&](const auto&) { return call(""); },
-      },
-      node.operation);
-}
 
 struct Lowered {
   Program program;
@@ -332,14 +308,8 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
 TEST_CASE("a part of the language that is not built is unsupported, and named", "[parser]") {
   const Rows rows = {
       {"given m : bool = 1", "given"},
-      {"state s : f32 = zeros", "state"},
-      {"steps 5", "steps"},
       {"tensors \"t.json\"", "tensors"},
-      {"record half", "record"},
-      {"param w : q4_k[256]", "q4_k"},
       {"param w : f32[8] = rows(\"w\")", "rows"},
-      {"y = quant(x)", "quant"},
-      {"y = attention(x, x, x)", "attention"},
       {"y = where(v, x, undefined)", "undefined"},
       {"y = softmax(x, empty = any)", "empty"},
       {"y = sum(x, partials = bf16)", "partials"},
@@ -347,7 +317,6 @@ TEST_CASE("a part of the language that is not built is unsupported, and named", 
       {"output y : bf16 = x into x", "into"},
       {"input z : f32[8] strides [2]", "strides"},
       {"input z : f32[8] at sram", "RDU"},
-      {"prove finite(x) for 8 steps", "for"},
       {"allow outside-plan", "outside-plan"},
       {"allow race at \"k.cu:3\"", "waivers"},
       {"source \"k.py\"", "Triton"},
@@ -383,7 +352,7 @@ TEST_CASE("a program past a limit is refused", "[parser]") {
   check_refused(head + repeated("-", 100000) + "x", "6:", "nest at most 1000");
   check_refused(head + "x" + repeated(" + x", 100000), "6:", "nest at most 1000");
   CHECK(parse(head + "x" + repeated(" + x", 999)).nodes.size() == 1004);
-  check_refused(head + "x\nt0 = x\n" + repeated("t{1} = t{0} * v\n", 20000), "20003:", "20000 operations");
+  check_refused(head + "x\nfor i in 1..60000 {\n  x = x * v + v\n}", "8:", "100000 operations");
   check_refused(head + "x" + repeated("[None]", 7), "6:", "8 axes");
   check_refused(head + "iota(2^30)[:, None] * iota(2^30)", "6:", "1099511627776 elements");
   check_refused(head + "1e99999999999", "6:", "exponent");
@@ -401,6 +370,8 @@ TEST_CASE("the contract's examples parse", "[parser]") {
     return;
   }
   CHECK(load_program(folder / "softmax.tp").launches.at(0).kernel == "softmax_rows");
+  CHECK(load_program(folder / "decay.tp").steps->text() == "2000");
+  CHECK(load_program(folder / "quantized_matvec.tp").tensors.at(1).blocks == BlockFormat::Q4_0);
   CHECK(load_program(folder / "dot.tp").claims.size() == 2);
   CHECK(load_program(folder / "int8_shards.tp").targets.at(0) == "rdu(chips = 2)");
 }

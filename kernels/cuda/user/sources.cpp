@@ -8,12 +8,12 @@
 namespace tpcheck::cuda {
 namespace {
 
-CompiledSource compile(const Program& program, const Source& source, ptx::Architecture architecture) {
+CompiledSource compile(const Source& source, ptx::Architecture architecture) {
   const std::string path = source.path.string();
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(source.path, ignored))
     throw InputError(source.location, "there is no file " + path);
-  if (source.path.extension() == ".cu") return compile_cuda(source, program.path.parent_path(), architecture);
+  if (source.path.extension() == ".cu") return compile_cuda(source, std::filesystem::path(source.location.file).parent_path(), architecture);
   if (source.path.extension() != ".ptx") throw InputError(source.location, path + " is neither a .cu nor a .ptx file");
   if (!source.flags.empty()) throw InputError(source.location, "flags are for nvcc, and a .ptx file is not compiled");
   return {read_file(source.path)};
@@ -36,7 +36,7 @@ std::shared_ptr<const ptx::Module> parse(const Source& source, std::string ptx) 
 std::vector<UserKernel> load_kernels(const Program& program, ptx::Architecture architecture) {
   std::vector<UserKernel> kernels;
   for (const Source& source : program.sources) {
-    CompiledSource compiled = compile(program, source, architecture);
+    CompiledSource compiled = compile(source, architecture);
     const std::string file = source.path.lexically_normal().string();
     const auto module = parse(source, std::move(compiled.ptx));
     for (KernelDeclaration& declaration : declarations_of(*module, std::move(compiled.mangled_names))) {

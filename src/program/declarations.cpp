@@ -1,0 +1,232 @@
+#include "program/declarations.h"
+
+#include <fmt/core.h>
+
+#include <numeric>
+
+#include "program/algebra.h"
+#include "program/capacity.h"
+#include "program/statements.h"
+#include "program/types.h"
+
+namespace tpcheck {
+namespace {
+
+// The type that holds a result with none declared.
+Scalar default_type(Scalar computed) {
+  if (computed == Scalar::Bool) return computed;
+  return is_float(computed) ? Scalar::F32 : Scalar::I32;
+}
+
+}  // namespace
+
+void Declarations::dim(Statement& s) {
+  const Token& name = s.expect(Token::Kind::Name, "a dim's name");
+  if (!names_.at_top_level() && s.accept("=")) return names_.define(name, {.formula = scope_.integer(s.expression())});
+  names_.require_top_level(name.location, "a dim with sizes of its own");
+  const auto replaced = draft_.options.dims.find(name.text);
+  Dim dim{name.text, name.location};
+  if (s.accept("=")) {
+    const Expr expr = s.expression();
+    if (replaced == draft_.options.dims.end()) {
+      const Formula formula = scope_.integer(expr);
+      if (!scope_.is_fixed(formula)) return names_.define(name, {.formula = formula});
+      dim.first = dim.last = formula.integer(draft_.sizes.smallest());
+    }
+  } else if (s.accept("in")) {
+    dim_sizes(s, dim);
+  } else {
+    s.fail_expecting("`=` or `in`");
+  }
+  if (replaced != draft_.options.dims.end()) dim = {name.text, name.location, replaced->second, replaced->second};
+  if (dim.first < 0 || dim.last > kMaxElements)
+    throw InputError(name.location, fmt::format("a dim's sizes lie from 0 to {}, and `{}` has the size {}",
+                                                kMaxElements, name.text, dim.first < 0 ? dim.first : dim.last));
+  if (program_.dims.size() >= kMaxDims)
+    throw InputError(name.location, fmt::format("a program is limited to {} dims", kMaxDims));
+  names_.define(name, {.formula = dim_formula(static_cast<int>(program_.dims.size()), name.text)});
+  program_.dims.push_back(std::move(dim));
+}
+
+void Declarations::dim_sizes(Statement& s, Dim& dim) const {
+  const Expr first = s.expression();
+  if (first.kind == Expr::Kind::Set) {
+    std::set<int64_t> sizes;
+    for (const Expr& item : first.items) sizes.insert(scope_.fixed_integer(item));
+    if (sizes.empty()) throw InputError(first.location, "the set of sizes is empty");
+    dim.listed.assign(sizes.begin(), sizes.end());
+    dim.first = dim.listed.front();
+    dim.last = dim.listed.back();
+    int64_t common = 0;
+    for (size_t i = 1; i < dim.listed.size(); ++i) common = std::gcd(common, dim.listed[i] - dim.listed[i - 1]);
+    dim.step = std::max<int64_t>(common, 1);
+    return;
+  }
+  if (!s.accept(".."))
+    throw InputError(first.location, "a dim's sizes are written 1..64, 32..4096 step 32 or {64, 128}");
+  dim.first = scope_.fixed_integer(first);
+  dim.last = scope_.fixed_integer(s.expression());
+  if (dim.first > dim.last)
+    throw InputError(first.location, fmt::format("the range {}..{} is empty", dim.first, dim.last));
+  if (!s.accept("step")) return;
+  const Expr step = s.expression();
+  dim.step = scope_.fixed_integer(step);
+  if (dim.step < 1) throw InputError(step.location, "a step must be at least 1");
+  if (dim.first >= 0) dim.last -= (dim.last - dim.first) % dim.step;
+}
+
+Declarations::Head Declarations::head(Statement& s) {
+  Head head{.name = s.expect(Token::Kind::Name, "a tensor's name")};
+  if (!s.accept(":")) return head;
+  head.type = s.atom(Token::Kind::Name, "a type");
+  if (s.accept("(")) head.type->items = s.items(")");
+  const Location bracket = s.peek().location;
+  if (!s.accept("[")) return head;
+  head.shape = scope_.integers(s.items("]"));
+  graph_.set_location(bracket);
+  graph_.check_shape(*head.shape);
+  return head;
+}
+
+void Declarations::buffer(Statement& s, Role role) {
+  const Head declared = head(s);
+  const Token& name = declared.name;
+  if (!declared.type && !s.peek().is("=") && !s.peek().is("in")) s.expect(":");
+  TensorDecl tensor{.name = names_.qualify(name.text),
+                    .role = role,
+                    .shape = declared.shape.value_or(SymbolicShape()),
+                    .location = name.location};
+  const bool adopts = !declared.type || declared.type->is_name("stored");
+  if (!adopts) set_type(tensor, *declared.type);
+  if (role != Role::Scratch && s.accept("in"))
+    tensor.range = read_range(s, scope_, draft_.sizes, adopts ? nullptr : &tensor);
+  const Expr data = s.accept("=") ? s.expression() : Expr();
+  graph_.set_location(name.location);
+  if (adopts && !data.is_call("rows") && !data.is_call("load"))
+    graph_.fail(fmt::format("`{}` needs a type: only a tensor from a checkpoint can take the stored one", name.text));
+  if (adopts) draft_.data.adopt(data, tensor, !declared.shape);
+  if (retyped_.contains(tensor.name)) tensor.type = {*draft_.options.state};
+  // Which axis of `rows` holds the blocks is not known until they are read.
+  if (!data.is_call("rows")) check_blocks(tensor);
+  if (data.kind != Expr::Kind::Omitted) draft_.data.read(data, tensor);
+  check_blocks(tensor);
+  if (role == Role::Scratch) return define(name, std::move(tensor), {});
+  if (role == Role::State && !tensor.range && !tensor.data)
+    s.fail_expecting(fmt::format("the starting values of `{}`, such as `= zeros`, or their range", name.text));
+  const NodeId leaf = graph_.leaf(static_cast<int>(program_.tensors.size()), tensor.type.type, tensor.shape);
+  (role == Role::State ? tensor.start : tensor.node) = leaf;
+  const NodeId read = oriented(leaf, tensor);
+  define(name, std::move(tensor), {.node = read});
+}
+
+void Declarations::next(Statement& s) {
+  const Expr name = s.atom(Token::Kind::Name, "a state's name");
+  const Symbol symbol = name.kind == Expr::Kind::Name ? scope_.find(name) : Symbol();
+  if (symbol.tensor < 0 || program_.tensors[symbol.tensor].role != Role::State)
+    throw InputError(name.location, fmt::format("`{}` is not a state, so it has no next value", name.text));
+  s.expect("=");
+  NodeId value = draft_.lowering.value(s.expression());
+  TensorDecl& state = program_.tensors[symbol.tensor];
+  graph_.set_location(name.location);
+  if (state.node >= 0)
+    graph_.fail(fmt::format("the next value of `{}` is already given {}", state.name,
+                            earlier_place(program_.nodes[state.node].location, name.location)));
+  value = graph_.broadcast_to(fmt::format("the next value of `{}`", state.name), value, graph_.shape(symbol.node));
+  state.node = stored(oriented(value, state), state);
+}
+
+void Declarations::results(Statement& s, Role role) {
+  std::vector<Head> heads = {head(s)};
+  while (s.accept(",")) heads.push_back(head(s));
+  s.expect("=");
+  const auto older = static_cast<int>(program_.tensors.size());
+  if (heads.size() == 1) return result(heads[0], role, s.expression(), older);
+
+  // All are evaluated before any name changes its meaning.
+  std::vector<Expr> values;
+  do values.push_back(expander_.closed(s.expression()));
+  while (s.accept(","));
+  if (values.size() == 1) values = values[0].as_list();
+  if (values.size() != heads.size())
+    throw InputError(s.location(), fmt::format("there are {} names for {} result{}", heads.size(), values.size(),
+                                               values.size() == 1 ? "" : "s"));
+  for (size_t i = 0; i < heads.size(); ++i) {
+    if (!heads[i].name.is("_")) result(heads[i], role, values[i], older);
+  }
+}
+
+void Declarations::result(const Head& declared, Role role, const Expr& expr, int older) {
+  const Token& name = declared.name;
+  const bool plain = role == Role::Computed && !declared.type;
+  if (plain && expander_.needs_no_tensor(expr)) return names_.assign(name, symbol_for(expander_.closed(expr)));
+  if (plain && expr.symbol && expr.symbol->tensor >= 0) return take_over(name, symbol_for(expr), older);
+  TensorDecl tensor{.role = role, .location = name.location};
+  if (declared.type) set_type(tensor, *declared.type);
+  const Symbol source = draft_.lowering.symbol(expr);
+  const NodeId value = source.node >= 0 ? source.node : draft_.lowering.value(expr);
+
+  graph_.set_location(declared.type ? declared.type->location : name.location);
+  tensor.name = names_.qualify(name.text);
+  tensor.shape = graph_.shape(value);
+  if (const auto difference = declared.shape ? graph_.mismatch(*declared.shape, tensor.shape) : std::nullopt)
+    graph_.fail(fmt::format("`{}` is declared with the shape {}, and its value has {}: {}", name.text,
+                            to_string(*declared.shape), to_string(tensor.shape), *difference));
+  if (!declared.type) tensor.type = {default_type(graph_.type(value))};
+  check_blocks(tensor);
+  const bool narrows = format_of(graph_.type(value)).bytes > format_of(tensor.type.type).bytes;
+  if (role == Role::Output) tensor.node = stored(value, tensor);
+  Symbol symbol{.node = plain && !narrows ? value : rounded(value, tensor)};
+  if (role == Role::Computed) tensor.node = symbol.node;
+  if (plain) {
+    // `eps = 1e-5` may then stand wherever a number does.
+    if (scope_.is_formula(expr)) symbol.formula = scope_.formula(expr);
+    symbol.is_quant = source.is_quant;
+    symbol.quantized = source.quantized;
+  }
+  symbol.carried = true;
+  if (names_.in_library()) return names_.assign(name, std::move(symbol));
+  define(name, std::move(tensor), std::move(symbol));
+}
+
+// The name means the very tensor that the function returned, so a launch outside reads what one inside wrote.
+void Declarations::take_over(const Token& name, Symbol symbol, int older) {
+  const std::string qualified = names_.qualify(name.text);
+  expander_.spend(qualified.size());
+  TensorDecl& tensor = program_.tensors[symbol.tensor];
+  if (symbol.tensor >= older && tensor.role == Role::Computed) tensor.name = qualified;
+  if (qualified != name.text) names_.publish(qualified, symbol);
+  names_.assign(name, std::move(symbol));
+}
+
+void Declarations::check_blocks(const TensorDecl& tensor) const {
+  if (tensor.blocks) graph_.check_blocks("`" + tensor.name + "`", tensor.shape, *tensor.blocks);
+}
+
+NodeId Declarations::oriented(NodeId value, const TensorDecl& tensor) {
+  return tensor.transposed ? graph_.swap_with_last(value, graph_.rank(value) - 2) : value;
+}
+
+NodeId Declarations::rounded(NodeId value, const TensorDecl& tensor) {
+  return tensor.blocks ? graph_.quantize(value, *tensor.blocks, op::Quantize::Use::Permitted)
+                       : graph_.convert(value, tensor.type);
+}
+
+NodeId Declarations::stored(NodeId value, const TensorDecl& tensor) {
+  return tensor.blocks ? graph_.quantize(value, *tensor.blocks, op::Quantize::Use::Stored)
+                       : graph_.store(value, tensor.type);
+}
+
+void Declarations::define(const Token& name, TensorDecl tensor, Symbol symbol) {
+  expander_.spend(tensor.name.size());
+  symbol.tensor = static_cast<int>(program_.tensors.size());
+  symbol.carried = !tensor.is_result() && tensor.role != Role::Scratch;
+  if (tensor.name != name.text) names_.publish(tensor.name, symbol);
+  if (tensor.role == Role::Computed) {
+    names_.assign(name, std::move(symbol));
+  } else {
+    names_.define(name, std::move(symbol));
+  }
+  program_.tensors.push_back(std::move(tensor));
+}
+
+}  // namespace tpcheck

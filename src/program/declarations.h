@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+
+#include "program/expander.h"
+
+namespace tpcheck {
+
+// Statements that define names. Each reads on from after its keyword.
+class Declarations {
+ public:
+  // `retyped` names the states whose type the options replace.
+  Declarations(Draft& draft, Expander& expander, std::set<std::string> retyped)
+      : draft_(draft), expander_(expander), retyped_(std::move(retyped)) {}
+
+  void dim(Statement& s);
+  // An input, a param, a state or scratch.
+  void buffer(Statement& s, Role role);
+  void next(Statement& s);
+  // One or more names, `=`, and their values.
+  void results(Statement& s, Role role);
+
+ private:
+  // NAME, NAME : TYPE or NAME : TYPE[SHAPE].
+  struct Head {
+    Token name;
+    std::optional<Expr> type;
+    std::optional<SymbolicShape> shape;
+  };
+
+  void dim_sizes(Statement& s, Dim& dim) const;
+  Head head(Statement& s);
+  // `older` counts the tensors from before the statement.
+  void result(const Head& declared, Role role, const Expr& expr, int older);
+  void take_over(const Token& name, Symbol symbol, int older);
+  void check_blocks(const TensorDecl& tensor) const;
+  // From the buffer's axes to the name's, or back.
+  NodeId oriented(NodeId value, const TensorDecl& tensor);
+  NodeId rounded(NodeId value, const TensorDecl& tensor);
+  NodeId stored(NodeId value, const TensorDecl& tensor);
+  void define(const Token& name, TensorDecl tensor, Symbol symbol);
+
+  Draft& draft_;
+  Program& program_ = draft_.program;
+  Names& names_ = draft_.names;
+  const Scope& scope_ = draft_.scope;
+  Graph& graph_ = draft_.graph;
+  Expander& expander_;
+  std::set<std::string> retyped_;
+};
+
+}  // namespace tpcheck
