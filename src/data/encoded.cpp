@@ -11,6 +11,7 @@
 #include "data/block_quantizers.h"
 #include "data/scaled_codes.h"
 #include "numeric/block_packing.h"
+#include "numeric/vectorized.h"
 
 namespace tpcheck {
 namespace {
@@ -31,12 +32,13 @@ Tensor filled(Scalar type, const Shape& shape, Fill fill) {
   return {type, shape, {static_cast<const std::byte*>(memory.get()), size}, memory};
 }
 
-void read_floats(const Tensor& values, int64_t first, int64_t count, float* result) {
-  if (values.type() == Scalar::F32) {
-    std::memcpy(result, &values.bytes()[first * sizeof(float)], count * sizeof(float));
-    return;
+template <Scalar kType>
+void widen(const std::byte* halves, int64_t count, float* __restrict result) {
+  for (int64_t i = 0; i < count; ++i) {
+    uint16_t bits = 0;
+    std::memcpy(&bits, halves + 2 * i, 2);
+    result[i] = kType == Scalar::F16 ? float_of_half(bits) : std::bit_cast<float>(uint32_t{bits} << 16);
   }
-  for (int64_t i = 0; i < count; ++i) result[i] = static_cast<float>(round_to(values.value(first + i), Scalar::F32));
 }
 
 }  // namespace
@@ -66,20 +68,31 @@ Tensor decoded(const Encoding& encoding, const Shape& shape, const Tensor& bytes
   return filled<float>(Scalar::F32, shape, fill).decoded_from(source);
 }
 
+Tensor as_floats(const Tensor& values) {
+  const std::byte* bytes = values.bytes().data();
+  if (values.type() == Scalar::F32 && reinterpret_cast<uintptr_t>(bytes) % alignof(float) == 0) return values;
+  return filled<float>(Scalar::F32, values.shape(), [&](float* result) {
+    parallel_for(values.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
+      if (values.type() == Scalar::F16) return vectorized<widen<Scalar::F16>>()(bytes + 2 * begin, end - begin, result + begin);
+      if (values.type() == Scalar::BF16) return vectorized<widen<Scalar::BF16>>()(bytes + 2 * begin, end - begin, result + begin);
+      for (int64_t i = begin; i < end; ++i) result[i] = static_cast<float>(round_to(values.value(i), Scalar::F32));
+    });
+  });
+}
+
 Tensor quantized(const Encoding& encoding, const Tensor& values, QuantizerChoices choices) {
+  const Tensor rounded = as_floats(values);
+  const auto* floats = reinterpret_cast<const float*>(rounded.bytes().data());
   const Shape shape = byte_shape(encoding, values.shape());
   std::vector<std::byte> bytes(element_count(shape));
   if (const auto* scaled = std::get_if<ScaledCodes>(&encoding)) {
-    std::vector<float> floats(values.size());
-    read_floats(values, 0, values.size(), floats.data());
-    quantize_scaled(*scaled, values.shape(), floats.data(), choices.other_tie_rule, bytes.data());
+    quantize_scaled(*scaled, values.shape(), floats, choices.other_tie_rule, bytes.data());
   } else {
     const BlockLayout& layout = layout_of(std::get<BlockFormat>(encoding));
     parallel_for(values.size() / layout.values, kValuesPerTask / layout.values, [&](int64_t begin, int64_t end) {
-      std::array<float, kMaxBlockValues> floats{};
       for (int64_t block = begin; block < end; ++block) {
-        read_floats(values, block * layout.values, layout.values, floats.data());
-        pack_block(layout.format, quantize_block(layout.format, floats.data(), choices), &bytes[block * layout.bytes]);
+        const BlockFields fields = quantize_block(layout.format, floats + block * layout.values, choices);
+        pack_block(layout.format, fields, &bytes[block * layout.bytes]);
       }
     });
   }
@@ -111,7 +124,10 @@ std::optional<std::string> first_bad_block(const Tensor& blocks) {
   for (int64_t block = 0; block < blocks.size() / layout.values; ++block) {
     const BlockFields fields = unpack_block(layout.format, buffer + block * layout.bytes);
     // OCP's microscaling specification keeps the last exponent for NaN.
-    const bool reserved = coding.scale_kind == BlockCoding::Scale::PowerOfTwo && fields.scale == 255;
+    bool reserved = coding.scale_kind == BlockCoding::Scale::PowerOfTwo && fields.scale == 255;
+    // e4m3's NaN, which ggml's CPU code reads as a number and a tensor core does not.
+    for (int group = 0; group < coding.groups() && layout.format == BlockFormat::NVFP4; ++group)
+      reserved |= (fields.multipliers[group] & 0x7f) == 0x7f;
     const std::array<std::pair<std::string_view, double>, 3> numbers = {
         {{"scale", reserved ? kNaN : coding.scale(fields.scale)},
          {"minimum", float_of_half(fields.minimum)},

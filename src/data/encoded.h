@@ -16,6 +16,9 @@ Shape byte_shape(const Encoding& encoding, const Shape& shape);
 // ScaledCodes give the exact products as F64. Any bytes decode, perhaps to NaN.
 Tensor decoded(const Encoding& encoding, const Shape& shape, const Tensor& bytes);
 
+// Rounded to F32, at an address where they can be read as floats.
+Tensor as_floats(const Tensor& values);
+
 // Where a quantizer has a choice.
 struct QuantizerChoices {
   bool other_tie_rule = false;  // Away from zero where the definition ties to even, and the reverse.

@@ -4,20 +4,18 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/interprocess/file_mapping.hpp>
-#include <boost/interprocess/mapped_region.hpp>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <tuple>
 
 #include "core/error.h"
 #include "core/files.h"
+#include "data/catalog.h"
 
 // A file is the header's length as a little-endian u64, the header in JSON, and the tensors' bytes with no gaps.
 namespace tpcheck {
 namespace {
 
-namespace ipc = boost::interprocess;
 using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little);
@@ -44,20 +42,14 @@ struct Entry {
   int64_t end = 0;
 };
 
+void sort_by_place(std::vector<Entry>& entries) {
+  std::sort(entries.begin(), entries.end(),
+            [](const Entry& a, const Entry& b) { return std::tie(a.begin, a.end) < std::tie(b.begin, b.end); });
+}
+
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path) : location_{path.string()} {
-    std::error_code error;
-    const uint64_t size = std::filesystem::file_size(path, error);
-    if (error) fail("cannot read the file: " + error.message());
-    if (size < kLengthBytes) fail(fmt::format("the file is truncated: it has only {} bytes", size));
-    try {
-      region_ = std::make_shared<ipc::mapped_region>(ipc::file_mapping(path.c_str(), ipc::read_only), ipc::read_only);
-    } catch (const ipc::interprocess_exception& failure) {
-      fail(fmt::format("cannot read the file: {}", failure.what()));
-    }
-    rest_ = {static_cast<const std::byte*>(region_->get_address()), region_->get_size()};
-  }
+  explicit Reader(const MappedFile& file) : file_(file), rest_(file.bytes) {}
 
   TensorFile read() {
     const json header = take_header();
@@ -81,8 +73,35 @@ class Reader {
     return file;
   }
 
+  Catalog catalog() {
+    const json header = take_header();
+    Catalog catalog;
+    std::vector<Entry> readable;
+    for (const auto& item : header.items()) {
+      if (item.key() == kMetadataKey) continue;
+      Catalog::Entry stored;
+      try {
+        const Entry own = entry(item.key(), item.value());
+        stored = locate(own);
+        if (std::holds_alternative<StoredTensor>(stored) && own.begin < own.end) readable.push_back(own);
+      } catch (const InputError& error) {
+        stored = Catalog::Fault{error.what()};
+      }
+      catalog.add(item.key(), std::move(stored));
+    }
+    sort_by_place(readable);
+    for (size_t i = 1, furthest = 0; i < readable.size(); ++i) {
+      if (readable[i].begin < readable[furthest].end) {
+        catalog.tensors[readable[i].name] = catalog.tensors[readable[furthest].name] = Catalog::Fault{fmt::format(
+            "malformed safetensors file: tensor \"{}\" overlaps \"{}\"", readable[i].name, readable[furthest].name)};
+      }
+      if (readable[i].end > readable[furthest].end) furthest = i;
+    }
+    return catalog;
+  }
+
  private:
-  [[noreturn]] void fail(const std::string& cause) const { throw InputError(location_, cause); }
+  [[noreturn]] void fail(const std::string& cause) const { throw InputError({file_.path.string()}, cause); }
   [[noreturn]] void malformed(const std::string& cause) const { fail("malformed safetensors file: " + cause); }
 
   json take_header() {
@@ -123,8 +142,7 @@ class Reader {
   }
 
   void check_layout(std::vector<Entry>& entries) const {
-    std::sort(entries.begin(), entries.end(),
-              [](const Entry& a, const Entry& b) { return std::tie(a.begin, a.end) < std::tie(b.begin, b.end); });
+    sort_by_place(entries);
     int64_t end = 0;
     for (const Entry& entry : entries) {
       if (entry.begin != end)
@@ -144,17 +162,27 @@ class Reader {
     if (overflow || bytes != entry.end - entry.begin)
       malformed(fmt::format("tensor \"{}\" has {} bytes, which does not fit {}{}", entry.name, entry.end - entry.begin,
                             entry.dtype, to_string(entry.shape)));
-    return {type, entry.shape, rest_.subspan(entry.begin, bytes), region_};
+    return {type, entry.shape, rest_.subspan(entry.begin, entry.end - entry.begin), file_.owner};
   }
 
-  Location location_;
-  std::shared_ptr<const ipc::mapped_region> region_;
+  Catalog::Entry locate(const Entry& entry) const {
+    // An end past the file's is the likelier cause of a wrong size.
+    if (entry.end > std::ssize(rest_))
+      return past_the_end(entry.begin, entry.end - entry.begin, rest_.size());
+    const auto type = scalar_of(entry.dtype);
+    if (!type) return Catalog::Fault{fmt::format("it has the unknown dtype {}, which is no type of the language", entry.dtype)};
+    return StoredTensor{entry.shape, std::nullopt, tensor(entry, *type)};
+  }
+
+  const MappedFile& file_;
   std::span<const std::byte> rest_;
 };
 
 }  // namespace
 
-TensorFile read_safetensors(const std::filesystem::path& path) { return Reader(path).read(); }
+TensorFile read_safetensors(const std::filesystem::path& path) { return Reader(MappedFile(path)).read(); }
+
+Catalog safetensors_catalog(const MappedFile& file) { return Reader(file).catalog(); }
 
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
   json header = json::object();

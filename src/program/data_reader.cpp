@@ -6,7 +6,10 @@
 #include <cmath>
 
 #include "program/algebra.h"
+#include "program/block_values.h"
 #include "program/case.h"
+#include "program/loading.h"
+#include "program/spelling.h"
 #include "program/unbuilt.h"
 #include "program/values.h"
 
@@ -28,17 +31,41 @@ Range span_of(const Tensor& values) {
   return span;
 }
 
-// Whether rounding to the type turns `x` into something that does not stand for it.
-bool overflows(double x, const Rounding& rounding) {
-  const Format& format = format_of(rounding.type);
-  if (rounding.saturate || (std::isinf(x) && format.has_infinity)) return false;
-  if (rounding.mode != Rounding::Mode::Stochastic) x = round_unbounded(x, rounding.type, direction_of(rounding));
-  return x < format.lowest || x > format.highest;
+std::string quoted_text(const Expr& argument, const Expr& call, std::string_view what) {
+  if (argument.kind != Expr::Kind::String)
+    throw InputError(argument.location, fmt::format("`{}` takes {} in double quotes", call.text, what));
+  return argument.text;
 }
 
-std::string overflow_cause(const std::string& subject, Scalar type) {
-  return fmt::format("{} overflows {}, which holds {} to {}", subject, name_of(type), format_of(type).lowest,
-                     format_of(type).highest);
+// Of `load` or `rows`.
+struct Request {
+  explicit Request(const Expr& call) : in_place(call.text == "rows") {
+    const Arguments arguments(call, in_place ? "name, transposed = false" : "name");
+    name = quoted_text(arguments[0], call, "a tensor's name");
+    name_location = arguments[0].location;
+    transposed = in_place && flag(arguments[1]);
+  }
+
+  bool in_place;
+  std::string name;
+  Location name_location;
+  bool transposed;
+};
+
+// Runs `read`, and says in its errors what was being read.
+template <class Read>
+auto reading(const std::string& subject, const Location& location, Read read) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    throw InputError(location, fmt::format("{}: {}", subject, error.what()));
+  }
+}
+
+template <class Lengths>
+void swap_last_two(Lengths& shape, const Location& location) {
+  if (shape.size() < 2) throw InputError(location, "`transposed` needs a tensor with two axes or more");
+  std::swap(shape.back(), shape[shape.size() - 2]);
 }
 
 }  // namespace
@@ -56,13 +83,25 @@ void DataReader::read(const Expr& expr, TensorDecl& tensor) {
     check_values(tensor, expr.location);
 }
 
+// A proof about a tensor that varies covers only the blocks that are valid for its range, so its data must be such.
+void DataReader::check_scales(const TensorDecl& tensor, const Location& location) const {
+  const Range range = value_range(tensor, box_of(sizes_.smallest()));
+  if (const auto invalid = first_invalid_block(tensor.loaded()->stored, range))
+    throw InputError(location, fmt::format("the data of `{}` is not valid for {}: {}", tensor.name, range_name(tensor), *invalid));
+}
+
 void DataReader::check_values(TensorDecl& tensor, const Location& location) const {
-  // One element stands for all those of a constant.
+  if (tensor.blocks && tensor.loaded() != nullptr) {
+    if (tensor.varies()) check_scales(tensor, location);
+    if (!tensor.range) return;
+  }
+  // One element stands for all those of a constant, and blocks that are made from data stay in the range if it does.
   TensorDecl sample = tensor;
+  sample.blocks.reset();
   if (std::holds_alternative<data::Constant>(*tensor.data)) sample.shape.clear();
   const Tensor values = data_values(sample, sizes_.smallest(), 0);
   const Range span = span_of(values);
-  if (!tensor.range && !tensor.varies() && (std::isinf(span.lo) || std::isinf(span.hi))) {
+  if (!tensor.range && !tensor.varies() && !tensor.blocks && (std::isinf(span.lo) || std::isinf(span.hi))) {
     const Formula infinity = literal_formula("inf");
     tensor.range = {formula_of(op::Function::Negate, {infinity}), infinity};
   }
@@ -80,15 +119,15 @@ void DataReader::check_values(TensorDecl& tensor, const Location& location) cons
                                values.value(*index), range_name(tensor), sizes_.when(range_ends(tensor), *sizes)));
 }
 
-Data DataReader::data(const Expr& expr, const TensorDecl& tensor) {
+Data DataReader::data(const Expr& expr, TensorDecl& tensor) {
   if (expr.is_name("zeros")) return data::Constant{};
   if (expr.kind == Expr::Kind::List) return list(expr, tensor);
   if (expr.is_call("uniform") || expr.is_call("normal")) return random(expr, tensor);
-  if (expr.is_call("load")) return load(expr, tensor);
+  if (expr.is_call("load") || expr.is_call("rows")) return load(expr, tensor);
   if (expr.kind == Expr::Kind::Call) refuse_unbuilt(Place::Function, expr.text, expr.location);
   if (!scope_.is_formula(expr))
     throw InputError(expr.location,
-                     "data is a number, a list, zeros, uniform(lo, hi), normal(mean, sd) or load(\"NAME\")");
+                     "data is a number, a list, zeros, uniform(lo, hi), normal(mean, sd), load(\"NAME\") or rows(\"NAME\")");
   return data::Constant{number(expr, tensor)};
 }
 
@@ -159,46 +198,69 @@ void DataReader::flatten(const Expr& expr, std::span<const int64_t> shape, const
   for (const Expr& item : expr.items) flatten(item, shape.subspan(1), tensor, list);
 }
 
-const TensorFile& DataReader::checkpoint(const Location& location) {
-  if (file_) return *file_;
+std::string DataReader::subject(const Expr& call, const std::string& item) const {
   if (!path_)
-    throw InputError(location, "`load` needs a checkpoint: pass --checkpoint FILE, or put `checkpoint \"FILE\"` above");
-  refuse_unbuilt(Place::CheckpointFile, path_->extension().string(), location);
-  try {
-    return file_.emplace(read_safetensors(*path_));
-  } catch (const InputError& error) {
-    throw InputError(location, fmt::format("checkpoint {}: {}", path_->string(), error.what()));
-  }
+    throw InputError(call.location, fmt::format("`{}` needs a checkpoint: pass --checkpoint FILE, or put `checkpoint "
+                                                "\"FILE\"` above", call.text));
+  return fmt::format("{} in checkpoint {}", item, path_->string());
 }
 
-Data DataReader::load(const Expr& call, const TensorDecl& tensor) {
-  const Arguments arguments(call, "name");
-  const Expr& name = arguments[0];
-  if (name.kind != Expr::Kind::String) throw InputError(name.location, "`load` takes a tensor's name in double quotes");
-  const TensorFile& file = checkpoint(call.location);
-  const std::string title = "checkpoint " + path_->string();
-  const Tensor& original = find_tensor(file, name.text, title, name.location);
+std::string DataReader::subject(const Expr& call, const TensorDecl& tensor) const {
+  return subject(call, fmt::format("for `{}`, tensor `{}`", tensor.name, Request(call).name));
+}
 
+Checkpoint& DataReader::checkpoint() { return checkpoint_ ? *checkpoint_ : checkpoint_.emplace(*path_); }
+
+std::vector<std::filesystem::path> DataReader::files() const {
+  if (checkpoint_) return checkpoint_->files();
+  return path_ ? std::vector{*path_} : std::vector<std::filesystem::path>();
+}
+
+StoredTensor DataReader::find(const Expr& call, const TensorDecl& tensor) {
+  const Request request(call);
+  auto stored = reading(subject(call, tensor), call.location, [&] { return checkpoint().find(request.name); });
+  if (!stored)
+    throw InputError(request.name_location,
+                     fmt::format("for `{}`, checkpoint {} has no tensor `{}`{}", tensor.name, path_->string(),
+                                 request.name, suggestion(request.name, checkpoint().names())));
+  return *stored;
+}
+
+void DataReader::adopt(const Expr& data, TensorDecl& tensor, bool with_shape) {
+  const StoredTensor stored = find(data, tensor);
+  tensor.blocks = stored.blocks;
+  tensor.type = {stored.blocks ? Scalar::F32 : stored.bytes.type()};
+  if (!with_shape) return;
+  if (element_count(stored.shape) == 0) throw InputError(data.location, subject(data, tensor) + ": it has no elements");
+  tensor.shape.assign(stored.shape.begin(), stored.shape.end());
+  if (Request(data).transposed) swap_last_two(tensor.shape, data.location);
+}
+
+double DataReader::metadata(const Expr& call) {
+  const std::string key = quoted_text(Arguments(call, "key")[0], call, "a key");
+  return reading(subject(call, fmt::format("the metadata `{}`", key)), call.location, [&] {
+    const Metadata& all = checkpoint().metadata();
+    const auto found = all.find(key);
+    if (found == all.end()) throw InputError({}, "there is no such key" + suggestion(key, keys_of(all)));
+    if (!found->second || !std::isfinite(*found->second)) throw InputError({}, "it is not a finite number");
+    return *found->second;
+  });
+}
+
+Data DataReader::load(const Expr& call, TensorDecl& tensor) {
+  const Request request(call);
+  if (request.transposed) {
+    if (tensor.role != Role::Param) throw InputError(call.location, "only a param can be `transposed`");
+    swap_last_two(tensor.shape, call.location);
+    tensor.transposed = true;
+  }
+  const StoredTensor found = find(call, tensor);
   const Shape shape = fixed_shape(tensor, call.location);
-  if (original.shape() != shape) {
-    const bool transposed = std::equal(shape.rbegin(), shape.rend(), original.shape().begin(), original.shape().end());
-    throw InputError(call.location,
-                     fmt::format("`{}` is declared with the shape {}, and `{}` in {} has {}{}", tensor.name,
-                                 to_string(shape), name.text, title, to_string(original.shape()),
-                                 transposed ? ": declare it as stored, and transpose it" : ""));
-  }
-  const int64_t count = original.size();
-  const Format& format = format_of(tensor.type.type);
-  for (int64_t i = 0; i < count; ++i) {
-    const double x = original.value(i);
-    if (x >= format.lowest && x <= format.highest) continue;
-    const auto subject = [&] { return fmt::format("`{}` in {}", element_name(name.text, shape, i), title); };
-    if (std::isnan(x)) throw InputError(call.location, subject() + " is NaN");
-    if (original.type() != tensor.type.type && overflows(x, tensor.type))
-      throw InputError(call.location,
-                       overflow_cause(fmt::format("the value {} of {}", x, subject()), tensor.type.type));
-  }
-  return data::Load{name.text, original, stored_values(original, tensor)};
+  return reading(subject(call, tensor), call.location, [&] {
+    const StoredTensor stored = as_declared(found, tensor, shape, checkpoint().omits_leading_ones());
+    require_capacity(tensor, shape);
+    return request.in_place ? read_in_place(request.name, stored, tensor) : read_converted(request.name, stored, tensor);
+  });
 }
 
 }  // namespace tpcheck

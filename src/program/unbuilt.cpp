@@ -18,7 +18,6 @@ constexpr auto kUnbuilt = std::to_array<Feature>({
     {Place::Statement, "tensors", "tensor declarations in JSON"},
     {Place::Type, "tensor_core", "the tensor core's own accumulator"},
     {Place::Value, "undefined", "undefined elements"},
-    {Place::Function, "rows", "checkpoint rows read in place"},
     {Place::Argument, "products partials chunk", "coarser arithmetic inside a sum"},
     {Place::Argument, "empty", "a choice of result for an empty row"},
     {Place::Trailer, "into", "outputs that overwrite a buffer"},
@@ -32,8 +31,6 @@ constexpr auto kUnbuilt = std::to_array<Feature>({
     {Place::Launch, "[", "Triton launches"},
     {Place::Launch, "{", "struct arguments"},
     {Place::SourceFile, ".py", "Triton sources"},
-    {Place::CheckpointFile, ".gguf", "GGUF checkpoints"},
-    {Place::CheckpointFile, ".json", "checkpoints split by an index"},
 });
 
 }  // namespace

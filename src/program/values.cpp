@@ -20,13 +20,6 @@ namespace {
 // Each part of a tensor has a random sequence of its own, so threads do not change the values.
 constexpr int64_t kPartLength = 1 << 14;
 
-void require_capacity(const TensorDecl& tensor, const Shape& shape) {
-  const int64_t count = element_count(shape);
-  if (count > kMaxCaseElements)
-    throw Unsupported(tensor.location, fmt::format("`{}` has {} elements, and a run is limited to {} in a tensor",
-                                                   tensor.name, count, kMaxCaseElements));
-}
-
 // `bits(index, random)` gives each element.
 template <class Bits>
 Tensor generate(const TensorDecl& tensor, const Shape& shape, uint64_t seed, Bits bits) {
@@ -97,6 +90,25 @@ Range values_within(Range range, Scalar type) {
 
 Direction direction_of(const Rounding& rounding) {
   return rounding.mode == Rounding::Mode::TowardZero ? Direction::TowardZero : Direction::Nearest;
+}
+
+bool overflows(double x, const Rounding& rounding) {
+  const Format& format = format_of(rounding.type);
+  if (rounding.saturate || (std::isinf(x) && format.has_infinity)) return false;
+  if (rounding.mode != Rounding::Mode::Stochastic) x = round_unbounded(x, rounding.type, direction_of(rounding));
+  return x < format.lowest || x > format.highest;
+}
+
+std::string overflow_cause(const std::string& subject, Scalar type) {
+  return fmt::format("{} overflows {}, which holds {} to {}", subject, name_of(type), format_of(type).lowest,
+                     format_of(type).highest);
+}
+
+void require_capacity(const TensorDecl& tensor, const Shape& shape) {
+  const int64_t count = element_count(shape);
+  if (count > kMaxCaseElements)
+    throw Unsupported(tensor.location, fmt::format("`{}` has {} elements, and a run is limited to {} in a tensor",
+                                                   tensor.name, count, kMaxCaseElements));
 }
 
 Tensor stored_values(const Tensor& original, const TensorDecl& tensor) {
