@@ -39,6 +39,23 @@ std::string describe(const Tensor& values, int64_t index) {
   return shows_bits ? std::to_string(static_cast<int64_t>(values.bits(index))) : describe(values.value(index));
 }
 
+std::string name_of_node(const Program& program, NodeId node) {
+  const Node& own = program.nodes[node];
+  if (const auto* leaf = std::get_if<op::Leaf>(&own.operation)) return program.tensors[leaf->tensor].name;
+  if (const TensorDecl* tensor = program.tensor_at(node)) return tensor->name;
+  const auto* quantize = std::get_if<op::Quantize>(&own.operation);
+  if (!quantize || quantize->use != op::Quantize::Use::Touch) return "";
+  // Later lines read a result through a rounding of their own, of the same operand.
+  const Node& source = program.nodes[own.operands[0]];
+  std::string operand = name_of_node(program, own.operands[0]);
+  for (const TensorDecl& tensor : program.tensors) {
+    const bool is_read = tensor.role == Role::Output && program.nodes[tensor.node].operands == source.operands &&
+                         name_of(program.nodes[tensor.node].operation) == name_of(source.operation);
+    if (operand.empty() && is_read) operand = tensor.name;
+  }
+  return operand.empty() ? operand : fmt::format("quant({})", operand);
+}
+
 std::string describe_node(const Program& program, NodeId node) {
   const Node& own = program.nodes[node];
   const bool converts = std::holds_alternative<op::Convert>(own.operation);

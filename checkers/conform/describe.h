@@ -16,6 +16,8 @@ std::string describe(const Enclosure& values);
 std::string describe_ideal(const Enclosure& ideal);
 // One stored element.
 std::string describe(const Tensor& values, int64_t index);
+// The tensor whose value a node is, as "y" or "quant(x)"; empty if it has no name.
+std::string name_of_node(const Program& program, NodeId node);
 // "`softmax` on line 4".
 std::string describe_node(const Program& program, NodeId node);
 

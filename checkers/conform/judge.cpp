@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "checkers/conform/block_fields.h"
 #include "checkers/conform/describe.h"
 #include "checkers/conform/range_faults.h"
+#include "checkers/rules/block_leaf.h"
+#include "checkers/rules/quantize.h"
 #include "checkers/rules/rounding.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -75,6 +78,13 @@ class Judge {
       if (tensor.role == Role::State && !evidence_.computed.contains(tensor.node))
         result_.unseen_states[i] = last.at(tensor.node).computed;
     }
+<<<<<<< HEAD
+=======
+    for (const auto& [id, values] : evidence_.computed) {
+      if (values.encoded()) roots.push_back(id);
+    }
+    walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
+>>>>>>> e656674 (wip)
     if (const auto fault = result_.within_plan ? ranges_.first() : std::nullopt) result_.findings.push_back(*fault);
     return std::move(result_);
   }
@@ -87,6 +97,8 @@ class Judge {
     ranges_.observe(id, bound, bounds);
     const auto stored = evidence_.computed.find(id);
     if (stored == evidence_.computed.end()) return bound;
+    if (stored->second.encoded() && std::holds_alternative<op::Quantize>(node.operation))
+      return judged_quantizer(id, bound, bounds.at(node.operands[0]).computed);
 
     const Scalar type = stored->second.type();
     const Grid<Enclosure> values = values_of(stored->second);
@@ -97,9 +109,31 @@ class Judge {
     const bool is_copy =
         std::holds_alternative<op::Convert>(node.operation) && program_.nodes[node.operands[0]].type == type;
     if (evidence_.plan.any_kernel() || !is_copy) result_.sharpness[id] = sharpness_of(allowed);
-    if (!evidence_.plan.any_kernel()) return {values};
+    if (!evidence_.plan.any_kernel()) return {.computed = values, .parts = bound.parts};
     const auto read = [&](const Enclosure& value, const Enclosure& before) { return read_back(value, before, type); };
-    return {map_cells(values.extents(), read, values, permitted)};
+    return {.computed = map_cells(values.extents(), read, values, permitted), .parts = bound.parts};
+  }
+
+  // A quantizer is judged on its own, so that its error is no part of any later tolerance. A buffer holds codes even
+  // where a user's kernel may go on without them.
+  Bound judged_quantizer(NodeId id, const Bound& permitted, const Grid<Enclosure>& operand) {
+    const Plan& plan = evidence_.plan;
+    const Tensor& stored = evidence_.computed.at(id);
+    const auto& quantize = std::get<op::Quantize>(program_.nodes[id].operation);
+    const bool may_skip = quantize.use == op::Quantize::Use::Permitted;
+    const Grid<Enclosure> values = reference::enclose(stored);
+    const Grid<Enclosure> allowed =
+        expanded(may_skip ? rules::quantized(quantize.encoding, operand, plan) : permitted.computed, values.shape());
+    if (result_.within_plan) check(id, values, allowed);
+    if (const auto finding = result_.within_plan ? wrong_block_sum(evidence_, id, operand) : std::nullopt) {
+      result_.findings.push_back(*finding);
+      result_.within_plan = false;
+    }
+    result_.sharpness[id] = sharpness_of(allowed);
+    Bound read = rules::with_stored_blocks(stored, {values}, plan);
+    const auto either = [](const Enclosure& a, const Enclosure& b) { return hull(a, b); };
+    if (may_skip && plan.any_kernel()) read.computed = map_cells(values.extents(), either, read.computed, operand);
+    return read;
   }
 
   // Doubles blur an i64 beyond 2^53. Where its allowed values are only that blur around the ideal, nothing wrapped,
@@ -132,6 +166,9 @@ class Judge {
                           : evidence_.finding_at(FindingKind::OutsidePlan, id, first, "is outside its allowed values");
     const std::string expected = overlap(values[first], allowed[first]) ? "only the ideal" : describe(allowed[first]);
     finding.details.emplace(finding.details.begin() + 2, "allowed", expected);
+    if (const Tensor& stored = evidence_.computed.at(id); stored.encoded()) {
+      for (auto& field : describe_fields(stored, first)) finding.details.push_back(std::move(field));
+    }
     finding.details.emplace_back("wrong", fmt::format("{} of {} elements", count, values.size()));
     result_.findings.push_back(std::move(finding));
     result_.within_plan = false;

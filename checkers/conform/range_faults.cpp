@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "checkers/conform/block_fields.h"
 #include "checkers/conform/describe.h"
 #include "reference/evaluate.h"
 #include "reference/layout.h"
@@ -29,6 +30,9 @@ void RangeFaults::observe(NodeId id, const Bound& permitted, const std::map<Node
       bad_index_ = blaming_range({.kind = FindingKind::OutOfBounds, .message = message, .source = node.location},
                                  node.operands[1]);
     }
+  }
+  if (const auto stored = evidence_.computed.find(id); !infinite_sum_ && stored != evidence_.computed.end()) {
+    if (const auto first = overflowed_block_sum(stored->second)) infinite_sum_ = {id, *first};
   }
   int fresh = overflow_ || node.operands.empty() ? kNoSpecial : specials_in(permitted);
   if (fresh == kNoSpecial) return;
@@ -65,15 +69,25 @@ std::optional<Finding> RangeFaults::spoiled_output(
       const std::string complaint =
           fmt::format("is {} because the declared ranges let the plan itself overflow or give NaN, from {}",
                       describe(values, i), describe_node(program_, overflow_.value_or(id)));
-      return blaming_range(evidence_.finding_at(FindingKind::NonFinite, id, i, complaint), id);
+      Finding finding = evidence_.finding_at(FindingKind::NonFinite, id, i, complaint);
+      if (infinite_sum_) finding.details.emplace_back("cause", spoiled_sum().message);
+      return blaming_range(std::move(finding), infinite_sum_ ? infinite_sum_->node : id);
     }
   }
   return std::nullopt;
 }
 
+Finding RangeFaults::spoiled_sum() const {
+  return evidence_.finding_at(FindingKind::NonFinite, infinite_sum_->node, infinite_sum_->index,
+                              "starts a q8_1 block whose sum the declared ranges let overflow its f16 field");
+}
+
 // An overflow that the plan permits is a fault if it reaches an output whose ideal is finite: as an infinity or NaN,
 // or as a finite value that no run without overflow could give.
 std::optional<Finding> RangeFaults::first() const {
+  const TensorDecl* summed = infinite_sum_ ? program_.tensor_at(infinite_sum_->node) : nullptr;
+  if (!bad_index_ && summed && summed->is_result() && is_finite(evidence_.ideal_at(summed->node, infinite_sum_->index)))
+    return blaming_range(spoiled_sum(), summed->node);
   if (bad_index_ || !saw_specials_) return bad_index_;
   if (auto finding = spoiled_output([](NodeId, int64_t, const Enclosure& value) { return !is_finite(value); }))
     return finding;

@@ -16,12 +16,19 @@ class RangeFaults {
   std::optional<Finding> first() const;
 
  private:
+  struct Element {
+    NodeId node;
+    int64_t index;
+  };
+
+  Finding spoiled_sum() const;
   Finding blaming_range(Finding finding, NodeId cause) const;
   std::optional<Finding> spoiled_output(const std::function<bool(NodeId, int64_t, const Enclosure&)>& is_spoiled) const;
 
   const Evidence& evidence_;
   const Program& program_;
   std::optional<Finding> bad_index_;
+  std::optional<Element> infinite_sum_;  // Starts the first Q8_1 block whose stored sum is infinite.
   bool saw_specials_ = false;
   std::optional<NodeId> overflow_;  // Where an infinity or NaN may first arise. One from a mask may hide a new one.
 };

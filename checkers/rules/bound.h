@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "numeric/interval.h"
 #include "numeric/mag.h"
 #include "reference/grid.h"
@@ -76,12 +78,34 @@ struct RowNorms {
 inline RowNorms operator+(const RowNorms& a, const RowNorms& b) { return {a.axis, a.one + b.one, a.two + b.two}; }
 inline RowNorms tighter(const RowNorms& a, const RowNorms& b) { return {a.axis, min(a.one, b.one), min(a.two, b.two)}; }
 
+// What holds for all the elements of a tensor that are products of codes and scales, or sums of a few such parts.
+struct Factors {
+  Mag largest;               // Of the values.
+  Mag reach = 1;             // No product of some of a part's factors is larger.
+  Mag hidden;                // The size that a tensor core may take a value to have, where its code is subnormal.
+  int quantum = 0;           // Every such product is a multiple of 2^quantum.
+  int roundings = 0;         // To f32, in forming a value or a part.
+  int parts = 1;             // In one value.
+  bool is_encoded = false;   // Some factors come from a block format or a Quantize.
+  bool takes_sums = false;   // An offset may multiply the stored sum of a Q8_1 block.
+};
+
+// A kernel may sum the parts of encoded values apart, and apply their scales to the sums. See parts.h.
+struct Parts {
+  Factors factors;
+  Grid<Mag> offsets;  // The magnitudes of an element's parts add up to at most its own and twice this.
+  Grid<Mag> gaps;     // An element's share of the distance from its block's stored sum to the sum of the values.
+  Grid<Mag> slack;    // For a product, what using such a stored sum may change.
+};
+
 // What the rules know of a tensor. In a case that is `computed` alone; a proof tracks the rest too.
 struct Bound {
   Grid<Enclosure> computed;  // Every value that the plan permits.
   Grid<Enclosure> ideal;
   Grid<Drift> drift;  // Of the computed value from the ideal.
   RowNorms norms;     // Of the ideal.
+  std::optional<Parts> parts;
+  RowNorms errors;  // The norms of the errors, where more is known of them than `drift` says.
 
   bool tracks_error() const { return ideal.size() > 0; }
 };

@@ -47,6 +47,11 @@ Grid<Drift> carried(const op::Rope& operation, const Step& step);
 // The result of an integer operation, which wraps at its type's width or is computed wider.
 Outcome integer_result(const Enclosure& exact, const Step& step);
 
+inline Grid<Enclosure> allowed_in(const Grid<Outcome>& outcomes) {
+  return map_cells(
+      outcomes.extents(), [](const Outcome& outcome) { return outcome.allowed; }, outcomes);
+}
+
 // The largest or least of several values drifts no more than they do, as long as their bounds are monotone.
 inline Drift of_selection(const Drift& all) { return all.relative <= 1 ? all : Drift::of(all.absolute); }
 

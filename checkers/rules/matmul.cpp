@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "checkers/rules/block_dot.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/summation.h"
 
@@ -116,7 +117,15 @@ Grid<Outcome> permitted(const op::Matmul& operation, const Step& step) {
   if (is_worth_following(summation, step, outcomes.size() * summation.length)) {
     follow_in_order(outcomes, summation, step);
   }
-  return outcomes;
+  const std::optional<BlockDot> dot = BlockDot::of_matmul(summation, step);
+  if (!dot) return outcomes;
+  const auto in_parts = [&](const Outcome& as_written, const Enclosure& exact, Mag size, const Line& row,
+                            const Line& column, const PartSums& parts, const Enclosure& start) {
+    const Enclosure sum = restricted(exact, -size.value, size.value);
+    return dot->outcome(as_written, sum, products_of(row, column, size, sum), parts, start);
+  };
+  return map_cells(step.extents, in_parts, outcomes, step.exact, sizes, rows, columns, part_sums_of_products(step),
+                   step.start);
 }
 
 // a'b' - ab = (a' - a) b' + a (b' - b), term by term.

@@ -27,11 +27,21 @@ std::span<const NodeId> passed_through(const Node& node) {
   return operands.first(selects ? 1 : 0);
 }
 
+// The products of such scales and their codes are exact, and f32 need not hold them.
+bool has_f32_scales(const Node& node) {
+  const auto* quantize = std::get_if<op::Quantize>(&node.operation);
+  return quantize && std::holds_alternative<ScaledCodes>(quantize->encoding);
+}
+
 int significant_bits(const Node& node, const Plan& plan) {
   const std::vector<Plan::NodePlan>& plans = plan.nodes;
   const int of_type = format_of(node.type).precision;
   const auto of_operand = [&](int operand) { return plans[node.operands[operand]].bits; };
   if (std::holds_alternative<op::Leaf>(node.operation)) return of_type;
+  if (const auto* quantize = std::get_if<op::Quantize>(&node.operation)) {
+    const int decoded = has_f32_scales(node) ? 53 : of_type;
+    return quantize->use == op::Quantize::Use::Permitted ? std::max(decoded, of_operand(0)) : decoded;
+  }
   if (const auto* literal = std::get_if<op::Literal>(&node.operation)) {
     const double value = literal->value.lo;
     if (value == literal->value.hi)
@@ -58,8 +68,11 @@ int significant_bits(const Node& node, const Plan& plan) {
 
 bool is_wide(const Node& node, const std::vector<Plan::NodePlan>& plans) {
   if (node.type == Scalar::F64 || node.type == Scalar::I32 || node.type == Scalar::I64) return true;
-  const bool skippable_to_integer = std::holds_alternative<op::Convert>(node.operation) && !is_float(node.type);
-  const auto sources = skippable_to_integer ? std::span<const NodeId>(node.operands) : passed_through(node);
+  if (has_f32_scales(node)) return true;
+  const auto* quantize = std::get_if<op::Quantize>(&node.operation);
+  const bool may_pass_on = (std::holds_alternative<op::Convert>(node.operation) && !is_float(node.type)) ||
+                           (quantize && quantize->use == op::Quantize::Use::Permitted);
+  const auto sources = may_pass_on ? std::span<const NodeId>(node.operands) : passed_through(node);
   return std::any_of(sources.begin(), sources.end(), [&](NodeId source) { return plans[source].wide; });
 }
 

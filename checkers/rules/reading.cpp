@@ -2,6 +2,7 @@
 
 #include "checkers/rules/rounding.h"
 #include "core/overloaded.h"
+#include "reference/layout.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -11,6 +12,13 @@ using F = op::Function;
 bool works_on_floats(const Program& program, const Node& node) {
   const auto is_float_node = [&](NodeId id) { return is_float(program.nodes[id].type); };
   return is_float(node.type) || std::any_of(node.operands.begin(), node.operands.end(), is_float_node);
+}
+
+bool only_moves(const Node& node) {
+  const auto moves = []<class Op>(const Op&) {
+    return (reference::Rearrangement<Op> && !std::same_as<Op, op::Concat>) || std::same_as<Op, op::Gather>;
+  };
+  return std::visit(moves, node.operation);
 }
 
 // A narrow float may be reached through f32. Of CUDA's conversions only those to bool and between f32 and f64 flush,
@@ -58,12 +66,16 @@ Reading reading_of(const Plan& plan, const Node& node, int operand, const std::m
                      [&](const op::Normalize&) { return in_f32(true); },
                      [&](const op::Attention&) { return in_f32(true); },
                      [&](const op::Rope&) { return in_f32(true); },
+                     [&](const op::Quantize&) { return in_f32(true); },
                      [&](const op::TopK&) { return in_f32(on_floats); },
                      [&](const op::Concat&) { return Reading{.narrows = node.type == Scalar::F32}; },
                      [](const auto&) { return Reading{}; },
                  },
                  node.operation);
-  return {reading.narrows && plan.nodes[node.operands[operand]].wide, reading.flushes && plan.fast()};
+  // A wide f32 is a code times its scale, which any reader may decode in f32. Moving it changes nothing.
+  const NodeId source = node.operands[operand];
+  const bool decodes = plan.program.nodes[source].type == Scalar::F32 && !only_moves(node);
+  return {(reading.narrows || decodes) && plan.nodes[source].wide, reading.flushes && plan.fast()};
 }
 
 Outcome as_read(const Enclosure& x, int bits, Reading reading, const Plan& plan) {

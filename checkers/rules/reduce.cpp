@@ -1,6 +1,7 @@
 #include "reference/reduce.h"
 
 #include "checkers/rules/accuracy.h"
+#include "checkers/rules/block_dot.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/softmax.h"
@@ -120,9 +121,14 @@ Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
 
   const Mag limit = computed_norms(x).along(operation.axis).one;
   const auto of_row = [&](const Row& row) { return sums_of(operation, row, limit, summation, step); };
-  const auto one = [&](const Enclosure& exact, const RowSum& sum, const Enclosure& start) {
+  const std::optional<BlockDot> dot =
+      operation.kind == Kind::CumulativeSum ? std::nullopt : BlockDot::of_sum(summation, step);
+  const Grid<PartSums> part_sums =
+      dot ? part_sums_of_rows(step, operation.axis) : Grid<PartSums>::uniform(step.extents, {});
+  const auto one = [&](const Enclosure& exact, const RowSum& sum, const PartSums& parts, const Enclosure& start) {
     Outcome outcome = summed(sum.exact, sum.terms, summation, step, start);
     outcome.allowed = intersection(outcome.allowed, sum.followed);
+    if (dot) outcome = dot->outcome(outcome, sum.exact, sum.terms, parts, start);
     if (operation.kind != Kind::Mean) return outcome;
     outcome = divided_sum(exact, outcome, length, step);
     if (step.plan.any_kernel()) outcome = hull(outcome, summed_shares(exact, sum.terms, summation, length, step));
@@ -131,7 +137,7 @@ Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
   };
   const int64_t results = step.exact.shape()[operation.axis];
   return map_cells(step.extents, one, step.exact, map_rows(step.extents, operation.axis, results, of_row, x.computed),
-                   step.start);
+                   part_sums, step.start);
 }
 
 // Errors add, and relative ones survive where all terms have one sign.

@@ -11,13 +11,17 @@ using Kind = op::Reduce::Kind;
 // How many operations back a relation is looked for.
 constexpr int kReach = 8;
 
+bool is_rounding(const Node& node) {
+  return std::holds_alternative<op::Convert>(node.operation) || std::holds_alternative<op::Quantize>(node.operation);
+}
+
 // The graph as the ideal sees it: without roundings.
 class IdealGraph {
  public:
   explicit IdealGraph(const Program& program) : nodes_(program.nodes) {}
 
   const Node& operator[](NodeId id) const {
-    while (std::holds_alternative<op::Convert>(nodes_[id].operation)) id = nodes_[id].operands[0];
+    while (is_rounding(nodes_[id])) id = nodes_[id].operands[0];
     return nodes_[id];
   }
 
@@ -157,7 +161,7 @@ std::optional<Enclosure> function_of(NodeId id, NodeId x, const Enclosure& range
 }  // namespace
 
 Implied implied_by_graph(const Step& step) {
-  if (std::holds_alternative<op::Convert>(step.node.operation)) return {};
+  if (is_rounding(step.node)) return {};
   const IdealGraph graph(step.plan.program);
   if (subtracted_maximum(graph, step.id)) return {restricted(anything(), -kInfinity, 0)};
   if (is_shifted_sum(graph, step.id)) return {restricted(anything(), 1, kInfinity)};

@@ -120,6 +120,7 @@ RowNorms ideal_norms(const Step& step) {
                         [&](const op::Normalize& normalize) { return of_normalized(normalize.kind, step.extents); },
                         [&](const op::Rope&) { return of_rotated(step.operands[0]); },
                         [&](const op::Convert&) { return before; },
+                        [&](const op::Quantize&) { return before; },
                         [&](const op::Slice&) { return before; },
                         [&](const op::Transpose& transpose) {
                           std::vector<int> places(transpose.axes.size());
@@ -139,7 +140,7 @@ RowNorms ideal_norms(const Step& step) {
 RowNorms error_norms(const Bound& bound) {
   if (!bound.norms.known()) return {};
   const RowNorms floors = worst_row(parts_of(bound.drift, &Drift::floor), bound.drift.extents(), bound.norms.axis);
-  return floors + bound.norms * hull_of(bound.drift.cells()).relative;
+  return tighter(floors + bound.norms * hull_of(bound.drift.cells()).relative, bound.errors.along(floors.axis));
 }
 
 RowNorms computed_norms(const Bound& bound) { return bound.norms + error_norms(bound); }

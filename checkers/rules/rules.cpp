@@ -1,6 +1,8 @@
 #include "checkers/rules/rules.h"
 
 #include "checkers/rules/families.h"
+#include "checkers/rules/parts.h"
+#include "checkers/rules/quantize.h"
 #include "checkers/rules/reading.h"
 #include "checkers/rules/relations.h"
 #include "checkers/rules/rounding.h"
@@ -28,11 +30,6 @@ Outcome settled(const Outcome& own, const Drift& carried, const Enclosure& ideal
   return {intersection(own.allowed, widened(ideal, drift)), drift};
 }
 
-Grid<Enclosure> allowed_in(const Grid<Outcome>& outcomes) {
-  return map_cells(
-      outcomes.extents(), [](const Outcome& outcome) { return outcome.allowed; }, outcomes);
-}
-
 Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<Enclosure>& ideal,
              const RowNorms& norms) {
   const Grid<Outcome> outcomes = map_cells(own.extents(), settled, own, carried, ideal);
@@ -50,7 +47,14 @@ Bound operand_as_read(const Plan& plan, const Node& node, int operand, const std
   if (std::none_of(cells.begin(), cells.end(), [&](const Enclosure& x) { return reading.changes(x); })) return bound;
   const auto one = [&](const Enclosure& x) { return as_read(x, plan.nodes[id].bits, reading, plan); };
   const Grid<Outcome> outcomes = map_cells(bound.computed.extents(), one, bound.computed);
-  return bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
+  Bound read = bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
+  read.parts = bound.parts;
+  if (bound.errors.known()) {
+    const auto drift = [](const Outcome& outcome) { return outcome.drift; };
+    const Grid<Drift> of_reading = map_cells(outcomes.extents(), drift, outcomes);
+    read.errors = bound.errors + error_norms({.drift = of_reading, .norms = computed_norms(bound)});
+  }
+  return read;
 }
 
 // An addend in the axes of its sum: each element's own where their axes line up, and otherwise all of them.
@@ -85,7 +89,8 @@ void limit_growth(Step& step) {
   const auto is_as_large = [&](const Bound& operand) { return operand.computed.size() >= element_count(shape); };
   if (step.scope.admits(shape) || std::any_of(step.operands.begin(), step.operands.end(), is_as_large)) return;
   for (Bound& operand : step.operands) {
-    operand = {collapsed(operand.computed), collapsed(operand.ideal), collapsed(operand.drift), operand.norms};
+    operand = {collapsed(operand.computed), collapsed(operand.ideal), collapsed(operand.drift), operand.norms,
+               operand.parts ? std::optional(collapsed(*operand.parts)) : std::nullopt};
   }
 }
 
@@ -163,7 +168,10 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   limit_growth(step);
   step.start = starting_values(step, bounds);
   step.exact = reference::evaluate(plan.program, node, each_operand(step, &Bound::computed), scope);
-  if (purpose == Purpose::Case) return {allowed_in(own_outcomes(step))};
+  if (purpose == Purpose::Case) {
+    const Grid<Outcome> own = own_outcomes(step);
+    return {.computed = allowed_in(own), .parts = parts_of(step, own)};
+  }
 
   step.ideal = reference::evaluate(plan.program, node, each_operand(step, &Bound::ideal), scope);
   step.ideal = ideal_within_norms(step);
@@ -171,7 +179,12 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   const auto narrowed = [&](const Enclosure& x) { return intersection(x, implied.range); };
   if (implied.narrows()) step.ideal = map_cells(step.extents, narrowed, step.ideal);
   const RowNorms norms = implied.norms.known() ? implied.norms : ideal_norms(step);
-  return proved(own_outcomes(step), carried_drift(step), step.ideal, norms);
+  const Grid<Outcome> own = own_outcomes(step);
+  Bound bound = proved(own, carried_drift(step), step.ideal, norms);
+  bound.parts = parts_of(step, own);
+  if (const auto* quantize = std::get_if<op::Quantize>(&node.operation))
+    bound.errors = quantized_errors(*quantize, step);
+  return bound;
 }
 
 Bound leaf_bound(const Grid<Enclosure>& stored, const std::optional<Grid<Enclosure>>& original) {

@@ -3,42 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/parallel.h"
-
 namespace tpcheck {
 namespace {
 
 using Code = ScaledCodes::Code;
 
 constexpr int64_t kAlignment = 256;
-constexpr int64_t kValuesPerTask = 1 << 16;
 
 int64_t parts(int64_t length, int64_t part) { return (length + part - 1) / part; }
 
 Scalar code_type(Code code) {
   if (code == Code::E4M3) return Scalar::E4M3;
   return code == Code::E5M2 ? Scalar::E5M2 : Scalar::I8;
-}
-
-// Calls `body(tile, each)` for every tile, where `each(f)` calls `f` with the index of each of its values.
-template <class Body>
-void for_each_tile(const ScaledLayout& layout, Body body) {
-  const int64_t grain = parts(kValuesPerTask, layout.tile_rows * layout.tile_columns);
-  parallel_for(layout.scale_count, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t tile = begin; tile < end; ++tile) {
-      const int64_t band = tile / layout.tiles_across;
-      const int64_t top = band % layout.tiles_down * layout.tile_rows;
-      const int64_t left = tile % layout.tiles_across * layout.tile_columns;
-      const int64_t corner = (band / layout.tiles_down * layout.rows + top) * layout.columns + left;
-      const int64_t height = std::min(layout.tile_rows, layout.rows - top);
-      const int64_t width = std::min(layout.tile_columns, layout.columns - left);
-      body(tile, [&](const auto& visit) {
-        for (int64_t row = 0; row < height; ++row) {
-          for (int64_t column = 0; column < width; ++column) visit(corner + row * layout.columns + column);
-        }
-      });
-    }
-  });
 }
 
 float scale_for(Code code, float largest) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
+#include "core/parallel.h"
 #include "data/encoded.h"
 
 namespace tpcheck {
@@ -28,6 +30,28 @@ struct ScaledLayout {
   int64_t scales_at;
   int64_t bytes;
 };
+
+// Calls `body(tile, each)` for every tile, where `each(f)` calls `f` with the index of each of its values.
+template <class Body>
+void for_each_tile(const ScaledLayout& layout, Body body) {
+  constexpr int64_t kValuesPerTask = 1 << 13;
+  const int64_t grain = 1 + kValuesPerTask / (layout.tile_rows * layout.tile_columns);
+  parallel_for(layout.scale_count, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const int64_t band = tile / layout.tiles_across;
+      const int64_t top = band % layout.tiles_down * layout.tile_rows;
+      const int64_t left = tile % layout.tiles_across * layout.tile_columns;
+      const int64_t corner = (band / layout.tiles_down * layout.rows + top) * layout.columns + left;
+      const int64_t height = std::min(layout.tile_rows, layout.rows - top);
+      const int64_t width = std::min(layout.tile_columns, layout.columns - left);
+      body(tile, [&](const auto& visit) {
+        for (int64_t row = 0; row < height; ++row) {
+          for (int64_t column = 0; column < width; ++column) visit(corner + row * layout.columns + column);
+        }
+      });
+    }
+  });
+}
 
 // Both take the whole buffer. Quantizing leaves its gaps as they are.
 void decode_scaled(const ScaledCodes& encoding, const Shape& shape, const std::byte* buffer, double* values);

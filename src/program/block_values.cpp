@@ -45,8 +45,7 @@ std::optional<BlockFields> constant_block(const ValidBlocks& any, std::span<floa
   return std::nullopt;
 }
 
-// Q8_1's sum is of the values before or after they were rounded, each by up to half the scale, and the scale and the
-// sum were then rounded to f16. Q8_K's are exact, though ggml does not write them for a block of zeros.
+// Q8_K's sums are exact, though ggml does not write them for a block of zeros.
 bool sums_agree(BlockFormat format, const BlockFields& fields) {
   if (format != BlockFormat::Q8_1 && format != BlockFormat::Q8_K) return true;
   const float scale = coding_of(format).scale(fields.scale);
@@ -55,10 +54,14 @@ bool sums_agree(BlockFormat format, const BlockFields& fields) {
   if (format == BlockFormat::Q8_K) return scale == 0 || own.code_sums == fields.code_sums;
   const auto* codes = reinterpret_cast<const int8_t*>(fields.codes.data());
   const double sum = static_cast<double>(scale) * std::accumulate(codes, codes + 32, 0);
-  return std::abs(float_of_half(fields.sum) - sum) <= 16.1 * std::abs(scale) + 0x1p-9 * std::abs(sum) + 0x1p-12;
+  return std::abs(float_of_half(fields.sum) - sum) <= largest_sum_gap(std::abs(scale), std::abs(sum));
 }
 
 }  // namespace
+
+// The sum is of the values before or after they were rounded, each by up to half the scale, and the scale and the sum
+// were then rounded to f16.
+double largest_sum_gap(double scale, double sum) { return 16.1 * scale + 0x1p-9 * sum + 0x1p-12; }
 
 Tensor make_blocks(BlockFormat format, const Shape& shape, Random random,
                    const std::function<BlockFields(int64_t, Random&)>& block) {

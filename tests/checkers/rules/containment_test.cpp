@@ -48,6 +48,9 @@ const Choices kShiftsAndThresholds = {"exp({0} - amax({0}, keepdims = true))",
                                       "{0} - amin({0}, keepdims = true)",
                                       "where({0} > 0, {0}, 0.01 * {0})",
                                       "where({0} < 0.55, exp({0}) - 1, {0})"};
+const Choices kQuantizers = {"quant({0})", "quant({0}, words = 2)", "quant({0}, q8_1)", "quant({0}, q8_k)",
+  "quant({0}, e4m3, scale = tensor)", "quant({0}, e5m2, scale = row)", "quant({0}, e4m3, scale = [2, 48])", "quant({0}, q4_0)",
+  "quant({0}, q4_1)", "q5_0({0})", "q5_1({0})", "q8_0({0})", "quant({0}, mxfp4)", "quant({0}, nvfp4)"};
 
 std::string pick(const Choices& choices) { return *rc::gen::elementOf(choices); }
 
@@ -105,6 +108,16 @@ void check_rows(int programs, const Choices& forms) {
 TEST_CASE("roundings contain every permitted result") {
   check_programs(10,
                  [] { return preamble() + operand("x", "8") + "r : " + pick(kRoundings) + " = x\n" + output("r"); });
+}
+
+TEST_CASE("quantizers contain every permitted result") {
+  check_programs(6, [] {
+    const std::string value = filled(kQuantizers, pick({"x", "x", "rmsnorm(x, eps = 1e-5)"}));
+    const std::string length = contains(value, "q8_k") ? "= 256" : pick({"= 64", "in 64..128 step 64"});
+    const std::string start = fmt::format("dim N {}\n{}\n", length, pick({"", "math ieee"})) + operand("x", "3, N");
+    if (*rc::gen::element(true, false)) return start + output(value);
+    return start + input("w", "N, 2") + output("matmul(" + value + ", w)");
+  });
 }
 
 TEST_CASE("functions of one operand contain every permitted result") {

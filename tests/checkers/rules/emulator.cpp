@@ -5,6 +5,8 @@
 #include <numbers>
 #include <numeric>
 
+#include "tests/checkers/rules/quantizers.h"
+
 namespace tpcheck::test {
 namespace {
 
@@ -281,8 +283,13 @@ class Emulator {
     });
   }
 
+  Values compute(const op::Quantize& quantize, const Node& node) {
+    const Values& values = values_[node.operands[0]];
+    if (quantize.use == op::Quantize::Use::Permitted && math_.skips_rounding()) return values;
+    return emulate_quantizer(quantize.encoding, shape(node), mapped(values, [&](double x) { return read(x); }), math_);
+  }
+
   // These have emulators of their own, beside their tests.
-  Values compute(const op::Quantize&, const Node&) { TPCHECK_UNREACHABLE(); }
   Values compute(const op::Attention&, const Node&) { TPCHECK_UNREACHABLE(); }
   Values compute(const op::Rope&, const Node&) { TPCHECK_UNREACHABLE(); }
 

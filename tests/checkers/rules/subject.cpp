@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "checkers/rules/block_leaf.h"
+#include "program/block_values.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -114,11 +116,16 @@ Bound Subject::leaf_bound(Use use, int tensor, const Case& input, const Scope& s
     const Enclosure reals = between(std::max(range.lo, format_of(type).lowest),
                                     std::min(range.hi, format_of(type).highest), spacing_exponent(type, 0));
     const Enclosure values = hull(reals, hull(point(range.lo), point(range.hi)));
-    return rules::leaf_bound(Grid<Enclosure>::uniform(scope.extents(declaration.shape), values), std::nullopt);
+    const Bound bound =
+        rules::leaf_bound(Grid<Enclosure>::uniform(scope.extents(declaration.shape), values), std::nullopt);
+    return declaration.blocks ? rules::with_any_blocks(declaration, bound, plan_) : bound;
   }
-  const Grid<Enclosure> values = reference::enclose(input.values.at(tensor));
-  if (use == Use::Case) return {values};
-  return rules::leaf_bound(use == Use::ProofOfHull ? collapsed(values) : values, std::nullopt);
+  const Tensor& stored = input.values.at(tensor);
+  const Grid<Enclosure> values = reference::enclose(stored);
+  const Bound bound = use == Use::Case
+                          ? Bound{values}
+                          : rules::leaf_bound(use == Use::ProofOfHull ? collapsed(values) : values, std::nullopt);
+  return stored.encoded() ? rules::with_stored_blocks(stored, bound, plan_) : bound;
 }
 
 std::map<NodeId, Bound> Subject::bounds(Use use, const Case& input) const {
@@ -143,10 +150,14 @@ Case Subject::random_case(uint64_t seed) const {
     const TensorDecl& tensor = program_.tensors[index];
     if (!tensor.varies()) continue;
     const Shape shape = shape_at(tensor.shape, sizes);
-    Drawer drawer(value_range(tensor, box_of(sizes)), tensor.type.type, random);
+    const Range range = value_range(tensor, box_of(sizes));
+    Drawer drawer(range, tensor.type.type, random);
     Values values(element_count(shape));
     for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = drawer.next(i);
     input.values[index] = Tensor::rounded(tensor.type.type, shape, values);
+    if (!tensor.blocks) continue;
+    input.values[index] = random.below(3) == 0 ? drawn_blocks(tensor, shape, range, random.bits())
+                                               : blocks_near(input.values[index], tensor, range);
   }
   return input;
 }
@@ -185,8 +196,17 @@ double Subject::greatest_error(const Case& input, int kernels) const {
 }
 
 std::string Subject::breach(const Case& input, uint64_t kernel) const {
+  return breach_of(input, emulate(program_, input, !plan_.any_kernel(), kernel));
+}
+
+std::string Subject::breach(const Case& input, const Values& output) const {
+  std::vector<Values> values(program_.nodes.size());
+  values[this->output()] = output;
+  return breach_of(input, values);
+}
+
+std::string Subject::breach_of(const Case& input, const std::vector<Values>& values) const {
   const std::vector<NodeId> nodes = schedule(program_, {output()});
-  const std::vector<Values> values = emulate(program_, input, !plan_.any_kernel(), kernel);
   const std::map<NodeId, Grid<Enclosure>> ideals = reference::evaluate(program_, input, nodes);
   for (const Use use : {Use::Case, Use::ProofOfCase, Use::ProofOfHull, Use::Proof}) {
     const std::map<NodeId, Bound> all = use == Use::Proof ? proof_ : bounds(use, input);

@@ -32,12 +32,15 @@ class Subject {
   // Holds one permitted kernel to the rules at every node: to the case's allowed values, and to proofs over the case
   // alone, over the hull of its values, and over the declared ranges. Describes the first breach, if any.
   std::string breach(const Case& input, uint64_t kernel) const;
+  // The same for a kernel of which only the output is known.
+  std::string breach(const Case& input, const Values& output) const;
   // Whether the case has finite allowed values and a finite proved error, so that `breach` had something to find.
   bool is_telling(const Case& input) const;
 
  private:
   enum class Use { Case, ProofOfCase, ProofOfHull, Proof };
 
+  std::string breach_of(const Case& input, const std::vector<Values>& values) const;
   std::map<NodeId, Bound> bounds(Use use, const Case& input) const;
   Bound leaf_bound(Use use, int tensor, const Case& input, const Scope& scope) const;
   NodeId output() const { return program_.tensors.back().node; }

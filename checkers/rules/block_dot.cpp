@@ -1,0 +1,239 @@
+// Below, u is the accumulator's unit roundoff.
+#include "checkers/rules/block_dot.h"
+
+#include <numeric>
+
+#include "checkers/rules/parts.h"
+#include "checkers/rules/rounding.h"
+#include "checkers/rules/row_norms.h"
+#include "core/overloaded.h"
+#include "reference/matmul.h"
+
+namespace tpcheck::rules {
+namespace {
+
+// Parts are summed apart in runs of 4 to 256 terms, and then the runs' results. Within a run, tensor cores may lose
+// a whole ulp for every 8 terms, which is as much as 64 more additions.
+constexpr int64_t kShortestRun = 4;
+constexpr int64_t kDepthOfRun = 256 + 64;
+
+bool is_zero(const Grid<Mag>& grid) { return hull_of(grid.cells()) == 0; }
+
+// The sums of the magnitudes of each element's parts.
+Magnitudes part_magnitudes(const Bound& bound, const Parts& parts) {
+  if (parts.factors.parts == 1) return computed_magnitudes(bound);
+  const auto one = [](const Enclosure& x, Mag offset) { return offset * 2 + magnitude(x); };
+  return {map_cells(bound.computed.extents(), one, bound.computed, parts.offsets)};
+}
+
+// How many elements of each row along `axis` are not zero.
+Grid<int64_t> counts_along(const Grid<Mag>& sizes, int axis) {
+  const auto of_row = [&](const std::vector<Mag>& row) {
+    return std::vector{std::count_if(row.begin(), row.end(), [](Mag x) { return x > 0; }) * sizes.copies(axis).hi};
+  };
+  return map_rows(sizes.extents(), axis, 1, of_row, sizes);
+}
+
+// An infinite stored sum spoils even a zero offset.
+Grid<Mag> spoiled_lines(const Grid<Mag>& gaps, int axis) {
+  const auto one = [](Mag worst) { return worst.bounded() ? 0 : worst; };
+  return map_cells(gaps.extents(), one, collapsed(gaps, axis));
+}
+
+// Sum of gap * offset, and of the slack that either factor already has times the other.
+Grid<Mag> slack_of_products(const Parts& a, const Parts& b, const Magnitudes& of_a, const Magnitudes& of_b,
+                            const Extents& extents) {
+  Grid<Mag> slack = Grid<Mag>::uniform(extents, 0);
+  const auto add = [&](const Grid<Mag>& more) { slack = map_cells(extents, std::plus<>(), slack, more); };
+  const auto add_products = [&](const Grid<Mag>& left, const Grid<Mag>& right, bool left_may_spoil) {
+    if (is_zero(left_may_spoil ? left : right)) return;
+    add(reference::matmul(left, right, extents));
+    add(left_may_spoil ? spoiled_lines(left, left.rank() - 1) : spoiled_lines(right, right.rank() - 2));
+  };
+  if (b.factors.takes_sums) add_products(a.gaps, b.offsets, true);
+  if (a.factors.takes_sums) add_products(a.offsets, b.gaps, false);
+  add_products(a.slack, of_b.cells, true);
+  add_products(of_a.cells, b.slack, false);
+  return slack;
+}
+
+// The encoding of a tensor whose whole rows are an operand's lines along `axis`, through views that keep them whole.
+std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int axis) {
+  const Node& node = program.nodes[id];
+  const auto rank = [](const Node& of) { return static_cast<int>(of.shape.size()); };
+  const bool is_last = axis == rank(node) - 1;
+  using Result = std::optional<Encoding>;
+  const auto of_operand = [&](bool keeps_lines, int from) -> Result {
+    return keeps_lines ? encoding_of_lines(program, node.operands[0], from) : std::nullopt;
+  };
+  return std::visit(
+      Overloaded{
+          [&](const op::Leaf& leaf) -> Result { return is_last ? Result(program.tensors[leaf.tensor].blocks) : Result(); },
+          [&](const op::Quantize& quantize) { return is_last ? Result(quantize.encoding) : Result(); },
+          [&](const op::Transpose& transpose) { return of_operand(true, transpose.axes[axis]); },
+          [&](const op::Slice& slice) { return of_operand(slice.axis != axis, axis); },
+          [&](const op::Repeat& repeat) { return of_operand(repeat.axis != axis, axis); },
+          [&](const op::Gather& gather) {
+            const int from = axis - rank(node) + rank(program.nodes[node.operands[0]]);
+            return of_operand(from > gather.axis, from);
+          },
+          [&](const op::Reshape&) {
+            const Node& source = program.nodes[node.operands[0]];
+            return of_operand(is_last && rank(source) > 0 && source.shape.back().text() == node.shape.back().text(),
+                              rank(source) - 1);
+          },
+          [](const auto&) { return Result(); },
+      },
+      node.operation);
+}
+
+// Whether the built-in kernels are sure to take integer dots: of whole rows of int8 codes, by any but fp8 ones.
+bool takes_integer_dots(const Step& step) {
+  const auto of = [&](int operand) {
+    const int rank = static_cast<int>(step.operand_node(operand).shape.size());
+    return encoding_of_lines(step.plan.program, step.node.operands[operand], rank - 1 - operand);
+  };
+  const auto is_int8 = [](const Encoding& encoding) {
+    if (const auto* scaled = std::get_if<ScaledCodes>(&encoding))
+      return scaled->code == ScaledCodes::Code::Int8 || scaled->code == ScaledCodes::Code::TwoInt8;
+    return encoding == Encoding(BlockFormat::Q8_0) || encoding == Encoding(BlockFormat::Q8_1);
+  };
+  const auto is_whole = [&](const Encoding& x) { return is_int8(x) || std::holds_alternative<BlockFormat>(x); };
+  const std::optional<Encoding> a = of(0);
+  const std::optional<Encoding> b = of(1);
+  return a && b && is_whole(*a) && is_whole(*b) && (is_int8(*a) || is_int8(*b));
+}
+
+// Scales that a program spells out stay in place where it also spells out the order.
+bool may_regroup(const Summation& summation, const Factors& factors) {
+  return is_float(summation.acc.type) && (factors.is_encoded || summation.order == op::Order::Any);
+}
+
+}  // namespace
+
+// (|a| + 2 oa) (|b| + 2 ob) - |a| |b| = 2 oa (|b| + 2 ob) + 2 |a| ob.
+Grid<PartSums> part_sums_of_products(const Step& step) {
+  const Parts a = operand_parts(step, 0);
+  const Parts b = operand_parts(step, 1);
+  if (a.factors.parts * b.factors.parts == 1) return Grid<PartSums>::uniform(step.extents, {});
+  const Magnitudes of_a = part_magnitudes(step.operands[0], a);
+  const Magnitudes of_b = part_magnitudes(step.operands[1], b);
+  const Grid<Mag> none = Grid<Mag>::uniform(step.extents, 0);
+  const Grid<Mag> from_a = a.factors.parts == 1 ? none : sums_of_products({a.offsets}, of_b, step.extents);
+  const Grid<Mag> from_b =
+      b.factors.parts == 1 ? none : sums_of_products(computed_magnitudes(step.operands[0]), {b.offsets}, step.extents);
+  const auto one = [](int64_t in_row, int64_t in_column, Mag first, Mag second, Mag slack) {
+    return PartSums{std::min(in_row, in_column), (first + second) * 2, slack};
+  };
+  return map_cells(step.extents, one, counts_along(of_a.cells, of_a.cells.rank() - 1),
+                   counts_along(of_b.cells, of_b.cells.rank() - 2), from_a, from_b,
+                   slack_of_products(a, b, of_a, of_b, step.extents));
+}
+
+Grid<PartSums> part_sums_of_rows(const Step& step, int axis) {
+  const Parts parts = operand_parts(step, 0);
+  const auto sums = [&](const Grid<Mag>& grid) {
+    const auto of_row = [&](const std::vector<Mag>& row) {
+      return std::vector{std::accumulate(row.begin(), row.end(), Mag()) * static_cast<double>(grid.copies(axis).hi)};
+    };
+    return map_rows(step.extents, axis, 1, of_row, grid);
+  };
+  const auto one = [](int64_t count, Mag offsets, Mag slack) { return PartSums{count, offsets * 2, slack}; };
+  return map_cells(step.extents, one, counts_along(part_magnitudes(step.operands[0], parts).cells, axis),
+                   sums(parts.offsets), sums(parts.slack));
+}
+
+// Every code fits a 16-bit tensor core.
+BlockDot::BlockDot(const Summation& summation, const Factors& factors, const Plan& plan)
+    : summation_(summation),
+      factors_(factors),
+      plan_(&plan),
+      depth_of_parts_(std::min(factors.parts * (summation.depth + 1), summation.length / kShortestRun + kDepthOfRun)) {
+  const bool may_truncate = summation.order == op::Order::Any && summation.acc.type != Scalar::F64;
+  if (may_truncate && summation_.tensor_core_block == 0) summation_.tensor_core_block = 8;
+}
+
+// The built-in kernels regroup only sums in any order into f32. They add integer dots of 16 terms or more in a row, or
+// along a warp and then in a tree.
+std::optional<BlockDot> BlockDot::of_matmul(const Summation& summation, const Step& step) {
+  if (!step.operands[0].parts && !step.operands[1].parts) return std::nullopt;
+  const Factors factors = operand_parts(step, 0).factors * operand_parts(step, 1).factors;
+  if (!may_regroup(summation, factors)) return std::nullopt;
+  BlockDot dot(summation, factors, step.plan);
+  if (step.plan.any_kernel()) return dot;
+
+  if (summation.order != op::Order::Any || summation.acc != Rounding{}) return std::nullopt;
+  if (!takes_integer_dots(step)) return dot;
+  dot.summation_.tensor_core_block = 0;
+  dot.depth_of_parts_ = dot.summation_.depth = summation.length / 16 + 16;
+  dot.is_only_way_ = true;
+  return dot;
+}
+
+std::optional<BlockDot> BlockDot::of_sum(const Summation& summation, const Step& step) {
+  const std::optional<Parts>& parts = step.operands[0].parts;
+  if (!parts || !step.plan.any_kernel() || !may_regroup(summation, parts->factors)) return std::nullopt;
+  return BlockDot(summation, parts->factors, step.plan);
+}
+
+Outcome BlockDot::outcome(const Outcome& as_written, const Enclosure& exact, const Terms& terms, const PartSums& parts,
+                          const Enclosure& start) const {
+  const Outcome regrouped = in_parts(exact, terms, parts, start);
+  return is_only_way_ ? regrouped : hull(as_written, regrouped);
+}
+
+// A sum that lacks some factors is smaller by their product, and its quantum is coarser by no less.
+bool BlockDot::is_exact(const Terms& terms, const PartSums& parts) const {
+  const int quantum = std::min(factors_.quantum, terms.quantum);
+  const Mag size = max(terms.magnitude, factors_.hidden);
+  return parts.excess == 0 && quantum >= -126 && holds(Scalar::F32, quantum, size) &&
+         holds(summation_.acc.type, quantum, size);
+}
+
+// Any product or sum may underflow or be flushed, and is then multiplied by the factors that it still lacks.
+Mag BlockDot::underflow(int64_t additions) const {
+  const Mag in_f32 = factors_.reach * kLeastNormal * (factors_.roundings + 2);
+  const Mag in_accumulator = underflow_error(summation_.acc) * max(factors_.largest, 1);
+  const Mag aligned = summation_.tensor_core_block > 0 ? factors_.hidden * kHalfUlp : 0;
+  return (in_f32 + in_accumulator + aligned) * static_cast<double>(additions);
+}
+
+// A partial sum that lacks its scale lies in another binade, so each addition errs by u times its size, and not by half
+// an ulp of that. The i-th largest has at most i terms under it, and a term is in at most `depth` of them. A tensor
+// core also truncates once an instruction. Where parts are summed apart, nothing is known of their signs. On top of
+// that each part is rounded to f32 as it is formed, once more as an integer dot, and once to the accumulator.
+Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& parts, const Enclosure& start) const {
+  if (!is_finite(exact) || !parts.slack.bounded()) return unrestricted();
+  if (terms.magnitude + parts.excess + parts.slack == 0) return {exact, {}};
+  const bool keeps_sign = terms.have_one_sign() && parts.excess + parts.slack + magnitude(start) == 0;
+  const int64_t count_of_parts = factors_.parts * std::max(parts.count, terms.count) + 1;
+  terms.add(start);
+  const Mag size = terms.magnitude + parts.excess + parts.slack;
+
+  Summation deepest = summation_;
+  deepest.depth = std::max(summation_.depth + 1, parts.excess > 0 ? depth_of_parts_ : 0);
+  const Mag u = unit_roundoff(summation_.acc);
+  const Mag of_factors = compounded(Mag(kHalfUlp) * (factors_.roundings + 1) + u);
+  const Mag growth = growth_of_sum(count_of_parts, deepest) * (1 + of_factors);
+  const bool may_overflow = factors_.reach * growth * static_cast<double>(count_of_parts) > format_of(Scalar::F32).highest ||
+                            size * growth > format_of(summation_.acc.type).highest;
+  if (may_overflow && (plan_->overflows || summation_.acc.saturate)) return unrestricted();
+  if (parts.slack == 0 && is_exact(terms, parts)) return {exact, {}};
+
+  const auto n = static_cast<double>(terms.count);
+  const auto depth = static_cast<double>(std::clamp<int64_t>(terms.count - 1, 0, summation_.depth + 1));
+  const int block = summation_.tensor_core_block;
+  const double instructions = block == 0 ? 0 : std::min(depth, static_cast<double>(summation_.length) / block + 2);
+  const Mag reach = max(terms.positive, terms.negative);
+  const Mag of_sizes = terms.largest * n * ((n + 1) / 2);
+  const Mag of_terms = u * min(terms.magnitude * depth, min(reach * n, of_sizes)) + reach * kUlp * instructions;
+  const Mag of_parts = parts.excess == 0 ? 0 : u * size * static_cast<double>(std::min(count_of_parts, depth_of_parts_));
+  const Mag floor = underflow(count_of_parts);
+  const Mag error = (max(of_terms, of_parts) + of_factors * size) * growth + parts.slack + floor;
+  if (!keeps_sign) return {widened(exact, Drift::of(error)), Drift::of(error)};
+  const Drift drift = {error, floor, (u * depth + Mag(kUlp) * instructions + of_factors) * growth};
+  return limited({widened(exact, drift), drift}, terms.negative == 0 ? 0 : -kInfinity,
+                 terms.positive == 0 ? 0 : kInfinity);
+}
+
+}  // namespace tpcheck::rules

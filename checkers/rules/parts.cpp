@@ -1,0 +1,192 @@
+#include "checkers/rules/parts.h"
+
+#include "checkers/rules/quantize.h"
+#include "checkers/rules/summation.h"
+#include "core/overloaded.h"
+#include "data/block_groups.h"
+#include "reference/layout.h"
+
+namespace tpcheck::rules {
+namespace {
+
+// Longer products than this are taken as written, which keeps their counts small.
+constexpr int kMostRoundings = 16;
+
+bool has_offsets(const GroupForm& form) { return form.bias != 0 || form.has_minimum || form.delta != 0; }
+
+// An offset meets a stored sum only where it is the same for all of the sum's 32 terms.
+bool takes_sums(BlockFormat format, const Plan& plan) {
+  using enum BlockFormat;
+  if (!plan.any_kernel()) return format == Q4_0 || format == Q4_1 || format == Q5_0 || format == Q5_1;
+  const GroupForm form = group_form(format);
+  return has_offsets(form) && form.length % kSumLength == 0;
+}
+
+Factors hull(const Factors& a, const Factors& b) {
+  return {max(a.largest, b.largest),          max(a.reach, b.reach),      max(a.hidden, b.hidden),
+          std::min(a.quantum, b.quantum),     std::max(a.roundings, b.roundings), std::max(a.parts, b.parts),
+          a.is_encoded || b.is_encoded,       a.takes_sums || b.takes_sums};
+}
+
+bool has_parts(const Step& step) {
+  return std::any_of(step.operands.begin(), step.operands.end(), [](const Bound& x) { return x.parts.has_value(); });
+}
+
+// `move` takes one grid of each of the first `count` operands to the result's.
+template <class Move>
+Parts moved(const Step& step, int count, const Move& move) {
+  std::vector<Parts> operands;
+  operands.reserve(count);
+  for (int i = 0; i < count; ++i) operands.push_back(operand_parts(step, i));
+  Parts result = operands[0];
+  for (const Parts& operand : operands) result.factors = hull(result.factors, operand.factors);
+  for (const auto member : {&Parts::offsets, &Parts::gaps, &Parts::slack}) {
+    std::vector<Grid<Mag>> grids;
+    grids.reserve(count);
+    for (const Parts& operand : operands) grids.push_back(operand.*member);
+    result.*member = move(grids);
+  }
+  return result;
+}
+
+// Whether a product is codes of 8 bits or integers, times scales that several of them share. Moving a power of two
+// would change nothing.
+bool spells_out_scales(const Step& step) {
+  const auto are_codes = [&](int operand) {
+    const Scalar type = step.operand_node(operand).type;
+    return type != Scalar::Bool && (!is_float(type) || format_of(type).bytes == 1);
+  };
+  const auto are_shared = [&](int operand) {
+    const std::vector<Node>& nodes = step.plan.program.nodes;
+    NodeId id = step.node.operands[operand];
+    if (long_axes(step.operands[operand].computed.extents()).size() < long_axes(step.extents).size()) return true;
+    const auto may_hide_repeat = [](const Operation& operation) {
+      return std::holds_alternative<op::Convert>(operation) || std::holds_alternative<op::Transpose>(operation) ||
+             std::holds_alternative<op::Reshape>(operation) || std::holds_alternative<op::Slice>(operation);
+    };
+    while (may_hide_repeat(nodes[id].operation)) id = nodes[id].operands[0];
+    return std::holds_alternative<op::Repeat>(nodes[id].operation) ||
+           std::holds_alternative<op::Gather>(nodes[id].operation);
+  };
+  const auto scales = [&](int operand) {
+    return are_codes(1 - operand) && step.operand_facts(operand).bits > 1 && are_shared(operand);
+  };
+  return scales(0) || scales(1);
+}
+
+// With offsets o, the parts of a b add up to (|a| + 2 oa) (|b| + 2 ob). One factor's stored sum meets the other's
+// offsets; and where it does not yet, the other factor scales its gap.
+std::optional<Parts> of_product(const Step& step) {
+  if (!is_float(step.node.type) || !(has_parts(step) || spells_out_scales(step))) return std::nullopt;
+  const Parts a = operand_parts(step, 0);
+  const Parts b = operand_parts(step, 1);
+  Parts result = without_offsets(a.factors * b.factors, step.extents);
+  if (result.factors.roundings > kMostRoundings) return std::nullopt;
+  const auto scaled = [&](const Grid<Mag>& of_a, const Grid<Mag>& of_b, double cross) {
+    if (hull_of(of_a.cells()) == 0 && hull_of(of_b.cells()) == 0) return Grid<Mag>::uniform(step.extents, 0);
+    const auto one = [&](const Enclosure& x, const Enclosure& y, Mag p, Mag q) {
+      return (p + q).bounded() ? p * magnitude(y) + q * magnitude(x) + p * q * cross : kUnbounded;
+    };
+    return map_cells(step.extents, one, step.operands[0].computed, step.operands[1].computed, of_a, of_b);
+  };
+  result.offsets = scaled(a.offsets, b.offsets, 2);
+  result.gaps = scaled(a.gaps, b.gaps, 1);
+  const auto slack = [&](Mag carried, Mag offset_a, Mag offset_b, Mag gap_a, Mag gap_b) {
+    const auto met = [](bool meets, Mag gap, Mag offset) { return !meets ? 0 : gap.bounded() ? gap * offset : gap; };
+    return carried + met(b.factors.takes_sums, gap_a, offset_b) + met(a.factors.takes_sums, gap_b, offset_a);
+  };
+  result.slack = map_cells(step.extents, slack, scaled(a.slack, b.slack, 1), a.offsets, b.offsets, a.gaps, b.gaps);
+  return result;
+}
+
+}  // namespace
+
+// A value is rounded as its scale meets its multiplier, its code and its offset, and once more when tpcheck decodes it.
+// Neither a code, with its multiplier, nor an f16 scale exceeds 2^16; any other scale is within the largest value, or
+// `largest_scale`. A subnormal e5m2 code counts as 2^-14, which is less than 2^-29 of its tile's largest.
+Factors factors_of(const Encoding& encoding, Mag largest, Mag largest_scale, const Plan& plan) {
+  using Code = ScaledCodes::Code;
+  const auto* format = std::get_if<BlockFormat>(&encoding);
+  const auto is = [&](Code code) { return !format && std::get<ScaledCodes>(encoding).code == code; };
+  const bool splits = format ? has_offsets(group_form(*format)) : is(Code::TwoInt8);
+  return {.largest = largest,
+          .reach = max(0x1p16, max(largest * 3, largest_scale)),
+          .hidden = is(Code::E5M2) ? max(largest * 0x1p-29, 0x1p-14 * kLeastNormal) : 0,
+          .quantum = kNoQuantum,
+          .roundings = 4,
+          .parts = splits ? 2 : 1,
+          .is_encoded = true,
+          .takes_sums = format && takes_sums(*format, plan)};
+}
+
+Factors operator*(const Factors& a, const Factors& b) {
+  return {a.largest * b.largest,
+          a.reach * b.reach,
+          max(a.hidden * max(b.largest, b.hidden), b.hidden * a.largest),
+          std::max<int>(a.quantum + b.quantum, kNoQuantum),
+          a.roundings + b.roundings + 1,
+          a.parts * b.parts,
+          a.is_encoded || b.is_encoded,
+          a.takes_sums || b.takes_sums};
+}
+
+Parts without_offsets(const Factors& factors, const Extents& extents) {
+  const Grid<Mag> none = Grid<Mag>::uniform(extents, 0);
+  return {factors, none, none, none};
+}
+
+Parts collapsed(const Parts& parts) {
+  return {parts.factors, tpcheck::collapsed(parts.offsets), tpcheck::collapsed(parts.gaps),
+          tpcheck::collapsed(parts.slack)};
+}
+
+Parts operand_parts(const Step& step, int operand) {
+  const Bound& bound = step.operands[operand];
+  if (bound.parts) return *bound.parts;
+  const Enclosure all = hull_of(bound.computed.cells());
+  const Scalar type = step.operand_node(operand).type;
+  const int bits = std::min(format_of(type).precision, step.operand_facts(operand).bits);
+  const bool may_hide = bits <= format_of(Scalar::TF32).precision && all.quantum < exponent_of(least_normal_factor(type));
+  return without_offsets({.largest = magnitude(all),
+                          .reach = std::max(magnitude(all), 1.0),
+                          .hidden = may_hide ? least_normal_factor(type) : 0,
+                          .quantum = std::min<int>(all.quantum, 0)},
+                         bound.computed.extents());
+}
+
+// The built-in kernels read through views, and compute any other operation as it is written.
+std::optional<Parts> parts_of(const Step& step, const Grid<Outcome>& outcomes) {
+  using Result = std::optional<Parts>;
+  const bool any_kernel = step.plan.any_kernel();
+  return std::visit(
+      Overloaded{
+          [&](const op::Quantize& quantize) -> Result { return quantized_parts(quantize.encoding, outcomes, step); },
+          [&](const op::Convert& convert) -> Result {
+            const bool keeps_them = any_kernel || convert.rounding == Rounding{};
+            return keeps_them && !convert.stored && is_float(step.node.type) ? step.operands[0].parts : std::nullopt;
+          },
+          [&](const op::Elementwise& elementwise) -> Result {
+            return any_kernel && elementwise.function == op::Function::Multiply ? of_product(step) : std::nullopt;
+          },
+          [&](const op::Gather& gather) -> Result {
+            if (!step.operands[0].parts) return std::nullopt;
+            return moved(step, 1, [&](const std::vector<Grid<Mag>>& grids) {
+              if (grids[0].size() == 1) return Grid<Mag>::uniform(step.extents, grids[0][0]);
+              return reference::gather(gather, grids[0], step.operands[1].computed, Mag(), step.extents, step.scope);
+            });
+          },
+          [&]<class Op>(const Op& operation) -> Result {
+            if constexpr (reference::Rearrangement<Op>) {
+              if (!has_parts(step)) return std::nullopt;
+              return moved(step, static_cast<int>(step.operands.size()), [&](const std::vector<Grid<Mag>>& grids) {
+                return reference::rearrange(operation, grids, step.extents, step.scope);
+              });
+            } else {
+              return std::nullopt;
+            }
+          },
+      },
+      step.node.operation);
+}
+
+}  // namespace tpcheck::rules
