@@ -84,6 +84,25 @@ void time_products() {
   }
 }
 
+void time_quantized_products() {
+  fmt::print("\n| Weights, 4096 x 4096 | Activation | 1 row, GMAC/s | 128 rows, GMAC/s |\n|---|---|---|---|\n");
+  const auto row = [](const std::string& type, const std::string& weights, const std::string& activation) {
+    const auto speed = [&](int rows) {
+      const Program program =
+          parse_program(fmt::format("input x : f32[{}, 4096] in [-1, 1]\nparam w : {}[4096, 4096] in [-1, 1]\n"
+                                    "output y : f32 = matmul({}, transpose({}))",
+                                    rows, type, activation, weights),
+                        "bench.tp");
+      return Product{rows, 4096, 4096}.giga_macs() / executor_seconds(program, "sm_90");
+    };
+    fmt::print("| `{}` in {} | `{}` | {:.2f} | {:.2f} |\n", weights, type, activation, speed(1), speed(128));
+  };
+  for (const char* type : {"q4_0", "q8_0", "q4_k", "q6_k", "mxfp4"}) row(type, "w", "quant(x)");
+  for (const char* activation : {"quant(x, words = 2)", "quant(x, q8_1)", "x"}) row("q4_k", "w", activation);
+  row("f16", "w", "x");
+  row("bf16", "quant(w, e4m3, scale = [128, 128])", "quant(x, e4m3, scale = 128)");
+}
+
 void time_rows() {
   fmt::print("\n| 1000 x 1000 bf16 values | Executor, M values/s | Reference, M values/s |\n|---|---|---|\n");
   for (const char* expression : {"x * x + x", "gelu(x)", "softmax(x)", "layernorm(x, eps = 1e-5)"}) {
@@ -117,6 +136,7 @@ int main() {
     const tbb::global_control one_core(tbb::global_control::max_allowed_parallelism, 1);
     openblas_set_num_threads(1);
     tpcheck::time_products();
+    tpcheck::time_quantized_products();
     tpcheck::time_rows();
     tpcheck::time_proofs();
   } catch (const std::exception& error) {

@@ -1,12 +1,14 @@
 #include "kernels/cuda/builtin/builtin.h"
 
 #include <algorithm>
+#include <memory>
 #include <set>
 
 #include "core/overloaded.h"
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
 #include "kernels/cuda/builtin/names.h"
+#include "kernels/cuda/builtin/quantize.h"
 #include "numeric/random.h"
 
 namespace tpcheck::cuda {
@@ -21,6 +23,10 @@ Tensor scalar(Scalar type, uint64_t bits) {
 Tensor literal(const Number& number, Scalar type) {
   if (is_float(type)) return scalar(type, encode(round_to(number, type), type));
   return scalar(type, std::stoll(number.ratio));
+}
+
+Tensor without_encoding(const Tensor& tensor) {
+  return {tensor.type(), tensor.shape(), tensor.bytes(), std::make_shared<Tensor>(tensor)};
 }
 
 bool is_stochastic(const Rounding& rounding) { return rounding.mode == Rounding::Mode::Stochastic; }
@@ -48,7 +54,8 @@ class Scheduler {
         seeds_(input.choice_seed, "stochastic rounding"),
         values_(program.nodes.size()),
         changes_(program.nodes.size()),
-        names_(buffer_names(program)) {
+        names_(buffer_names(program)),
+        only_multiplied_(views_for_products(program)) {
     job().choice_seed = input.choice_seed;
   }
 
@@ -75,25 +82,48 @@ class Scheduler {
   }
 
   Value leaf(const Step& step, int index) {
-    const Tensor& tensor = input_.values.at(index);
-    const Role role = program_.tensors[index].role;
+    const TensorDecl& declared = program_.tensors[index];
+    const auto held = [in_place = declared.blocks && device_decodes(*declared.blocks)](const Tensor& values) {
+      return in_place ? values : without_encoding(values);
+    };
+    const Tensor tensor = held(input_.values.at(index));
     Buffer buffer = holding(step.name, step.location, tensor);
-    buffer.read_only = role != Role::State;
+    buffer.read_only = declared.role != Role::State;
     const BufferId id = job().add(std::move(buffer));
-    if (role == Role::Input) schedule_.upload_each_step(index, id);
+    const auto upload = [=](const Tensor& values, StepRequest& to) { to.uploads[id] = held(values).in_memory(); };
+    if (declared.role == Role::Input) schedule_.feeds.push_back({index, upload});
     return {id, tensor.type(), tensor.shape(), encoding_of(tensor)};
   }
 
-  Value compute(Step& step, const Operation& operation) {
+  // `step` may already have its first operand.
+  Value compute(Step& step, const Node& node) {
     const Sizes& sizes = input_.sizes;
+    const bool takes_views = std::holds_alternative<op::Matmul>(node.operation);
+    for (size_t i = step.operands.size(); i < node.operands.size() && !takes_views; ++i) {
+      step.operands.push_back(values_[node.operands[i]].packed());
+    }
     return std::visit(Overloaded{
                           [&](const op::Leaf& named) { return leaf(step, named.tensor); },
                           [&](const op::Literal& number) { return step.constant(literal(number.value, step.type)); },
                           [&](const op::DimValue& dim) { return step.constant(scalar(step.type, sizes[dim.dim])); },
                           [&](const op::Slice& slice) { return schedule(step, slice, slice.start.integer(sizes)); },
+                          [&](const op::Matmul& matmul) {
+                            return schedule(step, matmul, values_[node.operands[0]], values_[node.operands[1]]);
+                          },
                           [&](const auto& other) { return schedule(step, other); },
                       },
-                      operation);
+                      node.operation);
+  }
+
+  // The node as a view, if its readers can read through it. A claim's subject must be left in a buffer.
+  std::optional<RowView> read_through(Step& step, NodeId id) {
+    const Node& node = program_.nodes[id];
+    const auto is_subject = [&](const Claim& claim) { return program_.tensors[claim.tensor].node == id; };
+    if (node.operands.empty() || std::ranges::any_of(program_.claims, is_subject)) return std::nullopt;
+    const NodeValue& operand = values_[node.operands[0]];
+    if (!operand.stored().encoding && !only_multiplied_[id]) return std::nullopt;
+    return rearranged(step, node.operation, operand.view().value_or(RowView::of(operand.stored())),
+                      [&](Step& on_table) { return compute(on_table, node); });
   }
 
   bool changes_each_step(const Node& node) const {
@@ -104,26 +134,39 @@ class Scheduler {
            std::ranges::any_of(node.operands, [&](NodeId operand) { return changes_[operand]; });
   }
 
-  void add(NodeId id) {
-    const Node& node = program_.nodes[id];
+  // Calls `work` with a step of the node. What it adds runs only once, unless the node changes.
+  template <class Work>
+  auto work_on(NodeId id, Work work) {
     const size_t first_buffer = job().buffers.size();
     const size_t first_call = job().calls.size();
     Step step = step_for(id);
-    for (const NodeId operand : node.operands) step.operands.push_back(values_[operand]);
-
-    // A kernel may leave its result in a wider type, which holds the same values.
-    values_[id] = cast(step, compute(step, node.operation), node.type);
-    TPCHECK_ASSERT(values_[id].shape == step.shape);
-    if (!std::holds_alternative<op::Leaf>(node.operation)) place(id);
-
-    changes_[id] = changes_each_step(node);
-    if (changes_[id]) return;
+    auto result = work(step);
+    if (changes_[id]) return result;
     for (Buffer& buffer : std::span(job().buffers).subspan(first_buffer)) buffer.lasting = true;
     for (KernelCall& call : std::span(job().calls).subspan(first_call)) call.first_step_only = true;
+    return result;
   }
 
-  void place(NodeId id) {
-    const Value& value = values_[id];
+  NodeValue packed_on_demand(NodeId id, RowView view) {
+    return {std::move(view), [this, id](const RowView& wanted) {
+              return work_on(id, [&](Step& step) { return packed(step, wanted); });
+            }};
+  }
+
+  void add(NodeId id) {
+    const Node& node = program_.nodes[id];
+    changes_[id] = changes_each_step(node);
+    values_[id] = work_on(id, [&](Step& step) {
+      if (const std::optional<RowView> view = read_through(step, id)) return packed_on_demand(id, *view);
+      // A kernel may leave its result in a wider type, which holds the same values.
+      const Value value = cast(step, compute(step, node), node.type);
+      TPCHECK_ASSERT(value.shape == step.shape);
+      if (!std::holds_alternative<op::Leaf>(node.operation)) place(id, value);
+      return value.encoding ? packed_on_demand(id, RowView::of(value)) : NodeValue(value);
+    });
+  }
+
+  void place(NodeId id, const Value& value) {
     Buffer& buffer = job().buffers[value.buffer];
     buffer.result = !buffer.contents;
     schedule_.nodes[id] = {value.buffer, value.shape, value.encoding};
@@ -132,16 +175,16 @@ class Scheduler {
   // A carry exchanges two buffers. So the next value is first copied, unless it is in one that each step makes anew,
   // and that no other state takes.
   void carry(const TensorDecl& state, std::set<BufferId>& carried) {
-    BufferId next = values_[state.node].buffer;
-    if (!job().buffers[next].is_forgotten_each_step() || !carried.insert(next).second) {
+    Value next = values_[state.node].stored();
+    if (!job().buffers[next.buffer].is_forgotten_each_step() || !carried.insert(next.buffer).second) {
       Step step = step_for(state.node);
-      const Value from = {next, job().buffers[next].type, job().buffers[next].shape};
+      const Value from = {next.buffer, job().buffers[next.buffer].type, job().buffers[next.buffer].shape};
       const Value to = step.allocate(from.type, from.shape);
       copy(step, from.shape, view_of(to), view_of(from));
-      next = values_[state.node].buffer = to.buffer;
-      place(state.node);
+      next.buffer = to.buffer;
+      place(state.node, next);
     }
-    job().carries.push_back({next, values_[state.start].buffer});
+    job().carries.push_back({next.buffer, values_[state.start].stored().buffer});
   }
 
   const Program& program_;
@@ -149,9 +192,10 @@ class Scheduler {
   Random seeds_;
   Schedule schedule_;
   // For each node:
-  std::vector<Value> values_;
+  std::vector<NodeValue> values_;
   std::vector<bool> changes_;  // From step to step.
   std::vector<std::string> names_;
+  std::vector<bool> only_multiplied_;
 };
 
 }  // namespace

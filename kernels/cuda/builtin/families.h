@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/builtin/step.h"
+#include "kernels/cuda/builtin/row_view.h"
 
 // The calls for each operation. Each returns a value that the node's type holds exactly.
 namespace tpcheck::cuda {
@@ -8,7 +8,7 @@ namespace tpcheck::cuda {
 // convert.cpp
 Value schedule(Step& step, const op::Convert& convert);
 
-// quantize.cpp
+// quantize.cpp. The result is encoded.
 Value schedule(Step& step, const op::Quantize& quantize);
 
 // elementwise.cpp
@@ -19,7 +19,7 @@ Value schedule(Step& step, const op::Reduce& reduce);
 Value schedule(Step& step, const op::Normalize& normalize);
 
 // matmul.cpp
-Value schedule(Step& step, const op::Matmul& matmul);
+Value schedule(Step& step, const op::Matmul& matmul, NodeValue& a, NodeValue& b);
 
 // attention.cpp
 Value schedule(Step& step, const op::Attention& attention);

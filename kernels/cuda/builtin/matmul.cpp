@@ -1,19 +1,78 @@
 #include <fmt/core.h>
 
+#include <numeric>
 #include <optional>
 
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/quantize.h"
+#include "kernels/cuda/builtin/row_products.h"
 #include "kernels/cuda/builtin/sums.h"
 
 namespace tpcheck::cuda {
 namespace {
 
-int64_t rows_of(const Value& matrices) { return matrices.shape[matrices.shape.size() - 2]; }
+// An operand in a packed buffer, which holds each of its matrices or their transposes.
+struct Matrices {
+  Value stored;
+  bool transposed = false;
+};
+
+// A view with no table, whose buffer starts with elements of this type.
+std::optional<Matrices> matrices_of(const RowView& view, Scalar type) {
+  const auto from_last = std::ssize(view.shape) - 1 - view.axis;
+  if (view.table || from_last > 1) return std::nullopt;
+  Shape shape = view.shape;
+  std::swap(shape[view.axis], shape.back());
+  return Matrices{{view.stored.buffer, type, shape}, from_last == 1};
+}
+
+Matrices matrices_of(Step& step, NodeValue& operand) {
+  const std::optional<RowView>& view = operand.view();
+  if (!view || view->encoding()) return {operand.packed()};
+  return matrices_of({packed_lines(step, *view), view->shape, view->axis}, operand.type()).value();
+}
+
+bool is_gathered(const NodeValue& operand) { return operand.view() && operand.view()->table; }
+
+// An operand as fp8 codes, and their scales.
+struct ScaledMatrices {
+  RowView view;
+  Matrices codes;
+  Shape scale_shape;
+  LineScales scales = {};
+};
+
+// K is the operand's last axis if it is the first operand, and else the one before.
+std::optional<ScaledMatrices> scaled_matrices(const NodeValue& operand, bool is_first) {
+  const std::optional<RowView>& view = operand.view();
+  const ScaledCodes* fp8 = view ? fp8_codes(*view) : nullptr;
+  if (fp8 == nullptr) return std::nullopt;
+  const auto codes = matrices_of(*view, fp8_type(*fp8));
+  if (!codes) return std::nullopt;
+
+  const ScaleTiles tiles = scale_tiles(*fp8, view->stored.shape);
+  Shape shape = codes->stored.shape;
+  const int64_t rows = shape.end()[-2];
+  if (fp8->rows == ScaledCodes::kWholeTensor) {
+    shape = {1, 1};
+  } else if (tiles.rows == 1 || tiles.matrix_rows == rows) {
+    shape.end()[-2] = ceil_div(rows, tiles.rows);
+    shape.back() = tiles.across;
+  } else {
+    return std::nullopt;  // A reshape has cut the matrices elsewhere.
+  }
+  const bool rows_run_along_k = is_first != codes->transposed;
+  return ScaledMatrices{*view, *codes, shape,
+                        rows_run_along_k ? LineScales{nullptr, tiles.rows, tiles.columns, tiles.across, 1}
+                                         : LineScales{nullptr, tiles.columns, tiles.rows, 1, tiles.across}};
+}
 
 // A copy for the tensor cores, where the operand does not suit them as it is: in their type, transposed if asked, and
 // with rows that start where cp.async can read. The gaps after the rows are never read.
-Value for_tensor_cores(Step& step, const Value& operand, Scalar type, bool transposed) {
+Value for_tensor_cores(Step& step, const Matrices& matrices, Scalar type, bool wanted_transposed) {
+  const Value& operand = matrices.stored;
+  const bool transposed = wanted_transposed != matrices.transposed;
   const size_t last = operand.shape.size() - 1;
   Shape space = operand.shape;
   View from = view_of(operand);
@@ -50,24 +109,53 @@ std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const op::Accumulatio
 // The products of one Matmul node.
 class Products {
  public:
-  explicit Products(Step& step)
+  Products(Step& step, NodeValue& a, NodeValue& b)
       : step_(step),
+        a_(a),
+        b_(b),
         batch_(step.shape.begin(), step.shape.end() - 2),
-        m_(rows_of(step.operands[0])),
+        m_(step.shape.end()[-2]),
         n_(step.shape.back()),
-        k_(step.operands[0].shape.back()) {}
+        k_(a.shape().back()) {}
 
   Value on_tensor_cores(Scalar a_type, Scalar b_type) {
-    const Value a = for_tensor_cores(step_, step_.operands[0], a_type, false);
-    const Value b = for_tensor_cores(step_, step_.operands[1], b_type, format_of(b_type).bytes != 2);
-    // The large tile reads less memory, unless much of it is empty.
-    const bool large =
-        2 * area(LargeTile::kRows, LargeTile::kColumns) <= 3 * area(SmallTile::kRows, SmallTile::kColumns);
-    const std::string kernel = fmt::format("{}_{}_{}", large ? "large" : "small", name_of(a_type), name_of(b_type));
-    return launch("matmul_mma", kernel, large ? shape_for<LargeTile>() : shape_for<SmallTile>(), step_.type, a, b);
+    const Value a = for_tensor_cores(step_, matrices_of(step_, a_), a_type, false);
+    const Matrices stored = matrices_of(step_, b_);
+    const bool transposed = stored.transposed || format_of(b_type).bytes != 2;
+    const Value b = for_tensor_cores(step_, stored, b_type, transposed);
+    const auto [size, shape] = tensor_core_tiles();
+    return launch(transposed ? "matmul_mma_transposed" : "matmul_mma",
+                  fmt::format("{}_{}_{}", size, name_of(a_type), name_of(b_type)), shape, step_.type, a, b);
+  }
+
+  // Where both operands are scaled fp8, and their scales change only between slices of K.
+  std::optional<Value> of_fp8_codes() {
+    const std::optional<ScaledMatrices> a = scaled_matrices(a_, true);
+    const std::optional<ScaledMatrices> b = scaled_matrices(b_, false);
+    if (!a || !b) return std::nullopt;
+    const auto period = [&](const LineScales& scales) { return scales.depth < k_ ? scales.depth : 0; };
+    const int chunk = std::gcd(period(a->scales), period(b->scales));
+    if (chunk % (SmallTile::kDepthBytes / format_of(Scalar::BF16).bytes) != 0) return std::nullopt;
+
+    const Value a_codes = for_tensor_cores(step_, a->codes, Scalar::BF16, false);
+    const Value b_codes = for_tensor_cores(step_, b->codes, Scalar::BF16, true);
+    Value result = step_.allocate(Scalar::F32, step_.shape);
+    const auto codes = arguments(result, a_codes, b_codes, {});
+    const HostWalk scale_batch = walk(result, {.shape = a->scale_shape}, {.shape = b->scale_shape});
+    const auto [size, shape] = tensor_core_tiles();
+    const auto depth = static_cast<int>(k_);
+    step_.launch("matmul_fp8", fmt::format("{}_scaled", size), shape, [=](Addresses addresses) {
+      ScaledMatmulArguments scaled = {codes(addresses), scale_batch.walk(addresses), a->scales, b->scales,
+                                      chunk == 0 ? depth : chunk};
+      scaled.a.scales = encoded_rows(a->view, addresses).scales;
+      scaled.b.scales = encoded_rows(b->view, addresses).scales;
+      return scaled;
+    });
+    return result;
   }
 
   Value by_fma(const op::Accumulation& accumulation) {
+    step_.operands = {a_.packed(), b_.packed()};
     const Scalar arithmetic = arithmetic_for_sum(accumulation.acc, {step_.operands[0].type, step_.operands[1].type});
     const Value a = cast(step_, step_.operands[0], arithmetic);
     const Value b = cast(step_, step_.operands[1], arithmetic);
@@ -75,7 +163,8 @@ class Products {
     const bool native = is_float(arithmetic) && accumulation.acc == Rounding{arithmetic};
     const bool thin = area(kFmaTile, kFmaTile) > 8 * area(1, 1);
     if (native && !thin && accumulation.order != op::Order::Pairwise) {
-      return launch("matmul_fma", kernel_name("tiled", arithmetic),
+      const bool in_parts = arithmetic == Scalar::F32 && accumulation.order == op::Order::Any;
+      return launch("matmul_fma", kernel_name(in_parts ? "tiled_in_parts" : "tiled", arithmetic),
                     shape_for_blocks(tiles(kFmaTile, kFmaTile), kBlockThreads), arithmetic, a, b);
     }
     const Summation summation = plan_summation(step_, accumulation, k_, n_);
@@ -94,28 +183,44 @@ class Products {
     return shape_for_blocks(tiles(Tile::kRows, Tile::kColumns), Tile::kThreads, Tile::kSharedBytes);
   }
 
+  // The start of the kernel's name, and its launch. The large tile reads less memory, unless much of it is empty.
+  std::pair<std::string_view, ptx::LaunchShape> tensor_core_tiles() const {
+    if (2 * area(LargeTile::kRows, LargeTile::kColumns) <= 3 * area(SmallTile::kRows, SmallTile::kColumns)) {
+      return {"large", shape_for<LargeTile>()};
+    }
+    return {"small", shape_for<SmallTile>()};
+  }
+
+  HostWalk walk(const Value& result, const Value& a, const Value& b) {
+    return {step_, batch_, {view_of(result), view_of(a, step_.shape), view_of(b, step_.shape)}};
+  }
+
+  std::function<MatmulArguments(Addresses)> arguments(const Value& result, const Value& a, const Value& b,
+                                                      const Summation& summation) {
+    return [batch = walk(result, a, b), result, a, b, summation, m = m_, n = n_, k = k_](Addresses addresses) {
+      return MatmulArguments{.batch = batch.walk(addresses),
+                             .result = result.array(addresses),
+                             .a = a.array(addresses).data,
+                             .b = b.array(addresses).data,
+                             .m = m,
+                             .n = n,
+                             .k = k,
+                             .a_pitch = a.shape.back(),
+                             .b_pitch = b.shape.back(),
+                             .summation = {at_step(summation.acc, addresses), summation.team, summation.pairwise}};
+    };
+  }
+
   Value launch(std::string_view family, std::string kernel, const ptx::LaunchShape& shape, Scalar type, const Value& a,
                const Value& b, const Summation& summation = {}) {
     Value result = step_.allocate(type, step_.shape);
-    const HostWalk batch(step_, batch_, {view_of(result), view_of(a, step_.shape), view_of(b, step_.shape)});
-    step_.launch(family, std::move(kernel), shape,
-                 [batch, result, a, b, summation, m = m_, n = n_, k = k_](Addresses addresses) {
-                   return MatmulArguments{
-                       .batch = batch.walk(addresses),
-                       .result = result.array(addresses),
-                       .a = a.array(addresses).data,
-                       .b = b.array(addresses).data,
-                       .m = m,
-                       .n = n,
-                       .k = k,
-                       .a_pitch = a.shape.back(),
-                       .b_pitch = b.shape.back(),
-                       .summation = {at_step(summation.acc, addresses), summation.team, summation.pairwise}};
-                 });
+    step_.launch(family, std::move(kernel), shape, arguments(result, a, b, summation));
     return result;
   }
 
   Step& step_;
+  NodeValue& a_;
+  NodeValue& b_;
   Shape batch_;
   int64_t m_;
   int64_t n_;
@@ -124,10 +229,17 @@ class Products {
 
 }  // namespace
 
-Value schedule(Step& step, const op::Matmul& matmul) {
-  Products products(step);
-  const auto types = tensor_core_types(matmul.accumulation, step.operands[0].type, step.operands[1].type);
-  return types ? products.on_tensor_cores(types->first, types->second) : products.by_fma(matmul.accumulation);
+Value schedule(Step& step, const op::Matmul& matmul, NodeValue& a, NodeValue& b) {
+  const op::Accumulation& accumulation = matmul.accumulation;
+  Products products(step, a, b);
+  const auto types = tensor_core_types(accumulation, a.type(), b.type());
+  const bool may_regroup = accumulation.acc == Rounding{Scalar::F32} && accumulation.order == op::Order::Any;
+  // The tensor cores would need a copy of gathered matrices.
+  if (may_regroup && (!types || is_gathered(a) || is_gathered(b))) {
+    if (const std::optional<Value> result = products.of_fp8_codes()) return *result;
+    if (const std::optional<Value> result = multiply_rows(step, a, b)) return *result;
+  }
+  return types ? products.on_tensor_cores(types->first, types->second) : products.by_fma(accumulation);
 }
 
 }  // namespace tpcheck::cuda

@@ -6,8 +6,8 @@ namespace tpcheck::cuda {
 namespace {
 
 // A block computes a square tile, and a thread kGroup x kGroup of it, in registers. k ascends, so this serves
-// `order = sequential` too.
-template <class T>
+// `order = sequential` too. In parts, each slice is summed on its own: K / 16 + 16 additions for a term at most.
+template <class T, bool kInParts = false>
 __device__ void tiled_product(const MatmulArguments& matmul) {
   constexpr int kDepth = 16;
   constexpr int kSide = kFmaTile / kGroup;  // Threads along a side of the tile.
@@ -35,13 +35,18 @@ __device__ void tiled_product(const MatmulArguments& matmul) {
     a_slice[x][y] = from_a;
     b_slice[y][x] = from_b;
     __syncthreads();
+    T part[kGroup][kGroup] = {};
+    auto& to = kInParts ? part : sums;
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) {
       from_a = a_slice[k][y];
       from_b = b_slice[k][x];
       for (int i = 0; i < kGroup; ++i) {
-        for (int j = 0; j < kGroup; ++j) sums[i][j] = fma(from_a.at[i], from_b.at[j], sums[i][j]);
+        for (int j = 0; j < kGroup; ++j) to[i][j] = fma(from_a.at[i], from_b.at[j], to[i][j]);
       }
+    }
+    for (int i = 0; i < kGroup && kInParts; ++i) {
+      for (int j = 0; j < kGroup; ++j) sums[i][j] += part[i][j];
     }
     __syncthreads();
   }
@@ -71,6 +76,7 @@ __device__ void dot_product(const MatmulArguments& matmul) {
 }  // namespace
 
 extern "C" __global__ void tiled_f32(const MatmulArguments matmul) { tiled_product<float>(matmul); }
+extern "C" __global__ void tiled_in_parts_f32(const MatmulArguments matmul) { tiled_product<float, true>(matmul); }
 extern "C" __global__ void tiled_f64(const MatmulArguments matmul) { tiled_product<double>(matmul); }
 extern "C" __global__ void dot_f32(const MatmulArguments matmul) { dot_product<FloatAccumulator>(matmul); }
 extern "C" __global__ void dot_f64(const MatmulArguments matmul) { dot_product<RoundedAccumulator>(matmul); }
