@@ -85,7 +85,7 @@ class AttentionBlocks {
     const Grid<T>& k = operands[kKeys];
     std::vector<Grid<T>> parts = {part(operands[kQueries], block, rows, last_axis(operands[kQueries])),
                                   part(k, block, last_axis(k), keys, true),
-                                  part(operands[kValues], block, keys, last_axis(operands[kValues])), operands[kScale]};
+                                  part(operands[kValues], block, keys, columns()), operands[kScale]};
     if (operands.size() > kMask) parts.push_back(part(operands[kMask], block, rows, keys));
     return parts;
   }
@@ -93,7 +93,7 @@ class AttentionBlocks {
   // The block's part of a grid of the result.
   template <class T>
   Grid<T> cut(const AttentionBlock& block, const Grid<T>& result) const {
-    return part(result, block, rows_of(block), {0, shape_.back(), extents_.back()});
+    return part(result, block, rows_of(block), columns());
   }
 
   AttentionScores scores(const AttentionBlock& block, const std::vector<Grid<Enclosure>>& parts) const;
@@ -120,6 +120,8 @@ class AttentionBlocks {
   Run rows_of(const AttentionBlock& block) const {
     return {block.at[query_axis_], block.rows, {block.rows, block.rows}};
   }
+
+  Run columns() const { return {0, shape_.back(), extents_.back()}; }
 
   template <class T>
   static Run last_axis(const Grid<T>& grid) {

@@ -186,6 +186,29 @@ class SecondTier {
                    sine_or_cosine<Real>(Library::Cos, angle)[0], sine_or_cosine<Real>(Library::Sin, angle)[0]);
   }
 
+  // Whether a node has each row of its operand in the same order, with the same ties.
+  static bool keeps_order(const Node& node) {
+    using Kind = op::Normalize::Kind;
+    if (const auto* normalize = std::get_if<op::Normalize>(&node.operation))
+      return normalize->kind == Kind::Softmax || normalize->kind == Kind::LogSoftmax;
+    if (const auto* elementwise = std::get_if<op::Elementwise>(&node.operation))
+      return elementwise->function == op::Function::Sigmoid;
+    return std::holds_alternative<op::Convert>(node.operation);
+  }
+
+  // No precision shows that two probabilities tie, so they are ranked by their logits.
+  Interval<Real> ranked(const Request& request, const op::TopK& operation) {
+    const int64_t count = request.shape().back();
+    return through_row(request, static_cast<int>(request.shape().size()) - 1, [&](Row<Real> row) {
+      NodeId source = request.node.operands[0];
+      const bool by_source = operation.indices && std::all_of(row.begin(), row.end(), is_finite<Real>);
+      while (by_source && keeps_order(program_.nodes[source])) source = program_.nodes[source].operands[0];
+      const int64_t first = request.index / count * std::ssize(row);
+      for (int64_t i = 0; i < std::ssize(row); ++i) row[i] = value(source, first + i, request.depth);
+      return top_k<Real>(row, count, operation.indices);
+    });
+  }
+
   Interval<Real> gathered(const Request& request, int axis) {
     const int64_t length = request.shape(0)[axis];
     const int64_t inner = Rows(request.shape(0), axis).stride();
@@ -240,11 +263,7 @@ class SecondTier {
                             });
                           },
                           [&](const op::Gather& operation) { return gathered(request, operation.axis); },
-                          [&](const op::TopK& operation) {
-                            return through_row(request, last_axis, [&](const Row<Real>& row) {
-                              return top_k<Real>(row, request.shape().back(), operation.indices);
-                            });
-                          },
+                          [&](const op::TopK& operation) { return ranked(request, operation); },
                           [&](const Rearrangement auto& operation) { return moved(request, operation); },
                       },
                       request.node.operation);

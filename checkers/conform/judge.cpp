@@ -7,6 +7,7 @@
 #include "checkers/conform/range_faults.h"
 #include "checkers/rules/block_leaf.h"
 #include "checkers/rules/quantize.h"
+#include "checkers/conform/selection.h"
 #include "checkers/rules/rounding.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -78,13 +79,10 @@ class Judge {
       if (tensor.role == Role::State && !evidence_.computed.contains(tensor.node))
         result_.unseen_states[i] = last.at(tensor.node).computed;
     }
-<<<<<<< HEAD
-=======
     for (const auto& [id, values] : evidence_.computed) {
       if (values.encoded()) roots.push_back(id);
     }
     walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
->>>>>>> e656674 (wip)
     if (const auto fault = result_.within_plan ? ranges_.first() : std::nullopt) result_.findings.push_back(*fault);
     return std::move(result_);
   }
@@ -95,6 +93,11 @@ class Judge {
     const Node& node = program_.nodes[id];
     Bound bound = evidence_.permitted(id, bounds);
     ranges_.observe(id, bound, bounds);
+    if (const auto selection = result_.within_plan ? judge_selection(evidence_, id, bound, bounds) : std::nullopt) {
+      bound.computed = selection->indices;
+      if (selection->fault) result_.findings.push_back(*selection->fault);
+      result_.within_plan = !selection->fault;
+    }
     const auto stored = evidence_.computed.find(id);
     if (stored == evidence_.computed.end()) return bound;
     if (stored->second.encoded() && std::holds_alternative<op::Quantize>(node.operation))

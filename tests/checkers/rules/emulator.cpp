@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "tests/checkers/rules/quantizers.h"
+#include "tests/checkers/rules/attention_emulator.h"
 
 namespace tpcheck::test {
 namespace {
@@ -175,7 +176,7 @@ class RowKernel {
 class Emulator {
  public:
   Emulator(const Program& program, const Case& input, bool built_in, uint64_t seed)
-      : program_(program), input_(input), math_(program, built_in, seed) {}
+      : program_(program), input_(input), built_in_(built_in), math_(program, built_in, seed) {}
 
   std::vector<Values> run() {
     for (const Node& node : program_.nodes) {
@@ -289,9 +290,48 @@ class Emulator {
     return emulate_quantizer(quantize.encoding, shape(node), mapped(values, [&](double x) { return read(x); }), math_);
   }
 
-  // These have emulators of their own, beside their tests.
-  Values compute(const op::Attention&, const Node&) { TPCHECK_UNREACHABLE(); }
-  Values compute(const op::Rope&, const Node&) { TPCHECK_UNREACHABLE(); }
+
+  // Row `row` of the matrix of an operand of attention that serves `place`.
+  Values head_row(const Node& node, int index, Shape place, int64_t row) {
+    const Shape lengths = shape(operand(node, index));
+    const size_t rank = place.size();
+    if (rank > 2) place[rank - 3] /= shape(node)[rank - 3] / lengths[rank - 3];
+    place[rank - 2] = row;
+    Values values;
+    for (place.back() = 0; place.back() < lengths.back(); ++place.back()) values.push_back(read(at(node, index, place)));
+    return values;
+  }
+
+  Values compute(const op::Attention& attention, const Node& node) {
+    const Shape lengths = shape(node);
+    const int64_t keys = shape(operand(node, 1)).rbegin()[1];
+    Values result;
+    while (std::ssize(result) < element_count(lengths)) {
+      const Shape place = coordinates(lengths, std::ssize(result));
+      const int64_t query = place.rbegin()[1];
+      AttentionRow row = {head_row(node, 0, place, query), {}, {}, {}, read(at(node, 3, {})), operand(node, 0).type, operand(node, 1).type, operand(node, 2).type};
+      const Values mask = node.operands.size() > 4 ? head_row(node, 4, place, query) : Values{0};
+      const bool is_bool = node.operands.size() > 4 && operand(node, 4).type == Scalar::Bool;
+      for (int64_t key = 0; key < keys; ++key) {
+        const double entry = mask[key % mask.size()];
+        const bool is_hidden = (is_bool && entry == 0) || (attention.causal && keys - key < lengths.rbegin()[1] - query);
+        row.biases.push_back(is_hidden ? -kInfinity : is_bool ? 0 : entry);
+        row.keys.push_back(head_row(node, 1, place, key));
+        row.values.push_back(head_row(node, 2, place, key));
+      }
+      const Values outputs = emulate_attention(math_, built_in_, attention, row);
+      result.insert(result.end(), outputs.begin(), outputs.end());
+    }
+    return result;
+  }
+
+  Values compute(const op::Rope& rope, const Node& node) {
+    int64_t first = 0;
+    return each_row(node, node.shape.size() - 1, true, [&](const Values& row) {
+      const Shape place = coordinates(shape(node), std::exchange(first, first + std::ssize(row)));
+      return emulate_rope(math_, built_in_, rope, row, read(at(node, 1, place)));
+    });
+  }
 
   Values compute(const op::TopK& top, const Node& node) {
     return each_row(node, node.shape.size() - 1, true, [&](const Values& row) {
@@ -426,6 +466,7 @@ class Emulator {
 
   const Program& program_;
   const Case& input_;
+  bool built_in_;
   Arithmetic math_;
   std::vector<Values> values_;
 };

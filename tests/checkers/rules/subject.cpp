@@ -185,11 +185,15 @@ bool Subject::allows(const Case& input, const Values& output) const {
   return std::equal(cells.begin(), cells.end(), output.begin(), holds_value);
 }
 
+Values Subject::emulated(const Case& input, uint64_t kernel) const {
+  return emulate(program_, input, !plan_.any_kernel(), kernel)[output()];
+}
+
 double Subject::greatest_error(const Case& input, int kernels) const {
   const Grid<Enclosure> ideals = reference::evaluate(program_, input, {output()}).at(output());
   double greatest = 0;
   for (int kernel = 0; kernel < kernels; ++kernel) {
-    const Values values = emulate(program_, input, !plan_.any_kernel(), kernel)[output()];
+    const Values values = emulated(input, kernel);
     for (int64_t i = 0; i < ideals.size(); ++i) greatest = std::max(greatest, distance(values[i], ideals[i]));
   }
   return greatest;

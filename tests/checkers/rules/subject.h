@@ -26,6 +26,8 @@ class Subject {
   // Whether the plan allows these output values in a case.
   bool allows(const Case& input, const Values& output) const;
   std::vector<Enclosure> allowed(const Case& input) const;
+  // The output of one permitted kernel.
+  Values emulated(const Case& input, uint64_t kernel) const;
   // The greatest error of the output among `kernels` permitted kernels.
   double greatest_error(const Case& input, int kernels) const;
 
