@@ -14,6 +14,8 @@ namespace tpcheck::cuda {
 struct Activation {
   int tensor = 0;  // An index into `Program::tensors`.
   BufferId buffer = 0;
+  Encoding encoding;
+  Shape shape;
   std::optional<BufferId> plain;  // The tensor's own buffer, if a launch takes it.
   std::vector<size_t> calls;      // Those that take the activation.
 };

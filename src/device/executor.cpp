@@ -10,7 +10,10 @@ class MachineExecution final : public Execution {
   MachineExecution(const Job& job, ptx::Architecture architecture)
       : job_(job), machine_(architecture, job.choice_seed), progress_(job.buffers.size(), Progress::Empty) {
     addresses_.reserve(job.buffers.size());
-    for (const Buffer& buffer : job.buffers) addresses_.push_back(allocate(buffer));
+    for (const Buffer& buffer : job.buffers) {
+ addresses_.push_back(allocate(buffer));
+ if (buffer.traced) machine_.trace(addresses_.back());
+}
   }
 
   StepResult step(const StepRequest& request) override {
@@ -70,13 +73,21 @@ class MachineExecution final : public Execution {
   }
 
   // The machine's addresses ascend.
-  std::vector<BufferId> buffers_at(const std::vector<uint64_t>& addresses) const {
-    std::vector<BufferId> ids(addresses.size());
-    std::transform(addresses.begin(), addresses.end(), ids.begin(), [&](uint64_t address) {
-      return static_cast<BufferId>(std::lower_bound(addresses_.begin(), addresses_.end(), address) -
-                                   addresses_.begin());
-    });
-    return ids;
+  BufferId buffer_at(uint64_t address) const {
+    return static_cast<BufferId>(std::ranges::lower_bound(addresses_, address) - addresses_.begin());
+  }
+
+  CallTouches touches_of(size_t call) const {
+    const ptx::Touches& seen = machine_.touches();
+    CallTouches touches = {call};
+    for (const uint64_t address : seen.reads) touches.reads.push_back(buffer_at(address));
+    for (const uint64_t address : seen.writes) touches.writes.push_back(buffer_at(address));
+    for (const auto& [address, marks] : seen.traces) {
+      const bool wrote = std::ranges::binary_search(seen.writes, address);
+      const std::span<const std::byte> contents = wrote ? machine_.contents(address) : std::span<const std::byte>();
+      touches.traces[buffer_at(address)] = {marks, {contents.begin(), contents.end()}};
+    }
+    return touches;
   }
 
   void launch(size_t index, const StepRequest& request, StepResult& result) {
@@ -86,7 +97,7 @@ class MachineExecution final : public Execution {
     for (Finding& finding : result.findings) {
       if (finding.source.file.empty() || finding.source.line == 0) finding.source = call.location;
     }
-    result.touches.push_back({index, buffers_at(machine_.touches().reads), buffers_at(machine_.touches().writes)});
+    result.touches.push_back(touches_of(index));
     for (const BufferId id : result.touches.back().writes) progress_[id] = Progress::Written;
   }
 

@@ -39,6 +39,7 @@ struct Buffer {
   bool lasting = false;         // It keeps what earlier steps left in it.
   bool internal = false;        // A table of a kernel's own, which means nothing to the user.
   bool encoded = false;         // Its elements are the bytes of codes and scales.
+  bool traced = false;  // Touches say which of its bytes they were.
   std::vector<ByteRange> gaps;  // Of a result, in ascending order: they need not be written.
 
   size_t bytes() const { return element_count(shape) * format_of(type).bytes; }
@@ -98,11 +99,18 @@ struct StepRequest {
   std::set<BufferId> wanted;
 };
 
+// What one call did to a traced buffer.
+struct Trace {
+  ptx::ByteMarks marks;
+  std::vector<std::byte> contents;  // After the call, if it wrote any.
+};
+
 // The buffers that one call read and wrote, in ascending order.
 struct CallTouches {
   size_t call = 0;  // An index into `Job::calls`.
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
+  std::map<BufferId, Trace> traces;  // Of those that are traced.
 };
 
 struct StepResult {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "core/finding.h"
+#include "ptx/byte_marks.h"
 
 // Executes PTX on the CPU.
 namespace tpcheck::ptx {
@@ -60,6 +62,7 @@ struct LaunchShape {
 struct Touches {
   std::vector<uint64_t> reads;
   std::vector<uint64_t> writes;
+  std::map<uint64_t, ByteMarks> traces;  // Of those that are traced.
 };
 
 // One simulated device, with its global memory.
@@ -77,6 +80,8 @@ class Machine {
   // Storing an undefined value to global memory is a fault, except in a work buffer that was made by `add_undefined`
   // and named here. There the bytes stay undefined, and are a fault only if they go on to matter.
   void allow_undefined_stores(uint64_t buffer);
+  // Each launch's touches will say which of its bytes they were.
+  void trace(uint64_t buffer);
 
   // Between launches. A read-only buffer views other contents of the same size.
   void view(uint64_t buffer, std::span<const std::byte> contents);

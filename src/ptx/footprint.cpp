@@ -4,16 +4,7 @@
 
 namespace tpcheck::ptx {
 
-Footprint::Footprint(std::span<Region* const> regions) {
-  for (const Region* region : regions) {
-    const size_t words = region->size / 64 + 1;
-    marks_.push_back({region, std::vector<uint64_t>(words), std::vector<uint64_t>(words)});
-  }
-}
-
-void Footprint::record(const Region& region, int64_t base, const Row& offsets, Lanes lanes, uint32_t size,
-                       bool writes) {
-  Marks& marks = *std::find_if(marks_.begin(), marks_.end(), [&](const Marks& each) { return each.region == &region; });
+void mark(ByteMarks& marks, int64_t base, const Row& offsets, Lanes lanes, uint32_t size, bool writes) {
   uint64_t* const words = writes ? marks.written.data() : marks.read.data();
   const uint64_t bytes = (uint64_t{1} << size) - 1;
   // Neighbouring lanes mostly mark the same word, which is then stored once.
@@ -31,24 +22,34 @@ void Footprint::record(const Region& region, int64_t base, const Row& offsets, L
   words[word] |= bits;
 }
 
+Footprint::Footprint(std::span<Region> buffers, std::span<Region* const> written) {
+  for (Region* region : written) marks_.emplace_back(region, region->size);
+  for (Region& region : buffers) {
+    if (region.trace && !region.written) marks_.emplace_back(&region, region.size);
+  }
+}
+
+ByteMarks& Footprint::marks_of(const Region& region) {
+  return std::find_if(marks_.begin(), marks_.end(), [&](const auto& each) { return each.first == &region; })->second;
+}
+
 void Footprint::note_read(Region& region) {
   if (std::find(newly_read_.begin(), newly_read_.end(), &region) == newly_read_.end()) newly_read_.push_back(&region);
 }
 
 bool Footprint::merge(const Footprint& other) {
   for (Region* region : other.newly_read_) note_read(*region);
-  uint64_t clashes = 0;
   for (size_t i = 0; i < marks_.size(); ++i) {
-    Marks& ours = marks_[i];
-    const Marks& theirs = other.marks_[i];
-    for (size_t word = 0; word < ours.read.size(); ++word) {
-      clashes |=
-          (ours.written[word] & (theirs.read[word] | theirs.written[word])) | (ours.read[word] & theirs.written[word]);
-      ours.read[word] |= theirs.read[word];
-      ours.written[word] |= theirs.written[word];
-    }
+    if (!marks_[i].second.merge(other.marks_[i].second)) return false;
   }
-  return clashes == 0;
+  return true;
+}
+
+void Footprint::commit(GlobalMemory& memory) const {
+  for (Region* region : newly_read_) memory.note_read(*region);
+  for (const auto& [region, marks] : marks_) {
+    if (region->trace) region->trace->merge(marks);
+  }
 }
 
 }  // namespace tpcheck::ptx

@@ -65,7 +65,7 @@ class Grid {
 
   // Each thread takes blocks in the order of their turns. Returns whether all finished without touching each other.
   bool speculate(const std::vector<Region*>& written, size_t threads) {
-    std::vector<Footprint> footprints(threads, Footprint(written));
+    std::vector<Footprint> footprints(threads, Footprint(launch_.memory.buffers, written));
     std::vector<Tally> tallies(threads);
     const uint64_t batch = std::max<uint64_t>(1, kSampleWork * turn_ / (tally_.work - work_before_));
     std::atomic<uint64_t> next = turn_;
@@ -89,7 +89,7 @@ class Grid {
     for (size_t i = 1; i < threads && !failed; ++i) failed = !footprints[0].merge(footprints[i]);
     if (failed) return false;
     for (const Tally& tally : tallies) tally_ += tally;
-    for (Region* region : footprints[0].newly_read()) launch_.memory.note_read(*region);
+    footprints[0].commit(launch_.memory);
     return true;
   }
 

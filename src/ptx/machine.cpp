@@ -99,6 +99,7 @@ struct Machine::State {
       const bool is_buffer = region->address >> kWindowBits < kFirstVariableWindow;
       if (std::exchange(region->read, false) && is_buffer) touches.reads.push_back(region->address);
       if (std::exchange(region->written, false) && is_buffer) touches.writes.push_back(region->address);
+      if (region->trace) touches.traces[region->address] = std::exchange(*region->trace, ByteMarks(region->size));
     }
     touched.clear();
     std::sort(touches.reads.begin(), touches.reads.end());
@@ -143,6 +144,11 @@ void Machine::allow_undefined_stores(uint64_t buffer) {
   region.holds_undefined = !region.shadow.empty();
 }
 
+void Machine::trace(uint64_t buffer) {
+  Region& region = state_->buffer(buffer);
+  region.trace.emplace(region.size);
+}
+
 void Machine::view(uint64_t buffer, std::span<const std::byte> contents) {
   Region& region = state_->buffer(buffer);
   TPCHECK_ASSERT(!region.writable && region.size == contents.size());
@@ -179,6 +185,7 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
                                      std::span<const std::vector<std::byte>> arguments) {
   state_->touches.reads.clear();
   state_->touches.writes.clear();
+  state_->touches.traces.clear();
   const Module::Contents& contents = module.contents();
   const ModuleSyntax& syntax = contents.syntax;
   const auto found = syntax.function_index.find(name);

@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "ptx/byte_marks.h"
 
 namespace tpcheck::ptx {
 
@@ -65,6 +68,7 @@ struct Region {
   bool written = false;
   std::vector<uint8_t> storage;  // Empty where `data` views the caller's memory.
   std::vector<uint8_t> shadow;   // Empty where every byte is always defined.
+  std::optional<ByteMarks> trace;  // Of this launch, where it was asked for.
 };
 
 // What a launch can reach through global addresses.

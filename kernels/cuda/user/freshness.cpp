@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace tpcheck::cuda {
@@ -12,72 +13,124 @@ bool has(const std::vector<BufferId>& buffers, std::optional<BufferId> buffer) {
   return buffer && std::ranges::binary_search(buffers, *buffer);
 }
 
+// Null unless the call touched the buffer in this way.
+const Trace* trace_in(const CallTouches& touches, const std::vector<BufferId>& way, BufferId buffer) {
+  return has(way, buffer) ? &touches.traces.at(buffer) : nullptr;
+}
+
 }  // namespace
 
-Freshness::Freshness(const Program& program, const Schedule& schedule)
-    : program_(program), schedule_(schedule), histories_(schedule.activations.size()) {}
+Freshness::Freshness(const Program& program, const Schedule& schedule) : program_(program), schedule_(schedule) {
+  for (size_t i = 0; i < schedule.activations.size(); ++i) {
+    const Activation& activation = schedule.activations[i];
+    const Role role = program.tensors[activation.tensor].role;
+    if (role == Role::Input || role == Role::Param) {
+      fills_[i] = {};
+    } else if (activation.plain) {
+      pieces_[i] = pieces_of(activation);
+    }
+  }
+}
+
+Freshness::Pieces Freshness::pieces_of(const Activation& activation) const {
+  const Buffer& plain = schedule_.job.buffers[*activation.plain];
+  const std::optional<BlockFormat>& plain_format = program_.tensors[activation.tensor].blocks;
+  const auto* format = std::get_if<BlockFormat>(&activation.encoding);
+  const int values =
+      std::lcm(plain_format ? layout_of(*plain_format).values : 1, format != nullptr ? layout_of(*format).values : 1);
+  const size_t count = element_count(activation.shape) / values;
+  // Scaled codes start with a byte for each value.
+  const size_t code_bytes = format != nullptr ? schedule_.job.buffers[activation.buffer].bytes() / count : values;
+  Pieces pieces = {values, plain.bytes() / count, code_bytes, std::vector<Piece>(count)};
+  pieces.plain.resize(plain.bytes());
+  if (plain.contents) std::ranges::copy(plain.contents->bytes(), pieces.plain.begin());
+  pieces.quantized_from = pieces.plain;
+  return pieces;
+}
 
 std::optional<Finding> Freshness::step(const std::vector<CallTouches>& touches) {
   for (const CallTouches& call : touches) {
-    for (size_t i = 0; i < histories_.size(); ++i) {
-      const Activation& activation = schedule_.activations[i];
-      const Role role = program_.tensors[activation.tensor].role;
-      std::optional<Finding> found = role == Role::Input || role == Role::Param
-                                         ? follow_fill(activation, histories_[i], call)
-                                         : follow(activation, histories_[i], call);
-      if (found) return found;
+    for (auto& [i, pieces] : pieces_) {
+      if (auto found = follow(schedule_.activations[i], pieces, call)) return found;
+    }
+    for (auto& [i, fill] : fills_) {
+      if (auto found = follow(schedule_.activations[i], fill, call)) return found;
     }
   }
   ++step_;
-  for (size_t i = 0; i < histories_.size(); ++i) {
-    if (program_.tensors[schedule_.activations[i].tensor].role == Role::Input) histories_[i] = {};
+  for (auto& [i, fill] : fills_) {
+    if (program_.tensors[schedule_.activations[i].tensor].role == Role::Input) fill = {};
   }
   return std::nullopt;
 }
 
-std::optional<Finding> Freshness::follow(const Activation& activation, History& history,
+// The order within a launch is not known, so it is taken to be the right one: the plain values, their codes, and then
+// any read of those.
+std::optional<Finding> Freshness::follow(const Activation& activation, Pieces& pieces,
                                          const CallTouches& touches) const {
+  const Trace* reads = trace_in(touches, touches.reads, activation.buffer);
+  const Trace* quantizes = trace_in(touches, touches.writes, activation.buffer);
+  const Trace* updates = trace_in(touches, touches.writes, *activation.plain);
+  if (reads == nullptr && quantizes == nullptr && updates == nullptr) return std::nullopt;
+  if (updates != nullptr) pieces.plain = updates->contents;
+
   const Moment now = {step_, touches.call};
-  if (has(touches.writes, activation.buffer)) {
-    history.wrote = now;
-  } else if (has(touches.reads, activation.buffer) && history.wrote < history.wrote_plain) {
-    const TensorDecl& tensor = program_.tensors[activation.tensor];
-    const std::string age = history.wrote                ? "was last written by " + describe(*history.wrote)
-                            : tensor.role == Role::State ? "is from before the first step"
-                                                         : "has not been written";
-    return finding(FindingKind::StaleQuant, activation, now,
-                   fmt::format("{} reads quant({}), which {}, though {} has written {}{}", describe(now), tensor.name,
-                               age, describe(*history.wrote_plain), tensor.name, history.wrote ? " since" : ""));
+  const bool starts_filled = schedule_.job.buffers[activation.buffer].contents.has_value();
+  for (size_t i = 0; i < pieces.each.size(); ++i) {
+    Piece& piece = pieces.each[i];
+    const auto marked = [&](const std::vector<uint64_t>& marks, size_t bytes) {
+      return ptx::ByteMarks::any(marks, i * bytes, bytes);
+    };
+    const auto part = [&](std::span<std::byte> all) { return all.subspan(i * pieces.plain_bytes, pieces.plain_bytes); };
+    if (quantizes != nullptr && marked(quantizes->marks.written, pieces.code_bytes)) {
+      piece = {.quantized = now};
+      std::ranges::copy(part(pieces.plain), part(pieces.quantized_from).begin());
+    } else if (piece.outdated && reads != nullptr && marked(reads->marks.read, pieces.code_bytes)) {
+      return stale(activation, piece, static_cast<int64_t>(i) * pieces.values, now);
+    } else if (updates != nullptr && marked(updates->marks.written, pieces.plain_bytes)) {
+      const bool has_codes = piece.quantized || starts_filled;
+      const bool is_same = has_codes && std::ranges::equal(part(pieces.plain), part(pieces.quantized_from));
+      piece.outdated = is_same ? std::nullopt : std::optional(piece.outdated.value_or(now));
+    }
   }
-  if (has(touches.writes, activation.plain)) history.wrote_plain = now;
   return std::nullopt;
 }
 
 // Where the launches have a quantizer of their own, nothing fills the activation for them outside tpcheck.
-std::optional<Finding> Freshness::follow_fill(const Activation& activation, History& history,
-                                              const CallTouches& touches) const {
-  if (history.wrote) return std::nullopt;
+std::optional<Finding> Freshness::follow(const Activation& activation, Fill& fill, const CallTouches& touches) const {
+  if (fill.overwrote) return std::nullopt;
   const Moment now = {step_, touches.call};
   const std::string& name = program_.tensors[activation.tensor].name;
   if (has(touches.writes, activation.buffer)) {
-    history.wrote = now;
-    if (!history.read_fill) return std::nullopt;
-    return finding(
-        FindingKind::StaleQuant, activation, *history.read_fill,
-        fmt::format("{} reads quant({}) before {} writes it", describe(*history.read_fill), name, describe(now)));
+    fill.overwrote = now;
+    if (!fill.read) return std::nullopt;
+    return finding(FindingKind::StaleQuant, activation, *fill.read,
+                   fmt::format("{} reads quant({}) before {} writes it", describe(*fill.read), name, describe(now)));
   }
   if (has(touches.reads, activation.buffer)) {
-    history.read_fill = now;
-    if (!history.skipped) return std::nullopt;
-    return finding(FindingKind::Unwritten, activation, *history.skipped,
+    fill.read = now;
+    if (!fill.skipped) return std::nullopt;
+    return finding(FindingKind::Unwritten, activation, *fill.skipped,
                    fmt::format("{} takes quant({}) and reads {}, but writes nothing; {} then reads quant({})",
-                               describe(*history.skipped), name, name, describe(now), name));
+                               describe(*fill.skipped), name, name, describe(now), name));
   }
   if (touches.writes.empty() && has(touches.reads, activation.plain) &&
       std::ranges::binary_search(activation.calls, touches.call)) {
-    history.skipped = now;
+    fill.skipped = now;
   }
   return std::nullopt;
+}
+
+Finding Freshness::stale(const Activation& activation, const Piece& piece, int64_t index, const Moment& reader) const {
+  const TensorDecl& tensor = program_.tensors[activation.tensor];
+  const std::string element = tensor.name + to_string(coordinates(activation.shape, index));
+  const std::string since = piece.quantized              ? describe(*piece.quantized) + " quantized it"
+                            : tensor.role == Role::State ? "it was quantized for the first step"
+                                                         : "";
+  return finding(FindingKind::StaleQuant, activation, reader,
+                 fmt::format("{} reads quant({}), but {} {}", describe(reader), tensor.name, describe(*piece.outdated),
+                             since.empty() ? fmt::format("has written {} and nothing has quantized it", element)
+                                           : fmt::format("has changed {} since {}", element, since)));
 }
 
 std::string Freshness::describe(const Moment& moment) const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "kernels/cuda/schedule.h"
@@ -21,27 +23,42 @@ class Freshness {
   struct Moment {
     int64_t step = 0;
     size_t call = 0;
-
-    bool operator<(const Moment& other) const { return std::pair(step, call) < std::pair(other.step, other.call); }
   };
 
-  // The latest launches that did each thing to one activation.
-  struct History {
-    std::optional<Moment> wrote;
-    std::optional<Moment> wrote_plain;
-    // While it holds what tpcheck filled it with:
-    std::optional<Moment> read_fill;
+  // The fewest values that have bytes of their own in both buffers: one, or a block.
+  struct Piece {
+    std::optional<Moment> quantized;
+    std::optional<Moment> outdated;  // Since then, the plain values have differed from those that were quantized.
+  };
+
+  // Of an activation whose tensor the launches write.
+  struct Pieces {
+    int64_t values = 1;  // In each.
+    size_t plain_bytes = 0;
+    size_t code_bytes = 0;
+    std::vector<Piece> each;
+    std::vector<std::byte> plain;           // As it is now.
+    std::vector<std::byte> quantized_from;  // As it was when each piece was quantized.
+  };
+
+  // Of an activation that tpcheck fills: the launches that did each thing since.
+  struct Fill {
+    std::optional<Moment> overwrote;
+    std::optional<Moment> read;
     std::optional<Moment> skipped;  // It took the activation and read the tensor, but wrote nothing at all.
   };
 
-  std::optional<Finding> follow(const Activation& activation, History& history, const CallTouches& touches) const;
-  std::optional<Finding> follow_fill(const Activation& activation, History& history, const CallTouches& touches) const;
+  Pieces pieces_of(const Activation& activation) const;
+  std::optional<Finding> follow(const Activation& activation, Pieces& pieces, const CallTouches& touches) const;
+  std::optional<Finding> follow(const Activation& activation, Fill& fill, const CallTouches& touches) const;
+  Finding stale(const Activation& activation, const Piece& piece, int64_t index, const Moment& reader) const;
   std::string describe(const Moment& moment) const;
   Finding finding(FindingKind kind, const Activation& activation, const Moment& at, std::string message) const;
 
   const Program& program_;
   const Schedule& schedule_;
-  std::vector<History> histories_;  // One for each activation.
+  std::map<size_t, Pieces> pieces_;  // By index into `Schedule::activations`.
+  std::map<size_t, Fill> fills_;
   int64_t step_ = 0;
 };
 

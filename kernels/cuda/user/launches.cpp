@@ -120,8 +120,11 @@ class Scheduler {
       if (program_.tensors[index].is_result() && !buffers_.contains(index)) add_buffer(index, false);
     }
     for (auto& [node, activation] : activations_) {
-      if (const auto plain = buffers_.find(activation.tensor); plain != buffers_.end())
+      if (const auto plain = buffers_.find(activation.tensor); plain != buffers_.end()) {
         activation.plain = plain->second;
+        Buffer& buffer = schedule_.job.buffers[plain->second];
+        buffer.traced = schedule_.job.buffers[activation.buffer].traced = !buffer.read_only;
+      }
       schedule_.activations.push_back(std::move(activation));
     }
     return std::move(schedule_);
@@ -184,7 +187,7 @@ class Scheduler {
                                    request.uploads[id] = fill(values);
                                  }});
     }
-    return activations_[argument.node] = {.tensor = argument.tensor, .buffer = id};
+    return activations_[argument.node] = {.tensor = argument.tensor, .buffer = id, .encoding = encoding, .shape = shape};
   }
 
   const Program& program_;

@@ -132,8 +132,12 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
   if (!global) return;
   if (!(request.writes ? region->written : region->read)) note_touch(block, *region, request.writes);
-  if (block.footprint != nullptr && region->written)
-    block.footprint->record(*region, base, access.offsets, lanes, size, request.writes);
+  if (block.footprint != nullptr) {
+    if (Footprint::covers(*region))
+      mark(block.footprint->marks_of(*region), base, access.offsets, lanes, size, request.writes);
+  } else if (region->trace) [[unlikely]] {
+    mark(*region->trace, base, access.offsets, lanes, size, request.writes);
+  }
 }
 
 template <typename F>
