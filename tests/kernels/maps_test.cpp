@@ -204,6 +204,34 @@ TEST_CASE("functions of two operands broadcast, in every type") {
   }
 }
 
+TEST_CASE("large sums, differences, products and roundings go by sheets") {
+  const auto [a_type, b_type] = GENERATE(table<std::string, std::string>({{"f32", "bf16"}, {"f16", "f32"}}));
+  const auto [a_shape, b_shape] = GENERATE(table<std::string, std::string>({
+      {"[1056]", "[1056]"},
+      {"", "[3, 5, 96]"},
+      {"[24, 1]", "[1, 68]"},
+      {"[3, 16, 1, 12]", "[16, 5, 1]"},
+  }));
+  CAPTURE(a_type, a_shape, b_shape);
+  const Trial trial(fmt::format(R"(input a : {}{} in [-3, 3]
+                                   input b : {}{} in [-3, 3]
+                                   output total : f32 = a + b
+                                   output difference : bf16 = a - b
+                                   output product : f16 = b * a)",
+                                a_type, a_shape, b_type, b_shape));
+  for (const LaunchTouches& launch : trial.result.touches) CHECK(launch.kernel == "map_sheets");
+  const std::vector<double> a = broadcast(trial["a"], trial["total"].shape());
+  const std::vector<double> b = broadcast(trial["b"], trial["total"].shape());
+  const auto require = [&](const Tensor& got, auto function) {
+    std::vector<double> wanted(a.size());
+    for (size_t i = 0; i < a.size(); ++i) wanted[i] = round_to(round_to(function(a[i], b[i]), F32), got.type());
+    require_close(got, wanted);
+  };
+  require(trial["total"], std::plus());
+  require(trial["difference"], std::minus());
+  require(trial["product"], std::multiplies());
+}
+
 TEST_CASE("integers are exact, wrap, and divide as in NumPy") {
   const Trial small(R"(input a : i32[7] = [7, -7, 7, -7, 5, -2147483648, 16777217]
                        input b : i32[7] = [2, 2, -2, -2, 0, -1, 256]

@@ -281,6 +281,27 @@ TEST_CASE("matmul takes any sizes, batches and types, on every target") {
   }
 }
 
+TEST_CASE("products with a vector, outer products and sums of rows go by sheets") {
+  const auto [a_type, b_type] = GENERATE(table<std::string, std::string>({{"f32", "bf16"}, {"f16", "f32"}}));
+  const auto [a_shape, b_shape, kernel] = GENERATE(table<std::string, std::string, std::string>({
+      {"128, 128", "128, 1", "matrix_by_vector"},
+      {"2, 1, 13, 261", "3, 261, 1", "matrix_by_vector"},
+      {"1, 128", "128, 128", "vector_by_matrix"},
+      {"3, 1, 77", "2, 1, 77, 131", "vector_by_matrix"},
+      {"2, 24, 1", "1, 68", "map_sheets"},
+  }));
+  CAPTURE(a_type, a_shape, b_shape);
+  const Trial trial(fmt::format(R"(input a : {}[{}] in [-1, 1]
+                                   input b : {}[{}] in [-1, 1]
+                                   output y : f32 = matmul(a, b)
+                                   output sums : f32 = sum(a))",
+                                a_type, a_shape, b_type, b_shape));
+  CHECK(trial.result.touches[0].kernel == kernel);
+  require_close(trial["y"], products(trial["a"], trial["b"], trial["y"].shape(), total), 0, 1e-5);
+  const auto last = static_cast<int>(trial["a"].shape().size()) - 1;
+  require_close(trial["sums"], along(trial["a"], last, [](const Line& x) { return Line{total(x)}; }), 0, 1e-5);
+}
+
 TEST_CASE("the padding of a tile does not meet an infinity") {
   const std::string type = GENERATE("bf16", "tf32", "f32");
   const Scalar scalar = scalar_named(type).value();

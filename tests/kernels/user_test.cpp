@@ -3,7 +3,7 @@
 
 #include "core/files.h"
 #include "device/nvcc.h"
-#include "tests/kernels/trial.h"
+#include "tests/kernels/project.h"
 
 namespace tpcheck::test {
 namespace {
@@ -28,29 +28,6 @@ template __global__ void add<float>(float*, float*);
 struct Pair { int a, b; };
 extern "C" __global__ void pair(Pair p) {}
 )";
-
-// A folder with a program and its sources.
-class Project {
- public:
-  fs::path path(const std::string& name) const { return folder_.path() / name; }
-  void add(const std::string& name, const std::string& text) const { write_file(path(name), text); }
-  Trial run(const std::string& text) const { return Trial(text, {.path = path("p.tp")}); }
-
-  // "FILE:LINE: cause"
-  template <class Error = InputError>
-  std::string error(const std::string& text) const {
-    try {
-      run(text);
-    } catch (const Error& error) {
-      const fs::path file = fs::path(error.location.file).lexically_relative(folder_.path());
-      return fmt::format("{}:{}: {}", file.string(), error.location.line, error.what());
-    }
-    return "no error";
-  }
-
- private:
-  TemporaryFolder folder_;
-};
 
 // Sets a variable of the environment while it lives.
 class Variable {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/sheets.h"
 
 namespace tpcheck::cuda {
 namespace {
@@ -23,6 +24,7 @@ const char* conversion_kernel(const Rounding& rounding, Scalar from) {
 }
 
 void convert(Step& step, const Shape& space, const View& to, const View& from, const Rounding& rounding) {
+  if (rounding == Rounding{rounding.type} && map_by_sheets(step, space, {to, from})) return;
   launch_map(step, "convert", conversion_kernel(rounding, from.of.type), space, {to, from},
              {.rounder = step.rounder(rounding)});
 }
@@ -66,13 +68,7 @@ void launch_map(Step& step, std::string_view family, std::string kernel, const S
                 const std::vector<View>& views, const MapArguments& options) {
   const HostWalk walk(step, space, views);
   step.launch(family, std::move(kernel), shape_for_threads(walk.places(kGroup)), [=](Addresses addresses) {
-    MapArguments map = options;
-    map.rounder = at_step(map.rounder, addresses);
-    map.walk = walk.walk(addresses);
-    map.result = views[0].of.array(addresses, views[0].start);
-    for (size_t i = 1; i < views.size(); ++i) map.operands[i - 1] = views[i].of.array(addresses, views[i].start);
-    map.operand_count = static_cast<int>(views.size()) - 1;
-    return map;
+    return walk.map(addresses, views, options);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/sheets.h"
 
 namespace tpcheck::cuda {
 namespace {
@@ -26,6 +27,7 @@ Value schedule(Step& step, const op::Elementwise& elementwise) {
   Value result = step.allocate(native_type(arithmetic, step.type), step.shape);
   std::vector<View> views = {view_of(result)};
   for (const Value& operand : operands) views.push_back(view_of(to_native(step, arithmetic, operand), step.shape));
+  if (views.size() == 3 && map_by_sheets(step, step.shape, views, elementwise.function)) return result;
   launch_map(step, "elementwise", kernel_name("elementwise", arithmetic), step.shape, views,
              {.function = elementwise.function});
   return result;

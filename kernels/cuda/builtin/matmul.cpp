@@ -7,6 +7,7 @@
 #include "kernels/cuda/builtin/families.h"
 #include "kernels/cuda/builtin/quantize.h"
 #include "kernels/cuda/builtin/row_products.h"
+#include "kernels/cuda/builtin/sheets.h"
 #include "kernels/cuda/builtin/sums.h"
 
 namespace tpcheck::cuda {
@@ -156,6 +157,7 @@ class Products {
 
   Value by_fma(const op::Accumulation& accumulation) {
     step_.operands = {a_.packed(), b_.packed()};
+    if (const std::optional<Value> product = thin_product(step_, accumulation)) return *product;
     const Scalar arithmetic = arithmetic_for_sum(accumulation.acc, {step_.operands[0].type, step_.operands[1].type});
     const Value a = cast(step_, step_.operands[0], arithmetic);
     const Value b = cast(step_, step_.operands[1], arithmetic);

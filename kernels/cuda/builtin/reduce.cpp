@@ -1,5 +1,6 @@
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/sheets.h"
 #include "kernels/cuda/builtin/sums.h"
 
 namespace tpcheck::cuda {
@@ -36,6 +37,7 @@ const char* kernel_for(op::Normalize::Kind kind) {
 }  // namespace
 
 Value schedule(Step& step, const op::Reduce& reduce) {
+  if (const std::optional<Value> sums = row_sums(step, reduce)) return *sums;
   const Scalar arithmetic = arithmetic_for(reduce, step.operands[0].type);
   const Value operand = to_native(step, arithmetic, step.operands[0]);
   Value result = step.allocate(native_type(arithmetic, step.type), step.shape);

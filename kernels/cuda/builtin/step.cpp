@@ -100,6 +100,15 @@ HostWalk::HostWalk(Step& step, const Shape& space, const std::vector<View>& view
   outer_axes_ = step.constant(Tensor(Scalar::U8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}));
 }
 
+MapArguments HostWalk::map(Addresses addresses, const std::vector<View>& views, MapArguments options) const {
+  options.walk = walk(addresses);
+  options.result = views[0].of.array(addresses, views[0].start);
+  for (size_t i = 1; i < views.size(); ++i) options.operands[i - 1] = views[i].of.array(addresses, views[i].start);
+  options.operand_count = static_cast<int>(views.size()) - 1;
+  options.rounder = at_step(options.rounder, addresses);
+  return options;
+}
+
 Walk HostWalk::walk(Addresses addresses) const {
   Walk walk = walk_;
   if (walk.outer_count > 0) walk.outer = static_cast<const Axis*>(outer_axes_.array(addresses).data);

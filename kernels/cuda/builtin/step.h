@@ -72,6 +72,8 @@ class HostWalk {
   HostWalk(Step& step, const Shape& space, const std::vector<View>& views);
 
   Walk walk(Addresses addresses) const;
+  // `options` with this walk, and with the arrays of the views that it was made from.
+  MapArguments map(Addresses addresses, const std::vector<View>& views, MapArguments options = {}) const;
   // The number of places of `width` elements.
   int64_t places(int width) const { return walk_.rows * ceil_div(walk_.inner.length, width); }
 
