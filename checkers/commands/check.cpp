@@ -183,7 +183,8 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
       std::vector<fs::path> files = folder ? files_below(path, ".tp") : std::vector{path};
       if (files.empty()) throw InputError({path.string()}, "there is no .tp file in this folder");
       if (folder) drop_libraries(files);
-      if (files.empty()) throw InputError({path.string()}, "the .tp files in this folder are libraries, and none is a program");
+      if (files.empty())
+        throw InputError({path.string()}, "the .tp files in this folder are libraries, and none is a program");
       for (const fs::path& file : files) {
         reports.push_back(invocation.with_program(file, [&](const Program& program, ProgramReport& report) {
           if (paths.size() == 1 && files.size() == 1) invocation.require_dims_used();

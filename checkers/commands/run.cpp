@@ -125,7 +125,10 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
                   const Options& options) {
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
-    for (const fs::path& kept : {inputs.value_or(path), path, options.parsing.checkpoint.value_or(path)}) {
+    std::vector<fs::path> read = program.other_files;
+    read.insert(read.end(), {path, inputs.value_or(path)});
+    for (const Source& source : program.sources) read.push_back(source.path);
+    for (const fs::path& kept : read) {
       std::error_code ignored;
       if (fs::equivalent(kept, outputs, ignored))
         throw InputError({outputs.string()}, "--outputs would overwrite a file that the run reads");

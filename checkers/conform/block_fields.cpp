@@ -25,7 +25,9 @@ Details of_scaled_codes(const ScaledCodes& encoding, const Tensor& decoded, int6
   const Tensor& bytes = decoded.in_memory();
   float scale = 0;
   std::memcpy(&scale, &bytes.bytes()[layout.scales_at + layout.scale_index(index) * sizeof scale], sizeof scale);
-  const Scalar type = encoding.code == Code::E4M3 ? Scalar::E4M3 : encoding.code == Code::E5M2 ? Scalar::E5M2 : Scalar::I8;
+  const Scalar type = encoding.code == Code::E4M3   ? Scalar::E4M3
+                      : encoding.code == Code::E5M2 ? Scalar::E5M2
+                                                    : Scalar::I8;
   Details details = {{"scale", describe(scale)}, {"code", describe(decode(bytes.bits(index), type))}};
   if (encoding.code == Code::TwoInt8)
     details.emplace_back("low word", describe(decode(bytes.bits(layout.low_words_at + index), type)));
@@ -37,8 +39,8 @@ int code_sum(const BlockGroups& groups, int64_t first, int length) {
 }
 
 Finding sum_finding(const Evidence& evidence, NodeId node, int64_t first, double stored, const std::string& allowed) {
-  Finding finding =
-      evidence.finding_at(FindingKind::OutsidePlan, node, first, "starts a run whose stored sum is outside its allowed values");
+  Finding finding = evidence.finding_at(FindingKind::OutsidePlan, node, first,
+                                        "starts a run whose stored sum is outside its allowed values");
   finding.details.emplace_back("stored sum", describe(stored));
   finding.details.emplace_back("allowed", allowed);
   return finding;
@@ -52,9 +54,9 @@ std::optional<Finding> wrong_q8_1_sum(const Evidence& evidence, NodeId node, con
                                                    code_sum(groups, block * length, length), evidence.plan);
     const Enclosure stored = point(groups.sums[block]);
     if (overlap(stored, sums.of_inputs) || overlap(stored, sums.of_codes)) continue;
-    return sum_finding(evidence, node, block * length, groups.sums[block],
-                       fmt::format("{} (of the inputs), or {} (of the codes)", describe(sums.of_inputs),
-                                   describe(sums.of_codes)));
+    return sum_finding(
+        evidence, node, block * length, groups.sums[block],
+        fmt::format("{} (of the inputs), or {} (of the codes)", describe(sums.of_inputs), describe(sums.of_codes)));
   }
   return std::nullopt;
 }

@@ -12,14 +12,10 @@ namespace tpcheck {
 
 Bound Evidence::permitted(NodeId node, const std::map<NodeId, Bound>& bounds) const {
   if (const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[node].operation)) {
-<<<<<<< HEAD
     if (unseen_states.contains(leaf->tensor)) return {unseen_states.at(leaf->tensor)};
-    return {reference::enclose(input.values.at(leaf->tensor))};
-=======
     const Tensor& stored = input.values.at(leaf->tensor);
     const Bound values = {reference::enclose(stored)};
     return stored.encoded() ? rules::with_stored_blocks(stored, values, plan) : values;
->>>>>>> e656674 (wip)
   }
   return rules::apply(plan, node, bounds, {box_of(input.sizes)}, rules::Purpose::Case);
 }
@@ -35,9 +31,10 @@ Finding Evidence::finding_at(FindingKind kind, NodeId node, int64_t index, const
   const Tensor& values = computed.at(node);
   const TensorDecl* tensor = program.tensor_at(node);
   const std::string name = name_of_node(program, node);
-  const std::string element = !name.empty() ? element_name(name, values.shape(), index)
-                                     : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
-                                                   describe_node(program, node));
+  const std::string element = !name.empty()
+                                  ? element_name(name, values.shape(), index)
+                                  : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
+                                                describe_node(program, node));
   return {.kind = kind,
           .message = element + " " + complaint,
           .source = tensor ? tensor->location : program.nodes[node].location,

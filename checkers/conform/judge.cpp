@@ -5,9 +5,9 @@
 #include "checkers/conform/block_fields.h"
 #include "checkers/conform/describe.h"
 #include "checkers/conform/range_faults.h"
+#include "checkers/conform/selection.h"
 #include "checkers/rules/block_leaf.h"
 #include "checkers/rules/quantize.h"
-#include "checkers/conform/selection.h"
 #include "checkers/rules/rounding.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -73,16 +73,15 @@ class Judge {
     for (const TensorDecl& tensor : program_.tensors) {
       if (evidence_.computed.contains(tensor.node) || tensor.role == Role::State) roots.push_back(tensor.node);
     }
+    for (const auto& [id, values] : evidence_.computed) {
+      if (values.encoded()) roots.push_back(id);
+    }
     const auto last = walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
     for (int i = 0; i < std::ssize(program_.tensors); ++i) {
       const TensorDecl& tensor = program_.tensors[i];
       if (tensor.role == Role::State && !evidence_.computed.contains(tensor.node))
         result_.unseen_states[i] = last.at(tensor.node).computed;
     }
-    for (const auto& [id, values] : evidence_.computed) {
-      if (values.encoded()) roots.push_back(id);
-    }
-    walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
     if (const auto fault = result_.within_plan ? ranges_.first() : std::nullopt) result_.findings.push_back(*fault);
     return std::move(result_);
   }

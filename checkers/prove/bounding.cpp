@@ -1,10 +1,7 @@
 #include "checkers/prove/bounding.h"
 
-<<<<<<< HEAD
-#include "checkers/rules/record.h"
-=======
 #include "checkers/rules/block_leaf.h"
->>>>>>> e656674 (wip)
+#include "checkers/rules/record.h"
 #include "checkers/rules/rules.h"
 #include "core/overloaded.h"
 #include "numeric/random.h"
@@ -89,7 +86,6 @@ Bound leaf_bound(const Program& program, int index, const Constants& constants, 
   return rules::leaf_bound(Grid<Enclosure>::uniform(extents, values_in(range, tensor.type.type)), std::nullopt);
 }
 
-<<<<<<< HEAD
 // A state's bound has one cell along each axis whose length varies, so it serves for any part of the sizes.
 Bound given_bound(const Plan& plan, int index, const Givens& givens, const Region& region, const Scope& scope) {
   const TensorDecl& tensor = plan.program.tensors[index];
@@ -99,7 +95,8 @@ Bound given_bound(const Plan& plan, int index, const Givens& givens, const Regio
   }
   const Bound bound = leaf_bound(plan.program, index, givens.constants, region, scope);
   return is_recorded(plan.program, tensor) ? rules::recorded(bound, tensor.type.type, plan) : bound;
-=======
+}
+
 // Adds what a block format says of a Leaf. A state's values are known only at its start.
 Bound with_blocks(const Plan& plan, int index, const Constants& constants, Bound values) {
   const TensorDecl& tensor = plan.program.tensors[index];
@@ -107,7 +104,6 @@ Bound with_blocks(const Plan& plan, int index, const Constants& constants, Bound
   if (tensor.role != Role::State && constants.contains(index))
     return rules::with_stored_blocks(constants.at(index), std::move(values), plan);
   return rules::with_any_blocks(tensor, std::move(values), plan);
->>>>>>> e656674 (wip)
 }
 
 }  // namespace
@@ -139,7 +135,7 @@ Bounding bound_region(const Plan& plan, const Givens& givens, const Region& regi
     const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[id].operation);
     Bound bound = leaf ? given_bound(plan, leaf->tensor, givens, region, scope)
                        : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
-    if (leaf) bound = with_blocks(plan, leaf->tensor, constants, std::move(bound));
+    if (leaf) bound = with_blocks(plan, leaf->tensor, givens.constants, std::move(bound));
     result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
     result.costs[id] = kCellsPerNode + static_cast<double>(bound.computed.size());
     return bound;

@@ -66,25 +66,27 @@ std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int
   const auto of_operand = [&](bool keeps_lines, int from) -> Result {
     return keeps_lines ? encoding_of_lines(program, node.operands[0], from) : std::nullopt;
   };
-  return std::visit(
-      Overloaded{
-          [&](const op::Leaf& leaf) -> Result { return is_last ? Result(program.tensors[leaf.tensor].blocks) : Result(); },
-          [&](const op::Quantize& quantize) { return is_last ? Result(quantize.encoding) : Result(); },
-          [&](const op::Transpose& transpose) { return of_operand(true, transpose.axes[axis]); },
-          [&](const op::Slice& slice) { return of_operand(slice.axis != axis, axis); },
-          [&](const op::Repeat& repeat) { return of_operand(repeat.axis != axis, axis); },
-          [&](const op::Gather& gather) {
-            const int from = axis - rank(node) + rank(program.nodes[node.operands[0]]);
-            return of_operand(from > gather.axis, from);
-          },
-          [&](const op::Reshape&) {
-            const Node& source = program.nodes[node.operands[0]];
-            return of_operand(is_last && rank(source) > 0 && source.shape.back().text() == node.shape.back().text(),
+  return std::visit(Overloaded{
+                        [&](const op::Leaf& leaf) -> Result {
+                          return is_last ? Result(program.tensors[leaf.tensor].blocks) : Result();
+                        },
+                        [&](const op::Quantize& quantize) { return is_last ? Result(quantize.encoding) : Result(); },
+                        [&](const op::Transpose& transpose) { return of_operand(true, transpose.axes[axis]); },
+                        [&](const op::Slice& slice) { return of_operand(slice.axis != axis, axis); },
+                        [&](const op::Repeat& repeat) { return of_operand(repeat.axis != axis, axis); },
+                        [&](const op::Gather& gather) {
+                          const int from = axis - rank(node) + rank(program.nodes[node.operands[0]]);
+                          return of_operand(from > gather.axis, from);
+                        },
+                        [&](const op::Reshape&) {
+                          const Node& source = program.nodes[node.operands[0]];
+                          return of_operand(
+                              is_last && rank(source) > 0 && source.shape.back().text() == node.shape.back().text(),
                               rank(source) - 1);
-          },
-          [](const auto&) { return Result(); },
-      },
-      node.operation);
+                        },
+                        [](const auto&) { return Result(); },
+                    },
+                    node.operation);
 }
 
 // Whether the built-in kernels are sure to take integer dots: of whole rows of int8 codes, by any but fp8 ones.
@@ -215,8 +217,9 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const Mag u = unit_roundoff(summation_.acc);
   const Mag of_factors = compounded(Mag(kHalfUlp) * (factors_.roundings + 1) + u);
   const Mag growth = growth_of_sum(count_of_parts, deepest) * (1 + of_factors);
-  const bool may_overflow = factors_.reach * growth * static_cast<double>(count_of_parts) > format_of(Scalar::F32).highest ||
-                            size * growth > format_of(summation_.acc.type).highest;
+  const bool may_overflow =
+      factors_.reach * growth * static_cast<double>(count_of_parts) > format_of(Scalar::F32).highest ||
+      size * growth > format_of(summation_.acc.type).highest;
   if (may_overflow && (plan_->overflows || summation_.acc.saturate)) return unrestricted();
   if (parts.slack == 0 && is_exact(terms, parts)) return {exact, {}};
 
@@ -227,7 +230,8 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const Mag reach = max(terms.positive, terms.negative);
   const Mag of_sizes = terms.largest * n * ((n + 1) / 2);
   const Mag of_terms = u * min(terms.magnitude * depth, min(reach * n, of_sizes)) + reach * kUlp * instructions;
-  const Mag of_parts = parts.excess == 0 ? 0 : u * size * static_cast<double>(std::min(count_of_parts, depth_of_parts_));
+  const Mag of_parts =
+      parts.excess == 0 ? 0 : u * size * static_cast<double>(std::min(count_of_parts, depth_of_parts_));
   const Mag floor = underflow(count_of_parts);
   const Mag error = (max(of_terms, of_parts) + of_factors * size) * growth + parts.slack + floor;
   if (!keeps_sign) return {widened(exact, Drift::of(error)), Drift::of(error)};

@@ -38,7 +38,7 @@ class BlockDot {
   Summation summation_;
   Factors factors_;
   const Plan* plan_;
-  int64_t depth_of_parts_;      // The most additions that a part passes through, where parts are summed apart.
+  int64_t depth_of_parts_;    // The most additions that a part passes through, where parts are summed apart.
   bool is_only_way_ = false;  // No kernel takes the sum as written.
 };
 

@@ -65,7 +65,8 @@ double largest_encodable(BlockFormat format) {
 
 // Only these formats have scales that are subnormal in f32. A kernel that flushes one decodes its whole block to zeros.
 Bound or_flushed_scales(BlockFormat format, Bound values, const Plan& plan) {
-  if (!plan.fast() || !plan.any_kernel() || (format != BlockFormat::MXFP4 && format != BlockFormat::Q8_K)) return values;
+  if (!plan.fast() || !plan.any_kernel() || (format != BlockFormat::MXFP4 && format != BlockFormat::Q8_K))
+    return values;
   const double reach = -group_form(format).least_code * kLeastNormal;
   const auto may_vanish = [&](const Enclosure& x) { return magnitude(x) > 0 && mignitude(x) < reach; };
   const auto drift = [&](const Enclosure& x, const Drift& before) {
@@ -108,7 +109,8 @@ Bound with_any_blocks(const TensorDecl& tensor, Bound values, const Plan& plan) 
   const Mag largest = Mag(magnitude(hull_of(values.computed.cells()))) * (is_fitted ? kReachOfFit : 1);
   Parts parts = without_offsets(factors_of(format, largest, largest, plan), extents);
   if (parts.factors.parts > 1) parts.offsets = Grid<Mag>::uniform(extents, largest);
-  if (format == BlockFormat::Q8_1) parts.gaps = Grid<Mag>::uniform(extents, gap_of_any_block(tensor, largest) / kSumLength);
+  if (format == BlockFormat::Q8_1)
+    parts.gaps = Grid<Mag>::uniform(extents, gap_of_any_block(tensor, largest) / kSumLength);
   values.parts = parts;
   return or_flushed_scales(format, std::move(values), plan);
 }

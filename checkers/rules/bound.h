@@ -80,14 +80,14 @@ inline RowNorms tighter(const RowNorms& a, const RowNorms& b) { return {a.axis, 
 
 // What holds for all the elements of a tensor that are products of codes and scales, or sums of a few such parts.
 struct Factors {
-  Mag largest;               // Of the values.
-  Mag reach = 1;             // No product of some of a part's factors is larger.
-  Mag hidden;                // The size that a tensor core may take a value to have, where its code is subnormal.
-  int quantum = 0;           // Every such product is a multiple of 2^quantum.
-  int roundings = 0;         // To f32, in forming a value or a part.
-  int parts = 1;             // In one value.
-  bool is_encoded = false;   // Some factors come from a block format or a Quantize.
-  bool takes_sums = false;   // An offset may multiply the stored sum of a Q8_1 block.
+  Mag largest;              // Of the values.
+  Mag reach = 1;            // No product of some of a part's factors is larger.
+  Mag hidden;               // The size that a tensor core may take a value to have, where its code is subnormal.
+  int quantum = 0;          // Every such product is a multiple of 2^quantum.
+  int roundings = 0;        // To f32, in forming a value or a part.
+  int parts = 1;            // In one value.
+  bool is_encoded = false;  // Some factors come from a block format or a Quantize.
+  bool takes_sums = false;  // An offset may multiply the stored sum of a Q8_1 block.
 };
 
 // A kernel may sum the parts of encoded values apart, and apply their scales to the sums. See parts.h.

@@ -23,9 +23,14 @@ bool takes_sums(BlockFormat format, const Plan& plan) {
 }
 
 Factors hull(const Factors& a, const Factors& b) {
-  return {max(a.largest, b.largest),          max(a.reach, b.reach),      max(a.hidden, b.hidden),
-          std::min(a.quantum, b.quantum),     std::max(a.roundings, b.roundings), std::max(a.parts, b.parts),
-          a.is_encoded || b.is_encoded,       a.takes_sums || b.takes_sums};
+  return {max(a.largest, b.largest),
+          max(a.reach, b.reach),
+          max(a.hidden, b.hidden),
+          std::min(a.quantum, b.quantum),
+          std::max(a.roundings, b.roundings),
+          std::max(a.parts, b.parts),
+          a.is_encoded || b.is_encoded,
+          a.takes_sums || b.takes_sums};
 }
 
 bool has_parts(const Step& step) {
@@ -146,7 +151,8 @@ Parts operand_parts(const Step& step, int operand) {
   const Enclosure all = hull_of(bound.computed.cells());
   const Scalar type = step.operand_node(operand).type;
   const int bits = std::min(format_of(type).precision, step.operand_facts(operand).bits);
-  const bool may_hide = bits <= format_of(Scalar::TF32).precision && all.quantum < exponent_of(least_normal_factor(type));
+  const bool may_hide =
+      bits <= format_of(Scalar::TF32).precision && all.quantum < exponent_of(least_normal_factor(type));
   return without_offsets({.largest = magnitude(all),
                           .reach = std::max(magnitude(all), 1.0),
                           .hidden = may_hide ? least_normal_factor(type) : 0,

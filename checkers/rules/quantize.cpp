@@ -20,7 +20,8 @@ template <class Function, class T, class... Ts>
 auto map_blocks(const Encoding& encoding, const Function& function, const Grid<T>& grid, const Grid<Ts>&... others) {
   using Cell = typename std::invoke_result_t<Function, std::vector<T>, std::vector<Ts>...>::value_type;
   const auto* format = std::get_if<BlockFormat>(&encoding);
-  const ScaledCodes tiles = format ? ScaledCodes{.columns = group_form(*format).length} : std::get<ScaledCodes>(encoding);
+  const ScaledCodes tiles =
+      format ? ScaledCodes{.columns = group_form(*format).length} : std::get<ScaledCodes>(encoding);
   const ScaledLayout layout(tiles, grid.shape());
   Grid<Cell> result(grid.extents(), grid.shape());
   for_each_tile(layout, [&](int64_t, const auto& each) {

@@ -82,7 +82,9 @@ struct Levels {
 };
 
 // A bias and 1/2 may be added to the ratio in f32.
-Drift error_of_ratio(double limit, const Plan& plan) { return Drift::of(Mag(2 * limit + 1) * kHalfUlp, ratio_error(plan)); }
+Drift error_of_ratio(double limit, const Plan& plan) {
+  return Drift::of(Mag(2 * limit + 1) * kHalfUlp, ratio_error(plan));
+}
 
 // A code is within 1/2 + d of t, where d is the ratio's error. The stored scale s'
 // then gives |s' code - v| <= s (1/2 + d) + L |s' - s|. An element that stops at L - 1 loses at most |v| / L.
@@ -105,7 +107,8 @@ class EvenCodes {
     stored_ = rounded(scale, {levels.scale_type}, plan).allowed;
     const Outcome origin = rounded(origin_, {levels.scale_type}, plan);
     stored_origin_ = origin.allowed;
-    const Mag of_storing = levels.scale_type == Scalar::F32 ? 0 : rounding_error(max(scale.hi, exact_.hi), {Scalar::F16});
+    const Mag of_storing =
+        levels.scale_type == Scalar::F32 ? 0 : rounding_error(max(scale.hi, exact_.hi), {Scalar::F16});
     of_fields_ = (scale_error(plan) * exact_.hi + of_storing) * levels.limit + origin.drift.absolute;
     of_ratio_ = error_of_ratio(levels.limit, plan);
   }

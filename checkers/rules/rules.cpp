@@ -47,7 +47,8 @@ Bound operand_as_read(const Plan& plan, const Node& node, int operand, const std
   if (std::none_of(cells.begin(), cells.end(), [&](const Enclosure& x) { return reading.changes(x); })) return bound;
   const auto one = [&](const Enclosure& x) { return as_read(x, plan.nodes[id].bits, reading, plan); };
   const Grid<Outcome> outcomes = map_cells(bound.computed.extents(), one, bound.computed);
-  Bound read = bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
+  Bound read =
+      bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
   read.parts = bound.parts;
   if (bound.errors.known()) {
     const auto drift = [](const Outcome& outcome) { return outcome.drift; };

@@ -25,7 +25,7 @@ using Metadata = std::map<std::string, std::optional<double>>;
 // What the header of one file says.
 struct Catalog {
   struct Fault {
-    std::string cause;  // Why the tensor cannot be read, which matters only if it is used,
+    std::string cause;      // Why the tensor cannot be read, which matters only if it is used,
     bool past_end = false;  // unless bytes are missing: they may be missing from anywhere in the file.
   };
   using Entry = std::variant<StoredTensor, Fault>;

@@ -17,7 +17,7 @@ using nlohmann::json;
 constexpr size_t kMaxJsonBytes = 100'000'000;
 constexpr int kMaxConfigDepth = 8;
 constexpr std::string_view kBlankOrMark = " \t\r\n\xef\xbb\xbf";  // Of byte order.
-constexpr double kMaxParts = 65535;  // GGUF counts them in 16 bits.
+constexpr double kMaxParts = 65535;                               // GGUF counts them in 16 bits.
 
 [[noreturn]] void fail(const fs::path& path, const std::string& cause) { throw InputError({path.string()}, cause); }
 
@@ -51,7 +51,8 @@ fs::path checkpoint_in(const fs::path& folder) {
   for (const std::string_view ending : {".index.json", ".safetensors", ".gguf"}) {
     std::vector<std::string> found;
     std::copy_if(names.begin(), names.end(), std::back_inserter(found), [&](const std::string& name) {
-      return name.ends_with(ending) && !name.ends_with(".bin.index.json") && !(ending == ".gguf" && is_later_part(name));
+      return name.ends_with(ending) && !name.ends_with(".bin.index.json") &&
+             !(ending == ".gguf" && is_later_part(name));
     });
     if (found.size() > 1)
       fail(folder, fmt::format("the folder has several checkpoints, so name one: {}", fmt::join(found, ", ")));
@@ -61,7 +62,8 @@ fs::path checkpoint_in(const fs::path& folder) {
 }
 
 json parse_object(const MappedFile& file) {
-  if (file.bytes.size() > kMaxJsonBytes) fail(file.path, fmt::format("a JSON file is limited to {} bytes", kMaxJsonBytes));
+  if (file.bytes.size() > kMaxJsonBytes)
+    fail(file.path, fmt::format("a JSON file is limited to {} bytes", kMaxJsonBytes));
   // Python writes these, which JSON lacks, and Mamba's configurations have them.
   std::string text(file.text());
   for (const char* word : {" -Infinity", " Infinity", " NaN"}) boost::replace_all(text, word, " null");
@@ -76,7 +78,8 @@ void add_numbers(const json& object, const std::string& prefix, int depth, Metad
     std::optional<double>& number = metadata[prefix + item.key()];
     if (value.is_number()) number = value.get<double>();
     if (value.is_boolean()) number = value.get<bool>() ? 1 : 0;
-    if (value.is_object() && depth < kMaxConfigDepth) add_numbers(value, prefix + item.key() + ".", depth + 1, metadata);
+    if (value.is_object() && depth < kMaxConfigDepth)
+      add_numbers(value, prefix + item.key() + ".", depth + 1, metadata);
   }
 }
 
@@ -213,7 +216,8 @@ const Metadata& Checkpoint::metadata() {
   if (is_gguf_) return open(0).metadata;
   if (config_) return *config_;
   Metadata numbers;
-  add_numbers(naming("metadata", config_path(), [&] { return parse_object(MappedFile(config_path())); }), "", 1, numbers);
+  add_numbers(naming("metadata", config_path(), [&] { return parse_object(MappedFile(config_path())); }), "", 1,
+              numbers);
   return config_.emplace(std::move(numbers));
 }
 

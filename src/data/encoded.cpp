@@ -73,8 +73,10 @@ Tensor as_floats(const Tensor& values) {
   if (values.type() == Scalar::F32 && reinterpret_cast<uintptr_t>(bytes) % alignof(float) == 0) return values;
   return filled<float>(Scalar::F32, values.shape(), [&](float* result) {
     parallel_for(values.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
-      if (values.type() == Scalar::F16) return vectorized<widen<Scalar::F16>>()(bytes + 2 * begin, end - begin, result + begin);
-      if (values.type() == Scalar::BF16) return vectorized<widen<Scalar::BF16>>()(bytes + 2 * begin, end - begin, result + begin);
+      if (values.type() == Scalar::F16)
+        return vectorized<widen<Scalar::F16>>()(bytes + 2 * begin, end - begin, result + begin);
+      if (values.type() == Scalar::BF16)
+        return vectorized<widen<Scalar::BF16>>()(bytes + 2 * begin, end - begin, result + begin);
       for (int64_t i = begin; i < end; ++i) result[i] = static_cast<float>(round_to(values.value(i), Scalar::F32));
     });
   });

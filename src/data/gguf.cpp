@@ -32,7 +32,8 @@ constexpr auto kScalarTypes = std::to_array<std::pair<uint32_t, Scalar>>({{0, Sc
                                                                           {26, Scalar::I32},
                                                                           {27, Scalar::I64},
                                                                           {28, Scalar::F64},
-                                                                          {30, Scalar::BF16}, {43, Scalar::E4M3}});
+                                                                          {30, Scalar::BF16},
+                                                                          {43, Scalar::E4M3}});
 constexpr std::array<uint32_t, 8> kRetiredTypes = {4, 5, 31, 32, 33, 36, 37, 38};
 
 struct Description {
@@ -63,8 +64,7 @@ Catalog::Entry locate_tensor(const MappedFile& file, uint64_t data_start, uint64
   const Shape packed = tensor.blocks ? byte_shape(*tensor.blocks, shape) : shape;
   const uint64_t size = element_count(packed) * format_of(element).bytes;
   const std::span<const std::byte> data = file.bytes.subspan(std::min<uint64_t>(data_start, file.bytes.size()));
-  if (offset > data.size() || size > data.size() - offset)
-    return past_the_end(offset, size, data.size());
+  if (offset > data.size() || size > data.size() - offset) return past_the_end(offset, size, data.size());
   tensor.bytes = Tensor(element, packed, data.subspan(offset, size), file.owner);
   return tensor;
 }
@@ -90,8 +90,7 @@ class Reader {
     subject_.clear();
     const uint64_t alignment = alignment_of(catalog.metadata);
     const uint64_t data_start = (position_ + alignment - 1) / alignment * alignment;
-    for (const auto& [name, description] : descriptions)
-      catalog.add(name, locate(description, data_start, alignment));
+    for (const auto& [name, description] : descriptions) catalog.add(name, locate(description, data_start, alignment));
     return catalog;
   }
 
@@ -103,7 +102,8 @@ class Reader {
 
   void require_room(uint64_t count, uint64_t width) const {
     if (count > (file_.bytes.size() - position_) / width)
-      fail(fmt::format("the file is truncated: its {} bytes end inside the GGUF header{}", file_.bytes.size(), subject_));
+      fail(fmt::format("the file is truncated: its {} bytes end inside the GGUF header{}", file_.bytes.size(),
+                       subject_));
     if (position_ + count * width > kMaxHeaderBytes)
       malformed(fmt::format("the header passes the limit of {} bytes", kMaxHeaderBytes));
   }
@@ -126,7 +126,8 @@ class Reader {
     const auto version = read_number<uint32_t>();
     if (version != 0 && (version & 0xffff) == 0)
       fail("the GGUF file is big-endian, and only little-endian ones can be read");
-    if (version != 2 && version != 3) fail(fmt::format("the GGUF version is {}, and only 2 and 3 can be read", version));
+    if (version != 2 && version != 3)
+      fail(fmt::format("the GGUF version is {}, and only 2 and 3 can be read", version));
   }
 
   uint64_t read_count(std::string_view things) {

@@ -167,10 +167,10 @@ class Reader {
 
   Catalog::Entry locate(const Entry& entry) const {
     // An end past the file's is the likelier cause of a wrong size.
-    if (entry.end > std::ssize(rest_))
-      return past_the_end(entry.begin, entry.end - entry.begin, rest_.size());
+    if (entry.end > std::ssize(rest_)) return past_the_end(entry.begin, entry.end - entry.begin, rest_.size());
     const auto type = scalar_of(entry.dtype);
-    if (!type) return Catalog::Fault{fmt::format("it has the unknown dtype {}, which is no type of the language", entry.dtype)};
+    if (!type)
+      return Catalog::Fault{fmt::format("it has the unknown dtype {}, which is no type of the language", entry.dtype)};
     return StoredTensor{entry.shape, std::nullopt, tensor(entry, *type)};
   }
 

@@ -11,9 +11,9 @@ class MachineExecution final : public Execution {
       : job_(job), machine_(architecture, job.choice_seed), progress_(job.buffers.size(), Progress::Empty) {
     addresses_.reserve(job.buffers.size());
     for (const Buffer& buffer : job.buffers) {
- addresses_.push_back(allocate(buffer));
- if (buffer.traced) machine_.trace(addresses_.back());
-}
+      addresses_.push_back(allocate(buffer));
+      if (buffer.traced) machine_.trace(addresses_.back());
+    }
   }
 
   StepResult step(const StepRequest& request) override {

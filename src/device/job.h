@@ -39,7 +39,7 @@ struct Buffer {
   bool lasting = false;         // It keeps what earlier steps left in it.
   bool internal = false;        // A table of a kernel's own, which means nothing to the user.
   bool encoded = false;         // Its elements are the bytes of codes and scales.
-  bool traced = false;  // Touches say which of its bytes they were.
+  bool traced = false;          // Touches say which of its bytes they were.
   std::vector<ByteRange> gaps;  // Of a result, in ascending order: they need not be written.
 
   size_t bytes() const { return element_count(shape) * format_of(type).bytes; }

@@ -8,7 +8,7 @@ namespace tpcheck {
 inline constexpr int64_t kMaxProgramBytes = 1 << 20;
 inline constexpr int kMaxNesting = 1000;  // Of operators and brackets in one expression.
 inline constexpr int kMaxNodes = 100'000;
-inline constexpr int kMaxBlockDepth = 100;  // Of calls, loops, branches and imports within each other.
+inline constexpr int kMaxBlockDepth = 100;             // Of calls, loops, branches and imports within each other.
 inline constexpr int64_t kMaxIterations = 1 << 16;     // Of one loop.
 inline constexpr int64_t kMaxExpandedBytes = 8 << 20;  // Of a program with its loops and calls written out.
 inline constexpr int kMaxDims = 256;

@@ -17,7 +17,8 @@ bool split_one_liner(Clause& clause) {
   for (auto token = tokens.begin(); token != tokens.end(); ++token) {
     open += static_cast<int>(token->is("(")) - static_cast<int>(token->is(")"));
     if (open > 0 || !token->is("=")) continue;
-    if (token[1].kind == Token::Kind::End) throw InputError(token[1].location, "expected the function's value after `=`");
+    if (token[1].kind == Token::Kind::End)
+      throw InputError(token[1].location, "expected the function's value after `=`");
     clause.body = {{{token, tokens.end()}}};
     clause.body[0].tokens[0] = {Token::Kind::Name, "return", token->location};
     *token = {.location = token->location};

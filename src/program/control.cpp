@@ -54,7 +54,8 @@ Counting read_counting(const Expr& from, Statement& s, const Scope& scope) {
   const int64_t distance = step > 0 ? last - first : first - last;
   const int64_t count = distance < 0 ? 0 : distance / std::abs(step) + 1;
   if (count > kMaxIterations)
-    throw InputError(s.location(), fmt::format("a loop is limited to {} iterations, and this has {}", kMaxIterations, count));
+    throw InputError(s.location(),
+                     fmt::format("a loop is limited to {} iterations, and this has {}", kMaxIterations, count));
   return {first, step, count};
 }
 
@@ -178,7 +179,8 @@ Control::Outcome Control::branch(const Clause& clause, Statement& s) {
 
 Expr Control::results(Statement& s) {
   if (!draft_.names.in_function()) throw InputError(s.location(), "`return` is outside every function");
-  Expr all{.kind = Expr::Kind::Tuple, .text = calls_.back().function->name.text, .location = s.location(), .closed = true};
+  Expr all{
+      .kind = Expr::Kind::Tuple, .text = calls_.back().function->name.text, .location = s.location(), .closed = true};
   if (s.peek().kind == Token::Kind::End) return all;
   do all.items.push_back(expander_.closed(s.expression()));
   while (s.accept(","));
@@ -216,12 +218,14 @@ void Control::import(Statement& s) {
   } catch (const InputError& error) {
     throw InputError(s.location(), fmt::format("cannot import {}: {}", path.string(), error.what()));
   }
+  draft_.program.other_files.push_back(path);
   within([&] { return run_file(text, path); }, [&] { return "the file imported at " + to_string(s.location()); });
 }
 
 Expr Control::call(const FunctionDef& function, const Expr& call) {
   const std::string& name = function.name.text;
-  const auto running = std::find_if(calls_.begin(), calls_.end(), [&](const Call& c) { return c.function == &function; });
+  const auto running =
+      std::find_if(calls_.begin(), calls_.end(), [&](const Call& c) { return c.function == &function; });
   if (running != calls_.end()) {
     std::string chain;
     for (auto link = running; link != calls_.end(); ++link) chain += link->function->name.text + " calls ";
@@ -248,7 +252,8 @@ void Control::bind(const Arguments& arguments, const Location& location) {
     Expr value = arguments[i];
     // A default may read the parameters before it.
     if (!arguments.is_given(i)) expander_.expand(value);
-    draft_.names.define({Token::Kind::Name, arguments.name(i), location}, symbol_for(expander_.closed(std::move(value))));
+    draft_.names.define({Token::Kind::Name, arguments.name(i), location},
+                        symbol_for(expander_.closed(std::move(value))));
   }
 }
 

@@ -87,7 +87,8 @@ void DataReader::read(const Expr& expr, TensorDecl& tensor) {
 void DataReader::check_scales(const TensorDecl& tensor, const Location& location) const {
   const Range range = value_range(tensor, box_of(sizes_.smallest()));
   if (const auto invalid = first_invalid_block(tensor.loaded()->stored, range))
-    throw InputError(location, fmt::format("the data of `{}` is not valid for {}: {}", tensor.name, range_name(tensor), *invalid));
+    throw InputError(
+        location, fmt::format("the data of `{}` is not valid for {}: {}", tensor.name, range_name(tensor), *invalid));
 }
 
 void DataReader::check_values(TensorDecl& tensor, const Location& location) const {
@@ -126,8 +127,9 @@ Data DataReader::data(const Expr& expr, TensorDecl& tensor) {
   if (expr.is_call("load") || expr.is_call("rows")) return load(expr, tensor);
   if (expr.kind == Expr::Kind::Call) refuse_unbuilt(Place::Function, expr.text, expr.location);
   if (!scope_.is_formula(expr))
-    throw InputError(expr.location,
-                     "data is a number, a list, zeros, uniform(lo, hi), normal(mean, sd), load(\"NAME\") or rows(\"NAME\")");
+    throw InputError(
+        expr.location,
+        "data is a number, a list, zeros, uniform(lo, hi), normal(mean, sd), load(\"NAME\") or rows(\"NAME\")");
   return data::Constant{number(expr, tensor)};
 }
 
@@ -201,7 +203,8 @@ void DataReader::flatten(const Expr& expr, std::span<const int64_t> shape, const
 std::string DataReader::subject(const Expr& call, const std::string& item) const {
   if (!path_)
     throw InputError(call.location, fmt::format("`{}` needs a checkpoint: pass --checkpoint FILE, or put `checkpoint "
-                                                "\"FILE\"` above", call.text));
+                                                "\"FILE\"` above",
+                                                call.text));
   return fmt::format("{} in checkpoint {}", item, path_->string());
 }
 
@@ -259,7 +262,8 @@ Data DataReader::load(const Expr& call, TensorDecl& tensor) {
   return reading(subject(call, tensor), call.location, [&] {
     const StoredTensor stored = as_declared(found, tensor, shape, checkpoint().omits_leading_ones());
     require_capacity(tensor, shape);
-    return request.in_place ? read_in_place(request.name, stored, tensor) : read_converted(request.name, stored, tensor);
+    return request.in_place ? read_in_place(request.name, stored, tensor)
+                            : read_converted(request.name, stored, tensor);
   });
 }
 

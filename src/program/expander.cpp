@@ -60,15 +60,16 @@ std::optional<Expr> expression_in(const std::string& text, const Location& locat
 Expr expr_of(const Formula& formula, const Location& location) {
   const auto value = formula.term().reads == 0 ? exact_constant(formula) : std::nullopt;
   if (!value || value->get_den() != 1) return name_for({.formula = formula}, formula.text(), location);
-  Expr digits{.kind = Kind::Number, .text = mpz_class(abs(value->get_num())).get_str(), .location = location, .closed = true};
+  Expr digits{
+      .kind = Kind::Number, .text = mpz_class(abs(value->get_num())).get_str(), .location = location, .closed = true};
   if (*value >= 0) return digits;
   return {Kind::Operator, "-", location, {std::move(digits)}, Function::Negate, "", 2, true};
 }
 
 void Expander::spend(size_t bytes) {
   if ((spent_ += bytes) > kMaxExpandedBytes)
-    throw InputError({}, fmt::format("a program is limited to {} bytes with its loops and calls written out",
-                                     kMaxExpandedBytes));
+    throw InputError(
+        {}, fmt::format("a program is limited to {} bytes with its loops and calls written out", kMaxExpandedBytes));
 }
 
 void Expander::spend(const Expr& expr) {
@@ -208,7 +209,9 @@ Expr Expander::closed(Expr expr) {
     // It stays as written, since 2.0 is no integer and 1 / 3 is a division.
     bind_names(expr);
   } else {
-    const std::string text = expr.kind == Kind::Name ? expr.text : expr.kind == Kind::Call ? expr.text + "(...)" : "(...)";
+    const std::string text = expr.kind == Kind::Name   ? expr.text
+                             : expr.kind == Kind::Call ? expr.text + "(...)"
+                                                       : "(...)";
     replace(expr, name_for(draft_.lowering.symbol(expr), text, expr.location));
   }
   expr.closed = true;
@@ -263,15 +266,17 @@ Formula Expander::same(const Expr& a, const Expr& b) const {
       if (side->kind == Kind::Name && !is_text(*side) && !truth_of(*side)) scope.find(*side);
     }
     const auto same_option = [](const Expr& x, const Expr& y) { return x.text == y.text; };
-    return static_cast<int64_t>(is_text(a) && is_text(b) && a.text == b.text &&
-                                std::is_permutation(a.items.begin(), a.items.end(), b.items.begin(), b.items.end(), same_option));
+    return static_cast<int64_t>(
+        is_text(a) && is_text(b) && a.text == b.text &&
+        std::is_permutation(a.items.begin(), a.items.end(), b.items.begin(), b.items.end(), same_option));
   }
   if (!a.is_sequence() || !b.is_sequence()) return formula_of(Function::Equal, {scope.number(a), scope.number(b)});
   const std::vector<Formula> left = scope.integers(a.items);
   const std::vector<Formula> right = scope.integers(b.items);
   Formula all = static_cast<int64_t>(left.size() == right.size());
   for (size_t i = 0; i < std::min(left.size(), right.size()); ++i) {
-    if (const Formula one = equal(left[i], right[i]); !draft_.sizes.always(one)) all = formula_of(Function::And, {all, one});
+    if (const Formula one = equal(left[i], right[i]); !draft_.sizes.always(one))
+      all = formula_of(Function::And, {all, one});
   }
   return all;
 }
@@ -283,18 +288,22 @@ bool Expander::is_callable(const std::string& word) const {
 // A name that the program has not defined and the language knows, or a type with options.
 bool Expander::is_word(const Expr& expr) const {
   if (expr.kind == Kind::Call)
-    return scalar_named(expr.text) && !expr.items.empty() && is_among(expr.items[0].text, kOptions) && is_word(expr.items[0]);
+    return scalar_named(expr.text) && !expr.items.empty() && is_among(expr.items[0].text, kOptions) &&
+           is_word(expr.items[0]);
   return expr.kind == Kind::Name && draft_.names.lookup(expr) == nullptr &&
          (is_callable(expr.text) || is_among(expr.text, kOptions));
 }
 
-bool Expander::is_type(const Expr& expr) const { return is_word(expr) && (names_type(expr.text) || expr.text == "stored"); }
+bool Expander::is_type(const Expr& expr) const {
+  return is_word(expr) && (names_type(expr.text) || expr.text == "stored");
+}
 
 // Whether it is integer arithmetic on integer literals and dims.
 bool Expander::is_integer_formula(const Expr& expr) const {
   if (expr.kind == Kind::Name) {
     const Symbol* symbol = draft_.names.lookup(expr);
-    return symbol != nullptr && symbol->tensor < 0 && symbol->node < 0 && symbol->formula && symbol->formula->term().whole;
+    return symbol != nullptr && symbol->tensor < 0 && symbol->node < 0 && symbol->formula &&
+           symbol->formula->term().whole;
   }
   if (expr.kind != Kind::Operator) return is_integer_arithmetic(expr);
   return keeps_integers(expr.function) &&

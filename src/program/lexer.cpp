@@ -103,7 +103,8 @@ std::vector<Token> Lexer::next_statement() {
   for (;;) {
     const bool spaced = skip_space(tokens.empty() || !open.empty());
     if (rest_.empty() || has_at(rest_, 0, kLineEnds)) break;
-    const bool brace = open.empty() && (rest_[0] == '}' || (rest_[0] == '{' && (tokens.empty() || heads_block(tokens))));
+    const bool brace =
+        open.empty() && (rest_[0] == '}' || (rest_[0] == '{' && (tokens.empty() || heads_block(tokens))));
     if (brace && tokens.empty()) return {token(), {.location = location_}};
     if (brace) break;
     tokens.push_back(token());
@@ -143,8 +144,7 @@ Token Lexer::token() {
                                    rest_.substr(0, length)));
     return {Token::Kind::Number, take(length), start};
   }
-  if (const size_t length = name_length(); length > 0)
-    return {Token::Kind::Name, take(length), start};
+  if (const size_t length = name_length(); length > 0) return {Token::Kind::Name, take(length), start};
   if (rest_.starts_with('"')) return {Token::Kind::String, string_contents(), start};
   for (const Stray& stray : kStrays) {
     if (rest_.starts_with(stray.text)) throw InputError(start, std::string(stray.cause));

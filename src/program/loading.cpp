@@ -99,8 +99,9 @@ StoredTensor as_declared(StoredTensor stored, const TensorDecl& tensor, const Sh
   if (tensor.blocks && !stored.blocks && holds_blocks(stored.bytes, *tensor.blocks, shape))
     return {shape, tensor.blocks, stored.bytes};
   if (omits_leading_ones ? without_leading_ones(stored.shape) != without_leading_ones(shape) : stored.shape != shape)
-    fail(fmt::format("the declaration {}needs the shape {}, and it has {}{}", tensor.transposed ? "is transposed, so it " : "",
-                     to_string(shape), to_string(stored.shape), shape_advice(stored, tensor, shape)));
+    fail(fmt::format("the declaration {}needs the shape {}, and it has {}{}",
+                     tensor.transposed ? "is transposed, so it " : "", to_string(shape), to_string(stored.shape),
+                     shape_advice(stored, tensor, shape)));
   stored.shape = shape;
   if (!stored.blocks) stored.bytes = stored.bytes.reshaped(shape);
   return stored;
@@ -120,8 +121,9 @@ data::Load read_in_place(const std::string& name, const StoredTensor& stored, co
 data::Load read_converted(const std::string& name, const StoredTensor& stored, const TensorDecl& tensor) {
   if (tensor.blocks && stored.blocks == tensor.blocks) return read_in_place(name, stored, tensor);
   if (tensor.blocks && !layout_of(*tensor.blocks).has_quantizer)
-    fail(fmt::format("its format is {}, and `load` cannot quantize to {}: quantize the checkpoint, and read it with `rows`",
-                     stored.type_name(), type_name(tensor)));
+    fail(fmt::format(
+        "its format is {}, and `load` cannot quantize to {}: quantize the checkpoint, and read it with `rows`",
+        stored.type_name(), type_name(tensor)));
   const Tensor original = stored.blocks ? plain(decoded_blocks(name, stored)) : stored.bytes;
   require_numbers(name, original, tensor);
   return {name, original,

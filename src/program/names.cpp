@@ -22,8 +22,8 @@ const typename Map::mapped_type* find_in(const Map& map, const std::string& key)
 }
 
 [[noreturn]] void refuse_repeat(const Token& name, const Location& earlier, std::string_view remark = "") {
-  throw InputError(name.location,
-                   fmt::format("`{}` is already defined {}{}", name.text, earlier_place(earlier, name.location), remark));
+  throw InputError(name.location, fmt::format("`{}` is already defined {}{}", name.text,
+                                              earlier_place(earlier, name.location), remark));
 }
 
 }  // namespace
@@ -46,7 +46,9 @@ std::string earlier_place(const Location& earlier, const Location& here) {
   return earlier.file == here.file ? fmt::format("on line {}", earlier.line) : "at " + to_string(earlier);
 }
 
-void Names::enter_call(const FunctionDef& function) { frames_.push_back({&function, false, unique(function.name.text, ".")}); }
+void Names::enter_call(const FunctionDef& function) {
+  frames_.push_back({&function, false, unique(function.name.text, ".")});
+}
 
 void Names::enter_iteration(int64_t index) {
   const Frame& outer = frames_.back();
@@ -108,9 +110,10 @@ const Symbol& Names::find(const Expr& name) const {
       latest = &entry;
   }
   if (latest != nullptr)
-    throw InputError(name.location, fmt::format("`{}` is not defined here: it is local to a loop or a function, and has "
-                                                "names such as `{}` outside",
-                                                name.text, latest->first));
+    throw InputError(name.location,
+                     fmt::format("`{}` is not defined here: it is local to a loop or a function, and has "
+                                 "names such as `{}` outside",
+                                 name.text, latest->first));
   throw InputError(name.location, fmt::format("`{}` is not defined{}", name.text, suggestion(name.text, visible)));
 }
 

@@ -43,6 +43,7 @@ class Parser {
       throw InputError(program_.launches[0].location, "a launch needs its kernel's file: add `source \"FILE\"`");
     if (program_.targets.empty()) program_.targets = {"sm_90"};
     drop_unused_nodes(program_);
+    for (std::filesystem::path& file : draft_.data.files()) program_.other_files.push_back(std::move(file));
     return std::move(program_);
   }
 
@@ -85,14 +86,17 @@ class Parser {
     words.insert(words.end(), Control::kKeywords.begin(), Control::kKeywords.end());
     const std::string near = suggestion(keyword.text, s.peek().is("(") ? draft_.names.callable() : words);
     const bool is_operation = find_function(keyword.text) != nullptr;
-    throw InputError(keyword.location, fmt::format("`{}` does not begin a statement{}", keyword.text,
-                                                   near.empty() || is_operation ? "; a result is written NAME = EXPR" : near));
+    throw InputError(keyword.location,
+                     fmt::format("`{}` does not begin a statement{}", keyword.text,
+                                 near.empty() || is_operation ? "; a result is written NAME = EXPR" : near));
   }
 
   void checkpoint(Statement& s) { draft_.data.name_checkpoint(read_path(s), s.location()); }
 
   void steps(Statement& s) {
-    if (steps_at_) throw InputError(s.location(), fmt::format("`steps` is already given {}", earlier_place(*steps_at_, s.location())));
+    if (steps_at_)
+      throw InputError(s.location(),
+                       fmt::format("`steps` is already given {}", earlier_place(*steps_at_, s.location())));
     steps_at_ = s.location();
     program_.steps = read_steps(s, draft_.scope, draft_.sizes);
   }
@@ -100,7 +104,8 @@ class Parser {
   void record(Statement& s) {
     const bool half = choice(s.expression(), {"full", "half"}, "a kind of record") == 1;
     if (record_at_ && half != program_.half_record && !draft_.options.half_record)
-      throw InputError(s.location(), fmt::format("`record` is already set otherwise {}", earlier_place(*record_at_, s.location())));
+      throw InputError(s.location(),
+                       fmt::format("`record` is already set otherwise {}", earlier_place(*record_at_, s.location())));
     program_.half_record = half || draft_.options.half_record;
     record_at_ = s.location();
   }
@@ -108,8 +113,7 @@ class Parser {
   void source(Statement& s) {
     Source source{.path = read_path(s), .location = s.location()};
     refuse_unbuilt(Place::SourceFile, source.path.extension().string(), s.location());
-    while (s.peek().kind != Token::Kind::End)
-      source.flags.push_back(s.string("a flag in double quotes"));
+    while (s.peek().kind != Token::Kind::End) source.flags.push_back(s.string("a flag in double quotes"));
     program_.sources.push_back(std::move(source));
   }
 
@@ -132,7 +136,8 @@ class Parser {
   void math(Statement& s) {
     const auto math = static_cast<Math>(choice(s.expression(), {"fast", "ieee"}, "a kind of math"));
     if (math_at_ && math != program_.math)
-      throw InputError(s.location(), fmt::format("`math` is already set otherwise {}", earlier_place(*math_at_, s.location())));
+      throw InputError(s.location(),
+                       fmt::format("`math` is already set otherwise {}", earlier_place(*math_at_, s.location())));
     program_.math = math;
     math_at_ = s.location();
   }

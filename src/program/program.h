@@ -161,6 +161,7 @@ enum class Math { Fast, Ieee };
 
 struct Program {
   std::filesystem::path path;
+  std::vector<std::filesystem::path> other_files;  // Its imports, and the files of its checkpoint.
   std::vector<Dim> dims;
   std::vector<TensorDecl> tensors;
   std::vector<Node> nodes;  // Operands come first. Each node is a named tensor's value, or is read by another.

@@ -68,7 +68,8 @@ class Statement {
   using Rewrite = std::function<void(Expr&)>;
 
   // Each expression passes through `rewrite` as it is read.
-  explicit Statement(std::vector<Token> tokens, Rewrite rewrite = [](Expr&) {})
+  explicit Statement(
+      std::vector<Token> tokens, Rewrite rewrite = [](Expr&) {})
       : tokens_(std::move(tokens)), rewrite_(std::move(rewrite)) {}
 
   const Token& peek(size_t ahead = 0) const;

@@ -66,8 +66,8 @@ struct Region {
   bool provisional = false;      // The next write makes the rest undefined.
   bool read = false;             // In this launch.
   bool written = false;
-  std::vector<uint8_t> storage;  // Empty where `data` views the caller's memory.
-  std::vector<uint8_t> shadow;   // Empty where every byte is always defined.
+  std::vector<uint8_t> storage;    // Empty where `data` views the caller's memory.
+  std::vector<uint8_t> shadow;     // Empty where every byte is always defined.
   std::optional<ByteMarks> trace;  // Of this launch, where it was asked for.
 };
 

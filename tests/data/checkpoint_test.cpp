@@ -115,7 +115,8 @@ TEST_CASE("a tensor that cannot be read does not block the others", "[checkpoint
       "short": {"dtype": "F32", "shape": [2], "data_offsets": [8, 12]},
       "one": {"dtype": "F32", "shape": [2], "data_offsets": [12, 20]},
       "two": {"dtype": "F32", "shape": [1], "data_offsets": [16, 20]},
-      "bare": 1})", bytes_of(4.0F) + std::string(16, '\0')));
+      "bare": 1})",
+                                                                   bytes_of(4.0F) + std::string(16, '\0')));
   CHECK(first_value(other, "good") == 4);
   check_refused(other, "new", "unknown dtype F3");
   check_refused(other, "short", "does not fit F32[2]");
@@ -195,7 +196,9 @@ TEST_CASE("an index leads to the shards, and config.json gives the metadata", "[
   folder.write_number("one.safetensors", "a", 1);
   folder.write_number("two.safetensors", "b", 2);
   folder.write("config.json", R"({"text": {"heads": 9}, "limit": [0.0, Infinity], "tied": true, "act": "silu"})");
-  const fs::path index = folder.write("model.safetensors.index.json", "\xef\xbb\xbf\r\n" R"({"weight_map":
+  const fs::path index = folder.write("model.safetensors.index.json",
+                                      "\xef\xbb\xbf\r\n"
+                                      R"({"weight_map":
       {"a": "one.safetensors", "b": "two.safetensors", "c": "two.safetensors", "d": "three.safetensors"}})");
   CHECK(first_value(index, "a") == 1);
   CHECK(first_value(folder.path, "b") == 2);
@@ -214,7 +217,8 @@ TEST_CASE("opening 16 GiB touches only the header and the tensor that is used", 
   constexpr int64_t kHole = int64_t{1} << 34;
   const std::string gguf = holding("w", 5).tensor("hole", kF32, {kHole / 4}, "").bytes();
   const std::string other = safetensors(R"({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]},
-      "hole": {"dtype": "U8", "shape": [17179869184], "data_offsets": [4, 17179869188]}})", bytes_of(5.0F));
+      "hole": {"dtype": "U8", "shape": [17179869184], "data_offsets": [4, 17179869188]}})",
+                                        bytes_of(5.0F));
   const auto page_faults = [] {
     rusage usage{};
     getrusage(RUSAGE_SELF, &usage);

@@ -62,7 +62,12 @@ Tensor zeros_after(std::vector<double> values, int64_t count) {
 TEST_CASE("random blocks decode to gguf-py's bits, at every vector width", "[encoded]") {
   // From gguf.quants.dequantize, which lacks two: Q8_K's is from ggml's C, and Q8_1's from d * q in NumPy.
   const std::map<BlockFormat, uint32_t> checksums = {
-      {Q4_0, 0x12c55a15}, {Q4_1, 0x2f30c1dd}, {Q5_0, 0x16e8bc1d}, {Q5_1, 0xfe154e66}, {Q8_0, 0x29d70ad1}, {Q8_1, 0x7429053c}, {Q2_K, 0x2d6ed800}, {Q3_K, 0xd01790e1}, {Q4_K, 0x6f3dc0a2}, {Q5_K, 0xd01f2d5a}, {Q6_K, 0xd85c1a3c}, {Q8_K, 0x1a4b2102}, {IQ2_XXS, 0xa7a46741}, {IQ2_XS, 0x711a8d02}, {IQ3_XXS, 0x502586fa}, {IQ1_S, 0x89feb2b7}, {IQ4_NL, 0x6c7d96a6}, {IQ3_S, 0x98efc4c7}, {IQ2_S, 0x23abbd30}, {IQ4_XS, 0x7c82f97f}, {IQ1_M, 0x35120305}, {TQ1_0, 0xd16a329c}, {TQ2_0, 0x59220514}, {MXFP4, 0xd08f14f4}, {NVFP4, 0x3135e72e}, {Q1_0, 0x5b9dd961}, {Q2_0, 0x7e31bcef}};
+      {Q4_0, 0x12c55a15},  {Q4_1, 0x2f30c1dd},   {Q5_0, 0x16e8bc1d},    {Q5_1, 0xfe154e66},   {Q8_0, 0x29d70ad1},
+      {Q8_1, 0x7429053c},  {Q2_K, 0x2d6ed800},   {Q3_K, 0xd01790e1},    {Q4_K, 0x6f3dc0a2},   {Q5_K, 0xd01f2d5a},
+      {Q6_K, 0xd85c1a3c},  {Q8_K, 0x1a4b2102},   {IQ2_XXS, 0xa7a46741}, {IQ2_XS, 0x711a8d02}, {IQ3_XXS, 0x502586fa},
+      {IQ1_S, 0x89feb2b7}, {IQ4_NL, 0x6c7d96a6}, {IQ3_S, 0x98efc4c7},   {IQ2_S, 0x23abbd30},  {IQ4_XS, 0x7c82f97f},
+      {IQ1_M, 0x35120305}, {TQ1_0, 0xd16a329c},  {TQ2_0, 0x59220514},   {MXFP4, 0xd08f14f4},  {NVFP4, 0x3135e72e},
+      {Q1_0, 0x5b9dd961},  {Q2_0, 0x7e31bcef}};
   for (const VectorWidth width : {VectorWidth::Portable, VectorWidth::Avx2, VectorWidth::Avx512}) {
     limit_vector_width(width);
     for (const BlockFormat format : test::block_formats()) {
@@ -74,7 +79,9 @@ TEST_CASE("random blocks decode to gguf-py's bits, at every vector width", "[enc
 
 TEST_CASE("the quantizers write ggml's bytes", "[encoded]") {
   // From ggml's quantize_row_*_ref. gguf-py gives the same wherever it has a quantizer.
-  const std::map<BlockFormat, uint32_t> checksums = {{Q4_0, 0xf9788a5a}, {Q4_1, 0xbd87346b}, {Q5_0, 0xcdac8234}, {Q5_1, 0x988ab3e3}, {Q8_0, 0x3b24a496}, {Q8_1, 0x6c87bddc}, {Q8_K, 0x0f9a364d}, {MXFP4, 0xb71a4a38}, {NVFP4, 0x7c53c4bd}};
+  const std::map<BlockFormat, uint32_t> checksums = {{Q4_0, 0xf9788a5a}, {Q4_1, 0xbd87346b},  {Q5_0, 0xcdac8234},
+                                                     {Q5_1, 0x988ab3e3}, {Q8_0, 0x3b24a496},  {Q8_1, 0x6c87bddc},
+                                                     {Q8_K, 0x0f9a364d}, {MXFP4, 0xb71a4a38}, {NVFP4, 0x7c53c4bd}};
   const Tensor values = random_values();
   for (const BlockFormat format : test::block_formats()) {
     INFO(name_of(format));

@@ -123,7 +123,8 @@ class Comparison {
   Comparison(const std::string& x, const std::string& a, const std::string& w, const std::string& b, std::string use,
              const std::string& target = "sm_90")
       : use_(std::move(use)),
-        trial(fmt::format("input x : {} in [-2, 2]\ninput w : {} in [-1, 1]\na = {}\nb = {}\n{}", x, w, a, b, tail("f32", with_acc("f32"))),
+        trial(fmt::format("input x : {} in [-2, 2]\ninput w : {} in [-1, 1]\na = {}\nb = {}\n{}", x, w, a, b,
+                          tail("f32", with_acc("f32"))),
               {.target = target}) {}
 
   const Tensor& operand(const std::string& name, const std::string& input) const {
@@ -138,7 +139,8 @@ class Comparison {
     const auto wide = [](const Tensor& tensor) { return Tensor::rounded(F64, tensor.shape(), values_of(tensor)); };
     const Tensor a = wide(operand("a", "x"));
     const Tensor b = wide(operand("b", "w"));
-    const std::string inputs = fmt::format("input a : f64[{}]\ninput b : f64[{}]\n", text_of(a.shape()), text_of(b.shape()));
+    const std::string inputs =
+        fmt::format("input a : f64[{}]\ninput b : f64[{}]\n", text_of(a.shape()), text_of(b.shape()));
     return values_of(Trial(inputs + tail("f64", expression), {.inputs = {{"a", a}, {"b", b}}})["y"]);
   }
 
@@ -179,7 +181,9 @@ void add_stored_sums(std::vector<double>& products, const Tensor& a, const Tenso
     for (int i = 0; i < 32; ++i) gap -= a.value(32 * block + i);
     for (int64_t row = 0; row < w.shape()[0]; ++row) {
       const int64_t other = row * per_row + block % per_row;
-      const double offset = format == Q4_0 ? -8 * half(w, other, 0) : format == Q5_0 ? -16 * half(w, other, 0) : half(w, other, 1);
+      const double offset = format == Q4_0   ? -8 * half(w, other, 0)
+                            : format == Q5_0 ? -16 * half(w, other, 0)
+                                             : half(w, other, 1);
       products[block / per_row * w.shape()[0] + row] += offset * gap;
     }
   }
@@ -211,13 +215,15 @@ TEST_CASE("integer dots are exact where the scales are powers of two", "[quantiz
   const auto codes = [](int64_t count, uint64_t seed) {
     Random random(seed);
     std::vector<double> values(count * 224);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = i % 32 == 5 ? -127 : static_cast<double>(random.below(255) - 127);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = i % 32 == 5 ? -127 : static_cast<double>(random.below(255) - 127);
     return Tensor::rounded(F32, {count, 224}, values);
   };
   const Tensor x = codes(rows, 1);
   const Tensor w = codes(9, 2);
   const Trial trial(fmt::format("input x : f32[{}, 224]\ninput w : q8_0[9, 224]\n"
-                                "output y : f32 = matmul(quant(x), transpose(w))", rows),
+                                "output y : f32 = matmul(quant(x), transpose(w))",
+                                rows),
                     {.inputs = {{"x", x}, {"w", quantized(BlockFormat::Q8_0, w)}}});
   std::vector<double> wanted(rows * 9);
   for (int64_t i = 0; i < rows * 9 * 224; ++i) {

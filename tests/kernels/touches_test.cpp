@@ -94,7 +94,8 @@ TEST_CASE("a user's states and scratch last from step to step, and inputs are ne
   for (int step = 0; step < 4; ++step) {
     run.step(step % 2 == 0 ? Detail::Everything : Detail::Subjects);
     const auto a = static_cast<float>(run.before("a").value(0));
-    require_close(run.after("s"), zipped(run.before("s"), run.before("x"), [&](float s, float x) { return s + x + a; }));
+    require_close(run.after("s"),
+                  zipped(run.before("s"), run.before("x"), [&](float s, float x) { return s + x + a; }));
     total = zipped(vector_of(Scalar::F32, total), run.before("x"), std::plus<float>());
     require_close(run.after("y"), total);
   }
@@ -174,9 +175,10 @@ TEST_CASE("reading codes that are older than their plain values is stale-quant")
   CHECK(stepper(kState, {"expand(quant(s), y, 0)", "add(x, s)"}).first_finding(4) ==
         "stale-quant at 10 in step 2: `expand` (line 10) reads quant(s), but `add` (line 11, a step earlier) has "
         "changed s[0] since it was quantized for the first step");
-  CHECK(contains(stepper(kComputed, {"times(x, h, 2, 0)", kQuantize, kMake, "quantize<<<1, 32>>>(h, quant(h), 0)", kExpand})
-                     .first_finding(1),
-                 "has changed h[32] since"));
+  CHECK(contains(
+      stepper(kComputed, {"times(x, h, 2, 0)", kQuantize, kMake, "quantize<<<1, 32>>>(h, quant(h), 0)", kExpand})
+          .first_finding(1),
+      "has changed h[32] since"));
   CHECK(contains(stepper("h = 1 * x\noutput y : f32 = quant(h, q8_1)",
                          {kMake, "clear_q8_1(quant(h, q8_1))", "times<<<1, 32>>>(x, h, 2, 1)",
                           "from_q8_1<<<1, 32>>>(quant(h, q8_1), y, 0)", "from_q8_1<<<1, 32>>>(quant(h, q8_1), y, 1)"})
@@ -206,9 +208,10 @@ TEST_CASE("codes of the values that are there are not stale") {
 
 TEST_CASE("stale codes are found in a launch that is large enough for threads") {
   const auto finding = [](int factor) {
-    return stepper("input v : f32[32 * 16384] in [1, 2]\nh = 1 * v\noutput y : f32 = quant(h)",
-                   {"times<<<16384, 32>>>(v, h, 1, 0)", "quantize_long<<<16384, 32>>>(h, quant(h))",
-                    fmt::format("times<<<1, 32>>>(v, h, {}, 16000)", factor), "expand_long<<<16384, 32>>>(quant(h), y)"})
+    return stepper(
+               "input v : f32[32 * 16384] in [1, 2]\nh = 1 * v\noutput y : f32 = quant(h)",
+               {"times<<<16384, 32>>>(v, h, 1, 0)", "quantize_long<<<16384, 32>>>(h, quant(h))",
+                fmt::format("times<<<1, 32>>>(v, h, {}, 16000)", factor), "expand_long<<<16384, 32>>>(quant(h), y)"})
         .first_finding(1);
   };
   CHECK(finding(1) == "none");

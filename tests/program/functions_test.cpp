@@ -76,7 +76,8 @@ TEST_CASE("a loop carries the names that it sets again", "[functions]") {
       {"for i in 1..1 { x, v = v, x }\noutput y = x - v", "-(v, x)"},
       {"for i in 0..2 { t = x * i }\noutput y = t.1 + t.{4 - 2}", "+(*(x, 1), *(x, 2))"},
       {"function f(a) {\n  for i in 1..9 {\n    if i == 2 { return a }\n    a = -a\n  }\n}\noutput y = f(x)", "-(x)"},
-      {"function f(a) {\n  n = 0\n  for i in 1..2000 { n = n + i }\n  return a * n\n}\noutput y = f(x)", "*(x, 2001000)"},
+      {"function f(a) {\n  n = 0\n  for i in 1..2000 { n = n + i }\n  return a * n\n}\noutput y = f(x)",
+       "*(x, 2001000)"},
   });
 }
 
@@ -87,7 +88,8 @@ TEST_CASE("`if` chooses as the program is read", "[functions]") {
   CHECK(tree_of_y(parse(kHead + chain, {{{"K", 2}}})) == "log(x)");
   CHECK(tree_of_y(parse(kHead + chain, {{{"K", 3}}})) == "-(x)");
   check_trees({
-      {"function f(a, t) {\n  if t == q8_0 or t == \"none\" { return a }\n  return -a\n}\noutput y = f(x, q8_0) * f(v, f16)",
+      {"function f(a, t) {\n  if t == q8_0 or t == \"none\" { return a }\n  return -a\n}\noutput y = f(x, q8_0) * f(v, "
+       "f16)",
        "*(x, -(v))"},
       {"if rank(v) > 1 and shape(v, 1) == 3 { output y = v } else { output y = x }", "x"},
       {"if shape(x) == [N, 32] and not always(N > 1) { output y = v }", "v"},
@@ -137,16 +139,21 @@ TEST_CASE("launches in calls and loops pass each other's buffers", "[functions]"
   CHECK(program.sources[0].flags == std::vector<std::string>{"-DWIDTH=32", "-I${N}", "-DPAIR={N, 2}", "-DOTHER={M}"});
   std::vector<std::string> launches;
   for (const Launch& launch : program.launches) {
-    const auto name = [&](int i) { return program.tensors[std::get<Launch::TensorArgument>(launch.arguments[i]).tensor].name; };
-    launches.push_back(fmt::format("{}({}, {}, {})", launch.kernel, name(0), name(1), std::get<Formula>(launch.arguments[2]).text()));
+    const auto name = [&](int i) {
+      return program.tensors[std::get<Launch::TensorArgument>(launch.arguments[i]).tensor].name;
+    };
+    launches.push_back(
+        fmt::format("{}({}, {}, {})", launch.kernel, name(0), name(1), std::get<Formula>(launch.arguments[2]).text()));
   }
-  CHECK(launches == std::vector<std::string>{"layer_0(x, x.0, 1)", "layer_1(x.0, x.1, 2)", "layer_0(x.1, x.2, 3)", "copy(x.2, y, 0)"});
+  CHECK(launches == std::vector<std::string>{"layer_0(x, x.0, 1)", "layer_1(x.0, x.1, 2)", "layer_0(x.1, x.2, 3)",
+                                             "copy(x.2, y, 0)"});
   CHECK(named(program, "x.2").type.type == Scalar::F16);
 }
 
 TEST_CASE("the words of functions and loops remain free as names", "[functions]") {
-  for (const char* word : {"function", "for", "if", "else", "return", "import", "assert", "shape", "rank", "metadata",
-                           "always", "stored", "route", "delta_rule", "state", "next", "steps", "record", "def", "_"}) {
+  for (const char* word :
+       {"function", "for",    "if",    "else",       "return", "import", "assert", "shape",  "rank", "metadata",
+        "always",   "stored", "route", "delta_rule", "state",  "next",   "steps",  "record", "def",  "_"}) {
     INFO(word);
     for (const char* form : {"input {0} : f32[2]\noutput y = {0} + 1", "input x : f32\n{0} = x\noutput y = {0} + 1",
                              "input x : f32\n{0} : f16 = x\noutput y = {0} + 1\nprove {0} in [0, 1]",
@@ -220,16 +227,16 @@ TEST_CASE("a transformer of 100 layers is a short program", "[functions]") {
 TEST_CASE("a param takes its type and shape from the checkpoint", "[functions]") {
   const TemporaryFolder folder;
   const std::vector<double> values = {1, 2, 3, 4, 5, 6};
-  write_safetensors(folder.path() / "m.safetensors",
-                    {{{"layer.0.w", Tensor::rounded(Scalar::BF16, {2, 3}, values)},
-                      {"layer.1.w", Tensor::rounded(Scalar::F16, {3, 2}, values)}},
-                     {{"layers", "2"}}});
+  write_safetensors(folder.path() / "m.safetensors", {{{"layer.0.w", Tensor::rounded(Scalar::BF16, {2, 3}, values)},
+                                                       {"layer.1.w", Tensor::rounded(Scalar::F16, {3, 2}, values)}},
+                                                      {{"layers", "2"}}});
   const ParseOptions options{.checkpoint = folder.path() / "m.safetensors"};
   const Program program = parse(R"(
     dim L = metadata("layers")
     for i in 0..L - 1 { param w = rows("layer.{i}.w") }
     param t : stored[3, 2] = rows("layer.{L - 2}.w", transposed = true)
-    output y = t + w.1)", options);
+    output y = t + w.1)",
+                                options);
   CHECK(named(program, "w.0").type.type == Scalar::BF16);
   CHECK(named(program, "w.1").type.type == Scalar::F16);
   CHECK(to_string(named(program, "w.1").shape) == "[3, 2]");

@@ -23,7 +23,8 @@ class Files {
     } catch (const InputError& error) {
       std::string text = to_string(error.location) + ": " + error.what();
       const std::string folder = path("").string();
-      for (size_t at = text.find(folder); at != std::string::npos; at = text.find(folder)) text.erase(at, folder.size());
+      for (size_t at = text.find(folder); at != std::string::npos; at = text.find(folder))
+        text.erase(at, folder.size());
       return text;
     }
     return "no error";
@@ -44,7 +45,8 @@ class Files {
 
 TEST_CASE("a file is imported once, and its paths start at its own folder", "[imports]") {
   const Files files = {
-      {"main.tp", "import \"lib/a.tp\"\nimport \"lib/../lib/b.tp\"\ninput x : f32[D]\noutput y = f(x)\nlaunch k<<<1, 1>>>(x, y)"},
+      {"main.tp",
+       "import \"lib/a.tp\"\nimport \"lib/../lib/b.tp\"\ninput x : f32[D]\noutput y = f(x)\nlaunch k<<<1, 1>>>(x, y)"},
       {"lib/a.tp", "\ufeffimport \"b.tp\"\r\nsource \"k.cu\"\r\nfunction f(a) {\r\n\treturn g(a) * D\r\n}\r\n"},
       {"lib/b.tp", "dim D = 4\nfunction g(a) = exp(a)"},
   };
@@ -57,12 +59,15 @@ TEST_CASE("an error names the file that has it", "[imports]") {
   const std::string main = "input x : f32[2]\nimport \"a.tp\"\noutput y = f(x)";
   const auto error = [&](const std::string& a) { return Files{{"main.tp", main}, {"a.tp", a}}.error(); };
   CHECK(error("\nfunction f(a) = a + b") == "a.tp:2: `b` is not defined; in `f`, called at main.tp:3");
-  CHECK(error("\n\ndim D =") == "a.tp:3: expected a value, found the end of the line; in the file imported at main.tp:2");
+  CHECK(error("\n\ndim D =") ==
+        "a.tp:3: expected a value, found the end of the line; in the file imported at main.tp:2");
   CHECK(error("x = 1").starts_with("a.tp:1: `x` is already defined at main.tp:1"));
-  CHECK(error("import \"main.tp\"").starts_with("a.tp:1: the imports form a cycle: main.tp imports a.tp imports main.tp"));
+  CHECK(error("import \"main.tp\"")
+            .starts_with("a.tp:1: the imports form a cycle: main.tp imports a.tp imports main.tp"));
   CHECK(error("\nimport \"b.tp\"").starts_with("a.tp:2: cannot import b.tp: "));
   CHECK(error("import b").starts_with("a.tp:1: expected a file's name in double quotes"));
-  CHECK(Files{{"a.tp", "function f(a) = a"}}.error() == "a.tp:1: this file has functions but no output: import it from a program");
+  CHECK(Files{{"a.tp", "function f(a) = a"}}.error() ==
+        "a.tp:1: this file has functions but no output: import it from a program");
 }
 
 TEST_CASE("a library is told from a program, and from a broken one", "[imports]") {

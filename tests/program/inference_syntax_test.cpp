@@ -16,7 +16,9 @@ const std::string kHead =
     "input q : f16[6, T, 16]\n"
     "input k : f16[2, 9, 16]\n";
 
-const Node& value_of(const Program& program, const std::string& name) { return program.nodes[named(program, name).node]; }
+const Node& value_of(const Program& program, const std::string& name) {
+  return program.nodes[named(program, name).node];
+}
 
 TEST_CASE("each form of `quant` has its encoding", "[parser]") {
   using Code = ScaledCodes::Code;
@@ -74,12 +76,14 @@ TEST_CASE("--state changes only the float states that accumulate", "[parser]") {
     c, ring1, slot1 = conv_ring(ring, slot, x, w)
     next ring = ring1
     next slot = slot1
-    output y = memory(c))", options);
+    output y = memory(c))",
+                                options);
   CHECK(named(program, "memory.s").type.type == Scalar::BF16);
   CHECK(named(program, "ring").type.type == Scalar::F32);
   CHECK(named(program, "slot").type.type == Scalar::I32);
   CHECK(test::contains(parse(kHead + "output y = x", options).notes.at(0), "changes nothing"));
-  check_refused("state s : f32 = 0\nnext s = s + 1\nsource \"k.cu\"\nlaunch k<<<1, 1>>>(s)", "4:", "cannot change `s`", options);
+  check_refused("state s : f32 = 0\nnext s = s + 1\nsource \"k.cu\"\nlaunch k<<<1, 1>>>(s)", "4:", "cannot change `s`",
+                options);
 }
 
 TEST_CASE("a record is full unless the program or the options say half", "[parser]") {

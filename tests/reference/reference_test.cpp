@@ -58,67 +58,68 @@ void require_values(const std::string& declarations, const std::vector<Expected>
   }
 }
 
-const std::vector<std::string> kExpressions = {"-x + z",
-                                               "x - z",
-                                               "x * z",
-                                               "x * x",
-                                               "x / z",
-                                               "abs(x) ^ z",
-                                               "x ^ 3",
-                                               "x ^ -2",
-                                               "x ^ round(z)",
-                                               "min(x, z)",
-                                               "max(x, z)",
-                                               "where(x < z, x, z)",
-                                               "(x <= z) and (x != 0) or not (x == z)",
-                                               "round(x)",
-                                               "floor(x)",
-                                               "ceil(x)",
-                                               "sqrt(x)",
-                                               "rsqrt(x)",
-                                               "exp(x)",
-                                               "log(x)",
-                                               "log2(x)",
-                                               "tanh(x)",
-                                               "sigmoid(x)",
-                                               "erf(x)",
-                                               "sin(x)",
-                                               "cos(x)",
-                                               "silu(x)",
-                                               "softplus(x)",
-                                               "gelu(x)",
-                                               "gelu(x, approximate = tanh)",
-                                               "k // 3",
-                                               "k % -3",
-                                               "7 % k",
-                                               "sum(x)",
-                                               "mean(x, axis = 0)",
-                                               "amax(x)",
-                                               "amin(x, axis = 0)",
-                                               "cumsum(x, axis = 0)",
-                                               "logsumexp(x)",
-                                               "matmul(x, transpose(z))",
-                                               "matmul(reshape(x, [2, 3, 2]), reshape(z[0], [2, 2]))",
-                                               "softmax(x)",
-                                               "softmax(where(x > z, x, -inf))",
-                                               "log_softmax(x)",
-                                               "rmsnorm(x, eps = 1e-5)",
-                                               "layernorm(x, eps = 0.1)",
-                                               "l2norm(x, eps = 0)",
-                                               "reshape(x, [2, 6]) + iota(6)",
-                                               "concat([x, z[:, 1:3]])",
-                                               "repeat(x, 2, axis = 0)",
-                                               "x[::-1, 1::2]",
-                                               "gather(x, k[0], axis = 1)",
-                                               "topk(x, 2)",
-                                               "topk(x, 3, indices = true)",
-"x[:, :1] * z[:1, :]",
-"attention(x, z, x, scale = 0.01)",
-"attention(x, z[:2], x[1:], scale = 0.01, causal = true)",
-"attention(x, z, z, scale = 0.01, mask = k[:, 1:] > 0)",
-"attention(reshape(x, [4, 1, 3]), reshape(z, [2, 2, 3]), x[None, :2], scale = 0.01, mask = z[0, :2])",
-"rope(x, k[:, 0], base = 100)",
-"rope(x, z[:, 0], base = 1e4, interleaved = true)"};
+const std::vector<std::string> kExpressions = {
+    "-x + z",
+    "x - z",
+    "x * z",
+    "x * x",
+    "x / z",
+    "abs(x) ^ z",
+    "x ^ 3",
+    "x ^ -2",
+    "x ^ round(z)",
+    "min(x, z)",
+    "max(x, z)",
+    "where(x < z, x, z)",
+    "(x <= z) and (x != 0) or not (x == z)",
+    "round(x)",
+    "floor(x)",
+    "ceil(x)",
+    "sqrt(x)",
+    "rsqrt(x)",
+    "exp(x)",
+    "log(x)",
+    "log2(x)",
+    "tanh(x)",
+    "sigmoid(x)",
+    "erf(x)",
+    "sin(x)",
+    "cos(x)",
+    "silu(x)",
+    "softplus(x)",
+    "gelu(x)",
+    "gelu(x, approximate = tanh)",
+    "k // 3",
+    "k % -3",
+    "7 % k",
+    "sum(x)",
+    "mean(x, axis = 0)",
+    "amax(x)",
+    "amin(x, axis = 0)",
+    "cumsum(x, axis = 0)",
+    "logsumexp(x)",
+    "matmul(x, transpose(z))",
+    "matmul(reshape(x, [2, 3, 2]), reshape(z[0], [2, 2]))",
+    "softmax(x)",
+    "softmax(where(x > z, x, -inf))",
+    "log_softmax(x)",
+    "rmsnorm(x, eps = 1e-5)",
+    "layernorm(x, eps = 0.1)",
+    "l2norm(x, eps = 0)",
+    "reshape(x, [2, 6]) + iota(6)",
+    "concat([x, z[:, 1:3]])",
+    "repeat(x, 2, axis = 0)",
+    "x[::-1, 1::2]",
+    "gather(x, k[0], axis = 1)",
+    "topk(x, 2)",
+    "topk(x, 3, indices = true)",
+    "x[:, :1] * z[:1, :]",
+    "attention(x, z, x, scale = 0.01)",
+    "attention(x, z[:2], x[1:], scale = 0.01, causal = true)",
+    "attention(x, z, z, scale = 0.01, mask = k[:, 1:] > 0)",
+    "attention(reshape(x, [4, 1, 3]), reshape(z, [2, 2, 3]), x[None, :2], scale = 0.01, mask = z[0, :2])",
+    "rope(x, k[:, 0], base = 100)",
+    "rope(x, z[:, 0], base = 1e4, interleaved = true)"};
 
 std::string declarations_within(double size) {
   return fmt::format(
@@ -161,31 +162,52 @@ TEST_CASE("the ideal agrees with PyTorch in f64", "[reference]") {
                  });
 }
 
-// From PyTorch 2.16's scaled_dot_product_attention with enable_gqa, and from the rotary embeddings of Llama and GPT-J in
-// transformers 5.27, all in f64.
+// From PyTorch 2.16's scaled_dot_product_attention with enable_gqa, and from the rotary embeddings of Llama and GPT-J
+// in transformers 5.27, all in f64.
 TEST_CASE("attention and rope agree with PyTorch in f64", "[reference][attention]") {
   require_values(
       "q = reshape(2 * sin(iota(24) + 1), [4, 3, 2])\nk = reshape(2 * sin(2 * iota(16) + 1), [2, 4, 2])\n"
       "v = reshape(2 * sin(3 * iota(8) + 1), [2, 4, 1])\nn = reshape(iota(12), [3, 4])\n"
       "x = reshape(2 * sin(iota(12) + 1), [2, 6])\nparam position : i32[2] = [3, 4097]",
       {
-{"attention(q, k, v)", {0.0620469334516822, 1.24478877131243, -1.24631362862327, -0.191061600353916, 1.21915965088384, -0.912610419617752, 0.29937493353475, -0.501532737362645, 0.310743650162203, 0.323985551581768, -0.470473597360372, 0.220666228669787}},
-{"attention(q, k, v, scale = 0.3, causal = true)", {0.97388029914352, 1.08474991650618, -0.590115233134211, 0.696677066231467, 1.1605022397734, -0.373716573218833, 0.229886581325705, -0.248146213537485, 0.262092477504725, 0.391503743343258, -0.213833160917796, 0.19853435287827}},
-{"attention(q, k[:, :2], v[:, :2], causal = true)", {0, 1.68294196961579, -1.47762076687546, 0, 1.68294196961579, -1.47120512326302, 0, 0.840334073653282, 0.757104611435865, 0, 0.840334073653282, 0.631075375466012}},
-{"attention(q, k, v, mask = n % 3 > 0 and n < 8)", {-0.752269095356442, 0.7810237219044, 0, -1.20210000129884, 0.969932747786033, 0, 0.282366735164542, -0.53082608278403, 0, 0.287366385565923, -0.541788426598566, 0}},
-{"attention(q, k, v, causal = true, mask = where(n % 5 == 1, -inf, n / 4))", {1.68294196961579, 1.13374956967303, -1.19809059837372, 1.68294196961579, 1.47050308924962, -0.794855573847942, 0.840334073653282, -0.558084450018144, 0.722996611551241, 0.840334073653282, -0.560700801854026, 0.575974008555743}},
-{"rope(x, position, base = 10000)", {-1.45249997365844, 2.06718586371818, 0.285845990456946, 1.73595436784315, -1.64686760388438, -0.556995133707622, 1.61479049188363, 1.79344636258996, -0.0769507119931985, -0.550284569363675, 2.16766943004437, 1.35095786639021}},
-{"rope(x, position, base = 10000, interleaved = true)", {-1.92274004253852, -1.56289847515457, 0.489593628570528, -1.45977997423572, -1.91419662156971, -0.571214876083461, 0.525329560735072, 2.31643548946415, 1.00074822060096, 0.928280915913428, 2.25706728980572, -0.239187975041274}},
-});
+          {"attention(q, k, v)",
+           {0.0620469334516822, 1.24478877131243, -1.24631362862327, -0.191061600353916, 1.21915965088384,
+            -0.912610419617752, 0.29937493353475, -0.501532737362645, 0.310743650162203, 0.323985551581768,
+            -0.470473597360372, 0.220666228669787}},
+          {"attention(q, k, v, scale = 0.3, causal = true)",
+           {0.97388029914352, 1.08474991650618, -0.590115233134211, 0.696677066231467, 1.1605022397734,
+            -0.373716573218833, 0.229886581325705, -0.248146213537485, 0.262092477504725, 0.391503743343258,
+            -0.213833160917796, 0.19853435287827}},
+          {"attention(q, k[:, :2], v[:, :2], causal = true)",
+           {0, 1.68294196961579, -1.47762076687546, 0, 1.68294196961579, -1.47120512326302, 0, 0.840334073653282,
+            0.757104611435865, 0, 0.840334073653282, 0.631075375466012}},
+          {"attention(q, k, v, mask = n % 3 > 0 and n < 8)",
+           {-0.752269095356442, 0.7810237219044, 0, -1.20210000129884, 0.969932747786033, 0, 0.282366735164542,
+            -0.53082608278403, 0, 0.287366385565923, -0.541788426598566, 0}},
+          {"attention(q, k, v, causal = true, mask = where(n % 5 == 1, -inf, n / 4))",
+           {1.68294196961579, 1.13374956967303, -1.19809059837372, 1.68294196961579, 1.47050308924962,
+            -0.794855573847942, 0.840334073653282, -0.558084450018144, 0.722996611551241, 0.840334073653282,
+            -0.560700801854026, 0.575974008555743}},
+          {"rope(x, position, base = 10000)",
+           {-1.45249997365844, 2.06718586371818, 0.285845990456946, 1.73595436784315, -1.64686760388438,
+            -0.556995133707622, 1.61479049188363, 1.79344636258996, -0.0769507119931985, -0.550284569363675,
+            2.16766943004437, 1.35095786639021}},
+          {"rope(x, position, base = 10000, interleaved = true)",
+           {-1.92274004253852, -1.56289847515457, 0.489593628570528, -1.45977997423572, -1.91419662156971,
+            -0.571214876083461, 0.525329560735072, 2.31643548946415, 1.00074822060096, 0.928280915913428,
+            2.25706728980572, -0.239187975041274}},
+      });
 }
 
-TEST_CASE("attention agrees with its spelling in primitives, over several blocks of queries", "[reference][attention]") {
+TEST_CASE("attention agrees with its spelling in primitives, over several blocks of queries",
+          "[reference][attention]") {
   const std::string declarations =
       "input q : f32[2, 4, 150, 8] in [-3, 3]\ninput k : f32[1, 2, 140, 8] in [-3, 3]\n"
       "input v : f32[2, 1, 140, 3] in [-3, 3]\ninput m : f32[4, 1, 140] in [-3, 3]\n"
       "s = matmul(q, transpose(repeat(k, 2, axis = 1))) / sqrt(8) + m\n"
       "spelled = matmul(softmax(where(iota(140) <= iota(150)[:, None] - 10, s, -inf)), v)";
-  const Grid<Enclosure> differences = Evaluation(declarations, "attention(q, k, v, causal = true, mask = m) - spelled").first_tier();
+  const Grid<Enclosure> differences =
+      Evaluation(declarations, "attention(q, k, v, causal = true, mask = m) - spelled").first_tier();
   CHECK(std::all_of(differences.cells().begin(), differences.cells().end(),
                     [](const Enclosure& x) { return is_finite(x) && may_be_zero(x) && magnitude(x) < 1e-11; }));
 }

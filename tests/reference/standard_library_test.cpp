@@ -42,9 +42,10 @@ void check_near(const Values& got, const Values& wanted) {
 
 TEST_CASE("delta_rule gives head h the keys of head h mod Hk", "[standard]") {
   const int key_heads = GENERATE(1, 2, 4);
-  const Evaluated at(fmt::format("dim G = {}\n", key_heads) +
-                     inputs({{"s", "4, 3, 5"}, {"q", "G, 5"}, {"k", "G, 5"}, {"v", "4, 3"}, {"alpha", "4"}, {"beta", "4"}}) +
-                     "output o, s1 = delta_rule(s, q, k, v, alpha, beta)");
+  const Evaluated at(
+      fmt::format("dim G = {}\n", key_heads) +
+      inputs({{"s", "4, 3, 5"}, {"q", "G, 5"}, {"k", "G, 5"}, {"v", "4, 3"}, {"alpha", "4"}, {"beta", "4"}}) +
+      "output o, s1 = delta_rule(s, q, k, v, alpha, beta)");
   const Values s = at["s"], q = at["q"], k = at["k"], v = at["v"], alpha = at["alpha"], beta = at["beta"];
   Values o, s1;
   for (size_t row = 0; row < 12; ++row) {
@@ -100,7 +101,8 @@ TEST_CASE("route picks the likeliest experts, and expert_matmul applies them", "
   const std::vector<size_t> experts = {1, 3, 0, 2};
   check_near(at["experts"], {1, 3, 0, 2});
   check_near(at["weights"], {sigmoid(1), sigmoid(-1), sigmoid(2.5), sigmoid(-2.5)});
-  check_near(at["raw"], {1 / (std::exp(-2) + 1 + std::exp(-3) + std::exp(-1)), 1 / (1 + 2 * std::exp(-3) + std::exp(-2.5))});
+  check_near(at["raw"],
+             {1 / (std::exp(-2) + 1 + std::exp(-3) + std::exp(-1)), 1 / (1 + 2 * std::exp(-3) + std::exp(-2.5))});
   const Values x = at["x"], w = at["w"], down = at["down"];
   Values h, y;
   for (size_t i = 0; i < 4; ++i) {

@@ -7,8 +7,10 @@
 #include "core/overloaded.h"
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/fusions.h"
 #include "kernels/cuda/builtin/names.h"
 #include "kernels/cuda/builtin/quantize.h"
+#include "kernels/cuda/builtin/recurrent.h"
 #include "numeric/random.h"
 
 namespace tpcheck::cuda {
@@ -55,7 +57,8 @@ class Scheduler {
         values_(program.nodes.size()),
         changes_(program.nodes.size()),
         names_(buffer_names(program)),
-        only_multiplied_(views_for_products(program)) {
+        only_multiplied_(views_for_products(program)),
+        fusions_(program) {
     job().choice_seed = input.choice_seed;
   }
 
@@ -156,6 +159,8 @@ class Scheduler {
   void add(NodeId id) {
     const Node& node = program_.nodes[id];
     changes_[id] = changes_each_step(node);
+    if (const auto fusion = fusions_.at.find(id); fusion != fusions_.at.end()) add(fusion->second, id);
+    if (fusions_.covered[id]) return;
     values_[id] = work_on(id, [&](Step& step) {
       if (const std::optional<RowView> view = read_through(step, id)) return packed_on_demand(id, *view);
       // A kernel may leave its result in a wider type, which holds the same values.
@@ -164,6 +169,20 @@ class Scheduler {
       if (!std::holds_alternative<op::Leaf>(node.operation)) place(id, value);
       return value.encoding ? packed_on_demand(id, RowView::of(value)) : NodeValue(value);
     });
+  }
+
+  void add(const Fusion& fusion, NodeId first) {
+    Step step = step_for(first);
+    step.location = fusion.call->location;
+    for (const NodeId argument : fusion.call->arguments) step.operands.push_back(values_[argument].packed());
+    const std::vector<Value> results = schedule(step, *fusion.call, fusion.kept);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const NodeId id = fusion.results[i];
+      if (id < 0) continue;
+      job().buffers[results[i].buffer].name = names_[id];
+      place(id, results[i]);
+      values_[id] = NodeValue(results[i]);
+    }
   }
 
   void place(NodeId id, const Value& value) {
@@ -196,6 +215,7 @@ class Scheduler {
   std::vector<bool> changes_;  // From step to step.
   std::vector<std::string> names_;
   std::vector<bool> only_multiplied_;
+  Fusions fusions_;
 };
 
 }  // namespace

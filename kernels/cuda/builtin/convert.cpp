@@ -67,9 +67,8 @@ void transpose(Step& step, const Shape& space, const View& to, const View& from,
 void launch_map(Step& step, std::string_view family, std::string kernel, const Shape& space,
                 const std::vector<View>& views, const MapArguments& options) {
   const HostWalk walk(step, space, views);
-  step.launch(family, std::move(kernel), shape_for_threads(walk.places(kGroup)), [=](Addresses addresses) {
-    return walk.map(addresses, views, options);
-  });
+  step.launch(family, std::move(kernel), shape_for_threads(walk.places(kGroup)),
+              [=](Addresses addresses) { return walk.map(addresses, views, options); });
 }
 
 void copy(Step& step, const Shape& space, const View& to, const View& from) {

@@ -23,7 +23,8 @@ std::set<NodeId> nodes_of(const Program& program, const LibraryCall& call) {
 
 bool kernel_can_round(const Node& node) {
   const auto* convert = std::get_if<op::Convert>(&node.operation);
-  return convert != nullptr && node.type != Scalar::F32 && SheetTypes::has(node.type) && convert->rounding == Rounding{node.type};
+  return convert != nullptr && node.type != Scalar::F32 && SheetTypes::has(node.type) &&
+         convert->rounding == Rounding{node.type};
 }
 
 }  // namespace

@@ -15,7 +15,9 @@ namespace {
 
 using Code = ScaledCodes::Code;
 
-int64_t tile_count(const ScaleTiles& tiles, int64_t rows) { return rows / tiles.matrix_rows * tiles.down * tiles.across; }
+int64_t tile_count(const ScaleTiles& tiles, int64_t rows) {
+  return rows / tiles.matrix_rows * tiles.down * tiles.across;
+}
 
 // A kernel between the view's lines, as `values` holds them, and their codes.
 void launch_scaled(Step& step, std::string_view family, std::string kernel, const RowView& view, const Value& values) {

@@ -96,7 +96,8 @@ class RowProduct {
     Value result = step_.allocate(Scalar::F32, step_.shape);
     const auto lines = [&](const Side& side) { return view_of({.shape = side.rows->line_shape()}, step_.shape); };
     const HostWalk batch(step_, batch_, {view_of(result), lines(weights_), lines(activations_)});
-    using Products = RowProducts<std::invoke_result_t<Weights, Addresses>, std::invoke_result_t<Activations, Addresses>>;
+    using Products =
+        RowProducts<std::invoke_result_t<Weights, Addresses>, std::invoke_result_t<Activations, Addresses>>;
     const Products sizes = {.weight_rows = static_cast<int>(weights_.count),
                             .activation_rows = static_cast<int>(activations_.count),
                             .weight_stride = static_cast<int>(weights_.stride),

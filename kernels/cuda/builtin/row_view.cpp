@@ -68,25 +68,25 @@ std::optional<RowView> rearranged(Step& step, const Operation& operation, const 
   using Axis = std::optional<int>;
   bool reorders = true;
   const auto unless_along = [&](int axis) { return axis == operand.axis ? Axis() : operand.axis; };
-  const Axis axis = std::visit(
-      Overloaded{
-          [&](const op::Reshape&) {
-            reorders = false;
-            return axis_after_reshape(operand, step.shape);
-          },
-          [&](const op::Transpose& transpose) {
-            reorders = !keeps_order_of_lines(operand, transpose.axes);
-            return Axis(std::ranges::find(transpose.axes, operand.axis) - transpose.axes.begin());
-          },
-          [&](const op::Slice& slice) { return unless_along(slice.axis); },
-          [&](const op::Repeat& repeat) { return unless_along(repeat.axis); },
-          [&](const op::Gather& gather) {
-            const int added = last_axis(step.shape) - last_axis(operand.shape);
-            return gather.axis < operand.axis ? Axis(operand.axis + added) : unless_along(gather.axis);
-          },
-          [](const auto&) { return Axis(); },
-      },
-      operation);
+  const Axis axis =
+      std::visit(Overloaded{
+                     [&](const op::Reshape&) {
+                       reorders = false;
+                       return axis_after_reshape(operand, step.shape);
+                     },
+                     [&](const op::Transpose& transpose) {
+                       reorders = !keeps_order_of_lines(operand, transpose.axes);
+                       return Axis(std::ranges::find(transpose.axes, operand.axis) - transpose.axes.begin());
+                     },
+                     [&](const op::Slice& slice) { return unless_along(slice.axis); },
+                     [&](const op::Repeat& repeat) { return unless_along(repeat.axis); },
+                     [&](const op::Gather& gather) {
+                       const int added = last_axis(step.shape) - last_axis(operand.shape);
+                       return gather.axis < operand.axis ? Axis(operand.axis + added) : unless_along(gather.axis);
+                     },
+                     [](const auto&) { return Axis(); },
+                 },
+                 operation);
   if (!axis) return std::nullopt;
 
   RowView view = operand;

@@ -27,13 +27,13 @@ std::optional<size_t> axis_of_rows(const Shape& space) {
 }
 
 bool adds_in_f32(const Step& step, const op::Accumulation& accumulation) {
-  return accumulation.acc == Rounding{Scalar::F32} &&
-         std::ranges::all_of(step.operands, SheetTypes::has, &Value::type);
+  return accumulation.acc == Rounding{Scalar::F32} && std::ranges::all_of(step.operands, SheetTypes::has, &Value::type);
 }
 
 // Enough to fill half of a warp's sheets.
 bool is_large(const Value& matrix) {
-  return matrix.shape.size() >= 2 && matrix.shape.back() >= kSheetColumns / 2 && matrix.shape.end()[-2] >= kSheetRows / 2;
+  return matrix.shape.size() >= 2 && matrix.shape.back() >= kSheetColumns / 2 &&
+         matrix.shape.end()[-2] >= kSheetRows / 2;
 }
 
 Value vector_product(Step& step, const Value& matrix, const std::optional<Value>& vector, bool from_right) {

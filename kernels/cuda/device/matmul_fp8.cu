@@ -35,7 +35,8 @@ __device__ void scaled_product(const ScaledMatmulArguments& matmul) {
   constexpr int kColumns = 2 * Tile::kFragmentsN;
   const MatmulArguments& codes = matmul.codes;
   Product product(codes);
-  const Place matrix = locate_tile<Tile::kRows, Tile::kColumns>(matmul.scale_batch, codes.m, codes.n, blockIdx.x).matrix;
+  const Place matrix =
+      locate_tile<Tile::kRows, Tile::kColumns>(matmul.scale_batch, codes.m, codes.n, blockIdx.x).matrix;
   const LaneScales<kRows> a(matmul.a, matrix.offset[1], codes.m, [&](int i) { return product.first_row() + i * 8; });
   const LaneScales<kColumns> b(matmul.b, matrix.offset[2], codes.n,
                                [&](int j) { return product.first_column() + j / 2 * 8 + j % 2; });

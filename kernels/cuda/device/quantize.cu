@@ -64,7 +64,8 @@ class Share {
   }
 
   __device__ int sum_of_codes(int own, int lanes = kLanes) const {
-    return joined(own, [](int a, int b) { return a + b; }, lanes);
+    return joined(
+        own, [](int a, int b) { return a + b; }, lanes);
   }
 
   const int lane;
@@ -139,7 +140,8 @@ __device__ void quantize_few_bits(const QuantizeArguments& arguments) {
   if (share.lane == 0) block.put_half(0, scale);
 
   const float inverse = inverse_of(scale);
-  const uint32_t codes = share.codes([&](float x) { return block_code((x - least) * inverse + (kZero + 0.5f), 0, kLast); });
+  const uint32_t codes =
+      share.codes([&](float x) { return block_code((x - least) * inverse + (kZero + 0.5f), 0, kLast); });
   constexpr int kNibblesAt = Blocks<kFormat>::kBytes - kSpan / 2;
   block.put_nibbles(kNibblesAt, share, codes);
   if constexpr (kBits == 5) {
@@ -210,7 +212,8 @@ extern "C" __global__ void quantize_int8(const QuantizeArguments arguments) {
   put(arguments.result.data, share.codes([&](float x) { return code(x, scale); }));
   if (!two_words) return;
   const float low_step = scale * (1.0f / Int8Reader::kLowSteps);
-  put(arguments.result.low_words, share.codes([&](float x) { return code(fmaf(-code(x, scale), scale, x), low_step); }));
+  put(arguments.result.low_words,
+      share.codes([&](float x) { return code(fmaf(-code(x, scale), scale, x), low_step); }));
 }
 
 extern "C" __global__ void quantize_q4_0(const QuantizeArguments arguments) {
@@ -242,7 +245,8 @@ extern "C" __global__ void quantize_q8_k(const QuantizeArguments arguments) {
   const float inverse = extreme == 0 ? 0 : -kInt8Limit / extreme;
   int sum = 0;
   for (int group = 0; group < 2; ++group) {
-    const uint32_t codes = share.codes([&](float x) { return block_code(rintf(x * inverse), -INT8_MAX, INT8_MAX); }, group);
+    const uint32_t codes =
+        share.codes([&](float x) { return block_code(rintf(x * inverse), -INT8_MAX, INT8_MAX); }, group);
     block.put_word(4 + 8 * share.lane + 4 * group, codes);
     sum = sum_of_bytes(codes, sum);
   }

@@ -12,8 +12,8 @@ class RowTile {
  public:
   __device__ RowTile(const Products& products, int64_t index)
       : products_(products),
-        tile_(locate_tile<kWeights, kActivations>(products.batch, products.weight_rows, products.activation_rows,
-                                                  index)),
+        tile_(
+            locate_tile<kWeights, kActivations>(products.batch, products.weight_rows, products.activation_rows, index)),
         weights(products.weight_rows - static_cast<int>(tile_.row)),
         activations(products.activation_rows - static_cast<int>(tile_.column)) {}
 

@@ -150,12 +150,12 @@ class TileProduct {
   Sums sums_ = {};
 };
 
-#define TPCHECK_MMA_KERNELS(types, Unit, b_rows_are_k) \
+#define TPCHECK_MMA_KERNELS(types, Unit, b_rows_are_k)                                                            \
   extern "C" __global__ void __launch_bounds__(LargeTile::kThreads) large_##types(const MatmulArguments matmul) { \
-    TileProduct<Unit, LargeTile, b_rows_are_k>(matmul).run(); \
-  } \
+    TileProduct<Unit, LargeTile, b_rows_are_k>(matmul).run();                                                     \
+  }                                                                                                               \
   extern "C" __global__ void __launch_bounds__(SmallTile::kThreads) small_##types(const MatmulArguments matmul) { \
-    TileProduct<Unit, SmallTile, b_rows_are_k>(matmul).run(); \
+    TileProduct<Unit, SmallTile, b_rows_are_k>(matmul).run();                                                     \
   }
 
 }  // namespace tpcheck::cuda

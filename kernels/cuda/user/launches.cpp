@@ -187,7 +187,8 @@ class Scheduler {
                                    request.uploads[id] = fill(values);
                                  }});
     }
-    return activations_[argument.node] = {.tensor = argument.tensor, .buffer = id, .encoding = encoding, .shape = shape};
+    return activations_[argument.node] = {
+               .tensor = argument.tensor, .buffer = id, .encoding = encoding, .shape = shape};
   }
 
   const Program& program_;

@@ -13,7 +13,8 @@ CompiledSource compile(const Source& source, ptx::Architecture architecture) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(source.path, ignored))
     throw InputError(source.location, "there is no file " + path);
-  if (source.path.extension() == ".cu") return compile_cuda(source, std::filesystem::path(source.location.file).parent_path(), architecture);
+  if (source.path.extension() == ".cu")
+    return compile_cuda(source, std::filesystem::path(source.location.file).parent_path(), architecture);
   if (source.path.extension() != ".ptx") throw InputError(source.location, path + " is neither a .cu nor a .ptx file");
   if (!source.flags.empty()) throw InputError(source.location, "flags are for nvcc, and a .ptx file is not compiled");
   return {read_file(source.path)};

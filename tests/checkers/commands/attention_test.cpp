@@ -62,8 +62,10 @@ TEST_CASE("the built-in attention ignores what a hidden key holds", "[attention]
 TEST_CASE("the built-in rope is right for any layout and position", "[rope]") {
   const std::string program =
       "dim D in 2..22 step 2\ninput x : f16[3, 5, D] in [-4, 4]\ninput p : f32[3] in [-50, 50]\ninput n : i64[5]\n"
-      "output a : f32 = rope(x, p[:, None], base = 10000)\noutput b : f32 = rope(x, 7, base = 0.5, interleaved = true)\n"
-      "output c : f32 = rope(x, n, base = 100)\nmeasure error(a) <= 2e-5\nmeasure error(b) <= 1e-5\nprove c in [-5.7, 5.7]";
+      "output a : f32 = rope(x, p[:, None], base = 10000)\noutput b : f32 = rope(x, 7, base = 0.5, interleaved = "
+      "true)\n"
+      "output c : f32 = rope(x, n, base = 100)\nmeasure error(a) <= 2e-5\nmeasure error(b) <= 1e-5\nprove c in [-5.7, "
+      "5.7]";
   require_verdict(Workspace().check(program), Verdict::Pass);
 }
 
@@ -73,7 +75,8 @@ struct Edit {
 };
 
 // Checks a corpus program with its kernel, and perhaps the program, edited.
-ProgramReport check_edited(const std::string& name, const std::vector<Edit>& of_kernel, const std::vector<Edit>& of_program = {}) {
+ProgramReport check_edited(const std::string& name, const std::vector<Edit>& of_kernel,
+                           const std::vector<Edit>& of_program = {}) {
   const auto edited = [&](const std::string& extension, const std::vector<Edit>& edits) {
     std::string text = corpus_file("ops/" + name + extension);
     for (const Edit& edit : edits) text = replaced(text, edit.from, edit.to);
@@ -101,7 +104,8 @@ TEST_CASE("faulty twins of an online attention fail", "[attention]") {
     INFO(edit.to);
     require_verdict(check_edited("online_attention", {edit}), Verdict::Fail);
   }
-  require_finding(check_edited("online_attention", {{"total > 0 ? float(sum) / total : 0", "sum / total"}}), FindingKind::NonFinite);
+  require_finding(check_edited("online_attention", {{"total > 0 ? float(sum) / total : 0", "sum / total"}}),
+                  FindingKind::NonFinite);
 }
 
 TEST_CASE("a declared f16 accumulator may be used, but the range must not let it overflow", "[attention]") {
@@ -126,8 +130,11 @@ TEST_CASE("an FMA with the scaled maximum passes for ordinary scores, and fails 
 }
 
 TEST_CASE("faulty twins of a rope fail", "[rope]") {
-  require_finding(check_edited("fast_rope", {{"= position[blockIdx.x] /", "= float(__nv_bfloat16(position[blockIdx.x])) /"}}), FindingKind::OutsidePlan);
-  require_finding(check_edited("fast_rope", {}, {{"base = 10000", "base = 10000, interleaved = true"}}), FindingKind::OutsidePlan);
+  require_finding(
+      check_edited("fast_rope", {{"= position[blockIdx.x] /", "= float(__nv_bfloat16(position[blockIdx.x])) /"}}),
+      FindingKind::OutsidePlan);
+  require_finding(check_edited("fast_rope", {}, {{"base = 10000", "base = 10000, interleaved = true"}}),
+                  FindingKind::OutsidePlan);
   require_finding(check_edited("fast_rope", {}, {{"base = 10000", "base = 10001"}}), FindingKind::OutsidePlan);
 }
 

@@ -38,10 +38,10 @@ TEST_CASE("a quantized matvec at K = 4096 passes, and fails with each fault", "[
     CHECK(report.findings.at(0).tensor == (edit.in_quantizer && !is_fused ? "quant(x)" : "y"));
   }
   if (!is_fused) return;
-  const std::string skipping =
-      replaced(replaced(kernel, "return quantized(x[32 * b + threadIdx.x]);", "return Code{x[32 * b + threadIdx.x], 1};"),
-               "__reduce_add_sync(~0u, weight * x.word), total);\n  }",
-               "weight, total);\n  }\n  for (int i = 16; i > 0; i /= 2) total += __shfl_xor_sync(~0u, total, i);");
+  const std::string skipping = replaced(
+      replaced(kernel, "return quantized(x[32 * b + threadIdx.x]);", "return Code{x[32 * b + threadIdx.x], 1};"),
+      "__reduce_add_sync(~0u, weight * x.word), total);\n  }",
+      "weight, total);\n  }\n  for (int i = 16; i > 0; i /= 2) total += __shfl_xor_sync(~0u, total, i);");
   space.write("q4_matvec.cu", skipping);
   require_verdict(space.check(program), Verdict::Fail);
   require_verdict(space.check(replaced(program, "matmul(quant(x)", "matmul(x")), Verdict::Pass);
@@ -68,8 +68,10 @@ TEST_CASE("a q8_1 output may hold either sum, and one that overflows points to t
   const Workspace space;
   space.write("q.cu", kQ81Kernel);
   const auto check = [&](int sum_kind, int limit) {
-    return space.check(fmt::format("input x : f32[64] in [-{1}, {1}]\noutput y : q8_1 = x\nsource \"q.cu\"\n"
-                                   "launch quantize<<<2, 32>>>(x, y, {0})\n", sum_kind, limit));
+    return space.check(
+        fmt::format("input x : f32[64] in [-{1}, {1}]\noutput y : q8_1 = x\nsource \"q.cu\"\n"
+                    "launch quantize<<<2, 32>>>(x, y, {0})\n",
+                    sum_kind, limit));
   };
   require_verdict(check(0, 2000), Verdict::Pass);
   require_verdict(check(1, 2000), Verdict::Pass);

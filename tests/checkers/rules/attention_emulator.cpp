@@ -16,7 +16,8 @@ bool is_fp8(Scalar type) { return type == Scalar::E4M3 || type == Scalar::E5M2; 
 
 // A value whose declared rounding was skipped does not suit the tensor cores.
 bool fits(const Values& values, Scalar type) {
-  return std::all_of(values.begin(), values.end(), [&](double x) { return std::isfinite(x) && round_to(x, type) == x; });
+  return std::all_of(values.begin(), values.end(),
+                     [&](double x) { return std::isfinite(x) && round_to(x, type) == x; });
 }
 
 // Exponentials relative to `top`: their sum, and the sums of the values that they weight.
@@ -35,9 +36,9 @@ class Attention {
         acc_(operation.accumulation.acc),
         any_order_(operation.accumulation.order == op::Order::Any),
         row_(row),
-        base_two_(math.chooses() && std::all_of(row.biases.begin(), row.biases.end(), [](double bias) {
-                    return bias == -kInfinity || std::abs(bias) < 1e38;
-                  })),
+        base_two_(math.chooses() &&
+                  std::all_of(row.biases.begin(), row.biases.end(),
+                              [](double bias) { return bias == -kInfinity || std::abs(bias) < 1e38; })),
         on_tensor_cores_(any_order_ && (is_half(row.value_type) || is_fp8(row.value_type)) && math.coin()),
         divides_by_rounded_(math.chooses()) {
     find_logits();
@@ -62,7 +63,8 @@ class Attention {
 
   double dot(const Values& query, const Values& key, bool may_use_tensor_cores) {
     const Scalar type = is_half(row_.query_type) ? row_.query_type : Scalar::F16;
-    const bool is_narrow = (is_half(row_.query_type) || is_fp8(row_.query_type)) && (row_.key_type == type || is_fp8(row_.key_type));
+    const bool is_narrow =
+        (is_half(row_.query_type) || is_fp8(row_.query_type)) && (row_.key_type == type || is_fp8(row_.key_type));
     if (may_use_tensor_cores && is_narrow && fits(query, type) && fits(key, type) && math_.coin()) {
       return math_.tensor_core_sum(query, key, 0, type, Scalar::F32);
     }
@@ -191,7 +193,8 @@ class Attention {
     for (const Partial& split : splits) {
       const double factor = exponential(split.top, all.top);
       all.divisor = math_.f32(all.divisor + split.divisor * factor);
-      for (size_t e = 0; e < all.sums.size(); ++e) all.sums[e] = math_.accumulate(all.sums[e], split.sums[e] * factor, acc_);
+      for (size_t e = 0; e < all.sums.size(); ++e)
+        all.sums[e] = math_.accumulate(all.sums[e], split.sums[e] * factor, acc_);
     }
     return all;
   }
@@ -204,7 +207,8 @@ class Attention {
     partial.divisor = math_.sum(p, {});
     if (partial.divisor == 0) return Values(row_.values[0].size());
     for (size_t key = 0; key < p.size(); ++key) {
-      p[key] = rounded(normalises_first ? math_.divide(exponential(logits_[key], partial.top), partial.divisor) : p[key]);
+      p[key] =
+          rounded(normalises_first ? math_.divide(exponential(logits_[key], partial.top), partial.divisor) : p[key]);
     }
     const op::Order order = built_in_ && any_order_ ? op::Order::Pairwise : operation_.accumulation.order;
     for (size_t e = 0; e < row_.values[0].size(); ++e) {
@@ -249,7 +253,8 @@ double angle_of(Arithmetic& math, bool built_in, double base, int pair, double s
     if (math.coin()) return math.f32(position * math.exp(math.f32(-exponent * math.log(base))));
     return math.coin() ? math.divide(position, power(base, exponent)) : math.f32(position * power(base, -exponent));
   }
-  const double ratio = round_to(std::pow(base, -math.f32(share)), Scalar::F32, math.coin() ? Direction::Up : Direction::Down);
+  const double ratio =
+      round_to(std::pow(base, -math.f32(share)), Scalar::F32, math.coin() ? Direction::Up : Direction::Down);
   if (math.coin()) return math.f32(position * power(ratio, pair));
   for (int i = 0; i < pair; ++i) position = math.f32(position * ratio);
   return position;

@@ -38,26 +38,33 @@ TEST_CASE("attention contains every permitted result", "[attention]") {
     const auto read = [](const std::string& name) {
       return fmt::format(fmt::runtime(pick({"{}", "{}", "{}", "{} * 1.1", "bf16({} * 0.7)"})), name);
     };
-    std::string text = fmt::format("dim T {}\ndim S {}\ndim D {}\n", pick({"= 1", "= 3", "in 1..4"}),
-                                   pick({"= 1", "= 2", "= 9", "= 33", "= 150", "in 1..40"}), pick({"= 1", "= 16", "in 3..5"}));
+    std::string text =
+        fmt::format("dim T {}\ndim S {}\ndim D {}\n", pick({"= 1", "= 3", "in 1..4"}),
+                    pick({"= 1", "= 2", "= 9", "= 33", "= 150", "in 1..40"}), pick({"= 1", "= 16", "in 3..5"}));
     text += fmt::format("input q : {}[2, T, D] in {}\n", type, range());
     text += fmt::format("input k : {}[{}, S, D] in {}\n", cache, pick({"1", "2"}), range());
     text += fmt::format("input v : {}[1, S, 2] in {}\n", cache, range());
-    text += pick({"input m : bool[T, S]\n", "input m : bool[S]\n", "input m : f32[T, S] in [-inf, 0]\n", "input m : f16[2, 1, S] in [-20, 20]\n"});
+    text += pick({"input m : bool[T, S]\n", "input m : bool[S]\n", "input m : f32[T, S] in [-inf, 0]\n",
+                  "input m : f16[2, 1, S] in [-20, 20]\n"});
     const std::string mask = pick({"None", "None", "m", "m", "where(m > -0.5, 0, -10000)"});
-    return text + fmt::format("output y : f32 = attention({}, {}, {}, scale = {}, causal = {}, mask = {}, probs = {}, acc = {}, order = {})\n",
-                              pick({read("q"), "l2norm(q, eps = 1e-6)"}), read("k"), read("v"), pick({"None", "0.3", "1", "-0.125"}),
-                              pick({"true", "false"}), mask, pick({"f32", "f32", type, type, "f16", "e4m3", "bf16(rz)", "f16(sr)"}),
-                              pick({"f32", "f32", "f32", "f32", "f16", "bf16", "f32(rz)", "f16(sat)", "f64"}),
-                              pick({"any", "any", "any", "sequential", "pairwise"}));
+    return text + fmt::format(
+                      "output y : f32 = attention({}, {}, {}, scale = {}, causal = {}, mask = {}, probs = {}, acc = "
+                      "{}, order = {})\n",
+                      pick({read("q"), "l2norm(q, eps = 1e-6)"}), read("k"), read("v"),
+                      pick({"None", "0.3", "1", "-0.125"}), pick({"true", "false"}), mask,
+                      pick({"f32", "f32", type, type, "f16", "e4m3", "bf16(rz)", "f16(sr)"}),
+                      pick({"f32", "f32", "f32", "f32", "f16", "bf16", "f32(rz)", "f16(sat)", "f64"}),
+                      pick({"any", "any", "any", "sequential", "pairwise"}));
   });
 }
 
 TEST_CASE("rope contains every permitted result", "[rope]") {
   check_containment(3, [] {
-    std::string text = fmt::format("dim D {}\ninput x : {}[2, D] in {}\n", pick({"= 2", "= 6", "= 80", "in 2..16 step 2"}),
-                                   pick({"f32", "bf16", "f16"}), pick({"[-8, 8]", "[0.5, 2]", "[0, 1e-37]"}));
-    text += fmt::format("input p : {}[2] in {}\n", pick({"i32", "f32", "i64"}), pick({"[0, 3]", "[-100, 100]", "[0, 8191]", "[0, 1e9]"}));
+    std::string text =
+        fmt::format("dim D {}\ninput x : {}[2, D] in {}\n", pick({"= 2", "= 6", "= 80", "in 2..16 step 2"}),
+                    pick({"f32", "bf16", "f16"}), pick({"[-8, 8]", "[0.5, 2]", "[0, 1e-37]"}));
+    text += fmt::format("input p : {}[2] in {}\n", pick({"i32", "f32", "i64"}),
+                        pick({"[0, 3]", "[-100, 100]", "[0, 8191]", "[0, 1e9]"}));
     return text + fmt::format("output y : f32 = rope({}, {}, base = {}, interleaved = {})\n",
                               pick({"x", "x * 1.1", "rmsnorm(x, eps = 1e-5)"}), pick({"p", "p", "p * 0.3"}),
                               pick({"10000", "1e6", "1.5", "0.1"}), pick({"true", "false"}));
@@ -65,7 +72,8 @@ TEST_CASE("rope contains every permitted result", "[rope]") {
 }
 
 // One head, with an f32 result so that no last rounding hides anything.
-std::string head(const std::string& type, int queries, int keys, const std::string& options, const std::string& output = "f32") {
+std::string head(const std::string& type, int queries, int keys, const std::string& options,
+                 const std::string& output = "f32") {
   return fmt::format(
       "input q : {0}[{1}, 64] in [-8, 8]\ninput k : {0}[{2}, 64] in [-8, 8]\ninput v : {0}[{2}, 1] in [-8, 8]\n"
       "output y : {4} = attention(q, k, v, {3})\n",
@@ -107,15 +115,17 @@ TEST_CASE("errors of the scores cost the values' spread, not their size", "[atte
 
 TEST_CASE("usual faults of attention are outside the plan", "[attention]") {
   const Subject subject(head("bf16", 4, 48, "causal = true"));
-  const std::string fault = GENERATE("causal = true, probs = bf16", "causal = true, probs = f16", "causal = true, acc = f16",
-                                     "causal = true, scale = 0.1251", "mask = iota(48) < iota(4)[:, None] + 44",
-                                     "mask = iota(48) < iota(4)[:, None] + 46", "causal = true, mask = iota(48) < 47");
+  const std::string fault =
+      GENERATE("causal = true, probs = bf16", "causal = true, probs = f16", "causal = true, acc = f16",
+               "causal = true, scale = 0.1251", "mask = iota(48) < iota(4)[:, None] + 44",
+               "mask = iota(48) < iota(4)[:, None] + 46", "causal = true, mask = iota(48) < 47");
   INFO(fault);
   const Subject faulty(head("bf16", 4, 48, fault), Kernels::BuiltIn);
   int caught = 0;
   for (uint64_t seed = 0; seed < 20; ++seed) {
     Random random(seed);
-    const Case input = subject.case_of({normal_values(4 * 64, 1, 0, random), normal_values(48 * 64, 1, 0, random), normal_values(48, 1, 0, random)});
+    const Case input = subject.case_of(
+        {normal_values(4 * 64, 1, 0, random), normal_values(48 * 64, 1, 0, random), normal_values(48, 1, 0, random)});
     const Values result = faulty.emulated(input, seed);
     caught += subject.allows(input, result) ? 0 : 1;
     CHECK(subject.allows(input, subject.emulated(input, seed)));
@@ -123,8 +133,8 @@ TEST_CASE("usual faults of attention are outside the plan", "[attention]") {
   CHECK(caught >= (contains(fault, "acc") ? 5 : contains(fault, "probs = f16") ? 12 : 17));
 }
 
-// Two keys have equal logits near the largest, and opposite values. Past the middle of the first key, each product has a
-// last bit that its addition rounds up, and of the second, down.
+// Two keys have equal logits near the largest, and opposite values. Past the middle of the first key, each product has
+// a last bit that its addition rounds up, and of the second, down.
 TEST_CASE("the proved error of attention is near the worst", "[attention]") {
   Values keys(2 * 64, 8);
   for (int d = 16; d < 64; ++d) {
@@ -150,9 +160,12 @@ TEST_CASE("the proved error of attention is near the worst", "[attention]") {
 
 TEST_CASE("a proof keeps attention in the range of its values", "[attention]") {
   const std::string inputs =
-      "dim T in 1..4096\ndim S in 1..4096\ninput q : bf16[T, 128] in [-1e6, 1e6]\ninput k : bf16[S, 128] in [-1e6, 1e6]\n"
+      "dim T in 1..4096\ndim S in 1..4096\ninput q : bf16[T, 128] in [-1e6, 1e6]\ninput k : bf16[S, 128] in [-1e6, "
+      "1e6]\n"
       "input v : bf16[S, 8] in [1, 2]\ninput w : bf16[T, 8] in [1, 2]\n";
-  const auto range = [&](const std::string& call) { return Subject(inputs + "output y : f32 = " + call).proved_range(); };
+  const auto range = [&](const std::string& call) {
+    return Subject(inputs + "output y : f32 = " + call).proved_range();
+  };
   for (const char* never_empty : {"attention(q, k, v)", "attention(q, q, w, causal = true)"}) {
     CHECK(is_finite(range(never_empty)));
     CHECK(range(never_empty).lo > 0.99);
@@ -166,7 +179,8 @@ TEST_CASE("a proof keeps attention in the range of its values", "[attention]") {
 TEST_CASE("carried error uses the norms of q and k, through rope", "[attention]") {
   const Subject subject(
       "input q : f32[64, 128] in [-9, 9]\ninput k : f32[64, 128] in [-9, 9]\ninput v : f32[64, 8] in [-1, 1]\n"
-      "input p : i32[64] in [0, 3]\na : bf16 = rope(l2norm(q, eps = 1), p, base = 100)\nb : bf16 = rope(l2norm(k, eps = 1), p, base = 100)\n"
+      "input p : i32[64] in [0, 3]\na : bf16 = rope(l2norm(q, eps = 1), p, base = 100)\nb : bf16 = rope(l2norm(k, eps "
+      "= 1), p, base = 100)\n"
       "output y : f32 = attention(a, b, v, scale = 1)",
       Kernels::BuiltIn);
   // Each factor errs by 2^-8 of a unit vector.
@@ -174,7 +188,8 @@ TEST_CASE("carried error uses the norms of q and k, through rope", "[attention]"
 }
 
 TEST_CASE("rope is exact at position 0, and needs an f32 angle", "[rope]") {
-  const std::string text = "input x : f32[1, 64] in [-8, 8]\ninput p : i32[1] in [0, 8191]\noutput y : f32 = rope(x, p, base = 10000)";
+  const std::string text =
+      "input x : f32[1, 64] in [-8, 8]\ninput p : i32[1] in [0, 8191]\noutput y : f32 = rope(x, p, base = 10000)";
   const Subject subject(text);
   CHECK(width(subject, {{1.3}, {0}}) == 0);
   const Enclosure turned = subject.allowed(subject.case_of({{1, 0}, {257}})).at(0);

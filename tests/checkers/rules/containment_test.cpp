@@ -48,9 +48,20 @@ const Choices kShiftsAndThresholds = {"exp({0} - amax({0}, keepdims = true))",
                                       "{0} - amin({0}, keepdims = true)",
                                       "where({0} > 0, {0}, 0.01 * {0})",
                                       "where({0} < 0.55, exp({0}) - 1, {0})"};
-const Choices kQuantizers = {"quant({0})", "quant({0}, words = 2)", "quant({0}, q8_1)", "quant({0}, q8_k)",
-  "quant({0}, e4m3, scale = tensor)", "quant({0}, e5m2, scale = row)", "quant({0}, e4m3, scale = [2, 48])", "quant({0}, q4_0)",
-  "quant({0}, q4_1)", "q5_0({0})", "q5_1({0})", "q8_0({0})", "quant({0}, mxfp4)", "quant({0}, nvfp4)"};
+const Choices kQuantizers = {"quant({0})",
+                             "quant({0}, words = 2)",
+                             "quant({0}, q8_1)",
+                             "quant({0}, q8_k)",
+                             "quant({0}, e4m3, scale = tensor)",
+                             "quant({0}, e5m2, scale = row)",
+                             "quant({0}, e4m3, scale = [2, 48])",
+                             "quant({0}, q4_0)",
+                             "quant({0}, q4_1)",
+                             "q5_0({0})",
+                             "q5_1({0})",
+                             "q8_0({0})",
+                             "quant({0}, mxfp4)",
+                             "quant({0}, nvfp4)"};
 
 std::string pick(const Choices& choices) { return *rc::gen::elementOf(choices); }
 

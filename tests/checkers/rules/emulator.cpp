@@ -5,8 +5,8 @@
 #include <numbers>
 #include <numeric>
 
-#include "tests/checkers/rules/quantizers.h"
 #include "tests/checkers/rules/attention_emulator.h"
+#include "tests/checkers/rules/quantizers.h"
 
 namespace tpcheck::test {
 namespace {
@@ -290,7 +290,6 @@ class Emulator {
     return emulate_quantizer(quantize.encoding, shape(node), mapped(values, [&](double x) { return read(x); }), math_);
   }
 
-
   // Row `row` of the matrix of an operand of attention that serves `place`.
   Values head_row(const Node& node, int index, Shape place, int64_t row) {
     const Shape lengths = shape(operand(node, index));
@@ -298,7 +297,8 @@ class Emulator {
     if (rank > 2) place[rank - 3] /= shape(node)[rank - 3] / lengths[rank - 3];
     place[rank - 2] = row;
     Values values;
-    for (place.back() = 0; place.back() < lengths.back(); ++place.back()) values.push_back(read(at(node, index, place)));
+    for (place.back() = 0; place.back() < lengths.back(); ++place.back())
+      values.push_back(read(at(node, index, place)));
     return values;
   }
 
@@ -309,12 +309,20 @@ class Emulator {
     while (std::ssize(result) < element_count(lengths)) {
       const Shape place = coordinates(lengths, std::ssize(result));
       const int64_t query = place.rbegin()[1];
-      AttentionRow row = {head_row(node, 0, place, query), {}, {}, {}, read(at(node, 3, {})), operand(node, 0).type, operand(node, 1).type, operand(node, 2).type};
+      AttentionRow row = {head_row(node, 0, place, query),
+                          {},
+                          {},
+                          {},
+                          read(at(node, 3, {})),
+                          operand(node, 0).type,
+                          operand(node, 1).type,
+                          operand(node, 2).type};
       const Values mask = node.operands.size() > 4 ? head_row(node, 4, place, query) : Values{0};
       const bool is_bool = node.operands.size() > 4 && operand(node, 4).type == Scalar::Bool;
       for (int64_t key = 0; key < keys; ++key) {
         const double entry = mask[key % mask.size()];
-        const bool is_hidden = (is_bool && entry == 0) || (attention.causal && keys - key < lengths.rbegin()[1] - query);
+        const bool is_hidden =
+            (is_bool && entry == 0) || (attention.causal && keys - key < lengths.rbegin()[1] - query);
         row.biases.push_back(is_hidden ? -kInfinity : is_bool ? 0 : entry);
         row.keys.push_back(head_row(node, 1, place, key));
         row.values.push_back(head_row(node, 2, place, key));

@@ -15,9 +15,10 @@
 namespace tpcheck::test {
 namespace {
 
-const std::vector<std::string> kFormats = {
-    "q4_0", "q4_1",   "q5_0",   "q5_1",  "q8_0",  "q2_k",  "q3_k",  "q4_k",  "q5_k",    "q6_k",   "q8_k",  "iq4_nl", "iq4_xs",
-    "mxfp4", "nvfp4", "tq1_0", "tq2_0", "q1_0",  "q2_0",  "iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"};
+const std::vector<std::string> kFormats = {"q4_0",    "q4_1",   "q5_0",  "q5_1",    "q8_0",   "q2_k",   "q3_k",
+                                           "q4_k",    "q5_k",   "q6_k",  "q8_k",    "iq4_nl", "iq4_xs", "mxfp4",
+                                           "nvfp4",   "tq1_0",  "tq2_0", "q1_0",    "q2_0",   "iq1_s",  "iq1_m",
+                                           "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"};
 
 Values values_of(const Tensor& tensor) {
   Values values(tensor.size());
@@ -99,7 +100,8 @@ TEST_CASE("block dots contain every sum in parts", "[quantized]") {
       const Case input = subject.random_case(seed + i);
       const Tensor& x = input.values.at(0);
       const Tensor codes = is_given ? x : quantized(*block_format_named(activation), x, {i % 2 == 0, i % 4 < 2});
-      const std::string breach = subject.breach(input, PartsKernel(codes, input.values.at(1), Random(seed + i)).result());
+      const std::string breach =
+          subject.breach(input, PartsKernel(codes, input.values.at(1), Random(seed + i)).result());
       if (!breach.empty()) RC_FAIL(text + breach);
       telling += subject.is_telling(input) ? 1 : 0;
     }
@@ -116,7 +118,8 @@ TEST_CASE("blocks that are fitted to constant data have offsets within four time
       const BlockGroups groups = groups_of(data_values(program.tensors[0], {}, 0));
       double largest = 0;
       for (size_t i = 0; i < groups.scales.size(); ++i)
-        largest = std::max<double>(largest, std::abs(groups.scales[i]) * groups.form.bias + std::abs(groups.offsets[i]));
+        largest =
+            std::max<double>(largest, std::abs(groups.scales[i]) * groups.form.bias + std::abs(groups.offsets[i]));
       INFO(format << " " << data);
       CHECK(largest <= (layout_of(*block_format_named(format)).has_quantizer ? 1 : 4));
     }
