@@ -2,6 +2,7 @@
 
 #include "core/overloaded.h"
 #include "data/for_each_value.h"
+#include "numeric/enclosure_rows.h"
 #include "reference/attention.h"
 #include "reference/elementwise.h"
 #include "reference/layout.h"
@@ -25,7 +26,12 @@ Grid<Enclosure> iota(const Extents& extents, const Scope& scope) {
 
 Grid<Enclosure> apply(const Node& node, const std::vector<Grid<Enclosure>>& operands, const Extents& extents) {
   Grid<Enclosure> result(extents, common_shape(operands));
+  const op::Function function = std::get<op::Elementwise>(node.operation).function;
   for_each_chunk(operands, result.shape(), [&](int64_t begin, const Chunks& chunks) {
+    if (function == op::Function::Add) return add_each(chunks[0], chunks[1], &result[begin]);
+    if (function == op::Function::Subtract) return subtract_each(chunks[0], chunks[1], &result[begin]);
+    if (function == op::Function::Multiply && !is_square(node))
+      return multiply_each(chunks[0], chunks[1], &result[begin]);
     const Row<double> values = elementwise<double>(node, chunks);
     std::copy(values.begin(), values.end(), &result[begin]);
   });

@@ -4,13 +4,12 @@
 
 #include <mutex>
 
+#include "numeric/enclosure_rows.h"
 #include "reference/reduce.h"
 
 namespace tpcheck::reference {
 namespace {
 
-// Products of two numbers below this, and sums of those, do not overflow.
-constexpr double kLargestRegular = 0x1p480;
 // Fixed tiles keep the results independent of the number of threads.
 constexpr int64_t kTile = 512;
 
@@ -89,18 +88,6 @@ struct Line {
   std::vector<int64_t> irregular;  // The terms that BLAS sees as zero: not finite, or too large.
 };
 
-bool is_regular(const Enclosure& x) {
-  return x.specials == kNoSpecial && x.lo >= -kLargestRegular && x.hi <= kLargestRegular;
-}
-
-double midpoint(const Enclosure& x) { return is_regular(x) ? (x.lo + x.hi) / 2 : 0; }
-
-double radius(const Enclosure& x) {
-  if (x.lo == x.hi || !is_regular(x)) return 0;
-  const double middle = midpoint(x);
-  return std::max(sum_ends(x.hi, -middle).up, sum_ends(middle, -x.lo).up);
-}
-
 // An operand as matrices of doubles. Those that only some products need are made on demand.
 class Factor {
  public:
@@ -109,30 +96,24 @@ class Factor {
     const int64_t width = grid.shape().back();
     const int64_t height = grid.shape()[grid.rank() - 2];
     lines_.resize(grid.size() / (is_left ? width : height));
-    const auto note = [&](int64_t cell, Line& line, int64_t term) {
-      const Enclosure& x = grid[cell];
-      const double middle = middle_[cell] = midpoint(x);
-      line.norm += middle * middle;
-      line.quantum = std::min(line.quantum, x.quantum);
-      line.wide |= x.lo != x.hi;
-      if (!is_regular(x)) line.irregular.push_back(term);
-    };
     if (is_left) {
       parallel_for(std::ssize(lines_), kTaskCells / width, [&](int64_t begin, int64_t end) {
+        LaneFacts facts(std::min(width, kLanesOfRow));
         for (int64_t row = begin; row < end; ++row) {
-          Line line;
-          for (int64_t term = 0; term < width; ++term) note(row * width + term, line, term);
-          lines_[row] = std::move(line);
+          facts.clear();
+          facts.add(grid.cells().subspan(row * width, width), &middle_[row * width]);
+          lines_[row] = line_of(facts, 0, std::ssize(facts.flags), {row * width, 1, width});
         }
       });
     } else {
       parallel_for(std::ssize(lines_), kTile, [&](int64_t begin, int64_t end) {
         for (int64_t first = begin; first < end; first = (first / width + 1) * width) {
           const int64_t count = std::min(end - first, width - first % width);
-          for (int64_t term = 0; term < height; ++term) {
-            const int64_t start = (first / width * height + term) * width + first % width;
-            for (int64_t j = 0; j < count; ++j) note(start + j, lines_[first + j], term);
-          }
+          const int64_t top = first / width * height * width + first % width;
+          LaneFacts facts(count);
+          for (int64_t start = top; start < top + height * width; start += width)
+            facts.add(grid.cells().subspan(start, count), &middle_[start]);
+          for (int64_t j = 0; j < count; ++j) lines_[first + j] = line_of(facts, j, j + 1, {top + j, width, height});
         }
       });
     }
@@ -154,13 +135,41 @@ class Factor {
     });
     return sizes_;
   }
-  Grid<double> radii() const { return map_cells(grid_.extents(), radius, grid_); }
+  Grid<double> radii() const {
+    Grid<double> result(grid_.extents(), grid_.shape());
+    parallel_for(result.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+      radius_of_each(grid_.cells().subspan(begin, end - begin), &result[begin]);
+    });
+    return result;
+  }
   Grid<double> reaches() const {
     return map_cells(
         grid_.extents(), [](const Enclosure& x) { return is_regular(x) ? magnitude(x) : 0; }, grid_);
   }
 
  private:
+  static constexpr int64_t kLanesOfRow = 16;
+
+  struct Cells {
+    int64_t first, stride, count;
+  };
+
+  Line line_of(const LaneFacts& facts, int64_t first_lane, int64_t end_lane, const Cells& cells) const {
+    double squares = 0;
+    int64_t quantum = kZeroQuantum;
+    int64_t flags = 0;
+    for (int64_t lane = first_lane; lane < end_lane; ++lane) {
+      squares += facts.squares[lane];
+      quantum = std::min(quantum, facts.quanta[lane]);
+      flags |= facts.flags[lane];
+    }
+    Line line = {squares, static_cast<int16_t>(quantum), (flags & LaneFacts::kWide) != 0};
+    for (int64_t term = 0; (flags & LaneFacts::kIrregular) != 0 && term < cells.count; ++term) {
+      if (!is_regular(grid_[cells.first + term * cells.stride])) line.irregular.push_back(term);
+    }
+    return line;
+  }
+
   const Grid<Enclosure>& grid_;
   Grid<double> middle_;
   std::vector<Line> lines_;

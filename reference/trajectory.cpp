@@ -1,5 +1,6 @@
 #include "reference/trajectory.h"
 
+#include "numeric/enclosure_rows.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
 
@@ -8,13 +9,20 @@ namespace {
 
 constexpr double kBlur = 0x1p-36;
 
+void move(Enclosures cells, Mag distance, Enclosure* results) {
+  if (distance == 0) {
+    std::copy(cells.begin(), cells.end(), results);
+  } else if (distance.bounded()) {
+    widen_each(cells, distance.value, results);
+  } else {
+    std::fill_n(results, cells.size(), anything());
+  }
+}
+
 Enclosure moved(const Enclosure& x, Mag distance) {
-  if (distance == 0) return x;
-  if (!distance.bounded()) return anything();
-  if (!has_reals(x)) return x;
-  // The margin covers the rounding of the two sums.
-  const double reach = distance.value + (magnitude(x) + distance.value) * 0x1p-51 + 0x1p-1000;
-  return {x.lo - reach, x.hi + reach, kNoQuantum, x.specials};
+  Enclosure result;
+  move({&x, 1}, distance, &result);
+  return result;
 }
 
 }  // namespace
@@ -53,8 +61,11 @@ Grid<Enclosure> Trajectory::enclosing(NodeId id, const Grid<Enclosure>& value) c
   const State& state = states_.at(loop_of_[id]);
   if (state.start.radius == 0) return value;
   const Mag distance = state.loop->reach(id) * state.start.radius;
-  return map_cells(
-      value.extents(), [&](const Enclosure& x) { return moved(x, distance); }, value);
+  Grid<Enclosure> result(value.extents(), value.shape());
+  parallel_for(value.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+    move(value.cells().subspan(begin, end - begin), distance, &result[begin]);
+  });
+  return result;
 }
 
 Grid<Enclosure> Trajectory::evaluate_node(NodeId id, const Case& input,

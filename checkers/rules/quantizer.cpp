@@ -216,14 +216,18 @@ struct Fp4Scales {
 
 // 2^(floor(log2 a) - 2), as the OCP specification and ggml's reference have it, or with the logarithm rounded to
 // nearest, as in ggml's CUDA code. An f32 logarithm errs by less than 2^-15, and only a fast one falls short of a whole
-// number. So t < 8.001, and saturating loses little more than a quarter. Below 2^-122 half a scale is subnormal.
+// number. So t < 8.001, and saturating loses little more than a quarter. If the largest a has at least
+// the scale s, it loses a - 6 s, and an a with a lower scale is little more than 4 s. Below 2^-122 half a scale is
+// subnormal.
 Fp4Scales mxfp4_scales(const Enclosure& size, const Plan& plan) {
   constexpr double kLogSlack = 0x1p-15;
   constexpr double kLeastRegular = 0x1p-122;
   const auto scale_at = [&](double a) { return power_of_two(exponent_of(std::max(a, kLeastRegular)) - 2); };
-  const double least = scale_at(size.lo * (plan.fast() && plan.any_kernel() ? 1 - kLogSlack : 1));
+  const auto least_at = [&](double a) { return scale_at(a * (plan.fast() && plan.any_kernel() ? 1 - kLogSlack : 1)); };
+  const double least = least_at(size.lo);
+  const Mag most_lost = std::max(sum_ends(size.hi, -kFp4Limit * least_at(size.hi)).up, 1.001 * least_at(size.hi));
   const double greatest = scale_at(size.hi * (1 + kLogSlack) * (plan.any_kernel() ? std::numbers::sqrt2 : 1));
-  return {least, greatest, greatest <= 2 * least, size.lo <= 2 * kLeastRegular, Drift::of(0, 0.2501)};
+  return {least, greatest, greatest <= 2 * least, size.lo <= 2 * kLeastRegular, Drift{most_lost, 0, 0.2501}};
 }
 
 // a / 6 rounded to e4m3, saturating. ggml also takes every scale from 256 up as 448, and a subnormal one that would

@@ -37,6 +37,17 @@ namespace detail {
           std::bit_cast<double>(bits + (up & -static_cast<int64_t>(error > 0)))};
 }
 
+// Knuth's TwoSum, whose steps overflow only if the sum nearly does, or an operand.
+[[gnu::always_inline]] inline double error_of_sum(double a, double b) {
+  const double from_b = (a + b) - a;
+  return (a - ((a + b) - from_b)) + (b - from_b);
+}
+
+// For operands far from overflow.
+[[gnu::always_inline]] inline Ends<double> two_sum_ends(double a, double b) {
+  return around(a + b, error_of_sum(a, b));
+}
+
 // For a result of known sign that overflowed, or whose error is out of reach.
 [[gnu::cold, gnu::noinline]] inline Ends<double> loosely_around(double nearest) {
   if (std::signbit(nearest)) return {next_down(nearest), std::min(next_up(nearest), 0.0)};
@@ -66,8 +77,7 @@ inline bool is_ordinary(double x) { return std::abs(x) >= 0x1p-1000 && std::abs(
 [[gnu::always_inline]] inline Ends<double> sum_ends(double a, double b) {
   const double sum = a + b;
   if (!(std::abs(sum) < 0x1p1023)) return detail::loosely_around(sum);
-  const double from_b = sum - a;  // Knuth's TwoSum, whose steps overflow only if the sum nearly does, or an operand.
-  const double error = (a - (sum - from_b)) + (b - from_b);
+  const double error = detail::error_of_sum(a, b);
   return std::isnan(error) ? Ends<double>{next_down(sum), next_up(sum)} : detail::around(sum, error);
 }
 

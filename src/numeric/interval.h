@@ -11,6 +11,13 @@
 // values from the operands. Zero has no sign, so 1 / 0 is +inf; an undefined result is NaN.
 namespace tpcheck {
 
+namespace detail {
+// Beyond the exponents of a double, sums of quanta would no longer be sure to stay on the safe side.
+inline constexpr int kLeastQuantum = -2200;
+// The relative width up to which operands are plain.
+inline constexpr double kPlainWidth = 0x1p-20;
+}  // namespace detail
+
 template <class Real = double>
 Interval<Real> nothing(uint8_t specials = kNoSpecial) {
   return {Real(kInfinity), Real(-kInfinity), kZeroQuantum, specials};
@@ -28,8 +35,7 @@ template <class Real>
   if constexpr (std::is_same_v<Real, double>) {
     if (lo == hi) quantum = quantum_of(lo);
   }
-  // Beyond the exponents of a double, sums of quanta would no longer be sure to stay on the safe side.
-  if (quantum < -2200) quantum = kNoQuantum;
+  if (quantum < detail::kLeastQuantum) quantum = kNoQuantum;
   return {std::move(lo), std::move(hi), static_cast<int16_t>(std::min<int>(quantum, kZeroQuantum)), specials};
 }
 
@@ -153,7 +159,7 @@ template <class Real>
 // inexact, so that nothing is lost by moving both ends out by an ulp.
 [[gnu::always_inline]] inline bool are_plain(const Enclosure& a, const Enclosure& b) {
   return (a.specials | b.specials) == kNoSpecial && std::min(a.quantum, b.quantum) == kNoQuantum &&
-         (a.hi - a.lo) + (b.hi - b.lo) <= 0x1p-20 * (std::abs(a.lo) + std::abs(b.lo)) &&
+         (a.hi - a.lo) + (b.hi - b.lo) <= kPlainWidth * (std::abs(a.lo) + std::abs(b.lo)) &&
          std::abs(a.lo) + std::abs(b.lo) < kInfinity;
 }
 

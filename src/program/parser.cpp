@@ -28,7 +28,7 @@ class Parser {
 
   Program parse(std::string_view text) && {
     const Location last = control_.run_file(text, program_.path);
-    finish_states(program_, steps_at_);
+    finish_states(program_);
     if (std::none_of(program_.tensors.begin(), program_.tensors.end(), std::mem_fn(&TensorDecl::is_result))) {
       const auto is_computed = [](const TensorDecl& tensor) { return tensor.role == Role::Computed; };
       if (draft_.names.has_functions() && program_.claims.empty() &&

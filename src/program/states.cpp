@@ -57,7 +57,7 @@ std::vector<bool> accumulating_nodes(const Program& program) {
 
 }  // namespace
 
-void finish_states(Program& program, const std::optional<Location>& steps_at) {
+void finish_states(Program& program) {
   bool any = false;
   for (const TensorDecl& tensor : program.tensors) {
     if (tensor.role != Role::State) continue;
@@ -66,13 +66,10 @@ void finish_states(Program& program, const std::optional<Location>& steps_at) {
                        fmt::format("the state `{}` has no next value: add `next NAME = EXPR`", tensor.name));
     any = true;
   }
-  if (any) {
-    program.steps = program.steps.value_or(kDefaultSteps);
-    return;
-  }
-  if (steps_at) throw InputError(*steps_at, "`steps` needs a `state`, and the program has none");
+  if (any && !program.steps) program.steps = kDefaultSteps;
   for (const Claim& claim : program.claims) {
-    if (claim.steps) throw InputError(claim.location, "`for N steps` needs a `state`, and the program has none");
+    if (claim.steps && !program.steps)
+      throw InputError(claim.location, "`for N steps` needs a `state`, and the program has none");
   }
 }
 

@@ -9,8 +9,8 @@
 // What only a whole program shows about its states.
 namespace tpcheck {
 
-// Checks that each state has a next value and that only a program with states speaks of steps, and sets their default.
-void finish_states(Program& program, const std::optional<Location>& steps_at);
+// Checks that each state has a next value and that only a program with steps speaks of them, and sets their default.
+void finish_states(Program& program);
 
 // The names of the states whose type `--state` changes: the float states whose old value reaches their next one through
 // arithmetic. Adds a note to the program if there is no such state.

@@ -1,3 +1,4 @@
+#include <fstream>
 #include "core/files.h"
 #include "data/safetensors.h"
 #include "tests/program/parsing.h"
@@ -221,15 +222,15 @@ TEST_CASE("a transformer of 100 layers is a short program", "[functions]") {
   const Program program = load_program(test::source_dir() / "corpus/models/transformer.tp", {{{"L", 100}}});
   const auto is_attention = [](const Node& node) { return std::holds_alternative<op::Attention>(node.operation); };
   CHECK(std::count_if(program.nodes.begin(), program.nodes.end(), is_attention) == 100);
-  CHECK(to_string(named(program, "swiglu.100.linear_3.w").shape) == "[D, 2 * D]");
+  CHECK(to_string(named(program, "llama_block.100.swiglu.linear_3.w").shape) == "[D, 2 * D]");
 }
 
 TEST_CASE("a param takes its type and shape from the checkpoint", "[functions]") {
   const TemporaryFolder folder;
   const std::vector<double> values = {1, 2, 3, 4, 5, 6};
   write_safetensors(folder.path() / "m.safetensors", {{{"layer.0.w", Tensor::rounded(Scalar::BF16, {2, 3}, values)},
-                                                       {"layer.1.w", Tensor::rounded(Scalar::F16, {3, 2}, values)}},
-                                                      {{"layers", "2"}}});
+                                                       {"layer.1.w", Tensor::rounded(Scalar::F16, {3, 2}, values)}}});
+  std::ofstream(folder.path() / "config.json") << R"({"layers": 2})";
   const ParseOptions options{.checkpoint = folder.path() / "m.safetensors"};
   const Program program = parse(R"(
     dim L = metadata("layers")

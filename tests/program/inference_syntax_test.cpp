@@ -123,7 +123,6 @@ TEST_CASE("a fault in blocks, states or attention is named", "[parser]") {
       {"state s : f32 = 0\noutput y = s", "`s` has no next value"},
       {"next x = x", "`x` is not a state"},
       {"steps 0", "from 1 to"},
-      {"steps 5\noutput y = x", "needs a `state`"},
       {"prove finite(x) for 3 steps\noutput y = x", "needs a `state`"},
       {"measure finite(x) for 3 steps", "belongs to `prove`"},
       {"record quarter", "not a kind of record"},

@@ -309,7 +309,6 @@ TEST_CASE("a part of the language that is not built is unsupported, and named", 
   const Rows rows = {
       {"given m : bool = 1", "given"},
       {"tensors \"t.json\"", "tensors"},
-      {"param w : f32[8] = rows(\"w\")", "rows"},
       {"y = where(v, x, undefined)", "undefined"},
       {"y = softmax(x, empty = any)", "empty"},
       {"y = sum(x, partials = bf16)", "partials"},
@@ -326,7 +325,6 @@ TEST_CASE("a part of the language that is not built is unsupported, and named", 
       {"launch f<<<1, 1>>>(x) once", "once"},
   };
   for (const auto& [statement, feature] : rows) check_refused<Unsupported>(kHead + statement, "6:", feature);
-  check_refused<Unsupported>("param w : f32 = load(\"w\")", "1:", "GGUF", {{}, "model.gguf"});
   CHECK(parse("input rows : f32[2]\nstate = sum(rows)\nmean = mean(rows)\noutput next = state + mean").tensors.size() ==
         4);
 }

@@ -60,7 +60,8 @@ TEST_CASE("only a format with a minimum fits a range without zero", "[blocks]") 
       const Range reach = reach_of(drawn("param", format, "in [2, 3]"));
       CHECK((reach.lo >= 2 && reach.hi <= 3 && reach.hi - reach.lo > 0.5));
     } else {
-      CHECK(test::contains(test::error_from([&] { drawn("param", format, "in [2, 3]"); }), "fits its range [2, 3]"));
+      CHECK(
+          test::contains(test::error_from([&] { drawn("param", format, "in [2, 3]"); }), "the range [2, 3] is empty"));
     }
   }
 }

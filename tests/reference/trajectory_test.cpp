@@ -83,7 +83,7 @@ TEST_CASE("a linear loop that expands is still enclosed", "[trajectory]") {
 TEST_CASE("the second tier follows a recurrence that the first cannot", "[trajectory]") {
   const Program program =
       with_update("2, 3, 4", "tanh(0.5 * matmul(s, 2 * column * row - (iota(4)[:, None] == iota(4))) * 2) + value / 8");
-  const Program cancelling = with_update("2, 3, 4", "3 * s - 2.1 * sin(s) - abs(s) * s / (1 + abs(s)) + value");
+  const Program cancelling = with_update("2, 3, 4", "3 * s - 2.2 * s - 0.1 * sin(s) + value");
   CHECK(last_width(cancelling, 0) > 1);
   CHECK(last_width(program, 10'000'000) < 1e-8);
   CHECK(last_width(cancelling, 10'000'000) < 1e-8);

@@ -157,7 +157,9 @@ class Products {
 
   Value by_fma(const op::Accumulation& accumulation) {
     step_.operands = {a_.packed(), b_.packed()};
-    if (const std::optional<Value> product = thin_product(step_, accumulation)) return *product;
+    // A product of codes must keep the depth of sums that its proof relies on.
+    const bool has_codes = a_.stored().encoding || b_.stored().encoding;
+    if (const auto product = has_codes ? std::nullopt : thin_product(step_, accumulation)) return *product;
     const Scalar arithmetic = arithmetic_for_sum(accumulation.acc, {step_.operands[0].type, step_.operands[1].type});
     const Value a = cast(step_, step_.operands[0], arithmetic);
     const Value b = cast(step_, step_.operands[1], arithmetic);
@@ -237,7 +239,7 @@ Value schedule(Step& step, const op::Matmul& matmul, NodeValue& a, NodeValue& b)
   const auto types = tensor_core_types(accumulation, a.type(), b.type());
   const bool may_regroup = accumulation.acc == Rounding{Scalar::F32} && accumulation.order == op::Order::Any;
   // The tensor cores would need a copy of gathered matrices.
-  if (may_regroup && (!types || is_gathered(a) || is_gathered(b))) {
+  if (may_regroup && (a.view() || b.view()) && (!types || is_gathered(a) || is_gathered(b))) {
     if (const std::optional<Value> result = products.of_fp8_codes()) return *result;
     if (const std::optional<Value> result = multiply_rows(step, a, b)) return *result;
   }

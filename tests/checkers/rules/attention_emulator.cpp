@@ -157,7 +157,9 @@ class Attention {
     for (size_t number = 0; number < blocks; ++number) {
       const size_t first = begin + (descends ? blocks - 1 - number : number) * block;
       const size_t last = std::min(first + block, end);
-      const double highest = headroom > 0 ? round_to(top_of(first, last) + headroom, Scalar::F32) : top_of(first, last);
+      const double own_top = top_of(first, last);
+      const bool is_raised = headroom > 0 && std::abs(own_top) < 11000;
+      const double highest = is_raised ? round_to(own_top + headroom, Scalar::F32) : own_top;
       const double top = highest - partial.top > lag ? highest : partial.top;
       const double factor = exponential(partial.top, top);
       Values p;

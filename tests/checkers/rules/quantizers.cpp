@@ -107,8 +107,8 @@ Shape block_of(const Encoding& encoding, Shape place) {
 }  // namespace
 
 Values emulate_quantizer(const Encoding& encoding, const Shape& shape, const Values& values, Arithmetic& math) {
+  const auto is_finite = [](double x) { return std::isfinite(single(x)); };
   Values result(values.size(), kNaN);
-  if (!std::all_of(values.begin(), values.end(), [](double x) { return std::isfinite(single(x)); })) return result;
   // tpcheck's own quantizers are ggml's, bit for bit.
   if (encoding == Encoding(BlockFormat::MXFP4) || encoding == Encoding(BlockFormat::NVFP4) || math.coin()) {
     const Tensor decoded = quantized(encoding, Tensor::rounded(Scalar::F32, shape, values), {math.coin()});
@@ -121,6 +121,7 @@ Values emulate_quantizer(const Encoding& encoding, const Shape& shape, const Val
   for (const auto& entry : blocks) {
     Values block;
     for (const int64_t i : entry.second) block.push_back(values[i]);
+    if (!std::all_of(block.begin(), block.end(), is_finite)) continue;
     std::visit([&](const auto& form) { quantizer(form, block); }, encoding);
     for (size_t i = 0; i < block.size(); ++i) result[entry.second[i]] = block[i];
   }
