@@ -103,8 +103,15 @@ void Tally::report_bounds(const Contents& contents) {
       if (contents.witnesses) bound.witness = invocation_.save(program_, worst_.at(i).input, bound.tensor);
     }
     if (measured_.contains(i)) {
-      bound.measured_error = measured_.at(i).all.largest;
-      bound.measured_rms = measured_.at(i).all.rms;
+      const Measurement& all = measured_.at(i).all;
+      if (all.is_certain()) {
+        bound.measured_error = all.largest;
+        bound.measured_rms = all.rms;
+      } else {
+        report_.notes.push_back(
+            fmt::format("the reference's enclosure of {} is too wide to measure its error, which is at least {:.4g}",
+                        bound.tensor, all.largest));
+      }
       bound.drift = measured_.at(i).drift;
     }
     report_.bounds.push_back(std::move(bound));

@@ -142,7 +142,7 @@ class Assessment {
     errors.all = errors.steps == 0 ? step : joined(errors.all, errors.steps, step);
     ++errors.steps;
     if (program_.steps && (is_round(step_ + 1) || step_ + 1 == now_.steps))
-      errors.drift.push_back({step_ + 1, step.largest, step.rms, step.largest_limit <= 1.01 * step.largest + 0x1p-36});
+      errors.drift.push_back({step_ + 1, step.largest, step.rms, step.is_certain()});
   }
 
   // A proof is about the plan, so a kernel that left the plan says nothing of it.

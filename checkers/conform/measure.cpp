@@ -38,7 +38,7 @@ Measurement measurement_of(const Totals& totals, int64_t count, double scale) {
   const double slack = (n + 8) * 0x1p-52;
   const double rms_limit = totals.largest.hi == 0 ? 0 : std::sqrt(totals.squares.hi / n + 0x1p-1000) * (1 + slack);
   return {totals.largest.lo, scale * std::sqrt(totals.squares.lo / n) * (1 - slack), totals.largest.hi * (1 + 0x1p-51),
-          (Mag(scale) * rms_limit).value};
+          (Mag(scale) * rms_limit).value, totals.unexplained};
 }
 
 // One pass, for values and ideals that are all finite and of ordinary size, and need no second tier.
@@ -99,7 +99,9 @@ Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal
   Totals all;
   for (int64_t i = 0; i < computed.size(); ++i) {
     const Range error = {errors[i].lo, is_finite(exact[i]) ? errors[i].hi : kInfinity};
-    all.add({error, {(error.lo / scale) * (error.lo / scale), (error.hi / scale) * (error.hi / scale)}});
+    all.add({error,
+             {(error.lo / scale) * (error.lo / scale), (error.hi / scale) * (error.hi / scale)},
+             errors[i].hi - (is_finite(exact[i]) ? 0x1p-45 * mignitude(exact[i]) : 0)});
   }
   return measurement_of(all, computed.size(), scale);
 }
@@ -108,7 +110,8 @@ Measurement joined(const Measurement& earlier, int64_t count, const Measurement&
   const auto n = static_cast<double>(count);
   const auto mean = [&](double a, double b) { return std::hypot(a * std::sqrt(n / (n + 1)), b / std::sqrt(n + 1)); };
   return {std::max(earlier.largest, step.largest), mean(earlier.rms, step.rms) * (1 - 0x1p-50),
-          std::max(earlier.largest_limit, step.largest_limit), mean(earlier.rms_limit, step.rms_limit) * (1 + 0x1p-50)};
+          std::max(earlier.largest_limit, step.largest_limit), mean(earlier.rms_limit, step.rms_limit) * (1 + 0x1p-50),
+          std::max(earlier.doubt, step.doubt)};
 }
 
 }  // namespace tpcheck

@@ -13,6 +13,10 @@ struct Measurement {
   // Errors that are certain not to be passed. Infinite unless every value and every ideal is finite.
   double largest_limit = 0;
   double rms_limit = 0;
+  // The largest error that the reference's enclosures leave open, beyond its last digits.
+  double doubt = 0;
+
+  bool is_certain() const { return doubt <= 1.01 * largest + 0x1p-36; }
 };
 
 Measurement measure(NodeId node, const Tensor& computed, reference::Ideal& ideal);

@@ -310,24 +310,59 @@ std::string random_program(Random& random) {
   return text;
 }
 
+// The operations of inference, on whole blocks, perhaps around a state.
+std::string random_inference_program(Random& random) {
+  const auto pick = [&](std::initializer_list<std::string_view> options) {
+    return options.begin()[random.below(std::ssize(options))];
+  };
+  const auto range = [&] { return pick({"[-1, 1]", "[0, 3]", "[-20, 7]", "[-0.01, 0.02]"}); };
+  const auto weights = [&] {
+    return pick({"q4_0", "q4_1", "q5_1", "q8_0", "iq4_nl", "mxfp4", "nvfp4", "q2_0", "f16"});
+  };
+  const bool has_state = random.below(3) == 0;
+  std::string text =
+      fmt::format("math {}\nrecord {}\ndim T in 1..10\n", pick({"fast", "ieee"}), pick({"full", "half"}));
+  text += fmt::format("input t0 : {}[T, 64] in {}\n", pick({"f32", "bf16", "f16", "q8_0"}), range());
+  text += fmt::format("param w : {}[64, 64] in {}\n", weights(), range());
+  text += has_state ? fmt::format("steps 6\nstate t1 : {}[T, 64] = zeros\n", pick({"f32", "bf16", "q8_0"}))
+                    : fmt::format("input t1 : {}[T, 64] in {}\n", pick({"f32", "bf16", "e4m3"}), range());
+  const int64_t last = 2 + random.below(3);
+  for (int64_t i = 2; i <= last; ++i) {
+    const std::string_view form =
+        pick({"quant({0}{2}) + {1}", "matmul(quant({0}{2}), transpose(w))", "matmul(quant({0}{2}), w) / 8",
+              "matmul({0}, transpose(w[::-1]))", "matmul(matmul(quant({0}{2}), transpose(quant({1}))), {1}) / 64",
+              "sum(quant({0}{2})[:, None] * w)", "rmsnorm({0} + {1}, eps = 1e-3)", "rope({0}, 100 * iota(T))",
+              "attention({0}, {1}, quant({1}{2}))",
+              "attention(bf16({0}), bf16({1}), bf16({0}), causal = true, probs = bf16)",
+              "attention(f16({1}), e4m3(w, sat), f16(w), mask = iota(64) % 3 > 0)"});
+    const std::string expression = fmt::format(
+        fmt::runtime(form), fmt::format("t{}", i == 2 ? 0 : i - 1), fmt::format("t{}", 1 + random.below(i - 1)),
+        pick({"", ", words = 2", ", q8_1", ", q4_0", ", q5_1", ", mxfp4", ", e4m3", ", e5m2, scale = [4, 32]"}));
+    text += fmt::format("t{}{} = {}\n", i, pick({"", "", " : bf16", " : q8_0"}), expression);
+  }
+  if (has_state) text += fmt::format("next t1 = 0.5 * t1 + tanh(t{})\n", last);
+  return text + fmt::format("output y : {} = t{}\n", pick({"f32", "bf16", "q8_0", "q4_1"}), last);
+}
+
 TEST_CASE("on random programs the built-in kernels stay within the plan and the proved bounds", "[check]") {
   const char* wanted = std::getenv("TPCHECK_RANDOM_PROGRAMS");
-  const uint64_t count = wanted ? std::stoull(wanted) : 60;
+  const bool is_inference = GENERATE(false, true);
+  const uint64_t count = wanted ? std::stoull(wanted) : is_inference ? 25 : 60;
   const Workspace space;
   uint64_t bounded = 0;
   for (uint64_t seed = 0; seed < count; ++seed) {
     Random random(seed);
-    const std::string program = random_program(random);
+    const std::string program = is_inference ? random_inference_program(random) : random_program(random);
     const ProgramReport report = space.check(program);
     INFO(program << to_text(report));
     for (const Finding& finding : report.findings) {
       CHECK((contains(finding.message, "declared ranges") || contains(finding.message, "nothing was checked")));
     }
-    const BoundReport& bound = report.bounds.at(0);
-    CHECK(bound.found_error <= bound.proved_error);
-    bounded += bound.proved_error < kInfinity ? 1 : 0;
+    REQUIRE(!report.bounds.empty());
+    for (const BoundReport& bound : report.bounds) CHECK(bound.found_error <= bound.proved_error);
+    bounded += report.bounds.back().proved_error < kInfinity ? 1 : 0;
   }
-  CHECK(bounded * 10 > count * 8);
+  CHECK(bounded * 10 > count * (is_inference ? 6 : 8));
 }
 
 }  // namespace

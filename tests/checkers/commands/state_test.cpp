@@ -137,6 +137,19 @@ TEST_CASE("the delta rule's drift is certain after thousands of steps", "[state]
   CHECK(last.error > 1e-3);
 }
 
+TEST_CASE("an error that the reference cannot tell is not reported as measured", "[state]") {
+  const ProgramReport report = Workspace().check("steps 300\nstate s : f32 = 0.3\nnext s = 3.9 * s * (1 - s)");
+  CHECK(!bound_of(report, "s").measured_error);
+  CHECK(contains(to_text(report), "too wide to measure its error"));
+}
+
+TEST_CASE("steps need no state", "[state]") {
+  const ProgramReport report =
+      Workspace().check("steps 3\ninput x : f32[4] in [-1, 1]\noutput y : bf16 = x\nprove error(y) <= 2^-9");
+  require_verdict(report, Verdict::Pass);
+  CHECK(bound_of(report, "y").drift.back().step == 3);
+}
+
 TEST_CASE("run gives each step's outputs and the final state, and compare judges them", "[state]") {
   Workspace space;
   const auto program = space.write("sum.tp", kAccumulator + std::string("output y : f32 = 2 * s"));
