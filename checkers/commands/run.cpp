@@ -24,6 +24,16 @@ Case case_of(const Program& program, const std::optional<fs::path>& inputs, cons
   return input;
 }
 
+void note_unread_states(const Program& program, const fs::path& inputs, ProgramReport& report) {
+  const TensorFile file = read_safetensors(inputs);
+  for (const TensorDecl& tensor : program.tensors) {
+    if (tensor.role != Role::State || tensor.varies() || !file.tensors.contains(tensor.name)) continue;
+    report.notes.push_back(
+        fmt::format("`{}` starts from its data, and not from {}; declare it with a range and no data to read it there",
+                    tensor.name, inputs.string()));
+  }
+}
+
 std::string only_target(const Program& program, const Options& options) {
   if (options.targets.size() > 1) throw InputError({}, "this command takes one --target");
   return options.targets == std::vector<std::string>{"reference"} ? "reference" : targets_of(program, options)[0];
@@ -135,6 +145,7 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
     }
     const std::string target = only_target(program, options);
     Trial trial = {.input = case_of(program, inputs, invocation), .is_measured = true};
+    if (inputs && program.steps) note_unread_states(program, *inputs, report);
     options.on_progress(fmt::format("{}: running on {}", path.string(), target));
     if (target == "reference") return write_safetensors(outputs, ideal_results(program, trial.input, report));
 
@@ -153,6 +164,7 @@ ProgramReport compare(const fs::path& path, const std::optional<fs::path>& input
     if (target == "reference") throw InputError({}, "only `run` takes --target reference");
     require_built(program, target);
     Case input = case_of(program, inputs, invocation);
+    if (inputs && program.steps && inputs != outputs) note_unread_states(program, *inputs, report);
     const Recording recording(program, read_results(program, input, outputs));
     options.on_progress(fmt::format("{}: judging", path.string()));
     const Plan plan(program, Kernels::Any);

@@ -100,6 +100,15 @@ void Tally::report_bounds(const Contents& contents) {
     if (worst_.contains(i)) {
       bound.found_error = worst_.at(i).errors.all.largest;
       bound.drift = worst_.at(i).errors.drift;
+      if (proved && !settled_ && bound.found_error > bound.proved_error) {
+        report_.findings.push_back({.kind = FindingKind::Unsupported,
+                                    .message = fmt::format("a case has more error in {} than was proved, which is a "
+                                                           "fault in tpcheck: trust no bound in this report",
+                                                           bound.tensor),
+                                    .source = program_.tensors[i].location,
+                                    .tensor = bound.tensor,
+                                    .target = target_});
+      }
       if (contents.witnesses) bound.witness = invocation_.save(program_, worst_.at(i).input, bound.tensor);
     }
     if (measured_.contains(i)) {

@@ -7,6 +7,7 @@
 #include "checkers/conform/range_faults.h"
 #include "checkers/conform/selection.h"
 #include "checkers/rules/block_leaf.h"
+#include "checkers/rules/copied_blocks.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/rounding.h"
 #include "reference/evaluate.h"
@@ -127,7 +128,9 @@ class Judge {
     const Grid<Enclosure> allowed =
         expanded(may_skip ? rules::quantized(quantize.encoding, operand, plan) : permitted.computed, values.shape());
     if (result_.within_plan) check(id, values, allowed);
-    if (const auto finding = result_.within_plan ? wrong_block_sum(evidence_, id, operand) : std::nullopt) {
+    const bool has_own_sums = !plan.any_kernel() || rules::sources_of_blocks(program_, id).empty();
+    if (const auto finding =
+            result_.within_plan && has_own_sums ? wrong_block_sum(evidence_, id, operand) : std::nullopt) {
       result_.findings.push_back(*finding);
       result_.within_plan = false;
     }

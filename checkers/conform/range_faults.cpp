@@ -4,6 +4,7 @@
 
 #include "checkers/conform/block_fields.h"
 #include "checkers/conform/describe.h"
+#include "program/record.h"
 #include "reference/evaluate.h"
 #include "reference/layout.h"
 #include "reference/walk.h"
@@ -15,6 +16,16 @@ int specials_in(const Bound& bound) {
   int specials = kNoSpecial;
   for (const Enclosure& x : bound.computed.cells()) specials |= x.specials;
   return specials;
+}
+
+bool is_flushed_by_record(const Evidence& evidence, int tensor) {
+  if (!is_recorded(evidence.plan.program, evidence.plan.program.tensors[tensor])) return false;
+  const Tensor& values = evidence.input.values.at(tensor);
+  const Tensor& originals = reference::ideal_leaf(evidence.input, tensor);
+  for (int64_t i = 0; i < values.size(); ++i) {
+    if (values.value(i) == 0 && originals.value(i) != 0) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -47,6 +58,9 @@ Finding RangeFaults::blaming_range(Finding finding, NodeId cause) const {
   double largest = -1;
   for (const NodeId ancestor : schedule(program_, {cause})) {
     const auto* leaf = std::get_if<op::Leaf>(&program_.nodes[ancestor].operation);
+    if (leaf && is_flushed_by_record(evidence_, leaf->tensor))
+      finding.details.emplace_back("record",
+                                   "it flushes values of " + program_.tensors[leaf->tensor].name + " to zero");
     if (!leaf || !program_.tensors[leaf->tensor].varies()) continue;
     const double size = magnitude(hull_of(reference::enclose(evidence_.input.values.at(leaf->tensor)).cells()));
     if (size > largest) widest = &program_.tensors[leaf->tensor];

@@ -1,6 +1,9 @@
 #include "checkers/prove/bounding.h"
 
 #include "checkers/rules/block_leaf.h"
+#include "checkers/rules/copied_blocks.h"
+#include "checkers/rules/held.h"
+#include "checkers/rules/parts.h"
 #include "checkers/rules/record.h"
 #include "checkers/rules/rules.h"
 #include "core/overloaded.h"
@@ -15,7 +18,6 @@ namespace {
 
 constexpr double kMostCells = 0x1p20;
 constexpr double kMostDrawn = 0x1p24;
-constexpr double kMostLoaded = 0x1p26;
 constexpr double kCellsPerNode = 40;
 
 // The values of a type within a range whose ends it holds.
@@ -91,19 +93,31 @@ Bound given_bound(const Plan& plan, int index, const Givens& givens, const Regio
   const TensorDecl& tensor = plan.program.tensors[index];
   if (const auto state = givens.states.find(index); state != givens.states.end()) {
     const auto viewed = [&](const auto& grid) { return grid.viewed(scope.extents(tensor.shape), grid.shape()); };
-    return {viewed(state->second.computed), viewed(state->second.ideal), viewed(state->second.drift)};
+    Bound bound = {viewed(state->second.computed), viewed(state->second.ideal), viewed(state->second.drift)};
+    if (!tensor.blocks) bound.held = rules::held_by(tensor, bound);
+    return bound;
   }
   const Bound bound = leaf_bound(plan.program, index, givens.constants, region, scope);
   return is_recorded(plan.program, tensor) ? rules::recorded(bound, tensor.type.type, plan) : bound;
 }
 
-// Adds what a block format says of a Leaf. A state's values are known only at its start.
+// Adds what a block format says of a Leaf. A state holds its first blocks, and then those that steps store.
 Bound with_blocks(const Plan& plan, int index, const Constants& constants, Bound values) {
   const TensorDecl& tensor = plan.program.tensors[index];
   if (!tensor.blocks) return values;
-  if (tensor.role != Role::State && constants.contains(index))
-    return rules::with_stored_blocks(constants.at(index), std::move(values), plan);
-  return rules::with_any_blocks(tensor, std::move(values), plan);
+  if (tensor.role != Role::State) {
+    return constants.contains(index) ? rules::with_stored_blocks(constants.at(index), std::move(values), plan)
+                                     : rules::with_any_blocks(tensor, std::move(values), plan);
+  }
+  std::set<int> others = plan.any_kernel() ? rules::sources_of_blocks(plan.program, tensor.node) : std::set<int>();
+  others.erase(index);
+  if (!others.empty()) return rules::with_foreign_blocks(*tensor.blocks, std::move(values), plan);
+  Bound bound = rules::with_any_blocks(tensor, values, plan);
+  if (constants.contains(index)) {
+    const Parts first = *rules::with_stored_blocks(constants.at(index), std::move(values), plan).parts;
+    bound.parts = rules::hull(*bound.parts, first);
+  }
+  return bound;
 }
 
 }  // namespace
@@ -121,8 +135,6 @@ Constants constants_of(const Program& program) {
     for (const Formula& length : tensor.shape)
       elements *= is_fixed(length, program) ? static_cast<double>(length.integer(sizes)) : kInfinity;
     if (!is_written && (elements > kMostDrawn || !has_fixed_range(tensor, program))) continue;
-    if (elements > kMostLoaded)
-      throw Unsupported(tensor.location, "a proof can hold 2^26 elements of one loaded tensor");
     constants[i] = data_values(tensor, sizes, 0);
   }
   return constants;

@@ -156,7 +156,8 @@ class Prover {
     for (const auto end : {&Range::lo, &Range::hi}) {
       std::map<int, double> values;
       for (const auto& [tensor, range] : region.inputs) values[tensor] = range.*end;
-      proofs_.suspects.push_back({sizes, values});
+      const auto is_same = [&](const Suspect& known) { return known.sizes == sizes && known.values == values; };
+      if (std::ranges::none_of(proofs_.suspects, is_same)) proofs_.suspects.push_back({sizes, values});
       if (values.empty()) break;
     }
   }
@@ -200,6 +201,9 @@ class Prover {
     const NodeFacts& best = proofs_.bounds.at(claim.tensor);
     const bool about_values = claim.kind == Claim::Kind::Finite || claim.kind == Claim::Kind::InRange;
     if (claim.kind == Claim::Kind::InRange && best.computed.specials == kNoSpecial) {
+      const SizeBox box = whole_box(program_);
+      if (best.computed.lo >= claim.first.range(box).hi && best.computed.hi <= claim.second.range(box).lo)
+        return "the computed values are in range, but the ideal may be undefined";
       return fmt::format("the proved range is [{:.9g}, {:.9g}]", best.computed.lo, best.computed.hi);
     }
     if (!about_values && best.error < kInfinity) return fmt::format("the proved bound is {:.6g}", best.error);

@@ -87,10 +87,9 @@ double guess_end(double x, double stepped, double earlier, double earlier_steppe
 
 Enclosure guess_range(const Enclosure& x, const Enclosure& stepped, const Enclosure& earlier,
                       const Enclosure& earlier_stepped, int level) {
-  const int specials = level >= kGuessLevels && !covers(x, stepped) ? kAnySpecial : x.specials | stepped.specials;
   return between(-guess_end(-x.lo, -stepped.lo, -earlier.lo, -earlier_stepped.lo, level),
                  guess_end(x.hi, stepped.hi, earlier.hi, earlier_stepped.hi, level),
-                 stepped.quantum >= x.quantum ? x.quantum : kNoQuantum, specials);
+                 stepped.quantum >= x.quantum ? x.quantum : kNoQuantum, x.specials | stepped.specials);
 }
 
 class Recurrence {

@@ -1,4 +1,5 @@
 // The first half of attention: the errors of its logits. weighted_mean.cpp takes them to the outputs.
+#include "checkers/rules/logit_parts.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/weighted_mean.h"
 
@@ -46,8 +47,9 @@ auto for_each_query(const AttentionScores& scores, const Grid<Mag>& errors, cons
 // The errors of the logits of an operation.
 class LogitErrors {
  public:
-  explicit LogitErrors(const Step& step)
+  LogitErrors(const Step& step, const AttentionBlocks& blocks)
       : step_(step),
+        parts_(LogitParts::of(step, blocks)),
         summation_(summation_of({}, step.operands[kQueries].computed.extents().back().hi)),
         scale_(step.operands[kScale].computed[0]),
         query_norms_(computed_norms(step.operands[kQueries])),
@@ -57,18 +59,22 @@ class LogitErrors {
     summation_.tensor_core_block = tensor_core_block({}, step, kQueries, kKeys);
   }
 
-  Grid<Mag> of_block(const AttentionScores& scores, const Grid<Enclosure>& q, const Grid<Enclosure>& k) const {
+  Grid<Mag> of_block(const AttentionBlock& block, const AttentionScores& scores, const Grid<Enclosure>& q,
+                     const Grid<Enclosure>& k) const {
     const Extents& extents = scores.dots.extents();
     const Grid<Mag> sizes = sums_of_products(factor(sizes_of(q), query_norms_, kQueries, step_),
                                              factor(sizes_of(k), key_norms_, kKeys, step_), extents);
-    const auto one = [&](const Enclosure& dot, Mag size, const Enclosure& query, const Enclosure& key,
+    const auto one = [&](const Enclosure& dot, Mag size, Mag of_parts, const Enclosure& query, const Enclosure& key,
                          const Enclosure& bias) -> Mag {
       if (!may_be_visible(bias)) return 0;
       if (!is_finite(dot) || !is_finite(scale_) || may_be(bias, kPlusInfinity | kNotANumber)) return kUnbounded;
       const Enclosure exact = restricted(dot, -size.value, size.value);
-      return with_scale_and_bias(exact, of_scaled_dot(exact, size, query, key), bias);
+      if (!of_parts.bounded()) return kUnbounded;
+      return with_scale_and_bias(exact, max(of_scaled_dot(exact, size, query, key), of_parts * magnitude(scale_)),
+                                 bias);
     };
-    return map_cells(extents, one, scores.dots, sizes, collapsed(q, 1), collapsed(k, 0), scores.biases);
+    const Grid<Mag> of_parts = parts_ ? parts_->errors(block, sizes) : Grid<Mag>::uniform(extents, 0);
+    return map_cells(extents, one, scores.dots, sizes, of_parts, collapsed(q, 1), collapsed(k, 0), scores.biases);
   }
 
  private:
@@ -106,6 +112,7 @@ class LogitErrors {
   }
 
   const Step& step_;
+  std::optional<LogitParts> parts_;
   Summation summation_;
   Enclosure scale_;
   RowNorms query_norms_;
@@ -142,11 +149,11 @@ Grid<Outcome> permitted(const op::Attention& operation, const Step& step) {
   const auto stored = [](const Bound& operand) { return operand.computed.shape(); };
   const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
   const std::vector<Grid<Enclosure>> operands = facts_of(blocks, step, &Bound::computed);
-  const LogitErrors errors(step);
+  const LogitErrors errors(step, blocks);
   return blocks.map<Outcome>([&](const AttentionBlock& block) {
     const std::vector<Grid<Enclosure>> parts = blocks.cut(block, operands);
     const AttentionScores scores = blocks.scores(block, parts);
-    return for_each_query(scores, errors.of_block(scores, parts[kQueries], parts[kKeys]), parts[kValues],
+    return for_each_query(scores, errors.of_block(block, scores, parts[kQueries], parts[kKeys]), parts[kValues],
                           blocks.cut(block, step.exact),
                           [&](const Query& query) { return weighted_means(query, operation, step); });
   });

@@ -115,4 +115,16 @@ Bound with_any_blocks(const TensorDecl& tensor, Bound values, const Plan& plan) 
   return or_flushed_scales(format, std::move(values), plan);
 }
 
+// No quantizer made those blocks, so their offsets and stored sums are limited only by their fields.
+Bound with_foreign_blocks(BlockFormat format, Bound values, const Plan& plan) {
+  const Mag limit = max(largest_encodable(format), magnitude(hull_of(values.computed.cells())));
+  const Mag largest = limit.bounded() ? limit : magnitude(hull_of(values.computed.cells()));
+  const Extents extents = values.computed.extents();
+  Parts parts = without_offsets(factors_of(format, largest, limit, plan), extents);
+  if (parts.factors.parts > 1) parts.offsets = Grid<Mag>::uniform(extents, limit);
+  if (format == BlockFormat::Q8_1) parts.gaps = Grid<Mag>::uniform(extents, kUnbounded);
+  values.parts = parts;
+  return or_flushed_scales(format, std::move(values), plan);
+}
+
 }  // namespace tpcheck::rules

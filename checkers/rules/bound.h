@@ -98,6 +98,13 @@ struct Parts {
   Grid<Mag> slack;    // For a product, what using such a stored sum may change.
 };
 
+// Each element is either a value of `type` with at most `error`, or any other. See held.h.
+struct Held {
+  Scalar type = Scalar::F32;
+  Mag error;
+  Mag of_others;
+};
+
 // What the rules know of a tensor. In a case that is `computed` alone; a proof tracks the rest too.
 struct Bound {
   Grid<Enclosure> computed;  // Every value that the plan permits.
@@ -106,6 +113,7 @@ struct Bound {
   RowNorms norms;     // Of the ideal.
   std::optional<Parts> parts;
   RowNorms errors;  // The norms of the errors, where more is known of them than `drift` says.
+  std::optional<Held> held;
 
   bool tracks_error() const { return ideal.size() > 0; }
 };

@@ -134,7 +134,11 @@ Grid<Drift> carried(const op::Matmul&, const Step& step) {
   const Bound& b = step.operands[1];
   const Drift worst_a = hull_of(a.drift.cells());
   const Drift worst_b = hull_of(b.drift.cells());
-  if (!worst_a.absolute.bounded() || !worst_b.absolute.bounded()) {
+  // The least error may turn the sign of a factor that meets an infinity.
+  const auto is_unknown = [](const Drift& worst, const Bound& other) {
+    return !worst.absolute.bounded() || (!worst.is_zero() && !is_finite(hull_of(other.ideal.cells())));
+  };
+  if (is_unknown(worst_a, b) || is_unknown(worst_b, a)) {
     return Grid<Drift>::uniform(step.extents, Drift::of(kUnbounded));
   }
   const Grid<Mag> none = Grid<Mag>::uniform(step.extents, 0);

@@ -145,6 +145,13 @@ Parts collapsed(const Parts& parts) {
           tpcheck::collapsed(parts.slack)};
 }
 
+Parts hull(const Parts& a, const Parts& b) {
+  const auto both = [&](Grid<Mag> Parts::*grid) {
+    return Grid<Mag>::uniform((a.*grid).extents(), max(hull_of((a.*grid).cells()), hull_of((b.*grid).cells())));
+  };
+  return {hull(a.factors, b.factors), both(&Parts::offsets), both(&Parts::gaps), both(&Parts::slack)};
+}
+
 Parts operand_parts(const Step& step, int operand) {
   const Bound& bound = step.operands[operand];
   if (bound.parts) return *bound.parts;

@@ -26,5 +26,7 @@ Factors operator*(const Factors& a, const Factors& b);
 
 Parts without_offsets(const Factors& factors, const Extents& extents);
 Parts collapsed(const Parts& parts);
+// One cell that covers all of both.
+Parts hull(const Parts& a, const Parts& b);
 
 }  // namespace tpcheck::rules

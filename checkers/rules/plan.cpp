@@ -14,19 +14,6 @@ bool is_rearrangement(const Node& node) {
   return std::visit([]<class Op>(const Op&) { return reference::Rearrangement<Op>; }, node.operation);
 }
 
-// The operands of which a node's every value is one, or one's negation.
-std::span<const NodeId> passed_through(const Node& node) {
-  const std::span<const NodeId> operands = node.operands;
-  if (is_rearrangement(node) || is_function(node, {F::Negate, F::Abs, F::Min, F::Max})) return operands;
-  if (is_function(node, {F::Where})) return operands.subspan(1);
-  using Kind = op::Reduce::Kind;
-  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
-  const auto* top = std::get_if<op::TopK>(&node.operation);
-  const bool selects = (reduce && (reduce->kind == Kind::Max || reduce->kind == Kind::Min)) || (top && !top->indices) ||
-                       std::holds_alternative<op::Gather>(node.operation);
-  return operands.first(selects ? 1 : 0);
-}
-
 // The products of such scales and their codes are exact, and f32 need not hold them.
 bool has_f32_scales(const Node& node) {
   const auto* quantize = std::get_if<op::Quantize>(&node.operation);
@@ -147,6 +134,18 @@ void find_addends(Plan& plan, const std::vector<int>& readers) {
 }
 
 }  // namespace
+
+std::span<const NodeId> passed_through(const Node& node) {
+  const std::span<const NodeId> operands = node.operands;
+  if (is_rearrangement(node) || is_function(node, {F::Negate, F::Abs, F::Min, F::Max})) return operands;
+  if (is_function(node, {F::Where})) return operands.subspan(1);
+  using Kind = op::Reduce::Kind;
+  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
+  const auto* top = std::get_if<op::TopK>(&node.operation);
+  const bool selects = (reduce && (reduce->kind == Kind::Max || reduce->kind == Kind::Min)) || (top && !top->indices) ||
+                       std::holds_alternative<op::Gather>(node.operation);
+  return operands.first(selects ? 1 : 0);
+}
 
 bool is_function(const Node& node, std::initializer_list<F> functions) {
   const auto* elementwise = std::get_if<op::Elementwise>(&node.operation);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "numeric/mag.h"
@@ -47,6 +48,9 @@ struct Plan {
 
 // Whether `node` is Elementwise, with one of these functions.
 bool is_function(const Node& node, std::initializer_list<op::Function> functions);
+
+// The operands of which a node's every value is one, or one's negation.
+std::span<const NodeId> passed_through(const Node& node);
 
 // 1 for exp(x) - 1 and -1 for 1 - exp(x), which a kernel may compute by expm1f; 0 for any other node.
 int sign_of_expm1(const Program& program, const Node& node);

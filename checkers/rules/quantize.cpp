@@ -1,5 +1,6 @@
 #include "checkers/rules/quantize.h"
 
+#include "checkers/rules/copied_blocks.h"
 #include "checkers/rules/parts.h"
 #include "checkers/rules/quantizer.h"
 #include "checkers/rules/reading.h"
@@ -93,7 +94,8 @@ Grid<Enclosure> quantized(const Encoding& encoding, const Grid<Enclosure>& x, co
 
 Grid<Outcome> permitted(const op::Quantize& operation, const Step& step) {
   Grid<Outcome> outcomes = outcomes_of(operation.encoding, step.exact, step.plan);
-  if (operation.use != op::Quantize::Use::Permitted) return outcomes;
+  const bool may_copy = step.plan.any_kernel() && !sources_of_blocks(step.plan.program, step.id).empty();
+  if (operation.use != op::Quantize::Use::Permitted && !may_copy) return outcomes;
   return map_cells(step.extents, or_skipped, outcomes, step.exact);
 }
 

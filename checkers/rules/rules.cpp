@@ -1,6 +1,7 @@
 #include "checkers/rules/rules.h"
 
 #include "checkers/rules/families.h"
+#include "checkers/rules/held.h"
 #include "checkers/rules/parts.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/reading.h"
@@ -160,6 +161,14 @@ Grid<Drift> carried_drift(const Step& step) {
       step.node.operation);
 }
 
+// Transposed weights are the largest grids of all, so they get no outcomes, and their ideal shares their cells.
+bool is_view_without_error(const Step& step) {
+  if (!std::holds_alternative<op::Transpose>(step.node.operation)) return false;
+  const Bound& x = step.operands[0];
+  return !x.tracks_error() ||
+         (x.ideal.cells().data() == x.computed.cells().data() && hull_of(x.drift.cells()).is_zero());
+}
+
 }  // namespace
 
 Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose) {
@@ -169,6 +178,11 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   limit_growth(step);
   step.start = starting_values(step, bounds);
   step.exact = reference::evaluate(plan.program, node, each_operand(step, &Bound::computed), scope);
+  if (is_view_without_error(step)) {
+    if (purpose == Purpose::Case) return {.computed = step.exact, .parts = parts_of(step, {})};
+    step.ideal = step.exact;
+    return {step.exact, step.exact, Grid<Drift>::uniform(step.extents, {}), ideal_norms(step), parts_of(step, {})};
+  }
   if (purpose == Purpose::Case) {
     const Grid<Outcome> own = own_outcomes(step);
     return {.computed = allowed_in(own), .parts = parts_of(step, own)};
@@ -183,6 +197,7 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   const Grid<Outcome> own = own_outcomes(step);
   Bound bound = proved(own, carried_drift(step), step.ideal, norms);
   bound.parts = parts_of(step, own);
+  follow_held(step, own, bound);
   if (const auto* quantize = std::get_if<op::Quantize>(&node.operation))
     bound.errors = quantized_errors(*quantize, step);
   return bound;

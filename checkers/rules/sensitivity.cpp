@@ -21,6 +21,10 @@ struct Operand {
   Mag relative_error() const {
     return min(error() / mignitude(ideal), drift.relative + drift.floor / mignitude(ideal));
   }
+  // Whether a' has the sign of a, and is zero only with it.
+  bool keeps_sign() const {
+    return drift.is_zero() || !may_be_zero(span()) || (drift.floor == 0 && drift.relative < 1);
+  }
 };
 
 const Drift kUnknown = Drift::of(kUnbounded);
@@ -118,10 +122,20 @@ Drift of_choice(const Operand& condition, const Operand& a, const Operand& b, Ma
   return then(Drift::of(condition.drift.is_zero() ? 0 : jump), hull(a.drift, b.drift));
 }
 
+// The derivations are for real numbers. What meets an infinity, or a zero divisor, must keep its sign to give the
+// ideal's infinity. A power also jumps where an infinite exponent meets 1, or an infinite or zero base meets 0.
+bool may_miss_infinity(F function, const Operand& a, const Operand& b) {
+  const bool turns_first = !is_finite(a.span()) && !b.keeps_sign();
+  if (function == F::Multiply) return turns_first || (!is_finite(b.span()) && !a.keeps_sign());
+  if (function == F::Divide) return turns_first || (may_be_zero(b.span()) && !(a.keeps_sign() && b.keeps_sign()));
+  if (function != F::Power) return false;
+  return !is_finite(b.span()) || turns_first || (b.span().lo < 0 && !a.keeps_sign());
+}
+
 // Where a rule gives no bound, the caller falls back on the distance between the two ranges.
 Drift carried_by(F function, const Enclosure& ideal, const Operand& a, const Operand& b) {
   if (a.drift.is_zero() && b.drift.is_zero()) return {};
-  if (!a.error().bounded() || !b.error().bounded()) return kUnknown;
+  if (!a.error().bounded() || !b.error().bounded() || may_miss_infinity(function, a, b)) return kUnknown;
   switch (function) {
     case F::Negate:
     case F::Abs: return a.drift;

@@ -173,6 +173,8 @@ Tensor fill_blocks(Pattern pattern, BlockFormat format, const Shape& shape, Rang
     return make_blocks(format, shape, random, [&](int64_t, Random& own) { return block({valid, own}, own); });
   };
   switch (pattern) {
+    case Pattern::Small:
+    case Pattern::Minute:
     case Pattern::Uniform: return each([&](BlockFiller, Random& own) { return valid.draw(own); });
     case Pattern::SmallIntegers: return each([](BlockFiller filler, Random&) { return filler.exact(true); });
     case Pattern::Ties: return each([](BlockFiller filler, Random&) { return filler.exact(false); });
@@ -187,6 +189,11 @@ Tensor fill_blocks(Pattern pattern, BlockFormat format, const Shape& shape, Rang
     case Pattern::Sparse: return one_group_a_row(valid, shape, random);
     default: return fitted(valid, fill(pattern, Scalar::F32, shape, valid.range(), random));
   }
+}
+
+Tensor fill_one_run_a_row(BlockFormat format, const Shape& shape, Range range, int64_t first_run, Random random) {
+  const ValidBlocks valid(format, range);
+  return fitted(valid, fill_one_run_a_row(Scalar::F32, shape, valid.range(), first_run, random));
 }
 
 }  // namespace tpcheck

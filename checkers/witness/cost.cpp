@@ -59,7 +59,9 @@ int64_t runnable_steps(const Program& program, const Sizes& sizes, int64_t steps
 void require_runnable(const Program& program, const Sizes& sizes, int64_t steps) {
   for (const Node& node : program.nodes) {
     // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
-    const int limit = node.operands.empty() ? 26 : 25;
+    const bool is_given = node.operands.empty() || (std::holds_alternative<op::Transpose>(node.operation) &&
+                                                    program.nodes[node.operands[0]].operands.empty());
+    const int limit = is_given ? 26 : 25;
     if (elements(node.shape, sizes) <= power_of_two(limit)) continue;
     throw Unsupported(
         node.location,

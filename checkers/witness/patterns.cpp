@@ -50,6 +50,12 @@ class Filler {
                              static_cast<int>(random_.below(is_float(type_) ? format_of(type_).precision : 2));
         return each([&](int64_t) { return (2 * random_.uniform() - 1) * power_of_two(exponent); });
       }
+      case Pattern::Small:
+      case Pattern::Minute: {
+        const int wanted = pattern == Pattern::Minute ? -44 : -10 - static_cast<int>(random_.below(6));
+        const double size = is_float(type_) ? power_of_two(std::max(wanted, format_of(type_).min_exponent)) : 1;
+        return each([&](int64_t) { return random_.normal() * size; });
+      }
       case Pattern::Ramp:
         return each([&](int64_t i) {
           return along((static_cast<double>(i) + random_.uniform()) / static_cast<double>(length));
@@ -155,6 +161,17 @@ Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Rando
   if (type == Scalar::Bool)
     std::transform(values.begin(), values.end(), values.begin(), [](double x) { return std::round(x); });
   return type == Scalar::I64 ? with_low_bits(shape, values, range, random) : Tensor::rounded(type, shape, values);
+}
+
+Tensor fill_one_run_a_row(Scalar type, const Shape& shape, Range range, int64_t first_run, Random random) {
+  std::vector<double> values(element_count(shape), std::clamp(0.0, range.lo, range.hi));
+  const int64_t length = shape.back();
+  Filler filler(type, range, random);
+  for (int64_t row = 0; row * length < std::ssize(values); ++row) {
+    const int64_t start = row * length + (first_run + row) % (length / kRunLength) * kRunLength;
+    filler.fill_row(Pattern::Moderate, std::span(values).subspan(start, kRunLength));
+  }
+  return Tensor::rounded(type, shape, values);
 }
 
 }  // namespace tpcheck

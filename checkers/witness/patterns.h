@@ -30,16 +30,25 @@ enum class Pattern : uint8_t {
   Sparse,
   Ties,            // Halfway between two integers, or two values of a narrower float.
   NearlyConstant,  // A large value, and a few elements a small step from it.
+  Small,           // Below the floors that quantizers put under a scale, and with an f16 scale that is not zero.
+  Minute,          // Below the lowest of those floors, and far from subnormal.
 };
 
-inline constexpr std::array<std::string_view, 19> kPatternNames = {
-    "moderate values", "small integers", "uniform values",      "one-hot rows",
-    "range ends",      "highest values", "a large mean",        "one spike a row",
-    "constant rows",   "all magnitudes", "lowest values",       "values of one sign",
-    "zeros",           "tiny values",    "rising rows",         "masked rows",
-    "sparse values",   "ties",           "nearly constant rows"};
+inline constexpr std::array<std::string_view, 21> kPatternNames = {
+    "moderate values", "small integers", "uniform values",       "one-hot rows",
+    "range ends",      "highest values", "a large mean",         "one spike a row",
+    "constant rows",   "all magnitudes", "lowest values",        "values of one sign",
+    "zeros",           "tiny values",    "rising rows",          "masked rows",
+    "sparse values",   "ties",           "nearly constant rows", "small values",
+    "minute values"};
 
 // Values of `type` within `range`, whose ends that type holds.
 Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Random random);
+
+// The values that usually share a scale.
+inline constexpr int64_t kRunLength = 32;
+
+// Zeros, but for one run in each row: number `first_run` in the first, and the next in each after it.
+Tensor fill_one_run_a_row(Scalar type, const Shape& shape, Range range, int64_t first_run, Random random);
 
 }  // namespace tpcheck

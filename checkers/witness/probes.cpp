@@ -32,6 +32,13 @@ int64_t steps_within(const Program& program, const Sizes& sizes, double work, in
   return std::min(std::max(static_cast<int64_t>(affordable), fewest), declared);
 }
 
+// The steps of a long run, which goes on to the end of a claim that is for more of them than the program takes.
+int64_t long_steps(const Program& program, const Sizes& sizes) {
+  int64_t steps = program.steps->integer(sizes);
+  for (const Claim& claim : program.claims) steps = std::max(steps, claim.steps ? claim.steps->integer(sizes) : 0);
+  return static_cast<int64_t>(std::min(kLongRun / case_cost(program, sizes), static_cast<double>(steps)));
+}
+
 // `fill_tensor(index, shape, range, step)` gives each tensor that varies.
 template <class Fill>
 Probe probe_of(const Program& program, const Sizes& sizes, int64_t steps, uint64_t choice_seed,
@@ -113,6 +120,43 @@ std::map<int, Pattern> draw_patterns(const std::vector<int>& varying, Pattern le
   return patterns;
 }
 
+bool has_blocks(const Program& program) {
+  return std::ranges::any_of(program.tensors, [](const TensorDecl& tensor) { return tensor.blocks.has_value(); }) ||
+         std::ranges::any_of(program.nodes,
+                             [](const Node& node) { return std::holds_alternative<op::Quantize>(node.operation); });
+}
+
+// A long sum may err by more than one of its blocks is wrong. So each run of the longest rows gets a row to itself,
+// as far as the budget goes, and the last one first.
+void add_run_sweep(const Program& program, const std::vector<int>& varying, uint64_t seed, std::vector<Probe>& probes) {
+  const Sizes sizes = largest_within(program, kLargestCase);
+  int lead = -1;
+  std::pair<int64_t, int64_t> runs_and_rows = {1, std::numeric_limits<int64_t>::max()};
+  for (const int index : varying) {
+    const Shape shape = shape_at(program.tensors[index].shape, sizes);
+    if (shape.empty() || shape.back() % kRunLength != 0) continue;
+    const std::pair own = {shape.back() / kRunLength, element_count(shape) / shape.back()};
+    if (own > runs_and_rows) std::tie(lead, runs_and_rows) = std::pair(index, own);
+  }
+  if (lead < 0 || !is_affordable(program, sizes)) return;
+  const auto [runs, rows] = runs_and_rows;
+  const int64_t steps = steps_within(program, sizes, 0, 2);
+  const auto affordable = static_cast<int64_t>(kWholeSweep / case_cost(program, sizes)) / steps;
+  const int64_t count = std::clamp<int64_t>(affordable, 1, (runs + rows - 1) / rows);
+  const int64_t last = std::max<int64_t>(runs - rows, 0);
+  for (int64_t turn = 0; turn < count; ++turn) {
+    const int64_t first_run = last - last * turn / std::max<int64_t>(count - 1, 1);
+    const auto one = [&program, lead, first_run, seed](int index, const Shape& shape, Range range, int64_t step) {
+      const TensorDecl& tensor = program.tensors[index];
+      const Random random(seed_at_step(seed, step), tensor.name, first_run);
+      if (index != lead) return filled(Pattern::Moderate, tensor, shape, range, random);
+      return tensor.blocks ? fill_one_run_a_row(*tensor.blocks, shape, range, first_run, random)
+                           : fill_one_run_a_row(tensor.type.type, shape, range, first_run, random);
+    };
+    probes.push_back(probe_of(program, sizes, steps, 0, "one block a row in " + program.tensors[lead].name, one));
+  }
+}
+
 }  // namespace
 
 bool is_affordable(const Program& program, const Sizes& sizes) { return case_cost(program, sizes) <= kLargestCase; }
@@ -158,13 +202,14 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
   }
   for (size_t turn = 0; turn < kLongRuns.size() && program.steps; ++turn) {
     const Sizes sizes = draw_sizes(program, Scale::Small, 0, random);
-    const Timing timing = {steps_within(program, sizes, kLongRun, 0), kLongRuns[turn].second};
+    const Timing timing = {long_steps(program, sizes), kLongRuns[turn].second};
     const auto patterns = draw_patterns(varying, kLongRuns[turn].first, false, 0, random);
-    if (timing.steps > kFewSteps)
+    if (timing.steps > std::min(kFewSteps, program.steps->integer(sizes)))
       probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
   }
   // The built-in kernels have their own tests of sizes.
   if (program.launches.empty()) return probes;
+  if (has_blocks(program)) add_run_sweep(program, varying, seed, probes);
   spent = 0;
   for (const Sizes& sizes : size_sweep(program, random)) {
     const Timing timing = {steps_within(program, sizes, 0, 2)};

@@ -7,6 +7,7 @@
 
 #include "program/algebra.h"
 #include "program/block_values.h"
+#include "program/capacity.h"
 #include "program/case.h"
 #include "program/loading.h"
 #include "program/spelling.h"
@@ -261,7 +262,11 @@ Data DataReader::load(const Expr& call, TensorDecl& tensor) {
   const Shape shape = fixed_shape(tensor, call.location);
   return reading(subject(call, tensor), call.location, [&] {
     const StoredTensor stored = as_declared(found, tensor, shape, checkpoint().omits_leading_ones());
-    require_capacity(tensor, shape);
+    if (element_count(shape) > kMaxLoadedElements) {
+      throw Unsupported(tensor.location,
+                        fmt::format("`{}` has {} elements, and a tensor from a checkpoint is limited to 2^26",
+                                    tensor.name, element_count(shape)));
+    }
     return request.in_place ? read_in_place(request.name, stored, tensor)
                             : read_converted(request.name, stored, tensor);
   });

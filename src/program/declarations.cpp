@@ -105,6 +105,12 @@ void Declarations::buffer(Statement& s, Role role) {
   if (adopts && !data.is_call("rows") && !data.is_call("load"))
     graph_.fail(fmt::format("`{}` needs a type: only a tensor from a checkpoint can take the stored one", name.text));
   if (adopts) draft_.data.adopt(data, tensor, !declared.shape);
+  // Blocks need an axis, so no shape cannot mean a scalar.
+  if (!adopts && tensor.blocks && !declared.shape && (data.is_call("rows") || data.is_call("load"))) {
+    TensorDecl stored = tensor;
+    draft_.data.adopt(data, stored, true);
+    tensor.shape = stored.shape;
+  }
   if (retyped_.contains(tensor.name)) tensor.type = {*draft_.options.state};
   // Which axis of `rows` holds the blocks is not known until they are read.
   if (!data.is_call("rows")) check_blocks(tensor);

@@ -178,6 +178,10 @@ void Expander::fill_braces(Expr& text) {
     std::optional<Expr> inside = expression_in(whole.substr(open + 1, close - open - 1), text.location);
     if (!inside || (text.kind == Kind::String && !reads_a_name(*inside))) continue;
     expand(*inside);
+    // A C initializer in a flag may use a tensor's name.
+    if (text.kind == Kind::String && !is_word(*inside) && inside->kind == Kind::Name &&
+        !draft_.scope.is_formula(*inside))
+      continue;
     const std::string value = spelled(*inside);
     spend(value.size());
     whole.replace(open, done - open, value);

@@ -128,7 +128,7 @@ TEST_CASE("declarations in calls and loops have names of their own", "[functions
 
 TEST_CASE("launches in calls and loops pass each other's buffers", "[functions]") {
   const Program program = parse(kHead + R"(
-    source "k.cu" "-DWIDTH={shape(v, 0)}" "-I${N}" "-DPAIR={N, 2}" "-DOTHER={M}"
+    source "k.cu" "-DWIDTH={shape(v, 0)}" "-I${N}" "-DPAIR={N, 2}" "-DOTHER={M}{v}"
     function layer(a, index) {
       b : f16 = exp(a)
       launch "layer_{index % 2}"<<<N, 32>>>(a, b, index + 1)
@@ -137,7 +137,8 @@ TEST_CASE("launches in calls and loops pass each other's buffers", "[functions]"
     for i in 0..2 { x = layer(x, i) }
     output y = x
     launch copy<<<N, 32>>>(x, y, 0))");
-  CHECK(program.sources[0].flags == std::vector<std::string>{"-DWIDTH=32", "-I${N}", "-DPAIR={N, 2}", "-DOTHER={M}"});
+  CHECK(program.sources[0].flags ==
+        std::vector<std::string>{"-DWIDTH=32", "-I${N}", "-DPAIR={N, 2}", "-DOTHER={M}{v}"});
   std::vector<std::string> launches;
   for (const Launch& launch : program.launches) {
     const auto name = [&](int i) {

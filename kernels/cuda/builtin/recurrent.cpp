@@ -14,6 +14,8 @@ float* floats(const Value& value, Addresses addresses) { return static_cast<floa
 
 Gate gate(const Value& values, Addresses addresses) { return {values.array(addresses), values.shape.empty() ? 0 : 1}; }
 
+uint32_t last_heads(const Shape& vectors) { return vectors.size() < 2 ? 1 : vectors.end()[-2]; }
+
 std::vector<Value> delta_rule(Step& step, Scalar kept) {
   const std::vector<Value>& in = step.operands;
   const Shape& shape = in[0].shape;
@@ -32,6 +34,8 @@ std::vector<Value> delta_rule(Step& step, Scalar kept) {
                                           .alpha = gate(in[4], addresses),
                                           .beta = gate(in[5], addresses),
                                           .heads = heads,
+                                          .own_heads = last_heads(in[3].shape),
+                                          .key_heads = last_heads(in[1].shape),
                                           .rows = rows,
                                           .depth = shape.back()};
               });

@@ -14,6 +14,8 @@ extern "C" __global__ void delta_rule(const DeltaRuleArguments rule) {
   const int64_t head = warp / bands;
   if (head >= rule.heads) return;
   const int64_t first_row = (warp - head * bands) * kSheetRows;
+  const auto place = static_cast<uint32_t>(head);
+  const int64_t key = (place / rule.own_heads * rule.key_heads + place % rule.own_heads % rule.key_heads) * rule.depth;
   const auto patch_at = [&](int64_t start) {
     return lane_patch(head * rule.rows * rule.depth, rule.rows, rule.depth, first_row, start);
   };
@@ -26,8 +28,8 @@ extern "C" __global__ void delta_rule(const DeltaRuleArguments rule) {
 #pragma unroll 1
   for (int64_t start = (rule.depth - 1) & -kSheetColumns; start >= 0; start -= kSheetColumns) {
     sheet = Sheet<>::load(rule.memory, patch_at(start));
-    k = load_quad(rule.k, head * rule.depth, rule.depth, start);
-    const Quad q = load_quad(rule.q, head * rule.depth, rule.depth, start);
+    k = load_quad(rule.k, key, rule.depth, start);
+    const Quad q = load_quad(rule.q, key, rule.depth, start);
     add_products(with_k, sheet, k);
     add_products(with_q, sheet, q);
     Quad::each([&](int, int column) { overlap = fmaf(k.at[0][column], q.at[0][column], overlap); });
@@ -52,7 +54,7 @@ extern "C" __global__ void delta_rule(const DeltaRuleArguments rule) {
     start += kSheetColumns;
     if (start >= rule.depth) return;
     sheet = Sheet<>::load(rule.memory, patch_at(start));
-    k = load_quad(rule.k, head * rule.depth, rule.depth, start);
+    k = load_quad(rule.k, key, rule.depth, start);
   }
 }
 

@@ -23,6 +23,8 @@ struct DeltaRuleArguments {
   Gate alpha;
   Gate beta;
   int64_t heads;
+  uint32_t own_heads;  // Along the last axis of heads, where q and k may have fewer.
+  uint32_t key_heads;
   int64_t rows;
   int64_t depth;
 };

@@ -25,10 +25,13 @@ TEST_CASE("a quantized matvec at K = 4096 passes, and fails with each fault", "[
   space.write("q4_matvec.cu", kernel);
   require_verdict(space.check(program), Verdict::Pass);
 
-  const std::vector<Edit> edits = {{"    total = fmaf", "    if (b != 77) total = fmaf", false},
-                                   {"__half2float(block.scale) *", "1.01f * __half2float(block.scale) *", false},
-                                   {"__float2int_rn", "__float2int_rz", true},
-                                   {"largest / 127;", "largest / 127 * 1.01f;", true}};
+  const std::vector<Edit> edits = {
+      {"    total = fmaf", "    if (b != 77) total = fmaf", false},
+      {"__half2float(block.scale) *", "1.01f * __half2float(block.scale) *", false},
+      {"__half2float(block.scale) *", "(b == 77 ? 1.01f : 1) * __half2float(block.scale) *", false},
+      {"largest / 127;", "fmaxf(largest, 1e-10f) / 127;", true},
+      {"__float2int_rn", "__float2int_rz", true},
+      {"largest / 127;", "largest / 127 * 1.01f;", true}};
   for (const Edit& edit : edits) {
     INFO(edit.to << (is_fused ? ", fused" : ""));
     space.write("q4_matvec.cu", replaced(kernel, edit.from, edit.to));
@@ -84,6 +87,72 @@ TEST_CASE("a q8_1 output may hold either sum, and one that overflows points to t
   require_verdict(wide, Verdict::Fail);
   CHECK(wide.findings.at(0).kind == FindingKind::NonFinite);
   CHECK(detail(wide.findings.at(0), "fix") == "narrow the range of x");
+}
+
+constexpr const char* kCacheKernels = R"(
+#include <cuda_fp16.h>
+struct Q8 { __half scale, sum; signed char codes[32]; };
+struct Q4 { __half scale; unsigned char nibbles[16]; };
+__global__ void pick(const Q4* w, const int* rows, Q4* y, int shift) { y[threadIdx.x] = w[rows[threadIdx.x] ^ shift]; }
+__global__ void attend(const Q8* q, const Q4* k, const float* v, float* y, float bias) {
+  float scores[4], top = -INFINITY, divisor = 0, sum = 0;
+  for (int key = 0; key < 4; ++key) {
+    int dot = 0;
+    for (int j = 0; j < 32; ++j) dot += q->codes[j] * (k[key].nibbles[j % 16] >> 4 * (j / 16) & 15);
+    scores[key] = 0.25f * float(k[key].scale) * (dot * float(q->scale) - bias * float(q->sum));
+    top = fmaxf(top, scores[key]);
+  }
+  for (int key = 0; key < 4; ++key) {
+    divisor += expf(scores[key] - top);
+    sum += expf(scores[key] - top) * v[key];
+  }
+  *y = sum / divisor;
+})";
+
+TEST_CASE("blocks may be copied, and attention may use a stored sum", "[quantized]") {
+  const Workspace space;
+  space.write("cache.cu", kCacheKernels);
+  const std::string picking = R"(source "cache.cu"
+param w : q4_0[8, 32] in [-1, 1]
+input chosen : i32[2] in [0, 7]
+output y : q4_0 = gather(w, chosen)
+launch pick<<<1, 2>>>(w, chosen, y, )";
+  require_verdict(space.check(picking + "0)"), Verdict::Pass);
+  require_verdict(space.check(picking + "1)"), Verdict::Fail);
+  const std::string attending = R"(source "cache.cu"
+input q : f32[1, 32] in [-2, 2]
+input k : q4_0[4, 32] in [-2, 2]
+input v : f32[4, 1] in [-1, 1]
+output y : f32 = attention(quant(q, q8_1), k, v, scale = 0.25)
+launch attend<<<1, 1>>>(quant(q, q8_1), k, v, y, )";
+  require_verdict(space.check(attending + "8)"), Verdict::Pass);
+  require_verdict(space.check(attending + "7.9)"), Verdict::Fail);
+}
+
+TEST_CASE("a proof knows the offsets of a state's first blocks", "[quantized]") {
+  const Workspace space;
+  // Zeros, as 100 * 15 - 1500.
+  std::vector<double> block(20, 0xff);
+  std::ranges::copy(std::array{0x40, 0x56, 0xdc, 0xe5}, block.begin());
+  write_safetensors(space.path("s.safetensors"), {.tensors = {{"s", Tensor::rounded(Scalar::U8, {1, 20}, block)}}});
+  const ProgramReport report = space.check(R"(checkpoint "s.safetensors"
+state s : q4_1[1, 32] = rows("s")
+next s = s
+input x : f32[1, 32] in [-1, 1]
+output y : f32 = matmul(quant(x, q8_1), transpose(s)))");
+  CHECK(report.bounds.back().found_error > 1);
+  CHECK(report.bounds.back().found_error <= report.bounds.back().proved_error);
+}
+
+TEST_CASE("run overwrites no file of the program", "[quantized]") {
+  const Workspace space;
+  write_safetensors(space.path("w.safetensors"),
+                    {.tensors = {{"w", Tensor::rounded(Scalar::F32, {32}, std::vector(32, 0.5))}}});
+  space.write("weights.tp", "checkpoint \"w.safetensors\"\nparam w : q8_0 = load(\"w\")");
+  const auto program = space.write("p.tp", "import \"weights.tp\"\noutput y : f32 = w");
+  for (const char* name : {"w.safetensors", "weights.tp"})
+    require_verdict(run(program, std::nullopt, space.path(name), space.options), Verdict::Error);
+  require_verdict(run(program, std::nullopt, space.path("y.safetensors"), space.options), Verdict::Pass);
 }
 
 // Each is false, though it would hold if the rounding on its way were the identity.

@@ -143,6 +143,56 @@ TEST_CASE("an error that the reference cannot tell is not reported as measured",
   CHECK(contains(to_text(report), "too wide to measure its error"));
 }
 
+TEST_CASE("no error is proved where the ideal may be another infinity than the result", "[state]") {
+  const std::string recorded = "record half\nparam w : f32 = 0.70001220703125\ninput x : f32[1, 1] in [-inf, inf]\n";
+  for (const std::string& program :
+       {std::string("steps 3\nstate h : bf16 = 1\nnext h = max(h - 2^-10, 0)\noutput z : f32 = 1 / h"),
+        recorded + "output z : f32 = 1 / (w - 0.70001220703125)", recorded + "output z : f32 = x * (w - 0.7001)",
+        recorded + "output z : f32 = matmul(x, reshape(w - 0.7001, [1, 1]))",
+        recorded + "output z : f32 = (w + 0.2999) ^ max(abs(x), inf)"}) {
+    INFO(program);
+    CHECK(bound_of(Workspace().check(program), "z").proved_error == kInfinity);
+  }
+}
+
+TEST_CASE("a cache pays for each value's rounding once", "[state]") {
+  const std::string head = R"(input k : f32[1, 4] in [-4, 4]
+state cache : f16[8, 4] = zeros
+state slot : i32 = 0
+next slot = (slot + 1) % 8
+next cache = )";
+  for (const char* kept : {"where(iota(8)[:, None] == slot, k, cache)", "concat([cache[1:], k], axis = 0)"}) {
+    const BoundReport bound = bound_of(Workspace().check(head + kept), "cache");
+    CHECK(bound.proved_error < 1.001 * 0x1p-10);
+    CHECK(bound.found_error == 0x1p-10);
+  }
+  for (const char* changed : {"concat([bf16(cache[1:]), k], axis = 0)", "where(k * 0.1 > 0.3, k, cache)"}) {
+    const BoundReport bound = bound_of(Workspace().check(head + changed), "cache");
+    CHECK(bound.proved_error > 0x1p-7);
+    CHECK(bound.found_error <= bound.proved_error);
+  }
+}
+
+TEST_CASE("a claim is tested for all its steps, and a stalled sum is bounded", "[state]") {
+  Workspace space;
+  require_verdict(space.check("steps 4\nstate c : i32 = 0\nnext c = c + 1\nprove c in [0, 5] for 10 steps"),
+                  Verdict::Fail);
+  require_verdict(space.check("input x : f32 in [0, 1]\nstate r : bf16 = 0\nnext r = r + x\nprove r in [0, 256]"),
+                  Verdict::Pass);
+}
+
+TEST_CASE("the delta rule's heads may share keys", "[state]") {
+  require_verdict(Workspace().check(R"(steps 4
+input k : f32[2, 2, 5] in [-0.4, 0.4]
+input v : f32[2, 6, 3] in [-1, 1]
+state s : f32[2, 6, 3, 5] = zeros
+o, s1 = delta_rule(s, -k, k, v, 0.9, 0.5)
+next s = s1
+output y : f32 = o
+measure error(y) <= 1e-6)"),
+                  Verdict::Pass);
+}
+
 TEST_CASE("steps need no state", "[state]") {
   const ProgramReport report =
       Workspace().check("steps 3\ninput x : f32[4] in [-1, 1]\noutput y : bf16 = x\nprove error(y) <= 2^-9");
