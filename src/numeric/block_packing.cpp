@@ -150,23 +150,29 @@ struct Codec {
     }
   }
 
-  static void decode(const std::byte* blocks, int64_t count, int bytes, const int8_t* book, float* __restrict values) {
+  static void values_of(const BlockFields& fields, const int8_t* book, float* __restrict values) {
     constexpr int kLength = kCoding.delta_length != 0 ? kCoding.delta_length : kCoding.group_length;
-    BlockFields fields;
     alignas(64) std::array<int8_t, kCoding.values> code;
-    for (; count > 0; --count, blocks += bytes) {
-      unpack(blocks, fields);
-      codes(fields, book, code.data());
-      for (int first = 0; first < kCoding.values; first += kLength, values += kLength) {
-        const float scale = kCoding.group_scale(fields, first / kCoding.group_length);
-        const float offset = kCoding.group_offset(fields, first / kCoding.group_length);
-        const float delta = kCoding.delta(fields, first);
+    codes(fields, book, code.data());
+    for (int first = 0; first < kCoding.values; first += kLength, values += kLength) {
+      const float scale = kCoding.group_scale(fields, first / kCoding.group_length);
+      const float offset = kCoding.group_offset(fields, first / kCoding.group_length);
+      const float delta = kCoding.delta(fields, first);
 #pragma GCC unroll 1
-        for (int i = 0; i < kLength; ++i) {
-          const float level = code[first + i];
-          values[i] = scale * (kCoding.delta_length != 0 ? level + delta : level) - offset;
-        }
+      for (int i = 0; i < kLength; ++i) {
+        const float level = code[first + i];
+        values[i] = scale * (kCoding.delta_length != 0 ? level + delta : level) - offset;
       }
+    }
+  }
+
+  // Several blocks are unpacked ahead, since a wide load stalls on the narrow stores just before it.
+  static void decode(const std::byte* blocks, int64_t count, int bytes, const int8_t* book, float* __restrict values) {
+    std::array<BlockFields, 8> fields;
+    for (; count > 0; count -= std::ssize(fields)) {
+      const int64_t used = std::min(count, std::ssize(fields));
+      for (int64_t i = 0; i < used; ++i, blocks += bytes) unpack(blocks, fields[i]);
+      for (int64_t i = 0; i < used; ++i, values += kCoding.values) values_of(fields[i], book, values);
     }
   }
 };

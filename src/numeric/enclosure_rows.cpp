@@ -73,9 +73,11 @@ int64_t products(const Cell* __restrict a, const Cell* __restrict b, Cell* __res
 
 template <auto Loop, class Operator>
 void apply(Enclosures a, Enclosures b, Enclosure* results) {
-  if (vectorized<Loop>()(cells(a), cells(b), cells(results), std::ssize(a)) == 0) return;
+  // Exact operands would nearly all be redone.
+  const bool are_exact = a.empty() || std::min(a[0].quantum, b[0].quantum) != kNoQuantum;
+  if (!are_exact && vectorized<Loop>()(cells(a), cells(b), cells(results), std::ssize(a)) == 0) return;
   for (size_t i = 0; i < a.size(); ++i) {
-    if (std::isnan(results[i].hi)) results[i] = Operator()(a[i], b[i]);
+    if (are_exact || std::isnan(results[i].hi)) results[i] = Operator()(a[i], b[i]);
   }
 }
 

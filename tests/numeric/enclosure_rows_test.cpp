@@ -22,6 +22,7 @@ std::vector<Enclosure> mixed_enclosures(uint64_t seed) {
     if (random.bits() % 16 == 0) own.specials = random.bits() % 8;
     all.insert(all.begin() + static_cast<int64_t>(random.bits() % all.size()), own);
   }
+  all[0].quantum = kNoQuantum;  // Or the row would not be taken in vectors.
   return all;
 }
 
