@@ -109,9 +109,11 @@ class RowErrors {
     const Mag largest = terms_.largest;
     const int64_t count = welford() ? summation_.length : terms_.count;
     const Mag partials = min(max(terms_.positive, terms_.negative), largest * ((length_ + 1) / 2));
-    const Mag by_partials = unit() * growth_of_sum(count, summation_) * (partials + largest);
-    const Mag by_depth =
-        expm1(log_error_of_sum(count, summation_)) * (welford() ? largest : terms_.magnitude / length_);
+    // A running mean is no partial sum, so it may be held in f32 beside an f64 accumulator.
+    Summation of_mean = summation_;
+    if (welford() && of_mean.acc.type == Scalar::F64) of_mean.acc = {};
+    const Mag by_partials = unit() * growth_of_sum(count, of_mean) * (partials + largest);
+    const Mag by_depth = expm1(log_error_of_sum(count, of_mean)) * (welford() ? largest : terms_.magnitude / length_);
     return min(by_partials, by_depth) + mean_error_besides_additions();
   }
 

@@ -52,8 +52,9 @@ bool may_vanish(const Extremes& block, const Plan& plan) {
   return plan.fast() && plan.any_kernel() && block.size().hi > 0x1p126;
 }
 
+// The value may be anything down to zero.
 Outcome or_vanished(const Outcome& outcome, const Enclosure& x) {
-  return hull(outcome, Outcome{point(0), Drift::of(magnitude(x))});
+  return hull(outcome, Outcome{{0, 0, kNoQuantum, kNoSpecial}, Drift::of(magnitude(x))});
 }
 
 // Intervals forget that an element and its scale move together, and the drift does not.
@@ -172,7 +173,8 @@ class Fp8Codes {
   Outcome operator()(const Enclosure& x) const {
     if (magnitude(x) == 0) return {x, {}};
     Outcome outcome = scaled_code(x);
-    if (scale_.lo <= kLeastNormal) outcome = hull(outcome, in_tiny_block(limit_ + 1));
+    // A scale that vanishes is raised to the least normal number.
+    if (scale_.lo <= kLeastNormal || may_vanish_) outcome = hull(outcome, in_tiny_block(limit_ + 1));
     return with_sign_of(x, near(x, may_vanish_ ? or_vanished(outcome, x) : outcome));
   }
 

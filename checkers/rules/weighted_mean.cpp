@@ -281,7 +281,7 @@ class Mean {
   // Of sum a v, where sum |a v| is at most `size` and |sum a v| at most `total`. Rescaling changes no ratio, so in the
   // units of the result no partial sum exceeds the terms of one sign. Each addition, rescaling and instruction errs in
   // proportion to its partial sum. A user's kernel may also divide its running sum by the running divisor, and multiply
-  // it back, for every 32 keys.
+  // it back, for every 32 keys; and it may round a normalised split to the accumulator again as it merges it.
   Mag error_of_sum(Mag size, Mag total, Mag largest) const {
     const Mag reach = min(size, (size + total) * 0.5);
     const Mag of_narrowing = by_.narrow ? by_.u : 0;
@@ -294,7 +294,7 @@ class Mean {
         by_.u * each_step(merges_, by_.sum.depth) + (kHalfUlp + of_narrowing * 2) * at_most(by_.rescalings) * reach +
         kUlp * each_step(at_most(instructions), by_.any ? instructions : by_.instructions(kBlockKeys)) +
         (4 * kUlp + of_narrowing) * static_cast<double>(renormalisations) * reach;
-    const Mag of_terms = (kHalfUlp + of_narrowing) * size;
+    const Mag of_terms = (kHalfUlp + of_narrowing * (by_.any ? 2 : 1)) * size;
     const Mag of_subnormals = kHalfUlp * (by_.hidden_value + by_.hidden_probability * largest) +
                               max(underflow_error(by_.sum.acc), kLeastNormal) * 3;
     return (of_steps + of_terms + of_subnormals * count_ * (by_.any ? kMostHeadroom : 1)) * growth_;

@@ -96,7 +96,7 @@ uint32_t mxfp4_scale(float largest) {
 // To e4m3 with ties going up, except that a subnormal stays one, and that the whole top binade becomes 448.
 uint8_t nvfp4_scale(float largest) {
   const float scale = largest / 6;
-  if (scale < 0x1p-6F) return std::min(static_cast<int>(scale * 512 + 0.5F), 7);
+  if (scale < 0x1p-6F) return static_cast<uint8_t>(std::min(std::floor(scale * 512 + 0.5F), 7.0F));
   const uint32_t rounded = ((std::bit_cast<uint32_t>(scale) + (1 << 19)) >> 20) - (120 << 3);
   return rounded >= 15 << 3 ? 0x7e : rounded;
 }

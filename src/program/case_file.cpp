@@ -100,7 +100,7 @@ class CaseFile {
 
   // In the declared type, which must hold each value exactly.
   Tensor values(const TensorDecl& tensor, const Sizes& sizes, int64_t step) const {
-    const Tensor given = stored(tensor, step);
+    Tensor given = stored(tensor, step);
     const Shape shape = shape_at(tensor.shape, sizes);
     const Shape wanted = tensor.blocks ? byte_shape(*tensor.blocks, shape) : shape;
     const bool is_regrouped = tensor.blocks && given.shape().size() != wanted.size();

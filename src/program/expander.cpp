@@ -204,13 +204,11 @@ Expr Expander::closed(Expr expr) {
   if (expr.closed) return expr;
   if (expr.is_sequence() || (expr.kind == Kind::Call && is_among(expr.text, kDataCalls))) {
     for (Expr& item : expr.items) item = closed(std::move(item));
-  } else if (expr.kind == Kind::String || is_word(expr)) {
-    bind_names(expr);
-  } else if (is_integer_formula(expr)) {
+  } else if (expr.kind != Kind::String && !is_word(expr) && is_integer_formula(expr)) {
     // A sum that a loop carries would otherwise grow deeper at each iteration.
     replace(expr, expr_of(draft_.scope.number(expr), expr.location));
-  } else if (draft_.scope.is_formula(expr)) {
-    // It stays as written, since 2.0 is no integer and 1 / 3 is a division.
+  } else if (expr.kind == Kind::String || is_word(expr) || draft_.scope.is_formula(expr)) {
+    // A formula stays as written, since 2.0 is no integer and 1 / 3 is a division.
     bind_names(expr);
   } else {
     const std::string text = expr.kind == Kind::Name   ? expr.text

@@ -1,4 +1,6 @@
 // Block formats, `quant`, states, records, `attention` and `rope`, as the parser sees them.
+#include <fmt/core.h>
+
 #include "tests/program/parsing.h"
 
 namespace tpcheck {
@@ -36,8 +38,8 @@ TEST_CASE("each form of `quant` has its encoding", "[parser]") {
   };
   for (const auto& [expression, encoding] : rows) {
     INFO(expression);
-    const Program program =
-        parse(kHead + "function through(a, f, s) = quant(a, f, scale = s)\nz = " + expression + "\noutput y = z");
+    const Program program = parse(
+        fmt::format("{}function through(a, f, s) = quant(a, f, scale = s)\nz = {}\noutput y = z", kHead, expression));
     const auto& quantize = std::get<op::Quantize>(value_of(program, "z").operation);
     CHECK((quantize.encoding == encoding));
     CHECK(quantize.use == op::Quantize::Use::Touch);
@@ -101,7 +103,7 @@ TEST_CASE("attention and rope have PyTorch's shapes", "[parser]") {
       {"rope(transpose(q, [1, 0, 2]), iota(T))", "[T, 6, 16]"},
   };
   for (const auto& [expression, shape] : rows)
-    CHECK(to_string(named(parse(kHead + "output y = " + expression), "y").shape) == shape);
+    CHECK(to_string(named(parse(fmt::format("{}output y = {}", kHead, expression)), "y").shape) == shape);
 }
 
 TEST_CASE("a fault in blocks, states or attention is named", "[parser]") {

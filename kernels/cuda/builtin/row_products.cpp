@@ -48,7 +48,7 @@ class RowProduct {
   RowProduct(Step& step, const Side& weights, const Side& activations)
       : step_(step), weights_(weights), activations_(activations), batch_(step.shape.begin(), step.shape.end() - 2) {}
 
-  std::optional<Value> by_integers() {
+  std::optional<Value> by_integers() const {
     if (!weights_.has_integer_codes() || !activations_.is_int8_activation()) return std::nullopt;
     const auto weights = encoded(*weights_.rows);
     const auto activations = encoded(*activations_.rows);
@@ -57,7 +57,7 @@ class RowProduct {
                   shape_for_blocks(tiles(kIntegerTile, kIntegerTile), kIntegerTileThreads), 0, weights, activations);
   }
 
-  std::optional<Value> by_floats() {
+  std::optional<Value> by_floats() const {
     if (!is_thin() || !activations_.rows || !holds(Scalar::F32, activations_.value.type())) return std::nullopt;
     if (weights_.blocks() != nullptr) {
       return matvec("matvec_float", "matvec_decoded", 1, kSpan, encoded(*weights_.rows), plain(f32_activations()));
@@ -73,7 +73,7 @@ class RowProduct {
     return element_count(batch_) * ceil_div(weights_.count, weights) * ceil_div(activations_.count, activations);
   }
 
-  RowView f32_activations() {
+  RowView f32_activations() const {
     const RowView& rows = *activations_.rows;
     const bool lines_are_last = rows.axis + 1 == std::ssize(rows.shape);
     Value lines = lines_are_last ? activations_.value.packed() : packed_lines(step_, rows);
@@ -84,7 +84,7 @@ class RowProduct {
   // A thread takes `width` neighbours at a time.
   template <class Weights, class Activations>
   Value matvec(std::string_view family, std::string kernel, int rows, int width, Weights weights,
-               Activations activations) {
+               Activations activations) const {
     const auto team = std::bit_ceil<uint32_t>(std::min<int64_t>(weights_.rows->length() / width, kWarp));
     return launch(family, std::move(kernel), shape_for_threads(tiles(rows, 1) * team), static_cast<int>(team), weights,
                   activations);
@@ -92,7 +92,7 @@ class RowProduct {
 
   template <class Weights, class Activations>
   Value launch(std::string_view family, std::string kernel, const ptx::LaunchShape& shape, int team, Weights weights,
-               Activations activations) {
+               Activations activations) const {
     Value result = step_.allocate(Scalar::F32, step_.shape);
     const auto lines = [&](const Side& side) { return view_of({.shape = side.rows->line_shape()}, step_.shape); };
     const HostWalk batch(step_, batch_, {view_of(result), lines(weights_), lines(activations_)});
@@ -130,7 +130,7 @@ std::optional<Value> multiply_rows(Step& step, NodeValue& a, NodeValue& b) {
   const Side& longer = left.count > right.count ? left : right;
   const Side& shorter = left.count > right.count ? right : left;
   for (const auto method : {&RowProduct::by_integers, &RowProduct::by_floats}) {
-    for (RowProduct product : {RowProduct(step, longer, shorter), RowProduct(step, shorter, longer)}) {
+    for (const RowProduct& product : {RowProduct(step, longer, shorter), RowProduct(step, shorter, longer)}) {
       if (std::optional<Value> result = (product.*method)()) return result;
     }
   }

@@ -323,7 +323,7 @@ std::string random_inference_program(Random& random) {
   std::string text =
       fmt::format("math {}\nrecord {}\ndim T in 1..10\n", pick({"fast", "ieee"}), pick({"full", "half"}));
   text += fmt::format("input t0 : {}[T, 64] in {}\n", pick({"f32", "bf16", "f16", "q8_0"}), range());
-  text += fmt::format("param w : {}[64, 64] in {}\n", weights(), range());
+  text += fmt::format("param w : {}[64, 64] in {}\n", weights(), pick({"[-1, 1]", "[-20, 7]", "[-0.01, 0.02]"}));
   text += has_state ? fmt::format("steps 6\nstate t1 : {}[T, 64] = zeros\n", pick({"f32", "bf16", "q8_0"}))
                     : fmt::format("input t1 : {}[T, 64] in {}\n", pick({"f32", "bf16", "e4m3"}), range());
   const int64_t last = 2 + random.below(3);

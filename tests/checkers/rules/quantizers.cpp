@@ -27,7 +27,7 @@ class Quantizer {
     const double scale = scale_of(has_low_word ? std::max(size, single(1e-30)) : size, 127);
     for (double& x : block) {
       const double high = code(ratio(x, scale), -128, 127);
-      const double rest = math_.f32(x - math_.f32(high * scale));
+      const double rest = math_.f32(std::fma(-high, scale, x));
       x = scale * (high + (has_low_word ? code(ratio(rest, scale / 128), -128, 127) / 128 : 0));
     }
   }
