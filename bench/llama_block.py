@@ -8,6 +8,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import TypeAlias
 
 import gguf
 import ml_dtypes  # noqa: F401  NumPy learns bf16 from it.
@@ -22,7 +23,7 @@ TPCHECK = ROOT / "build" / "tpcheck"
 PROGRAM = ROOT / "examples" / "llama_block.tp"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 
 
 def write_f16(path: Path) -> None:

@@ -16,6 +16,13 @@ std::vector<Status> statuses(const ProgramReport& report) {
   return result;
 }
 
+TEST_CASE("every program of the corpus passes", "[check]") {
+  const Workspace space;
+  const std::vector<ProgramReport> reports = check({source_dir() / "corpus"}, space.options);
+  CHECK(reports.size() > 50);
+  for (const ProgramReport& report : reports) require_verdict(report, Verdict::Pass);
+}
+
 TEST_CASE("the example softmax passes, and each faulty edit fails with a case that replays", "[check]") {
   const Workspace space;
   const std::string program = corpus_file("ops/softmax.tp");
