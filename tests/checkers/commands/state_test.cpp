@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "data/safetensors.h"
+#include "numeric/random.h"
 #include "tests/checkers/commands/workspace.h"
 
 namespace tpcheck::test {
@@ -170,6 +171,29 @@ next cache = )";
     const BoundReport bound = bound_of(Workspace().check(head + changed), "cache");
     CHECK(bound.proved_error > 0x1p-7);
     CHECK(bound.found_error <= bound.proved_error);
+  }
+}
+
+TEST_CASE("the proved error of a random cache contains the error found, and is near it", "[state]") {
+  Random random(1);
+  const auto pick = [&](const std::vector<std::string>& texts) { return texts[random.below(std::ssize(texts))]; };
+  for (int trial = 0; trial < 24; ++trial) {
+    const std::string update =
+        pick({"where(iota(N)[:, None] == slot, fresh, cache)", "concat([cache[1:], fresh], axis = 0)",
+              "concat([fresh, cache[:-1]], axis = 0)", "concat([cache[2:], fresh, cache[:1]], axis = 0)"});
+    const std::string type = pick({"f16", "bf16", "bf16(rz)", "e4m3"});
+    const std::string fresh = pick({"k", "0.3 * k", "k * k"});
+    const int length = 3 + static_cast<int>(random.below(14));
+    const std::string program = fmt::format(
+        "steps 200\nN = {}\ninput k : f32[1, 8] in [-{}, 0.5]\nstate cache : {}[N, 8] = zeros\n"
+        "state slot : i32 = 0\nfresh = {}\nnext slot = (slot + 1) % N\nnext cache = {}\n",
+        length, 1 + 9 * random.uniform(), type, fresh, update);
+    INFO(program);
+    const ProgramReport report = Workspace().check(program);
+    require_verdict(report, Verdict::Pass);
+    const BoundReport& bound = bound_of(report, "cache");
+    CHECK(bound.found_error <= bound.proved_error);
+    CHECK(bound.found_error >= 0.9 * bound.proved_error.value());
   }
 }
 

@@ -110,6 +110,69 @@ TEST_CASE("block dots contain every sum in parts", "[quantized]") {
   CHECK(telling == cases);
 }
 
+// One query's attention at the scale 1/16, from its dot products with the keys.
+Values attended(const Values& dots, const Tensor& values) {
+  const double top = *std::max_element(dots.begin(), dots.end());
+  double sum = 0;
+  double divisor = 0;
+  for (int64_t key = 0; key < values.size(); ++key) {
+    const double weight = std::exp((dots[key] - top) / 16);
+    sum += weight * values.value(key);
+    divisor += weight;
+  }
+  return {round_to(sum / divisor, Scalar::F32)};
+}
+
+Subject quantized_attention(const std::string& query, const std::string& keys, int count) {
+  return Subject(
+      fmt::format("input q : f32[1, 1, 256] in [-8, 8]\nparam k : {1}[1, {2}, 256] in [-1, 1]\n"
+                  "input v : f32[1, {2}, 1] in [-1, 1]\n"
+                  "output y : f32 = attention(quant(q, {0}), k, v, scale = 1 / 16)",
+                  query, keys, count));
+}
+
+TEST_CASE("attention contains every sum of its logits in parts", "[quantized]") {
+  int telling = 0;
+  int cases = 0;
+  const bool contained = rc::check([&] {
+    const std::string query = *rc::gen::element<std::string>("q8_1", "q8_1", "q8_0");
+    const std::string keys = *rc::gen::element<std::string>("q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "q4_k", "iq4_nl");
+    const Subject subject = quantized_attention(query, keys, 3);
+    const uint64_t seed = any_seed();
+    for (uint64_t i = 0; i < 4; ++i, ++cases) {
+      const Case input = subject.random_case(seed + i);
+      const Tensor codes = quantized(*block_format_named(query), input.values.at(0), {i % 2 == 0, i < 2});
+      const Values dots = PartsKernel(codes, input.values.at(1), Random(seed + i)).result();
+      const std::string breach = subject.breach(input, attended(dots, input.values.at(2)));
+      if (!breach.empty()) RC_FAIL(fmt::format("{} by {}: {}", query, keys, breach));
+      telling += subject.is_telling(input) ? 1 : 0;
+    }
+  });
+  REQUIRE(contained);
+  CHECK(telling == cases);
+}
+
+// Each block's sum is almost half a step an element from that of its codes. The first key has offsets of 1.
+TEST_CASE("a kernel that reads a query's sums comes near the end of what attention allows", "[quantized]") {
+  const Subject subject = quantized_attention("q8_1", "q4_1", 2);
+  Values query(256, 0.49 / 127);
+  Values keys(512, 0);
+  for (size_t i = 0; i < query.size(); i += 32) {
+    query[i] = 1;
+    keys[i + 1] = -1;
+  }
+  Case input = subject.case_of({query, {0}, {1, -1}});
+  input.values.at(1) = quantized(BlockFormat::Q4_1, Tensor::rounded(Scalar::F32, {1, 2, 256}, keys));
+  const Tensor codes = quantized(BlockFormat::Q8_1, input.values.at(0), {.sum_of_inputs = true});
+  double found = 0;
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    const Values output = attended(PartsKernel(codes, input.values.at(1), Random(seed)).result(), input.values.at(2));
+    CHECK(subject.allows(input, output));
+    found = std::max(found, std::abs(output[0]));
+  }
+  CHECK(found >= 0.9 * magnitude(subject.allowed(input)[0]));
+}
+
 TEST_CASE("blocks that are fitted to constant data have offsets within four times their range", "[quantized]") {
   for (const std::string& format : kFormats) {
     for (const char* data : {"normal(0, 0.5)", "uniform(0.9, 1)", "uniform(-1, -0.9)", "-1"}) {
