@@ -55,9 +55,7 @@ Grid<Enclosure> top(const op::TopK& operation, const Grid<Enclosure>& x, const E
 }  // namespace
 
 Grid<Enclosure> enclose(const Tensor& tensor) {
-  Extents extents;
-  for (const int64_t length : tensor.shape()) extents.push_back({length, length});
-  Grid<Enclosure> grid(extents, tensor.shape());
+  Grid<Enclosure> grid(extents_of(tensor.shape()), tensor.shape());
   parallel_for(grid.size(), kTaskCells, [&](int64_t begin, int64_t end) {
     Enclosure* cells = &grid[0];
     if (tensor.type() != Scalar::I64)

@@ -2,6 +2,12 @@
 
 namespace tpcheck {
 
+Extents extents_of(const Shape& shape) {
+  Extents extents;
+  for (const int64_t length : shape) extents.push_back({length, length});
+  return extents;
+}
+
 Shape broadcast(const Shape& a, const Shape& b) {
   Shape result = a.size() >= b.size() ? a : b;
   const Shape& other = a.size() >= b.size() ? b : a;

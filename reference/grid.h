@@ -64,6 +64,7 @@ inline constexpr int64_t kChunk = 256;
 // Cells in one thread's task.
 inline constexpr int64_t kTaskCells = 32 * kChunk;
 
+Extents extents_of(const Shape& shape);
 Shape broadcast(const Shape& a, const Shape& b);
 // The steps through cells of shape `from` for each axis of `to`: zero where it broadcasts.
 Shape broadcast_strides(const Shape& from, const Shape& to);

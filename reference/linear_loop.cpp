@@ -33,9 +33,12 @@ Mag largest_of(const Grid<Enclosure>& grid) {
 }  // namespace
 
 LinearLoop::LinearLoop(const Program& program, const TensorDecl& state, const Sizes& sizes)
-    : program_(&program), sizes_(sizes), start_(state.start), next_(state.node), shape_(shape_of(start_)) {
-  for (const int64_t length : shape_) extents_.push_back({length, length});
-}
+    : program_(&program),
+      sizes_(sizes),
+      start_(state.start),
+      next_(state.node),
+      shape_(shape_of(start_)),
+      extents_(extents_of(shape_)) {}
 
 std::optional<LinearLoop> LinearLoop::of(const Program& program, const TensorDecl& state, const Sizes& sizes) {
   LinearLoop loop(program, state, sizes);
@@ -72,8 +75,7 @@ std::optional<LinearLoop::Axes> LinearLoop::axes_of(NodeId id) {
   if (function && !is_linear_in(*function, inside)) return std::nullopt;
   if (is_dot(node)) return axes_after_dot(id);
   if (function) return merged_axes(id);
-  if (std::holds_alternative<op::Convert>(node.operation) || std::holds_alternative<op::Quantize>(node.operation))
-    return axes_.at(node.operands[0]);
+  if (is_rounding(node.operation)) return axes_.at(node.operands[0]);
 
   const Shape shape = shape_of(id);
   Axes axes(shape.size(), kNoAxis);

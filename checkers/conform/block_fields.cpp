@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include "checkers/conform/describe.h"
 #include "checkers/rules/quantize.h"
 #include "data/block_groups.h"
@@ -20,22 +18,14 @@ bool is_in(const Tensor& values, BlockFormat format) {
 }
 
 Details of_scaled_codes(const ScaledCodes& encoding, const Tensor& decoded, int64_t index) {
-  using Code = ScaledCodes::Code;
   const ScaledLayout layout(encoding, decoded.shape());
   const Tensor& bytes = decoded.in_memory();
-  float scale = 0;
-  std::memcpy(&scale, &bytes.bytes()[layout.scales_at + layout.scale_index(index) * sizeof scale], sizeof scale);
-  const Scalar type = encoding.code == Code::E4M3   ? Scalar::E4M3
-                      : encoding.code == Code::E5M2 ? Scalar::E5M2
-                                                    : Scalar::I8;
+  const float scale = layout.scale(bytes.bytes().data(), layout.scale_index(index));
+  const Scalar type = encoding.type();
   Details details = {{"scale", describe(scale)}, {"code", describe(decode(bytes.bits(index), type))}};
-  if (encoding.code == Code::TwoInt8)
+  if (encoding.code == ScaledCodes::Code::TwoInt8)
     details.emplace_back("low word", describe(decode(bytes.bits(layout.low_words_at + index), type)));
   return details;
-}
-
-int code_sum(const BlockGroups& groups, int64_t first, int length) {
-  return std::accumulate(groups.codes.begin() + first, groups.codes.begin() + first + length, 0);
 }
 
 Finding sum_finding(const Evidence& evidence, NodeId node, int64_t first, double stored, const std::string& allowed) {
@@ -51,7 +41,7 @@ std::optional<Finding> wrong_q8_1_sum(const Evidence& evidence, NodeId node, con
   const int length = groups.form.length;
   for (int64_t block = 0; block < std::ssize(groups.sums); ++block) {
     const rules::BlockSums sums = rules::q8_1_sums(operand.cells().subspan(block * length, length),
-                                                   code_sum(groups, block * length, length), evidence.plan);
+                                                   groups.code_sum(block * length, length), evidence.plan);
     const Enclosure stored = point(groups.sums[block]);
     if (overlap(stored, sums.of_inputs) || overlap(stored, sums.of_codes)) continue;
     return sum_finding(
@@ -73,7 +63,7 @@ std::optional<Finding> wrong_q8_k_sum(const Evidence& evidence, NodeId node) {
     for (size_t run = 0; run < fields.code_sums.size(); ++run) {
       const int64_t first = block * layout.values + static_cast<int64_t>(run) * length;
       const int stored = static_cast<int16_t>(fields.code_sums[run]);
-      const int sum = code_sum(groups, first, length);
+      const int sum = groups.code_sum(first, length);
       if (stored != sum) return sum_finding(evidence, node, first, stored, std::to_string(sum));
     }
   }

@@ -24,11 +24,6 @@ Magnitudes factor(const Grid<Mag>& cells, const RowNorms& norms, AttentionOperan
   return {cells, own};
 }
 
-Grid<Mag> sizes_of(const Grid<Enclosure>& values) {
-  const auto size = [](const Enclosure& x) { return Mag(magnitude(x)); };
-  return map_cells(values.extents(), size, values);
-}
-
 // Applies `rule` to each query of a block.
 template <class Rule>
 auto for_each_query(const AttentionScores& scores, const Grid<Mag>& errors, const Grid<Enclosure>& values,
@@ -62,8 +57,8 @@ class LogitErrors {
   Grid<Mag> of_block(const AttentionBlock& block, const AttentionScores& scores, const Grid<Enclosure>& q,
                      const Grid<Enclosure>& k) const {
     const Extents& extents = scores.dots.extents();
-    const Grid<Mag> sizes = sums_of_products(factor(sizes_of(q), query_norms_, kQueries, step_),
-                                             factor(sizes_of(k), key_norms_, kKeys, step_), extents);
+    const Grid<Mag> sizes = sums_of_products(factor(magnitudes(q), query_norms_, kQueries, step_),
+                                             factor(magnitudes(k), key_norms_, kKeys, step_), extents);
     const auto one = [&](const Enclosure& dot, Mag size, Mag of_parts, const Enclosure& query, const Enclosure& key,
                          const Enclosure& bias) -> Mag {
       if (!may_be_visible(bias)) return 0;
@@ -127,11 +122,12 @@ Grid<Mag> carried_to_logits(const AttentionScores& scores, const std::vector<Gri
   const Extents& extents = scores.dots.extents();
   const Bound& q = step.operands[kQueries];
   const Bound& k = step.operands[kKeys];
-  const Magnitudes ideal_q = factor(sizes_of(ideal[kQueries]), q.norms, kQueries, step);
-  const Grid<Mag> from_q = sums_of_products(factor(errors[kQueries], error_norms(q), kQueries, step),
-                                            factor(sizes_of(computed[kKeys]), computed_norms(k), kKeys, step), extents);
+  const Magnitudes ideal_q = factor(magnitudes(ideal[kQueries]), q.norms, kQueries, step);
+  const Grid<Mag> from_q =
+      sums_of_products(factor(errors[kQueries], error_norms(q), kQueries, step),
+                       factor(magnitudes(computed[kKeys]), computed_norms(k), kKeys, step), extents);
   const Grid<Mag> from_k = sums_of_products(ideal_q, factor(errors[kKeys], error_norms(k), kKeys, step), extents);
-  const Grid<Mag> sizes = sums_of_products(ideal_q, factor(sizes_of(ideal[kKeys]), k.norms, kKeys, step), extents);
+  const Grid<Mag> sizes = sums_of_products(ideal_q, factor(magnitudes(ideal[kKeys]), k.norms, kKeys, step), extents);
   const bool is_bool = has_bool_mask(step.plan.program, step.node);
   const auto one = [&](Mag of_q, Mag of_k, Mag size, Mag of_mask, const Enclosure& logit) -> Mag {
     if (is_bool ? of_mask > 0 : !of_mask.bounded()) return kUnbounded;

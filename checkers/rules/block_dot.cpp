@@ -96,8 +96,7 @@ bool takes_integer_dots(const Step& step) {
     return encoding_of_lines(step.plan.program, step.node.operands[operand], rank - 1 - operand);
   };
   const auto is_int8 = [](const Encoding& encoding) {
-    if (const auto* scaled = std::get_if<ScaledCodes>(&encoding))
-      return scaled->code == ScaledCodes::Code::Int8 || scaled->code == ScaledCodes::Code::TwoInt8;
+    if (const auto* scaled = std::get_if<ScaledCodes>(&encoding)) return !scaled->is_fp8();
     return encoding == Encoding(BlockFormat::Q8_0) || encoding == Encoding(BlockFormat::Q8_1);
   };
   const auto is_whole = [&](const Encoding& x) { return is_int8(x) || std::holds_alternative<BlockFormat>(x); };

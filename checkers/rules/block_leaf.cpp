@@ -1,7 +1,5 @@
 #include "checkers/rules/block_leaf.h"
 
-#include <numeric>
-
 #include "checkers/rules/parts.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/quantizer.h"
@@ -36,14 +34,12 @@ Parts parts_of_blocks(BlockFormat format, const Tensor& blocks, const Plan& plan
     const Mag size = size_of(groups.scales[group]) * std::max(-form.least_code, form.greatest_code) + offset(group);
     if (size.bounded()) largest = max(largest, size);
   }
-  Extents extents;
-  for (const int64_t length : blocks.shape()) extents.push_back({length, length});
+  const Extents extents = extents_of(blocks.shape());
   Parts parts = without_offsets(factors_of(format, largest, largest, plan), extents);
   if (parts.factors.parts > 1) parts.offsets = of_each_group(extents, blocks.shape(), form.length, offset);
   if (groups.sums.empty()) return parts;
   parts.gaps = of_each_group(extents, blocks.shape(), kSumLength, [&](int64_t group) {
-    const auto codes = groups.codes.begin() + group * kSumLength;
-    const Enclosure sum = point(groups.scales[group]) * point(std::accumulate(codes, codes + kSumLength, 0));
+    const Enclosure sum = point(groups.scales[group]) * point(groups.code_sum(group * kSumLength, kSumLength));
     return std::isfinite(groups.sums[group]) ? farthest(point(groups.sums[group]), sum) / kSumLength : kUnbounded;
   });
   return parts;

@@ -36,8 +36,8 @@ void follow_held(const Step& step, const Grid<Outcome>& own, Bound& bound) {
     held.of_others = max(held.of_others, is_alike ? source.held->of_others : largest_error(source));
   }
   const Mag added = hull_of(own.cells()).drift.absolute;
-  const bool is_rounding = std::holds_alternative<op::Convert>(step.node.operation);
-  if (!added.bounded() || (added > 0 && !(is_rounding && step.node.type == held.type))) return;
+  const bool converts = std::holds_alternative<op::Convert>(step.node.operation);
+  if (!added.bounded() || (added > 0 && !(converts && step.node.type == held.type))) return;
   held.of_others += added;
   const auto lowered = [most = max(held.error, held.of_others)](const Drift& drift) {
     return Drift{min(drift.absolute, most), drift.floor, drift.relative};

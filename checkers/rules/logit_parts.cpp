@@ -38,10 +38,9 @@ Grid<Mag> LogitParts::errors(const reference::AttentionBlock& block, const Grid<
   const Mag floor = (factors.reach * kLeastNormal * (factors.roundings + 2) + factors.hidden * kHalfUlp) * count;
   const bool may_overflow = factors.reach * count * (1 + relative) > format_of(Scalar::F32).highest;
   const auto one = [&](Mag size, const Row& q, const Row& k) -> Mag {
-    // An infinite stored sum spoils even a zero offset.
-    const auto met = [](bool meets, Mag gap, Mag other) { return !meets ? 0 : gap.bounded() ? gap * other : gap; };
-    const Mag slack = met(of_keys_.takes_sums, q.gap, k.offset) + met(of_queries_.takes_sums, k.gap, q.offset) +
-                      met(true, q.slack, k.value + k.offset * 2) + met(true, k.slack, q.value + q.offset * 2);
+    const Mag slack = (of_keys_.takes_sums ? through_gap(q.gap, k.offset) : 0) +
+                      (of_queries_.takes_sums ? through_gap(k.gap, q.offset) : 0) +
+                      through_gap(q.slack, k.value + k.offset * 2) + through_gap(k.slack, q.value + q.offset * 2);
     const Mag excess = (q.offset * (k.value + k.offset * 2) + q.value * k.offset) * 2;
     return may_overflow ? kUnbounded : (size + (excess + slack) * depth_) * relative + slack * depth_ + floor;
   };

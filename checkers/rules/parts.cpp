@@ -97,8 +97,8 @@ std::optional<Parts> of_product(const Step& step) {
   result.offsets = scaled(a.offsets, b.offsets, 2);
   result.gaps = scaled(a.gaps, b.gaps, 1);
   const auto slack = [&](Mag carried, Mag offset_a, Mag offset_b, Mag gap_a, Mag gap_b) {
-    const auto met = [](bool meets, Mag gap, Mag offset) { return !meets ? 0 : gap.bounded() ? gap * offset : gap; };
-    return carried + met(b.factors.takes_sums, gap_a, offset_b) + met(a.factors.takes_sums, gap_b, offset_a);
+    return carried + (b.factors.takes_sums ? through_gap(gap_a, offset_b) : 0) +
+           (a.factors.takes_sums ? through_gap(gap_b, offset_a) : 0);
   };
   result.slack = map_cells(step.extents, slack, scaled(a.slack, b.slack, 1), a.offsets, b.offsets, a.gaps, b.gaps);
   return result;

@@ -12,6 +12,9 @@ namespace tpcheck::rules {
 // The values under one stored sum of Q8_1.
 inline constexpr int kSumLength = 32;
 
+// What a stored sum that is off by `gap` changes where `factor` multiplies it. An infinite one spoils even a zero.
+inline Mag through_gap(Mag gap, Mag factor) { return gap.bounded() ? gap * factor : gap; }
+
 // Of the result of a step whose own outcomes are these; none where a kernel must take its values as they are.
 std::optional<Parts> parts_of(const Step& step, const Grid<Outcome>& outcomes);
 

@@ -303,8 +303,7 @@ BlockQuantizer quantizer_of(const Encoding& encoding, std::span<const Enclosure>
   if (magnitude(all) == 0) return [](const Enclosure& x) { return Outcome{x, {}}; };
   const Extremes extremes(block);
   if (const std::optional<Levels> levels = levels_of(encoding)) return EvenCodes(*levels, extremes, plan);
-  if (const auto* scaled = std::get_if<ScaledCodes>(&encoding))
-    return Fp8Codes(scaled->code == ScaledCodes::Code::E4M3 ? Scalar::E4M3 : Scalar::E5M2, extremes, plan);
+  if (const auto* scaled = std::get_if<ScaledCodes>(&encoding)) return Fp8Codes(scaled->type(), extremes, plan);
   const BlockFormat format = std::get<BlockFormat>(encoding);
   TPCHECK_ASSERT(format == BlockFormat::MXFP4 || format == BlockFormat::NVFP4);
   const Fp4Scales scales = (format == BlockFormat::MXFP4 ? mxfp4_scales : nvfp4_scales)(extremes.size(), plan);

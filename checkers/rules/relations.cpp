@@ -11,17 +11,13 @@ using Kind = op::Reduce::Kind;
 // How many operations back a relation is looked for.
 constexpr int kReach = 8;
 
-bool is_rounding(const Node& node) {
-  return std::holds_alternative<op::Convert>(node.operation) || std::holds_alternative<op::Quantize>(node.operation);
-}
-
 // The graph as the ideal sees it: without roundings.
 class IdealGraph {
  public:
   explicit IdealGraph(const Program& program) : nodes_(program.nodes) {}
 
   const Node& operator[](NodeId id) const {
-    while (is_rounding(nodes_[id])) id = nodes_[id].operands[0];
+    while (is_rounding(nodes_[id].operation)) id = nodes_[id].operands[0];
     return nodes_[id];
   }
 
@@ -161,7 +157,7 @@ std::optional<Enclosure> function_of(NodeId id, NodeId x, const Enclosure& range
 }  // namespace
 
 Implied implied_by_graph(const Step& step) {
-  if (is_rounding(step.node)) return {};
+  if (is_rounding(step.node.operation)) return {};
   const IdealGraph graph(step.plan.program);
   if (subtracted_maximum(graph, step.id)) return {restricted(anything(), -kInfinity, 0)};
   if (is_shifted_sum(graph, step.id)) return {restricted(anything(), 1, kInfinity)};

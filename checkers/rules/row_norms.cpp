@@ -31,11 +31,6 @@ RowNorms worst_row(const Grid<Mag>& grid, const Extents& extents, int axis) {
   return worst;
 }
 
-Grid<Mag> magnitudes(const Grid<Enclosure>& grid) {
-  const auto size = [](const Enclosure& x) { return Mag(magnitude(x)); };
-  return map_cells(grid.extents(), size, grid);
-}
-
 Grid<Mag> parts_of(const Grid<Drift>& drifts, Mag Drift::*part) {
   const auto of_cell = [&](const Drift& drift) { return drift.*part; };
   return map_cells(drifts.extents(), of_cell, drifts);
@@ -144,6 +139,11 @@ RowNorms error_norms(const Bound& bound) {
 }
 
 RowNorms computed_norms(const Bound& bound) { return bound.norms + error_norms(bound); }
+
+Grid<Mag> magnitudes(const Grid<Enclosure>& grid) {
+  const auto size = [](const Enclosure& x) { return Mag(magnitude(x)); };
+  return map_cells(grid.extents(), size, grid);
+}
 
 Magnitudes ideal_magnitudes(const Bound& bound) { return {magnitudes(bound.ideal), bound.norms}; }
 

@@ -18,6 +18,7 @@ struct Magnitudes {
   RowNorms norms;
 };
 
+Grid<Mag> magnitudes(const Grid<Enclosure>& grid);
 Magnitudes ideal_magnitudes(const Bound& bound);
 Magnitudes computed_magnitudes(const Bound& bound);
 Magnitudes error_magnitudes(const Bound& bound);

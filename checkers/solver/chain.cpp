@@ -52,7 +52,7 @@ bool keeps_a_constant(const Operation& operation) {
   return std::holds_alternative<op::Transpose>(operation) || std::holds_alternative<op::Reshape>(operation) ||
          std::holds_alternative<op::Slice>(operation) || std::holds_alternative<op::Repeat>(operation) ||
          std::holds_alternative<op::Gather>(operation) || std::holds_alternative<op::Concat>(operation) ||
-         std::holds_alternative<op::Convert>(operation) || std::holds_alternative<op::Quantize>(operation);
+         is_rounding(operation);
 }
 
 }  // namespace

@@ -52,10 +52,6 @@ double case_cost(const Program& program, const Sizes& sizes) {
   return cost;
 }
 
-int64_t runnable_steps(const Program& program, const Sizes& sizes, int64_t steps) {
-  return static_cast<int64_t>(std::min(kMostCost / case_cost(program, sizes), static_cast<double>(steps)));
-}
-
 void require_runnable(const Program& program, const Sizes& sizes, int64_t steps) {
   for (const Node& node : program.nodes) {
     // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
@@ -69,7 +65,7 @@ void require_runnable(const Program& program, const Sizes& sizes, int64_t steps)
             "a tensor of shape {} has more than the 2^{} elements that a run can hold; pass smaller sizes with --dim",
             to_string(shape_at(node.shape, sizes)), limit));
   }
-  if (const int64_t most = runnable_steps(program, sizes, steps); most < steps) {
+  if (const auto most = static_cast<int64_t>(kMostCost / case_cost(program, sizes)); most < steps) {
     throw Unsupported(
         {program.path.string()},
         most > 0 ? fmt::format("{} steps would take too long at these sizes, where a run can take {}", steps, most)

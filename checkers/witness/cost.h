@@ -10,7 +10,4 @@ double case_cost(const Program& program, const Sizes& sizes);
 // Throws Unsupported if a case of these sizes is past the limits on memory and work.
 void require_runnable(const Program& program, const Sizes& sizes, int64_t steps);
 
-// How many of these steps a run can take within the limit on work.
-int64_t runnable_steps(const Program& program, const Sizes& sizes, int64_t steps);
-
 }  // namespace tpcheck

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 #include "data/tensor.h"
@@ -28,6 +29,8 @@ struct BlockGroups {
   std::vector<float> offsets;
   std::vector<int8_t> codes;  // One for each value.
   std::vector<float> sums;    // For Q8_1, the stored sum of each group. Otherwise empty.
+
+  int code_sum(int64_t first, int count) const { return std::accumulate(&codes[first], &codes[first] + count, 0); }
 };
 
 // Of values that were decoded from a block format.

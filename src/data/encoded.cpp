@@ -115,8 +115,7 @@ std::optional<std::string> first_bad_block(const Tensor& blocks) {
   if (const auto* scaled = std::get_if<ScaledCodes>(&blocks.encoded()->encoding)) {
     const ScaledLayout layout(*scaled, blocks.shape());
     for (int64_t tile = 0; tile < layout.scale_count; ++tile) {
-      float scale = 0;
-      std::memcpy(&scale, buffer + layout.scales_at + tile * sizeof scale, sizeof scale);
+      const float scale = layout.scale(buffer, tile);
       if (!std::isfinite(scale)) return describe(fmt::format("block {}", tile), "scale", scale);
     }
     return std::nullopt;

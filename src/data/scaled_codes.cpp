@@ -12,16 +12,11 @@ constexpr int64_t kAlignment = 256;
 
 int64_t parts(int64_t length, int64_t part) { return (length + part - 1) / part; }
 
-Scalar code_type(Code code) {
-  if (code == Code::E4M3) return Scalar::E4M3;
-  return code == Code::E5M2 ? Scalar::E5M2 : Scalar::I8;
-}
-
-float scale_for(Code code, float largest) {
-  if (code == Code::TwoInt8) return std::max(largest, 1e-30F) / 127;
+float scale_for(const ScaledCodes& encoding, float largest) {
+  if (encoding.code == Code::TwoInt8) return std::max(largest, 1e-30F) / 127;
   if (largest == 0) return 1;
-  const float scale = largest / static_cast<float>(format_of(code_type(code)).highest);
-  return code == Code::Int8 ? scale : std::max(scale, 0x1p-126F);
+  const float scale = largest / static_cast<float>(format_of(encoding.type()).highest);
+  return encoding.code == Code::Int8 ? scale : std::max(scale, 0x1p-126F);
 }
 
 // The double after an f32 rounds as the f32 does, except at a tie.
@@ -49,13 +44,18 @@ ScaledLayout::ScaledLayout(const ScaledCodes& encoding, const Shape& shape) : co
   bytes = scales_at + scale_count * static_cast<int64_t>(sizeof(float));
 }
 
+float ScaledLayout::scale(const std::byte* buffer, int64_t tile) const {
+  float result = 0;
+  std::memcpy(&result, buffer + scales_at + tile * sizeof result, sizeof result);
+  return result;
+}
+
 void decode_scaled(const ScaledCodes& encoding, const Shape& shape, const std::byte* buffer, double* values) {
   const ScaledLayout layout(encoding, shape);
-  const Scalar type = code_type(encoding.code);
+  const Scalar type = encoding.type();
   const auto word = [&](int64_t at) { return decode(static_cast<uint8_t>(buffer[at]), type); };
   for_each_tile(layout, [&](int64_t tile, const auto& each) {
-    float scale = 0;
-    std::memcpy(&scale, buffer + layout.scales_at + tile * sizeof scale, sizeof scale);
+    const float scale = layout.scale(buffer, tile);
     each([&](int64_t i) {
       values[i] = scale * (encoding.code == Code::TwoInt8 ? word(i) + word(layout.low_words_at + i) / 128 : word(i));
     });
@@ -65,11 +65,11 @@ void decode_scaled(const ScaledCodes& encoding, const Shape& shape, const std::b
 void quantize_scaled(const ScaledCodes& encoding, const Shape& shape, const float* values, bool ties_away,
                      std::byte* buffer) {
   const ScaledLayout layout(encoding, shape);
-  const Scalar type = code_type(encoding.code);
+  const Scalar type = encoding.type();
   for_each_tile(layout, [&](int64_t tile, const auto& each) {
     float largest = 0;
     each([&](int64_t i) { largest = std::max(largest, std::abs(values[i])); });
-    const float scale = scale_for(encoding.code, largest);
+    const float scale = scale_for(encoding, largest);
     std::memcpy(buffer + layout.scales_at + tile * sizeof scale, &scale, sizeof scale);
     each([&](int64_t i) {
       const double high = scale == 0 ? 0 : rounded_code(values[i] / scale, type, ties_away);

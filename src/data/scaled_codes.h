@@ -18,6 +18,8 @@ struct ScaledLayout {
     return (row / rows * tiles_down + row % rows / tile_rows) * tiles_across + value_index % columns / tile_columns;
   }
 
+  float scale(const std::byte* buffer, int64_t tile) const;
+
   int64_t count;
   int64_t rows;  // Of the last two axes; with one scale in all, the tensor is one row.
   int64_t columns;

@@ -69,6 +69,7 @@ class Tensor {
   // The codes and scales that these values were decoded from, or null.
   const Encoded* encoded() const { return encoded_.get(); }
   Tensor decoded_from(Encoded source) const;
+  Tensor without_encoding() const { return {type_, shape_, bytes_, owner_}; }
   // What a buffer or a file holds: the encoded bytes if there are any, else these values.
   const Tensor& in_memory() const;
 

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <variant>
 
+#include "numeric/format.h"
+
 // The ways to store a tensor as small codes and shared scales.
 namespace tpcheck {
 
@@ -53,6 +55,9 @@ struct ScaledCodes {
   int64_t rows = 1;
   int64_t columns = 32;
 
+  bool is_fp8() const { return code == Code::E4M3 || code == Code::E5M2; }
+  // Of one code, or one word of it.
+  Scalar type() const { return code == Code::E4M3 ? Scalar::E4M3 : code == Code::E5M2 ? Scalar::E5M2 : Scalar::I8; }
   bool operator==(const ScaledCodes&) const = default;
 };
 

@@ -11,7 +11,6 @@
 #include "program/case.h"
 #include "program/loading.h"
 #include "program/spelling.h"
-#include "program/unbuilt.h"
 #include "program/values.h"
 
 namespace tpcheck {
@@ -126,7 +125,6 @@ Data DataReader::data(const Expr& expr, TensorDecl& tensor) {
   if (expr.kind == Expr::Kind::List) return list(expr, tensor);
   if (expr.is_call("uniform") || expr.is_call("normal")) return random(expr, tensor);
   if (expr.is_call("load") || expr.is_call("rows")) return load(expr, tensor);
-  if (expr.kind == Expr::Kind::Call) refuse_unbuilt(Place::Function, expr.text, expr.location);
   if (!scope_.is_formula(expr))
     throw InputError(
         expr.location,

@@ -61,7 +61,7 @@ void Graph::check_blocks(const std::string& subject, const SymbolicShape& shape,
   if (shape.size() < least_rank)
     fail(fmt::format("{} has the shape {}, and its {} blocks need {}", subject, to_string(shape), name_of(encoding),
                      least_rank == 1 ? "an axis" : "two axes"));
-  if (scaled != nullptr && (scaled->code == ScaledCodes::Code::E4M3 || scaled->code == ScaledCodes::Code::E5M2)) return;
+  if (scaled != nullptr && scaled->is_fp8()) return;
   const int64_t block = scaled != nullptr ? scaled->columns : layout_of(std::get<BlockFormat>(encoding)).values;
   const Formula& row = shape.back();
   if (const auto sizes = sizes_.counterexample(equal(formula_of(Function::Modulo, {row, block}), 0)))

@@ -59,11 +59,6 @@ Tensor decoded_blocks(const std::string& name, const StoredTensor& stored) {
   return values;
 }
 
-// Without the blocks that it was decoded from, which no buffer will hold.
-Tensor plain(const Tensor& values) {
-  return {values.type(), values.shape(), values.bytes(), std::make_shared<const Tensor>(values)};
-}
-
 void require_numbers(const std::string& name, const Tensor& values, const TensorDecl& tensor) {
   const Format& format = format_of(tensor.type.type);
   const int64_t count = values.size();
@@ -124,7 +119,7 @@ data::Load read_converted(const std::string& name, const StoredTensor& stored, c
     fail(fmt::format(
         "its format is {}, and `load` cannot quantize to {}: quantize the checkpoint, and read it with `rows`",
         stored.type_name(), type_name(tensor)));
-  const Tensor original = stored.blocks ? plain(decoded_blocks(name, stored)) : stored.bytes;
+  const Tensor original = stored.blocks ? decoded_blocks(name, stored).without_encoding() : stored.bytes;
   require_numbers(name, original, tensor);
   return {name, original,
           tensor.blocks ? quantized_blocks(name, original, *tensor.blocks) : stored_values(original, tensor)};

@@ -141,7 +141,6 @@ NodeId Lowering::call(const Expr& expr) {
   }
   const Signature* signature = find_function(expr.text);
   if (signature == nullptr) {
-    refuse_unbuilt(Place::Function, expr.text, expr.location);
     refuse_unbuilt(Place::Type, expr.text, expr.location);
     at(expr).fail(fmt::format("`{}` is not an operation{}", expr.text, suggestion(expr.text, names_.callable())));
   }

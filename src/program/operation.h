@@ -189,6 +189,11 @@ using Operation = std::variant<op::Leaf, op::Literal, op::DimValue, op::Iota, op
                                op::Elementwise, op::Reduce, op::Matmul, op::Normalize, op::Attention, op::Rope,
                                op::Transpose, op::Reshape, op::Slice, op::Concat, op::Repeat, op::Gather, op::TopK>;
 
+// Whether its ideal is its operand.
+inline bool is_rounding(const Operation& operation) {
+  return std::holds_alternative<op::Convert>(operation) || std::holds_alternative<op::Quantize>(operation);
+}
+
 // As it is written in a program: "+", "softmax", "bf16".
 std::string name_of(const Operation& operation);
 

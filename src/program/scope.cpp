@@ -50,10 +50,8 @@ Formula Scope::formula(const Expr& expr) const {
 
 Formula Scope::call(const Expr& expr) const {
   const auto function = formula_function(expr.text);
-  if (!function) {
-    refuse_unbuilt(Place::Function, expr.text, expr.location);
+  if (!function)
     throw InputError(expr.location, fmt::format("`{}` cannot be used in a formula of numbers and dims", expr.text));
-  }
   const Arguments arguments(expr, signature_of(*function).parameters);
   std::vector<Formula> operands(arguments.size());
   for (size_t i = 0; i < operands.size(); ++i) operands[i] = formula(arguments[i]);

@@ -17,6 +17,13 @@
 namespace tpcheck {
 namespace {
 
+void require_capacity(const TensorDecl& tensor, const Shape& shape) {
+  const int64_t count = element_count(shape);
+  if (count > kMaxCaseElements)
+    throw Unsupported(tensor.location, fmt::format("`{}` has {} elements, and a run is limited to {} in a tensor",
+                                                   tensor.name, count, kMaxCaseElements));
+}
+
 // Each part of a tensor has a random sequence of its own, so threads do not change the values.
 constexpr int64_t kPartLength = 1 << 14;
 
@@ -102,13 +109,6 @@ bool overflows(double x, const Rounding& rounding) {
 std::string overflow_cause(const std::string& subject, Scalar type) {
   return fmt::format("{} overflows {}, which holds {} to {}", subject, name_of(type), format_of(type).lowest,
                      format_of(type).highest);
-}
-
-void require_capacity(const TensorDecl& tensor, const Shape& shape) {
-  const int64_t count = element_count(shape);
-  if (count > kMaxCaseElements)
-    throw Unsupported(tensor.location, fmt::format("`{}` has {} elements, and a run is limited to {} in a tensor",
-                                                   tensor.name, count, kMaxCaseElements));
 }
 
 Tensor stored_values(const Tensor& original, const TensorDecl& tensor) {

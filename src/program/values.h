@@ -18,8 +18,6 @@ Direction direction_of(const Rounding& rounding);
 bool overflows(double x, const Rounding& rounding);
 // "SUBJECT overflows f16, which holds -65504 to 65504"
 std::string overflow_cause(const std::string& subject, Scalar type);
-// Throws Unsupported if the tensor has more elements in this shape than a run can hold.
-void require_capacity(const TensorDecl& tensor, const Shape& shape);
 // Rounded as declared. What overflows an integer type stops at its end.
 Tensor stored_values(const Tensor& original, const TensorDecl& tensor);
 

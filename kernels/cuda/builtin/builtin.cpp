@@ -27,10 +27,6 @@ Tensor literal(const Number& number, Scalar type) {
   return scalar(type, std::stoll(number.ratio));
 }
 
-Tensor without_encoding(const Tensor& tensor) {
-  return {tensor.type(), tensor.shape(), tensor.bytes(), std::make_shared<Tensor>(tensor)};
-}
-
 bool is_stochastic(const Rounding& rounding) { return rounding.mode == Rounding::Mode::Stochastic; }
 
 // Whether the operation may give another result for the same operands.
@@ -87,7 +83,7 @@ class Scheduler {
   Value leaf(const Step& step, int index) {
     const TensorDecl& declared = program_.tensors[index];
     const auto held = [in_place = declared.blocks && device_decodes(*declared.blocks)](const Tensor& values) {
-      return in_place ? values : without_encoding(values);
+      return in_place ? values : values.without_encoding();
     };
     const Tensor tensor = held(input_.values.at(index));
     Buffer buffer = holding(step.name, step.location, tensor);

@@ -49,7 +49,7 @@ std::optional<ScaledMatrices> scaled_matrices(const NodeValue& operand, bool is_
   const std::optional<RowView>& view = operand.view();
   const ScaledCodes* fp8 = view ? fp8_codes(*view) : nullptr;
   if (fp8 == nullptr) return std::nullopt;
-  const auto codes = matrices_of(*view, fp8_type(*fp8));
+  const auto codes = matrices_of(*view, fp8->type());
   if (!codes) return std::nullopt;
 
   const ScaleTiles tiles = scale_tiles(*fp8, view->stored.shape);

@@ -44,7 +44,7 @@ void launch_maxima(Step& step, const Value& operand, const ScaleTiles& tiles, fl
 }
 
 void find_fp8_scales(Step& step, const RowView& result, Value operand, const ScaledCodes& codes) {
-  const auto highest = static_cast<float>(format_of(fp8_type(codes)).highest);
+  const auto highest = static_cast<float>(format_of(codes.type()).highest);
   ScaleTiles tiles = scale_tiles(codes, operand.shape);
   if (tiles.rows > 1) {
     const ScaleTiles along_rows = {1, 1, tiles.columns, 1, tiles.across};
@@ -127,9 +127,7 @@ ScaleTiles scale_tiles(const ScaledCodes& codes, const Shape& shape) {
 
 const ScaledCodes* fp8_codes(const RowView& view) {
   const auto* codes = view.encoding() ? std::get_if<ScaledCodes>(&*view.encoding()) : nullptr;
-  return codes != nullptr && (codes->code == Code::E4M3 || codes->code == Code::E5M2) ? codes : nullptr;
+  return codes != nullptr && codes->is_fp8() ? codes : nullptr;
 }
-
-Scalar fp8_type(const ScaledCodes& codes) { return codes.code == Code::E4M3 ? Scalar::E4M3 : Scalar::E5M2; }
 
 }  // namespace tpcheck::cuda

@@ -18,6 +18,5 @@ ScaleTiles scale_tiles(const ScaledCodes& codes, const Shape& shape);
 
 // The view's encoding, if it is ScaledCodes in fp8.
 const ScaledCodes* fp8_codes(const RowView& view);
-Scalar fp8_type(const ScaledCodes& codes);
 
 }  // namespace tpcheck::cuda

@@ -9,8 +9,6 @@ namespace {
 
 constexpr int kMostWarps = kBlockThreads / kWarp;
 
-__device__ int lane() { return static_cast<int>(threadIdx.x) % kWarp; }
-
 // Elements [at, at + kGroup) of a row of `length`, and zeros past its end. Rows of whole groups are aligned.
 template <class C>
 __device__ __forceinline__ Group<float> read_group(const Array& array, int64_t row, int at, int length) {
@@ -55,8 +53,8 @@ class Query {
 
   // Of the lane's key in the block that starts at `first`.
   __device__ __forceinline__ Score score(int first) const {
-    const float bias = part_.bias(part_.first_query, first + lane());
-    const float logit = bias == -INFINITY ? bias : fmaf(dot(first + lane()), scale_, bias);
+    const float bias = part_.bias(part_.first_query, first + lane_index());
+    const float logit = bias == -INFINITY ? bias : fmaf(dot(first + lane_index()), scale_, bias);
     return {logit, __ballot_sync(~0U, bias != -INFINITY)};
   }
 
@@ -107,7 +105,7 @@ __device__ Partial over_keys(const AttentionArguments& attention, const Attentio
   const Query query(attention, part);
   Partial partial;
 #pragma unroll 1
-  for (int first = static_cast<int>(threadIdx.x) - lane(); first < part.keys_for(part.first_query);
+  for (int first = static_cast<int>(threadIdx.x) - lane_index(); first < part.keys_for(part.first_query);
        first += blockDim.x) {
     const auto [logit, visible] = query.score(first);
     const float top = fmaxf(partial.top, lanes_maximum<kWarp>(logit));
@@ -136,17 +134,17 @@ __device__ Partial merged(const Partial& own) {
   __shared__ float tops[kMostWarps];
   __shared__ float divisors[kMostWarps];
   sums[threadIdx.x] = own.sums;
-  if (lane() == 0) {
+  if (lane_index() == 0) {
     tops[threadIdx.x / kWarp] = own.top;
     divisors[threadIdx.x / kWarp] = own.divisor;
   }
   __syncthreads();
   const int warps = static_cast<int>(blockDim.x) / kWarp;
-  Partial all = {.top = lanes_maximum<kMostWarps>(tops[min(lane() % kMostWarps, warps - 1)])};
+  Partial all = {.top = lanes_maximum<kMostWarps>(tops[min(lane_index() % kMostWarps, warps - 1)])};
 #pragma unroll 1
   for (int warp = 0; warp < warps && threadIdx.x < kWarp; ++warp) {
     const float rescale = exponential(tops[warp], all.top);
-    const Group<float> other = sums[warp * kWarp + lane()];
+    const Group<float> other = sums[warp * kWarp + lane_index()];
     for (int i = 0; i < kGroup; ++i) all.sums.at[i] = fmaf(other.at[i], rescale, all.sums.at[i]);
     all.divisor = fmaf(divisors[warp], rescale, all.divisor);
   }
@@ -158,7 +156,7 @@ __device__ Partial merged(const Partial& own) {
 // The warps of a block take the blocks of keys in turn, so one query of a long cache keeps them all busy.
 extern "C" __global__ void __launch_bounds__(kBlockThreads, 4) online(const AttentionArguments attention) {
   const AttentionPart part(attention, 1, kSlabColumns);
-  const int column = part.first_column + lane() * kGroup;
+  const int column = part.first_column + lane_index() * kGroup;
   float* result = part.result_row(part.first_query) + column;
   const int count = min(attention.width - column, kGroup);
   if (attention.only_repairs) {
@@ -179,7 +177,7 @@ extern "C" __global__ void __launch_bounds__(kWarp) declared(const AttentionArgu
   const AttentionPart part(attention, 1, kWarp);
   const Query query(attention, part);
   const int keys = part.keys_for(part.first_query);
-  const int column = min(part.first_column + lane(), attention.width - 1);
+  const int column = min(part.first_column + lane_index(), attention.width - 1);
   float top = -INFINITY;
 #pragma unroll 1
   for (int first = 0; first < keys; first += kBlockKeys) top = fmaxf(top, query.score(first).logit);
@@ -204,7 +202,8 @@ extern "C" __global__ void __launch_bounds__(kWarp) declared(const AttentionArgu
     });
   }
   const double result = normalised(cascade.total(acc, pushed, sum), lanes_sum<kWarp>(divisor));
-  if (column == part.first_column + lane()) part.result_row(part.first_query)[column] = static_cast<float>(result);
+  if (column == part.first_column + lane_index())
+    part.result_row(part.first_query)[column] = static_cast<float>(result);
 }
 
 }  // namespace tpcheck::cuda

@@ -39,7 +39,6 @@ struct F16Format : F16Unit {
   }
 };
 
-__device__ int lane() { return static_cast<int>(threadIdx.x) % kWarp; }
 __device__ uint32_t shared_address(const char* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
@@ -117,7 +116,7 @@ class FlashAttention {
 
   static __device__ int block_queries() { return static_cast<int>(blockDim.x) / kWarp * AttentionTiles::kWarpQueries; }
   static __device__ int warp_row() { return static_cast<int>(threadIdx.x) / kWarp * AttentionTiles::kWarpQueries; }
-  __device__ int query(int half) const { return first_query_ + lane() / 4 + 8 * half; }
+  __device__ int query(int half) const { return first_query_ + lane_index() / 4 + 8 * half; }
 
   __device__ void fetch(char* stage, int first) const {
     const int left = attention_.keys - first;
@@ -147,7 +146,7 @@ class FlashAttention {
     bool sees = false;
 #pragma unroll
     for (int i = 0; i < 4 * kKeyFragments; ++i) {
-      const int key = first + i / 4 * 8 + lane() % 4 * 2 + i % 2;
+      const int key = first + i / 4 * 8 + lane_index() % 4 * 2 + i % 2;
       biases[i / 4][i % 4] = part_.bias(min(query(i / 2 % 2), attention_.queries - 1), key);
       sees |= biases[i / 4][i % 4] != -INFINITY;
     }
@@ -155,8 +154,9 @@ class FlashAttention {
   }
 
   __device__ void multiply_keys(Scores& scores, uint32_t queries, uint32_t keys) const {
-    const uint32_t query_row = queries + (warp_row() + lane() % 16) * tiles_.key_pitch + lane() / 16 * 16;
-    const uint32_t key_row = keys + (lane() / 16 * 8 + lane() % 8) * tiles_.key_pitch + lane() / 8 % 2 * 16;
+    const uint32_t query_row = queries + (warp_row() + lane_index() % 16) * tiles_.key_pitch + lane_index() / 16 * 16;
+    const uint32_t key_row =
+        keys + (lane_index() / 16 * 8 + lane_index() % 8) * tiles_.key_pitch + lane_index() / 8 % 2 * 16;
 #pragma unroll 2
     for (int byte = 0; byte < 2 * attention_.depth; byte += kMmaDepthBytes) {
       uint32_t q[4];
@@ -198,7 +198,7 @@ class FlashAttention {
         high -= Codec<Format::kType>::decode(pair >> 16);
       }
     }
-    const uint32_t value_row = values + lane() % 16 * tiles_.value_pitch + lane() / 16 * 16;
+    const uint32_t value_row = values + lane_index() % 16 * tiles_.value_pitch + lane_index() / 16 * 16;
 #pragma unroll
     for (int n = 0; n < kSlabColumns / 8; n += 2) {
       if (n * 8 >= columns_) break;
@@ -222,8 +222,8 @@ class FlashAttention {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float inverse = normalised(1.0f, lanes_sum<4>(divisor_[half]) * kScale);
-      const int columns = query(half) < attention_.queries ? columns_ - lane() % 4 * 2 : 0;
-      float* row = part_.result_row(query(half)) + part_.first_column + lane() % 4 * 2;
+      const int columns = query(half) < attention_.queries ? columns_ - lane_index() % 4 * 2 : 0;
+      float* row = part_.result_row(query(half)) + part_.first_column + lane_index() % 4 * 2;
 #pragma unroll
       for (int i = 0; i < kSlabColumns / 4; ++i) {
         const int column = i / 2 * 8 + i % 2;

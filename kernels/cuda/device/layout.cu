@@ -57,7 +57,7 @@ extern "C" __global__ void transpose(const TransposeArguments arguments) {
   const BatchTile tile = locate_tile<kWarp, kWarp>(arguments.batch, arguments.rows, arguments.columns, blockIdx.x);
   const auto rows = static_cast<int>(min(arguments.rows - tile.row, int64_t{kWarp}));
   const auto columns = static_cast<int>(min(arguments.columns - tile.column, int64_t{kWarp}));
-  const int lane = static_cast<int>(threadIdx.x) % kWarp;
+  const int lane = lane_index();
   const int warp = static_cast<int>(threadIdx.x) / kWarp;
   with_word(arguments.result, [&]<class Word>(Word) {
     auto* square = reinterpret_cast<Word(*)[kWarp + 1]>(memory);  // Skewed, against bank conflicts down a column.

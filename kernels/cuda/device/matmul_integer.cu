@@ -68,7 +68,6 @@ class IntegerTile {
   static constexpr int kRowsAtOnce = kIntegerTileThreads / kSliceSpans;
 
   static __device__ int thread() { return static_cast<int>(threadIdx.x); }
-  static __device__ int lane() { return static_cast<int>(threadIdx.x % kWarp); }
   static __device__ int first_weight() { return static_cast<int>(threadIdx.x / kWarp / 2) * kWarpSide; }
   static __device__ int first_activation() { return static_cast<int>(threadIdx.x / kWarp % 2) * kWarpSide; }
 
@@ -114,7 +113,7 @@ class IntegerTile {
 
   // Four matrices of 8 rows: this warp's 32 rows of one half of a span.
   static __device__ void load_half(uint32_t (&to)[4], const Slice::Codes& codes, int first_row, int half) {
-    load_matrices<false>(to, static_cast<uint32_t>(__cvta_generic_to_shared(&codes[first_row + lane()][half])));
+    load_matrices<false>(to, static_cast<uint32_t>(__cvta_generic_to_shared(&codes[first_row + lane_index()][half])));
   }
 
   template <int kHalfCount>
@@ -143,8 +142,10 @@ class IntegerTile {
   }
 
   // Element e of a lane's part of fragment (i, j) is in these rows.
-  static __device__ int weight_of(int i, int e) { return first_weight() + lane() / 4 + i * 16 + e / 2 * 8; }
-  static __device__ int activation_of(int j, int e) { return first_activation() + lane() % 4 * 2 + j * 8 + e % 2; }
+  static __device__ int weight_of(int i, int e) { return first_weight() + lane_index() / 4 + i * 16 + e / 2 * 8; }
+  static __device__ int activation_of(int j, int e) {
+    return first_activation() + lane_index() % 4 * 2 + j * 8 + e % 2;
+  }
 
   template <class Visit>
   static __device__ __forceinline__ void for_each_element(Visit visit) {

@@ -130,6 +130,7 @@ __device__ __forceinline__ void store(const Array& array, int64_t index, T value
 }
 
 __device__ inline int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+__device__ inline int lane_index() { return static_cast<int>(threadIdx.x) % kWarp; }
 
 // As in NumPy, these keep a NaN.
 template <class T>

@@ -19,8 +19,6 @@ __device__ inline int extent(int64_t size, int64_t start, int most) {
   return static_cast<int>(max(min(size - start, int64_t{most}), int64_t{0}));
 }
 
-__device__ inline int lane_index() { return static_cast<int>(threadIdx.x) % kWarp; }
-
 // This lane's part of the rows from `row` and the columns from `column` of a packed matrix, which starts at `offset`.
 __device__ inline Patch lane_patch(int64_t offset, int64_t rows, int64_t columns, int64_t row, int64_t column) {
   column += lane_index() * kGroup;

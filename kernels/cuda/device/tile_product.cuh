@@ -68,8 +68,8 @@ class TileProduct {
   }
 
   // Of this lane's first element.
-  __device__ int64_t first_row() const { return tile_.row + warp_row() + lane() / 4; }
-  __device__ int64_t first_column() const { return tile_.column + warp_column() + lane() % 4 * 2; }
+  __device__ int64_t first_row() const { return tile_.row + warp_row() + lane_index() / 4; }
+  __device__ int64_t first_column() const { return tile_.column + warp_column() + lane_index() % 4 * 2; }
 
   __device__ void write(const Sums& sums) const {
     const int64_t row = first_row();
@@ -96,7 +96,6 @@ class TileProduct {
   static constexpr int kBPitch = kBRowBytes + Tile::kSkewBytes;
   static_assert(kBStart + kBRows * kBPitch <= Tile::kStageBytes);
 
-  static __device__ int lane() { return static_cast<int>(threadIdx.x) % kWarp; }
   static __device__ int warp() { return static_cast<int>(threadIdx.x) / kWarp; }
   static __device__ int warp_row() { return warp() / Tile::kWarpsN * Tile::kFragmentsM * 16; }
   static __device__ int warp_column() { return warp() % Tile::kWarpsN * Tile::kFragmentsN * 8; }
@@ -121,9 +120,9 @@ class TileProduct {
 
   // This lane's row of the matrices that make fragments j and j + 1 of B, `byte` deep into the slice.
   static __device__ int b_row(int j, int byte) {
-    const int column = warp_column() + j * 8 + lane() / 16 * 8;
-    if constexpr (kBRowsAreK) return (byte / Unit::kBytes + lane() % 16) * kBPitch + column * Unit::kBytes;
-    return (column + lane() % 8) * kBPitch + byte + lane() / 8 % 2 * 16;
+    const int column = warp_column() + j * 8 + lane_index() / 16 * 8;
+    if constexpr (kBRowsAreK) return (byte / Unit::kBytes + lane_index() % 16) * kBPitch + column * Unit::kBytes;
+    return (column + lane_index() % 8) * kBPitch + byte + lane_index() / 8 % 2 * 16;
   }
 
   __device__ void multiply(uint32_t stage) {
@@ -136,8 +135,8 @@ class TileProduct {
 #pragma unroll
       for (int i = 0; i < Tile::kFragmentsM; ++i) {
         uint32_t a[4];
-        load_matrices<false>(a,
-                             stage + (warp_row() + i * 16 + lane() % 16) * Tile::kPitchBytes + byte + lane() / 16 * 16);
+        load_matrices<false>(
+            a, stage + (warp_row() + i * 16 + lane_index() % 16) * Tile::kPitchBytes + byte + lane_index() / 16 * 16);
 #pragma unroll
         for (int j = 0; j < Tile::kFragmentsN; ++j)
           Unit::mma(sums_[i][j], a, b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
