@@ -121,8 +121,16 @@ int run_command_line(int argc, char** argv) {
   CLI::App* running =
       add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
   CLI::App* comparing = add_command(app, "compare", "Judge outputs that were computed elsewhere", arguments);
-  for (CLI::App* command : {checking, proving})
+  for (CLI::App* command : {checking, proving}) {
     command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
+    command
+        ->add_option_function<std::string>(
+            "--smt", [&](const std::string& text) { arguments.options.smt = text; },
+            "Write each query to Z3 into this folder, as SMT-LIB")
+        ->type_name("DIR");
+  }
+  proving->add_flag_callback(
+      "--no-search", [&] { arguments.options.searches = false; }, "Prove the bounds, and run no case");
   add_case_files(*running, "The safetensors file to write", arguments);
   add_case_files(*comparing, "The safetensors file to judge", arguments);
   try {

@@ -5,8 +5,9 @@
 #include <exception>
 
 #include "checkers/commands/tally.h"
+#include "checkers/witness/constructed.h"
 #include "checkers/witness/cost.h"
-#include "checkers/witness/probes.h"
+#include "checkers/witness/sizes.h"
 #include "program/libraries.h"
 
 namespace tpcheck {
@@ -58,16 +59,18 @@ class ProgramJob {
       }
     }
     if (job_ == Job::Check) add_saved_cases();
-    progress("proving");
-    const Proofs proofs = prove(plan_);
-    add_generated_cases(proofs);
-
+    const std::vector<Probe> saved = probes_;
     for (const auto& [name, target] : targets) {
       // The proofs for built-in kernels are about the CUDA ones.
       if (!target && name.starts_with("rdu")) continue;
+      progress("proving");
+      plan_.generation = generation_of(name);
+      const Proofs proofs = prove(plan_, invocation_.query_sink(program_));
+      probes_ = saved;
+      if (options_.searches) add_generated_cases(proofs);
       Tally tally(plan_, name, invocation_, report_);
       try {
-        if (target) run_cases(*target, name, tally);
+        if (target && options_.searches) run_cases(*target, name, tally);
       } catch (const Unsupported& error) {
         report_.findings.push_back(unsupported(error, name));
       }
@@ -107,6 +110,12 @@ class ProgramJob {
       const double cost = case_cost(program_, suspect.sizes);
       if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
+    }
+    for (const int subject : job_ == Job::Prove ? program_.subjects(Claim::Method::Prove) : std::vector<int>()) {
+      for (const Sizes& sizes : worst_sizes(program_, program_.tensors[subject].node, kLargestCase)) {
+        if (!is_affordable(program_, sizes)) continue;
+        for (Probe& probe : constructed_probes(plan_, subject, sizes, options_.seed)) probes_.push_back(probe);
+      }
     }
     if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures(program_));
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
@@ -165,7 +174,7 @@ class ProgramJob {
   Invocation& invocation_;
   const Options& options_;
   ProgramReport& report_;
-  const Plan plan_;
+  Plan plan_;
   std::vector<Probe> probes_;
   std::optional<Probe> data_;
 };

@@ -18,6 +18,8 @@ struct Options {
   uint64_t seed = 0;
   bool verbose = false;  // Reports list the touches of each launch.
   std::filesystem::path out = "tpcheck-out";
+  std::optional<std::filesystem::path> smt;  // A folder for the queries to Z3.
+  bool searches = true;                      // Otherwise `prove` runs no case.
 
   std::function<void(const std::string&)> on_progress = [](const std::string&) {};
   std::function<void(const ProgramReport&)> on_report = [](const ProgramReport&) {};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/files.h"
 #include "kernels/cuda/target.h"
 
 namespace tpcheck {
@@ -62,6 +63,15 @@ std::string Invocation::save(const Program& program, const Case& input, const st
   }
 }
 
+QuerySink Invocation::query_sink(const Program& program) {
+  if (!options.smt) return {};
+  return [this, &program](std::string label, const std::string& script) {
+    std::ranges::replace_if(
+        label, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, '-');
+    write_file(*options.smt / fmt::format("{}-{:04}-{}.smt2", program.path.stem().string(), ++queries_, label), script);
+  };
+}
+
 void Invocation::require_dims_used() const {
   for (const auto& entry : options.parsing.dims) {
     if (!seen_dims_.contains(entry.first))
@@ -99,6 +109,12 @@ void require_built(const Program& program, const std::string& name) {
 std::unique_ptr<Target> make_target(const Program& program, const std::string& name) {
   require_built(program, name);
   return make_cuda_target(program, name);
+}
+
+std::optional<Generation> generation_of(const std::string& name) {
+  if (name == "sm_80") return Generation::Ampere;
+  if (name == "sm_89") return Generation::Ada;
+  return name == "sm_90" ? std::optional(Generation::Hopper) : std::nullopt;
 }
 
 std::string describe_sizes(const Program& program, const Sizes& sizes) {

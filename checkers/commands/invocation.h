@@ -5,7 +5,9 @@
 #include <set>
 
 #include "checkers/commands/commands.h"
+#include "checkers/solver/solver.h"
 #include "device/target.h"
+#include "numeric/tensor_core.h"
 
 namespace tpcheck {
 
@@ -22,6 +24,9 @@ class Invocation {
   // invocation. If it cannot, it returns no path, and the program's verdict becomes `error` with its findings kept.
   std::string save(const Program& program, const Case& input, const std::string& label = "");
 
+  // Writes each query to SMT/PROGRAM-N-LABEL.smt2, if the options name that folder.
+  QuerySink query_sink(const Program& program);
+
   // Throws InputError if --dim names a dim that no program so far has.
   void require_dims_used() const;
 
@@ -29,6 +34,7 @@ class Invocation {
 
  private:
   std::set<std::filesystem::path> saved_;
+  int queries_ = 0;
   std::set<std::string> seen_dims_;
   std::optional<InputError> save_error_;
 };
@@ -42,6 +48,9 @@ std::vector<std::string> targets_of(const Program& program, const Options& optio
 // Both throw Unsupported: for a target that is not built, and for one that cannot run here.
 void require_built(const Program& program, const std::string& name);
 std::unique_ptr<Target> make_target(const Program& program, const std::string& name);
+
+// Of a target's tensor cores, where its name tells.
+std::optional<Generation> generation_of(const std::string& name);
 
 // "R = 2, N = 33", for the dims that have a range.
 std::string describe_sizes(const Program& program, const Sizes& sizes);

@@ -97,8 +97,11 @@ Bound given_bound(const Plan& plan, int index, const Givens& givens, const Regio
     if (!tensor.blocks) bound.held = rules::held_by(tensor, bound);
     return bound;
   }
-  const Bound bound = leaf_bound(plan.program, index, givens.constants, region, scope);
-  return is_recorded(plan.program, tensor) ? rules::recorded(bound, tensor.type.type, plan) : bound;
+  Bound bound = leaf_bound(plan.program, index, givens.constants, region, scope);
+  if (is_recorded(plan.program, tensor)) bound = rules::recorded(bound, tensor.type.type, plan);
+  const NodeId leaf = tensor.role == Role::State ? tensor.start : tensor.node;
+  bound.drift = rules::weighted(bound.drift, plan.nodes[leaf].own_weight);
+  return bound;
 }
 
 // Adds what a block format says of a Leaf. A state holds its first blocks, and then those that steps store.

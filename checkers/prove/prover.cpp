@@ -2,59 +2,19 @@
 
 #include <fmt/core.h>
 
-#include <queue>
 #include <set>
 
 #include "checkers/prove/recurrence.h"
+#include "checkers/prove/solving.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
 namespace {
 
-// In cells: about 10 ms to sharpen a bound, and 2 s for a claim.
-constexpr double kBoundEffort = 1e5;
+// In cells: about 2 s.
 constexpr double kClaimEffort = 2e7;
 // For the states of a program without `prove` claims.
 constexpr double kStateEffort = 1e6;
-
-// How far a region's bound is from a goal; 0 or less meets it.
-using Shortfall = std::function<double(const Bound&, const SizeBox&)>;
-
-// How far min(absolute, floor + relative y) exceeds a + r y for some magnitude y of the ideal. From y = turn on, the
-// absolute bound is within the limit; before it, both sides are linear, so the ends decide.
-double error_shortfall(const Drift& drift, const Enclosure& ideal, double a, double r) {
-  if (!drift.absolute.bounded()) return kInfinity;
-  const double smallest = has_reals(ideal) ? mignitude(ideal) : 0;
-  const auto limit = [&](double y) { return sum_ends(a, product_ends(r, y).down).down; };
-  // Like terms cancel first, so that a claim of exactly the unit roundoff is met.
-  const auto linear = [&](double y) {
-    return sum_ends(sum_ends(drift.floor.value, -a).up, product_ends(sum_ends(drift.relative.value, -r).up, y).up).up;
-  };
-  const Mag turn = Mag(std::max(sum_ends(drift.absolute.value, -a).up, 0.0)) / r;
-  const double last = std::clamp(turn.value, smallest, std::max(smallest, magnitude(ideal)));
-  return std::min(drift.absolute.value - limit(smallest), std::max(linear(smallest), linear(last)));
-}
-
-double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& box) {
-  const Range first = claim.first.range(box);
-  const Range second = claim.second.range(box);
-  const auto beyond = [](double value, double limit) { return value > limit ? value - limit : 0; };
-  const auto one = [&](const Enclosure& computed, const Enclosure& ideal, const Drift& drift) -> double {
-    if (may_be(ideal, kNotANumber) || may_be(computed, kNotANumber)) return kInfinity;
-    switch (claim.kind) {
-      case Claim::Kind::Finite: return computed.specials == kNoSpecial ? 0 : kInfinity;
-      case Claim::Kind::Exact: return drift.absolute.value;
-      case Claim::Kind::InRange:
-        return std::max(beyond(first.hi, least(computed)), beyond(greatest(computed), second.lo));
-      case Claim::Kind::Error:
-        return first.lo < 0 || second.lo < 0 ? kInfinity : error_shortfall(drift, ideal, first.lo, second.lo);
-      case Claim::Kind::RmsError: break;
-    }
-    TPCHECK_UNREACHABLE();
-  };
-  const Grid<double> shortfalls = map_cells(bound.computed.extents(), one, bound.computed, bound.ideal, bound.drift);
-  return *std::max_element(shortfalls.cells().begin(), shortfalls.cells().end());
-}
 
 std::optional<int64_t> most_steps(const Program& program, const Claim& claim) {
   return claim.steps ? std::optional(claim.steps->extent(whole_box(program)).hi) : std::nullopt;
@@ -63,12 +23,18 @@ std::optional<int64_t> most_steps(const Program& program, const Claim& claim) {
 // Proves the claims for one number of steps, or those for any number.
 class Prover {
  public:
-  Prover(const Plan& plan, const Constants& constants, std::optional<int64_t> steps)
-      : plan_(plan), program_(plan.program), givens_{constants}, starts_(initial_states(plan, givens_)), steps_(steps) {
+  Prover(const Plan& plan, const Constants& constants, std::optional<int64_t> steps, const QuerySink& sink)
+      : program_(plan.program),
+        premises_{plan, {constants}},
+        starts_(initial_states(plan, premises_.givens)),
+        steps_(steps),
+        sink_(sink) {
+    if (!program_.steps) return;
     const bool has_claims =
         std::any_of(program_.claims.begin(), program_.claims.end(), [&](const Claim& claim) { return is_mine(claim); });
-    if (program_.steps)
-      givens_.states = reachable_states(plan, givens_, steps, has_claims ? kClaimEffort : kStateEffort);
+    Reach reach = reachable_states(plan, premises_.givens, steps, has_claims ? kClaimEffort : kStateEffort);
+    premises_.givens = std::move(reach.givens);
+    proofs_.doubts = std::move(reach.doubts);
   }
 
   Proofs run() {
@@ -76,12 +42,11 @@ class Prover {
     std::vector<NodeId> nodes;
     nodes.reserve(tensors.size());
     for (const int tensor : tensors) nodes.push_back(program_.tensors[tensor].node);
-    whole_ = bound_region(plan_, givens_, whole_region(program_), nodes);
+    premises_.whole = bound_region(premises_.plan, premises_.givens, whole_region(program_), nodes);
 
     for (const int tensor : tensors) {
-      proofs_.bounds[tensor] = whole_.facts.at(program_.tensors[tensor].node);
-      const auto error = [](const Bound& bound, const SizeBox&) { return hull_of(bound.drift.cells()).absolute.value; };
-      search(tensor, error, kBoundEffort);
+      proofs_.bounds[tensor] = premises_.whole.facts.at(program_.tensors[tensor].node);
+      take(tensor, sharpen_error(premises_, program_.tensors[tensor].node, Effort::Full));
     }
     for (int i = 0; i < std::ssize(program_.claims); ++i) {
       if (is_mine(program_.claims[i])) attempt(i);
@@ -99,54 +64,12 @@ class Prover {
     return claim.method == Claim::Method::Prove && most_steps(program_, claim) == steps_;
   }
 
-  struct Part {
-    double shortfall;
-    int depth;
-    Region region;
-    NodeFacts facts;
-
-    // Among equals the deepest goes first, so that a hopeless point is soon reached.
-    bool operator<(const Part& other) const {
-      return std::tie(shortfall, depth) < std::tie(other.shortfall, other.depth);
-    }
-  };
-
-  // Splits the worst part until all meet the goal, it cannot be split, or the effort is spent. Returns the worst part
-  // if it falls short. What the parts prove together sharpens the tensor's bound.
-  std::optional<Part> search(int tensor, const Shortfall& shortfall, double effort) {
-    const NodeId node = program_.tensors[tensor].node;
-    const auto part_of = [&](Region region, int depth, const Bounding& bounding) {
-      const double gap = shortfall(bounding.bounds.at(node), region.box(program_));
-      return Part{gap, depth, std::move(region), bounding.facts.at(node)};
-    };
-    const std::vector<NodeId> ancestors = schedule(program_, {node});
-    const auto cost_of = [&](const Bounding& bounding) {
-      double cost = 0;
-      for (const NodeId id : ancestors) cost += bounding.costs.at(id);
-      return cost;
-    };
-    std::priority_queue<Part> parts;
-    parts.push(part_of(whole_region(program_, node), 0, whole_));
-    for (effort -= 2 * cost_of(whole_); parts.top().shortfall > 0 && effort > 0;) {
-      const auto halves = split(program_, parts.top().region);
-      if (!halves) break;
-      const int depth = parts.top().depth + 1;
-      parts.pop();
-      for (const Region& half : {halves->first, halves->second}) {
-        const Bounding bounding = bound_region(plan_, givens_, half, {node});
-        effort -= cost_of(bounding);
-        parts.push(part_of(half, depth, bounding));
-      }
-    }
-    const Part worst = parts.top();
-    NodeFacts all = worst.facts;
-    for (; !parts.empty(); parts.pop())
-      all = {hull(all.computed, parts.top().facts.computed), std::max(all.error, parts.top().facts.error)};
+  // Sharpens the tensor's bound, and returns whether the goal was met.
+  bool take(int tensor, const Splitting& splitting) {
     NodeFacts& best = proofs_.bounds.at(tensor);
-    best = {intersection(best.computed, all.computed), std::min(best.error, all.error)};
-    if (worst.shortfall <= 0) return std::nullopt;
-    suspect(worst.region);
-    return worst;
+    best = {intersection(best.computed, splitting.facts.computed), std::min(best.error, splitting.facts.error)};
+    if (splitting.stuck) suspect(*splitting.stuck);
+    return !splitting.stuck;
   }
 
   // Both corners of a region.
@@ -164,37 +87,18 @@ class Prover {
 
   void attempt(int index) {
     const Claim& claim = program_.claims[index];
-    const Shortfall shortfall = [&](const Bound& bound, const SizeBox& box) {
-      return claim_shortfall(claim, bound, box);
-    };
-    if (starts_.contains(claim.tensor) && shortfall(starts_.at(claim.tensor), whole_box(program_)) > 0) {
+    if (starts_.contains(claim.tensor) && claim_shortfall(claim, starts_.at(claim.tensor), whole_box(program_)) > 0) {
       proofs_.open[index] = "it may fail before the first step";
       return;
     }
-    const bool for_solver = claim.kind == Claim::Kind::Finite || claim.kind == Claim::Kind::Exact;
-    std::optional<Part> stuck = search(claim.tensor, shortfall, for_solver ? kBoundEffort : kClaimEffort);
-    if (!stuck) return;
-    std::string reason = explain(claim);
-    if (for_solver) {
-      const SolverAnswer answer = solve(claim);
-      if (answer.proved || !search(claim.tensor, shortfall, kClaimEffort)) return;
-      Sizes smallest;
-      for (const Dim& dim : program_.dims) smallest.push_back(dim.size(0));
-      for (const auto& values : answer.candidates) proofs_.suspects.push_back({smallest, values});
-      if (!answer.reason.empty()) reason += "; " + answer.reason;
-    }
-    proofs_.open[index] = reason;
-  }
-
-  SolverAnswer solve(const Claim& claim) {
-    const NodeId node = program_.tensors[claim.tensor].node;
-    const FactsOf facts = [&](NodeId id) { return whole_.facts.at(id); };
-    const bool exact = claim.kind == Claim::Kind::Exact;
-    SolverAnswer answer = exact ? solve_exact(program_, node, facts) : solve_finite(program_, node, facts);
-    NodeFacts& best = proofs_.bounds.at(claim.tensor);
-    if (answer.proved && exact) best.error = 0;
-    if (answer.proved && !exact) best.computed.specials = kNoSpecial;
-    return answer;
+    const auto splits = [&](Effort effort) { return take(claim.tensor, pursue_claim(premises_, claim, effort)); };
+    if (splits(suits_solver(claim) ? Effort::Quick : Effort::Full)) return;
+    const SolverAnswer answer = solve_claim(premises_, claim, steps_, proofs_.bounds.at(claim.tensor), sink_);
+    if (answer.proved || (suits_solver(claim) && splits(Effort::Full))) return;
+    Sizes smallest;
+    for (const Dim& dim : program_.dims) smallest.push_back(dim.size(0));
+    for (const auto& values : answer.candidates) proofs_.suspects.push_back({smallest, values});
+    proofs_.open[index] = explain(claim) + (answer.reason.empty() ? "" : "; " + answer.reason);
   }
 
   std::string explain(const Claim& claim) const {
@@ -209,8 +113,9 @@ class Prover {
     if (!about_values && best.error < kInfinity) return fmt::format("the proved bound is {:.6g}", best.error);
     for (const NodeId id : schedule(program_, {program_.tensors[claim.tensor].node})) {
       const Node& node = program_.nodes[id];
-      if (whole_.facts.at(id).error < kInfinity) continue;
+      if (premises_.whole.facts.at(id).error < kInfinity) continue;
       const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+      if (leaf && proofs_.doubts.contains(leaf->tensor)) return proofs_.doubts.at(leaf->tensor);
       if (leaf && starts_.contains(leaf->tensor)) {
         return fmt::format("the rules find no bound on the state {} over {} steps", program_.tensors[leaf->tensor].name,
                            steps_ ? std::to_string(*steps_) : "any number of");
@@ -220,21 +125,20 @@ class Prover {
     return "the value may be infinite";
   }
 
-  const Plan& plan_;
   const Program& program_;
-  Givens givens_;
+  Premises premises_;
   StateBounds starts_;
   std::optional<int64_t> steps_;
-  Bounding whole_;
+  const QuerySink& sink_;
   Proofs proofs_;
 };
 
 }  // namespace
 
-Proofs prove(const Plan& plan) {
+Proofs prove(const Plan& plan, const QuerySink& sink) {
   const Program& program = plan.program;
   const Constants constants = constants_of(program);
-  Proofs proofs = Prover(plan, constants, std::nullopt).run();
+  Proofs proofs = Prover(plan, constants, std::nullopt, sink).run();
   if (!program.steps) return proofs;
 
   const int64_t declared = program.steps->extent(whole_box(program)).hi;
@@ -245,7 +149,7 @@ Proofs prove(const Plan& plan) {
   const auto is_unbounded = [](const auto& entry) { return entry.second.error == kInfinity; };
   if (std::any_of(proofs.bounds.begin(), proofs.bounds.end(), is_unbounded)) limits.insert(declared);
   for (const int64_t steps : limits) {
-    Proofs limited = Prover(plan, constants, steps).run();
+    Proofs limited = Prover(plan, constants, steps, sink).run();
     proofs.open.merge(limited.open);
     proofs.suspects.insert(proofs.suspects.end(), limited.suspects.begin(), limited.suspects.end());
     for (const auto& entry : proofs.bounds) {

@@ -22,11 +22,12 @@ struct Proofs {
   std::map<int, double> errors_in_declared_steps;
   // For each `prove` claim that is not proved, by index into `Program::claims`: why not.
   std::map<int, std::string> open;
+  std::map<int, std::string> doubts;  // For each state with no bound over all steps: why not.
   std::vector<Suspect> suspects;
 };
 
 // The rules bound each tensor. Where that is not enough, the sizes and ranges are split, worst part first, and then
 // Z3 is asked. All limits count work, never time.
-Proofs prove(const Plan& plan);
+Proofs prove(const Plan& plan, const QuerySink& sink = {});
 
 }  // namespace tpcheck

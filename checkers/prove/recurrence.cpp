@@ -195,10 +195,11 @@ StateBounds initial_states(const Plan& plan, const Givens& givens) {
   return states;
 }
 
-StateBounds reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> steps, double effort) {
-  Recurrence recurrence(plan, std::move(givens), effort);
+Reach reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> steps, double effort) {
+  Recurrence recurrence(plan, givens, effort);
   const std::optional<Cells> followed = steps ? recurrence.over(*steps) : std::nullopt;
-  return bounds_of(followed ? *followed : recurrence.invariant());
+  givens.states = bounds_of(followed ? *followed : recurrence.invariant());
+  return {std::move(givens)};
 }
 
 }  // namespace tpcheck

@@ -10,8 +10,13 @@ namespace tpcheck {
 // The states before the first step. `givens` has none.
 StateBounds initial_states(const Plan& plan, const Givens& givens);
 
+struct Reach {
+  Givens givens;
+  std::map<int, std::string> doubts;  // For each state that has no bound: why not, for the user.
+};
+
 // The states at the start of each of the first `steps` steps, or of every step. Each step of the rules takes its cost
 // from `effort`; with less of it the bounds are looser, and still hold.
-StateBounds reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> steps, double effort);
+Reach reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> steps, double effort);
 
 }  // namespace tpcheck

@@ -166,7 +166,8 @@ int sign_of_expm1(const Program& program, const Node& node) {
   return 0;
 }
 
-Plan::Plan(const Program& program, Kernels kernels) : program(program), kernels(kernels), nodes(program.nodes.size()) {
+Plan::Plan(const Program& program, Kernels kernels, std::optional<Generation> generation)
+    : program(program), kernels(kernels), generation(generation), nodes(program.nodes.size()) {
   std::vector<int> readers(nodes.size());
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = program.nodes[id];

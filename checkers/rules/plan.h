@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "numeric/mag.h"
+#include "numeric/tensor_core.h"
 #include "program/program.h"
 
 namespace tpcheck {
@@ -19,7 +20,7 @@ enum class Kernels { Any, BuiltIn };
 
 // What a program permits at each node, beyond what the node itself says.
 struct Plan {
-  Plan(const Program& program, Kernels kernels);
+  Plan(const Program& program, Kernels kernels, std::optional<Generation> generation = std::nullopt);
 
   // What is added to a sum next, or subtracted. A kernel may start the sum from it.
   struct Addend {
@@ -35,10 +36,15 @@ struct Plan {
     bool stored = false;  // Every value was read from memory, so the node's type holds it.
     bool keeps_axes = true;  // False for a Reshape that does more than add or drop axes of length 1.
     std::optional<Addend> addend;
+    // Factors on the error that the node adds, and on the error that it carries from its operands. A proof has 1 for
+    // both; other values ask what a bound is owed to.
+    double own_weight = 1;
+    double carried_weight = 1;
   };
 
   const Program& program;
   Kernels kernels;
+  std::optional<Generation> generation;  // Of the target's tensor cores; without one, any.
   std::vector<NodePlan> nodes;
   bool overflows = true;  // False asks what the plan would permit if floats had no largest value.
 

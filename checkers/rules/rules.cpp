@@ -16,6 +16,8 @@
 namespace tpcheck::rules {
 namespace {
 
+using rules::weighted;
+
 const Drift kUnknown = Drift::of(kUnbounded);
 
 // Joins an operation's own error to the one it carries. The computed range and the error then narrow each other.
@@ -28,7 +30,18 @@ Outcome settled(const Outcome& own, const Drift& carried, const Enclosure& ideal
   if (!drift.floor.bounded() || !drift.relative.bounded()) drift = Drift::of(drift.absolute);
   drift = drift.within(magnitude(ideal));
   if (!drift.absolute.bounded()) return {own.allowed, drift};
-  return {intersection(own.allowed, widened(ideal, drift)), drift};
+  // They are apart only under a weight below 1.
+  const Enclosure near = widened(ideal, drift);
+  return {overlap(own.allowed, near) ? intersection(own.allowed, near) : own.allowed, drift};
+}
+
+Drift weighted(const Drift& drift, double weight) {
+  return {drift.absolute * weight, drift.floor * weight, drift.relative * weight};
+}
+
+Grid<Outcome> weighted(const Grid<Outcome>& outcomes, double weight) {
+  const auto one = [&](const Outcome& outcome) { return Outcome{outcome.allowed, weighted(outcome.drift, weight)}; };
+  return weight == 1 ? outcomes : map_cells(outcomes.extents(), one, outcomes);
 }
 
 Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<Enclosure>& ideal,
@@ -39,7 +52,8 @@ Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<En
   return {allowed_in(outcomes), ideal, drift, norms};
 }
 
-Bound operand_as_read(const Plan& plan, const Node& node, int operand, const std::map<NodeId, Bound>& bounds) {
+Bound operand_as_read(const Plan& plan, NodeId reader, int operand, const std::map<NodeId, Bound>& bounds) {
+  const Node& node = plan.program.nodes[reader];
   const NodeId id = node.operands[operand];
   const Bound& bound = bounds.at(id);
   const Reading reading = reading_of(plan, node, operand, bounds);
@@ -47,7 +61,8 @@ Bound operand_as_read(const Plan& plan, const Node& node, int operand, const std
   const auto cells = bound.computed.cells();
   if (std::none_of(cells.begin(), cells.end(), [&](const Enclosure& x) { return reading.changes(x); })) return bound;
   const auto one = [&](const Enclosure& x) { return as_read(x, plan.nodes[id].bits, reading, plan); };
-  const Grid<Outcome> outcomes = map_cells(bound.computed.extents(), one, bound.computed);
+  const Grid<Outcome> outcomes =
+      weighted(map_cells(bound.computed.extents(), one, bound.computed), plan.nodes[reader].own_weight);
   Bound read =
       bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
   read.parts = bound.parts;
@@ -174,7 +189,7 @@ bool is_view_without_error(const Step& step) {
 Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose) {
   const Node& node = plan.program.nodes[id];
   Step step = {plan, scope, id, node, scope.extents(node.shape)};
-  for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, node, i, bounds));
+  for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, id, i, bounds));
   limit_growth(step);
   step.start = starting_values(step, bounds);
   step.exact = reference::evaluate(plan.program, node, each_operand(step, &Bound::computed), scope);
@@ -194,13 +209,18 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   const auto narrowed = [&](const Enclosure& x) { return intersection(x, implied.range); };
   if (implied.narrows()) step.ideal = map_cells(step.extents, narrowed, step.ideal);
   const RowNorms norms = implied.norms.known() ? implied.norms : ideal_norms(step);
-  const Grid<Outcome> own = own_outcomes(step);
-  Bound bound = proved(own, carried_drift(step), step.ideal, norms);
+  const Grid<Outcome> own = weighted(own_outcomes(step), step.facts().own_weight);
+  Bound bound = proved(own, weighted(carried_drift(step), step.facts().carried_weight), step.ideal, norms);
   bound.parts = parts_of(step, own);
   follow_held(step, own, bound);
   if (const auto* quantize = std::get_if<op::Quantize>(&node.operation))
     bound.errors = quantized_errors(*quantize, step);
   return bound;
+}
+
+Grid<Drift> weighted(const Grid<Drift>& drifts, double weight) {
+  const auto one = [&](const Drift& drift) { return weighted(drift, weight); };
+  return weight == 1 ? drifts : map_cells(drifts.extents(), one, drifts);
 }
 
 Bound leaf_bound(const Grid<Enclosure>& stored, const std::optional<Grid<Enclosure>>& original) {

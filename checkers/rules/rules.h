@@ -14,6 +14,9 @@ enum class Purpose { Case, Proof };
 // The bound of a node that is no Leaf, from those of earlier nodes.
 Bound apply(const Plan& plan, NodeId node, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose);
 
+// The errors times one of a node's weights. An error without a bound keeps none, unless the weight is 0.
+Grid<Drift> weighted(const Grid<Drift>& drifts, double weight);
+
 // The bound, in a proof, of a Leaf whose stored values and ideals lie in these grids.
 Bound leaf_bound(const Grid<Enclosure>& stored, const std::optional<Grid<Enclosure>>& original);
 

@@ -17,6 +17,9 @@ struct NodeFacts {
 
 using FactsOf = std::function<NodeFacts(NodeId)>;
 
+// Takes each query as a whole SMT-LIB script, with a few words on what it asks. May be empty.
+using QuerySink = std::function<void(const std::string& label, const std::string& script)>;
+
 struct SolverAnswer {
   bool proved = false;
   std::string reason;  // Why not, for the user.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checkers/witness/cost.h"
+#include "reference/walk.h"
 
 namespace tpcheck {
 namespace {
@@ -64,7 +65,47 @@ std::vector<int64_t> edges_up_to(int64_t last) {
   return edges;
 }
 
+// The sizes that the error of `root` depends on: the lengths of its sums, and the dims that it reads as numbers.
+std::vector<double> lengths_that_matter(const Program& program, NodeId root, const Sizes& sizes) {
+  std::vector<double> lengths;
+  for (const NodeId id : schedule(program, {root})) {
+    const Node& node = program.nodes[id];
+    const auto add = [&](const Formula& length) { lengths.push_back(length.value(sizes).lo); };
+    const auto shape = [&](int operand) { return program.nodes[node.operands[operand]].shape; };
+    const auto of_node = [&]<class Op>(const Op& operation) {
+      if constexpr (std::same_as<Op, op::Reduce>) add(shape(0)[operation.axis]);
+      if constexpr (std::same_as<Op, op::Matmul> || std::same_as<Op, op::Normalize>) add(shape(0).back());
+      if constexpr (std::same_as<Op, op::Attention>) std::for_each_n(shape(1).rbegin(), 2, add);
+      if constexpr (std::same_as<Op, op::Iota>) add(node.shape[0]);
+      if constexpr (std::same_as<Op, op::DimValue>) add(sizes[operation.dim]);
+      if constexpr (std::same_as<Op, op::Leaf>) {
+        if (const auto& range = program.tensors[operation.tensor].range)
+          std::ranges::for_each(std::array{range->lo, range->hi}, add);
+      }
+    };
+    std::visit(of_node, node.operation);
+  }
+  return lengths;
+}
+
 }  // namespace
+
+std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit) {
+  constexpr int64_t kPastThin = 16;
+  const std::vector<double> longest = lengths_that_matter(program, node, program.largest_sizes());
+  std::vector<Sizes> all;
+  for (const int64_t small : {kPastThin, int64_t{1}}) {
+    Choice choice = last_choice(program);
+    for (size_t dim = 0; dim < choice.size(); ++dim) {
+      Choice smaller = choice;
+      smaller[dim] = index_near(program.dims[dim], small);
+      if (lengths_that_matter(program, node, sizes_of(program, smaller)) == longest) choice = smaller;
+    }
+    all.push_back(within_cost(program, choice, limit));
+  }
+  if (all[0] == all[1]) all.pop_back();
+  return all;
+}
 
 Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) {
   if (scale == Scale::Smallest) return sizes_of(program, Choice(program.dims.size()));
