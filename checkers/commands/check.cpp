@@ -4,9 +4,11 @@
 
 #include <exception>
 
+#include "checkers/commands/explaining.h"
 #include "checkers/commands/tally.h"
-#include "checkers/witness/constructed.h"
 #include "checkers/witness/cost.h"
+#include "checkers/witness/probes.h"
+#include "checkers/witness/search.h"
 #include "checkers/witness/sizes.h"
 #include "program/libraries.h"
 
@@ -24,6 +26,11 @@ constexpr double kCheapCase = 1e6;
 // The work of judging the steps of one case. The built-in kernels have their own tests.
 constexpr double kJudgingOfBuiltIn = 1e6;
 constexpr double kJudgingOfUsers = 2e7;
+// Of the search for one worst input, and for all those of a program. It ends at this share of the proved error.
+constexpr double kEffortOfSearch = 1;
+constexpr double kEffortOfSearches = 2;
+constexpr double kNearEnough = 0.99;
+constexpr double kLargest = std::numeric_limits<double>::max();
 
 std::vector<fs::path> files_below(const fs::path& folder, const std::string& extension) {
   std::vector<fs::path> files;
@@ -70,11 +77,16 @@ class ProgramJob {
       if (options_.searches) add_generated_cases(proofs);
       Tally tally(plan_, name, invocation_, report_);
       try {
-        if (target && options_.searches) run_cases(*target, name, tally);
+        if (target && options_.searches) {
+          run_cases(*target, name, tally);
+          search_worst_cases(*target, proofs, tally);
+        }
       } catch (const Unsupported& error) {
         report_.findings.push_back(unsupported(error, name));
       }
       tally.finish({.proofs = &proofs, .measures = job_ == Job::Check, .witnesses = job_ == Job::Prove});
+      progress("explaining");
+      explain(plan_, proofs, name, options_, job_ == Job::Prove, report_);
     }
   }
 
@@ -111,19 +123,10 @@ class ProgramJob {
       if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
     }
-    for (const int subject : job_ == Job::Prove ? program_.subjects(Claim::Method::Prove) : std::vector<int>()) {
-      for (const Sizes& sizes : worst_sizes(program_, program_.tensors[subject].node, kLargestCase)) {
-        if (!is_affordable(program_, sizes)) continue;
-        for (Probe& probe : constructed_probes(plan_, subject, sizes, options_.seed)) probes_.push_back(probe);
-      }
-    }
     if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures(program_));
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
       report_.notes.push_back(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
-    if (probes_.empty())
-      report_.notes.emplace_back(
-          "the program is too large to search for its worst input; pass smaller sizes with --dim");
   }
 
   void note_unreached_sizes() {
@@ -139,10 +142,9 @@ class ProgramJob {
 
   Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const {
     require_runnable(program_, probe.sizes, probe.steps);
-    const double allowance = plan_.any_kernel() ? kJudgingOfUsers : kJudgingOfBuiltIn;
     Case input = probe.make();
     input.steps = probe.steps;
-    return assess(plan_, target, std::move(input), {is_measured, probe.is_saved ? kInfinity : allowance});
+    return assess(plan_, target, std::move(input), {is_measured, probe.is_saved ? kInfinity : judging_allowance()});
   }
 
   void run_cases(const Target& target, const std::string& name, Tally& tally) const {
@@ -168,6 +170,37 @@ class ProgramJob {
     progress("measuring on " + name);
     tally.add(trial_of(target, *data_, true));
   }
+
+  // `prove` looks for the worst input of each tensor, and both commands for one that refutes each open claim.
+  void search_worst_cases(const Target& target, const Proofs& proofs, Tally& tally) const {
+    std::vector<Aim> aims;
+    for (const auto& entry : proofs.bounds) {
+      if (job_ == Job::Prove && entry.second.error > 0) aims.push_back({entry.first});
+    }
+    for (const auto& entry : proofs.open)
+      aims.push_back({program_.claims[entry.first].tensor, &program_.claims[entry.first]});
+    for (const Aim& aim : aims) {
+      if (tally.is_settled() || (aim.claim && tally.has_refuted(*aim.claim))) continue;
+      progress("searching for the worst input of " + program_.tensors[aim.subject].name);
+      const Search search = {
+          .aim = aim,
+          .enough = aim.claim ? 0 : std::min(kNearEnough * proofs.bounds.at(aim.subject).error, kLargest),
+          .effort = std::min(kEffortOfSearch, kEffortOfSearches / static_cast<double>(aims.size())),
+          .seed = options_.seed,
+          .best_so_far = tally.worst_input(aim.subject)};
+      if (const std::optional<Case> worst = worst_case(plan_, target, search)) {
+        // Judging a large case takes far more memory than running it, and the built-in kernels have their own tests.
+        const bool is_judged = plan_.any_kernel() || is_affordable(program_, worst->sizes);
+        tally.add(assess(plan_, target, *worst, {.allowance = is_judged ? judging_allowance() : 0}));
+      } else if (!aim.claim) {
+        report_.notes.push_back(
+            fmt::format("no input was searched for {}, as the program is too large; pass smaller sizes with --dim",
+                        program_.tensors[aim.subject].name));
+      }
+    }
+  }
+
+  double judging_allowance() const { return plan_.any_kernel() ? kJudgingOfUsers : kJudgingOfBuiltIn; }
 
   Job job_;
   const Program& program_;

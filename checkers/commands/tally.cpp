@@ -83,6 +83,14 @@ void Tally::add(const Trial& trial) {
   }
 }
 
+bool Tally::has_refuted(const Claim& claim) const {
+  return refuted_.contains(static_cast<int>(&claim - program_.claims.data()));
+}
+
+std::optional<Case> Tally::worst_input(int tensor) const {
+  return worst_.contains(tensor) ? std::optional(worst_.at(tensor).input) : std::nullopt;
+}
+
 void Tally::report_bounds(const Contents& contents) {
   for (int i = 0; i < std::ssize(program_.tensors); ++i) {
     const bool proved = contents.proofs && contents.proofs->bounds.contains(i);
@@ -93,6 +101,7 @@ void Tally::report_bounds(const Contents& contents) {
       bound.proved_error = facts.error;
       if (const auto& limited = contents.proofs->errors_in_declared_steps; limited.contains(i))
         bound.proved_for_steps = {program_.steps->extent(whole_box(program_)).hi, limited.at(i)};
+      if (contents.proofs->doubts.contains(i)) bound.doubt = contents.proofs->doubts.at(i);
       bound.built_in = coverage_.built_in;
       if (!may_be(facts.computed, kNotANumber))
         std::tie(bound.lo, bound.hi) = std::pair(least(facts.computed), greatest(facts.computed));
@@ -130,7 +139,7 @@ void Tally::report_bounds(const Contents& contents) {
 void Tally::report_claims(const Contents& contents) {
   for (int i = 0; i < std::ssize(program_.claims); ++i) {
     const Claim& claim = program_.claims[i];
-    ClaimReport result = {claim.location.line, claim.text, target_};
+    ClaimReport result = {.line = claim.location.line, .text = claim.text, .target = target_, .index = i};
     if (refuted_.contains(i)) {
       result.status = Status::Refuted;
       const bool was_proved =

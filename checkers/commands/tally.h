@@ -15,6 +15,10 @@ class Tally {
   // A kernel was found wrong, or cannot be run: more cases would add nothing.
   bool is_settled() const { return settled_; }
 
+  bool has_refuted(const Claim& claim) const;
+  // The case with the largest error in this tensor.
+  std::optional<Case> worst_input(int tensor) const;
+
   struct Contents {
     const Proofs* proofs = nullptr;  // Without them, `prove` claims appear only if they are refuted.
     bool measures = false;

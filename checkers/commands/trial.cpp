@@ -38,7 +38,8 @@ class Assessment {
         program_(plan.program),
         trial_(trial),
         now_(std::move(now)),
-        cost_(case_cost(program_, now_.sizes)) {
+        cost_(case_cost(program_, now_.sizes)),
+        judges_(scrutiny.allowance > 0) {
     const double affordable = std::min(scrutiny.allowance / cost_, static_cast<double>(now_.steps));
     const int64_t judged = std::max(static_cast<int64_t>(affordable), kFewestJudgedSteps);
     leading_steps_ = judged >= now_.steps ? now_.steps : judged / 2;
@@ -60,7 +61,7 @@ class Assessment {
   void take_step(Run& run) {
     const std::map<int, Tensor> inputs = step_ == 0 ? std::map<int, Tensor>() : now_.inputs_at(step_);
     take_inputs(now_, inputs);
-    const bool is_due = step_ < leading_steps_ || step_ % stride_ == 0 || step_ + 1 == now_.steps;
+    const bool is_due = judges_ && (step_ < leading_steps_ || step_ % stride_ == 0 || step_ + 1 == now_.steps);
     RunResult result;
     parallel_for(2, step_ > 0 && cost_ >= kCostForTwoThreads ? 1 : 2, [&](int64_t begin, int64_t end) {
       if (begin == 0) result = run.step(inputs, is_due ? Detail::Everything : Detail::Subjects);
@@ -75,7 +76,7 @@ class Assessment {
     const std::map<int, Tensor> seen = subjects_in(result);
     std::map<int, Measurement> errors;
     for (const auto& [tensor, values] : seen) errors[tensor] = measure(program_.tensors[tensor].node, values, *ideal_);
-    if (is_due || !unseen_states_.values().empty() || (has_leapt(errors) && spare_judgements_-- > 0))
+    if (is_due || !unseen_states_.values().empty() || (judges_ && has_leapt(errors) && spare_judgements_-- > 0))
       judge_step(result);
     test_claims(seen, errors);
     for (const auto& [tensor, error] : errors) add(trial_.errors[tensor], error);
@@ -182,6 +183,7 @@ class Assessment {
   Trial& trial_;
   Case now_;  // At the start of this step.
   const double cost_;
+  const bool judges_;
   const std::vector<int> subjects_ = program_.subjects();
   int64_t leading_steps_;
   int64_t stride_;

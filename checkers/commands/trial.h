@@ -46,7 +46,7 @@ void note_step(const Program& program, Finding& finding, int64_t step);
 struct Scrutiny {
   bool is_measured = false;
   // The work to spend on judging, in the units of case_cost. Past it only some steps are judged: the first ones, evenly
-  // spaced ones, the last, and those at which an error leaps. All are measured.
+  // spaced ones, the last, and those at which an error leaps. All are measured. With 0, none is judged.
   double allowance = kInfinity;
 };
 

@@ -15,6 +15,10 @@ namespace {
 constexpr double kClaimEffort = 2e7;
 // For the states of a program without `prove` claims.
 constexpr double kStateEffort = 1e6;
+// What a quick proof spends on states, and about what it takes besides.
+constexpr double kQuickStateEffort = 2e5;
+constexpr double kFewestStepsOfRules = 10;
+constexpr double kQuickSplitting = 1e5;
 
 std::optional<int64_t> most_steps(const Program& program, const Claim& claim) {
   return claim.steps ? std::optional(claim.steps->extent(whole_box(program)).hi) : std::nullopt;
@@ -23,33 +27,39 @@ std::optional<int64_t> most_steps(const Program& program, const Claim& claim) {
 // Proves the claims for one number of steps, or those for any number.
 class Prover {
  public:
-  Prover(const Plan& plan, const Constants& constants, std::optional<int64_t> steps, const QuerySink& sink)
+  Prover(const Plan& plan, const Constants& constants, std::optional<int64_t> steps, Effort effort, QuerySink sink = {})
       : program_(plan.program),
         premises_{plan, {constants}},
         starts_(initial_states(plan, premises_.givens)),
         steps_(steps),
-        sink_(sink) {
-    if (!program_.steps) return;
-    const bool has_claims =
-        std::any_of(program_.claims.begin(), program_.claims.end(), [&](const Claim& claim) { return is_mine(claim); });
-    Reach reach = reachable_states(plan, premises_.givens, steps, has_claims ? kClaimEffort : kStateEffort);
-    premises_.givens = std::move(reach.givens);
-    proofs_.doubts = std::move(reach.doubts);
+        effort_(effort),
+        sink_(std::move(sink)) {
+    if (program_.steps) {
+      const bool has_claims = std::ranges::any_of(program_.claims, [&](const Claim& claim) { return is_mine(claim); });
+      const double cells = effort == Effort::Quick ? kQuickStateEffort : has_claims ? kClaimEffort : kStateEffort;
+      Reach reach = reachable_states(plan, premises_.givens, steps, cells);
+      premises_.givens = std::move(reach.givens);
+      proofs_.doubts = std::move(reach.doubts);
+    }
+    std::vector<NodeId> nodes;
+    for (const int tensor : program_.subjects(Claim::Method::Prove)) nodes.push_back(program_.tensors[tensor].node);
+    premises_.whole = bound_region(plan, premises_.givens, whole_region(program_), nodes);
+    for (const auto& entry : premises_.whole.costs) proofs_.quick_cost += entry.second;
+    if (program_.steps) proofs_.quick_cost = proofs_.quick_cost * kFewestStepsOfRules + kQuickStateEffort;
+    proofs_.quick_cost += kQuickSplitting;
+  }
+
+  bool proves(const Claim& claim) const {
+    return holds_at_start(claim) && !pursue_claim(premises_, claim, effort_).stuck;
   }
 
   Proofs run() {
-    const std::vector<int> tensors = program_.subjects(Claim::Method::Prove);
-    std::vector<NodeId> nodes;
-    nodes.reserve(tensors.size());
-    for (const int tensor : tensors) nodes.push_back(program_.tensors[tensor].node);
-    premises_.whole = bound_region(premises_.plan, premises_.givens, whole_region(program_), nodes);
-
-    for (const int tensor : tensors) {
+    for (const int tensor : program_.subjects(Claim::Method::Prove)) {
       proofs_.bounds[tensor] = premises_.whole.facts.at(program_.tensors[tensor].node);
-      take(tensor, sharpen_error(premises_, program_.tensors[tensor].node, Effort::Full));
+      take(tensor, sharpen_error(premises_, program_.tensors[tensor].node, effort_));
     }
     for (int i = 0; i < std::ssize(program_.claims); ++i) {
-      if (is_mine(program_.claims[i])) attempt(i);
+      if (effort_ == Effort::Full && is_mine(program_.claims[i])) attempt(i);
     }
     for (const auto& [tensor, start] : starts_) {
       NodeFacts& all = proofs_.bounds.at(tensor);
@@ -62,6 +72,11 @@ class Prover {
  private:
   bool is_mine(const Claim& claim) const {
     return claim.method == Claim::Method::Prove && most_steps(program_, claim) == steps_;
+  }
+
+  bool holds_at_start(const Claim& claim) const {
+    return !starts_.contains(claim.tensor) ||
+           claim_shortfall(claim, starts_.at(claim.tensor), whole_box(program_)) <= 0;
   }
 
   // Sharpens the tensor's bound, and returns whether the goal was met.
@@ -87,7 +102,7 @@ class Prover {
 
   void attempt(int index) {
     const Claim& claim = program_.claims[index];
-    if (starts_.contains(claim.tensor) && claim_shortfall(claim, starts_.at(claim.tensor), whole_box(program_)) > 0) {
+    if (!holds_at_start(claim)) {
       proofs_.open[index] = "it may fail before the first step";
       return;
     }
@@ -129,7 +144,8 @@ class Prover {
   Premises premises_;
   StateBounds starts_;
   std::optional<int64_t> steps_;
-  const QuerySink& sink_;
+  Effort effort_;
+  QuerySink sink_;
   Proofs proofs_;
 };
 
@@ -138,7 +154,7 @@ class Prover {
 Proofs prove(const Plan& plan, const QuerySink& sink) {
   const Program& program = plan.program;
   const Constants constants = constants_of(program);
-  Proofs proofs = Prover(plan, constants, std::nullopt, sink).run();
+  Proofs proofs = Prover(plan, constants, std::nullopt, Effort::Full, sink).run();
   if (!program.steps) return proofs;
 
   const int64_t declared = program.steps->extent(whole_box(program)).hi;
@@ -149,7 +165,7 @@ Proofs prove(const Plan& plan, const QuerySink& sink) {
   const auto is_unbounded = [](const auto& entry) { return entry.second.error == kInfinity; };
   if (std::any_of(proofs.bounds.begin(), proofs.bounds.end(), is_unbounded)) limits.insert(declared);
   for (const int64_t steps : limits) {
-    Proofs limited = Prover(plan, constants, steps, sink).run();
+    Proofs limited = Prover(plan, constants, steps, Effort::Full, sink).run();
     proofs.open.merge(limited.open);
     proofs.suspects.insert(proofs.suspects.end(), limited.suspects.begin(), limited.suspects.end());
     for (const auto& entry : proofs.bounds) {
@@ -159,6 +175,17 @@ Proofs prove(const Plan& plan, const QuerySink& sink) {
     }
   }
   return proofs;
+}
+
+std::map<int, double> quick_errors(const Plan& plan, const Constants& constants, std::optional<int64_t> steps) {
+  std::map<int, double> errors;
+  for (const auto& [tensor, facts] : Prover(plan, constants, steps, Effort::Quick).run().bounds)
+    errors[tensor] = facts.error;
+  return errors;
+}
+
+bool quickly_proves(const Plan& plan, const Claim& claim) {
+  return Prover(plan, constants_of(plan.program), most_steps(plan.program, claim), Effort::Quick).proves(claim);
 }
 
 }  // namespace tpcheck

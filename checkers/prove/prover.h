@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "checkers/rules/plan.h"
-#include "checkers/solver/solver.h"
+#include "checkers/prove/bounding.h"
 
 namespace tpcheck {
 
@@ -24,10 +23,15 @@ struct Proofs {
   std::map<int, std::string> open;
   std::map<int, std::string> doubts;  // For each state with no bound over all steps: why not.
   std::vector<Suspect> suspects;
+  double quick_cost = 0;  // Of one of the quick proofs below, in cells.
 };
 
 // The rules bound each tensor. Where that is not enough, the sizes and ranges are split, worst part first, and then
 // Z3 is asked. All limits count work, never time.
 Proofs prove(const Plan& plan, const QuerySink& sink = {});
+
+// With a small part of that effort, and without Z3, for asking what a proof owes to each thing. `steps` limits the run.
+std::map<int, double> quick_errors(const Plan& plan, const Constants& constants, std::optional<int64_t> steps);
+bool quickly_proves(const Plan& plan, const Claim& claim);
 
 }  // namespace tpcheck

@@ -11,6 +11,24 @@ using Json = nlohmann::ordered_json;
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
+template <class Items>
+Json list_of(const Items& items);
+
+Json json_of(const LineShare& share) {
+  Json operations = Json::array();
+  for (const auto& [name, part] : share.operations) operations.push_back({{"name", name}, {"share", part}});
+  return {{"file", share.location.file},
+          {"line", share.location.line},
+          {"last_line", share.last_line},
+          {"share", share.share},
+          {"operations", operations}};
+}
+
+Json json_of(const RemedyReport& remedy) {
+  return {
+      {"kind", remedy.kind}, {"line", remedy.line > 0 ? Json(remedy.line) : Json()}, {"statement", remedy.statement}};
+}
+
 Json json_of(const BoundReport& bound) {
   Json drift = Json::array();
   for (const DriftPoint& at : bound.drift)
@@ -26,7 +44,10 @@ Json json_of(const BoundReport& bound) {
           {"witness", or_null(bound.witness)},
           {"measured_error", or_null(bound.measured_error)},
           {"measured_rms_error", or_null(bound.measured_rms)},
-          {"drift", drift}};
+          {"drift", drift},
+          {"reason", or_null(bound.doubt)},
+          {"shares", list_of(bound.shares)},
+          {"assumptions", bound.assumptions}};
 }
 
 Json json_of(const ClaimReport& claim) {
@@ -34,7 +55,8 @@ Json json_of(const ClaimReport& claim) {
           {"text", claim.text},
           {"target", or_null(claim.target)},
           {"status", name_of(claim.status)},
-          {"reason", or_null(claim.reason)}};
+          {"reason", or_null(claim.reason)},
+          {"remedies", list_of(claim.remedies)}};
 }
 
 Json json_of(const Finding& finding) {

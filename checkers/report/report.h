@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/finding.h"
+#include "core/share.h"
 
 namespace tpcheck {
 
@@ -40,6 +41,16 @@ struct BoundReport {
   std::optional<double> measured_rms;
   std::string witness;
   std::vector<DriftPoint> drift;  // On the program's data, or else in the worst case that was found.
+  std::string doubt;              // Why a state has no bound for every number of steps.
+  std::vector<LineShare> shares;  // Of the proved error, the largest first.
+  std::vector<std::string> assumptions;
+};
+
+// One change to a program, with which a claim holds.
+struct RemedyReport {
+  std::string kind;       // "precision", "range" or "size".
+  int line = 0;           // 0 for a statement that is added.
+  std::string statement;  // As it would read; empty if it is removed.
 };
 
 struct ClaimReport {
@@ -48,6 +59,8 @@ struct ClaimReport {
   std::string target;
   Status status = Status::Unknown;
   std::string reason;  // Mostly for an unknown one.
+  int index = 0;       // Into `Program::claims`.
+  std::vector<RemedyReport> remedies;
 };
 
 // What was run on one target, and how sharply it was judged.
@@ -89,6 +102,7 @@ struct ProgramReport {
   std::vector<RecordReport> records;
   std::vector<LaunchReport> launches;  // Of one step of one case, if they were asked for.
   std::vector<std::string> notes;
+  bool shows_assumptions = false;  // In the text too.
 
   Verdict verdict() const;
 };

@@ -10,6 +10,9 @@ namespace tpcheck {
 namespace {
 
 constexpr size_t kLongestQuote = 200;
+// The text lists a few shares of a bound, none below this one.
+constexpr size_t kMostShares = 8;
+constexpr double kLeastShare = 0.005;
 
 // Four digits, rounded in the direction that keeps a bound true.
 std::string rounded_up(double value) {
@@ -67,7 +70,21 @@ std::string text_of(const std::vector<DriftPoint>& drift) {
   return fmt::format("{}\n{}\n", steps, errors);
 }
 
-std::string text_of(const BoundReport& bound) {
+std::string text_of(const LineShare& share, const std::string& path) {
+  const auto percent = [](double part) { return fmt::format("{:.0f}%", 100 * part); };
+  std::vector<std::string> parts;
+  for (const auto& [name, part] : share.operations) {
+    if (part >= kLeastShare) parts.push_back(fmt::format("`{}` {}", name, percent(part)));
+  }
+  if (parts.size() == 1) parts[0] = fmt::format("`{}`", share.operations[0].first);
+  const Location& at = share.location;
+  const std::string lines = share.last_line > at.line ? fmt::format("lines {} to {}", at.line, share.last_line)
+                                                      : fmt::format("line {}", at.line);
+  return fmt::format("    {:>4} of the bound is from {}{}{}{}\n", percent(share.share), lines,
+                     at.file == path ? "" : " of " + at.file, parts.empty() ? "" : ": ", fmt::join(parts, ", "));
+}
+
+std::string text_of(const BoundReport& bound, const std::string& path) {
   std::vector<std::string> parts;
   if (bound.proved_error) {
     parts.push_back(std::isfinite(*bound.proved_error) ? "proved error <= " + rounded_up(*bound.proved_error)
@@ -83,12 +100,36 @@ std::string text_of(const BoundReport& bound) {
   if (bound.measured_error)
     parts.push_back(fmt::format("measured {:.4g} (rms {:.4g})", *bound.measured_error, bound.measured_rms.value_or(0)));
   if (!bound.witness.empty()) parts.push_back("witness " + bound.witness);
-  return fmt::format("  {}{}: {}\n", bound.tensor, on(bound.target), fmt::join(parts, ", ")) + text_of(bound.drift);
+  std::string text = fmt::format("  {}{}: {}\n", bound.tensor, on(bound.target), fmt::join(parts, ", "));
+  if (!bound.doubt.empty()) text += fmt::format("    {}\n", bound.doubt);
+  for (size_t i = 0; i < std::min(bound.shares.size(), kMostShares) && bound.shares[i].share >= kLeastShare; ++i)
+    text += text_of(bound.shares[i], path);
+  return text + text_of(bound.drift);
+}
+
+std::string text_of(const RemedyReport& remedy) {
+  if (remedy.line == 0) return fmt::format("          it holds with `{}` added\n", remedy.statement);
+  if (remedy.statement.empty()) return fmt::format("          it holds without line {}\n", remedy.line);
+  return fmt::format("          it holds if line {} is `{}`\n", remedy.line, remedy.statement);
+}
+
+// Those of all the bounds, each once.
+std::string assumptions_in(const ProgramReport& report) {
+  std::string text;
+  std::set<std::string> seen;
+  for (const BoundReport& bound : report.bounds) {
+    for (const std::string& assumption : bound.assumptions) {
+      if (seen.insert(assumption).second) text += fmt::format("    {}\n", assumption);
+    }
+  }
+  return text.empty() ? text : "  they assume that\n" + text;
 }
 
 std::string text_of(const ClaimReport& claim) {
-  return fmt::format("  {:<8}{}  (line {}{}){}\n", name_of(claim.status), claim.text, claim.line, on(claim.target),
-                     claim.reason.empty() ? "" : ": " + claim.reason);
+  std::string text = fmt::format("  {:<8}{}  (line {}{}){}\n", name_of(claim.status), claim.text, claim.line,
+                                 on(claim.target), claim.reason.empty() ? "" : ": " + claim.reason);
+  for (const RemedyReport& remedy : claim.remedies) text += text_of(remedy);
+  return text;
 }
 
 std::string text_of(const Coverage& coverage) {
@@ -131,11 +172,12 @@ std::string printable(std::string_view text) {
 
 std::string to_text(const ProgramReport& report) {
   std::string text = fmt::format("{}: {}\n", report.path, name_of(report.verdict()));
-  for (const BoundReport& bound : report.bounds) text += text_of(bound);
+  for (const BoundReport& bound : report.bounds) text += text_of(bound, report.path);
   for (const ClaimReport& claim : report.claims) text += text_of(claim);
   if (!report.bounds.empty() && report.bounds[0].proved_error) {
     text += report.bounds[0].built_in ? "  proofs are for the built-in kernels\n"
                                       : "  proofs are for any kernel within the plan; yours is tested against it\n";
+    if (report.shows_assumptions) text += assumptions_in(report);
   }
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
   for (const RecordReport& record : report.records) text += text_of(record);

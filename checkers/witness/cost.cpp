@@ -31,6 +31,27 @@ double multiply_adds_per_unit(const Program& program, const Node& node, const op
   return accumulation.order == op::Order::Any && is_narrow(node.operands[0]) && is_narrow(node.operands[1]) ? 100 : 30;
 }
 
+std::optional<Unsupported> obstacle(const Program& program, const Sizes& sizes, int64_t steps) {
+  for (const Node& node : program.nodes) {
+    // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
+    const bool is_given = node.operands.empty() || (std::holds_alternative<op::Transpose>(node.operation) &&
+                                                    program.nodes[node.operands[0]].operands.empty());
+    const int limit = is_given ? 26 : 25;
+    if (elements(node.shape, sizes) <= power_of_two(limit)) continue;
+    return Unsupported(
+        node.location,
+        fmt::format(
+            "a tensor of shape {} has more than the 2^{} elements that a run can hold; pass smaller sizes with --dim",
+            to_string(shape_at(node.shape, sizes)), limit));
+  }
+  const auto most = static_cast<int64_t>(kMostCost / case_cost(program, sizes));
+  if (most >= steps) return std::nullopt;
+  return Unsupported(
+      {program.path.string()},
+      most > 0 ? fmt::format("{} steps would take too long at these sizes, where a run can take {}", steps, most)
+               : "one run at these sizes would take too long; pass smaller sizes with --dim");
+}
+
 }  // namespace
 
 double case_cost(const Program& program, const Sizes& sizes) {
@@ -52,25 +73,10 @@ double case_cost(const Program& program, const Sizes& sizes) {
   return cost;
 }
 
+bool is_runnable(const Program& program, const Sizes& sizes, int64_t steps) { return !obstacle(program, sizes, steps); }
+
 void require_runnable(const Program& program, const Sizes& sizes, int64_t steps) {
-  for (const Node& node : program.nodes) {
-    // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
-    const bool is_given = node.operands.empty() || (std::holds_alternative<op::Transpose>(node.operation) &&
-                                                    program.nodes[node.operands[0]].operands.empty());
-    const int limit = is_given ? 26 : 25;
-    if (elements(node.shape, sizes) <= power_of_two(limit)) continue;
-    throw Unsupported(
-        node.location,
-        fmt::format(
-            "a tensor of shape {} has more than the 2^{} elements that a run can hold; pass smaller sizes with --dim",
-            to_string(shape_at(node.shape, sizes)), limit));
-  }
-  if (const auto most = static_cast<int64_t>(kMostCost / case_cost(program, sizes)); most < steps) {
-    throw Unsupported(
-        {program.path.string()},
-        most > 0 ? fmt::format("{} steps would take too long at these sizes, where a run can take {}", steps, most)
-                 : "one run at these sizes would take too long; pass smaller sizes with --dim");
-  }
+  if (const std::optional<Unsupported> found = obstacle(program, sizes, steps)) throw Unsupported(*found);
 }
 
 }  // namespace tpcheck

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "checkers/witness/lanes.h"
+#include "numeric/random.h"
+
+namespace tpcheck {
+
+// `values` with one lane in place of all: the one that the result's element `at` reads.
+Tensor cloned(const Tensor& values, const LaneAxes& axes, const Shape& at);
+
+// `values` with a random change in each lane, within `range`: of one element, of those equal to it, or of many.
+Tensor mutated(const Tensor& values, const LaneAxes& axes, Range range, Random& random);
+
+}  // namespace tpcheck
