@@ -115,7 +115,9 @@ Outcome running_mean(const Enclosure& exact, const Terms& terms, const Rounding&
 Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
   const Bound& x = step.operands[0];
   const Extent length = x.computed.extents()[operation.axis];
-  Summation summation = row_summation(operation.accumulation, length.hi, step.plan);
+  Summation summation = summation_of(operation.accumulation, length.hi);
+  if (!step.plan.any_kernel() && summation.order == op::Order::Any)
+    summation.depth = std::min(summation.depth, (length.hi + 31) / 32 + 10);
   summation.term_bits = step.operand_facts(0).bits;
   if (step.plan.any_kernel()) summation.tensor_core_block = tensor_core_block(operation.accumulation, step, 0, 0);
 

@@ -2,6 +2,7 @@
 #include "checkers/rules/summation.h"
 
 #include "checkers/rules/rounding.h"
+#include "kernels/cuda/builtin/sum_order.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -251,13 +252,18 @@ Summation summation_of(const op::Accumulation& accumulation, int64_t length) {
   return {.acc = accumulation.acc, .order = accumulation.order, .length = length, .depth = depth};
 }
 
-// The built-in kernels add along the 32 lanes of a warp, and then in a tree.
-Summation row_summation(const op::Accumulation& accumulation, int64_t length, const Plan& plan) {
-  Summation summation = summation_of(accumulation, length);
-  if (!plan.any_kernel() && accumulation.order == Order::Any) {
-    summation.depth = std::min(summation.depth, (length + 31) / 32 + 10);
-  }
+// Along any other axis the order is the same, or pairwise, and no tree is shallower than that.
+Summation row_summation(const op::Accumulation& accumulation, Extent length, const Plan& plan) {
+  Summation summation = summation_of(accumulation, length.hi);
+  if (plan.any_kernel()) return summation;
+  summation.depth = 0;
+  for (const cuda::SumOrder& order : cuda::row_orders(accumulation, length))
+    summation.depth = std::max(summation.depth, order.depth());
   return summation;
+}
+
+Summation row_summation(const op::Accumulation& accumulation, int64_t longest, const Plan& plan) {
+  return row_summation(accumulation, Extent{1, longest}, plan);
 }
 
 // The shortest instructions are mma.m16n8k8 for f16 and bf16, and mma.m16n8k4 for tf32, which also holds a mix. A

@@ -33,10 +33,12 @@ struct Summation {
   int tensor_core_block = 0;  // The fewest terms in a tensor-core instruction; 0 where none may be used.
 };
 
-// A sum of `length` terms in any order that `accumulation` permits, and one along a row, where the built-in kernels
-// use a shallower tree.
+// A sum of `length` terms in any order that `accumulation` permits.
 Summation summation_of(const op::Accumulation& accumulation, int64_t length);
-Summation row_summation(const op::Accumulation& accumulation, int64_t length, const Plan& plan);
+// The same in a normalising operation or a logsumexp, where the built-in kernels use a shallower tree. A block takes
+// the longest rows, and is shallower than a warp on shorter ones: so give the least length too, where it is known.
+Summation row_summation(const op::Accumulation& accumulation, Extent length, const Plan& plan);
+Summation row_summation(const op::Accumulation& accumulation, int64_t longest, const Plan& plan);
 
 // The tensor-core block for products of these two operands of a step.
 int tensor_core_block(const op::Accumulation& accumulation, const Step& step, int left, int right);

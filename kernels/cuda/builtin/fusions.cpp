@@ -56,4 +56,11 @@ Fusions::Fusions(const Program& program) : covered(program.nodes.size()) {
   }
 }
 
+bool is_fused(const Program& program, NodeId node) {
+  return std::ranges::any_of(program.library_calls, [&](const LibraryCall& call) {
+    const bool may_hold = std::ranges::any_of(call.results, [&](NodeId result) { return result >= node; });
+    return may_hold && has_kernel(program, call) && nodes_of(program, call).contains(node);
+  });
+}
+
 }  // namespace tpcheck::cuda

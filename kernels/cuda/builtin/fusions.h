@@ -22,4 +22,7 @@ struct Fusions {
   std::vector<bool> covered;    // For each node, whether it needs no calls of its own.
 };
 
+// Whether one kernel runs a call that the node is part of.
+bool is_fused(const Program& program, NodeId node);
+
 }  // namespace tpcheck::cuda

@@ -34,7 +34,14 @@ Matrices matrices_of(Step& step, NodeValue& operand) {
   return matrices_of({packed_lines(step, *view), view->shape, view->axis}, operand.type()).value();
 }
 
-bool is_gathered(const NodeValue& operand) { return operand.view() && operand.view()->table; }
+// `axis` is that of K, counted from the end.
+ProductOperand described(const NodeValue& operand, int axis) {
+  return {.type = operand.type(),
+          .is_view = operand.view().has_value(),
+          .is_gathered = operand.view() && operand.view()->table,
+          .in_rows = operand.lines_along(static_cast<int>(operand.shape().size()) + axis).has_value(),
+          .has_codes = operand.stored().encoding.has_value()};
+}
 
 // An operand as fp8 codes, and their scales.
 struct ScaledMatrices {
@@ -91,22 +98,6 @@ Value for_tensor_cores(Step& step, const Matrices& matrices, Scalar type, bool w
   return result;
 }
 
-// The types in which the tensor cores can take the two operands, unchanged in value and inside the plan. The fp8 unit
-// is never used: its accumulator is coarser than f32.
-std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const op::Accumulation& accumulation, Scalar a, Scalar b) {
-  using enum Scalar;
-  if (accumulation.acc == Rounding{I32}) {  // Sums that wrap are the same in every order.
-    const auto byte_type = [](Scalar type) { return type == I8 ? I8 : U8; };
-    if (holds(byte_type(a), a) && holds(byte_type(b), b)) return {{byte_type(a), byte_type(b)}};
-  }
-  if (accumulation.acc == Rounding{F32} && accumulation.order == op::Order::Any) {
-    for (const Scalar type : {BF16, F16, TF32}) {  // bf16 first: no fp8 value is subnormal in it.
-      if (holds(type, a) && holds(type, b)) return {{type, type}};
-    }
-  }
-  return std::nullopt;
-}
-
 // The products of one Matmul node.
 class Products {
  public:
@@ -155,20 +146,12 @@ class Products {
     return result;
   }
 
-  Value by_fma(const op::Accumulation& accumulation) {
-    step_.operands = {a_.packed(), b_.packed()};
-    // A product of codes must keep the depth of sums that its proof relies on.
-    const bool has_codes = a_.stored().encoding || b_.stored().encoding;
-    if (const auto product = has_codes ? std::nullopt : thin_product(step_, accumulation)) return *product;
+  Value by_fma(const op::Accumulation& accumulation, ProductKernel kernel) {
     const Scalar arithmetic = arithmetic_for_sum(accumulation.acc, {step_.operands[0].type, step_.operands[1].type});
     const Value a = cast(step_, step_.operands[0], arithmetic);
     const Value b = cast(step_, step_.operands[1], arithmetic);
-
-    const bool native = is_float(arithmetic) && accumulation.acc == Rounding{arithmetic};
-    const bool thin = area(kFmaTile, kFmaTile) > 8 * area(1, 1);
-    if (native && !thin && accumulation.order != op::Order::Pairwise) {
-      const bool in_parts = arithmetic == Scalar::F32 && accumulation.order == op::Order::Any;
-      return launch("matmul_fma", kernel_name(in_parts ? "tiled_in_parts" : "tiled", arithmetic),
+    if (kernel != ProductKernel::Teams) {
+      return launch("matmul_fma", kernel_name(kernel == ProductKernel::Tiles ? "tiled" : "tiled_in_parts", arithmetic),
                     shape_for_blocks(tiles(kFmaTile, kFmaTile), kBlockThreads), arithmetic, a, b);
     }
     const Summation summation = plan_summation(step_, accumulation, k_, n_);
@@ -234,16 +217,24 @@ class Products {
 }  // namespace
 
 Value schedule(Step& step, const op::Matmul& matmul, NodeValue& a, NodeValue& b) {
-  const op::Accumulation& accumulation = matmul.accumulation;
+  const Product product = {matmul.accumulation,  described(a, -1),  described(b, -2),
+                           step.shape.end()[-2], step.shape.back(), a.shape().back()};
   Products products(step, a, b);
-  const auto types = tensor_core_types(accumulation, a.type(), b.type());
-  const bool may_regroup = accumulation.acc == Rounding{Scalar::F32} && accumulation.order == op::Order::Any;
-  // The tensor cores would need a copy of gathered matrices.
-  if (may_regroup && (a.view() || b.view()) && (!types || is_gathered(a) || is_gathered(b))) {
+  if ((product.a.has_codes || product.b.has_codes) && prefers_rows(product)) {
     if (const std::optional<Value> result = products.of_fp8_codes()) return *result;
     if (const std::optional<Value> result = multiply_rows(step, a, b)) return *result;
   }
-  return types ? products.on_tensor_cores(types->first, types->second) : products.by_fma(accumulation);
+  const ProductKernel kernel = product_kernel(product);
+  if (kernel == ProductKernel::Rows) return multiply_rows(step, a, b).value();
+  if (kernel == ProductKernel::TensorCores) {
+    const auto [a_type, b_type] = tensor_core_types(product).value();
+    return products.on_tensor_cores(a_type, b_type);
+  }
+  step.operands = {a.packed(), b.packed()};
+  if (kernel == ProductKernel::Outer) return schedule(step, op::Elementwise{op::Function::Multiply});
+  if (kernel == ProductKernel::MatrixByVector) return vector_product(step, step.operands[0], step.operands[1], true);
+  if (kernel == ProductKernel::VectorByMatrix) return vector_product(step, step.operands[1], step.operands[0], false);
+  return products.by_fma(matmul.accumulation, kernel);
 }
 
 }  // namespace tpcheck::cuda

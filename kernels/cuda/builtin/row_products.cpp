@@ -1,16 +1,11 @@
 #include "kernels/cuda/builtin/row_products.h"
 
-#include <algorithm>
-#include <bit>
-
 #include "kernels/cuda/builtin/convert.h"
+#include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/builtin/quantize.h"
 
 namespace tpcheck::cuda {
 namespace {
-
-// With more rows on both sides, tiles pay.
-constexpr int64_t kMostMatvecRows = 8;
 
 // One operand, as the rows that are multiplied: those of a, or the columns of b.
 struct Side {
@@ -27,9 +22,8 @@ struct Side {
     const BlockFormat* format = blocks();
     return has_integer_codes() && (format == nullptr || *format == BlockFormat::Q8_0 || *format == BlockFormat::Q8_1);
   }
-  bool has_whole_float_groups() const {
-    const Scalar type = value.type();
-    return rows && !rows->encoding() && is_float(type) && NativeTypes<float>::has(type) && rows->length() % kGroup == 0;
+  bool is_plain_in_groups() const {
+    return rows && !rows->encoding() && has_whole_float_groups(value.type(), rows->length());
   }
 };
 
@@ -62,12 +56,12 @@ class RowProduct {
     if (weights_.blocks() != nullptr) {
       return matvec("matvec_float", "matvec_decoded", 1, kSpan, encoded(*weights_.rows), plain(f32_activations()));
     }
-    if (!weights_.has_whole_float_groups()) return std::nullopt;
+    if (!weights_.is_plain_in_groups()) return std::nullopt;
     return matvec("matvec_float", "matvec_plain", 1, kGroup, plain(*weights_.rows), plain(f32_activations()));
   }
 
  private:
-  bool is_thin() const { return std::min(weights_.count, activations_.count) <= kMostMatvecRows; }
+  bool is_thin() const { return is_matvec(weights_.count, activations_.count); }
 
   int64_t tiles(int weights, int activations) const {
     return element_count(batch_) * ceil_div(weights_.count, weights) * ceil_div(activations_.count, activations);
@@ -85,9 +79,8 @@ class RowProduct {
   template <class Weights, class Activations>
   Value matvec(std::string_view family, std::string kernel, int rows, int width, Weights weights,
                Activations activations) const {
-    const auto team = std::bit_ceil<uint32_t>(std::min<int64_t>(weights_.rows->length() / width, kWarp));
-    return launch(family, std::move(kernel), shape_for_threads(tiles(rows, 1) * team), static_cast<int>(team), weights,
-                  activations);
+    const int team = matvec_team(weights_.rows->length(), width);
+    return launch(family, std::move(kernel), shape_for_threads(tiles(rows, 1) * team), team, weights, activations);
   }
 
   template <class Weights, class Activations>

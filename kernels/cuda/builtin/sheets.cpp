@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/device/sheet_arguments.h"
 
 namespace tpcheck::cuda {
@@ -24,37 +24,6 @@ std::optional<size_t> axis_of_rows(const Shape& space) {
     if (space[axis] % (axis + 1 < space.size() ? kSheetRows : kSheetRows * kGroup) == 0) return axis;
   }
   return std::nullopt;
-}
-
-bool adds_in_f32(const Step& step, const op::Accumulation& accumulation) {
-  return accumulation.acc == Rounding{Scalar::F32} && std::ranges::all_of(step.operands, SheetTypes::has, &Value::type);
-}
-
-// Enough to fill half of a warp's sheets.
-bool is_large(const Value& matrix) {
-  return matrix.shape.size() >= 2 && matrix.shape.back() >= kSheetColumns / 2 &&
-         matrix.shape.end()[-2] >= kSheetRows / 2;
-}
-
-Value vector_product(Step& step, const Value& matrix, const std::optional<Value>& vector, bool from_right) {
-  Value result = step.allocate(Scalar::F32, step.shape);
-  const Shape batch_shape(step.shape.begin(), step.shape.end() - 2);
-  const HostWalk batch(step, batch_shape,
-                       {view_of(result), view_of(matrix, step.shape), view_of(vector.value_or(result), step.shape)});
-  const int64_t rows = matrix.shape.end()[-2];
-  const int64_t columns = matrix.shape.back();
-  const ptx::LaunchShape shape =
-      from_right ? shape_for_threads(element_count(batch_shape) * ceil_div(rows, kSheetRows) * kWarp)
-                 : shape_for_blocks(element_count(batch_shape) * ceil_div(columns, kSheetColumns), kBlockThreads);
-  step.launch("sheets", from_right ? "matrix_by_vector" : "vector_by_matrix", shape, [=](Addresses addresses) {
-    return VectorProductArguments{.batch = batch.walk(addresses),
-                                  .result = result.array(addresses),
-                                  .matrix = matrix.array(addresses),
-                                  .vector = vector ? vector->array(addresses) : Array{},
-                                  .rows = rows,
-                                  .columns = columns};
-  });
-  return result;
 }
 
 }  // namespace
@@ -79,22 +48,32 @@ bool map_by_sheets(Step& step, const Shape& space, const std::vector<View>& view
   return true;
 }
 
-std::optional<Value> thin_product(Step& step, const op::Accumulation& accumulation) {
-  if (!adds_in_f32(step, accumulation)) return std::nullopt;
-  const Value& a = step.operands[0];
-  const Value& b = step.operands[1];
-  if (a.shape.back() == 1) return schedule(step, op::Elementwise{op::Function::Multiply});
-  if (accumulation.order != op::Order::Any) return std::nullopt;
-  if (b.shape.back() == 1 && is_large(a)) return vector_product(step, a, b, true);
-  if (a.shape.end()[-2] == 1 && is_large(b)) return vector_product(step, b, a, false);
-  return std::nullopt;
+Value vector_product(Step& step, const Value& matrix, const std::optional<Value>& vector, bool from_right) {
+  Value result = step.allocate(Scalar::F32, step.shape);
+  const Shape batch_shape(step.shape.begin(), step.shape.end() - 2);
+  const HostWalk batch(step, batch_shape,
+                       {view_of(result), view_of(matrix, step.shape), view_of(vector.value_or(result), step.shape)});
+  const int64_t rows = matrix.shape.end()[-2];
+  const int64_t columns = matrix.shape.back();
+  const ptx::LaunchShape shape =
+      from_right ? shape_for_threads(element_count(batch_shape) * ceil_div(rows, kSheetRows) * kWarp)
+                 : shape_for_blocks(element_count(batch_shape) * ceil_div(columns, kSheetColumns), kBlockThreads);
+  step.launch("sheets", from_right ? "matrix_by_vector" : "vector_by_matrix", shape, [=](Addresses addresses) {
+    return VectorProductArguments{.batch = batch.walk(addresses),
+                                  .result = result.array(addresses),
+                                  .matrix = matrix.array(addresses),
+                                  .vector = vector ? vector->array(addresses) : Array{},
+                                  .rows = rows,
+                                  .columns = columns};
+  });
+  return result;
 }
 
 std::optional<Value> row_sums(Step& step, const op::Reduce& reduce) {
   const Value& operand = step.operands[0];
-  const bool sums_rows = reduce.kind == op::Reduce::Kind::Sum && reduce.axis + 1 == std::ssize(operand.shape) &&
-                         reduce.accumulation.order == op::Order::Any;
-  if (!sums_rows || !adds_in_f32(step, reduce.accumulation) || !is_large(operand)) return std::nullopt;
+  const Shape& shape = operand.shape;
+  const bool has_rows = shape.size() >= 2 && reduce.axis + 1 == std::ssize(shape);
+  if (!has_rows || !sums_by_sheets(reduce, operand.type, shape.end()[-2], shape.back())) return std::nullopt;
   return vector_product(step, operand, std::nullopt, true);
 }
 

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <initializer_list>
-
+#include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/builtin/step.h"
 
 // What the operations that add, or that work along an axis, have in common.
 namespace tpcheck::cuda {
 
-// The arithmetic of the kernels that add values of these types with this rounding.
-Scalar arithmetic_for_sum(const Rounding& acc, std::initializer_list<Scalar> operands);
 // The arithmetic that holds every value of `type`.
 Scalar exact_arithmetic(Scalar type);
 

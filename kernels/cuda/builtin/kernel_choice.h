@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "program/operation.h"
+
+// Which kernel adds the terms of an operation. The launches and the error rules both ask here.
+namespace tpcheck::cuda {
+
+// How threads share one sum: see `Summation`.
+struct Teamwork {
+  int team = 1;
+  bool pairwise = false;
+};
+
+// `side_by_side` sums have their terms next to each other's in memory.
+Teamwork teamwork(const op::Accumulation& accumulation, int64_t length, int64_t side_by_side);
+
+// The arithmetic of the kernels that add values of these types with this rounding.
+Scalar arithmetic_for_sum(const Rounding& acc, std::initializer_list<Scalar> operands);
+
+// Whether sheets.cu reduces the last axis of matrices of this size.
+bool sums_by_sheets(const op::Reduce& reduce, Scalar type, int64_t rows, int64_t columns);
+
+// How an operand of a product lies in memory.
+struct ProductOperand {
+  Scalar type = Scalar::F32;
+  bool is_view = false;
+  bool is_gathered = false;
+  bool in_rows = false;  // Its terms are neighbours.
+  bool has_codes = false;
+};
+
+struct Product {
+  op::Accumulation accumulation;
+  ProductOperand a;
+  ProductOperand b;
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+};
+
+enum class ProductKernel { Rows, TensorCores, Outer, MatrixByVector, VectorByMatrix, Tiles, TilesInParts, Teams };
+
+// For operands with codes, this is the kernel that is left if none of their own applies.
+ProductKernel product_kernel(const Product& product);
+
+// Whether the kernels that read rows in place are tried first.
+bool prefers_rows(const Product& product);
+bool is_matvec(int64_t m, int64_t n);
+bool has_whole_float_groups(Scalar type, int64_t length);
+// The threads for a row of which each takes `width` neighbours at a time.
+int matvec_team(int64_t length, int width);
+
+// The types in which the tensor cores can take the two operands, unchanged in value and inside the plan.
+std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const Product& product);
+
+// Sizes of one axis that stand for all in `extent`: whichever kernel some size selects, one of these selects too, and
+// so does one that is no smaller if the axis is that of the terms.
+std::vector<int64_t> telling_sizes(Extent extent);
+
+}  // namespace tpcheck::cuda

@@ -1,0 +1,230 @@
+#include "kernels/cuda/builtin/sum_order.h"
+
+#include <fmt/core.h>
+
+#include "kernels/cuda/builtin/fusions.h"
+#include "kernels/cuda/builtin/kernel_choice.h"
+#include "kernels/cuda/builtin/row_view.h"
+#include "kernels/cuda/device/sheet_arguments.h"
+#include "numeric/directed.h"
+
+namespace tpcheck::cuda {
+namespace {
+
+using Join = SumOrder::Join;
+using Lane = SumOrder::Lane;
+
+constexpr int64_t kFmaDepth = kFmaTile / kGroup;  // Of a slice of the tiles in matmul_fma.cu.
+
+int ceil_log2(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))); }
+
+SumOrder of_team(const Teamwork& work, int64_t length) { return {length, work.pairwise ? length : work.team}; }
+
+SumOrder of_scan(const Teamwork& work, int64_t length) {
+  if (work.team == 1 && !work.pairwise) return {length};
+  const int64_t chunk = std::min(work.team, kWarp);
+  return {length, ceil_div(length, chunk), chunk, Lane::Scan, work.pairwise ? Join::Neighbours : Join::InTurn};
+}
+
+SumOrder of_sheet_rows(int64_t length) { return {length, kWarp, kGroup, Lane::InTurn, Join::Sheet}; }
+
+SumOrder of_product(const Product& product) {
+  const int64_t k = product.k;
+  switch (product_kernel(product)) {
+    case ProductKernel::Rows: return {k, int64_t{kGroup} * matvec_team(k, kGroup)};
+    case ProductKernel::TensorCores:
+      return {.length = k, .lane = Lane::TensorCores, .factors = tensor_core_types(product).value().first};
+    case ProductKernel::Outer:
+    case ProductKernel::Tiles: return {k};
+    case ProductKernel::MatrixByVector: return of_sheet_rows(k);
+    case ProductKernel::VectorByMatrix: return {k, kBlockThreads / kWarp, kSheetRows, Lane::InTurn, Join::InTurn};
+    case ProductKernel::TilesInParts: return {k, ceil_div(k, kFmaDepth), kFmaDepth, Lane::InTurn, Join::InTurn};
+    case ProductKernel::Teams: return of_team(teamwork(product.accumulation, k, product.n), k);
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+// Whether `shorter` is `longer` without its last terms. Lanes that each get one run can be any more in number.
+bool covers(const SumOrder& longer, const SumOrder& shorter) {
+  const bool deals_alike =
+      shorter.lanes == longer.lanes || (shorter.lanes < longer.lanes && shorter.length <= shorter.lanes * shorter.run);
+  return shorter.length <= longer.length && deals_alike && shorter.run == longer.run && shorter.lane == longer.lane &&
+         shorter.join == longer.join;
+}
+
+void include(std::vector<SumOrder>& orders, const SumOrder& order) {
+  if (std::ranges::any_of(orders, [&](const SumOrder& known) { return covers(known, order); })) return;
+  std::erase_if(orders, [&](const SumOrder& known) { return covers(order, known); });
+  orders.push_back(order);
+}
+
+Extent extent_of(const Formula& length, const SizeBox& box) {
+  const Extent extent = length.extent(box);
+  return {std::max<int64_t>(extent.lo, 1), extent.hi};
+}
+
+std::vector<SumOrder> orders_of(const op::Reduce& reduce, const Node& operand, const SizeBox& box) {
+  const int rank = static_cast<int>(operand.shape.size());
+  // No choice tells a warp's worth of sums side by side from more.
+  Extent side_by_side = {1, 1};
+  for (int axis = reduce.axis + 1; axis < rank; ++axis) {
+    const Extent more = extent_of(operand.shape[axis], box);
+    side_by_side = {std::min<int64_t>(side_by_side.lo * more.lo, kWarp),
+                    std::min<int64_t>(side_by_side.hi * more.hi, kWarp)};
+  }
+  const bool has_rows = rank >= 2 && reduce.axis == rank - 1;
+  const Extent rows = has_rows ? extent_of(operand.shape[rank - 2], box) : Extent{};
+  const auto of_lines = reduce.kind == op::Reduce::Kind::CumulativeSum ? of_scan : of_team;
+  std::vector<SumOrder> orders;
+  for (const int64_t length : telling_sizes(extent_of(operand.shape[reduce.axis], box))) {
+    for (const auto end : {&Extent::lo, &Extent::hi}) {
+      include(orders, sums_by_sheets(reduce, operand.type, rows.*end, length)
+                          ? of_sheet_rows(length)
+                          : of_lines(teamwork(reduce.accumulation, length, side_by_side.*end), length));
+    }
+  }
+  return orders;
+}
+
+// Whether the result may be a RowView of the first operand.
+bool may_keep_rows(const Operation& operation) {
+  return std::holds_alternative<op::Transpose>(operation) || std::holds_alternative<op::Reshape>(operation) ||
+         std::holds_alternative<op::Slice>(operation) || std::holds_alternative<op::Repeat>(operation) ||
+         std::holds_alternative<op::Gather>(operation);
+}
+
+// Whether the node may be read as codes and scales.
+bool may_have_codes(const Program& program, NodeId id) {
+  const Node& node = program.nodes[id];
+  if (const auto* leaf = std::get_if<op::Leaf>(&node.operation))
+    return program.tensors[leaf->tensor].blocks.has_value();
+  return std::holds_alternative<op::Quantize>(node.operation) ||
+         (may_keep_rows(node.operation) && may_have_codes(program, node.operands[0]));
+}
+
+// A plain view swaps the last two axes of a buffer, or picks its matrices, any number of times.
+ProductOperand plain_operand(const Program& program, NodeId id, bool is_first) {
+  ProductOperand operand = {program.nodes[id].type};
+  bool swapped = false;
+  if (may_keep_rows(program.nodes[id].operation)) {
+    for (const std::vector<bool> is_view = views_for_products(program); is_view[id];
+         id = program.nodes[id].operands[0]) {
+      const bool gathers = std::holds_alternative<op::Gather>(program.nodes[id].operation);
+      operand.is_view = true;
+      operand.is_gathered |= gathers;
+      swapped ^= !gathers;
+    }
+  }
+  operand.in_rows = is_first != swapped;
+  return operand;
+}
+
+std::vector<SumOrder> orders_of(const op::Matmul& matmul, const Program& program, const Node& node,
+                                const SizeBox& box) {
+  if (may_have_codes(program, node.operands[0]) || may_have_codes(program, node.operands[1])) return {};
+  const ProductOperand a = plain_operand(program, node.operands[0], true);
+  ProductOperand b = plain_operand(program, node.operands[1], false);
+  const std::vector<int64_t> rows = telling_sizes(extent_of(node.shape.end()[-2], box));
+  const std::vector<int64_t> depths = telling_sizes(extent_of(program.nodes[node.operands[0]].shape.back(), box));
+  std::vector<SumOrder> orders;
+  for (const int64_t n : telling_sizes(extent_of(node.shape.back(), box))) {
+    if (!b.is_view) b.in_rows = n == 1;
+    for (const int64_t m : rows) {
+      for (const int64_t k : depths) include(orders, of_product({matmul.accumulation, a, b, m, n, k}));
+    }
+  }
+  return orders;
+}
+
+class PlainAdder {
+ public:
+  using Sum = double;
+
+  PlainAdder(const SumOrder& order, std::span<const double> a, std::span<const double> b, const FusedAdd& add)
+      : order_(order), a_(a), b_(b), add_(add) {}
+
+  double lane(int64_t lane) const {
+    double sum = 0;
+    for (int64_t i = 0, count = order_.terms_in(lane); i < count; ++i) {
+      const int64_t k = order_.term(lane, i);
+      sum = add_(a_[k], b_[k], sum);
+    }
+    return sum;
+  }
+  double term(int64_t k) const { return a_[k] * b_[k]; }
+  double join(double left, double right) const { return add_(left, 1, right); }
+  double in_turn(int64_t count, const auto& sum_of) const {
+    double sum = 0;
+    for (int64_t lane = 0; lane < count; ++lane) sum = join(sum, sum_of(lane));
+    return sum;
+  }
+
+ private:
+  const SumOrder& order_;
+  std::span<const double> a_;
+  std::span<const double> b_;
+  const FusedAdd& add_;
+};
+
+}  // namespace
+
+int64_t SumOrder::depth() const {
+  const int64_t filled = std::min(lanes, ceil_div(length, run));
+  const int64_t in_lane = lane == Lane::Scan ? ceil_log2(terms_in(0)) : terms_in(0) - 1;
+  return in_lane + (join == Join::InTurn ? filled - 1 : ceil_log2(filled));
+}
+
+TensorCore SumOrder::unit(Generation generation) const {
+  return tensor_core(generation, MatrixInstruction::Mma, factors, factors, Scalar::F32);
+}
+
+std::string SumOrder::text() const {
+  if (lane == Lane::TensorCores) return fmt::format("one chain of {} tensor-core instructions", name_of(factors));
+  if (lanes == 1 && lane == Lane::InTurn) return "ascending index";
+  const bool deals_once = length <= lanes * run;
+  if (deals_once && (run == 1 || lane == Lane::Scan) && (join == Join::Neighbours || lanes == 1))
+    return "a pairwise tree";
+  const char* joined = join == Join::InTurn ? "added in turn" : "joined in a tree";
+  if (deals_once) return fmt::format("{} of {} terms, {}", lane == Lane::Scan ? "trees" : "runs", run, joined);
+  return fmt::format("{} strided lanes, {}", lanes, joined);
+}
+
+std::vector<SumOrder> row_orders(const op::Accumulation& accumulation, Extent length) {
+  std::vector<SumOrder> orders;
+  for (const int64_t size : telling_sizes(length)) include(orders, of_team(teamwork(accumulation, size, 1), size));
+  return orders;
+}
+
+std::vector<SumOrder> sum_orders(const Program& program, NodeId id, const SizeBox& box) {
+  const Node& node = program.nodes[id];
+  if (is_fused(program, id)) return {};
+  if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) return orders_of(*matmul, program, node, box);
+  return orders_of(std::get<op::Reduce>(node.operation), program.nodes[node.operands[0]], box);
+}
+
+// recurrent.cu deals its terms as the sheets do, though not always from the first.
+std::optional<int64_t> fused_depth(const Program& program, NodeId node, int64_t length) {
+  if (!is_fused(program, node)) return std::nullopt;
+  return of_sheet_rows(ceil_div(length, kSheetColumns) * kSheetColumns).depth();
+}
+
+// Rounding to odd keeps the side of every tie of a type that is two or more bits narrower.
+FusedAdd fused_add(const Rounding& acc) {
+  if (acc.type == Scalar::F64) return [](double a, double b, double c) { return std::fma(a, b, c); };
+  const Direction direction = acc.mode == Rounding::Mode::Nearest ? Direction::Nearest : Direction::TowardZero;
+  return [acc, direction](double a, double b, double c) {
+    const auto [down, up] = sum_ends(a * b, c);
+    const double odd = std::bit_cast<uint64_t>(down) % 2 != 0 ? down : up;
+    return round_to(std::isfinite(a * b + c) ? odd : a * b + c, acc.type, direction, acc.saturate);
+  };
+}
+
+double add_in_order(const SumOrder& order, std::span<const double> a, std::span<const double> b, const FusedAdd& add,
+                    Generation generation) {
+  if (order.lane == Lane::TensorCores)
+    return tensor_core_dot(order.unit(generation), a.first(order.length), b.first(order.length), 0);
+  PlainAdder adder(order, a, b, add);
+  return add(OrderWalk(order, adder, false).total(), 1, 0);
+}
+
+}  // namespace tpcheck::cuda
