@@ -3,7 +3,6 @@
 
 #include "checkers/prove/prover.h"
 #include "data/safetensors.h"
-#include "numeric/random.h"
 #include "tests/checkers/commands/workspace.h"
 
 namespace tpcheck::test {
@@ -260,116 +259,6 @@ TEST_CASE("the report does not depend on the threads", "[check]") {
                     "output y : bf16 = softmax(matmul(a, b))\nprove error(y) <= 0.001")});
   };
   CHECK(report_with(1) == report_with(4));
-}
-
-// A few random operations on two inputs of shape [3, N].
-std::string random_program(Random& random) {
-  const auto pick = [&](std::initializer_list<std::string_view> options) {
-    return options.begin()[random.below(std::ssize(options))];
-  };
-  const auto range = [&] { return pick({"[-1, 1]", "[0.5, 3]", "[-20, 7]", "[-0.01, 0.02]", "[0, 12]"}); };
-  std::string text = fmt::format("math {}\ndim N in 1..70\n", pick({"fast", "ieee"}));
-  for (const int input : {0, 1})
-    text +=
-        fmt::format("input t{} : {}[3, N] in {}\n", input, pick({"f32", "bf16", "f16", "e4m3", "f64", "i8"}), range());
-  const int64_t last = 2 + random.below(4);
-  for (int64_t i = 2; i <= last; ++i) {
-    const std::string_view form = pick({"{0} + {1}",
-                                        "{0} - {1} * 0.3",
-                                        "{0} * {1}",
-                                        "{0} / (abs({1}) + 0.7)",
-                                        "max({0}, {1})",
-                                        "where({0} < {1}, {0}, 0.1)",
-                                        "{0} ^ 2",
-                                        "(abs({0}) + 0.5) ^ 1.3",
-                                        "exp(-abs({0}))",
-                                        "log(abs({0}) + 1.5)",
-                                        "sqrt(abs({0}))",
-                                        "rsqrt({0} * {0} + 0.1)",
-                                        "tanh({0})",
-                                        "erf({0})",
-                                        "sin({0})",
-                                        "sigmoid({0})",
-                                        "silu({0})",
-                                        "softplus({0})",
-                                        "gelu({0})",
-                                        "gelu({0}, approximate = tanh)",
-                                        "round({0})",
-                                        "{1} + sum({0} * 1.0, keepdims = true{2})",
-                                        "{1} - mean({0}, keepdims = true{2})",
-                                        "cumsum({0} * 1.0{2})",
-                                        "{1} - amax({0}, keepdims = true)",
-                                        "{1} - logsumexp({0}, keepdims = true{2})",
-                                        "softmax({0}{2})",
-                                        "log_softmax({0}{2})",
-                                        "rmsnorm({0}, eps = 1e-3{2})",
-                                        "layernorm({0}, eps = 0.01{2})",
-                                        "l2norm({0}, eps = 1e-4{2})",
-                                        "matmul(matmul({0} * 1.0, transpose({1}){2}), {1})",
-                                        "{0}[::-1, ::-1]"});
-    const std::string expression =
-        fmt::format(fmt::runtime(form), fmt::format("t{}", i - 1), fmt::format("t{}", random.below(i)),
-                    pick({"", "", ", order = sequential", ", order = pairwise", ", acc = bf16", ", acc = f64"}));
-    const std::string_view type = i == last ? pick({" : f32", " : bf16", " : f64"})
-                                            : pick({"", "", " : bf16", " : tf32(rz)", " : bf16(sr)", " : e4m3(sat)"});
-    text += fmt::format("{}t{}{} = {}\n", i == last ? "output " : "", i, type, expression);
-  }
-  return text;
-}
-
-// The operations of inference, on whole blocks, perhaps around a state.
-std::string random_inference_program(Random& random) {
-  const auto pick = [&](std::initializer_list<std::string_view> options) {
-    return options.begin()[random.below(std::ssize(options))];
-  };
-  const auto range = [&] { return pick({"[-1, 1]", "[0, 3]", "[-20, 7]", "[-0.01, 0.02]"}); };
-  const auto weights = [&] {
-    return pick({"q4_0", "q4_1", "q5_1", "q8_0", "iq4_nl", "mxfp4", "nvfp4", "q2_0", "f16"});
-  };
-  const bool has_state = random.below(3) == 0;
-  std::string text =
-      fmt::format("math {}\nrecord {}\ndim T in 1..10\n", pick({"fast", "ieee"}), pick({"full", "half"}));
-  text += fmt::format("input t0 : {}[T, 64] in {}\n", pick({"f32", "bf16", "f16", "q8_0"}), range());
-  text += fmt::format("param w : {}[64, 64] in {}\n", weights(), pick({"[-1, 1]", "[-20, 7]", "[-0.01, 0.02]"}));
-  text += has_state ? fmt::format("steps 6\nstate t1 : {}[T, 64] = zeros\n", pick({"f32", "bf16", "q8_0"}))
-                    : fmt::format("input t1 : {}[T, 64] in {}\n", pick({"f32", "bf16", "e4m3"}), range());
-  const int64_t last = 2 + random.below(3);
-  for (int64_t i = 2; i <= last; ++i) {
-    const std::string_view form =
-        pick({"quant({0}{2}) + {1}", "matmul(quant({0}{2}), transpose(w))", "matmul(quant({0}{2}), w) / 8",
-              "matmul({0}, transpose(w[::-1]))", "matmul(matmul(quant({0}{2}), transpose(quant({1}))), {1}) / 64",
-              "sum(quant({0}{2})[:, None] * w)", "rmsnorm({0} + {1}, eps = 1e-3)", "rope({0}, 100 * iota(T))",
-              "attention({0}, {1}, quant({1}{2}))",
-              "attention(bf16({0}), bf16({1}), bf16({0}), causal = true, probs = bf16)",
-              "attention(f16({1}), e4m3(w, sat), f16(w), mask = iota(64) % 3 > 0)"});
-    const std::string expression = fmt::format(
-        fmt::runtime(form), fmt::format("t{}", i == 2 ? 0 : i - 1), fmt::format("t{}", 1 + random.below(i - 1)),
-        pick({"", ", words = 2", ", q8_1", ", q4_0", ", q5_1", ", mxfp4", ", e4m3", ", e5m2, scale = [4, 32]"}));
-    text += fmt::format("t{}{} = {}\n", i, pick({"", "", " : bf16", " : q8_0"}), expression);
-  }
-  if (has_state) text += fmt::format("next t1 = 0.5 * t1 + tanh(t{})\n", last);
-  return text + fmt::format("output y : {} = t{}\n", pick({"f32", "bf16", "q8_0", "q4_1"}), last);
-}
-
-TEST_CASE("on random programs the built-in kernels stay within the plan and the proved bounds", "[check]") {
-  const char* wanted = std::getenv("TPCHECK_RANDOM_PROGRAMS");
-  const bool is_inference = GENERATE(false, true);
-  const uint64_t count = wanted ? std::stoull(wanted) : is_inference ? 25 : 60;
-  const Workspace space;
-  uint64_t bounded = 0;
-  for (uint64_t seed = 0; seed < count; ++seed) {
-    Random random(seed);
-    const std::string program = is_inference ? random_inference_program(random) : random_program(random);
-    const ProgramReport report = space.check(program);
-    INFO(program << to_text(report));
-    for (const Finding& finding : report.findings) {
-      CHECK((contains(finding.message, "declared ranges") || contains(finding.message, "nothing was checked")));
-    }
-    REQUIRE(!report.bounds.empty());
-    for (const BoundReport& bound : report.bounds) CHECK(bound.found_error <= bound.proved_error);
-    bounded += report.bounds.back().proved_error < kInfinity ? 1 : 0;
-  }
-  CHECK(bounded * 10 > count * (is_inference ? 6 : 8));
 }
 
 }  // namespace

@@ -2,13 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
-
 #include "checkers/rules/block_leaf.h"
 #include "program/block_values.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
+#include "tests/checkers/rules/breach.h"
 
 namespace tpcheck::test {
 namespace {
@@ -62,39 +61,8 @@ class Drawer {
   double spread_;
 };
 
-std::string text_of(const Enclosure& x) {
-  return fmt::format("[{:.17g}, {:.17g}] in steps of 2^{} with specials {}", x.lo, x.hi, x.quantum, x.specials);
-}
-
-bool holds_value(const Enclosure& allowed, double value) {
-  return overlap(point(value), allowed) && (!std::isfinite(value) || quantum_of(value) >= allowed.quantum);
-}
-
-// The least distance from a value to the ideal in an enclosure.
-double distance(double value, const Enclosure& ideal) {
-  if (!std::isnan(value) && overlap(point(value), ideal)) return 0;
-  return std::isfinite(value) ? mignitude(point(value) - with_specials(ideal, kNoSpecial)) : kInfinity;
-}
-
-// The fact about element `index` of a tensor of this shape.
-template <class T>
-const T& fact_at(const Grid<T>& grid, const Shape& shape, int64_t index) {
-  const Shape place = coordinates(shape, index);
-  return grid[std::inner_product(place.begin(), place.end(), broadcast_strides(grid.shape(), shape).begin(),
-                                 int64_t{0})];
-}
-
-std::string breach_at(const Bound& bound, const Grid<Enclosure>& ideals, int64_t index, double value) {
-  const Enclosure& allowed = fact_at(bound.computed, ideals.shape(), index);
-  if (!holds_value(allowed, value)) return "is outside " + text_of(allowed);
-  if (!bound.tracks_error()) return "";
-  const Enclosure& ideal = ideals[index];
-  const Enclosure& range = fact_at(bound.ideal, ideals.shape(), index);
-  if (!overlap(ideal, range)) return fmt::format("has the ideal {}, outside {}", text_of(ideal), text_of(range));
-  const Drift& drift = fact_at(bound.drift, ideals.shape(), index);
-  if (distance(value, ideal) <= drift.at(magnitude(ideal)).value) return "";
-  return fmt::format("is {} from {}, beyond {} or {} + {} |y|", distance(value, ideal), text_of(ideal),
-                     drift.absolute.value, drift.floor.value, drift.relative.value);
+Grid<Enclosure> grid_of(const Values& values, const Shape& shape) {
+  return reference::enclose(Tensor::rounded(Scalar::F64, shape, values));
 }
 
 }  // namespace
@@ -182,7 +150,8 @@ std::vector<Enclosure> Subject::allowed(const Case& input) const {
 bool Subject::allows(const Case& input, const Values& output) const {
   const std::vector<Enclosure> cells = allowed(input);
   TPCHECK_ASSERT(cells.size() == output.size());
-  return std::equal(cells.begin(), cells.end(), output.begin(), holds_value);
+  return std::equal(cells.begin(), cells.end(), output.begin(),
+                    [](const Enclosure& cell, double value) { return holds_value(cell, point(value)); });
 }
 
 Values Subject::emulated(const Case& input, uint64_t kernel) const {
@@ -194,7 +163,8 @@ double Subject::greatest_error(const Case& input, int kernels) const {
   double greatest = 0;
   for (int kernel = 0; kernel < kernels; ++kernel) {
     const Values values = emulated(input, kernel);
-    for (int64_t i = 0; i < ideals.size(); ++i) greatest = std::max(greatest, distance(values[i], ideals[i]));
+    for (int64_t i = 0; i < ideals.size(); ++i)
+      greatest = std::max(greatest, certain_error(point(values[i]), ideals[i]));
   }
   return greatest;
 }
@@ -215,15 +185,14 @@ std::string Subject::breach_of(const Case& input, const std::vector<Values>& val
   for (const Use use : {Use::Case, Use::ProofOfCase, Use::ProofOfHull, Use::Proof}) {
     const std::map<NodeId, Bound> all = use == Use::Proof ? proof_ : bounds(use, input);
     for (const NodeId id : nodes) {
-      for (int64_t i = 0; i < std::ssize(values[id]); ++i) {
-        const std::string fault = breach_at(all.at(id), ideals.at(id), i, values[id][i]);
-        if (fault.empty()) continue;
-        const Node& node = program_.nodes[id];
-        const Values& first = values[node.operands.empty() ? id : node.operands[0]];
-        return fmt::format("in use {}, element {} of `{}` (node {}, first operand near {:.17g}) is {:.17g}, and {}",
-                           static_cast<int>(use), i, name_of(node.operation), id,
-                           first.empty() ? kNaN : first[i % first.size()], values[id][i], fault);
-      }
+      if (values[id].empty()) continue;
+      const auto breach = first_breach(all.at(id), grid_of(values[id], ideals.at(id).shape()), ideals.at(id));
+      if (!breach) continue;
+      const Node& node = program_.nodes[id];
+      const Values& first = values[node.operands.empty() ? id : node.operands[0]];
+      return fmt::format("in use {}, element {} of `{}` (node {}, first operand near {:.17g}) {}",
+                         static_cast<int>(use), breach->element, name_of(node.operation), id,
+                         first.empty() ? kNaN : first[breach->element % first.size()], breach->text);
     }
   }
   return "";
