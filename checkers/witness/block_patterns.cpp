@@ -17,10 +17,7 @@ class BlockFiller {
   // The largest scale there is, of either sign, with the codes nearest to `value()`.
   template <class Value>
   BlockFields extreme(Value value) {
-    const double direction = sign();
-    valid_.set_multipliers(each_group([&] { return valid_.widest_multiplier(); }), fields_);
-    valid_.set_bases(each_group([&] { return direction > 0 ? range_.lo : range_.hi; }), fields_);
-    valid_.set_scale(direction * kInfinity, fields_);
+    fields_ = widest_scales(valid_, sign());
     set_codes([&](int) { return value(); });
     return valid_.finished(fields_);
   }
@@ -163,6 +160,17 @@ Tensor fitted(const ValidBlocks& valid, const Tensor& values) {
 }
 
 }  // namespace
+
+BlockFields widest_scales(const ValidBlocks& valid, double direction) {
+  BlockFields fields;
+  ValidBlocks::PerGroup wanted{};
+  wanted.fill(valid.widest_multiplier());
+  valid.set_multipliers(wanted, fields);
+  wanted.fill(direction > 0 ? valid.range().lo : valid.range().hi);
+  valid.set_bases(wanted, fields);
+  valid.set_scale(direction * kInfinity, fields);
+  return fields;
+}
 
 Tensor fill_blocks(Pattern pattern, BlockFormat format, const Shape& shape, Range range, Random random) {
   const ValidBlocks valid(format, range);

@@ -1,8 +1,12 @@
 #pragma once
 
 #include "checkers/witness/patterns.h"
+#include "program/valid_blocks.h"
 
 namespace tpcheck {
+
+// A block whose codes span as much of the range as they can, with a scale of the sign of `direction`.
+BlockFields widest_scales(const ValidBlocks& valid, double direction);
 
 // Decoded blocks that are valid for `range`, which must have some. The ends of the range are values of f32.
 Tensor fill_blocks(Pattern pattern, BlockFormat format, const Shape& shape, Range range, Random random);
