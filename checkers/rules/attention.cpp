@@ -1,4 +1,5 @@
 // The first half of attention: the errors of its logits. weighted_mean.cpp takes them to the outputs.
+#include "checkers/rules/attention_ranges.h"
 #include "checkers/rules/logit_parts.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/weighted_mean.h"
@@ -115,10 +116,11 @@ class LogitErrors {
 };
 
 // How far the logits of a block's computed operands are from the ideal ones. With s the scale and ' for computed,
-// s' q'k' - s q k = s' ((q' - q) k' + q (k' - k)) + (s' - s) q k. A mask that may hide other keys leaves no bound.
+// s' q'k' - s q k = s' ((q' - q) k' + q (k' - k)) + (s' - s) q k. Without `with_scale`, s' is taken to be s. A mask
+// that may hide other keys leaves no bound.
 Grid<Mag> carried_to_logits(const AttentionScores& scores, const std::vector<Grid<Enclosure>>& ideal,
                             const std::vector<Grid<Enclosure>>& computed, const std::vector<Grid<Mag>>& errors,
-                            const Step& step) {
+                            bool with_scale, const Step& step) {
   const Extents& extents = scores.dots.extents();
   const Bound& q = step.operands[kQueries];
   const Bound& k = step.operands[kKeys];
@@ -133,6 +135,7 @@ Grid<Mag> carried_to_logits(const AttentionScores& scores, const std::vector<Gri
     if (is_bool ? of_mask > 0 : !of_mask.bounded()) return kUnbounded;
     if (may_be(logit, kPlusInfinity | kNotANumber)) return kUnbounded;
     if (!has_reals(logit)) return 0;
+    if (!with_scale) return (of_q + of_k) * magnitude(ideal[kScale][0]) + of_mask;
     return (of_q + of_k) * magnitude(computed[kScale][0]) + errors[kScale][0] * size + of_mask;
   };
   return map_cells(extents, one, from_q, from_k, sizes,
@@ -146,13 +149,19 @@ Grid<Outcome> permitted(const op::Attention& operation, const Step& step) {
   const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
   const std::vector<Grid<Enclosure>> operands = facts_of(blocks, step, &Bound::computed);
   const LogitErrors errors(step, blocks);
-  return blocks.map<Outcome>([&](const AttentionBlock& block) {
+  const Grid<Outcome> by_keys = blocks.map<Outcome>([&](const AttentionBlock& block) {
     const std::vector<Grid<Enclosure>> parts = blocks.cut(block, operands);
     const AttentionScores scores = blocks.scores(block, parts);
     return for_each_query(scores, errors.of_block(block, scores, parts[kQueries], parts[kKeys]), parts[kValues],
                           blocks.cut(block, step.exact),
                           [&](const Query& query) { return weighted_means(query, operation, step); });
   });
+  const Drift by_ranges = Drift::of(built_in_attention_error(operation, step));
+  const auto sharper = [&](const Outcome& outcome, const Enclosure& exact) {
+    if (!outcome.drift.absolute.bounded() || outcome.drift.absolute <= by_ranges.absolute) return outcome;
+    return Outcome{intersection(outcome.allowed, widened(exact, by_ranges)), by_ranges};
+  };
+  return map_cells(step.extents, sharper, by_keys, step.exact);
 }
 
 Grid<Drift> carried(const op::Attention&, const Step& step) {
@@ -164,16 +173,28 @@ Grid<Drift> carried(const op::Attention&, const Step& step) {
   const std::vector<Grid<Enclosure>> computed = facts_of(blocks, step, &Bound::computed);
   const auto error_of = [](const Bound& operand) { return error_magnitudes(operand).cells; };
   const std::vector<Grid<Mag>> errors = blocks.merged(each(error_of, step.operands));
-  return blocks.map<Drift>([&](const AttentionBlock& block) {
-    const std::vector<Grid<Enclosure>> parts = blocks.cut(block, ideal);
-    const std::vector<Grid<Mag>> part_errors = blocks.cut(block, errors);
-    const AttentionScores scores = blocks.scores(block, parts);
-    const auto either_way = [](Mag error) { return between(-error.value, error.value); };
-    const Grid<Enclosure> value_errors = map_cells(parts[kValues].extents(), either_way, part_errors[kValues]);
-    return for_each_query(scores, carried_to_logits(scores, parts, blocks.cut(block, computed), part_errors, step),
-                          parts[kValues], weighted_sums(scores, parts[kValues]),
-                          [&](const Query& query) { return weighted_mean_drifts(query, value_errors); });
-  });
+  const auto drifts = [&](bool with_scale) {
+    return blocks.map<Drift>([&](const AttentionBlock& block) {
+      const std::vector<Grid<Enclosure>> parts = blocks.cut(block, ideal);
+      const std::vector<Grid<Mag>> part_errors = blocks.cut(block, errors);
+      const AttentionScores scores = blocks.scores(block, parts);
+      const auto either_way = [](Mag error) { return between(-error.value, error.value); };
+      const Grid<Enclosure> value_errors = map_cells(parts[kValues].extents(), either_way, part_errors[kValues]);
+      return for_each_query(
+          scores, carried_to_logits(scores, parts, blocks.cut(block, computed), part_errors, with_scale, step),
+          parts[kValues], weighted_sums(scores, parts[kValues]),
+          [&](const Query& query) { return weighted_mean_drifts(query, value_errors); });
+    });
+  };
+  const Grid<Drift> together = drifts(true);
+  if (errors[kScale][0] == 0) return together;
+  // The scale's error is the same for all logits, so it costs far less if it is taken last, on its own.
+  const Enclosure values = hull_of(step.operands[kValues].computed.cells());
+  const Mag of_scale = farthest(values, values) * share_moved_by_scale(step);
+  const auto sharper = [&](const Drift& all, const Drift& others) {
+    return all.absolute.bounded() ? Drift::of(min(all.absolute, others.absolute + of_scale)) : all;
+  };
+  return map_cells(step.extents, sharper, together, drifts(false));
 }
 
 }  // namespace tpcheck::rules

@@ -7,6 +7,8 @@
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
 #include "core/overloaded.h"
+#include "data/block_groups.h"
+#include "numeric/block_coding.h"
 #include "reference/matmul.h"
 
 namespace tpcheck::rules {
@@ -89,8 +91,19 @@ std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int
                     node.operation);
 }
 
-// Whether the built-in kernels are sure to take integer dots: of whole rows of int8 codes, by any but fp8 ones.
-bool takes_integer_dots(const Step& step) {
+// The built-in kernels get any other format as f32 values, and pass none through more than K / 16 + 16 additions.
+bool is_read_in_place(BlockFormat format) {
+  using enum BlockFormat;
+  return coding_of(format).codebook == nullptr && format != TQ1_0 && format != TQ2_0 && format != Q1_0 &&
+         format != Q2_0;
+}
+
+// How the built-in kernels add, where they are sure to take integer dots: of whole rows of int8 codes, by any but fp8
+// ones. Each span of 32 terms gives a dot for each of its scales, and for each word if both sides are int8. In a matvec
+// a thread takes every 32nd span, adds its offsets on their own, and joins the others in 5 more additions.
+std::optional<IntegerDots> integer_dots(const Step& step) {
+  constexpr int64_t kSpan = 32;
+  constexpr int64_t kMostMatvecRows = 8;
   const auto of = [&](int operand) {
     const int rank = static_cast<int>(step.operand_node(operand).shape.size());
     return encoding_of_lines(step.plan.program, step.node.operands[operand], rank - 1 - operand);
@@ -102,7 +115,16 @@ bool takes_integer_dots(const Step& step) {
   const auto is_whole = [&](const Encoding& x) { return is_int8(x) || std::holds_alternative<BlockFormat>(x); };
   const std::optional<Encoding> a = of(0);
   const std::optional<Encoding> b = of(1);
-  return a && b && is_whole(*a) && is_whole(*b) && (is_int8(*a) || is_int8(*b));
+  if (!a || !b || !is_whole(*a) || !is_whole(*b) || (!is_int8(*a) && !is_int8(*b))) return std::nullopt;
+  const Encoding two_words = ScaledCodes{ScaledCodes::Code::TwoInt8};
+  const Encoding& weights = is_int8(*a) ? *b : *a;
+  const int64_t spans = step.operands[0].computed.extents().back().hi / kSpan;
+  if (!is_int8(weights) && !is_read_in_place(std::get<BlockFormat>(weights))) return IntegerDots{2 * spans + 16};
+  const bool splits_words = is_int8(weights) && (*a == two_words || *b == two_words);
+  const bool has_halves = !is_int8(weights) && group_form(std::get<BlockFormat>(weights)).length < kSpan;
+  const int64_t per_span = splits_words || has_halves ? 2 : 1;
+  const bool is_thin = std::min(step.extents.back().hi, step.extents.rbegin()[1].hi) <= kMostMatvecRows;
+  return IntegerDots{(spans + kSpan - 1) / kSpan * per_span * 2 + 5, is_thin ? 0 : spans * per_span, splits_words};
 }
 
 // Scales that a program spells out stay in place where it also spells out the order.
@@ -154,8 +176,7 @@ BlockDot::BlockDot(const Summation& summation, const Factors& factors, const Pla
   if (may_truncate && summation_.tensor_core_block == 0) summation_.tensor_core_block = 8;
 }
 
-// The built-in kernels regroup only sums in any order into f32. They add integer dots of 16 terms or more in a row, or
-// along a warp and then in a tree.
+// The built-in kernels regroup only sums in any order into f32, and only where both operands are encoded.
 std::optional<BlockDot> BlockDot::of_matmul(const Summation& summation, const Step& step) {
   if (!step.operands[0].parts && !step.operands[1].parts) return std::nullopt;
   const Factors factors = operand_parts(step, 0).factors * operand_parts(step, 1).factors;
@@ -164,10 +185,11 @@ std::optional<BlockDot> BlockDot::of_matmul(const Summation& summation, const St
   if (step.plan.any_kernel()) return dot;
 
   if (summation.order != op::Order::Any || summation.acc != Rounding{}) return std::nullopt;
-  if (!takes_integer_dots(step)) return dot;
+  if (!step.operands[0].parts || !step.operands[1].parts) return std::nullopt;
+  dot.integer_dots_ = integer_dots(step);
+  if (!dot.integer_dots_) return dot;
   dot.summation_.tensor_core_block = 0;
-  dot.depth_of_parts_ = dot.summation_.depth = summation.length / 16 + 16;
-  dot.is_only_way_ = true;
+  dot.depth_of_parts_ = dot.summation_.depth = std::max(dot.integer_dots_->in_matvec, dot.integer_dots_->in_tile);
   return dot;
 }
 
@@ -180,7 +202,7 @@ std::optional<BlockDot> BlockDot::of_sum(const Summation& summation, const Step&
 Outcome BlockDot::outcome(const Outcome& as_written, const Enclosure& exact, const Terms& terms, const PartSums& parts,
                           const Enclosure& start) const {
   const Outcome regrouped = in_parts(exact, terms, parts, start);
-  return is_only_way_ ? regrouped : hull(as_written, regrouped);
+  return integer_dots_ ? regrouped : hull(as_written, regrouped);
 }
 
 // A sum that lacks some factors is smaller by their product, and its quantum is coarser by no less.
@@ -197,6 +219,18 @@ Mag BlockDot::underflow(int64_t additions) const {
   const Mag in_accumulator = underflow_error(summation_.acc) * max(factors_.largest, 1);
   const Mag aligned = summation_.tensor_core_block > 0 ? factors_.hidden * kHalfUlp : 0;
   return (in_f32 + in_accumulator + aligned) * static_cast<double>(additions);
+}
+
+// A running sum holds whole spans, and the excess of at most one more; with the words apart, that of any. In a tile the
+// i-th of n additions has at most i / n of the terms under it, or with the words apart, twice that.
+Mag BlockDot::error_of_integer_dots(const Terms& terms, const PartSums& parts) const {
+  const auto in_tile = static_cast<double>(integer_dots_->in_tile);
+  const Mag in_all = parts.slack + (integer_dots_->splits_words ? parts.excess : 0);
+  const Mag growing = terms.largest * static_cast<double>(summation_.length) *
+                      (integer_dots_->splits_words ? in_tile : (in_tile + 2) / 2);
+  const Mag of_tile = min(max(terms.positive, terms.negative) * in_tile, growing) + in_all * in_tile;
+  const Mag of_matvec = (terms.magnitude + in_all) * static_cast<double>(integer_dots_->in_matvec);
+  return (max(of_tile, of_matvec) + parts.excess * 2) * kHalfUlp;
 }
 
 // A partial sum that lacks its scale lies in another binade, so each addition errs by u times its size, and not by half
@@ -232,7 +266,8 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const Mag of_parts =
       parts.excess == 0 ? 0 : u * size * static_cast<double>(std::min(count_of_parts, depth_of_parts_));
   const Mag floor = underflow(count_of_parts);
-  const Mag error = (max(of_terms, of_parts) + of_factors * size) * growth + parts.slack + floor;
+  const Mag of_additions = integer_dots_ ? error_of_integer_dots(terms, parts) : max(of_terms, of_parts);
+  const Mag error = (of_additions + of_factors * size) * growth + parts.slack + floor;
   if (!keeps_sign) return {widened(exact, Drift::of(error)), Drift::of(error)};
   const Drift drift = {error, floor, (u * depth + Mag(kUlp) * instructions + of_factors) * growth};
   return limited({widened(exact, drift), drift}, terms.negative == 0 ? 0 : -kInfinity,

@@ -18,6 +18,13 @@ struct PartSums {
 Grid<PartSums> part_sums_of_products(const Step& step);
 Grid<PartSums> part_sums_of_rows(const Step& step, int axis);
 
+// The most additions that an integer dot passes through in the built-in kernels.
+struct IntegerDots {
+  int64_t in_matvec = 0;
+  int64_t in_tile = 0;        // 0 where the product is too thin for tiles.
+  bool splits_words = false;  // The two words of an operand are added apart.
+};
+
 class BlockDot {
  public:
   // None where the step must sum its terms as they are.
@@ -32,14 +39,15 @@ class BlockDot {
   BlockDot(const Summation& summation, const Factors& factors, const Plan& plan);
 
   Outcome in_parts(const Enclosure& exact, Terms terms, const PartSums& parts, const Enclosure& start) const;
+  Mag error_of_integer_dots(const Terms& terms, const PartSums& parts) const;
   bool is_exact(const Terms& terms, const PartSums& parts) const;
   Mag underflow(int64_t additions) const;
 
   Summation summation_;
   Factors factors_;
   const Plan* plan_;
-  int64_t depth_of_parts_;    // The most additions that a part passes through, where parts are summed apart.
-  bool is_only_way_ = false;  // No kernel takes the sum as written.
+  int64_t depth_of_parts_;  // The most additions that a part passes through, where parts are summed apart.
+  std::optional<IntegerDots> integer_dots_;  // Where no kernel takes the sum in any other way.
 };
 
 }  // namespace tpcheck::rules

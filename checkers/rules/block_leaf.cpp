@@ -6,6 +6,7 @@
 #include "data/block_groups.h"
 #include "numeric/block_coding.h"
 #include "program/block_values.h"
+#include "program/case.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -59,6 +60,24 @@ double largest_encodable(BlockFormat format) {
                   Direction::Up);
 }
 
+// The values of the blocks that are valid for a range. Without a minimum, a scale must keep the last code of each sign
+// inside it, so an uneven range is not filled; nor is one whose end is no power of two times MXFP4's last code. The
+// margin covers the rounding of Q8_K's products.
+Enclosure reach_of_valid_blocks(BlockFormat format, Range range) {
+  const BlockCoding coding = coding_of(format);
+  if (coding.counts != 0 || !(range.lo <= 0 && range.hi >= 0 && range.hi - range.lo < 0x1p127)) return anything();
+  const Mag below = -coding.least_code + group_form(format).delta;
+  const Mag above = coding.greatest_code + group_form(format).delta;
+  const auto largest_scale = [&](Mag toward_lo, Mag toward_hi) {
+    const Mag scale = min(Mag(-range.lo) / toward_lo.value, Mag(range.hi) / toward_hi.value) * (1 + kUlp) + 0x1p-149;
+    return coding.scale_kind == BlockCoding::Scale::PowerOfTwo ? Mag(power_of_two(exponent_of(scale.value))) : scale;
+  };
+  const Mag positive = largest_scale(below, above);
+  const Mag negative = largest_scale(above, below);
+  const auto end = [](Mag size) { return round_unbounded(size.value, Scalar::F32, Direction::Up); };
+  return between(-end(max(positive * below, negative * above)), end(max(positive * above, negative * below)));
+}
+
 // Only these formats have scales that are subnormal in f32. A kernel that flushes one decodes its whole block to zeros.
 Bound or_flushed_scales(BlockFormat format, Bound values, const Plan& plan) {
   if (!plan.fast() || !plan.any_kernel() || (format != BlockFormat::MXFP4 && format != BlockFormat::Q8_K))
@@ -95,9 +114,18 @@ Bound with_stored_blocks(const Tensor& decoded, Bound values, const Plan& plan) 
 // to its block's extreme. Blocks that are fitted to constant data have scales that only span their values.
 Bound with_any_blocks(const TensorDecl& tensor, Bound values, const Plan& plan) {
   constexpr double kReachOfFit = 4;
+  SizeBox all_sizes;
+  for (const Dim& dim : plan.program.dims) all_sizes.push_back({dim.size(0), dim.largest()});
   const BlockFormat format = *tensor.blocks;
   const double limit = largest_encodable(format);
-  const auto encodable = [&](const Enclosure& x) { return restricted(x, -limit, limit); };
+  const Enclosure valid = tensor.varies() && tensor.role != Role::State
+                              ? reach_of_valid_blocks(format, value_range(tensor, all_sizes))
+                              : anything();
+  // A part of the range, as the prover splits it, may have no valid value.
+  const auto encodable = [&](const Enclosure& x) {
+    const Enclosure within = restricted(x, -limit, limit);
+    return within.lo <= valid.hi && within.hi >= valid.lo ? restricted(within, valid.lo, valid.hi) : within;
+  };
   const Extents extents = values.computed.extents();
   values.computed = map_cells(extents, encodable, values.computed);
   if (hull_of(values.drift.cells()).is_zero()) values.ideal = map_cells(extents, encodable, values.ideal);

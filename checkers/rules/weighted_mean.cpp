@@ -4,6 +4,7 @@
 #include "checkers/rules/weighted_mean.h"
 
 #include "checkers/rules/accuracy.h"
+#include "checkers/rules/attention_order.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/softmax.h"
 
@@ -17,11 +18,6 @@ constexpr double kNegligibleWeight = 0x1p-158;
 constexpr double kMostLag = 256;
 constexpr double kMostHeadroom = 8;
 constexpr double kLogOfMostLag = 5.55;
-
-// The built-in kernels add this many keys from zero, merge that into a running sum, and end by merging up to 8 of
-// those.
-constexpr int64_t kBlockKeys = 32;
-constexpr int64_t kMostSplits = 8;
 
 // Tensor cores take an f32 probability as three bf16 terms, or, times 2^14, as two f16 terms, which hold 22 bits. The
 // small terms go first, so that adding them costs less than one more instruction.

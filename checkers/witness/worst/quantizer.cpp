@@ -33,7 +33,8 @@ std::optional<Operand> operand_of(const Site& site, NodeId node, const Shape& sh
   std::optional<Feed> feed = feed_of(site, node);
   if (!feed) return std::nullopt;
   View view = View::broadcasting(site.shape_of(node), shape);
-  for (Shape* each : {&view.shape, &view.strides}) std::rotate(each->begin() + axis, each->begin() + axis + 1, each->end());
+  for (Shape* each : {&view.shape, &view.strides})
+    std::rotate(each->begin() + axis, each->begin() + axis + 1, each->end());
   return Operand{std::move(*feed), view};
 }
 
@@ -72,9 +73,9 @@ std::optional<Product> product_at(const Site& site) {
   return product;
 }
 
-// The line of a constant that promises the most, from a sample of its elements. `reach` is the other side's largest
-// value and error.
-int64_t heaviest_line(const Site& site, const Operand& operand, const FixedFactor& factor, Dot reach) {
+// The line of a constant that promises the most, from a sample of its elements, against a side of this reach.
+int64_t heaviest_line(const Site& site, const Operand& operand, const FixedFactor& factor, Reach reach) {
+  reach.error += reach.size * (LastRounding(site).unit() + kHalfUlp);
   constexpr int64_t kFewestSamples = 64;
   const auto samples = std::max(static_cast<int64_t>(kMostSamples * site.effort), kFewestSamples);
   const int64_t lines = std::min(operand.lines(), samples / std::min(operand.length(), kFewestSamples));
@@ -84,23 +85,11 @@ int64_t heaviest_line(const Site& site, const Operand& operand, const FixedFacto
     double total = 0;
     for (int64_t k = 0; k < operand.length(); k += stride) {
       const Pick pick = factor.at(operand.view.source(line * operand.length() + k));
-      total += std::abs(pick.computed - pick.ideal) * reach.ideal + std::abs(pick.computed) * reach.computed;
+      total += std::abs(pick.computed - pick.ideal) * reach.size + std::abs(pick.computed) * reach.error;
     }
     if (total > best.first) best = {total, line};
   }
   return best.second;
-}
-
-// The largest magnitude that a factor can have, and the most by which it and the last rounding can err.
-Dot reach_of(const FreeFactor& factor, size_t length, const LastRounding& last) {
-  const Line ones = Line::constant(length, 1);
-  Dot reach;
-  for (const double sign : {1, -1}) {
-    const Dot erring = dot_of(factor.reply(ones, {sign, 0}), ones);
-    reach = {std::max(reach.ideal, std::abs(dot_of(factor.reply(ones, {0, sign}), ones).ideal)),
-             std::max(reach.computed, std::abs(erring.computed - erring.ideal))};
-  }
-  return {reach.ideal, reach.computed + reach.ideal * (last.unit() + kHalfUlp)};
 }
 
 // Chooses the line of `first`, and that of `second` unless it is `given`.
@@ -113,7 +102,8 @@ class Search {
         second_(std::move(second)),
         given_(std::move(given)) {
     for (const Operand& operand : product.operands) {
-      for (const Stage& stage : operand.feed.stages) margin_ = stage.encoding == Encoding(BlockFormat::Q8_1) ? 0.2 : margin_;
+      for (const Stage& stage : operand.feed.stages)
+        margin_ = stage.encoding == Encoding(BlockFormat::Q8_1) ? 0.2 : margin_;
     }
     tunes_second_ = second_ && site.program().tensors[product.operands[0].feed.tensor].blocks;
   }
@@ -157,7 +147,8 @@ class Search {
     const LastRounding::Target target = last_.target_near(value, sign, margin_);
     const int side = tunes_second_ ? 1 : 0;
     (tunes_second_ ? *second_ : first_)
-        .nudge(lines[side], lines[1 - side], (target.value - value) / factor_, target.spacing / 64 / factor_, {sign, 0});
+        .nudge(lines[side], lines[1 - side], (target.value - value) / factor_, target.spacing / 64 / factor_,
+               {sign, 0});
   }
 
   LastRounding last_;
@@ -180,7 +171,7 @@ Constructions of_product(const Site& site, const Product& product) {
     return Search(site, product, std::move(*first), std::move(second), Line::constant(a.length(), 1)).run();
   const std::optional<FixedFactor> fixed = FixedFactor::of(site, b.feed);
   if (!fixed) return {};
-  const int64_t line = heaviest_line(site, b, *fixed, reach_of(*first, a.length(), LastRounding(site)));
+  const int64_t line = heaviest_line(site, b, *fixed, first->reach());
   if (product.shares_lines) first = FreeFactor::of(site, a.feed, a.line(line));
   if (!first) return {};
   return Search(site, product, std::move(*first), std::nullopt, fixed->line(b.line(line))).run();

@@ -57,6 +57,7 @@ class FreeFactor {
   // Adds the tensor that has this line, and those that the feed assumes. A line that is a whole row fills every row.
   void write(const Line& line, Construction& construction) const;
 
+  Reach reach() const { return reach_of(menus_); }
   // Whether the picks' values are the operand's, and not only in proportion to them.
   bool is_direct() const { return direct_ == feed_.stages.size(); }
 
@@ -81,7 +82,7 @@ class FreeFactor {
   const TensorDecl* tensor_;
   Shape shape_;
   Range range_;
-  size_t direct_;                       // The stages before the first indirect one.
+  size_t direct_;                      // The stages before the first indirect one.
   std::vector<Feed::Source> sources_;  // Each with the gain of the stages from that one on.
   std::vector<Run> runs_;
   std::vector<Menu> menus_;

@@ -52,7 +52,8 @@ class Chain {
     for (const Stage& stage : std::views::reverse(stages_)) {
       for (double& x : all) x = stage.result(x);
       if (!stage.encoding) continue;
-      const Tensor coded = quantized(short_tiles(*stage.encoding), Tensor::rounded(Scalar::F32, {std::ssize(all)}, all));
+      const Tensor coded =
+          quantized(short_tiles(*stage.encoding), Tensor::rounded(Scalar::F32, {std::ssize(all)}, all));
       for (int64_t i = 0; i < coded.size(); ++i) all[i] = coded.value(i);
     }
     Values result(given.size());
@@ -133,22 +134,16 @@ std::set<Values> anchors_for(const Encoding& encoding, const MenuRequest& reques
 
 // Keeps the picks and menus that are the best for some weighing of error against size.
 std::vector<Menu> pruned(std::vector<Menu> menus) {
-  double size = 0;
-  double error = 0;
   std::erase_if(menus, [](const Menu& menu) { return menu.picks.empty(); });
-  for (const Menu& menu : menus) {
-    for (const Pick& pick : menu.picks) {
-      size = std::max(size, std::abs(pick.ideal));
-      error = std::max(error, std::abs(pick.computed - pick.ideal));
-    }
-  }
-  if (size == 0) return {};
+  const Reach reach = reach_of(menus);
+  if (reach.size == 0) return {};
   std::map<size_t, std::set<size_t>> chosen;
   std::set<size_t> winners;
   for (const double of_error : {1, -1}) {
     for (const double of_size : {0.01, -0.01, 0.25, -0.25, 1.0, -1.0, 4.0, -4.0, 1e3, -1e3}) {
       const auto worth = [&](const Pick& pick) {
-        return (error == 0 ? 0 : of_error * (pick.computed - pick.ideal) / error) + of_size * pick.ideal / size;
+        return (reach.error == 0 ? 0 : of_error * (pick.computed - pick.ideal) / reach.error) +
+               of_size * pick.ideal / reach.size;
       };
       std::pair<double, size_t> best = {-kInfinity, 0};
       for (size_t i = 0; i < menus.size(); ++i) {
@@ -168,6 +163,15 @@ std::vector<Menu> pruned(std::vector<Menu> menus) {
 }
 
 }  // namespace
+
+Reach reach_of(std::span<const Menu> menus) {
+  Reach reach;
+  for (const Menu& menu : menus) {
+    for (const Pick& pick : menu.picks)
+      reach = {std::max(reach.size, std::abs(pick.ideal)), std::max(reach.error, std::abs(pick.computed - pick.ideal))};
+  }
+  return reach;
+}
 
 std::vector<Menu> menus_of_values(const MenuRequest& request) {
   const Chain chain(request.stages);

@@ -21,11 +21,19 @@ struct Menu {
   std::vector<Pick> extremes;  // Those that have the most error, the most size, or some mix of both.
 };
 
+// The largest magnitude and the largest error among some picks.
+struct Reach {
+  double size = 0;
+  double error = 0;
+};
+
+Reach reach_of(std::span<const Menu> menus);
+
 struct MenuRequest {
   std::span<const Stage> stages;  // From the operand back, and none indirect.
   Range range;                    // Of the given values.
   Scalar type = Scalar::F32;
-  double margin = 0;        // The distance to keep from a tie, relative to the value.
+  double margin = 0;         // The distance to keep from a tie, relative to the value.
   bool stays_small = false;  // Whether to take only the ties nearest to zero.
 };
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "checkers/rules/families.h"
+
+// Rules for attention that use the weights only through the fact that they sum to 1. Over ranges they are the sharp
+// ones; weighted_mean.h follows each key, which is sharper in a case.
+namespace tpcheck::rules {
+
+// The own error of any output of a built-in online kernel, short of overflow. Unbounded for any other kernel.
+Mag built_in_attention_error(const op::Attention& operation, const Step& step);
+
+// How far the error of the scale can move an output, as a share of the width of its values.
+Mag share_moved_by_scale(const Step& step);
+
+}  // namespace tpcheck::rules
