@@ -35,21 +35,7 @@ Enclosure biases_of(const Step& step) {
   return has_reals(all) ? with_specials(all, all.specials & ~kMinusInfinity) : all;
 }
 
-// The built-in kernels divide and take roots correctly rounded, so a / sqrt(b) of integers is exact where it can be.
-bool scale_is_power_of_two(const Step& step) {
-  const std::vector<Node>& nodes = step.plan.program.nodes;
-  const Bound& scale = step.operands[kScale];
-  const auto is_power = [](const Enclosure& x) {
-    return x.lo == x.hi && magnitude(x) == power_of_two(exponent_of(x.lo));
-  };
-  const auto is_integer = [&](NodeId id) { return nodes[id].operands.empty() && nodes[id].type == Scalar::I32; };
-  const Node& node = step.operand_node(kScale);
-  if (is_power(scale.computed[0])) return true;
-  return scale.tracks_error() && is_power(scale.ideal[0]) && is_function(node, {op::Function::Divide}) &&
-         !step.plan.nodes[node.operands[0]].wide && is_integer(node.operands[0]) &&
-         is_function(nodes[node.operands[1]], {op::Function::Sqrt}) &&
-         is_integer(nodes[node.operands[1]].operands[0]) && !step.plan.nodes[nodes[node.operands[1]].operands[0]].wide;
-}
+bool is_power_of_two(const Enclosure& x) { return x.lo == x.hi && magnitude(x) == power_of_two(exponent_of(x.lo)); }
 
 class OnlineKernel {
  public:
@@ -92,7 +78,7 @@ class OnlineKernel {
     const Mag of_underflow = Mag(kLeastNormal) * static_cast<double>(count_) * 8 * (1 + largest);
     const Mag constant = of_gaps * (1 + slope) + (of_rounding + of_sum + of_underflow) * growth;
 
-    const Mag apart = width * min(of_weights * 0.5, 1) + slope * largest;
+    const Mag apart = width * share_moved_by(of_weights) + slope * largest;
     const Mag a = expm1(of_weights * 2) * width * 0.25;
     const Mag b = slope * width * 0.5;
     const Mag middle = Mag(magnitude(point(values_.lo) + point(values_.hi))) * 0.5;
@@ -128,7 +114,7 @@ class OnlineKernel {
 
   // One FMA scales the dot product and adds the bias.
   Mag logit_error() const {
-    const bool is_exact = magnitude(biases_) == 0 && scale_is_power_of_two(step_);
+    const bool is_exact = magnitude(biases_) == 0 && is_power_of_two(all_of(step_, kScale));
     return dot_error() * scale() + (is_exact ? 0 : rounding_error(largest_logit(), {})) + smooth_excess() +
            kLeastNormal;
   }
@@ -219,10 +205,14 @@ Mag built_in_attention_error(const op::Attention& operation, const Step& step) {
   }
   const std::vector<AttentionOrder> orders = attention_orders(step.plan, step.node, step.scope);
   if (orders.empty() || !is_modest(biases_of(step))) return kUnbounded;
+  // One key has the probability 1, and nothing is added to its value.
+  if (key_count(step) == 1) return 0;
   Mag error;
   for (const AttentionOrder& order : orders) error = max(error, OnlineKernel(operation, step, order).error());
   return error;
 }
+
+Mag share_moved_by(Mag error) { return min(Mag(std::tanh((error * 0.5).value)) * kLibraryMargin, 1); }
 
 // Changing log |scale| moves each logit in proportion to its score, and so, but for a common shift, to that score's gap
 // below the score of the largest logit. That is within the biases' width of the logit's own gap.

@@ -9,7 +9,9 @@ namespace tpcheck::rules {
 // The own error of any output of a built-in online kernel, short of overflow. Unbounded for any other kernel.
 Mag built_in_attention_error(const op::Attention& operation, const Step& step);
 
-// How far the error of the scale can move an output, as a share of the width of its values.
+// How far an output can move, as a share of the width of its values: by this error in each logit, and by the error of
+// the scale.
+Mag share_moved_by(Mag error);
 Mag share_moved_by_scale(const Step& step);
 
 }  // namespace tpcheck::rules

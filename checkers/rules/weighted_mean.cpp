@@ -5,6 +5,7 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/attention_order.h"
+#include "checkers/rules/attention_ranges.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/softmax.h"
 
@@ -118,7 +119,7 @@ class Weights {
     const auto column = [&](const Sums& sum) {
       const Enclosure range = between(sum.lo, sum.hi);
       return Column{range, min(bound(sum.size), magnitude(range)),
-                    min(bound(sum.shared), farthest(range, range) * min(worst_ * 0.5, 1)), bound(sum.apart)};
+                    min(bound(sum.shared), farthest(range, range) * share_moved_by(worst_)), bound(sum.apart)};
     };
     return reference::each(column, sums);
   }

@@ -179,12 +179,7 @@ class RoundedRow {
   // The products with `other` have the sign `first` in the first half, and `second` in the rest.
   Line line(const Line& other, double sign, double first, double second) const {
     const double lean = errs() ? reach_.error / reach_.size / 4 : 1;
-    Line line = factor_.reply(other, {sign, first * lean});
-    const Line rest = factor_.reply(other, {sign, second * lean});
-    for (size_t d = line.picks.size() / 2; d < line.picks.size(); ++d) {
-      if (!line.is_anchor[d]) line.picks[d] = rest.picks[d];
-    }
-    return line;
+    return factor_.reply(other, {sign, first * lean, first == second ? SIZE_MAX : other.picks.size() / 2});
   }
 
  private:

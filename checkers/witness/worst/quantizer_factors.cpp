@@ -14,8 +14,9 @@ constexpr size_t kMostAnchors = 2;
 // A user's quantizer may take a ratio this near to a tie either way.
 constexpr double kTieMargin = 0x1p-19;
 
-double worth(const Pick& own, const Pick& other, Aim aim) {
-  return (aim.error + aim.size) * own.computed * other.computed - aim.error * own.ideal * other.ideal;
+double worth(const Pick& own, const Line& line, size_t k, Aim aim) {
+  const Pick& other = line.picks[k];
+  return (aim.error + aim.size_at(k)) * own.computed * other.computed - aim.error * own.ideal * other.ideal;
 }
 
 bool is_same(const Pick& a, const Pick& b) { return a.ideal == b.ideal && a.computed == b.computed; }
@@ -153,7 +154,8 @@ MenuRequest FreeFactor::request(const Site& site) const {
   request.type = Scalar::F32;
   request.margin = kTieMargin + (is_float(tensor_->type.type) ? 2 * rules::unit_roundoff(tensor_->type).value : 0);
   for (const Stage& stage : feed_.stages) {
-    if (stage.rounding && is_float(stage.rounding->type)) request.margin += 2 * rules::unit_roundoff(*stage.rounding).value;
+    if (stage.rounding && is_float(stage.rounding->type))
+      request.margin += 2 * rules::unit_roundoff(*stage.rounding).value;
     if (stage.encoding) request.stays_small = !tiles_of(*stage.encoding).is_fp8();
   }
   return request;
@@ -162,15 +164,15 @@ MenuRequest FreeFactor::request(const Site& site) const {
 // An anchor replaces the element that loses least by it, or behind an indirect stage, the one with the largest gain.
 double FreeFactor::fill_run(const Run& run, const Menu& menu, const Line& other, Aim aim, Line& line) const {
   for (size_t k = run.begin; k < run.end; ++k) {
-    const bool repeats = k > run.begin && is_same(other.picks[k], other.picks[k - 1]);
-    const auto of_pick = [&](const Pick& pick) { return worth(pick, other.picks[k], aim); };
+    const bool repeats = k > run.begin && k != aim.turn && is_same(other.picks[k], other.picks[k - 1]);
+    const auto of_pick = [&](const Pick& pick) { return worth(pick, other, k, aim); };
     line.picks[k] = repeats ? line.picks[k - 1] : std::ranges::max(menu.extremes, {}, of_pick);
     line.is_anchor[k] = false;
   }
   for (size_t i = run.spares.size(); i < menu.anchors.size(); ++i) {
     std::pair<double, size_t> best = {-kInfinity, run.begin};
     for (size_t k = run.begin; k < run.end; ++k) {
-      const double change = worth(menu.anchors[i], other.picks[k], aim) - worth(line.picks[k], other.picks[k], aim);
+      const double change = worth(menu.anchors[i], other, k, aim) - worth(line.picks[k], other, k, aim);
       const double fitness = is_direct() ? change : std::abs(sources_[k].gain);
       if (!line.is_anchor[k] && fitness > best.first) best = {fitness, k};
     }
@@ -178,7 +180,7 @@ double FreeFactor::fill_run(const Run& run, const Menu& menu, const Line& other,
     line.is_anchor[best.second] = true;
   }
   double total = 0;
-  for (size_t k = run.begin; k < run.end; ++k) total += worth(line.picks[k], other.picks[k], aim);
+  for (size_t k = run.begin; k < run.end; ++k) total += worth(line.picks[k], other, k, aim);
   return total;
 }
 
@@ -186,7 +188,8 @@ Line FreeFactor::reply(const Line& other, Aim aim) const {
   Line line = {std::vector<Pick>(sources_.size()), {}, std::vector<bool>(sources_.size())};
   const auto others = [&](const Run& run) { return std::span(other.picks).subspan(run.begin, run.end - run.begin); };
   for (size_t i = 0; i < runs_.size(); ++i) {
-    const bool repeats = i > 0 && std::ranges::equal(others(runs_[i]), others(runs_[i - 1]), is_same);
+    const bool repeats =
+        i > 0 && aim.turn == SIZE_MAX && std::ranges::equal(others(runs_[i]), others(runs_[i - 1]), is_same);
     std::pair<double, int> best = {-kInfinity, repeats ? line.menus.back() : 0};
     for (int menu = 0; menu < std::ssize(menus_) && !repeats; ++menu) {
       const double total = fill_run(runs_[i], menus_[menu], other, aim, line);
@@ -208,8 +211,9 @@ void FreeFactor::nudge(Line& line, const Line& other, double distance, double to
       const auto left = [&](const Pick& pick) {
         return distance - (pick.computed - before.computed) * other.picks[k].computed;
       };
-      const auto fitness = [&](const Pick& pick) { return worth(pick, other.picks[k], aim) - 2 * std::abs(left(pick)); };
-      line.picks[k] = std::ranges::max({before, std::ranges::max(menus_[line.menus[i]].picks, {}, fitness)}, {}, fitness);
+      const auto fitness = [&](const Pick& pick) { return worth(pick, other, k, aim) - 2 * std::abs(left(pick)); };
+      line.picks[k] =
+          std::ranges::max({before, std::ranges::max(menus_[line.menus[i]].picks, {}, fitness)}, {}, fitness);
       distance = left(line.picks[k]);
     }
   }

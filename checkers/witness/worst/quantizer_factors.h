@@ -24,6 +24,9 @@ Dot dot_of(const Line& a, const Line& b);
 struct Aim {
   double error = 0;
   double size = 0;
+  size_t turn = SIZE_MAX;  // From this element on, `size` has the other sign.
+
+  double size_at(size_t element) const { return element < turn ? size : -size; }
 };
 
 // An operand that does not vary.
