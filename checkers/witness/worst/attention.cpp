@@ -169,12 +169,12 @@ class RoundedRow {
     const std::optional<Feed> feed = feed_of(site, site.node().operands[operand]);
     std::vector<int64_t> indices(site.shape_of(site.node().operands[operand]).back());
     std::iota(indices.begin(), indices.end(), 0);
-    std::optional<FreeFactor> factor = feed ? FreeFactor::of(site, *feed, indices) : std::nullopt;
+    std::optional<FreeSide> factor = feed ? FreeSide::of(site, *feed, indices) : std::nullopt;
     return factor ? std::optional(RoundedRow(std::move(*factor))) : std::nullopt;
   }
 
   bool errs() const { return reach_.error > 0; }
-  const FreeFactor& factor() const { return factor_; }
+  const FreeSide& factor() const { return factor_; }
 
   // The products with `other` have the sign `first` in the first half, and `second` in the rest.
   Line line(const Line& other, double sign, double first, double second) const {
@@ -183,9 +183,9 @@ class RoundedRow {
   }
 
  private:
-  explicit RoundedRow(FreeFactor factor) : factor_(std::move(factor)), reach_(factor_.reach()) {}
+  explicit RoundedRow(FreeSide factor) : factor_(std::move(factor)), reach_(factor_.reach()) {}
 
-  FreeFactor factor_;
+  FreeSide factor_;
   Reach reach_;
 };
 

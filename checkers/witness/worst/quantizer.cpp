@@ -74,7 +74,7 @@ std::optional<Product> product_at(const Site& site) {
 }
 
 // The line of a constant that promises the most, from a sample of its elements, against a side of this reach.
-int64_t heaviest_line(const Site& site, const Operand& operand, const FixedFactor& factor, Reach reach) {
+int64_t heaviest_line(const Site& site, const Operand& operand, const FixedSide& factor, Reach reach) {
   reach.error += reach.size * (LastRounding(site).unit() + kHalfUlp);
   constexpr int64_t kFewestSamples = 64;
   const auto samples = std::max(static_cast<int64_t>(kMostSamples * site.effort), kFewestSamples);
@@ -95,7 +95,7 @@ int64_t heaviest_line(const Site& site, const Operand& operand, const FixedFacto
 // Chooses the line of `first`, and that of `second` unless it is `given`.
 class Search {
  public:
-  Search(const Site& site, const Product& product, FreeFactor first, std::optional<FreeFactor> second, Line given)
+  Search(const Site& site, const Product& product, FreeSide first, std::optional<FreeSide> second, Line given)
       : last_(site),
         factor_(product.factor),
         first_(std::move(first)),
@@ -124,7 +124,7 @@ class Search {
 
  private:
   // The second side starts at one end of its range.
-  void attempt(Aim aim, double start) {
+  void attempt(DotAim aim, double start) {
     std::array<Line, 2> lines = {Line{}, second_ ? second_->reply(given_, {0, start}) : given_};
     lines[0] = first_.reply(lines[1], aim);
     if (second_) {
@@ -153,8 +153,8 @@ class Search {
 
   LastRounding last_;
   double factor_;
-  FreeFactor first_;
-  std::optional<FreeFactor> second_;
+  FreeSide first_;
+  std::optional<FreeSide> second_;
   Line given_;
   // From the last rounding's tie. It leaves room for the errors of the sum, and for those of Q8_1's stored sums.
   double margin_ = 0.05;
@@ -165,14 +165,14 @@ class Search {
 
 Constructions of_product(const Site& site, const Product& product) {
   const auto& [a, b] = product.operands;
-  std::optional<FreeFactor> first = FreeFactor::of(site, a.feed, a.line(0));
+  std::optional<FreeSide> first = FreeSide::of(site, a.feed, a.line(0));
   if (!first) return {};
-  if (std::optional<FreeFactor> second = FreeFactor::of(site, b.feed, b.line(0)))
+  if (std::optional<FreeSide> second = FreeSide::of(site, b.feed, b.line(0)))
     return Search(site, product, std::move(*first), std::move(second), Line::constant(a.length(), 1)).run();
-  const std::optional<FixedFactor> fixed = FixedFactor::of(site, b.feed);
+  const std::optional<FixedSide> fixed = FixedSide::of(site, b.feed);
   if (!fixed) return {};
   const int64_t line = heaviest_line(site, b, *fixed, first->reach());
-  if (product.shares_lines) first = FreeFactor::of(site, a.feed, a.line(line));
+  if (product.shares_lines) first = FreeSide::of(site, a.feed, a.line(line));
   if (!first) return {};
   return Search(site, product, std::move(*first), std::nullopt, fixed->line(b.line(line))).run();
 }
@@ -200,7 +200,7 @@ Constructions of_rows(const Site& site) {
   const Shape shape = site.shape_of(site.id);
   if (shape.empty() || !has_other_readers(site)) return {};
   const std::optional<Operand> rows = operand_of(site, site.id, shape, static_cast<int>(shape.size()) - 1);
-  const std::optional<FreeFactor> factor = rows ? FreeFactor::of(site, rows->feed, rows->line(0)) : std::nullopt;
+  const std::optional<FreeSide> factor = rows ? FreeSide::of(site, rows->feed, rows->line(0)) : std::nullopt;
   if (!factor) return {};
   Constructions constructions;
   for (const double sign : {1, -1}) {

@@ -14,7 +14,7 @@ constexpr size_t kMostAnchors = 2;
 // A user's quantizer may take a ratio this near to a tie either way.
 constexpr double kTieMargin = 0x1p-19;
 
-double worth(const Pick& own, const Line& line, size_t k, Aim aim) {
+double worth(const Pick& own, const Line& line, size_t k, DotAim aim) {
   const Pick& other = line.picks[k];
   return (aim.error + aim.size_at(k)) * own.computed * other.computed - aim.error * own.ideal * other.ideal;
 }
@@ -45,11 +45,11 @@ Dot dot_of(const Line& a, const Line& b) {
   return dot;
 }
 
-std::optional<FixedFactor> FixedFactor::of(const Site& site, const Feed& feed) {
+std::optional<FixedSide> FixedSide::of(const Site& site, const Feed& feed) {
   const Case& constants = site.constants;
   if (site.program().tensors[feed.tensor].varies() || std::ranges::any_of(feed.stages, &Stage::normalizes))
     return std::nullopt;
-  FixedFactor factor(feed);
+  FixedSide factor(feed);
   factor.base_ = constants.values.at(feed.tensor);
   factor.ideal_ = constants.ideals.contains(feed.tensor) ? constants.ideals.at(feed.tensor) : factor.base_;
   for (size_t level = feed.stages.size(); level-- > 0;) {
@@ -68,26 +68,26 @@ std::optional<FixedFactor> FixedFactor::of(const Site& site, const Feed& feed) {
   return factor;
 }
 
-double FixedFactor::computed(int64_t index, size_t stage) const {
+double FixedSide::computed(int64_t index, size_t stage) const {
   if (stage == level_) return base_.value(index);
   return feed_.stages[stage].result(computed(feed_.stages[stage].view.source(index), stage + 1), index);
 }
 
-Pick FixedFactor::at(int64_t index) const {
+Pick FixedSide::at(int64_t index) const {
   const Feed::Source source = feed_.source(index);
   return {0, ideal_.value(source.index) * source.gain, computed(index, 0)};
 }
 
-Line FixedFactor::line(std::span<const int64_t> indices) const {
+Line FixedSide::line(std::span<const int64_t> indices) const {
   Line line;
   for (const int64_t index : indices) line.picks.push_back(at(index));
   return line;
 }
 
-std::optional<FreeFactor> FreeFactor::of(const Site& site, const Feed& feed, std::span<const int64_t> indices) {
+std::optional<FreeSide> FreeSide::of(const Site& site, const Feed& feed, std::span<const int64_t> indices) {
   const TensorDecl& tensor = site.program().tensors[feed.tensor];
   if (!tensor.varies()) return std::nullopt;
-  FreeFactor factor(site, feed, indices);
+  FreeSide factor(site, feed, indices);
   if (static_cast<double>(element_count(factor.shape_)) > kMostElements * site.effort ||
       factor.range_.lo > factor.range_.hi)
     return std::nullopt;
@@ -99,7 +99,7 @@ std::optional<FreeFactor> FreeFactor::of(const Site& site, const Feed& feed, std
   return factor.menus_.empty() ? std::nullopt : std::optional(std::move(factor));
 }
 
-FreeFactor::FreeFactor(const Site& site, const Feed& feed, std::span<const int64_t> indices)
+FreeSide::FreeSide(const Site& site, const Feed& feed, std::span<const int64_t> indices)
     : feed_(feed),
       tensor_(&site.program().tensors[feed.tensor]),
       shape_(shape_at(tensor_->shape, site.constants.sizes)),
@@ -111,11 +111,11 @@ FreeFactor::FreeFactor(const Site& site, const Feed& feed, std::span<const int64
   find_runs(indices);
 }
 
-Feed::Source FreeFactor::source(int64_t index, size_t from) const {
+Feed::Source FreeSide::source(int64_t index, size_t from) const {
   return feed_.source(feed_.source(index, from, direct_).index, direct_);
 }
 
-void FreeFactor::find_runs(std::span<const int64_t> indices) {
+void FreeSide::find_runs(std::span<const int64_t> indices) {
   size_t level = direct_;
   for (size_t i = 0; i < direct_; ++i) level = feed_.stages[i].encoding ? i : level;
   const bool is_quantized = level < direct_ && !tensor_->blocks;
@@ -139,7 +139,7 @@ void FreeFactor::find_runs(std::span<const int64_t> indices) {
 // Behind an indirect stage, an element with a small gain cannot be large, and one that is large shrinks a normalised
 // row. So integer codes take the ties next to zero, with room for the roundings that the menus do not see. Every run
 // has an element that reaches the anchor.
-MenuRequest FreeFactor::request(const Site& site) const {
+MenuRequest FreeSide::request(const Site& site) const {
   MenuRequest request = {std::span(feed_.stages).first(direct_), range_, tensor_->type.type,
                          site.plan.any_kernel() ? kTieMargin : 0};
   if (is_direct()) return request;
@@ -162,7 +162,7 @@ MenuRequest FreeFactor::request(const Site& site) const {
 }
 
 // An anchor replaces the element that loses least by it, or behind an indirect stage, the one with the largest gain.
-double FreeFactor::fill_run(const Run& run, const Menu& menu, const Line& other, Aim aim, Line& line) const {
+double FreeSide::fill_run(const Run& run, const Menu& menu, const Line& other, DotAim aim, Line& line) const {
   for (size_t k = run.begin; k < run.end; ++k) {
     const bool repeats = k > run.begin && k != aim.turn && is_same(other.picks[k], other.picks[k - 1]);
     const auto of_pick = [&](const Pick& pick) { return worth(pick, other, k, aim); };
@@ -184,7 +184,7 @@ double FreeFactor::fill_run(const Run& run, const Menu& menu, const Line& other,
   return total;
 }
 
-Line FreeFactor::reply(const Line& other, Aim aim) const {
+Line FreeSide::reply(const Line& other, DotAim aim) const {
   Line line = {std::vector<Pick>(sources_.size()), {}, std::vector<bool>(sources_.size())};
   const auto others = [&](const Run& run) { return std::span(other.picks).subspan(run.begin, run.end - run.begin); };
   for (size_t i = 0; i < runs_.size(); ++i) {
@@ -201,7 +201,7 @@ Line FreeFactor::reply(const Line& other, Aim aim) const {
   return line;
 }
 
-void FreeFactor::nudge(Line& line, const Line& other, double distance, double tolerance, Aim aim) const {
+void FreeSide::nudge(Line& line, const Line& other, double distance, double tolerance, DotAim aim) const {
   constexpr size_t kMostChanges = 1 << 14;
   for (size_t i = 0; i < runs_.size(); ++i) {
     for (size_t k = runs_[i].begin; k < runs_[i].end; ++k) {
@@ -219,7 +219,7 @@ void FreeFactor::nudge(Line& line, const Line& other, double distance, double to
   }
 }
 
-bool FreeFactor::is_whole_row() const {
+bool FreeSide::is_whole_row() const {
   const int64_t length = std::ssize(sources_);
   if (shape_.empty() || shape_.back() != length) return false;
   for (int64_t k = 0; k < length; ++k) {
@@ -228,7 +228,7 @@ bool FreeFactor::is_whole_row() const {
   return std::ranges::all_of(runs_, [](const Run& run) { return run.spares.empty(); });
 }
 
-Tensor FreeFactor::values(const Line& line) const {
+Tensor FreeSide::values(const Line& line) const {
   const Scalar type = tensor_->type.type;
   const int width = format_of(type).bytes;
   const bool repeats = is_whole_row();
@@ -250,7 +250,7 @@ Tensor FreeFactor::values(const Line& line) const {
   return {type, shape_, std::move(bytes)};
 }
 
-Tensor FreeFactor::blocks(const Line& line) const {
+Tensor FreeSide::blocks(const Line& line) const {
   const ValidBlocks valid(*tensor_->blocks, range_);
   const int length = valid.coding().values;
   const int64_t period = (is_whole_row() ? shape_.back() : element_count(shape_)) / length;
@@ -270,7 +270,7 @@ Tensor FreeFactor::blocks(const Line& line) const {
   });
 }
 
-void FreeFactor::write(const Line& line, Construction& construction) const {
+void FreeSide::write(const Line& line, Construction& construction) const {
   if (construction.values.contains(feed_.tensor)) return;
   construction.values[feed_.tensor] = tensor_->blocks ? blocks(line) : values(line);
   construction.values.insert(feed_.assumed.begin(), feed_.assumed.end());

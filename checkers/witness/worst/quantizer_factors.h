@@ -21,7 +21,7 @@ struct Dot {
 Dot dot_of(const Line& a, const Line& b);
 
 // Asks for the greatest `error` (computed - ideal) + `size` computed.
-struct Aim {
+struct DotAim {
   double error = 0;
   double size = 0;
   size_t turn = SIZE_MAX;  // From this element on, `size` has the other sign.
@@ -30,15 +30,15 @@ struct Aim {
 };
 
 // An operand that does not vary.
-class FixedFactor {
+class FixedSide {
  public:
-  static std::optional<FixedFactor> of(const Site& site, const Feed& feed);
+  static std::optional<FixedSide> of(const Site& site, const Feed& feed);
 
   Pick at(int64_t index) const;
   Line line(std::span<const int64_t> indices) const;
 
  private:
-  explicit FixedFactor(const Feed& feed) : feed_(feed), level_(feed.stages.size()) {}
+  explicit FixedSide(const Feed& feed) : feed_(feed), level_(feed.stages.size()) {}
   double computed(int64_t index, size_t stage) const;
 
   Feed feed_;
@@ -48,15 +48,15 @@ class FixedFactor {
 };
 
 // An operand whose tensor a case chooses.
-class FreeFactor {
+class FreeSide {
  public:
   // For these elements of the operand.
-  static std::optional<FreeFactor> of(const Site& site, const Feed& feed, std::span<const int64_t> indices);
+  static std::optional<FreeSide> of(const Site& site, const Feed& feed, std::span<const int64_t> indices);
 
   // The line that serves the aim best in a dot product with `other`.
-  Line reply(const Line& other, Aim aim) const;
+  Line reply(const Line& other, DotAim aim) const;
   // Changes a few elements, so that the computed dot product moves by `distance`, to within `tolerance`.
-  void nudge(Line& line, const Line& other, double distance, double tolerance, Aim aim) const;
+  void nudge(Line& line, const Line& other, double distance, double tolerance, DotAim aim) const;
   // Adds the tensor that has this line, and those that the feed assumes. A line that is a whole row fills every row.
   void write(const Line& line, Construction& construction) const;
 
@@ -72,11 +72,11 @@ class FreeFactor {
     std::vector<Feed::Source> spares;  // Other elements with that scale, which take the anchors of a short run.
   };
 
-  FreeFactor(const Site& site, const Feed& feed, std::span<const int64_t> indices);
+  FreeSide(const Site& site, const Feed& feed, std::span<const int64_t> indices);
   void find_runs(std::span<const int64_t> indices);
   MenuRequest request(const Site& site) const;
   Feed::Source source(int64_t index, size_t from) const;
-  double fill_run(const Run& run, const Menu& menu, const Line& other, Aim aim, Line& line) const;
+  double fill_run(const Run& run, const Menu& menu, const Line& other, DotAim aim, Line& line) const;
   bool is_whole_row() const;
   Tensor values(const Line& line) const;
   Tensor blocks(const Line& line) const;

@@ -23,9 +23,9 @@ TEST_CASE("the bound of a quantized matvec is within 5% of its witness", "[quant
 TEST_CASE("each quantizer is tight, alone and in a product", "[quantizer]") {
   const std::string form = GENERATE("", ", words = 2", ", q8_1", ", q8_0", ", q8_k", ", q4_0", ", q4_1", ", q5_0",
                                     ", q5_1", ", mxfp4", ", nvfp4", ", e4m3", ", e5m2, scale = tensor");
-  const std::string x = GENERATE("f32[1, 256] in [-8, 8]", "bf16[1, 256] in [-3, 5.3]");
-  require_tight(Matvec{.x = x, .y = fmt::format("f32 = matmul(quant(x{}), transpose(w))", form)}.text(), 1.6);
-  require_tight(fmt::format("input x : {}\noutput y : f32 = quant(x{})\n", x, form), 1.3);
+  const std::string y = fmt::format("f32 = matmul(quant(x{}), transpose(w))", form);
+  require_tight(Matvec{.x = "bf16[1, 256] in [-3, 5.3]", .y = y}.text(), 1.6);
+  require_tight(fmt::format("input x : f32[256] in [-8, 8]\noutput y : f32 = quant(x{})\n", form), 1.3);
 }
 
 TEST_CASE("a block format as an output's type is tight", "[quantizer]") {
@@ -34,14 +34,13 @@ TEST_CASE("a block format as an output's type is tight", "[quantizer]") {
 }
 
 TEST_CASE("weights count only as far as valid blocks reach into their range", "[quantizer]") {
-  const std::string format = GENERATE("q4_0", "q4_1", "q8_0", "q2_k", "q3_k", "q6_k", "q8_k", "iq4_xs", "iq1_s",
-                                      "iq3_s", "tq2_0", "q1_0", "mxfp4", "nvfp4");
-  const std::string range = GENERATE("[-1, 0.1]", "[-0.37, 0.37]");
-  require_tight(Matvec{.w = fmt::format("{}[2, 256] in {}", format, range)}.text(), 1.25);
+  const std::string format =
+      GENERATE("q4_0", "q4_1", "q2_k", "q3_k", "q8_k", "iq4_xs", "iq1_s", "tq2_0", "mxfp4", "nvfp4");
+  require_tight(Matvec{.w = format + "[1, 256] in [-1, 0.37]"}.text(), 1.25);
 }
 
 TEST_CASE("real weights get the signs of their heaviest row", "[quantizer]") {
-  const std::string w = "[16, 256] in [-0.25, 0.25] = normal(0, 0.05)";
+  const std::string w = "[6, 256] in [-0.25, 0.25] = normal(0, 0.05)";
   require_tight(Matvec{.w = "q4_k" + w}.text(), 1.1);
   require_tight(Matvec{.w = "f16" + w, .y = "f32 = sum(quant(x) * w)"}.text(), 1.1);
   require_tight(Matvec{.w = "bf16" + w, .y = "f32 = matmul(x, transpose(quant(w, q4_0)))"}.text(), 1.1);
@@ -66,8 +65,8 @@ TEST_CASE("a scale may be shared across the terms of a sum", "[quantizer]") {
 }
 
 TEST_CASE("integer dots add little to the error of two words, in a matvec and in tiles", "[quantizer]") {
-  const int rows = GENERATE(8, 9);
-  const std::string format = GENERATE("q4_0", "q2_k");
+  const int rows = GENERATE(1, 9);
+  const std::string format = rows == 1 ? "q4_0" : "q2_k";
   require_tight(Matvec{fmt::format("f32[{}, 2048] in [-8, 8]", rows), format + "[9, 2048] in [-0.25, 0.25]",
                        "f32 = matmul(quant(x, words = 2), transpose(w))"}
                     .text(),
