@@ -3,27 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "checkers/rules/chain/chain.h"
+#include "checkers/rules/chain/source.h"
+#include "reference/walk.h"
+
 namespace tpcheck {
 namespace {
 
-// Numbers the values of a type in order, from 0 at zero.
-int64_t ordinal(double value, Scalar type) {
-  if (!is_float(type)) return static_cast<int64_t>(value);
-  const auto steps = static_cast<int64_t>(encode(std::abs(value), type) >> (type == Scalar::TF32 ? 13 : 0));
-  return value < 0 ? -steps : steps;
-}
-
-double value_at(int64_t ordinal, Scalar type) {
-  if (!is_float(type)) return static_cast<double>(ordinal);
-  const double size = decode(static_cast<uint64_t>(std::abs(ordinal)) << (type == Scalar::TF32 ? 13 : 0), type);
-  return ordinal < 0 ? -size : size;
-}
+using rules::ordinal;
+using rules::value_at;
 
 double steps_in(Range range, Scalar type) {
   // Doubles do not tell neighbouring i64 values apart.
   if (type == Scalar::I64 && range.hi - range.lo < 0x1p-50 * std::max(-range.lo, range.hi)) return 0;
-  return static_cast<double>(static_cast<uint64_t>(ordinal(range.hi, type)) -
-                             static_cast<uint64_t>(ordinal(range.lo, type)));
+  return rules::steps_between(range.lo, range.hi, type);
 }
 
 // Zero first gets a part of its own; other cuts halve the number of values.
@@ -58,29 +51,22 @@ Region whole_region(const Program& program) {
 Region whole_region(const Program& program, NodeId node) {
   Region region = whole_region(program);
   const SizeBox box = whole_box(program);
-
-  enum class Reach : uint8_t { None, SameElement, AnyElement };
-  std::vector<Reach> reach(program.nodes.size(), Reach::None);
-  reach[node] = Reach::SameElement;
-  for (NodeId id = node; id >= 0; --id) {
+  std::vector<NodeId> inner = rules::Chain(program, node).sources;
+  std::erase_if(inner, [&](NodeId id) { return program.nodes[id].operands.empty(); });
+  for (const NodeId id : schedule(program, inner)) {
     const Node& own = program.nodes[id];
-    if (reach[id] == Reach::None) continue;
-    const bool pointwise =
-        std::holds_alternative<op::Elementwise>(own.operation) || std::holds_alternative<op::Convert>(own.operation);
-    for (const NodeId operand : own.operands)
-      reach[operand] = std::max(reach[operand], pointwise ? reach[id] : Reach::AnyElement);
     const auto* leaf = std::get_if<op::Leaf>(&own.operation);
     if (!leaf) continue;
     const TensorDecl& tensor = program.tensors[leaf->tensor];
     if (!tensor.varies() || tensor.role == Role::State || tensor.blocks) continue;
-    const bool single = std::all_of(own.shape.begin(), own.shape.end(),
-                                    [&](const Formula& length) { return length.extent(box).hi == 1; });
-    if (single || reach[id] == Reach::SameElement) region.inputs[leaf->tensor] = value_range(tensor, box);
+    if (std::ranges::all_of(own.shape, [&](const Formula& length) { return length.extent(box).hi == 1; }))
+      region.inputs[leaf->tensor] = value_range(tensor, box);
   }
   return region;
 }
 
-std::optional<std::pair<Region, Region>> split(const Program& program, const Region& region) {
+std::optional<std::pair<Region, Region>> split(const Program& program, const Region& region,
+                                               const std::set<size_t>& idle_dims) {
   std::optional<std::pair<Region, Region>> parts;
   double most = 0;
   for (const auto& [tensor, range] : region.inputs) {
@@ -92,7 +78,7 @@ std::optional<std::pair<Region, Region>> split(const Program& program, const Reg
   }
   for (size_t i = 0; i < region.dims.size(); ++i) {
     const Extent indices = region.dims[i];
-    if (static_cast<double>(indices.hi - indices.lo) <= most) continue;
+    if (idle_dims.contains(i) || static_cast<double>(indices.hi - indices.lo) <= most) continue;
     most = static_cast<double>(indices.hi - indices.lo);
     // Bounds depend on the ratio of a dim's ends.
     const auto middle =

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -22,11 +23,12 @@ SizeBox whole_box(const Program& program);
 // Everything, with no input to split.
 Region whole_region(const Program& program);
 
-// Everything, for a proof about `node`. An input's range may be split only if each element of `node` depends on just
-// one of its elements; the parts then cover every element between them.
+// Everything, for a proof about `node`. An input's range may be split if it has one element. Those that reach `node`
+// only through elementwise operations are left to the partition of its chain.
 Region whole_region(const Program& program, NodeId node);
 
-// Two halves, cut across the variable with the most values; none for a single point.
-std::optional<std::pair<Region, Region>> split(const Program& program, const Region& region);
+// Two halves, cut across the variable with the most values that is not idle; none for a single point.
+std::optional<std::pair<Region, Region>> split(const Program& program, const Region& region,
+                                               const std::set<size_t>& idle_dims = {});
 
 }  // namespace tpcheck

@@ -22,24 +22,31 @@ double error_shortfall(const Drift& drift, const Enclosure& ideal, double a, dou
 
 }  // namespace
 
-double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& box) {
-  const Range first = claim.first.range(box);
-  const Range second = claim.second.range(box);
+double Limits::shortfall(const rules::Element& x) const {
   const auto beyond = [](double value, double limit) { return value > limit ? value - limit : 0; };
-  const auto one = [&](const Enclosure& computed, const Enclosure& ideal, const Drift& drift) -> double {
-    if (may_be(ideal, kNotANumber) || may_be(computed, kNotANumber)) return kInfinity;
-    switch (claim.kind) {
-      case Claim::Kind::Finite: return computed.specials == kNoSpecial ? 0 : kInfinity;
-      case Claim::Kind::Exact: return drift.absolute.value;
-      case Claim::Kind::InRange:
-        return std::max(beyond(first.hi, least(computed)), beyond(greatest(computed), second.lo));
-      case Claim::Kind::Error:
-        return first.lo < 0 || second.lo < 0 ? kInfinity : error_shortfall(drift, ideal, first.lo, second.lo);
-      case Claim::Kind::RmsError: break;
-    }
-    TPCHECK_UNREACHABLE();
+  if (may_be(x.ideal, kNotANumber) || may_be(x.computed, kNotANumber)) return kInfinity;
+  switch (kind) {
+    case Claim::Kind::Finite: return x.computed.specials == kNoSpecial ? 0 : kInfinity;
+    case Claim::Kind::Exact: return x.error().value;
+    case Claim::Kind::InRange: return std::max(beyond(first, least(x.computed)), beyond(greatest(x.computed), second));
+    case Claim::Kind::Error:
+      return first < 0 || second < 0 ? kInfinity : error_shortfall(x.drift, x.ideal, first, second);
+    case Claim::Kind::RmsError: break;
+  }
+  TPCHECK_UNREACHABLE();
+}
+
+Limits limits_of(const Claim& claim, const SizeBox& box) {
+  const Range first = claim.first.range(box);
+  return {claim.kind, claim.kind == Claim::Kind::InRange ? first.hi : first.lo, claim.second.range(box).lo};
+}
+
+double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& box) {
+  const Limits limits = limits_of(claim, box);
+  const auto one = [&](const Enclosure& ideal, const Enclosure& computed, const Drift& drift) {
+    return limits.shortfall({ideal, computed, drift});
   };
-  const Grid<double> shortfalls = map_cells(bound.computed.extents(), one, bound.computed, bound.ideal, bound.drift);
+  const Grid<double> shortfalls = map_cells(bound.computed.extents(), one, bound.ideal, bound.computed, bound.drift);
   return *std::max_element(shortfalls.cells().begin(), shortfalls.cells().end());
 }
 

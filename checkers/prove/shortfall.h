@@ -1,14 +1,22 @@
 #pragma once
 
-#include <functional>
-
-#include "checkers/rules/bound.h"
+#include "checkers/rules/element.h"
 #include "program/program.h"
 
+// A shortfall is how far a bound is from a claim; 0 or less meets it.
 namespace tpcheck {
 
-// How far a region's bound is from a goal; 0 or less meets it.
-using Shortfall = std::function<double(const Bound&, const SizeBox&)>;
+// A claim's numbers, at their strictest over some sizes.
+struct Limits {
+  Claim::Kind kind;
+  double first;
+  double second;
+
+  double shortfall(const rules::Element& x) const;
+  bool operator==(const Limits&) const = default;
+};
+
+Limits limits_of(const Claim& claim, const SizeBox& box);
 
 double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& box);
 

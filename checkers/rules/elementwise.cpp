@@ -1,6 +1,6 @@
 // What each elementwise function may return. Below, u is kHalfUlp and U is kUlp.
 #include "checkers/rules/accuracy.h"
-#include "checkers/rules/families.h"
+#include "checkers/rules/element.h"
 #include "checkers/rules/rounding.h"
 
 namespace tpcheck::rules {
@@ -10,6 +10,9 @@ using F = op::Function;
 
 // e^-104 is below every f32.
 constexpr double kDeepestExponent = 104;
+
+// The built-in kernels divide and take roots correctly rounded, and call the accurate functions, under either `math`.
+bool approximates(const Plan& plan) { return plan.any_kernel() && plan.fast(); }
 
 // The computed zero may be -0, which turns the sign of an infinite result.
 Outcome at_signed_zero(Outcome outcome) {
@@ -30,12 +33,13 @@ Outcome fast_quotient(const Enclosure& exact, const Enclosure& a, const Enclosur
 
 Outcome quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Step& step) {
   const Plan& plan = step.plan;
-  const Outcome outcome =
-      plan.fast() ? fast_quotient(exact, a, b, plan) : in_f32_or_better(exact, plan, step.facts().bits);
+  // A divisor of one bit is a power of two, which leaves the dividend's bits.
+  const int bits = step.operand_facts(1).bits == 1 ? step.operand_facts(0).bits : step.facts().bits;
+  const Outcome outcome = approximates(plan) ? fast_quotient(exact, a, b, plan) : in_f32_or_better(exact, plan, bits);
   return may_be_zero(b) ? at_signed_zero(outcome) : outcome;
 }
 
-Mag exp_slope(const Plan& plan) { return plan.fast() ? kFastExpSlope : 0; }
+Mag exp_slope(const Plan& plan) { return approximates(plan) ? kFastExpSlope : 0; }
 
 // The relative error of exp for arguments of at most this magnitude. Past the limit, the result is out of f32's range.
 Mag exp_error(double size, const Plan& plan) { return kExpError + exp_slope(plan) * std::min(size, kDeepestExponent); }
@@ -62,12 +66,13 @@ Outcome sum_or_difference(const Enclosure& exact, const Step& step) {
   return hull(outcome, sign > 0 ? limited(fused, -1, kInfinity) : limited(fused, -kInfinity, 1));
 }
 
-Mag log_floor(const Plan& plan) { return plan.fast() ? kFastLogNearOne : 0; }
+Mag log_floor(const Plan& plan) { return approximates(plan) ? kFastLogNearOne : 0; }
 
-// log2 may be log times a rounded constant, and log the reverse: 2u more.
+// In a user's kernel, log2 may be log times a rounded constant, and log the reverse: 2u more.
 Outcome logarithm(const Enclosure& exact, const Enclosure& x, double scale, const Plan& plan) {
   const Mag floor = x.lo <= 2 && x.hi >= 0.5 ? log_floor(plan) * scale : 0;
-  return approximately(exact, Drift::of(floor, (plan.fast() ? kFastLogError : kLogError) + kUlp), plan);
+  const Mag relative = (approximates(plan) ? kFastLogError : kLogError) + (plan.any_kernel() ? kUlp : 0);
+  return approximately(exact, Drift::of(floor, relative), plan);
 }
 
 // tanh and erf, and sin and cos from the library.
@@ -76,16 +81,15 @@ Outcome within_one(const Enclosure& exact, Mag relative, const Plan& plan) {
 }
 
 Outcome sine_or_cosine(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
-  if (!plan.fast()) return within_one(exact, ulps(2), plan);
+  if (!approximates(plan)) return within_one(exact, ulps(2), plan);
   return limited(approximately(exact, Drift::of(fast_sine_error(magnitude(x))), plan), -1, 1);
 }
 
-// Only a fast division can take a quotient past a number that bounds it.
-bool divides_fast(const Plan& plan) { return plan.any_kernel() && plan.fast(); }
-
 // 1 / (1 + e^-x) or e^x / (1 + e^x). An error of exp reaches the result times 1 - sigmoid(x), and x (1 - sigmoid(x))
-// is below 1 for positive x. The sum, the division and a product add u, 2.5U and u.
+// is below 1 for positive x. The sum, the division and a product add u, 2.5U and u. The built-in kernels have only a
+// sum and a correctly rounded division; 2^-16 of the total covers the higher orders.
 Mag sigmoid_error(const Enclosure& x, const Plan& plan) {
+  if (!plan.any_kernel()) return (Mag(kExpError) * (x.lo >= 0 ? 0.5 : 1) + kUlp) * (1 + 0x1p-16);
   return exp_error(std::max(-x.lo, 1.0), plan) + kFastDivisionError + kUlp;
 }
 
@@ -93,12 +97,12 @@ Mag sigmoid_error(const Enclosure& x, const Plan& plan) {
 Mag sigmoid_floor(const Plan& plan) { return plan.program.allow_tanh_approx ? kTanhApproxError / 2 + kUlp : 0; }
 
 // Where e^-x overflows the result is zero, in place of a value below 2^-126. The relative error's growth with -x is
-// outweighed by the value's decay: -x sigmoid(x) < 0.28.
+// outweighed by the value's decay: -x sigmoid(x) < 0.28. Only a fast division can take the result past 1.
 Outcome sigmoid(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   const Mag floor = sigmoid_floor(plan) + (x.lo < -87 ? kLeastNormal : 0);
-  const Mag absolute = floor + sigmoid_error(point(0), plan) * min(1, Mag(exact.hi) * kDeepestExponent);
+  const Mag absolute = floor + sigmoid_error(point(-1), plan) * min(1, Mag(exact.hi) * kDeepestExponent);
   const Drift drift = {absolute, floor, sigmoid_error(x, plan)};
-  return limited(approximately(exact, drift, plan), 0, divides_fast(plan) ? 1 + kFastDivisionError : 1);
+  return limited(approximately(exact, drift, plan), 0, approximates(plan) ? 1 + kFastDivisionError : 1);
 }
 
 // x times a gate that errs absolutely by `gate_floor`, on top of `drift`. For positive x the gate is at least 1 / 2, so
@@ -116,7 +120,7 @@ Outcome gated(const Enclosure& exact, const Enclosure& x, const Drift& drift, Ma
 Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   constexpr double kHuge = 0x1p126;
   const Mag absolute =
-      (sigmoid_error(point(0), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
+      (sigmoid_error(point(-1), plan) + kHalfUlp) * magnitude(exact) + (x.lo < -1 ? exp_slope(plan) * 0.49 : 0);
   const Drift drift = {absolute, x.lo < -87 ? 0x1p-119 : 0, sigmoid_error(x, plan) + kHalfUlp};
   const Outcome outcome =
       with_sign_of(x, gated(restricted(exact, -kInfinity, kHuge), x, drift, sigmoid_floor(plan), plan));
@@ -134,7 +138,7 @@ Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, cons
   const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : ulps(2);
   const Mag gate_floor = (of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0);
   const Outcome outcome = gated(exact, x, {Mag(magnitude(exact)) * kUlp, 0, kUlp}, gate_floor, plan);
-  return through_tanh && divides_fast(plan) && x.lo < -1 ? outcome : with_sign_of(x, outcome);
+  return through_tanh && approximates(plan) && x.lo < -1 ? outcome : with_sign_of(x, outcome);
 }
 
 // log(1 + e^x) as written: the sum errs by u and passes on exp's error times sigmoid(x), both relatively, which are
@@ -164,8 +168,10 @@ Drift power_drift(const Enclosure& exact, Mag exponent, const Plan& plan) {
 }
 
 // A negative power may be the reciprocal of one that overflowed, or that lost its bits to underflow.
-Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& exponent, const Plan& plan) {
-  if (!plan.any_kernel() && is_point(exponent) && exponent.lo == 2) return in_f32_or_better(exact, plan);
+Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& exponent, const Step& step) {
+  const Plan& plan = step.plan;
+  if (!plan.any_kernel() && is_point(exponent) && exponent.lo == 2)
+    return in_f32_or_better(exact, plan, 2 * step.operand_facts(0).bits);
   const bool inverts = may_be_negative(exponent);
   const bool inverts_subnormal = inverts && plan.any_kernel() && plan.overflows && magnitude(exact) > 0x1p125;
   if (may_be(exact, kNotANumber) || inverts_subnormal) return unrestricted();
@@ -176,12 +182,13 @@ Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& ex
 }
 
 Outcome root(const Enclosure& exact, const Plan& plan) {
-  return plan.fast() ? approximately_with_sign(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
+  return approximates(plan) ? approximately_with_sign(exact, kFastRootError, plan) : in_f32_or_better(exact, plan);
 }
 
-// rsqrtf, or 1 / sqrt(x) with both steps fast.
+// rsqrtf, or 1 / sqrt(x) with both steps fast. The built-in kernels round each step correctly.
 Outcome inverse_root(const Enclosure& exact, const Plan& plan) {
-  return at_signed_zero(approximately_with_sign(exact, plan.fast() ? ulps(1) + kFastDivisionError : ulps(2), plan));
+  const Mag of_any = plan.fast() ? ulps(1) + kFastDivisionError : ulps(2);
+  return at_signed_zero(approximately_with_sign(exact, plan.any_kernel() ? of_any : compounded(kUlp), plan));
 }
 
 // Doubles do not hold the product of two large i32 values, but its low word is easily found.
@@ -193,7 +200,10 @@ Outcome integer_product(const Enclosure& exact, const Enclosure& a, const Enclos
   return {low, Drift::of(farthest(low, exact))};
 }
 
-Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const Enclosure& y, const Step& step) {
+}  // namespace
+
+Outcome function_result(const Enclosure& exact, const Enclosure& x, const Enclosure& y, const Step& step) {
+  const F function = std::get<op::Elementwise>(step.node.operation).function;
   const Plan& plan = step.plan;
   const bool integer = !is_float(step.node.type);
   switch (function) {
@@ -220,7 +230,7 @@ Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const
     case F::Multiply:
       return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
     case F::Divide: return quotient(exact, x, y, step);
-    case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, plan);
+    case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, step);
     case F::Sqrt: return root(exact, plan);
     case F::Rsqrt: return inverse_root(exact, plan);
     case F::Exp: return exponential(exact, x, plan);
@@ -239,11 +249,9 @@ Outcome one_result(F function, const Enclosure& exact, const Enclosure& x, const
   TPCHECK_UNREACHABLE();
 }
 
-}  // namespace
-
-Grid<Outcome> permitted(const op::Elementwise& operation, const Step& step) {
+Grid<Outcome> permitted(const op::Elementwise&, const Step& step) {
   const auto one = [&](const Enclosure& exact, const Enclosure& x, const Enclosure& y) {
-    return one_result(operation.function, exact, x, y, step);
+    return function_result(exact, x, y, step);
   };
   return map_cells(step.extents, one, step.exact, step.operands[0].computed,
                    step.operands[step.operands.size() > 1].computed);

@@ -37,10 +37,12 @@ Reading of_conversion(const Plan& plan, const Node& node) {
 bool flush_may_show(const Node& node, int operand, const std::map<NodeId, Bound>& bounds) {
   if (!is_function(node, {F::Less, F::LessEqual, F::Equal, F::NotEqual})) return !is_function(node, {F::Round});
   const auto others = bounds.at(node.operands[1 - operand]).computed.cells();
-  return std::any_of(others.begin(), others.end(), [](const Enclosure& x) { return mignitude(x) <= kLeastNormal; });
+  return std::any_of(others.begin(), others.end(), flush_may_turn_comparison);
 }
 
 }  // namespace
+
+bool flush_may_turn_comparison(const Enclosure& other) { return mignitude(other) <= kLeastNormal; }
 
 bool Reading::changes(const Enclosure& x) const {
   const bool fits = holds(Scalar::F32, x.quantum, magnitude(x)) && magnitude(x) < 0x1p127;

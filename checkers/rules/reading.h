@@ -19,6 +19,9 @@ struct Reading {
 // How a node may read one of its operands, whose bounds are in `bounds`.
 Reading reading_of(const Plan& plan, const Node& node, int operand, const std::map<NodeId, Bound>& bounds);
 
+// Whether flushing a value may change its comparison with `other`.
+bool flush_may_turn_comparison(const Enclosure& other);
+
 // `x`, which has at most `bits` significant bits, as it is read.
 Outcome as_read(const Enclosure& x, int bits, Reading reading, const Plan& plan);
 

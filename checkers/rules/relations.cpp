@@ -167,7 +167,7 @@ Implied implied_by_graph(const Step& step) {
 
 // The condition is wrong only where the ideal x is within its own error of the threshold, give or take the threshold's
 // rounding and a flush of either.
-Mag jump_at_threshold(const Step& step) {
+Mag jump_at_threshold(const Step& step, Mag error_of_a, Mag error_of_b) {
   const std::vector<Node>& nodes = step.plan.program.nodes;
   const Node& condition = step.operand_node(0);
   if (!is_function(condition, {F::Less, F::LessEqual}) || !is_float(step.node.type)) return kUnbounded;
@@ -176,7 +176,7 @@ Mag jump_at_threshold(const Step& step) {
     const auto* threshold = std::get_if<op::Literal>(&nodes[condition.operands[1 - side]].operation);
     const int branch = step.node.operands[1] == x ? 1 : 2;
     if (!threshold || step.node.operands[branch] != x) continue;
-    const Mag error = hull_of(step.operands[branch].drift.cells()).absolute + 2 * kLeastNormal;
+    const Mag error = (branch == 1 ? error_of_a : error_of_b) + 2 * kLeastNormal;
     const Enclosure near = widened(reference::enclose<double>(threshold->value), Drift::of(error, kHalfUlp));
     const std::optional<Enclosure> other = function_of(step.node.operands[3 - branch], x, near, step, kReach);
     if (other && error.bounded()) return farthest(near, *other);

@@ -18,6 +18,6 @@ Implied implied_by_graph(const Step& step);
 
 // For `where(x < t, a, b)` with a literal t, where one branch is x and the other a function of x alone: the greatest
 // distance between the ideal branches at any x for which the computed condition may be wrong. Otherwise unbounded.
-Mag jump_at_threshold(const Step& step);
+Mag jump_at_threshold(const Step& step, Mag error_of_a, Mag error_of_b);
 
 }  // namespace tpcheck::rules

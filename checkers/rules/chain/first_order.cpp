@@ -1,0 +1,170 @@
+// Let e be a link's computed value less its ideal, and d its computed value less its exact result on the operands that
+// it read. Then e = d + sum of s (e' + r) over its operands, where e' is the operand's error, r the error of reading it
+// and s one of the link's slopes. That is linear and has no remainder, so the result's error is the sum of every d and
+// r times its adjoint: the sum, over all paths to the result, of the product of their slopes.
+//
+// Paths of opposite signs cancel only if every reader of a node sees the same value. A user's kernel may fuse, skip a
+// rounding or flush for one reader and not for another, so there each path counts by its magnitude.
+#include "checkers/rules/chain/first_order.h"
+
+#include "reference/elementwise.h"
+
+namespace tpcheck::rules {
+namespace {
+
+using F = op::Function;
+
+// In cells.
+constexpr double kCostOfPlace = 2;
+constexpr double kCostOfLibrary = 12;
+
+// Slopes that give a link this much more error than its own rule are not worth what they might cancel.
+constexpr double kWorstSlopes = 1.5;
+
+Enclosure within(Mag size) { return between(-size.value, size.value); }
+
+Drift scaled(const Drift& drift, double weight) {
+  return weight == 1 ? drift : Drift{drift.absolute * weight, drift.floor * weight, drift.relative * weight};
+}
+
+bool is_zero(const Enclosure& x) { return x.lo == 0 && x.hi == 0; }
+
+bool are_same(const Enclosure& a, const Enclosure& b) {
+  return a.lo == b.lo && a.hi == b.hi && a.quantum == b.quantum && a.specials == b.specials;
+}
+
+Enclosure exact_result(const Node& node, std::span<const Element> operands, Enclosure Element::*values) {
+  if (std::holds_alternative<op::Convert>(node.operation)) return operands[0].*values;
+  std::array<reference::RowView<double>, 3> rows;
+  for (size_t i = 0; i < operands.size(); ++i) rows[i] = {&(operands[i].*values), 1};
+  return reference::elementwise<double>(node, rows)[0];
+}
+
+// The built-in kernels leave each node in memory for all its readers, but for those inside a call of the library.
+bool readers_agree(const Plan& plan, const Chain& chain) {
+  const auto is_inside = [&](const LibraryCall& call) {
+    const auto is_result = [&](const Chain::Link& link) { return std::ranges::count(call.results, link.id) > 0; };
+    return std::ranges::any_of(chain.links, is_result);
+  };
+  return !plan.any_kernel() && std::ranges::none_of(plan.program.library_calls, is_inside);
+}
+
+}  // namespace
+
+FirstOrder::FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& sizes, std::vector<Element> known)
+    : plan_(plan),
+      chain_(chain),
+      scope_{sizes},
+      known_(std::move(known)),
+      terms_(chain.places()),
+      cancels_(readers_agree(plan, chain)),
+      cost_(kCostOfPlace * static_cast<double>(chain.places())) {
+  const Bound any_value = {Grid<Enclosure>::uniform({}, anything())};
+  for (const Chain::Link& link : chain.links) {
+    const Node& node = plan.program.nodes[link.id];
+    Rule& rule = rules_.emplace_back(Rule{{plan, scope_, link.id, node, scope_.extents(node.shape)}});
+    rule.compares = is_function(node, {F::Less, F::LessEqual, F::Equal, F::NotEqual});
+    std::map<NodeId, Bound> bounds;
+    for (const NodeId operand : node.operands) bounds[operand] = any_value;
+    for (int i = 0; i < std::ssize(node.operands); ++i) rule.readings[i] = reading_of(plan, node, i, bounds);
+    if (is_transcendental(node)) cost_ += kCostOfLibrary;
+  }
+}
+
+// The ranges may know an error's sign, as they do for a literal. Zero stays, for a rounding may be skipped.
+Enclosure FirstOrder::error_within(Mag most, const Enclosure& computed, const Enclosure& exact) const {
+  if (most == 0 || !cancels_ || !is_finite(computed) || !is_finite(exact)) return within(most);
+  return restricted(hull(computed - exact, point(0)), -most.value, most.value);
+}
+
+// A source, or a link that may jump, has all its error as its own.
+void FirstOrder::start_afresh(Term& term) const {
+  term.slopes.reset();
+  term.own = error_within(term.element.error(), term.element.computed, term.element.ideal);
+}
+
+void FirstOrder::follow(size_t link) {
+  const Rule& rule = rules_[link];
+  const Step& step = rule.step;
+  const Plan::NodePlan& facts = step.facts();
+  const std::vector<size_t>& places = chain_.links[link].operands;
+  Term& term = terms_[chain_.sources.size() + link];
+
+  std::array<Element, 3> read;
+  bool reads_ideals = true;
+  bool carries = false;
+  for (size_t i = 0; i < places.size(); ++i) {
+    Element& x = read[i] = terms_[places[i]].element;
+    Reading reading = rule.readings[i];
+    if (rule.compares && !flush_may_turn_comparison(terms_[places[1 - i]].element.computed)) reading.flushes = false;
+    term.of_reading[i] = 0;
+    if ((reading.narrows || reading.flushes) && reading.changes(x.computed)) {
+      Outcome outcome = as_read(x.computed, step.operand_facts(static_cast<int>(i)).bits, reading, plan_);
+      outcome.drift = scaled(outcome.drift, facts.own_weight);
+      term.of_reading[i] = outcome.drift.at(magnitude(x.computed));
+      x = settled_element(outcome, x.drift, x.ideal);
+    }
+    reads_ideals = reads_ideals && are_same(x.ideal, x.computed);
+    carries = carries || !x.drift.is_zero();
+  }
+  const std::span<const Element> operands(read.data(), places.size());
+
+  const bool converts = std::holds_alternative<op::Convert>(step.node.operation);
+  const Enclosure exact = exact_result(step.node, operands, &Element::computed);
+  const Enclosure ideal = reads_ideals ? exact : exact_result(step.node, operands, &Element::ideal);
+  Outcome own = converts ? conversion_result(exact, step)
+                         : function_result(exact, read[0].computed, read[places.size() > 1 ? 1 : 0].computed, step);
+  own.drift = scaled(own.drift, facts.own_weight);
+  const Drift carried = !carries ? Drift{} : converts ? read[0].drift : carried_error(ideal, operands, step);
+  term.element = settled_element(own, scaled(carried, facts.carried_weight), ideal);
+  if (!known_.empty()) term.element = narrowed(term.element, known_[link]);
+
+  const Enclosure results = hull(exact, ideal);
+  if (!term.element.error().bounded() || !is_finite(results)) return start_afresh(term);
+  term.slopes = slopes_of(step.node, operands, results);
+  if (!term.slopes) return start_afresh(term);
+  term.own = error_within(own.drift.at(magnitude(exact)), own.allowed, exact);
+  Mag linear = magnitude(term.own);
+  for (size_t i = 0; i < places.size(); ++i) {
+    Enclosure& slope = (*term.slopes)[i];
+    if (!cancels_) slope = within(magnitude(slope));
+    if (facts.carried_weight != 1) slope = slope * point(facts.carried_weight);
+    linear += Mag(magnitude(slope)) * read[i].error();
+  }
+  if (linear > term.element.error() * kWorstSlopes) start_afresh(term);
+}
+
+Enclosure FirstOrder::total_error() {
+  for (Term& term : terms_) term.adjoint = point(0);
+  terms_.back().adjoint = point(1);
+  Enclosure total = point(0);
+  for (size_t place = terms_.size(); place-- > 0;) {
+    const Term& term = terms_[place];
+    if (is_zero(term.adjoint)) continue;
+    if (!is_zero(term.own)) total = total + term.adjoint * term.own;
+    if (!term.slopes) continue;
+    const std::vector<size_t>& operands = chain_.links[place - chain_.sources.size()].operands;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (is_zero((*term.slopes)[i])) continue;
+      const Enclosure share = term.adjoint * (*term.slopes)[i];
+      terms_[operands[i]].adjoint = terms_[operands[i]].adjoint + share;
+      if (term.of_reading[i] > 0) total = total + share * within(term.of_reading[i]);
+    }
+  }
+  return total;
+}
+
+Element FirstOrder::bound(const Sources& sources, std::span<const Enclosure> parts) {
+  for (size_t i = 0; i < sources.size(); ++i) {
+    terms_[i].element = sources[i].element(parts[i]);
+    start_afresh(terms_[i]);
+  }
+  for (size_t link = 0; link < rules_.size(); ++link) follow(link);
+  const Element& result = terms_.back().element;
+  if (!terms_.back().slopes) return result;
+  const Drift drift = Drift::of(magnitude(total_error()));
+  return drift.absolute < result.error() ? narrowed(result, {result.ideal, widened(result.ideal, drift), drift})
+                                         : result;
+}
+
+}  // namespace tpcheck::rules

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "checkers/rules/chain/chain.h"
+#include "checkers/rules/chain/slopes.h"
+#include "checkers/rules/chain/source.h"
+#include "checkers/rules/reading.h"
+
+namespace tpcheck::rules {
+
+// Bounds a chain over one box at a time: by the rules of its operations, and by first-order error terms.
+class FirstOrder {
+ public:
+  // `known` is empty, or says what is true of each link in every box.
+  FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& sizes, std::vector<Element> known = {});
+  FirstOrder(const FirstOrder&) = delete;
+
+  Element bound(const Sources& sources, std::span<const Enclosure> parts);
+
+  // The work of one call of `bound`, in cells.
+  double cost() const { return cost_; }
+
+ private:
+  struct Rule {
+    Step step;
+    std::array<Reading, 3> readings;
+    bool compares = false;
+  };
+
+  // A place's error is `own`, and for each operand a slope times that operand's error and the error of reading it.
+  struct Term {
+    Element element;
+    Enclosure own;
+    std::optional<Slopes> slopes;
+    std::array<Mag, 3> of_reading;
+    Enclosure adjoint;  // The slope of the result's error by this one.
+  };
+
+  void start_afresh(Term& term) const;
+  Enclosure error_within(Mag most, const Enclosure& computed, const Enclosure& exact) const;
+  void follow(size_t link);
+  Enclosure total_error();
+
+  const Plan& plan_;
+  const Chain& chain_;
+  Scope scope_;
+  std::vector<Element> known_;
+  std::vector<Rule> rules_;
+  std::vector<Term> terms_;
+  bool cancels_;
+  double cost_ = 0;
+};
+
+}  // namespace tpcheck::rules

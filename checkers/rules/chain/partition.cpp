@@ -1,0 +1,173 @@
+#include "checkers/rules/chain/partition.h"
+
+#include <algorithm>
+#include <tuple>
+
+namespace tpcheck::rules {
+namespace {
+
+constexpr double kTolerance = 0.005;
+constexpr double kToleranceOfSweep = 1e-6;
+// A sliver has enough values that its roundings may lose half an ulp.
+constexpr double kSliverWidth = 0x1p-14;
+// A box tries this many cuts, and keeps the best.
+constexpr size_t kMostCuts = 6;
+constexpr size_t kMostOpen = 1 << 17;
+// In cells.
+constexpr double kCostOfBox = 4;
+
+struct Piece {
+  Box box;
+  std::vector<int> cuts;  // Of each source so far.
+  Element result;
+  double score = kInfinity;
+  int depth = 0;
+
+  // Among equals the deepest goes first, so that a sliver is soon reached.
+  bool operator<(const Piece& other) const { return std::tie(score, depth) < std::tie(other.score, other.depth); }
+};
+
+class Search {
+ public:
+  Search(FirstOrder& rules, const std::vector<Sources>& cells, const Goal& goal)
+      : rules_(rules), cells_(cells), goal_(goal), sweeps_(can_sweep(cells)) {}
+
+  Partition run(double effort) {
+    for (size_t cell = 0; cell < cells_.size(); ++cell) {
+      Piece piece = {{cell}, std::vector<int>(cells_[cell].size())};
+      for (const Source& source : cells_[cell]) piece.box.parts.push_back(source.whole().ideal);
+      piece.result = bound(piece.box);
+      piece.score = goal_.score(piece.result);
+      open_.push_back(std::move(piece));
+    }
+    std::make_heap(open_.begin(), open_.end());
+    for (const Spot spot : {Spot::High, Spot::Low}) sample(open_.front().box, spot);
+    for (size_t round = 0; is_unfinished() && work_ < effort && open_.size() < kMostOpen; ++round) {
+      sample(open_.front().box, Spot::Middle);
+      if (round % 4 == 3) sample(open_.front().box, round % 8 == 3 ? Spot::High : Spot::Low);
+      if (is_unfinished()) split_worst();
+    }
+    for (const Piece& piece : open_) close(piece);
+    return {*all_, score_, *worst_, work_};
+  }
+
+ private:
+  double enough() const { return goal_.enough(reached_); }
+  bool is_unfinished() const { return !open_.empty() && open_.front().score > enough(); }
+
+  Element bound(const Box& box) {
+    work_ += rules_.cost() + kCostOfBox;
+    return rules_.bound(cells_[box.cell], box.parts);
+  }
+
+  void reach(const Box& box, double score) {
+    if (worst_ && score <= reached_) return;
+    reached_ = score;
+    worst_ = box;
+  }
+
+  void sample(Box box, Spot spot) {
+    const double width = goal_.takes_single_values ? 0 : kSliverWidth;
+    for (size_t i = 0; i < box.parts.size(); ++i) box.parts[i] = cells_[box.cell][i].sliver(box.parts[i], spot, width);
+    reach(box, goal_.score(bound(box)));
+  }
+
+  void close(const Piece& piece) {
+    all_ = all_ ? hull(*all_, piece.result) : piece.result;
+    score_ = std::max(score_, piece.score);
+  }
+
+  Piece child(const Piece& parent, size_t source, const Enclosure& part) {
+    Piece piece = parent;
+    piece.box.parts[source] = part;
+    ++piece.cuts[source];
+    ++piece.depth;
+    piece.result = narrowed(bound(piece.box), parent.result);
+    piece.score = std::min(goal_.score(piece.result), parent.score);
+    return piece;
+  }
+
+  // How much of the way to `enough` two halves have come, the worse one counting more.
+  double progress(const Piece& parent, const Piece& first, const Piece& second) const {
+    const double target = enough();
+    const auto of = [&](double score) -> double {
+      if (score == parent.score) return 0;
+      if (score <= target || parent.score == kInfinity) return 1;
+      return (parent.score - score) / (parent.score - target);
+    };
+    return 0.7 * of(std::max(first.score, second.score)) + 0.3 * of(std::min(first.score, second.score));
+  }
+
+  // A cut may pay only together with later ones, so the sources that were cut least get a head start.
+  std::optional<std::pair<Piece, Piece>> best_halves(const Piece& piece) {
+    std::vector<size_t> order(piece.cuts.size());
+    for (size_t i = 0; i < order.size(); ++i) order[i] = i;
+    std::ranges::sort(order, {}, [&](size_t i) { return std::pair(piece.cuts[i], i); });
+    std::optional<std::pair<Piece, Piece>> best;
+    double most = -1;
+    size_t tries = sweeps_ ? 1 : kMostCuts;
+    for (const size_t i : order) {
+      const auto halves = cells_[piece.box.cell][i].halves(piece.box.parts[i]);
+      if (!halves) continue;
+      std::pair pieces = {child(piece, i, halves->first), child(piece, i, halves->second)};
+      const double merit = progress(piece, pieces.first, pieces.second) + 0.5 / (2 + piece.cuts[i]);
+      if (!best || merit > most) {
+        most = merit;
+        best = std::move(pieces);
+      }
+      if (--tries == 0) break;
+    }
+    return best;
+  }
+
+  void split_worst() {
+    std::pop_heap(open_.begin(), open_.end());
+    const Piece piece = std::move(open_.back());
+    open_.pop_back();
+    std::optional<std::pair<Piece, Piece>> halves = best_halves(piece);
+    if (!halves) {
+      reach(piece.box, piece.score);
+      return close(piece);
+    }
+    for (Piece* half : {&halves->first, &halves->second}) {
+      if (half->score <= enough()) {
+        close(*half);
+      } else {
+        open_.push_back(std::move(*half));
+        std::push_heap(open_.begin(), open_.end());
+      }
+    }
+  }
+
+  FirstOrder& rules_;
+  const std::vector<Sources>& cells_;
+  const Goal& goal_;
+  bool sweeps_;
+  std::vector<Piece> open_;  // A heap.
+  // Of the pieces that are closed.
+  std::optional<Element> all_;
+  double score_ = -kInfinity;
+  // Of the slivers.
+  std::optional<Box> worst_;
+  double reached_ = -kInfinity;
+  double work_ = 0;
+};
+
+}  // namespace
+
+Goal least_score(std::function<double(const Element&)> score, bool sweeps) {
+  const auto enough = [tolerance = sweeps ? kToleranceOfSweep : kTolerance](double reached) {
+    return std::isinf(reached) ? reached : reached + tolerance * std::abs(reached);
+  };
+  return {std::move(score), enough, sweeps};
+}
+
+Goal least_error(bool sweeps) {
+  return least_score([](const Element& x) { return x.error().value; }, sweeps);
+}
+
+Partition partition(FirstOrder& rules, const std::vector<Sources>& cells, const Goal& goal, double effort) {
+  return Search(rules, cells, goal).run(effort);
+}
+
+}  // namespace tpcheck::rules
