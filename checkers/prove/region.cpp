@@ -51,8 +51,10 @@ Region whole_region(const Program& program) {
 Region whole_region(const Program& program, NodeId node) {
   Region region = whole_region(program);
   const SizeBox box = whole_box(program);
-  std::vector<NodeId> inner = rules::Chain(program, node).sources;
-  std::erase_if(inner, [&](NodeId id) { return program.nodes[id].operands.empty(); });
+  std::vector<NodeId> inner;
+  for (const NodeId id : rules::pointwise_reach(program, node)) {
+    if (!rules::is_pointwise(program.nodes[id]) && !program.nodes[id].operands.empty()) inner.push_back(id);
+  }
   for (const NodeId id : schedule(program, inner)) {
     const Node& own = program.nodes[id];
     const auto* leaf = std::get_if<op::Leaf>(&own.operation);

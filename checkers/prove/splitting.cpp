@@ -74,7 +74,7 @@ class Search {
         node_(node),
         claim_(claim),
         budget_(budget),
-        chain_(program_, node),
+        chain_(premises.plan, node),
         ancestors_(schedule(program_, {node})) {}
 
   Splitting run() {

@@ -21,6 +21,26 @@ Outcome at_signed_zero(Outcome outcome) {
           Drift::of(kUnbounded)};
 }
 
+// Scaling by a power of two commutes with rounding, so the operation that made the other operand has already counted
+// rounding the result to f32. Only an underflow on either side is new.
+Outcome scaling_or_rounding(const Enclosure& exact, const Enclosure& x, const Enclosure& y, const Step& step) {
+  const auto is_scale = [&](int side) {
+    return step.operand_facts(side).bits == 1 && !step.operand_facts(1 - side).wide;
+  };
+  const bool by_first = is_scale(0) && is_function(step.node, {F::Multiply});
+  if (!by_first && !is_scale(1)) return in_f32_or_better(exact, step.plan, step.facts().bits);
+  Outcome outcome = in_f32_or_better(exact, step.plan, step.operand_facts(by_first ? 1 : 0).bits);
+  if (!outcome.drift.absolute.bounded()) return outcome;
+  const Mag scale = by_first                                ? magnitude(x)
+                    : is_function(step.node, {F::Multiply}) ? magnitude(y)
+                                                            : Mag(1) / mignitude(y);
+  const Mag lost = step.plan.fast() ? kLeastNormal : underflow_error({});
+  const Mag floor =
+      (may_be_subnormal(exact) ? lost : 0) + (may_be_subnormal(by_first ? y : x) ? underflow_error({}) * scale : 0);
+  if (floor < outcome.drift.absolute) outcome.drift = Drift::of(floor);
+  return outcome;
+}
+
 // Fast division multiplies by a reciprocal, which is subnormal or zero for a divisor above 2^126. An infinity times
 // that zero is NaN.
 Outcome fast_quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Plan& plan) {
@@ -33,9 +53,8 @@ Outcome fast_quotient(const Enclosure& exact, const Enclosure& a, const Enclosur
 
 Outcome quotient(const Enclosure& exact, const Enclosure& a, const Enclosure& b, const Step& step) {
   const Plan& plan = step.plan;
-  // A divisor of one bit is a power of two, which leaves the dividend's bits.
-  const int bits = step.operand_facts(1).bits == 1 ? step.operand_facts(0).bits : step.facts().bits;
-  const Outcome outcome = approximates(plan) ? fast_quotient(exact, a, b, plan) : in_f32_or_better(exact, plan, bits);
+  const Outcome outcome =
+      approximates(plan) ? fast_quotient(exact, a, b, plan) : scaling_or_rounding(exact, a, b, step);
   return may_be_zero(b) ? at_signed_zero(outcome) : outcome;
 }
 
@@ -227,8 +246,7 @@ Outcome function_result(const Enclosure& exact, const Enclosure& x, const Enclos
     case F::Modulo: return integer_result(exact, step);
     case F::Add:
     case F::Subtract: return integer ? integer_result(exact, step) : sum_or_difference(exact, step);
-    case F::Multiply:
-      return integer ? integer_product(exact, x, y, step) : in_f32_or_better(exact, plan, step.facts().bits);
+    case F::Multiply: return integer ? integer_product(exact, x, y, step) : scaling_or_rounding(exact, x, y, step);
     case F::Divide: return quotient(exact, x, y, step);
     case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, step);
     case F::Sqrt: return root(exact, plan);

@@ -4,7 +4,8 @@
 // r times its adjoint: the sum, over all paths to the result, of the product of their slopes.
 //
 // Paths of opposite signs cancel only if every reader of a node sees the same value. A user's kernel may fuse, skip a
-// rounding or flush for one reader and not for another, so there each path counts by its magnitude.
+// rounding or flush for one reader and not for another, so there each path counts by its magnitude. Even the
+// built-in kernels are granted that a product fuses with any of the sums that read it.
 #include "checkers/rules/chain/first_order.h"
 
 #include "reference/elementwise.h"
@@ -40,15 +41,6 @@ Enclosure exact_result(const Node& node, std::span<const Element> operands, Encl
   return reference::elementwise<double>(node, rows)[0];
 }
 
-// The built-in kernels leave each node in memory for all its readers, but for those inside a call of the library.
-bool readers_agree(const Plan& plan, const Chain& chain) {
-  const auto is_inside = [&](const LibraryCall& call) {
-    const auto is_result = [&](const Chain::Link& link) { return std::ranges::count(call.results, link.id) > 0; };
-    return std::ranges::any_of(chain.links, is_result);
-  };
-  return !plan.any_kernel() && std::ranges::none_of(plan.program.library_calls, is_inside);
-}
-
 }  // namespace
 
 FirstOrder::FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& sizes, std::vector<Element> known)
@@ -57,13 +49,14 @@ FirstOrder::FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& size
       scope_{sizes},
       known_(std::move(known)),
       terms_(chain.places()),
-      cancels_(readers_agree(plan, chain)),
       cost_(kCostOfPlace * static_cast<double>(chain.places())) {
   const Bound any_value = {Grid<Enclosure>::uniform({}, anything())};
   for (const Chain::Link& link : chain.links) {
     const Node& node = plan.program.nodes[link.id];
     Rule& rule = rules_.emplace_back(Rule{{plan, scope_, link.id, node, scope_.extents(node.shape)}});
     rule.compares = is_function(node, {F::Less, F::LessEqual, F::Equal, F::NotEqual});
+    rule.adds = is_function(node, {F::Add, F::Subtract});
+    terms_[chain.sources.size() + rules_.size() - 1].may_fuse = is_function(node, {F::Multiply});
     std::map<NodeId, Bound> bounds;
     for (const NodeId operand : node.operands) bounds[operand] = any_value;
     for (int i = 0; i < std::ssize(node.operands); ++i) rule.readings[i] = reading_of(plan, node, i, bounds);
@@ -73,7 +66,7 @@ FirstOrder::FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& size
 
 // The ranges may know an error's sign, as they do for a literal. Zero stays, for a rounding may be skipped.
 Enclosure FirstOrder::error_within(Mag most, const Enclosure& computed, const Enclosure& exact) const {
-  if (most == 0 || !cancels_ || !is_finite(computed) || !is_finite(exact)) return within(most);
+  if (most == 0 || !chain_.readers_agree || !is_finite(computed) || !is_finite(exact)) return within(most);
   return restricted(hull(computed - exact, point(0)), -most.value, most.value);
 }
 
@@ -127,7 +120,7 @@ void FirstOrder::follow(size_t link) {
   Mag linear = magnitude(term.own);
   for (size_t i = 0; i < places.size(); ++i) {
     Enclosure& slope = (*term.slopes)[i];
-    if (!cancels_) slope = within(magnitude(slope));
+    if (!chain_.readers_agree) slope = within(magnitude(slope));
     if (facts.carried_weight != 1) slope = slope * point(facts.carried_weight);
     linear += Mag(magnitude(slope)) * read[i].error();
   }
@@ -135,19 +128,22 @@ void FirstOrder::follow(size_t link) {
 }
 
 Enclosure FirstOrder::total_error() {
-  for (Term& term : terms_) term.adjoint = point(0);
+  for (Term& term : terms_) term.adjoint = term.exposure = point(0);
   terms_.back().adjoint = point(1);
+  terms_.back().exposure = point(1);
   Enclosure total = point(0);
   for (size_t place = terms_.size(); place-- > 0;) {
     const Term& term = terms_[place];
-    if (is_zero(term.adjoint)) continue;
-    if (!is_zero(term.own)) total = total + term.adjoint * term.own;
+    if (!is_zero(term.own)) total = total + (term.may_fuse ? term.exposure : term.adjoint) * term.own;
     if (!term.slopes) continue;
-    const std::vector<size_t>& operands = chain_.links[place - chain_.sources.size()].operands;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (is_zero((*term.slopes)[i])) continue;
+    const size_t link = place - chain_.sources.size();
+    for (size_t i = 0; i < chain_.links[link].operands.size(); ++i) {
+      if (is_zero(term.adjoint) || is_zero((*term.slopes)[i])) continue;
+      Term& operand = terms_[chain_.links[link].operands[i]];
       const Enclosure share = term.adjoint * (*term.slopes)[i];
-      terms_[operands[i]].adjoint = terms_[operands[i]].adjoint + share;
+      operand.adjoint = operand.adjoint + share;
+      // A sum that fuses with a product does not see its rounding.
+      if (operand.may_fuse) operand.exposure = operand.exposure + (rules_[link].adds ? hull(share, point(0)) : share);
       if (term.of_reading[i] > 0) total = total + share * within(term.of_reading[i]);
     }
   }

@@ -27,6 +27,7 @@ class FirstOrder {
     Step step;
     std::array<Reading, 3> readings;
     bool compares = false;
+    bool adds = false;
   };
 
   // A place's error is `own`, and for each operand a slope times that operand's error and the error of reading it.
@@ -35,7 +36,9 @@ class FirstOrder {
     Enclosure own;
     std::optional<Slopes> slopes;
     std::array<Mag, 3> of_reading;
-    Enclosure adjoint;  // The slope of the result's error by this one.
+    Enclosure adjoint;   // The slope of the result's error by this one.
+    Enclosure exposure;  // The same by `own`, where that may be fused away.
+    bool may_fuse = false;
   };
 
   void start_afresh(Term& term) const;
@@ -49,7 +52,6 @@ class FirstOrder {
   std::vector<Element> known_;
   std::vector<Rule> rules_;
   std::vector<Term> terms_;
-  bool cancels_;
   double cost_ = 0;
 };
 

@@ -8,11 +8,14 @@ namespace {
 
 constexpr double kTolerance = 0.005;
 constexpr double kToleranceOfSweep = 1e-6;
+constexpr double kPromise = 0.03;
 // A sliver has enough values that its roundings may lose half an ulp.
-constexpr double kSliverWidth = 0x1p-14;
+constexpr double kSliverWidth = 0x1p-18;
 // A box tries this many cuts, and keeps the best.
 constexpr size_t kMostCuts = 6;
 constexpr size_t kMostOpen = 1 << 17;
+// The share of the effort after which progress is first looked at.
+constexpr double kFirstCheck = 1.0 / 100;
 // In cells.
 constexpr double kCostOfBox = 4;
 
@@ -42,7 +45,7 @@ class Search {
     }
     std::make_heap(open_.begin(), open_.end());
     for (const Spot spot : {Spot::High, Spot::Low}) sample(open_.front().box, spot);
-    for (size_t round = 0; is_unfinished() && work_ < effort && open_.size() < kMostOpen; ++round) {
+    for (size_t round = 0; is_unfinished() && work_ < effort && !gives_up(effort); ++round) {
       sample(open_.front().box, Spot::Middle);
       if (round % 4 == 3) sample(open_.front().box, round % 8 == 3 ? Spot::High : Spot::Low);
       if (is_unfinished()) split_worst();
@@ -54,6 +57,20 @@ class Search {
  private:
   double enough() const { return goal_.enough(reached_); }
   bool is_unfinished() const { return !open_.empty() && open_.front().score > enough(); }
+
+  // Each fourfold of the work must lower the score by a little, unless a sliver shows that much is to be gained. A
+  // single value does not show that: it is seldom the worst of its neighbours.
+  bool gives_up(double effort) {
+    if (open_.size() >= kMostOpen) return true;
+    if (goal_.is_exhaustive || work_ < std::max(4 * checked_work_, effort * kFirstCheck)) return false;
+    const double score = open_.front().score;
+    const bool promises =
+        score - reached_ > kPromise * std::abs(score) && std::ranges::none_of(cells_[0], &Source::is_coarse);
+    const bool stalls = !promises && checked_score_ - score < kTolerance * std::abs(score);
+    checked_work_ = work_;
+    checked_score_ = score;
+    return stalls;
+  }
 
   Element bound(const Box& box) {
     work_ += rules_.cost() + kCostOfBox;
@@ -67,7 +84,7 @@ class Search {
   }
 
   void sample(Box box, Spot spot) {
-    const double width = goal_.takes_single_values ? 0 : kSliverWidth;
+    const double width = goal_.is_exhaustive ? 0 : kSliverWidth;
     for (size_t i = 0; i < box.parts.size(); ++i) box.parts[i] = cells_[box.cell][i].sliver(box.parts[i], spot, width);
     reach(box, goal_.score(bound(box)));
   }
@@ -151,6 +168,8 @@ class Search {
   std::optional<Box> worst_;
   double reached_ = -kInfinity;
   double work_ = 0;
+  double checked_work_ = 0;
+  double checked_score_ = kInfinity;
 };
 
 }  // namespace

@@ -11,7 +11,8 @@ struct Goal {
   std::function<double(const Element&)> score;
   // A box with this score or less needs no splitting, given the greatest score of a sliver, which none would lower.
   std::function<double(double reached)> enough;
-  bool takes_single_values = false;  // As its slivers.
+  // Whether to go down to single values, however slowly the score falls.
+  bool is_exhaustive = false;
 };
 
 // Lowers a score until it is within a small share of that of a sliver. A sweep goes all the way.

@@ -112,7 +112,7 @@ Enclosure Source::sliver(const Enclosure& part, Spot spot, double width) const {
   // Off centre, where the values are seldom round ones, which make operations exact.
   const double inside = snapped(part.lo * 0.4142 + part.hi * 0.5858, Direction::Nearest);
   const double at = spot == Spot::Low ? part.lo : spot == Spot::High ? part.hi : std::clamp(inside, part.lo, part.hi);
-  const double reach = std::abs(at) * width;
+  const double reach = is_coarse() ? 0 : std::abs(at) * width;
   return reals(std::max(part.lo, snapped(at - reach, Direction::Down)),
                std::min(part.hi, snapped(at + reach, Direction::Up)));
 }

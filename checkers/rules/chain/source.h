@@ -26,12 +26,15 @@ class Source {
   // Where the source has no error, a type that holds its values. Its parts then go down to single ones.
   std::optional<Scalar> type() const { return type_; }
 
+  // Whether it varies in a type of 8 or 16 bits.
+  bool is_coarse() const { return type_ && format_of(*type_).bytes <= 2 && !is_point(whole_.ideal); }
+
   Element element(const Enclosure& part) const;
   // How many values a part has; infinite for a range of reals.
   double count(const Enclosure& part) const;
   // Two parts that cover it; none where it is too small to gain by that.
   std::optional<std::pair<Enclosure, Enclosure>> halves(const Enclosure& part) const;
-  // A sliver of a part, which reaches at least `width` to each side, relatively.
+  // A sliver of a part, which reaches at least `width` to each side, relatively. A coarse one is a single value.
   Enclosure sliver(const Enclosure& part, Spot spot, double width) const;
 
  private:

@@ -28,8 +28,7 @@ rules::Source source_in(Range range, std::optional<Scalar> type) {
 
 class FormulaSite {
  public:
-  explicit FormulaSite(const Site& site)
-      : site_(site), chain_(site.program(), site.id), shape_(site.shape_of(site.id)) {}
+  explicit FormulaSite(const Site& site) : site_(site), chain_(site.plan, site.id), shape_(site.shape_of(site.id)) {}
 
   Constructions constructions() {
     if (chain_.links.empty() || !find_sources()) return {};
