@@ -149,11 +149,18 @@ Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   return hull(outcome, limited({widened(huge, of_huge), of_huge}, 0, std::max(x.hi, format_of(Scalar::F32).highest)));
 }
 
+// The built-in x (1 + erf z) / 2. The ulps of an erf are at most u, so it errs by 2.5u. z errs by 2u relatively, which
+// moves erf by at most 0.97u, and the sum errs by u. One product adds u relatively.
+Outcome built_in_gelu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
+  return with_sign_of(x, gated(exact, x, {Mag(magnitude(exact)) * kHalfUlp, 0, kHalfUlp}, 2.25 * kHalfUlp, plan));
+}
+
 // The gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x, so its error is absolute. t errs by
 // 2.5U; z by at most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and
 // a division, t errs by twice the sigmoid's 7.2U instead. Two products add U relatively. Only that
 // division can take t below -1, and so turn the sign.
 Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, const Plan& plan) {
+  if (!through_tanh && !plan.any_kernel()) return built_in_gelu(exact, x, plan);
   const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : ulps(2);
   const Mag gate_floor = (of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0);
   const Outcome outcome = gated(exact, x, {Mag(magnitude(exact)) * kUlp, 0, kUlp}, gate_floor, plan);
