@@ -49,7 +49,8 @@ class LogitErrors {
         summation_(summation_of({}, step.operands[kQueries].computed.extents().back().hi)),
         scale_(step.operands[kScale].computed[0]),
         query_norms_(computed_norms(step.operands[kQueries])),
-        key_norms_(computed_norms(step.operands[kKeys])) {
+        key_norms_(computed_norms(step.operands[kKeys])),
+        of_built_in_(built_in_score_error(step)) {
     summation_.term_bits = step.operand_facts(kQueries).bits + step.operand_facts(kKeys).bits;
     summation_.rounds_terms = true;
     summation_.tensor_core_block = tensor_core_block({}, step, kQueries, kKeys);
@@ -82,7 +83,7 @@ class LogitErrors {
     const Mag hidden = max(hidden_size(query, kQueries, key), hidden_size(key, kKeys, query));
     const Terms terms = {summation_.length, min(size, magnitude(product)), reach, reach, size, product.quantum, hidden};
     const Mag as_written = size == 0 ? 0 : summed(exact, terms, summation_, step_).drift.absolute * magnitude(scale_);
-    if (!step_.plan.any_kernel()) return as_written;
+    if (!step_.plan.any_kernel()) return min(as_written, of_built_in_ * magnitude(scale_));
     const auto depth = static_cast<double>(summation_.length);
     const Mag roundings =
         (reach * (depth - 1) + size * 2) * kHalfUlp * growth_of_sum(summation_.length + 2, summation_);
@@ -113,6 +114,7 @@ class LogitErrors {
   Enclosure scale_;
   RowNorms query_norms_;
   RowNorms key_norms_;
+  Mag of_built_in_;
 };
 
 // How far the logits of a block's computed operands are from the ideal ones. With s the scale and ' for computed,
@@ -156,7 +158,7 @@ Grid<Outcome> permitted(const op::Attention& operation, const Step& step) {
                           blocks.cut(block, step.exact),
                           [&](const Query& query) { return weighted_means(query, operation, step); });
   });
-  const Drift by_ranges = Drift::of(built_in_attention_error(operation, step));
+  const Drift by_ranges = Drift::of(built_in_attention_error(step));
   const auto sharper = [&](const Outcome& outcome, const Enclosure& exact) {
     if (!outcome.drift.absolute.bounded() || outcome.drift.absolute <= by_ranges.absolute) return outcome;
     return Outcome{intersection(outcome.allowed, widened(exact, by_ranges)), by_ranges};

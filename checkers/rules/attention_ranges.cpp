@@ -35,6 +35,7 @@ Enclosure biases_of(const Step& step) {
   return has_reals(all) ? with_specials(all, all.specials & ~kMinusInfinity) : all;
 }
 
+bool is_modest(const Enclosure& x) { return is_finite(x) && magnitude(x) < 0x1p32; }
 bool is_power_of_two(const Enclosure& x) { return x.lo == x.hi && magnitude(x) == power_of_two(exponent_of(x.lo)); }
 
 class OnlineKernel {
@@ -86,6 +87,9 @@ class OnlineKernel {
     return constant + min(apart, together);
   }
 
+  // Of any q . k, where only this share of a tensor core's last truncation counts.
+  Mag dot_error(double of_last) const { return unit_ ? tensor_core_error(of_last) : sequential_error(); }
+
  private:
   // The roundings that a block's sum passes through on its way to the total.
   int64_t merges() const { return chain_ - 1 + (splits_ > 1 ? splits_ : 0); }
@@ -110,18 +114,18 @@ class OnlineKernel {
   Mag smooth_excess() const { return unit_ ? (width_of(biases_) + largest_logit() * (2 * kUlp)) * kHalfUlp : 0; }
 
   Mag scale() const { return magnitude(step_.operands[kScale].computed[0]); }
-  Mag largest_logit() const { return (size_ + dot_error() * 2) * scale() + magnitude(biases_); }
+  Mag largest_logit() const { return (size_ + dot_error(1)) * scale() + magnitude(biases_); }
 
-  // One FMA scales the dot product and adds the bias.
+  // One FMA scales the dot product and adds the bias. A tensor core's last truncation moves every large score toward
+  // zero by 0 to 1 ulp: that is half an ulp either way, and a smooth function of the score with a slope of u, which
+  // `gap_slope` counts.
   Mag logit_error() const {
     const bool is_exact = magnitude(biases_) == 0 && is_power_of_two(all_of(step_, kScale));
-    return dot_error() * scale() + (is_exact ? 0 : rounding_error(largest_logit(), {})) + smooth_excess() +
+    return dot_error(0.5) * scale() + (is_exact ? 0 : rounding_error(largest_logit(), {})) + smooth_excess() +
            kLeastNormal;
   }
 
   Mag partial_size(int64_t terms) const { return min(size_, Mag(magnitude(products_)) * static_cast<double>(terms)); }
-
-  Mag dot_error() const { return unit_ ? tensor_core_error() : sequential_error(); }
 
   Mag sequential_error() const {
     Summation summation = summation_of({.order = op::Order::Sequential}, depth_);
@@ -132,9 +136,8 @@ class OnlineKernel {
   }
 
   // In each block of products, all terms but the one of the largest exponent lose less than a step, and then the sum is
-  // truncated. Nothing grows. The last truncation moves every large score toward zero by 0 to 1 ulp: that is half an
-  // ulp either way, and a smooth function of the score with a slope of u, which `gap_slope` counts.
-  Mag tensor_core_error() const {
+  // truncated. Nothing grows.
+  Mag tensor_core_error(double of_last) const {
     const auto exponent = [&](const Enclosure& x) {
       return std::max(exponent_of(magnitude(x)), format_of(unit_->a).min_exponent);
     };
@@ -147,7 +150,7 @@ class OnlineKernel {
         error += Mag(power_of_two(step)) * static_cast<double>(done == 0 ? terms - 1 : terms);
       const Mag sum = partial_size(done + terms);
       const Mag truncation = holds(Scalar::F32, products_.quantum, sum) ? 0 : rounding_error(sum, kTruncation);
-      error += truncation * (done + terms == depth_ ? 0.5 : 1) + kLeastNormal;
+      error += truncation * (done + terms == depth_ ? of_last : 1) + kLeastNormal;
     }
     return error;
   }
@@ -195,21 +198,30 @@ class OnlineKernel {
   Mag size_;       // Of the products of one score, together.
 };
 
-}  // namespace
-
-Mag built_in_attention_error(const op::Attention& operation, const Step& step) {
+// The most that `error` gives for a kernel that the step may get.
+template <class Error>
+Mag over_kernels(const Step& step, const Error& error) {
   if (step.plan.any_kernel()) return kUnbounded;
-  const auto is_modest = [](const Enclosure& x) { return is_finite(x) && magnitude(x) < 0x1p32; };
   for (const int operand : {kQueries, kKeys, kValues, kScale}) {
     if (!is_modest(all_of(step, operand))) return kUnbounded;
   }
   const std::vector<AttentionOrder> orders = attention_orders(step.plan, step.node, step.scope);
-  if (orders.empty() || !is_modest(biases_of(step))) return kUnbounded;
-  // One key has the probability 1, and nothing is added to its value.
-  if (key_count(step) == 1) return 0;
-  Mag error;
-  for (const AttentionOrder& order : orders) error = max(error, OnlineKernel(operation, step, order).error());
-  return error;
+  Mag most = orders.empty() ? kUnbounded : 0;
+  for (const AttentionOrder& order : orders)
+    most = max(most, error(OnlineKernel(std::get<op::Attention>(step.node.operation), step, order)));
+  return most;
+}
+
+}  // namespace
+
+// One key has the probability 1, and nothing is added to its value.
+Mag built_in_attention_error(const Step& step) {
+  if (!is_modest(biases_of(step))) return kUnbounded;
+  return over_kernels(step, [&](const OnlineKernel& kernel) { return key_count(step) == 1 ? 0 : kernel.error(); });
+}
+
+Mag built_in_score_error(const Step& step) {
+  return over_kernels(step, [](const OnlineKernel& kernel) { return kernel.dot_error(1); });
 }
 
 Mag share_moved_by(Mag error) { return min(Mag(std::tanh((error * 0.5).value)) * kLibraryMargin, 1); }

@@ -10,10 +10,12 @@ namespace {
 
 using F = op::Function;
 
-constexpr int kMostNodes = 48;            // That the search for one feed visits.
+constexpr int kMostNodes = 48;           // That the search for one feed visits.
 constexpr double kMostAssumed = 0x1p21;  // Elements, for a unit of effort.
 
-Shape packed_strides(const Shape& shape) { return broadcast_strides(shape, shape); }
+bool is_uniform(const std::vector<double>& values) {
+  return std::ranges::count(values, values[0]) == std::ssize(values);
+}
 
 class FeedFinder {
  public:
@@ -26,7 +28,9 @@ class FeedFinder {
       const bool is_given = program_.tensors[leaf->tensor].varies() || site_.constants.values.contains(leaf->tensor);
       return is_given ? std::optional(Feed{leaf->tensor}) : std::nullopt;
     }
-    if (is_function(node, {F::Multiply, F::Divide})) return through_product(id);
+    if (std::holds_alternative<op::Elementwise>(node.operation) && !is_function(node, {F::Negate}))
+      return through_elementwise(id);
+    is_under_norm_ |= std::holds_alternative<op::Normalize>(node.operation);
     std::map<int, Tensor> assumed;
     const std::optional<Stage> stage = stage_of(id, assumed);
     return stage ? extended(find(node.operands[0]), *stage, assumed) : std::nullopt;
@@ -65,7 +69,7 @@ class FeedFinder {
   std::optional<View> view_of(NodeId id, std::map<int, Tensor>& assumed) const {
     const Node& node = program_.nodes[id];
     const Shape from = site_.shape_of(node.operands[0]);
-    const Shape strides = packed_strides(from);
+    const Shape strides = broadcast_strides(from, from);
     View view = {site_.shape_of(id), strides};
     view.repeats.assign(view.shape.size(), 1);
     if (const auto* transpose = std::get_if<op::Transpose>(&node.operation)) {
@@ -79,42 +83,77 @@ class FeedFinder {
       const std::optional<std::vector<double>> indices = assumed_values(site_, node.operands[1], assumed);
       const bool is_known = indices && indices->front() >= 0 && indices->front() < from[gather->axis];
       view.offset = is_known ? static_cast<int64_t>(indices->front()) * strides[gather->axis] : 0;
-      view.strides.insert(view.strides.erase(view.strides.begin() + gather->axis),
-                          view.shape.size() + 1 - from.size(), 0);
+      view.strides.insert(view.strides.erase(view.strides.begin() + gather->axis), view.shape.size() + 1 - from.size(),
+                          0);
     } else {
       return std::nullopt;
     }
     return view;
   }
 
-  // Follows the factor that has an element for each of the product's, and of two such, one that varies.
-  std::optional<Feed> through_product(NodeId id) {
+  // Follows an operand that has an element for each of the result's, and of several such, the first that varies.
+  std::optional<Feed> through_elementwise(NodeId id) {
     const Node& node = program_.nodes[id];
-    const bool divides = is_function(node, {F::Divide});
     const Shape shape = site_.shape_of(id);
+    const auto varies = [&](const std::optional<Feed>& feed) {
+      return feed && program_.tensors[feed->tensor].varies();
+    };
     std::optional<Feed> feed;
-    int side = 0;
-    for (int operand = 0; operand < (divides ? 1 : 2) && !(feed && program_.tensors[feed->tensor].varies());
-         ++operand) {
+    size_t side = 0;
+    for (size_t operand = 0; operand < node.operands.size() && !varies(feed); ++operand) {
       if (element_count(site_.shape_of(node.operands[operand])) != element_count(shape)) continue;
-      if (std::optional<Feed> found = find(node.operands[operand])) feed = std::move(found), side = operand;
+      std::optional<Feed> found = find(node.operands[operand]);
+      if (!found) continue;
+      feed = std::move(found);
+      side = operand;
     }
+    if (!feed) return std::nullopt;
     std::map<int, Tensor> assumed;
-    const NodeId other = node.operands[1 - side];
-    std::optional<std::vector<double>> gains = feed ? assumed_values(site_, other, assumed) : std::nullopt;
+    std::optional<Stage> stage;
+    if (is_function(node, {F::Multiply}) || (is_function(node, {F::Divide}) && side == 0)) {
+      stage = gain_of(id, node.operands[1 - side], assumed);
+    } else if (varies(feed) && std::ranges::none_of(feed->stages, &Stage::is_indirect)) {
+      stage = function_of(id, side, assumed);
+    }
+    return stage ? extended(std::move(feed), *stage, assumed) : std::nullopt;
+  }
+
+  std::optional<Stage> gain_of(NodeId id, NodeId other, std::map<int, Tensor>& assumed) const {
+    std::optional<std::vector<double>> gains = assumed_values(site_, other, assumed);
     if (!gains) return std::nullopt;
-    for (double& gain : *gains) gain = divides ? 1 / gain : gain;
+    for (double& gain : *gains) gain = is_function(program_.nodes[id], {F::Divide}) ? 1 / gain : gain;
     if (!std::ranges::all_of(*gains, [](double gain) { return std::isfinite(gain); })) return std::nullopt;
-    if (std::ranges::count(*gains, gains->front()) == std::ssize(*gains)) gains->resize(1);
+    if (is_uniform(*gains)) gains->resize(1);
     if (gains->size() == 1 && gains->front() == 0) return std::nullopt;
-    const Stage stage = {
+    const Shape shape = site_.shape_of(id);
+    return Stage{
         .shape = shape, .gains = std::move(*gains), .of_gains = View::broadcasting(site_.shape_of(other), shape)};
-    return extended(std::move(feed), stage, assumed);
+  }
+
+  // The other operands must be the same for all elements. Under a norm they are zero, so that a sum changes nothing.
+  std::optional<Stage> function_of(NodeId id, size_t side, std::map<int, Tensor>& assumed) const {
+    const Node& node = program_.nodes[id];
+    std::vector<double> others(node.operands.size());
+    for (size_t i = 0; i < others.size(); ++i) {
+      if (i == side) continue;
+      const auto values = assumed_values(site_, node.operands[i], assumed, is_under_norm_ ? 0 : kInfinity);
+      if (!values || !is_uniform(*values)) return std::nullopt;
+      others[i] = values->front();
+    }
+    const auto function = [&node, side, others](std::vector<double>& values) {
+      std::array<reference::Row<double>, 3> rows;
+      for (size_t i = 0; i < others.size(); ++i) rows[i].assign(values.size(), point(others[i]));
+      std::ranges::transform(values, rows[side].begin(), [](double x) { return point(x); });
+      const reference::Chunks chunks = {rows[0], rows[1], rows[2]};
+      std::ranges::transform(reference::elementwise<double>(node, chunks), values.begin(), reference::representative);
+    };
+    return Stage{.shape = site_.shape_of(id), .function = function};
   }
 
   const Site& site_;
   const Program& program_;
   int visited_ = 0;
+  bool is_under_norm_ = false;
 };
 
 }  // namespace
@@ -144,16 +183,10 @@ Feed::Source Feed::source(int64_t index, size_t from, size_t to) const {
   return source;
 }
 
-std::optional<size_t> Feed::quantizer() const {
-  for (size_t i = stages.size(); i-- > 0;) {
-    if (stages[i].encoding) return i;
-  }
-  return std::nullopt;
-}
-
 std::optional<Feed> feed_of(const Site& site, NodeId node) { return FeedFinder(site).find(node); }
 
-std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node, std::map<int, Tensor>& assumed) {
+std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node, std::map<int, Tensor>& assumed,
+                                                  double wanted) {
   const Program& program = site.program();
   std::vector<int> varying;
   double elements = 0;
@@ -168,8 +201,9 @@ std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node,
   Case input = site.constants;
   for (const int index : varying) {
     const TensorDecl& tensor = program.tensors[index];
-    const double top = std::min(value_range(tensor, box_of(input.sizes)).hi, format_of(tensor.type.type).highest);
-    input.values[index] = assumed[index] = filled_with(top, tensor.type.type, shape_at(tensor.shape, input.sizes));
+    const Range range = value_range(tensor, box_of(input.sizes));
+    const double value = std::min(std::max(range.lo, std::min(wanted, range.hi)), format_of(tensor.type.type).highest);
+    input.values[index] = assumed[index] = filled_with(value, tensor.type.type, shape_at(tensor.shape, input.sizes));
   }
   const Grid<Enclosure> grid = expanded(reference::evaluate(program, input, {node}).at(node), site.shape_of(node));
   std::vector<double> values(grid.size());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "checkers/witness/site.h"
 
 // The way from a tensor to the operand of a product, followed one element at a time.
@@ -24,16 +26,17 @@ struct Stage {
   std::optional<Encoding> encoding;
   std::vector<double> gains = {1};  // The factor on each element, or one for all.
   View of_gains;
-  bool normalizes = false;  // It scales each row by a factor that depends on the row.
+  std::function<void(std::vector<double>&)> function;  // Takes values to the ideals of any other elementwise node.
+  bool normalizes = false;                             // It scales each row by a factor that depends on the row.
 
   double gain(int64_t index) const { return gains.size() == 1 ? gains[0] : gains[of_gains.source(index)]; }
   // Whether its result is not a known function of its operand's value alone.
   bool is_indirect() const { return normalizes || gains.size() > 1; }
-  // Of one element, short of a quantizer.
+  // Of one element, short of a quantizer or a function.
   double result(double operand, int64_t index = 0) const;
 };
 
-// Unlike a Socket, it may start at a constant, and pass through a norm or a product with another tensor.
+// Unlike a Socket, it may start at a constant, and pass through a norm, or a function of it and other tensors.
 struct Feed {
   int tensor = 0;
   std::vector<Stage> stages;      // From the operand back to the tensor.
@@ -45,16 +48,14 @@ struct Feed {
     double gain;
   };
   Source source(int64_t index, size_t from = 0, size_t to = SIZE_MAX) const;
-
-  // The quantizer nearest to the tensor.
-  std::optional<size_t> quantizer() const;
 };
 
 std::optional<Feed> feed_of(const Site& site, NodeId node);
 
-// The row-major ideal of a small node, where each tensor that varies is at the top of its range. Those go into
-// `assumed`.
-std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node, std::map<int, Tensor>& assumed);
+// The row-major ideal of a small node, where each tensor that varies is as near to `wanted` as its range allows. Those
+// go into `assumed`.
+std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node, std::map<int, Tensor>& assumed,
+                                                  double wanted = kInfinity);
 
 Tensor filled_with(double value, Scalar type, const Shape& shape);
 

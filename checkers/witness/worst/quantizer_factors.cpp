@@ -11,7 +11,7 @@ namespace {
 constexpr double kMostElements = 0x1p26;  // Of a tensor to make, for a unit of effort.
 constexpr size_t kShortRun = 16;
 constexpr size_t kMostAnchors = 2;
-// A user's quantizer may take a ratio this near to a tie either way.
+// A user's quantizer, or one after a library function, may take a ratio this near to a tie either way.
 constexpr double kTieMargin = 0x1p-19;
 
 double worth(const Pick& own, const Line& line, size_t k, DotAim aim) {
@@ -140,8 +140,9 @@ void FreeSide::find_runs(std::span<const int64_t> indices) {
 // row. So integer codes take the ties next to zero, with room for the roundings that the menus do not see. Every run
 // has an element that reaches the anchor.
 MenuRequest FreeSide::request(const Site& site) const {
+  const auto has_function = [](const Stage& stage) { return static_cast<bool>(stage.function); };
   MenuRequest request = {std::span(feed_.stages).first(direct_), range_, tensor_->type.type,
-                         site.plan.any_kernel() ? kTieMargin : 0};
+                         site.plan.any_kernel() || std::ranges::any_of(feed_.stages, has_function) ? kTieMargin : 0};
   if (is_direct()) return request;
   double reach = kInfinity;
   for (const Run& run : runs_) {

@@ -34,38 +34,36 @@ Values seeds_in(Range range) {
 class Chain {
  public:
   explicit Chain(std::span<const Stage> stages) : stages_(stages) {
-    for (const Stage& stage : stages) {
-      scale_ *= stage.gains[0];
-      if (stage.encoding) encoding_ = stage.encoding;
-    }
+    for (const Stage& stage : stages) encoding_ = stage.encoding ? stage.encoding : encoding_;
   }
 
   const std::optional<Encoding>& encoding() const { return encoding_; }
+  bool is_linear() const {
+    return std::ranges::none_of(stages_, [](const Stage& stage) { return static_cast<bool>(stage.function); });
+  }
 
+  // NaN for a value that would take the scale from the anchors.
   Values computed(const Values& anchors, const Values& given) const {
-    const size_t length = encoding_ ? tiles_of(short_tiles(*encoding_)).columns : kMaxBlockValues;
-    const size_t room = length - anchors.size();
-    const auto place = [&](size_t i) { return i / room * length + anchors.size() + i % room; };
-    Values all((place(given.size()) / kMaxBlockValues + 1) * kMaxBlockValues, given[0]);
-    for (size_t first = 0; first < all.size(); first += length) std::ranges::copy(anchors, &all[first]);
-    for (size_t i = 0; i < given.size(); ++i) all[place(i)] = given[i];
+    Values all = anchors;
+    all.insert(all.end(), given.begin(), given.end());
     for (const Stage& stage : std::views::reverse(stages_)) {
+      if (stage.function) stage.function(all);
       for (double& x : all) x = stage.result(x);
-      if (!stage.encoding) continue;
-      const Tensor coded =
-          quantized(short_tiles(*stage.encoding), Tensor::rounded(Scalar::F32, {std::ssize(all)}, all));
-      for (int64_t i = 0; i < coded.size(); ++i) all[i] = coded.value(i);
+      if (stage.encoding) quantize(short_tiles(*stage.encoding), anchors.size(), all);
     }
-    Values result(given.size());
-    for (size_t i = 0; i < given.size(); ++i) result[i] = all[place(i)];
-    return result;
+    return {all.begin() + std::ssize(anchors), all.end()};
   }
 
   std::vector<Pick> picks(const Values& anchors, const Values& given) const {
+    Values ideals = given;
+    for (const Stage& stage : std::views::reverse(stages_)) {
+      if (stage.function) stage.function(ideals);
+      for (double& x : ideals) x *= stage.gains[0];
+    }
     std::vector<Pick> picks;
-    const Values results = given.empty() ? given : computed(anchors, given);
+    const Values results = computed(anchors, given);
     for (size_t i = 0; i < given.size(); ++i) {
-      if (std::isfinite(results[i] - given[i] * scale_)) picks.push_back({given[i], given[i] * scale_, results[i]});
+      if (std::isfinite(results[i] - ideals[i])) picks.push_back({given[i], ideals[i], results[i]});
     }
     return picks;
   }
@@ -77,8 +75,23 @@ class Chain {
     return scaled ? Encoding(ScaledCodes{scaled->code}) : encoding;
   }
 
+  // The first of the values are the anchors.
+  static void quantize(const Encoding& encoding, size_t anchors, Values& values) {
+    const auto [least, greatest] = std::ranges::minmax(std::span(values).first(anchors));
+    const auto fits = [&, least = least, greatest = greatest](double x) {
+      return anchors == 1 ? std::abs(x) <= std::abs(least) : x >= least && x <= greatest;
+    };
+    const size_t length = tiles_of(encoding).columns;
+    const auto place = [&](size_t i) { return i / (length - anchors) * length + anchors + i % (length - anchors); };
+    Values blocks((place(values.size()) / kMaxBlockValues + 1) * kMaxBlockValues, values[0]);
+    for (size_t first = 0; first < blocks.size(); first += length) std::copy_n(values.begin(), anchors, &blocks[first]);
+    for (size_t i = 0; i < values.size(); ++i) blocks[place(i)] = fits(values[i]) ? values[i] : values[0];
+    const Tensor coded = quantized(encoding, Tensor::rounded(Scalar::F32, {std::ssize(blocks)}, blocks));
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = fits(values[i]) ? coded.value(static_cast<int64_t>(place(i))) : kNaN;
+  }
+
   std::span<const Stage> stages_;
-  double scale_ = 1;
   std::optional<Encoding> encoding_;  // The first on the way.
 };
 
@@ -113,14 +126,14 @@ Menu menu_for(const Chain& chain, const Values& anchors, Range range, const Menu
 
 // An end of the range gives the widest steps. A little less may give a scale that is stored worse, and just under a
 // power of two, one that is too small for its own block.
-std::set<Values> anchors_for(const Encoding& encoding, const MenuRequest& request) {
+std::set<Values> anchors_for(const Chain& chain, const Encoding& encoding, const MenuRequest& request) {
   const Range range = request.range;
   const auto* format = std::get_if<BlockFormat>(&encoding);
   if (format && group_form(*format).has_minimum) return {{range.lo, range.hi}};
   std::set<Values> all;
   const double largest = std::max(-range.lo, range.hi);
   for (const double end : {range.lo, range.hi}) {
-    if (std::abs(end) <= largest / 2 || (end == range.lo && end == -range.hi)) continue;
+    if (chain.is_linear() && (std::abs(end) <= largest / 2 || (end == range.lo && end == -range.hi))) continue;
     const auto add = [&](double x) {
       all.insert({std::clamp(round_to(x, request.type, Direction::TowardZero), range.lo, range.hi)});
     };
@@ -177,9 +190,9 @@ std::vector<Menu> menus_of_values(const MenuRequest& request) {
   const Chain chain(request.stages);
   if (!chain.encoding()) return pruned({menu_for(chain, {}, request.range, request)});
   std::vector<Menu> menus;
-  for (const Values& anchors : anchors_for(*chain.encoding(), request)) {
+  for (const Values& anchors : anchors_for(chain, *chain.encoding(), request)) {
     Range range = request.range;
-    if (anchors.size() == 1) {
+    if (anchors.size() == 1 && chain.is_linear()) {
       // An equal magnitude of the other sign might become the anchor.
       const double other = round_to(std::nextafter(-anchors[0], 0), request.type, Direction::TowardZero);
       range = {std::max(range.lo, std::min(anchors[0], other)), std::min(range.hi, std::max(anchors[0], other))};

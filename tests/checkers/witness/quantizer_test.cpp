@@ -51,12 +51,12 @@ TEST_CASE("real weights get the signs of their heaviest row", "[quantizer]") {
 }
 
 TEST_CASE("a quantized product is tight however it is written", "[quantizer]") {
-  const std::string y =
-      GENERATE("f32 = matmul(w, transpose(quant(x)))", "f32 = matmul(quant(bf16(x * 0.3)), transpose(w))",
-               "f32 = matmul(quant(rmsnorm(x, eps = 1e-5)), transpose(w))", "f32 = mean(quant(x) * w)",
-               "f32 = matmul(quant(x)[:, 64:], transpose(w[:, 64:]))", "f32 = matmul(f16(x), transpose(f16(w)))",
-               "bf16 = matmul(quant(x), transpose(w))", "bf16 = matmul(quant(x, words = 2), transpose(w))",
-               "f16(rz) = matmul(quant(x, words = 2), transpose(w))");
+  const std::string y = GENERATE(
+      "f32 = matmul(w, transpose(quant(x)))", "f32 = matmul(quant(bf16(x * 0.3)), transpose(w))",
+      "f32 = matmul(quant(rmsnorm(x, eps = 1e-5)), transpose(w))", "f32 = mean(quant(x) * w)",
+      "f32 = matmul(quant(gelu(x)), transpose(w))", "f32 = matmul(quant(x)[:, 64:], transpose(w[:, 64:]))",
+      "f32 = matmul(f16(x), transpose(f16(w)))", "bf16 = matmul(quant(x), transpose(w))",
+      "bf16 = matmul(quant(x, words = 2), transpose(w))", "f16(rz) = matmul(quant(x, words = 2), transpose(w))");
   require_tight(Matvec{.y = y}.text(), 1.3);
 }
 
