@@ -74,7 +74,7 @@ class OnlineKernel {
     const Mag growth = 1 + of_divisor;
     const double of_output = splits_ == 1 ? 0.5 : 0;
     const Mag slope = of_chain * of_output * growth + of_divisor;
-    const Mag of_sum = block_error() * (max(largest, hidden_value()) + of_rounding + hidden_probabilities() * largest) +
+    const Mag of_sum = block_error() * (max(largest, hidden_value()) * (1 + hidden_probabilities()) + of_rounding) +
                        of_chain * (largest * (1 - of_output) + of_rounding);
     const Mag of_underflow = Mag(kLeastNormal) * static_cast<double>(count_) * 8 * (1 + largest);
     const Mag constant = of_gaps * (1 + slope) + (of_rounding + of_sum + of_underflow) * growth;

@@ -1,6 +1,7 @@
 #include "checkers/witness/worst/feed.h"
 
 #include "program/values.h"
+#include "reference/elementwise.h"
 #include "reference/evaluate.h"
 #include "reference/ideal.h"
 #include "reference/walk.h"
