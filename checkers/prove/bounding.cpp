@@ -88,12 +88,20 @@ Bound leaf_bound(const Program& program, int index, const Constants& constants, 
   return rules::leaf_bound(Grid<Enclosure>::uniform(extents, values_in(range, tensor.type.type)), std::nullopt);
 }
 
-// A state's bound has one cell along each axis whose length varies, so it serves for any part of the sizes.
+// A bound over all sizes has one cell along each axis whose length varies, so it serves for any part of them.
+Bound at_extents(const Bound& bound, const Extents& extents) {
+  const auto viewed = [&](const auto& grid) { return grid.viewed(extents, grid.shape()); };
+  return {.computed = viewed(bound.computed),
+          .ideal = viewed(bound.ideal),
+          .drift = viewed(bound.drift),
+          .norms = bound.norms,
+          .errors = bound.errors};
+}
+
 Bound given_bound(const Plan& plan, int index, const Givens& givens, const Region& region, const Scope& scope) {
   const TensorDecl& tensor = plan.program.tensors[index];
   if (const auto state = givens.states.find(index); state != givens.states.end()) {
-    const auto viewed = [&](const auto& grid) { return grid.viewed(scope.extents(tensor.shape), grid.shape()); };
-    Bound bound = {viewed(state->second.computed), viewed(state->second.ideal), viewed(state->second.drift)};
+    Bound bound = at_extents(state->second, scope.extents(tensor.shape));
     if (!tensor.blocks) bound.held = rules::held_by(tensor, bound);
     return bound;
   }
@@ -123,7 +131,40 @@ Bound with_blocks(const Plan& plan, int index, const Constants& constants, Bound
   return bound;
 }
 
+// Two enclosures of one value are apart only under a weight below 1.
+Enclosure common(const Enclosure& a, const Enclosure& b) { return overlap(a, b) ? intersection(a, b) : a; }
+
 }  // namespace
+
+Bound within(Bound bound, const Bound& ceiling) {
+  const Extents extents = bound.computed.extents();
+  const auto one = [](const Enclosure& computed, const Enclosure& its_ceiling, const Enclosure& ideal, Drift drift,
+                      const Drift& most) {
+    const Enclosure values = common(computed, its_ceiling);
+    drift.absolute = min(min(drift.absolute, most.absolute), farthest(values, ideal));
+    drift = drift.within(magnitude(ideal));
+    return Outcome{drift.absolute.bounded() ? common(values, widened(ideal, drift)) : values, drift};
+  };
+  const Grid<Enclosure> ideal = map_cells(extents, common, bound.ideal, ceiling.ideal);
+  const Grid<Outcome> outcomes =
+      map_cells(extents, one, bound.computed, ceiling.computed, ideal, bound.drift, ceiling.drift);
+  bound.computed = rules::allowed_in(outcomes);
+  bound.ideal = expanded(ideal, outcomes.shape());
+  bound.drift = map_cells(
+      extents, [](const Outcome& outcome) { return outcome.drift; }, outcomes);
+  if (ceiling.norms.known()) {
+    bound.norms = tighter(ceiling.norms, bound.norms.along(ceiling.norms.axis));
+    bound.errors = tighter(bound.errors.along(ceiling.norms.axis), ceiling.errors.along(ceiling.norms.axis));
+  }
+  return bound;
+}
+
+void add_ceilings(Ceilings& ceilings, const Ceilings& more) {
+  for (const auto& [node, ceiling] : more) {
+    const auto [known, is_new] = ceilings.emplace(node, ceiling);
+    if (!is_new) known->second = within(known->second, ceiling);
+  }
+}
 
 Constants constants_of(const Program& program) {
   Constants constants;
@@ -151,6 +192,8 @@ Bounding bound_region(const Plan& plan, const Givens& givens, const Region& regi
     Bound bound = leaf ? given_bound(plan, leaf->tensor, givens, region, scope)
                        : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
     if (leaf) bound = with_blocks(plan, leaf->tensor, givens.constants, std::move(bound));
+    if (const auto ceiling = givens.ceilings.find(id); ceiling != givens.ceilings.end())
+      bound = within(std::move(bound), at_extents(ceiling->second, scope.extents(plan.program.nodes[id].shape)));
     result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
     result.costs[id] = kCellsPerNode + static_cast<double>(bound.computed.size());
     return bound;

@@ -20,6 +20,7 @@ struct Bounding {
 // Both by index into `Program::tensors`.
 using Constants = std::map<int, Tensor>;
 using StateBounds = std::map<int, Bound>;
+using Ceilings = std::map<NodeId, Bound>;
 
 // The params and starting states whose values a proof takes one by one. Any other is taken as a range.
 Constants constants_of(const Program& program);
@@ -27,7 +28,13 @@ Constants constants_of(const Program& program);
 struct Givens {
   Constants constants;
   StateBounds states;  // At the start of a step, over all sizes. A state that is not here is as declared.
+  // What is proved of some nodes at every step, over all sizes, beyond what one step of the rules finds from `states`.
+  Ceilings ceilings;
 };
+
+// What `bound` and `ceiling` say together of one tensor.
+Bound within(Bound bound, const Bound& ceiling);
+void add_ceilings(Ceilings& ceilings, const Ceilings& more);
 
 Bounding bound_region(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes);
 

@@ -2,7 +2,10 @@
 // The search for B is free to guess, since that test alone is the proof.
 #include "checkers/prove/recurrence.h"
 
+#include "checkers/prove/delta_rule.h"
+#include "checkers/prove/scan.h"
 #include "program/values.h"
+#include "reference/walk.h"
 
 namespace tpcheck {
 namespace {
@@ -10,6 +13,7 @@ namespace {
 constexpr int64_t kMostPlainSteps = 512;
 constexpr int kGuessLevels = 64;  // A guess at the last level gives up on whatever still grows.
 constexpr int kNarrowings = 3;
+constexpr double kMuch = 1.05;
 
 // What is known of one cell of a state. The error is absolute, since a relative one grows with every step.
 struct Cell {
@@ -94,14 +98,21 @@ Enclosure guess_range(const Enclosure& x, const Enclosure& stepped, const Enclos
 
 class Recurrence {
  public:
-  Recurrence(const Plan& plan, Givens givens, double effort)
+  // Of the states that have `starts`. Any other stays as `givens` has it.
+  Recurrence(const Plan& plan, Givens givens, const StateBounds& starts, double effort)
       : plan_(plan), givens_(std::move(givens)), region_(whole_region(plan.program)), effort_(effort) {
-    for (const auto& [tensor, bound] : initial_states(plan, givens_)) {
+    for (const auto& [tensor, bound] : starts) {
       start_[tensor] = cells_of(bound);
       nodes_.push_back(plan.program.tensors[tensor].node);
     }
   }
 
+  StateBounds reach(std::optional<int64_t> steps) {
+    const std::optional<Cells> followed = steps ? over(*steps) : std::nullopt;
+    return bounds_of(followed ? *followed : invariant());
+  }
+
+ private:
   // Follows the steps one by one, if they are affordable.
   std::optional<Cells> over(int64_t steps) {
     Cells all = start_;
@@ -147,11 +158,10 @@ class Recurrence {
     return hull(start_, stepped);
   }
 
- private:
   double affordable_steps() const { return cost_ == 0 ? kInfinity : effort_ / cost_; }
 
   Cells step(const Cells& cells) {
-    givens_.states = bounds_of(cells);
+    for (auto& [tensor, bound] : bounds_of(cells)) givens_.states[tensor] = std::move(bound);
     const Bounding bounding = bound_region(plan_, givens_, region_, nodes_);
     cost_ = 0;
     for (const auto& entry : bounding.costs) cost_ += entry.second;
@@ -184,6 +194,45 @@ class Recurrence {
   std::vector<NodeId> nodes_;
 };
 
+// For each state, those on whose earlier values it depends, and itself.
+std::map<int, std::set<int>> sources_of(const Program& program, const StateBounds& states) {
+  std::map<int, std::set<int>> sources;
+  for (const auto& entry : states) {
+    std::set<int>& own = sources[entry.first] = {entry.first};
+    for (const NodeId id : schedule(program, {program.tensors[entry.first].node})) {
+      const auto* leaf = std::get_if<op::Leaf>(&program.nodes[id].operation);
+      if (leaf && states.contains(leaf->tensor)) own.insert(leaf->tensor);
+    }
+  }
+  for (const auto& [middle, beyond] : sources) {
+    for (auto& [tensor, own] : sources) {
+      if (tensor != middle && own.contains(middle)) own.insert(beyond.begin(), beyond.end());
+    }
+  }
+  return sources;
+}
+
+bool is_much_sharper(const Bound& now, const Bound& before) {
+  const auto error = [](const Bound& bound) { return hull_of(bound.drift.cells()).absolute; };
+  const auto size = [](const Bound& bound) { return Mag(magnitude(hull_of(bound.computed.cells()))); };
+  return error(now) * kMuch < error(before) || size(now) * kMuch < size(before);
+}
+
+// Sharpens the bound of one state by the algebra of its step.
+void follow_algebra(const Plan& plan, int tensor, const Bound& start, std::optional<int64_t> steps, double effort,
+                    Reach& reach) {
+  Givens& givens = reach.givens;
+  const LoopProblem problem = {plan, givens, tensor, start, steps ? std::optional(*steps - 1) : std::nullopt, effort};
+  for (const auto prove : {bound_scan, bound_delta_rule}) {
+    const std::optional<LoopBounds> bounds = prove(problem);
+    if (!bounds) continue;
+    if (bounds->state) givens.states[tensor] = within(givens.states.at(tensor), *bounds->state);
+    add_ceilings(givens.ceilings, bounds->ceilings);
+    if (!bounds->doubt.empty()) reach.doubts.emplace(tensor, bounds->doubt);
+  }
+  if (hull_of(givens.states.at(tensor).drift.cells()).absolute.bounded()) reach.doubts.erase(tensor);
+}
+
 }  // namespace
 
 StateBounds initial_states(const Plan& plan, const Givens& givens) {
@@ -195,11 +244,31 @@ StateBounds initial_states(const Plan& plan, const Givens& givens) {
   return states;
 }
 
+// The rules alone bound all states together. Then each is sharpened in turn, after those that it depends on.
 Reach reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> steps, double effort) {
-  Recurrence recurrence(plan, givens, effort);
-  const std::optional<Cells> followed = steps ? recurrence.over(*steps) : std::nullopt;
-  givens.states = bounds_of(followed ? *followed : recurrence.invariant());
-  return {std::move(givens)};
+  givens.states.clear();
+  givens.ceilings.clear();
+  const StateBounds starts = initial_states(plan, givens);
+  givens.states = Recurrence(plan, givens, starts, effort).reach(steps);
+
+  const std::map<int, std::set<int>> sources = sources_of(plan.program, starts);
+  std::vector<int> order;
+  for (const auto& entry : starts) order.push_back(entry.first);
+  std::ranges::stable_sort(order, {}, [&](int tensor) { return sources.at(tensor).size(); });
+  const double share = effort / static_cast<double>(std::max<size_t>(order.size(), 1));
+  Reach reach = {std::move(givens)};
+  StateBounds& states = reach.givens.states;
+  std::set<int> sharpened;
+  for (const int tensor : order) {
+    const Bound before = states.at(tensor);
+    if (std::ranges::any_of(sources.at(tensor), [&](int source) { return sharpened.contains(source); })) {
+      const StateBounds again = Recurrence(plan, reach.givens, {{tensor, starts.at(tensor)}}, share / 4).reach(steps);
+      states[tensor] = within(before, again.at(tensor));
+    }
+    follow_algebra(plan, tensor, starts.at(tensor), steps, share, reach);
+    if (is_much_sharper(states.at(tensor), before)) sharpened.insert(tensor);
+  }
+  return reach;
 }
 
 }  // namespace tpcheck

@@ -10,6 +10,9 @@ namespace {
 
 using F = op::Function;
 
+// Larger grids come from real weights, whose errors are known well enough one by one.
+constexpr int64_t kMostFollowedCells = 1 << 16;
+
 RowNorms norms_of(const std::vector<Mag>& row, Extent copies, int axis) {
   Mag sum;
   Mag squares;
@@ -36,32 +39,77 @@ Grid<Mag> parts_of(const Grid<Drift>& drifts, Mag Drift::*part) {
   return map_cells(drifts.extents(), of_cell, drifts);
 }
 
+// The norms and the largest element of a row.
+struct Line {
+  RowNorms norms;
+  Mag largest;
+};
+
 // An operand's norms, in the axes of an elementwise result. A row that is stretched has none.
-RowNorms broadcast_norms(const Bound& operand, const Extents& extents) {
-  RowNorms norms = operand.norms;
+RowNorms broadcast_norms(RowNorms norms, const Extents& own, const Extents& extents) {
   if (!norms.known()) return {};
-  const Extent length = operand.ideal.extents()[norms.axis];
-  norms.axis += static_cast<int>(extents.size()) - operand.ideal.rank();
+  const Extent length = own[norms.axis];
+  norms.axis += static_cast<int>(extents.size() - own.size());
   return extents[norms.axis].hi == length.hi ? norms : RowNorms{};
 }
 
-// A norm of a product is at most one factor's norm times the other's largest element; norms of a sum add.
+// Covers every row of `x` broadcast to `extents`.
+Line line_of(const Magnitudes& x, const Extents& extents, int axis) {
+  const RowNorms known = broadcast_norms(x.norms, x.cells.extents(), extents).along(axis);
+  return {tighter(worst_row(x.cells, extents, axis), known), hull_of(x.cells.cells())};
+}
+
+// Of the products of two rows' elements, by Hölder's inequality.
+RowNorms of_products(const Line& a, const Line& b) {
+  RowNorms norms = tighter(a.norms * b.largest, b.norms * a.largest);
+  norms.one = min(norms.one, a.norms.two * b.norms.two);
+  return norms;
+}
+
+// The function that makes each element of a step's result from its operands'. A matrix product of one term multiplies.
+std::optional<F> function_of(const Step& step) {
+  if (const auto* elementwise = std::get_if<op::Elementwise>(&step.node.operation)) return elementwise->function;
+  const bool is_outer =
+      std::holds_alternative<op::Matmul>(step.node.operation) && step.operands[0].ideal.extents().back().hi == 1;
+  return is_outer ? std::optional(F::Multiply) : std::nullopt;
+}
+
+bool are_finite(const Step& step) {
+  return std::ranges::all_of(step.operands, [](const Bound& x) { return is_finite(hull_of(x.ideal.cells())); });
+}
+
+// Norms of a sum add, and so do those of the two branches of a choice.
 RowNorms of_elementwise(F function, const Step& step) {
-  const RowNorms first = broadcast_norms(step.operands[0], step.extents);
-  if (function == F::Negate || function == F::Abs) return first;
-  if (step.operands.size() != 2) return {};
-  const RowNorms second = broadcast_norms(step.operands[1], step.extents);
-  if (!first.known() && !second.known()) return {};
-  const int axis = first.known() ? first.axis : second.axis;
-  const Enclosure a = hull_of(step.operands[0].ideal.cells());
-  const Enclosure b = hull_of(step.operands[1].ideal.cells());
-  if ((a.specials | b.specials) != kNoSpecial) return {};
-  const auto best = [&](int operand, const RowNorms& known) {
-    return tighter(worst_row(magnitudes(step.operands[operand].ideal), step.extents, axis), known.along(axis));
+  RowNorms known;
+  for (const Bound& x : step.operands) {
+    if (!known.known()) known = broadcast_norms(x.norms, x.ideal.extents(), step.extents);
+  }
+  if (function == F::Negate || function == F::Abs) return known;
+  if (!known.known() || !are_finite(step)) return {};
+  const auto line = [&](int operand) {
+    return line_of(ideal_magnitudes(step.operands[operand]), step.extents, known.axis);
   };
-  if (function == F::Multiply) return tighter(best(0, first) * magnitude(b), best(1, second) * magnitude(a));
-  if (function == F::Divide) return best(0, first) * (Mag(1) / mignitude(b));
-  return function == F::Add || function == F::Subtract ? best(0, first) + best(1, second) : RowNorms{};
+  if (function == F::Multiply) return of_products(line(0), line(1));
+  if (function == F::Divide) return line(0).norms * (Mag(1) / mignitude(hull_of(step.operands[1].ideal.cells())));
+  if (function == F::Where) return line(1).norms + line(2).norms;
+  return function == F::Add || function == F::Subtract ? line(0).norms + line(1).norms : RowNorms{};
+}
+
+// With ' for a computed value: a'b' - ab = (a' - a) b' + a (b' - b), and a'/b' - a/b = ((a' - a) - (a/b)(b' - b)) / b'.
+RowNorms carried_by_elementwise(F function, const Step& step, const Bound& result) {
+  const auto line = [&](const Magnitudes& x) { return line_of(x, step.extents, result.norms.axis); };
+  const auto errors = [&](int operand) { return line(error_magnitudes(step.operands[operand])); };
+  if (!are_finite(step)) return {};
+  if (function == F::Negate || function == F::Abs) return errors(0).norms;
+  if (function == F::Add || function == F::Subtract) return errors(0).norms + errors(1).norms;
+  if (function == F::Where) return errors(0).largest == 0 ? errors(1).norms + errors(2).norms : RowNorms{};
+  if (function == F::Multiply) {
+    return of_products(errors(0), line(computed_magnitudes(step.operands[1]))) +
+           of_products(line(ideal_magnitudes(step.operands[0])), errors(1));
+  }
+  if (function != F::Divide) return {};
+  return (errors(0).norms + of_products(line(ideal_magnitudes(result)), errors(1))) *
+         (Mag(1) / mignitude(hull_of(step.operands[1].computed.cells())));
 }
 
 RowNorms of_normalized(op::Normalize::Kind kind, const Extents& extents) {
@@ -92,12 +140,51 @@ RowNorms moved(RowNorms norms, const std::vector<int>& from, const std::vector<i
   return norms;
 }
 
-// The norms and the largest element of one row of a, or one column of b.
-struct Line {
-  RowNorms norms;
-  Mag largest;
-};
+// A Reshape keeps the rows along an axis if that and all later axes stay as they are.
+RowNorms reshaped(RowNorms norms, const Step& step) {
+  if (step.facts().keeps_axes)
+    return moved(norms, long_axes(step.operands[0].ideal.extents()), long_axes(step.extents));
+  const SymbolicShape& from = step.operand_node(0).shape;
+  const SymbolicShape& to = step.node.shape;
+  const auto kept = std::ssize(from) - norms.axis;
+  const auto is_same = [](const Formula& a, const Formula& b) { return a.text() == b.text(); };
+  if (kept > std::ssize(to) || !std::equal(from.end() - kept, from.end(), to.end() - kept, is_same)) return {};
+  norms.axis = static_cast<int>(std::ssize(to) - kept);
+  return norms;
+}
 
+// What is left of some norms of the first operand, where a step only moves or rounds its elements.
+RowNorms passed_on(RowNorms norms, const Step& step) {
+  if (!norms.known()) return {};
+  return std::visit(Overloaded{
+                        [&](const op::Convert&) { return norms; },
+                        [&](const op::Quantize&) { return norms; },
+                        [&](const op::Slice&) { return norms; },
+                        [&](const op::Transpose& transpose) {
+                          std::vector<int> places(transpose.axes.size());
+                          std::iota(places.begin(), places.end(), 0);
+                          return moved(norms, transpose.axes, places);
+                        },
+                        [&](const op::Reshape&) { return reshaped(norms, step); },
+                        [&](const op::Repeat& repeat) { return repeat.axis == norms.axis ? RowNorms{} : norms; },
+                        [&](const op::Gather& gather) {
+                          if (gather.axis == norms.axis) return RowNorms{};
+                          if (gather.axis < norms.axis) norms.axis += step.operands[1].ideal.rank() - 1;
+                          return is_finite(hull_of(step.ideal.cells())) ? norms : RowNorms{};
+                        },
+                        [](const auto&) { return RowNorms{}; },
+                    },
+                    step.node.operation);
+}
+
+RowNorms carried_norms(const Step& step, const Bound& result) {
+  if (const std::optional<F> function = function_of(step)) return carried_by_elementwise(*function, step, result);
+  // A wrong index takes another row.
+  if (step.operands.size() > 1 && !hull_of(step.operands[1].drift.cells()).is_zero()) return {};
+  return step.operands.empty() ? RowNorms{} : passed_on(error_norms(step.operands[0]), step);
+}
+
+// One for each row of a, or column of b.
 Grid<Line> lines_of(const Magnitudes& x, int axis) {
   const auto of_row = [&](const std::vector<Mag>& row) {
     const RowNorms norms = tighter(norms_of(row, x.cells.copies(axis), axis), x.norms.along(axis));
@@ -109,27 +196,27 @@ Grid<Line> lines_of(const Magnitudes& x, int axis) {
 }  // namespace
 
 RowNorms ideal_norms(const Step& step) {
-  const RowNorms before = step.operands.empty() ? RowNorms{} : step.operands[0].norms;
-  return std::visit(Overloaded{
-                        [&](const op::Elementwise& elementwise) { return of_elementwise(elementwise.function, step); },
-                        [&](const op::Normalize& normalize) { return of_normalized(normalize.kind, step.extents); },
-                        [&](const op::Rope&) { return of_rotated(step.operands[0]); },
-                        [&](const op::Convert&) { return before; },
-                        [&](const op::Quantize&) { return before; },
-                        [&](const op::Slice&) { return before; },
-                        [&](const op::Transpose& transpose) {
-                          std::vector<int> places(transpose.axes.size());
-                          std::iota(places.begin(), places.end(), 0);
-                          return moved(before, transpose.axes, places);
-                        },
-                        [&](const op::Reshape&) {
-                          if (!step.facts().keeps_axes) return RowNorms{};
-                          return moved(before, long_axes(step.operands[0].ideal.extents()), long_axes(step.extents));
-                        },
-                        [](const auto&) { return RowNorms{}; },
-                    },
-                    step.node.operation);
+  if (const std::optional<F> function = function_of(step)) return of_elementwise(*function, step);
+  if (const auto* normalize = std::get_if<op::Normalize>(&step.node.operation))
+    return of_normalized(normalize->kind, step.extents);
+  if (std::holds_alternative<op::Rope>(step.node.operation)) return of_rotated(step.operands[0]);
+  return step.operands.empty() ? RowNorms{} : passed_on(step.operands[0].norms, step);
 }
+
+// The exact result on the computed operands is within the carried norms of the ideal, and the step's own error is
+// relative to that.
+RowNorms followed_errors(const Step& step, const Grid<Outcome>& own, const Bound& result) {
+  if (!result.norms.known() || result.drift.size() > kMostFollowedCells) return {};
+  if (!hull_of(result.drift.cells()).absolute.bounded()) return {};
+  const int axis = result.norms.axis;
+  const RowNorms carried = carried_norms(step, result).along(axis) * step.facts().carried_weight;
+  if (!carried.known()) return {};
+  const Grid<Drift> drifts = map_cells(
+      step.extents, [](const Outcome& outcome) { return outcome.drift; }, own);
+  return carried + norms_along(error_magnitudes({.drift = drifts, .norms = result.norms + carried}), axis);
+}
+
+RowNorms norms_along(const Magnitudes& x, int axis) { return line_of(x, x.cells.extents(), axis).norms; }
 
 // Each error is at most floor + relative * |ideal|.
 RowNorms error_norms(const Bound& bound) {

@@ -213,8 +213,8 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   Bound bound = proved(own, weighted(carried_drift(step), step.facts().carried_weight), step.ideal, norms);
   bound.parts = parts_of(step, own);
   follow_held(step, own, bound);
-  if (const auto* quantize = std::get_if<op::Quantize>(&node.operation))
-    bound.errors = quantized_errors(*quantize, step);
+  const auto* quantize = std::get_if<op::Quantize>(&node.operation);
+  bound.errors = quantize ? quantized_errors(*quantize, step) : followed_errors(step, own, bound);
   return bound;
 }
 

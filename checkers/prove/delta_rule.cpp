@@ -1,0 +1,372 @@
+// A row steps as s -> d s + (h - g (s . k)) k. That scales its part along k by l = d - g |k|^2 and the rest by d, so
+// it scales an error by at most max(|d|, |l|).
+//
+// The row itself is smaller than the triangle inequality says, since what is written replaces what was there. With p
+// its part along k, the next |s|^2 is d^2 (|s|^2 - p^2) + (l p + h |k|)^2. For |l| < d, the worst p gives
+// d^2 |s|^2 + h^2 d^2 / (g (2 d - g |k|^2)), which for the delta rule is alpha^2 |s|^2 + beta v^2 / (2 - beta |k|^2).
+#include "checkers/prove/delta_rule.h"
+
+#include <fmt/core.h>
+
+#include "checkers/prove/row_form.h"
+#include "checkers/rules/row_norms.h"
+
+namespace tpcheck {
+namespace {
+
+constexpr size_t kMostCornerAtoms = 6;
+constexpr int kDoublings = 24;
+constexpr int kBisections = 12;
+constexpr int kStagesPerStride = 64;
+
+// An upper bound on a - b.
+double above(Mag a, double b) { return sum_ends(a.value, -b).up; }
+
+// How the exact step changes the 2-norm of a row, for atoms within their bounds.
+class RowMap {
+ public:
+  RowMap(const RowForm& form, const Loop::Bounds& atoms, Mag length) : form_(form), atoms_(atoms), length_(length) {
+    const Mag fade = size_of(value_of({point(1), form.fade}, {}));
+    const Mag key = norm_of(form.key);
+    const auto extras = [&](const std::vector<RowForm::Extra>& terms, bool reads) {
+      Mag sum;
+      for (const RowForm::Extra& term : terms)
+        sum += size_of(value_of(term.scale, {})) * (reads ? norm_of(term.read) : 1) * norm_of(term.written);
+      return sum;
+    };
+    strays_ = extras(form.strays, true);
+    rest_ = extras(form.rest, false);
+    // The next row is affine in (d, g, h), so its norm is convex in them, and largest at a corner of the atoms' box.
+    const std::vector<Atom> linear = linear_atoms();
+    for (size_t corner = 0; corner < size_t{1} << linear.size(); ++corner) {
+      std::map<Atom, Enclosure> ends;
+      for (size_t i = 0; i < linear.size(); ++i) {
+        const Enclosure x = value_of(linear[i]);
+        ends[linear[i]] = is_finite(x) ? point((corner >> i & 1) != 0 ? x.hi : x.lo) : x;
+      }
+      add_corner(sum_of(form.decay, ends), -sum_of(form.recall, ends), size_of(sum_of(form.write, ends)), fade, key);
+    }
+  }
+
+  // Bounds the factor on an error, and its part that is owed to the decay.
+  Mag gain() const { return gain_ + strays_; }
+  Mag gate() const { return gate_; }
+  // Bounds g |k|^2 / d.
+  Mag overshoot() const { return overshoot_; }
+
+  // Bounds the next norm less r, for each r in [lo, hi] that bounds this one. Both bounds are convex in r.
+  double rise(double lo, double hi) const {
+    double most = -kInfinity;
+    for (const Corner& corner : corners_) {
+      const auto at_ends = [&](const auto& next) {
+        return std::max(above(next(lo) + strays_ * lo + rest_, lo), above(next(hi) + strays_ * hi + rest_, hi));
+      };
+      const double by_triangle = at_ends([&](Mag r) { return corner.gain * r + corner.written; });
+      const double by_squares = at_ends([&](Mag r) { return sqrt(corner.gate * r * corner.gate * r + corner.energy); });
+      most = std::max(most, std::min(by_triangle, by_squares));
+    }
+    return most;
+  }
+
+  Mag reach(Mag r) const {
+    return r.bounded() ? std::max(sum_ends(r.value, rise(r.value, r.value)).up, 0.0) : kInfinity;
+  }
+
+ private:
+  struct Corner {
+    Mag gain;
+    Mag written;
+    Mag gate;
+    Mag energy;
+  };
+
+  void add_corner(const Enclosure& d, const Enclosure& g, Mag h, Mag fade, Mag key) {
+    const Mag square = key * key;
+    const Mag gate = size_of(d) * fade;
+    const Mag gain = max(gate, size_of(d - g * between(0.0, square.value)) * fade);
+    const double room = excess(2 * d.lo, square * size_of(g));
+    const bool replaces = is_finite(d) && g.lo > 0 && room > 0;
+    corners_.push_back({gain, h * key, gate, replaces ? h * h * d.hi * d.hi / g.lo / room : kUnbounded});
+    gain_ = max(gain_, gain);
+    gate_ = max(gate_, gate);
+    if (d.lo > 0 && g.hi > 0) overshoot_ = max(overshoot_, square * g.hi / d.lo);
+  }
+
+  Enclosure value_of(const Atom& atom) const {
+    const Enclosure x = hull_of(atoms_.at(atom.node).ideal.cells());
+    return atom.kind == Atom::Kind::Reciprocal ? point(1) / x : x;
+  }
+
+  Enclosure value_of(const Scale& scale, const std::map<Atom, Enclosure>& ends) const {
+    Enclosure product = scale.coefficient;
+    for (const Atom& atom : scale.atoms) product = product * (ends.contains(atom) ? ends.at(atom) : value_of(atom));
+    return product;
+  }
+
+  Enclosure sum_of(const std::vector<Scale>& scales, const std::map<Atom, Enclosure>& ends) const {
+    Enclosure sum = point(0);
+    for (const Scale& scale : scales) sum = sum + value_of(scale, ends);
+    return sum;
+  }
+
+  // The 2-norm of a product is at most one factor's, times the largest elements of the others.
+  Mag norm_of(const Monomial& atoms) const {
+    Mag best = size_of(value_of({point(1), atoms}, {})) * sqrt(length_);
+    for (size_t i = 0; i < atoms.size(); ++i) {
+      if (atoms[i].kind != Atom::Kind::Value || !best.bounded()) continue;
+      Scale others = {point(1), atoms};
+      others.atoms.erase(others.atoms.begin() + static_cast<int64_t>(i));
+      const auto axis = static_cast<int>(std::ranges::find(atoms[i].view, form_.axis) - atoms[i].view.begin());
+      const Mag own = rules::norms_along(rules::ideal_magnitudes(atoms_.at(atoms[i].node)), axis).two;
+      best = min(best, own * size_of(value_of(others, {})));
+    }
+    return best;
+  }
+
+  // Those that no product has twice, the ones that decide the gain first.
+  std::vector<Atom> linear_atoms() const {
+    std::vector<Atom> atoms;
+    std::set<Atom> repeated;
+    for (const auto* scales : {&form_.recall, &form_.decay, &form_.write}) {
+      for (const Scale& scale : *scales) {
+        for (const Atom& atom : scale.atoms) {
+          if (std::ranges::count(scale.atoms, atom) > 1) repeated.insert(atom);
+          if (std::ranges::count(atoms, atom) == 0) atoms.push_back(atom);
+        }
+      }
+    }
+    std::erase_if(atoms, [&](const Atom& atom) { return repeated.contains(atom); });
+    atoms.resize(std::min(atoms.size(), kMostCornerAtoms));
+    return atoms;
+  }
+
+  const RowForm& form_;
+  const Loop::Bounds& atoms_;  // Only the constructor reads these two.
+  Mag length_;
+  std::vector<Corner> corners_;
+  Mag strays_;
+  Mag rest_;
+  Mag gain_;
+  Mag gate_;
+  Mag overshoot_;
+};
+
+// Bounds on the 2-norms of every row.
+struct Radii {
+  Mag computed;
+  Mag ideal;
+  Mag error;
+};
+
+Bound ball(const Extents& extents, int axis, const Radii& radii) {
+  const auto values = [&](Mag radius) {
+    return Grid<Enclosure>::uniform(extents, radius.bounded() ? between(-radius.value, radius.value) : anything());
+  };
+  const auto norms = [&](Mag radius) {
+    return RowNorms{axis, radius * sqrt(Mag(static_cast<double>(extents[axis].hi))), radius};
+  };
+  return {.computed = values(radii.computed),
+          .ideal = values(radii.ideal),
+          .drift = Grid<Drift>::uniform(extents, Drift::of(radii.error)),
+          .norms = norms(radii.ideal),
+          .errors = norms(radii.error)};
+}
+
+// A step from a stored state, as an exact map and a local error. With computed atoms, the errors that they came with
+// are part of the map: they change where the state goes, but do not make it grow.
+class RowStep {
+ public:
+  RowStep(const LoopProblem& problem, const RowForm& form, RowForm::Atoms atoms)
+      : state_(problem.state()),
+        sum_(before_rounding(problem.plan.program, state_.node)),
+        axis_(form.axis),
+        loop_(problem, form.inside),
+        extents_(loop_.scope().extents(state_.shape)) {
+    if (atoms == RowForm::Atoms::Computed) {
+      for (auto& entry : loop_.outside) {
+        Bound exact = exact_bound(entry.second.computed);
+        exact.norms = rules::computed_norms(entry.second);
+        exact.parts = entry.second.parts;
+        entry.second = std::move(exact);
+      }
+    }
+    for (const auto& entry : loop_.outside) {
+      const Bound& bound = entry.second;
+      has_finite_operands_ &=
+          is_finite(hull_of(bound.ideal.cells())) && hull_of(bound.drift.cells()).absolute.bounded();
+    }
+    // An atom may be a sum that is bounded inside the loop.
+    Loop::Bounds all = loop_.outside;
+    loop_.collapse();
+    all.merge(loop_.step_from(ball(extents_, axis_, {}), [](NodeId, Bound&) {}));
+    map_.emplace(form, all, static_cast<double>(extents_[axis_].hi));
+  }
+
+  // Whether all that the step reads is finite, with a bounded error.
+  bool has_finite_operands() const { return has_finite_operands_; }
+  const RowMap& map() const { return *map_; }
+
+  // The local errors of the next rows, before the roundings at the step's end and after them.
+  std::pair<Mag, Mag> local_errors(Mag radius) const {
+    if (!radius.bounded()) return {kUnbounded, kUnbounded};
+    Bound state = ball(extents_, axis_, {radius, radius, 0});
+    state.computed[0].quantum = state.ideal[0].quantum = static_cast<int16_t>(spacing_exponent(state_.type.type, 0));
+    const Bound reach = ball(extents_, axis_, {kUnbounded, map().reach(radius), kUnbounded});
+    const Loop::Bounds bounds = loop_.step_from(state, [&](NodeId id, Bound& bound) {
+      if (id == sum_) bound = within(bound, reach);
+    });
+    const auto of = [&](NodeId id) {
+      const bool is_bounded = hull_of(bounds.at(id).drift.cells()).absolute.bounded();
+      return is_bounded ? rules::norms_along(rules::error_magnitudes(bounds.at(id)), axis_).two : kUnbounded;
+    };
+    return {of(sum_), of(state_.node)};
+  }
+
+  // As `RowMap::rise`, for the stored state.
+  double rise(double lo, double hi) const { return sum_ends(map().rise(lo, hi), local_errors(hi).second.value).up; }
+
+ private:
+  const TensorDecl& state_;
+  NodeId sum_;
+  int axis_;
+  Loop loop_;
+  Extents extents_;
+  bool has_finite_operands_ = true;
+  std::optional<RowMap> map_;
+};
+
+using Rise = std::function<double(double lo, double hi)>;
+
+// A radius of at least `least` from which no step rises. The search is free to guess.
+Mag closed_radius(Mag least, const Rise& rise) {
+  if (!least.bounded()) return least;
+  double lo = least.value;
+  const double first = rise(lo, lo);
+  if (first <= 0) return lo;
+  double hi = lo + first;
+  for (int round = 0; !(std::isfinite(hi) && rise(hi, hi) <= 0); ++round) {
+    if (round == kDoublings || !std::isfinite(hi)) return kUnbounded;
+    lo = std::exchange(hi, 2 * hi);
+  }
+  for (int round = 0; round < kBisections; ++round) {
+    const double middle = (lo + hi) / 2;
+    (rise(middle, middle) <= 0 ? hi : lo) = middle;
+  }
+  return hi;
+}
+
+// The radius within `steps` steps, in stages over which it grows by a small share and each step adds at most the same.
+// `on_stage(taken, most)` gets each one's steps, and a bound on the radius at their starts.
+Mag radius_after(Mag radius, int64_t steps, const Rise& rise, const std::function<void(int64_t, Mag)>& on_stage) {
+  for (int stage = 0; steps > 0; ++stage) {
+    const Mag top = radius * (1 + power_of_two(stage / kStagesPerStride - 4));
+    const double added = top.bounded() ? std::max(rise(radius.value, top.value), 0.0) : kInfinity;
+    const bool is_last = added == 0 || added == kInfinity;
+    const double fitting = is_last ? kInfinity : std::floor(quotient_ends(excess(top.value, radius), added).down) + 1;
+    const int64_t taken = fitting < static_cast<double>(steps) ? static_cast<int64_t>(fitting) : steps;
+    const Mag last = radius + Mag(added) * static_cast<double>(taken - 1);
+    on_stage(taken, last);
+    radius = last + added;
+    steps -= taken;
+  }
+  return radius;
+}
+
+class DeltaRule {
+ public:
+  DeltaRule(const LoopProblem& problem, const RowForm& form)
+      : problem_(problem), axis_(form.axis), step_(problem, form, RowForm::Atoms::Ideal) {
+    // A user's kernel may round a value for one of its readers, and not for another.
+    if (problem.plan.any_kernel()) return;
+    const std::optional<RowForm> as_computed = RowForm::of(problem.plan, problem.state(), RowForm::Atoms::Computed);
+    if (as_computed && as_computed->axis == axis_)
+      computed_step_.emplace(problem, *as_computed, RowForm::Atoms::Computed);
+  }
+
+  std::optional<LoopBounds> run() const {
+    const Bound& start = problem_.start;
+    if (!step_.has_finite_operands() || !is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells()))))
+      return std::nullopt;
+    const auto radius = [&](const rules::Magnitudes& x) { return rules::norms_along(x, axis_).two; };
+    const Radii first = {radius(rules::computed_magnitudes(start)), radius(rules::ideal_magnitudes(start)),
+                         radius(rules::error_magnitudes(start))};
+    Radii radii = always(first);
+    LoopBounds result = {.doubt = radii.error.bounded() ? "" : doubt(radii)};
+    if (problem_.steps) {
+      const Radii so_far = over(first, *problem_.steps, radii.computed);
+      radii = {min(radii.computed, so_far.computed), min(radii.ideal, so_far.ideal), min(radii.error, so_far.error)};
+    }
+    if (!radii.computed.bounded() || !radii.ideal.bounded()) return result;
+    radii.error = min(radii.error, radii.computed + radii.ideal);
+
+    const Extents& extents = start.computed.extents();
+    result.state = ball(extents, axis_, radii);
+    const auto [before, after] = step_.local_errors(radii.computed);
+    const Mag carried = step_.map().gain() * radii.error;
+    const Mag ideal = step_.map().reach(radii.ideal);
+    const Mag stored = radii.computed + std::max(computed_rise(radii.computed.value, radii.computed.value), 0.0);
+    const NodeId next = problem_.state().node;
+    result.ceilings[before_rounding(problem_.plan.program, next)] =
+        ball(extents, axis_, {step_.map().reach(radii.computed) + before, ideal, carried + before});
+    result.ceilings[next] = ball(extents, axis_, {stored, ideal, carried + after});
+    result.ceilings.erase(problem_.state().start);
+    return result;
+  }
+
+ private:
+  double ideal_rise(double lo, double hi) const { return step_.map().rise(lo, hi); }
+  double computed_rise(double lo, double hi) const {
+    return std::min(step_.rise(lo, hi), computed_step_ ? computed_step_->rise(lo, hi) : kInfinity);
+  }
+
+  Radii always(const Radii& first) const {
+    if (step_.map().gain() >= 1) return {kUnbounded, kUnbounded, kUnbounded};
+    const Mag ideal = closed_radius(first.ideal, std::bind_front(&DeltaRule::ideal_rise, this));
+    const Mag computed = closed_radius(max(first.computed, ideal), std::bind_front(&DeltaRule::computed_rise, this));
+    return {computed, ideal, settled(first.error, step_.map().gain(), step_.local_errors(computed).second)};
+  }
+
+  Radii over(const Radii& first, int64_t steps, Mag most) const {
+    Radii radii = first;
+    const auto add_errors = [&](int64_t taken, Mag radius) {
+      radii.error = grown(radii.error, step_.map().gain(), step_.local_errors(min(radius, most)).second, taken);
+    };
+    radii.ideal = radius_after(first.ideal, steps, std::bind_front(&DeltaRule::ideal_rise, this), [](int64_t, Mag) {});
+    radii.computed = radius_after(first.computed, steps, std::bind_front(&DeltaRule::computed_rise, this), add_errors);
+    return radii;
+  }
+
+  std::string doubt(const Radii& radii) const {
+    const RowMap& map = step_.map();
+    const TensorDecl& state = problem_.state();
+    const double size = radii.ideal.bounded() ? radii.ideal.value : std::max(map.reach(0).value, 0x1p-10) * 16;
+    const Mag lost =
+        min(step_.local_errors(size).second, computed_step_ ? computed_step_->local_errors(size).second : kUnbounded) /
+        size;
+    if (!map.gain().bounded()) return "";
+    if (!lost.bounded()) return fmt::format("a step may overflow where a row of {} reaches {:.6g}", state.name, size);
+    std::string cause = fmt::format("a gate of up to {:.6g}", map.gate().value);
+    if (map.overshoot() > 2) {
+      cause += fmt::format(", beta |k|^2 of up to {:.6g} where 2 is the limit", map.overshoot().value);
+    } else if (map.gain() > map.gate()) {
+      cause += fmt::format(", {:.6g} more from terms that mix its elements", above(map.gain(), map.gate().value));
+    }
+    return fmt::format(
+        "{} does not contract: a step may scale its error by {:.6g} ({}, and {:.2g} more from rounding, in {})",
+        state.name, (map.gain() + lost).value, cause, lost.value, name_of(state.type.type));
+  }
+
+  const LoopProblem& problem_;
+  int axis_;
+  RowStep step_;
+  std::optional<RowStep> computed_step_;
+};
+
+}  // namespace
+
+std::optional<LoopBounds> bound_delta_rule(const LoopProblem& problem) {
+  const std::optional<RowForm> form = RowForm::of(problem.plan, problem.state(), RowForm::Atoms::Ideal);
+  return form ? DeltaRule(problem, *form).run() : std::nullopt;
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,135 @@
+#include "checkers/prove/loop.h"
+
+#include "checkers/rules/families.h"
+#include "checkers/rules/parts.h"
+#include "checkers/rules/rules.h"
+#include "reference/walk.h"
+
+namespace tpcheck {
+namespace {
+
+constexpr double kMostCells = 0x1p20;
+constexpr double kCellsPerNode = 40;
+
+// A kernel may start a sum from what is added to it, so the sum's error is known only beside that value.
+void add_sums_with_addends(const Plan& plan, std::set<NodeId>& inside) {
+  for (const NodeId id : std::set(inside)) {
+    for (NodeId operand : plan.program.nodes[id].operands) {
+      const std::optional<NodeId> sum = sum_behind(plan.program, operand);
+      if (!sum || !plan.nodes[*sum].addend) continue;
+      for (inside.insert(operand); operand != *sum;) inside.insert(operand = plan.program.nodes[operand].operands[0]);
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<bool> dependents_of(const Program& program, NodeId source) {
+  std::vector<bool> depends(program.nodes.size());
+  depends[source] = true;
+  for (size_t id = source + 1; id < depends.size(); ++id)
+    depends[id] = std::ranges::any_of(program.nodes[id].operands, [&](NodeId operand) { return depends[operand]; });
+  return depends;
+}
+
+NodeId before_rounding(const Program& program, NodeId node) {
+  while (is_rounding(program.nodes[node].operation)) node = program.nodes[node].operands[0];
+  return node;
+}
+
+View own_view(const Scope& scope, const Node& node) {
+  View view(node.shape.size(), kNoIndex);
+  for (const int axis : rules::long_axes(scope.extents(node.shape))) view[axis] = axis;
+  return view;
+}
+
+std::optional<View> operand_view(const Plan& plan, const Scope& scope, NodeId id, int operand, const View& view) {
+  const Node& node = plan.program.nodes[id];
+  const Extents extents = scope.extents(plan.program.nodes[node.operands[operand]].shape);
+  const std::vector<int> axes = rules::long_axes(extents);
+  View result(extents.size(), kNoIndex);
+  const bool is_outer = std::holds_alternative<op::Matmul>(node.operation) &&
+                        scope.extents(plan.program.nodes[node.operands[0]].shape).back().hi == 1;
+  if (is_outer || std::holds_alternative<op::Elementwise>(node.operation) ||
+      std::holds_alternative<op::Convert>(node.operation)) {
+    for (const int axis : axes) result[axis] = view[axis + view.size() - extents.size()];
+  } else if (const auto* transpose = std::get_if<op::Transpose>(&node.operation)) {
+    for (size_t axis = 0; axis < view.size(); ++axis) result[transpose->axes[axis]] = view[axis];
+  } else if (std::holds_alternative<op::Reshape>(node.operation) && plan.nodes[id].keeps_axes) {
+    const std::vector<int> own = rules::long_axes(scope.extents(node.shape));
+    if (own.size() != axes.size()) return std::nullopt;
+    for (size_t i = 0; i < axes.size(); ++i) result[axes[i]] = view[own[i]];
+  } else {
+    return std::nullopt;
+  }
+  return result;
+}
+
+Loop::Loop(const LoopProblem& problem, std::set<NodeId> inside)
+    : plan_(problem.plan), start_(problem.state().start), scope_{whole_box(plan_.program), kMostCells} {
+  inside.erase(start_);
+  add_sums_with_addends(plan_, inside);
+  std::set<NodeId> read;
+  for (const NodeId id : schedule(plan_.program, {problem.state().node})) {
+    if (!inside.contains(id)) continue;
+    inside_.push_back(id);
+    for (const NodeId operand : plan_.program.nodes[id].operands) {
+      if (!inside.contains(operand) && operand != start_) read.insert(operand);
+    }
+  }
+  outside = bound_region(plan_, problem.givens, whole_region(plan_.program), {read.begin(), read.end()}).bounds;
+}
+
+void Loop::collapse() {
+  for (auto& entry : outside) entry.second = collapsed(entry.second);
+}
+
+Loop::Bounds Loop::step_from(Bound state, const Narrowing& narrow) const {
+  Bounds bounds = outside;
+  bounds[start_] = std::move(state);
+  for (auto& [id, bound] : bounds) narrow(id, bound);
+  for (const NodeId id : inside_) {
+    Bound bound = rules::apply(plan_, id, bounds, scope_, rules::Purpose::Proof);
+    narrow(id, bound);
+    bounds[id] = std::move(bound);
+  }
+  return bounds;
+}
+
+double Loop::cost() const {
+  double cells = 1;
+  for (const auto& entry : outside) cells *= static_cast<double>(entry.second.computed.size());
+  double most = 1;
+  for (const Extent length : scope_.extents(plan_.program.nodes[start_].shape)) most *= static_cast<double>(length.hi);
+  for (const auto& entry : outside) most = std::max(most, static_cast<double>(entry.second.computed.size()));
+  return static_cast<double>(inside_.size()) * (kCellsPerNode + std::min(cells, most));
+}
+
+Bound exact_bound(const Grid<Enclosure>& values) { return rules::leaf_bound(values, std::nullopt); }
+
+Bound collapsed(const Bound& bound) {
+  return {collapsed(bound.computed),
+          collapsed(bound.ideal),
+          collapsed(bound.drift),
+          bound.norms,
+          bound.parts ? std::optional(rules::collapsed(*bound.parts)) : std::nullopt,
+          bound.errors};
+}
+
+// Two steps are one of the same form. The sequence is monotone, so its ends bound it.
+Mag grown(Mag x, Mag gain, Mag added, int64_t steps) {
+  Mag last = x;
+  for (; steps > 0; steps /= 2) {
+    if (steps % 2 == 1) last = gain * last + added;
+    added = gain * added + added;
+    gain = gain * gain;
+  }
+  return max(x, last);
+}
+
+Mag settled(Mag x, Mag gain, Mag added) {
+  const Mag most = max(x, added / excess(1, gain));
+  return gain > 1 && most > 0 ? kUnbounded : most;
+}
+
+}  // namespace tpcheck
