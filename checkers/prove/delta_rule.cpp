@@ -9,7 +9,9 @@
 #include <fmt/core.h>
 
 #include "checkers/prove/row_form.h"
+#include "checkers/prove/spellings.h"
 #include "checkers/rules/row_norms.h"
+#include "reference/walk.h"
 
 namespace tpcheck {
 namespace {
@@ -172,6 +174,35 @@ Bound ball(const Extents& extents, int axis, const Radii& radii) {
           .errors = norms(radii.error)};
 }
 
+// A computed row that was normalised has about its ideal's norm, however wrong the row before was: it is near the exact
+// result on that computed row. The rules find this norm if they take that row as exact.
+RowNorms norms_as_normalised(const LoopProblem& problem, NodeId atom) {
+  const Program& program = problem.plan.program;
+  const auto normalises = [](const Node& node) {
+    return std::holds_alternative<op::Normalize>(node.operation) ||
+           is_function(node, {op::Function::Multiply, op::Function::Divide});
+  };
+  NodeId id = atom;
+  for (; !normalises(program.nodes[id]); id = program.nodes[id].operands[0]) {
+    if (program.nodes[id].operands.empty()) return {};
+  }
+  const std::vector<NodeId>& operands = program.nodes[id].operands;
+  const NodeId row = std::min(before_rounding(program, operands.front()), before_rounding(program, operands.back()));
+  const std::vector<bool> depends = dependents_of(program, row);
+  std::set<NodeId> inside;
+  for (const NodeId node : schedule(program, {atom})) {
+    if (depends[node]) inside.insert(node);
+  }
+  const Loop loop(problem.plan, problem.givens, row, atom, inside);
+  // The rules also know how the row's ideal is related to those that it came from.
+  const std::vector<NodeId> earlier = schedule(program, {row});
+  const auto is_earlier = [&](const auto& entry) {
+    return std::ranges::count(earlier, before_rounding(program, entry.first)) > 0;
+  };
+  if (std::ranges::any_of(loop.outside, is_earlier)) return {};
+  return rules::computed_norms(loop.step_from(taken_as_exact(loop.given_start())).at(atom));
+}
+
 // A step from a stored state, as an exact map and a local error. With computed atoms, the errors that they came with
 // are part of the map: they change where the state goes, but do not make it grow.
 class RowStep {
@@ -183,27 +214,20 @@ class RowStep {
         loop_(problem, form.inside),
         extents_(loop_.scope().extents(state_.shape)) {
     if (atoms == RowForm::Atoms::Computed) {
-      for (auto& entry : loop_.outside) {
-        Bound exact = exact_bound(entry.second.computed);
-        exact.norms = rules::computed_norms(entry.second);
-        exact.parts = entry.second.parts;
-        entry.second = std::move(exact);
+      for (auto& [id, bound] : loop_.outside) {
+        const RowNorms own = bound.norms.known() ? norms_as_normalised(problem, id) : RowNorms{};
+        bound = taken_as_exact(bound);
+        bound.norms = tighter(bound.norms, own.along(bound.norms.axis));
       }
-    }
-    for (const auto& entry : loop_.outside) {
-      const Bound& bound = entry.second;
-      has_finite_operands_ &=
-          is_finite(hull_of(bound.ideal.cells())) && hull_of(bound.drift.cells()).absolute.bounded();
     }
     // An atom may be a sum that is bounded inside the loop.
     Loop::Bounds all = loop_.outside;
     loop_.collapse();
-    all.merge(loop_.step_from(ball(extents_, axis_, {}), [](NodeId, Bound&) {}));
+    all.merge(loop_.step_from(ball(extents_, axis_, {})));
     map_.emplace(form, all, static_cast<double>(extents_[axis_].hi));
   }
 
-  // Whether all that the step reads is finite, with a bounded error.
-  bool has_finite_operands() const { return has_finite_operands_; }
+  bool reads_finite_values() const { return loop_.reads_finite_values(); }
   const RowMap& map() const { return *map_; }
 
   // The local errors of the next rows, before the roundings at the step's end and after them.
@@ -231,7 +255,6 @@ class RowStep {
   int axis_;
   Loop loop_;
   Extents extents_;
-  bool has_finite_operands_ = true;
   std::optional<RowMap> map_;
 };
 
@@ -285,7 +308,7 @@ class DeltaRule {
 
   std::optional<LoopBounds> run() const {
     const Bound& start = problem_.start;
-    if (!step_.has_finite_operands() || !is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells()))))
+    if (!step_.reads_finite_values() || !is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells()))))
       return std::nullopt;
     const auto radius = [&](const rules::Magnitudes& x) { return rules::norms_along(x, axis_).two; };
     const Radii first = {radius(rules::computed_magnitudes(start)), radius(rules::ideal_magnitudes(start)),
@@ -351,9 +374,7 @@ class DeltaRule {
     } else if (map.gain() > map.gate()) {
       cause += fmt::format(", {:.6g} more from terms that mix its elements", above(map.gain(), map.gate().value));
     }
-    return fmt::format(
-        "{} does not contract: a step may scale its error by {:.6g} ({}, and {:.2g} more from rounding, in {})",
-        state.name, (map.gain() + lost).value, cause, lost.value, name_of(state.type.type));
+    return no_contraction(state, map.gain(), cause, lost);
   }
 
   const LoopProblem& problem_;

@@ -1,7 +1,10 @@
 #include "checkers/prove/loop.h"
 
+#include <fmt/core.h>
+
 #include "checkers/rules/families.h"
 #include "checkers/rules/parts.h"
+#include "checkers/rules/row_norms.h"
 #include "checkers/rules/rules.h"
 #include "reference/walk.h"
 
@@ -24,17 +27,19 @@ void add_sums_with_addends(const Plan& plan, std::set<NodeId>& inside) {
 
 }  // namespace
 
+std::string no_contraction(const TensorDecl& state, Mag gain, const std::string& cause, Mag rounding) {
+  const double factor = (gain + rounding).value;
+  return fmt::format(
+      "{} does not contract: a step may scale its error by {:.{}g} ({}; its roundings, into {}, add {:.2g})",
+      state.name, factor, std::abs(factor - 1) < 1e-3 ? 8 : 4, cause, name_of(state.type.type), rounding.value);
+}
+
 std::vector<bool> dependents_of(const Program& program, NodeId source) {
   std::vector<bool> depends(program.nodes.size());
   depends[source] = true;
   for (size_t id = source + 1; id < depends.size(); ++id)
     depends[id] = std::ranges::any_of(program.nodes[id].operands, [&](NodeId operand) { return depends[operand]; });
   return depends;
-}
-
-NodeId before_rounding(const Program& program, NodeId node) {
-  while (is_rounding(program.nodes[node].operation)) node = program.nodes[node].operands[0];
-  return node;
 }
 
 View own_view(const Scope& scope, const Node& node) {
@@ -65,28 +70,35 @@ std::optional<View> operand_view(const Plan& plan, const Scope& scope, NodeId id
   return result;
 }
 
-Loop::Loop(const LoopProblem& problem, std::set<NodeId> inside)
-    : plan_(problem.plan), start_(problem.state().start), scope_{whole_box(plan_.program), kMostCells} {
-  inside.erase(start_);
-  add_sums_with_addends(plan_, inside);
-  std::set<NodeId> read;
-  for (const NodeId id : schedule(plan_.program, {problem.state().node})) {
+Loop::Loop(const Plan& plan, const Givens& givens, NodeId start, NodeId end, std::set<NodeId> inside)
+    : plan_(plan), start_(start), scope_{whole_box(plan.program), kMostCells} {
+  add_sums_with_addends(plan, inside);
+  inside.erase(start);
+  std::set<NodeId> read = {start};
+  for (const NodeId id : schedule(plan.program, {end})) {
     if (!inside.contains(id)) continue;
     inside_.push_back(id);
-    for (const NodeId operand : plan_.program.nodes[id].operands) {
-      if (!inside.contains(operand) && operand != start_) read.insert(operand);
+    for (const NodeId operand : plan.program.nodes[id].operands) {
+      if (!inside.contains(operand)) read.insert(operand);
     }
   }
-  outside = bound_region(plan_, problem.givens, whole_region(plan_.program), {read.begin(), read.end()}).bounds;
+  outside = bound_region(plan, givens, whole_region(plan.program), {read.begin(), read.end()}).bounds;
+  given_start_ = std::move(outside.extract(start).mapped());
+}
+
+bool Loop::reads_finite_values() const {
+  return std::ranges::all_of(outside, [](const auto& entry) {
+    return is_finite(hull_of(entry.second.ideal.cells())) && hull_of(entry.second.drift.cells()).absolute.bounded();
+  });
 }
 
 void Loop::collapse() {
   for (auto& entry : outside) entry.second = collapsed(entry.second);
 }
 
-Loop::Bounds Loop::step_from(Bound state, const Narrowing& narrow) const {
+Loop::Bounds Loop::step_from(Bound start, const Narrowing& narrow) const {
   Bounds bounds = outside;
-  bounds[start_] = std::move(state);
+  bounds[start_] = std::move(start);
   for (auto& [id, bound] : bounds) narrow(id, bound);
   for (const NodeId id : inside_) {
     Bound bound = rules::apply(plan_, id, bounds, scope_, rules::Purpose::Proof);
@@ -106,6 +118,13 @@ double Loop::cost() const {
 }
 
 Bound exact_bound(const Grid<Enclosure>& values) { return rules::leaf_bound(values, std::nullopt); }
+
+Bound taken_as_exact(const Bound& bound) {
+  Bound exact = exact_bound(bound.computed);
+  exact.norms = rules::computed_norms(bound);
+  exact.parts = bound.parts;
+  return exact;
+}
 
 Bound collapsed(const Bound& bound) {
   return {collapsed(bound.computed),

@@ -32,11 +32,11 @@ struct LoopBounds {
   std::string doubt;  // Why the state does not contract, if it does not.
 };
 
+// The doubt about a state whose exact step has this gain, for this cause, and whose roundings add this share of it.
+std::string no_contraction(const TensorDecl& state, Mag gain, const std::string& cause, Mag rounding);
+
 // For each node, whether it depends on `source` within one step.
 std::vector<bool> dependents_of(const Program& program, NodeId source);
-
-// The first node back from `node` that is no declared rounding.
-NodeId before_rounding(const Program& program, NodeId node);
 
 // For each axis of a node, the index that runs along it: mostly an axis of the state.
 using View = std::vector<int>;
@@ -48,25 +48,31 @@ View own_view(const Scope& scope, const Node& node);
 // The view of an operand, where one element of the node reads one of it. That rules out sums and most layouts.
 std::optional<View> operand_view(const Plan& plan, const Scope& scope, NodeId id, int operand, const View& view);
 
-// The nodes that lead to a state's next value, to which the rules are applied again and again. Those that they read
-// are bounded once.
+// The nodes between `start` and `end`, such as a state and its next value, to which the rules are applied again and
+// again. Those that they read are bounded once.
 class Loop {
  public:
   using Bounds = std::map<NodeId, Bound>;
   // May narrow each node's bound, before others read it.
   using Narrowing = std::function<void(NodeId, Bound&)>;
 
-  Loop(const LoopProblem& problem, std::set<NodeId> inside);
+  Loop(const Plan& plan, const Givens& givens, NodeId start, NodeId end, std::set<NodeId> inside);
+  Loop(const LoopProblem& problem, std::set<NodeId> inside)
+      : Loop(problem.plan, problem.givens, problem.state().start, problem.state().node, std::move(inside)) {}
 
   const Scope& scope() const { return scope_; }
   const std::vector<NodeId>& inside() const { return inside_; }
-  // Of the nodes that those inside read, apart from the state.
+  const Bound& given_start() const { return given_start_; }
+  // Of the nodes that those inside read, apart from the start.
   Bounds outside;
 
+  // Whether all of those are finite, with a bounded error.
+  bool reads_finite_values() const;
   // Keeps one cell of each bound outside.
   void collapse();
-  // The bounds inside and outside, from a state that has these values and no error.
-  Bounds step_from(Bound state, const Narrowing& narrow) const;
+  // The bounds inside and outside, from this one at the start.
+  Bounds step_from(
+      Bound start, const Narrowing& narrow = [](NodeId, Bound&) {}) const;
   // Of one such step, in cells.
   double cost() const;
 
@@ -75,6 +81,7 @@ class Loop {
   NodeId start_;
   Scope scope_;
   std::vector<NodeId> inside_;
+  Bound given_start_;
 };
 
 // The magnitude of a finite value, and no bound on any other.
@@ -82,6 +89,8 @@ inline Mag size_of(const Enclosure& x) { return is_finite(x) ? magnitude(x) : kU
 
 // A tensor without error.
 Bound exact_bound(const Grid<Enclosure>& values);
+// A tensor whose ideal is what `bound`'s was computed as.
+Bound taken_as_exact(const Bound& bound);
 // The same facts in one cell.
 Bound collapsed(const Bound& bound);
 

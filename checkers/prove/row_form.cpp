@@ -1,8 +1,6 @@
 #include "checkers/prove/row_form.h"
 
-#include <fmt/format.h>
-
-#include "core/overloaded.h"
+#include "checkers/prove/spellings.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
 
@@ -90,40 +88,6 @@ Expanded summed(const Expanded& terms, NodeId state) {
     add_to(sum, {merged(outer, renamed(inner, kSummed, other))}, coefficient);
   }
   return sum;
-}
-
-// What decides a node's ideal, beside its shape and operands. Empty where that is not spelled out here.
-std::string signature_of(const Node& node) {
-  return std::visit(
-      Overloaded{
-          [](const op::Literal& literal) { return literal.value.ratio; },
-          [](const op::DimValue& value) { return std::to_string(value.dim); },
-          [](const op::Elementwise& elementwise) { return std::to_string(static_cast<int>(elementwise.function)); },
-          [](const op::Reduce& reduce) { return fmt::format("{} {}", static_cast<int>(reduce.kind), reduce.axis); },
-          [](const op::Normalize& norm) {
-            return norm.eps.ratio.empty() ? "" : fmt::format("{} {}", static_cast<int>(norm.kind), norm.eps.ratio);
-          },
-          [](const op::Slice& slice) { return fmt::format("{} {} {}", slice.axis, slice.start.text(), slice.step); },
-          [](const op::Transpose& transpose) { return fmt::format("[{}]", fmt::join(transpose.axes, " ")); },
-          [](const op::Reshape&) { return std::string("-"); },
-          [](const op::Matmul&) { return std::string("-"); },
-          [](const auto&) { return std::string(); },
-      },
-      node.operation);
-}
-
-// For each node, the first that is written the same way, and so has the same ideal.
-std::map<NodeId, NodeId> first_spellings(const Program& program, const std::vector<NodeId>& order) {
-  std::map<NodeId, NodeId> firsts;
-  std::map<std::string, NodeId> seen;
-  for (const NodeId id : order) {
-    const Node& node = program.nodes[id];
-    const std::string signature = signature_of(node);
-    std::string key = fmt::format("{};{};{}", node.operation.index(), signature, to_string(node.shape));
-    for (const NodeId operand : node.operands) key += fmt::format(";{}", firsts.at(before_rounding(program, operand)));
-    firsts[id] = signature.empty() ? id : seen.emplace(key, id).first->second;
-  }
-  return firsts;
 }
 
 // Multiplies out what depends on the state, and the products that lead to it.

@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 
 #include "checkers/prove/scan_form.h"
+#include "checkers/prove/spellings.h"
 #include "checkers/rules/rounding.h"
-#include "program/values.h"
 
 namespace tpcheck {
 namespace {
@@ -98,7 +98,7 @@ class Scan {
         sum_(before_rounding(problem.plan.program, state_.node)),
         affordable_steps_(effort / loop_.cost()),
         zero_(Values::uniform(extents_, point(0))) {
-    const Loop::Bounds whole = loop_.step_from(exact_bound(zero_), [](NodeId, Bound&) {});
+    const Loop::Bounds whole = loop_.step_from(exact_bound(zero_));
     for (const NodeId junction : form.junctions) {
       const Values& ideal = whole.at(junction).ideal;
       if (size_of(hull_of(ideal.cells())).bounded() && !std::ranges::all_of(ideal.cells(), is_point<double>))
@@ -110,7 +110,7 @@ class Scan {
 
   LoopBounds run() {
     LoopBounds result;
-    if (const std::optional<Bound> always = invariant(result.doubt)) known_ = within(known_, *always);
+    known_ = within(known_, invariant(result.doubt));
     if (const std::optional<Bound> so_far = problem_.steps ? over(*problem_.steps) : std::nullopt)
       known_ = within(known_, *so_far);
     result.state = known_;
@@ -295,10 +295,7 @@ class Scan {
       if (stalls) guess = stalled(guess, errors);
     }
     const Mag size = size_of(hull_of(least.cells()));
-    doubt = lost.bounded() ? fmt::format(
-                                 "{} does not contract: a step may scale its error by {:.6g} (a decay of up to "
-                                 "{:.6g}, and the step's roundings)",
-                                 state_.name, (gain() + lost / size.value).value, gain().value)
+    doubt = lost.bounded() ? no_contraction(state_, gain(), decay(), lost / size.value)
                            : fmt::format("a step may overflow where {} reaches {:.6g}", state_.name, size.value);
     return std::nullopt;
   }
@@ -309,21 +306,23 @@ class Scan {
     return most;
   }
 
-  std::optional<Bound> invariant(std::string& doubt) {
+  std::string decay() const { return fmt::format("a decay of up to {:.6g}", gain().value); }
+
+  Bound invariant(std::string& doubt) {
     refine([&](const Piece& piece) {
       const Enclosure all = hull_of(at_corners(piece, fixed_points).cells());
       return size_of(all) + (has_reals(all) ? Mag(all.hi - all.lo) : 0);
     });
     const Values ideal = closed_around(start_.ideal, std::vector(pieces_.size(), Grid<Mag>::uniform(extents_, 0)));
-    const std::optional<Values> computed =
-        size_of(hull_of(ideal.cells())).bounded() ? computed_range(ideal, doubt) : std::nullopt;
-    if (!computed) {
-      if (gain() >= 1 && gain().bounded()) {
-        doubt = fmt::format("{} does not contract: a step may scale its error by {:.6g}, and adds its own", state_.name,
-                            gain().value);
-      }
-      return std::nullopt;
+    const bool settles = size_of(hull_of(ideal.cells())).bounded();
+    if (!settles && gain() >= 1 && gain().bounded()) {
+      doubt = gain() == 1 ? fmt::format("{} does not contract: with {}, it may keep the errors of all its steps",
+                                        state_.name, decay())
+                          : no_contraction(state_, gain(), decay(), rules::unit_roundoff(state_.type));
     }
+    const std::optional<Values> computed = settles ? computed_range(ideal, doubt) : std::nullopt;
+    // Two ranges alone would bound the error, but too loosely to be of use.
+    if (!computed) return problem_.steps ? with_ideal_in(known_, ideal) : known_;
     const auto errors_in = [&](const Piece& piece) {
       return map_cells(extents_, settled, errors_of(start_), piece.gain,
                        errors_of(step(piece, *computed).at(state_.node)));
@@ -345,10 +344,12 @@ class Scan {
     for (int64_t left = steps; left > 0;) {
       const int64_t taken = std::min(left, steps / stages + 1);
       const auto reach = [&](double margin) {
-        const auto one = [&](const Enclosure& x, const Affine& map, Mag error, const Enclosure& known) {
-          return storable(after(x, map, error * margin, taken), known);
+        const auto one = [&](const Enclosure& x, const Affine& map, Mag error, Mag added, const Enclosure& ideal,
+                             const Enclosure& known) {
+          const Enclosure near = widened(ideal, Drift::of(grown(error, size_of(map.slope), added * margin, taken)));
+          return storable(intersection(after(x, map, added * margin, taken), near), known);
         };
-        return map_cells(extents_, one, computed, maps, local, known_.computed);
+        return map_cells(extents_, one, computed, maps, errors, local, known_.ideal, known_.computed);
       };
       for (int round = 0;; ++round) {
         const Values guess = reach(power_of_two(round));
@@ -408,13 +409,9 @@ std::optional<LoopBounds> bound_scan(const LoopProblem& problem) {
   const std::optional<ScanForm> form = ScanForm::of(problem.plan, problem.state());
   if (!form) return std::nullopt;
   Loop loop(problem, form->inside);
-  for (auto& entry : loop.outside) {
-    Bound& bound = entry.second;
-    if (!hull_of(bound.drift.cells()).absolute.bounded() || !is_finite(hull_of(bound.ideal.cells())))
-      return std::nullopt;
-    // A piece narrows one element, and says nothing of the rest of its row.
-    bound.norms = bound.errors = {};
-  }
+  if (!loop.reads_finite_values()) return std::nullopt;
+  // A piece narrows one element, and says nothing of the rest of its row.
+  for (auto& entry : loop.outside) entry.second.norms = entry.second.errors = {};
   Loop coarse = loop;
   coarse.collapse();
   const Bound& known = problem.givens.states.at(problem.tensor);

@@ -1,5 +1,6 @@
 #include "checkers/prove/scan_form.h"
 
+#include "checkers/prove/spellings.h"
 #include "reference/layout.h"
 #include "reference/walk.h"
 
@@ -72,6 +73,23 @@ Cone cone_of(const Plan& plan, const Scope& scope, const std::vector<NodeId>& or
   return cone;
 }
 
+// The factor in g * (x - s) is part of the slope and of the offset, so it counts twice.
+void count_shared_factors(const Program& program, const std::vector<NodeId>& order, const std::vector<bool>& depends,
+                          Cone& cone) {
+  std::set<NodeId> with_offset;
+  for (const NodeId id : order) {
+    if (!depends[id]) continue;
+    const Node& node = program.nodes[id];
+    const bool adds = is_function(node, {F::Add, F::Subtract, F::Where});
+    const auto brings_offset = [&](NodeId operand) {
+      return with_offset.contains(operand) || (adds && !depends[operand]);
+    };
+    if (std::ranges::none_of(node.operands, brings_offset)) continue;
+    with_offset.insert(id);
+    for (const NodeId operand : node.operands) cone.readers[operand] += adds ? 0 : 1;
+  }
+}
+
 }  // namespace
 
 std::optional<ScanForm> ScanForm::of(const Plan& plan, const TensorDecl& state) {
@@ -83,33 +101,51 @@ std::optional<ScanForm> ScanForm::of(const Plan& plan, const TensorDecl& state) 
   Cone cone = cone_of(plan, scope, order);
   if (cone.views.at(state.start) != own_view(scope, program.nodes[state.start])) return std::nullopt;
 
-  ScanForm form(plan, state);
-  for (auto id = order.rbegin(); id != order.rend() && form.junctions.size() < kMostJunctions; ++id) {
-    const bool is_literal = std::holds_alternative<op::Literal>(program.nodes[*id].operation);
-    if (!depends[*id] && !is_literal && cone.views.at(*id) && cone.readers[*id] > 1) form.junctions.push_back(*id);
+  count_shared_factors(program, order, depends, cone);
+
+  const std::map<NodeId, NodeId> firsts = first_spellings(program, order);
+  std::map<std::pair<NodeId, View>, Twins> spellings;
+  for (auto id = order.rbegin(); id != order.rend(); ++id) {
+    const Node& node = program.nodes[*id];
+    const std::optional<View>& view = cone.views.at(*id);
+    if (!view || depends[*id] || std::holds_alternative<op::Literal>(node.operation)) continue;
+    // What only moves or rounds a value hands its readers on to that value.
+    const bool passes_on = cone.pointwise.contains(*id) && node.operands.size() == 1 &&
+                           !std::holds_alternative<op::Elementwise>(node.operation) && cone.views.at(node.operands[0]);
+    if (passes_on) cone.readers[node.operands[0]] += cone.readers[*id] - 1;
+    if (!passes_on) spellings[{firsts.at(*id), *view}].push_back(*id);
   }
-  const auto changes = [&](NodeId id) {
-    return depends[id] || form.inside.contains(id) || std::ranges::count(form.junctions, id) > 0;
-  };
+  ScanForm form(plan, state);
+  std::vector<Twins> shared;
+  std::set<NodeId> varied;
+  for (auto entry = spellings.rbegin(); entry != spellings.rend() && shared.size() < kMostJunctions; ++entry) {
+    const Twins& twins = entry->second;
+    if (twins.size() == 1 && cone.readers[twins[0]] < 2) continue;
+    shared.push_back(twins);
+    varied.insert(twins.begin(), twins.end());
+    form.junctions.push_back(twins[0]);
+  }
+  const auto changes = [&](NodeId id) { return depends[id] || form.inside.contains(id) || varied.contains(id); };
   for (const NodeId id : order) {
     if (cone.pointwise.contains(id) && std::ranges::any_of(program.nodes[id].operands, changes)) form.inside.insert(id);
   }
-  if (!form.is_linear_in(state.start)) return std::nullopt;
-  for (const NodeId junction : form.junctions) {
+  if (!form.is_linear_in({state.start})) return std::nullopt;
+  for (const Twins& junction : shared) {
     if (form.linear_junctions_.size() < kMostLinearJunctions && form.is_linear_in(junction))
       form.linear_junctions_.push_back(junction);
   }
   return form;
 }
 
-bool ScanForm::is_linear_in(NodeId source) const {
-  std::map<NodeId, int> degrees = {{source, 1}};
+bool ScanForm::is_linear_in(const Twins& sources) const {
+  std::map<NodeId, int> degrees;
+  for (const NodeId source : sources) degrees[source] = 1;
   for (const NodeId id : inside) {
     const Node& node = program_->nodes[id];
     std::vector<int> of_operands;
     of_operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) of_operands.push_back(degrees[operand]);
-    if (id != source) degrees[id] = degree_of(node, of_operands);
+    if (std::ranges::count(sources, id) == 0) degrees[id] = degree_of(node, of_operands);
   }
   return degrees[state_->node] <= 1;
 }
@@ -125,16 +161,18 @@ std::vector<Grid<Affine>> ScanForm::corners(const Loop& loop, const Loop::Bounds
         },
         ideal);
   };
-  std::vector<NodeId> ends = linear_junctions_;
-  std::erase_if(ends, [&](NodeId id) { return std::ranges::all_of(bounds.at(id).ideal.cells(), is_point<double>); });
+  std::vector<Twins> ends = linear_junctions_;
+  std::erase_if(ends, [&](const Twins& twins) {
+    return std::ranges::all_of(bounds.at(twins[0]).ideal.cells(), is_point<double>);
+  });
   std::vector<Grid<Affine>> corners;
   for (size_t corner = 0; corner < size_t{1} << ends.size(); ++corner) {
     std::map<NodeId, Grid<Affine>> values;
     values[state_->start] = Grid<Affine>::uniform(loop.scope().extents(state_->shape), {point(1), point(0)});
     for (size_t i = 0; i < ends.size(); ++i) {
       const bool is_upper = (corner >> i & 1) != 0;
-      values[ends[i]] =
-          fixed(ends[i], [&](const Enclosure& x) { return is_finite(x) ? point(is_upper ? x.hi : x.lo) : x; });
+      const auto end = [&](const Enclosure& x) { return is_finite(x) ? point(is_upper ? x.hi : x.lo) : x; };
+      for (const NodeId twin : ends[i]) values[twin] = fixed(ends[i][0], end);
     }
     for (const NodeId id : inside) {
       const Node& node = program_->nodes[id];

@@ -21,7 +21,7 @@ class ScanForm {
 
   // The nodes that depend on the state or on a junction.
   std::set<NodeId> inside;
-  // Nodes of which an element of the next state reads one element, in several places: a gate that sets both the decay
+  // Nodes of which an element of the next state reads one element, to several ends: a gate that sets both the decay
   // and the input's gain. Intervals lose that, so a proof splits their ranges.
   std::vector<NodeId> junctions;
 
@@ -31,11 +31,14 @@ class ScanForm {
  private:
   ScanForm(const Plan& plan, const TensorDecl& state) : program_(&plan.program), state_(&state) {}
 
-  bool is_linear_in(NodeId source) const;
+  // Nodes whose ideals are the same, element by element.
+  using Twins = std::vector<NodeId>;
+
+  bool is_linear_in(const Twins& sources) const;
 
   const Program* program_;
   const TensorDecl* state_;
-  std::vector<NodeId> linear_junctions_;
+  std::vector<Twins> linear_junctions_;
 };
 
 }  // namespace tpcheck
