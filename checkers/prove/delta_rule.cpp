@@ -20,6 +20,8 @@ constexpr size_t kMostCornerAtoms = 6;
 constexpr int kDoublings = 24;
 constexpr int kBisections = 12;
 constexpr int kStagesPerStride = 64;
+constexpr int kMostSplits = 4;
+constexpr double kLongKey = 1.1;  // For beta |k|^2.
 
 // An upper bound on a - b.
 double above(Mag a, double b) { return sum_ends(a.value, -b).up; }
@@ -160,6 +162,20 @@ struct Radii {
   Mag error;
 };
 
+constexpr Radii kNoRadii = {kUnbounded, kUnbounded, kUnbounded};
+
+Radii hull(const Radii& a, const Radii& b) {
+  return {max(a.computed, b.computed), max(a.ideal, b.ideal), max(a.error, b.error)};
+}
+
+// Of the state at the start of each step, and of its next value before the roundings at the step's end and after them.
+struct AllRadii {
+  Radii state;
+  Radii unrounded;
+  Radii stored;
+  std::string doubt;
+};
+
 Bound ball(const Extents& extents, int axis, const Radii& radii) {
   const auto values = [&](Mag radius) {
     return Grid<Enclosure>::uniform(extents, radius.bounded() ? between(-radius.value, radius.value) : anything());
@@ -193,7 +209,7 @@ RowNorms norms_as_normalised(const LoopProblem& problem, NodeId atom) {
   for (const NodeId node : schedule(program, {atom})) {
     if (depends[node]) inside.insert(node);
   }
-  const Loop loop(problem.plan, problem.givens, row, atom, inside);
+  const Loop loop(problem, row, atom, inside);
   // The rules also know how the row's ideal is related to those that it came from.
   const std::vector<NodeId> earlier = schedule(program, {row});
   const auto is_earlier = [&](const auto& entry) {
@@ -306,34 +322,31 @@ class DeltaRule {
       computed_step_.emplace(problem, *as_computed, RowForm::Atoms::Computed);
   }
 
-  std::optional<LoopBounds> run() const {
+  bool reads_finite_values() const { return step_.reads_finite_values(); }
+  Mag overshoot() const { return step_.map().overshoot(); }
+
+  AllRadii run() const {
     const Bound& start = problem_.start;
-    if (!step_.reads_finite_values() || !is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells()))))
-      return std::nullopt;
     const auto radius = [&](const rules::Magnitudes& x) { return rules::norms_along(x, axis_).two; };
     const Radii first = {radius(rules::computed_magnitudes(start)), radius(rules::ideal_magnitudes(start)),
                          radius(rules::error_magnitudes(start))};
     Radii radii = always(first);
-    LoopBounds result = {.doubt = radii.error.bounded() ? "" : doubt(radii)};
+    const std::string reason = radii.error.bounded() ? "" : doubt(radii);
     if (problem_.steps) {
       const Radii so_far = over(first, *problem_.steps, radii.computed);
       radii = {min(radii.computed, so_far.computed), min(radii.ideal, so_far.ideal), min(radii.error, so_far.error)};
     }
-    if (!radii.computed.bounded() || !radii.ideal.bounded()) return result;
-    radii.error = min(radii.error, radii.computed + radii.ideal);
+    const Mag size = radii.computed;
+    if (!size.bounded() || !radii.ideal.bounded()) return {kNoRadii, kNoRadii, kNoRadii, reason};
+    radii.error = min(radii.error, size + radii.ideal);
 
-    const Extents& extents = start.computed.extents();
-    result.state = ball(extents, axis_, radii);
-    const auto [before, after] = step_.local_errors(radii.computed);
+    const auto [before, after] = step_.local_errors(size);
     const Mag carried = step_.map().gain() * radii.error;
     const Mag ideal = step_.map().reach(radii.ideal);
-    const Mag stored = radii.computed + std::max(computed_rise(radii.computed.value, radii.computed.value), 0.0);
-    const NodeId next = problem_.state().node;
-    result.ceilings[before_rounding(problem_.plan.program, next)] =
-        ball(extents, axis_, {step_.map().reach(radii.computed) + before, ideal, carried + before});
-    result.ceilings[next] = ball(extents, axis_, {stored, ideal, carried + after});
-    result.ceilings.erase(problem_.state().start);
-    return result;
+    return {radii,
+            {step_.map().reach(size) + before, ideal, carried + before},
+            {size + std::max(computed_rise(size.value, size.value), 0.0), ideal, carried + after},
+            reason};
   }
 
  private:
@@ -343,7 +356,7 @@ class DeltaRule {
   }
 
   Radii always(const Radii& first) const {
-    if (step_.map().gain() >= 1) return {kUnbounded, kUnbounded, kUnbounded};
+    if (step_.map().gain() >= 1) return kNoRadii;
     const Mag ideal = closed_radius(first.ideal, std::bind_front(&DeltaRule::ideal_rise, this));
     const Mag computed = closed_radius(max(first.computed, ideal), std::bind_front(&DeltaRule::computed_rise, this));
     return {computed, ideal, settled(first.error, step_.map().gain(), step_.local_errors(computed).second)};
@@ -383,11 +396,54 @@ class DeltaRule {
   std::optional<RowStep> computed_step_;
 };
 
+// Two halves of the sizes, across a dim that sets the length of a row.
+std::optional<std::pair<Region, Region>> by_row_length(const LoopProblem& problem, int axis) {
+  const Program& program = problem.plan.program;
+  const auto length = [&](const Region& sizes) { return problem.state().shape[axis].extent(sizes.box(program)); };
+  for (size_t dim = 0; dim < program.dims.size(); ++dim) {
+    const auto [first, last] = problem.sizes.dims[dim];
+    if (first == last) continue;
+    std::pair halves = {problem.sizes, problem.sizes};
+    halves.first.dims[dim].hi = first + (last - first) / 3;
+    halves.second.dims[dim].lo = halves.first.dims[dim].hi + 1;
+    if (length(halves.first) != length(halves.second)) return halves;
+  }
+  return std::nullopt;
+}
+
+// A key such as x / sqrt(D) seems long if the largest elements meet the longest row, so those sizes are taken apart.
+std::optional<AllRadii> radii_of(const LoopProblem& problem, const RowForm& form, int splits_left) {
+  const DeltaRule rule(problem, form);
+  if (!rule.reads_finite_values()) return std::nullopt;
+  const auto halves = splits_left > 0 && rule.overshoot() > kLongKey ? by_row_length(problem, form.axis) : std::nullopt;
+  if (!halves) return rule.run();
+  AllRadii all;
+  for (const Region& sizes : {halves->first, halves->second}) {
+    LoopProblem part = problem;
+    part.sizes = sizes;
+    const std::optional<AllRadii> own = radii_of(part, form, splits_left - 1);
+    if (!own) return std::nullopt;
+    all = {hull(all.state, own->state), hull(all.unrounded, own->unrounded), hull(all.stored, own->stored),
+           own->doubt.empty() ? all.doubt : own->doubt};
+  }
+  return all;
+}
+
 }  // namespace
 
 std::optional<LoopBounds> bound_delta_rule(const LoopProblem& problem) {
-  const std::optional<RowForm> form = RowForm::of(problem.plan, problem.state(), RowForm::Atoms::Ideal);
-  return form ? DeltaRule(problem, *form).run() : std::nullopt;
+  const TensorDecl& state = problem.state();
+  const Bound& start = problem.start;
+  if (!is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells())))) return std::nullopt;
+  const std::optional<RowForm> form = RowForm::of(problem.plan, state, RowForm::Atoms::Ideal);
+  const std::optional<AllRadii> radii = form ? radii_of(problem, *form, kMostSplits) : std::nullopt;
+  if (!radii) return std::nullopt;
+  if (!radii->state.computed.bounded()) return LoopBounds{.doubt = radii->doubt};
+  const auto bound = [&](const Radii& of) { return ball(start.computed.extents(), form->axis, of); };
+  return LoopBounds{bound(radii->state),
+                    {{state.node, bound(radii->stored)},
+                     {before_rounding(problem.plan.program, state.node), bound(radii->unrounded)}},
+                    radii->doubt};
 }
 
 }  // namespace tpcheck

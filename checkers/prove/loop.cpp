@@ -70,8 +70,9 @@ std::optional<View> operand_view(const Plan& plan, const Scope& scope, NodeId id
   return result;
 }
 
-Loop::Loop(const Plan& plan, const Givens& givens, NodeId start, NodeId end, std::set<NodeId> inside)
-    : plan_(plan), start_(start), scope_{whole_box(plan.program), kMostCells} {
+Loop::Loop(const LoopProblem& problem, NodeId start, NodeId end, std::set<NodeId> inside)
+    : plan_(problem.plan), start_(start), scope_{problem.sizes.box(plan_.program), kMostCells} {
+  const Plan& plan = problem.plan;
   add_sums_with_addends(plan, inside);
   inside.erase(start);
   std::set<NodeId> read = {start};
@@ -82,7 +83,7 @@ Loop::Loop(const Plan& plan, const Givens& givens, NodeId start, NodeId end, std
       if (!inside.contains(operand)) read.insert(operand);
     }
   }
-  outside = bound_region(plan, givens, whole_region(plan.program), {read.begin(), read.end()}).bounds;
+  outside = bound_region(plan, problem.givens, problem.sizes, {read.begin(), read.end()}).bounds;
   given_start_ = std::move(outside.extract(start).mapped());
 }
 

@@ -22,6 +22,7 @@ struct LoopProblem {
   const Bound& start;
   std::optional<int64_t> steps;  // Taken before the last one starts; none for any number.
   double effort;                 // In cells.
+  Region sizes = whole_region(plan.program);
 
   const TensorDecl& state() const { return plan.program.tensors[tensor]; }
 };
@@ -56,9 +57,9 @@ class Loop {
   // May narrow each node's bound, before others read it.
   using Narrowing = std::function<void(NodeId, Bound&)>;
 
-  Loop(const Plan& plan, const Givens& givens, NodeId start, NodeId end, std::set<NodeId> inside);
+  Loop(const LoopProblem& problem, NodeId start, NodeId end, std::set<NodeId> inside);
   Loop(const LoopProblem& problem, std::set<NodeId> inside)
-      : Loop(problem.plan, problem.givens, problem.state().start, problem.state().node, std::move(inside)) {}
+      : Loop(problem, problem.state().start, problem.state().node, std::move(inside)) {}
 
   const Scope& scope() const { return scope_; }
   const std::vector<NodeId>& inside() const { return inside_; }

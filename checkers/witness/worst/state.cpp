@@ -17,7 +17,7 @@ constexpr double kHostWork = 6e7;    // In operations of a tape.
 constexpr double kReplayWork = 2e7;  // In the units of case_cost.
 constexpr double kWorkOfTry = 12;    // Beside its tape's.
 constexpr double kLifetimes = 7;     // Of the slowest decay: some to reach the top, and some for the error to build.
-constexpr int kRuns = 5;
+constexpr int kRuns = 6;
 constexpr int64_t kFewestSteps = 48;
 constexpr int64_t kTriesOfOneChoice = 300;
 constexpr int64_t kMostElements = 4096;
@@ -71,7 +71,7 @@ class Climber {
     const double end = (bits >> 34 & 1) != 0 ? range.hi : range.lo;
     const uint64_t kind = bits >> 35 & 7;
     if (kind <= 1) {
-      for (const size_t i : tensor) set(i, kind == 0 && (bits >> 38 & 1) != 0 ? end : kind == 0 ? 0 : choice[i]);
+      for (size_t i = 0; kind == 0 && i < tensor.size(); ++i) set(tensor[i], (bits >> 38 & 1) != 0 ? end : 0);
       set(index, end);
     } else if (kind == 2) {
       set(index, (bits >> 38 & 1) != 0 ? 0 : std::lerp(range.lo, range.hi, random_.uniform()));
@@ -103,6 +103,12 @@ double gain_of(Tape& tape, const Choice& choice) {
   tape.state().ideal += kNudge;
   return std::abs(tape.run(choice).ideal - before) / kNudge;
 }
+
+// The side of zero on which an element is kept. Under a negative decay it turns at every step.
+struct Side {
+  int now = 1;
+  int turn = 1;
+};
 
 // The choices of a run, one for each step.
 struct Course {
@@ -180,14 +186,16 @@ class Steering {
 
   std::optional<Script> script() {
     if (steps_ < 1 || tries_ < 2) return std::nullopt;
-    const double up = peak(1);
-    const double down = peak(-1);
-    const double top = std::max(up, down);
+    Side side;
+    double top = 0;
+    for (const Side tried : {Side{1, 1}, Side{-1, 1}, Side{1, -1}}) {
+      if (const double reached = peak(tried); reached > top) std::tie(side, top) = std::pair(tried, reached);
+    }
     if (!std::isnormal(top)) return std::nullopt;
     Course best;
     for (const int binade : {0, 1}) {
       for (const int lean : {1, -1}) {
-        Course course = follow(up >= down ? 1 : -1, power_of_two(std::max(exponent_of(top) - binade, -1022)), lean);
+        Course course = follow(side, power_of_two(std::max(exponent_of(top) - binade, -1022)), lean);
         if (course.error > best.error) best = std::move(course);
       }
     }
@@ -220,7 +228,9 @@ class Steering {
     const Program& program = site_.program();
     const Sizes& sizes = site_.constants.sizes;
     int64_t named = program.steps->integer(sizes);
-    const bool is_free = program.steps->extent(whole_sizes()).fixed();
+    SizeBox box;
+    for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.largest()});
+    const bool is_free = program.steps->extent(box).fixed();  // Otherwise a case's sizes say how many it takes.
     for (const Claim& claim : program.claims)
       named = std::max(named, claim.steps && is_free ? claim.steps->integer(sizes) : 0);
     const double rounding =
@@ -232,40 +242,35 @@ class Steering {
     return static_cast<int64_t>(steps) - (site_.id == state_.node ? 0 : 1);
   }
 
-  SizeBox whole_sizes() const {
-    SizeBox box;
-    for (const Dim& dim : site_.program().dims) box.push_back({dim.size(0), dim.largest()});
-    return box;
-  }
-
   // How far the element can be driven to one side, in the first half of the steps.
-  double peak(int side) {
+  double peak(Side side) {
     Climber climber(tape_, site_.seed, true);
     Choice choice = slowest_;
     tape_.restart(choice);
     double most = 0;
-    for (int64_t step = 0; step < (steps_ + 1) / 2; ++step) {
+    for (int64_t step = 0; step < (steps_ + 1) / 2; ++step, side.now *= side.turn) {
       climber.climb(choice, tries_, [&](const Choice& tried) {
         tape_.run(tried);
-        return Score{0, side * tape_.unrounded()};
+        return Score{0, side.now * tape_.unrounded()};
       });
-      most = std::max(most, side * tape_.run(choice).computed);
+      most = std::max(most, side.now * tape_.run(choice).computed);
       tape_.advance();
     }
     return most;
   }
 
   // Keeps the element beyond `floor` on one side of zero, and there leans its error one way.
-  Course follow(int side, double floor, int lean) {
+  Course follow(Side side, double floor, int lean) {
     Climber climber(tape_, site_.seed, true);
     Choice choice = slowest_;
     tape_.restart(choice);
     Course course;
     int64_t worst = 0;
-    for (int64_t step = 1; step <= steps_; ++step) {
+    for (int64_t step = 1; step <= steps_; ++step, side.now *= side.turn) {
       climber.climb(choice, tries_, [&](const Choice& tried) {
         const Tape::Value next = tape_.run(tried);
-        return side * next.computed >= floor ? Score{1, lean * next.error()} : Score{0, side * tape_.unrounded()};
+        return side.now * next.computed >= floor ? Score{1, lean * side.now * next.error()}
+                                                 : Score{0, side.now * tape_.unrounded()};
       });
       const double error = std::abs(tape_.run(choice).error());
       if (!std::isfinite(error)) break;

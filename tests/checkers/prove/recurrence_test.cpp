@@ -1,0 +1,226 @@
+#include <fmt/core.h>
+
+#include "numeric/random.h"
+#include "tests/checkers/witness/tightness.h"
+
+namespace tpcheck::test {
+namespace {
+
+ProgramReport proofs_of(const std::string& program) {
+  Workspace space;
+  space.options.searches = false;
+  return space.prove(program);
+}
+
+const BoundReport& bound_of(const ProgramReport& report, const std::string& tensor) {
+  const auto found = std::ranges::find(report.bounds, tensor, &BoundReport::tensor);
+  REQUIRE(found != report.bounds.end());
+  return *found;
+}
+
+double error_of(const std::string& program, const std::string& tensor = "s") {
+  return bound_of(proofs_of(program), tensor).proved_error.value();
+}
+
+// Why a claim for all steps is open.
+std::string doubt_of(const std::string& program) {
+  const ProgramReport report = proofs_of(program + "\nprove error(s) <= 1e30");
+  REQUIRE(report.claims.back().status == Status::Unknown);
+  return report.claims.back().reason;
+}
+
+constexpr const char* kUnitKey = "k = l2norm(key, eps = 1e-6)";
+constexpr const char* kUpdate = "a * s + b * (vc - a * matmul(s, kc)) * kr";
+
+struct Delta {
+  std::string type = "bf16";
+  std::string alpha = "[0.5, 0.9]";
+  std::string beta = "[0, 1]";
+  std::string key = kUnitKey;
+  std::string update = kUpdate;
+  std::string depth = "= 4";
+  std::string start = "= zeros";
+
+  std::string text() const {
+    return fmt::format(R"(steps 20
+dim D {}
+input q : f32[2, D] in [-1, 1]
+input key : f32[2, D] in [-1, 1]
+input v : f32[2, D] in [-2, 2]
+input alpha : f32[2] in {}
+input beta : f32[2] in {}
+state s : {}[2, D, D] {}
+{}
+a = alpha[:, None, None]
+b = beta[:, None, None]
+kr = k[:, None, :]
+kc = k[:, :, None]
+vc = v[:, :, None]
+eye = iota(D)[:, None] == iota(D)
+s1 = {}
+next s = s1
+)",
+                       depth, alpha, beta, type, start, key, update);
+  }
+};
+
+std::string scan(const std::string& type, const std::string& lines) {
+  return fmt::format("input x : f32[2] in [-1, 1]\nstate s : {}[2] = zeros\n{}\n", type, lines);
+}
+
+const std::vector<std::string> kSpellings = {
+    kUpdate,
+    "a * s + matmul(b * (vc - sum(a * s * kr, keepdims = true)), kr)",
+    "a * (s - b * matmul(s, kc) * kr) + b * vc * kr",
+    "s * a + kc * (b * (v[:, None, :] - matmul(kr, s * a)))",
+    "a * matmul(s, eye - b * kc * kr) + b * vc * kr",
+    "transpose(transpose(a * s) + matmul(b * kc, transpose(vc - matmul(s, a * kc))))",
+    "a * s - (a * matmul(s, kc) - vc) / (1 / (b + 1e-9)) * kr"};
+
+const std::vector<std::string> kKeys = {kUnitKey, "k = key * rsqrt(sum(key * key, keepdims = true) + 1e-6)",
+                                        "k = key / sqrt(sum(key ^ 2, keepdims = true) + 1e-6)", "k = key / sqrt(D)"};
+
+// A row's norm is at most 2 / sqrt(1 - 0.9^2). A store loses 2^-8 of it, and the gate keeps 0.9 of what was lost.
+constexpr double kRowNorm = 4.5883;
+constexpr double kRowError = kRowNorm * 0x1p-8 / 0.1;
+
+TEST_CASE("the delta rule has one bound for all steps, however it is spelled", "[recurrence]") {
+  std::vector<Delta> programs;
+  for (const std::string& update : kSpellings) programs.push_back({.update = update, .depth = "= 32"});
+  for (const std::string& key : kKeys) programs.push_back({.key = key, .depth = "in {16, 64, 128}"});
+  programs.push_back({.update = "a * s + b * (vc - a * matmul(s, kc)) * l2norm(key, eps = 1e-6)[:, None, :]"});
+  for (const Delta& delta : programs) {
+    INFO(delta.text());
+    const BoundReport bound = bound_of(proofs_of(delta.text()), "s");
+    CHECK(bound.proved_error > kRowError);
+    CHECK(bound.proved_error < 1.06 * kRowError);
+    CHECK(bound.hi > kRowNorm);
+    CHECK(bound.hi < 1.06 * kRowNorm);
+  }
+  CHECK(error_of(Delta{.type = "f32"}.text()) < 2e-4);
+}
+
+TEST_CASE("what reads the delta rule's state errs by no more than a row does", "[recurrence]") {
+  const std::string head = Delta{.depth = "= 64"}.text() + "u = l2norm(q, eps = 1e-6)\noutput y : f32 = ";
+  for (const char* read : {"matmul(s1, u[:, :, None])", "sum(s1 * u[:, None, :])", "sum(u[:, None, :] * s)"})
+    CHECK(error_of(head + read, "y") < 1.06 * kRowError);
+}
+
+TEST_CASE("a key's own error does not keep the delta rule from contracting", "[recurrence]") {
+  CHECK(error_of(Delta{.type = "f32", .alpha = "[0, 0.999]", .key = "k : bf16 = l2norm(key, eps = 1e-6)"}.text()) <
+        1e3);
+  for (const char* key : {"k = l2norm(p, eps = 1e-6)", "k = p * rsqrt(sum(p * p, keepdims = true) + 1e-6)"}) {
+    const std::string lines = std::string("p = bf16(key) - bf16(q)\n") + key;
+    CHECK(bound_of(proofs_of(Delta{.key = lines}.text()), "s").hi < 1.06 * kRowNorm);
+  }
+}
+
+TEST_CASE("heads that share keys, and gates by channel, keep their bounds", "[recurrence]") {
+  CHECK(error_of(R"(input k : f32[2, 16] in [-1, 1]
+input v : f32[6, 8] in [-2, 2]
+input g : f32[6] in [-2, 9]
+state s : bf16[6, 8, 16] = zeros
+o, s1 = delta_rule(s, k, l2norm(k, eps = 1e-6), v, exp(-softplus(g)), sigmoid(g))
+next s = s1)") < kRowError);
+  const char* faded = "s * sigmoid(2 * q)[:, None, :] + b * (vc - matmul(s * sigmoid(2 * q)[:, None, :], kc)) * kr";
+  CHECK(error_of(Delta{.update = faded}.text()) < kRowError);
+}
+
+TEST_CASE("a state that does not contract says why", "[recurrence]") {
+  CHECK(contains(doubt_of(Delta{.alpha = "[0, 1]"}.text()), "by 1.004 (a gate of up to 1; its roundings, into bf16"));
+  CHECK(contains(doubt_of(Delta{.alpha = "[0, 0.999]"}.text()), "by 1.003 (a gate of up to 0.999;"));
+  CHECK(contains(doubt_of(Delta{.beta = "[0, 2.5]"}.text()), "beta |k|^2 of up to 2.5 where 2 is the limit"));
+  CHECK(contains(doubt_of(Delta{.key = "k = key"}.text()), "beta |k|^2 of up to 4 "));
+  CHECK(contains(doubt_of(Delta{.update = "a * s + b * (vc + a * matmul(s, kc)) * kr"}.text()), "by 1.8"));
+  CHECK(contains(doubt_of(Delta{.update = "a * s + b * (vc - a * matmul(s, kc)) * q[:, None, :]"}.text()), "mix"));
+  CHECK(contains(doubt_of(scan("f32", "next s = s + x")), "with a decay of up to 1, it may keep"));
+  CHECK(contains(doubt_of(scan("f32", "next s = x - 1.5 * s")), "by 1.5 "));
+  CHECK(contains(doubt_of(scan("f16", "next s = 0.5 * s + 60000 * x")), "may overflow where s reaches 120000"));
+}
+
+TEST_CASE("a bound for many steps grows only as it must", "[recurrence]") {
+  // Each step adds at most v^2 to the square of a row's norm.
+  const std::string ungated = Delta{.type = "f32", .alpha = "[0, 1]"}.text();
+  require_verdict(proofs_of(ungated + "prove s in [-700, 700] for 100000 steps"), Verdict::Pass);
+  require_verdict(proofs_of(ungated + "prove s in [-632, 632] for 100000 steps"), Verdict::Undecided);
+  CHECK(bound_of(proofs_of(ungated), "s").proved_for_steps.value().second < 1e-3);
+
+  const std::string sum = scan("f32", "next s = s + x");
+  require_verdict(proofs_of(sum + "prove s in [-1.03e6, 1.03e6] for 1000000 steps"), Verdict::Pass);
+  require_verdict(proofs_of(sum + "prove s in [-999999, 999999] for 1000000 steps"), Verdict::Undecided);
+  const std::string counter = "state c : i32 = 0\nnext c = c + 1\nprove c in [0, 100000000] for ";
+  require_verdict(proofs_of(counter + "100000000 steps"), Verdict::Pass);
+  require_verdict(proofs_of(counter + "100000001 steps"), Verdict::Undecided);
+}
+
+TEST_CASE("a state that reads another's sharper bound gains from it", "[recurrence]") {
+  const std::string reader = "state t : f32[2, D, D] = zeros\nnext t = max(0.5 * t, s)\n";
+  CHECK(error_of(Delta().text() + reader, "t") < 1.06 * kRowError);
+}
+
+const std::vector<std::string> kScans = {
+    "next s = 0.99 * s + 0.013 * x",
+    "next s = x - 0.95 * s",
+    "input g : f32[2] in [0, 0.99]\nnext s = g * s + (1 - g) * x",
+    "input b : f32 in [0.02, 1]\nnext s = s + b * (x - s)",
+    "input z : f32[2] in [-4, 4]\nnext s = sigmoid(z) * s + (1 - sigmoid(z)) * x",
+    "input dt : f32[2] in [0.02, 0.5]\nparam a : f32[2] in [-4, -1]\nnext s = exp(dt * a) * s + dt * x",
+    "param a : f32[2] = [0.5, 0.98]\nparam b : f32[2] = [0.7, 0.02]\nnext s = a * s + b * x",
+    "input reset : bool[2]\nt : bf16 = 0.98 * s\nnext s = where(reset, 0, t) + x"};
+
+TEST_CASE("a narrow scan's bound is near its witness", "[recurrence]") {
+  for (size_t i = 0; i < kScans.size(); ++i) require_tight(scan(i % 3 == 1 ? "f16" : "bf16", kScans[i]), 1.5);
+  require_tight(scan("bf16", "next s = 0.999 * s + 0.001 * x"), 1.01);
+  require_tight(scan("f32", "next s = 0.99 * s + 0.01 * x"), 2.5);
+  require_tight(corpus_file("ops/ssm_scan.tp"), 1.05);
+}
+
+TEST_CASE("a slow scan keeps its range", "[recurrence]") {
+  const std::string program = "input g : f32[2] in [0, 0.9999]\nnext s = g * s + (1 - g) * x\n";
+  require_verdict(proofs_of(scan("f32", program + "prove s in [-1.01, 1.01]\nprove error(s) <= 0.002")), Verdict::Pass);
+  require_verdict(proofs_of(scan("bf16", program + "prove s in [-1, 1]")), Verdict::Pass);
+}
+
+// Two elements of one tensor are not one gate: g = (0.9, 0.1) takes an element to 0.9 / 0.1.
+TEST_CASE("a scan does not link different elements of a gate", "[recurrence]") {
+  const char* program = R"(input g : f32[2] in [0.1, 0.9]
+state s : f32[2, 2] = zeros
+next s = g[:, None] * s + (1 - g[None, :]))";
+  CHECK(bound_of(proofs_of(program), "s").hi > 8.99);
+}
+
+void require_sound(const std::string& program) {
+  const ProgramReport report = Workspace().prove(program + "prove finite(s)\n");
+  INFO(program << to_text(report));
+  require_verdict(report, Verdict::Pass);
+  const BoundReport& bound = bound_of(report, "s");
+  CHECK(bound.found_error > 0);
+  CHECK(bound.found_error <= bound.proved_error);
+  // No case refutes the proved range.
+  const std::string claim = fmt::format("prove s in [{}, {}]\n", bound.lo, bound.hi);
+  require_verdict(Workspace().prove(program + claim), Verdict::Pass);
+}
+
+TEST_CASE("no steered run exceeds the bounds of a random recurrence", "[recurrence]") {
+  Random random(1);
+  const auto pick = [&](const std::vector<std::string>& texts) { return texts[random.below(std::ssize(texts))]; };
+  for (int trial = 0; trial < 4; ++trial) {
+    const Delta delta = {.type = pick({"bf16", "f16", "f32", "bf16(rz)"}),
+                         .alpha = pick({"[0, 0.5]", "[0.7, 0.9]", "[-0.8, 0.8]"}),
+                         .beta = pick({"[0, 1]", "[0.5, 1.9]", "[1, 1]"}),
+                         .key = pick(kKeys),
+                         .update = pick(kSpellings),
+                         .depth = "= 3",
+                         .start = pick({"= zeros", "in [-9, 9]"})};
+    require_sound(delta.text());
+    require_sound(scan(pick({"f32", "bf16(rz)", "bf16(sr)", "tf32"}), pick(kScans)));
+  }
+}
+
+TEST_CASE("a steered run comes near the delta rule's bounds", "[recurrence]") {
+  require_tight(Delta().text(), 4);
+  require_verdict(Workspace().prove(Delta().text() + "prove s in [-3.9, 3.9]"), Verdict::Fail);
+}
+
+}  // namespace
+}  // namespace tpcheck::test
