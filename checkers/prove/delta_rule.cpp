@@ -380,14 +380,13 @@ class DeltaRule {
         min(step_.local_errors(size).second, computed_step_ ? computed_step_->local_errors(size).second : kUnbounded) /
         size;
     if (!map.gain().bounded()) return "";
-    if (!lost.bounded()) return fmt::format("a step may overflow where a row of {} reaches {:.6g}", state.name, size);
     std::string cause = fmt::format("a gate of up to {:.6g}", map.gate().value);
     if (map.overshoot() > 2) {
       cause += fmt::format(", beta |k|^2 of up to {:.6g} where 2 is the limit", map.overshoot().value);
     } else if (map.gain() > map.gate()) {
       cause += fmt::format(", {:.6g} more from terms that mix its elements", above(map.gain(), map.gate().value));
     }
-    return no_contraction(state, map.gain(), cause, lost);
+    return no_contraction(state, map.gain(), cause, lost, size);
   }
 
   const LoopProblem& problem_;

@@ -27,8 +27,11 @@ void add_sums_with_addends(const Plan& plan, std::set<NodeId>& inside) {
 
 }  // namespace
 
-std::string no_contraction(const TensorDecl& state, Mag gain, const std::string& cause, Mag rounding) {
+std::string no_contraction(const TensorDecl& state, Mag gain, const std::string& cause, Mag rounding, Mag size) {
   const double factor = (gain + rounding).value;
+  if (!rounding.bounded() || size > format_of(state.type.type).highest)
+    return fmt::format("a step may overflow where {} reaches {:.6g}", state.name, size.value);
+  if (factor < 1) return "";
   return fmt::format(
       "{} does not contract: a step may scale its error by {:.{}g} ({}; its roundings, into {}, add {:.2g})",
       state.name, factor, std::abs(factor - 1) < 1e-3 ? 8 : 4, cause, name_of(state.type.type), rounding.value);

@@ -33,8 +33,9 @@ struct LoopBounds {
   std::string doubt;  // Why the state does not contract, if it does not.
 };
 
-// The doubt about a state whose exact step has this gain, for this cause, and whose roundings add this share of it.
-std::string no_contraction(const TensorDecl& state, Mag gain, const std::string& cause, Mag rounding);
+// The doubt about a state without a bound. Its exact step has this gain, for this cause, and where it has this size the
+// step's roundings add this share of it.
+std::string no_contraction(const TensorDecl& state, Mag gain, const std::string& cause, Mag rounding, Mag size);
 
 // For each node, whether it depends on `source` within one step.
 std::vector<bool> dependents_of(const Program& program, NodeId source);

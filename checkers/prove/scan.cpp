@@ -295,8 +295,7 @@ class Scan {
       if (stalls) guess = stalled(guess, errors);
     }
     const Mag size = size_of(hull_of(least.cells()));
-    doubt = lost.bounded() ? no_contraction(state_, gain(), decay(), lost / size.value)
-                           : fmt::format("a step may overflow where {} reaches {:.6g}", state_.name, size.value);
+    doubt = no_contraction(state_, gain(), decay(), lost / size.value, size);
     return std::nullopt;
   }
 
@@ -316,9 +315,8 @@ class Scan {
     const Values ideal = closed_around(start_.ideal, std::vector(pieces_.size(), Grid<Mag>::uniform(extents_, 0)));
     const bool settles = size_of(hull_of(ideal.cells())).bounded();
     if (!settles && gain() >= 1 && gain().bounded()) {
-      doubt = gain() == 1 ? fmt::format("{} does not contract: with {}, it may keep the errors of all its steps",
-                                        state_.name, decay())
-                          : no_contraction(state_, gain(), decay(), rules::unit_roundoff(state_.type));
+      doubt = fmt::format("{} does not contract: with {}, it may keep all that its steps add, and all their errors",
+                          state_.name, decay());
     }
     const std::optional<Values> computed = settles ? computed_range(ideal, doubt) : std::nullopt;
     // Two ranges alone would bound the error, but too loosely to be of use.

@@ -269,8 +269,10 @@ class Steering {
     for (int64_t step = 1; step <= steps_; ++step, side.now *= side.turn) {
       climber.climb(choice, tries_, [&](const Choice& tried) {
         const Tape::Value next = tape_.run(tried);
-        return side.now * next.computed >= floor ? Score{1, lean * side.now * next.error()}
-                                                 : Score{0, side.now * tape_.unrounded()};
+        // A value is rounded up to the floor from the binade below, where less is lost.
+        const double size = side.now * next.computed;
+        return size > floor || (size == floor && lean < 0) ? Score{1, lean * side.now * next.error()}
+                                                           : Score{0, side.now * tape_.unrounded()};
       });
       const double error = std::abs(tape_.run(choice).error());
       if (!std::isfinite(error)) break;

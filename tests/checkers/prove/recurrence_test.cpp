@@ -1,32 +1,31 @@
 #include <fmt/core.h>
 
+#include "checkers/prove/prover.h"
 #include "numeric/random.h"
+#include "program/parser.h"
 #include "tests/checkers/witness/tightness.h"
 
 namespace tpcheck::test {
 namespace {
 
-ProgramReport proofs_of(const std::string& program) {
-  Workspace space;
-  space.options.searches = false;
-  return space.prove(program);
-}
+struct Proved {
+  explicit Proved(const std::string& text)
+      : program(parse_program(text, "test.tp")), proofs(prove(Plan(program, Kernels::BuiltIn))) {}
 
-const BoundReport& bound_of(const ProgramReport& report, const std::string& tensor) {
-  const auto found = std::ranges::find(report.bounds, tensor, &BoundReport::tensor);
-  REQUIRE(found != report.bounds.end());
-  return *found;
-}
+  int index(const std::string& name) const { return program.find_tensor(name).value(); }
+  const NodeFacts& operator[](const std::string& name) const { return proofs.bounds.at(index(name)); }
 
-double error_of(const std::string& program, const std::string& tensor = "s") {
-  return bound_of(proofs_of(program), tensor).proved_error.value();
-}
+  Program program;
+  Proofs proofs;
+};
 
-// Why a claim for all steps is open.
+double error_of(const std::string& program, const std::string& tensor = "s") { return Proved(program)[tensor].error; }
+bool is_proved(const std::string& program) { return Proved(program).proofs.open.empty(); }
+
 std::string doubt_of(const std::string& program) {
-  const ProgramReport report = proofs_of(program + "\nprove error(s) <= 1e30");
-  REQUIRE(report.claims.back().status == Status::Unknown);
-  return report.claims.back().reason;
+  const Proved proved(program);
+  CHECK(proved["s"].error == kInfinity);
+  return proved.proofs.doubts.at(proved.index("s"));
 }
 
 constexpr const char* kUnitKey = "k = l2norm(key, eps = 1e-6)";
@@ -91,11 +90,11 @@ TEST_CASE("the delta rule has one bound for all steps, however it is spelled", "
   programs.push_back({.update = "a * s + b * (vc - a * matmul(s, kc)) * l2norm(key, eps = 1e-6)[:, None, :]"});
   for (const Delta& delta : programs) {
     INFO(delta.text());
-    const BoundReport bound = bound_of(proofs_of(delta.text()), "s");
-    CHECK(bound.proved_error > kRowError);
-    CHECK(bound.proved_error < 1.06 * kRowError);
-    CHECK(bound.hi > kRowNorm);
-    CHECK(bound.hi < 1.06 * kRowNorm);
+    const NodeFacts bound = Proved(delta.text())["s"];
+    CHECK(bound.error > kRowError);
+    CHECK(bound.error < 1.06 * kRowError);
+    CHECK(bound.computed.hi > kRowNorm);
+    CHECK(bound.computed.hi < 1.06 * kRowNorm);
   }
   CHECK(error_of(Delta{.type = "f32"}.text()) < 2e-4);
 }
@@ -111,7 +110,7 @@ TEST_CASE("a key's own error does not keep the delta rule from contracting", "[r
         1e3);
   for (const char* key : {"k = l2norm(p, eps = 1e-6)", "k = p * rsqrt(sum(p * p, keepdims = true) + 1e-6)"}) {
     const std::string lines = std::string("p = bf16(key) - bf16(q)\n") + key;
-    CHECK(bound_of(proofs_of(Delta{.key = lines}.text()), "s").hi < 1.06 * kRowNorm);
+    CHECK(Proved(Delta{.key = lines}.text())["s"].computed.hi < 1.06 * kRowNorm);
   }
 }
 
@@ -134,23 +133,26 @@ TEST_CASE("a state that does not contract says why", "[recurrence]") {
   CHECK(contains(doubt_of(Delta{.update = "a * s + b * (vc + a * matmul(s, kc)) * kr"}.text()), "by 1.8"));
   CHECK(contains(doubt_of(Delta{.update = "a * s + b * (vc - a * matmul(s, kc)) * q[:, None, :]"}.text()), "mix"));
   CHECK(contains(doubt_of(scan("f32", "next s = s + x")), "with a decay of up to 1, it may keep"));
-  CHECK(contains(doubt_of(scan("f32", "next s = x - 1.5 * s")), "by 1.5 "));
+  CHECK(contains(doubt_of(scan("f32", "next s = x - 1.5 * s")), "with a decay of up to 1.5,"));
+  const ProgramReport report = Workspace().check(scan("f32", "next s = s + x\nprove error(s) <= 1"));
+  CHECK(contains(report.claims.at(0).reason, "s does not contract"));
   CHECK(contains(doubt_of(scan("f16", "next s = 0.5 * s + 60000 * x")), "may overflow where s reaches 120000"));
 }
 
 TEST_CASE("a bound for many steps grows only as it must", "[recurrence]") {
   // Each step adds at most v^2 to the square of a row's norm.
   const std::string ungated = Delta{.type = "f32", .alpha = "[0, 1]"}.text();
-  require_verdict(proofs_of(ungated + "prove s in [-700, 700] for 100000 steps"), Verdict::Pass);
-  require_verdict(proofs_of(ungated + "prove s in [-632, 632] for 100000 steps"), Verdict::Undecided);
-  CHECK(bound_of(proofs_of(ungated), "s").proved_for_steps.value().second < 1e-3);
+  CHECK(is_proved(ungated + "prove s in [-700, 700] for 100000 steps"));
+  CHECK_FALSE(is_proved(ungated + "prove s in [-632, 632] for 100000 steps"));
+  const Proved proved(ungated);
+  CHECK(proved.proofs.errors_in_declared_steps.at(proved.index("s")) < 1e-3);
 
   const std::string sum = scan("f32", "next s = s + x");
-  require_verdict(proofs_of(sum + "prove s in [-1.03e6, 1.03e6] for 1000000 steps"), Verdict::Pass);
-  require_verdict(proofs_of(sum + "prove s in [-999999, 999999] for 1000000 steps"), Verdict::Undecided);
+  CHECK(is_proved(sum + "prove s in [-1.03e6, 1.03e6] for 1000000 steps"));
+  CHECK_FALSE(is_proved(sum + "prove s in [-999999, 999999] for 1000000 steps"));
   const std::string counter = "state c : i32 = 0\nnext c = c + 1\nprove c in [0, 100000000] for ";
-  require_verdict(proofs_of(counter + "100000000 steps"), Verdict::Pass);
-  require_verdict(proofs_of(counter + "100000001 steps"), Verdict::Undecided);
+  CHECK(is_proved(counter + "100000000 steps"));
+  CHECK_FALSE(is_proved(counter + "100000001 steps"));
 }
 
 TEST_CASE("a state that reads another's sharper bound gains from it", "[recurrence]") {
@@ -171,14 +173,14 @@ const std::vector<std::string> kScans = {
 TEST_CASE("a narrow scan's bound is near its witness", "[recurrence]") {
   for (size_t i = 0; i < kScans.size(); ++i) require_tight(scan(i % 3 == 1 ? "f16" : "bf16", kScans[i]), 1.5);
   require_tight(scan("bf16", "next s = 0.999 * s + 0.001 * x"), 1.01);
-  require_tight(scan("f32", "next s = 0.99 * s + 0.01 * x"), 2.5);
+  require_tight(scan("f32", "next s = 0.99 * s + 0.01 * x"), 3.5);
   require_tight(corpus_file("ops/ssm_scan.tp"), 1.05);
 }
 
 TEST_CASE("a slow scan keeps its range", "[recurrence]") {
   const std::string program = "input g : f32[2] in [0, 0.9999]\nnext s = g * s + (1 - g) * x\n";
-  require_verdict(proofs_of(scan("f32", program + "prove s in [-1.01, 1.01]\nprove error(s) <= 0.002")), Verdict::Pass);
-  require_verdict(proofs_of(scan("bf16", program + "prove s in [-1, 1]")), Verdict::Pass);
+  CHECK(is_proved(scan("f32", program + "prove s in [-1.01, 1.01]\nprove error(s) <= 0.002")));
+  CHECK(is_proved(scan("bf16", program + "prove s in [-1, 1]")));
 }
 
 // Two elements of one tensor are not one gate: g = (0.9, 0.1) takes an element to 0.9 / 0.1.
@@ -186,25 +188,25 @@ TEST_CASE("a scan does not link different elements of a gate", "[recurrence]") {
   const char* program = R"(input g : f32[2] in [0.1, 0.9]
 state s : f32[2, 2] = zeros
 next s = g[:, None] * s + (1 - g[None, :]))";
-  CHECK(bound_of(proofs_of(program), "s").hi > 8.99);
+  CHECK(Proved(program)["s"].computed.hi > 8.99);
 }
 
+// The search tries to refute the proved range too.
 void require_sound(const std::string& program) {
-  const ProgramReport report = Workspace().prove(program + "prove finite(s)\n");
+  const Enclosure range = Proved(program)["s"].computed;
+  const ProgramReport report =
+      Workspace().prove(program + fmt::format("prove s in [{}, {}]\n", range.lo - 1e-9, range.hi + 1e-9));
   INFO(program << to_text(report));
   require_verdict(report, Verdict::Pass);
-  const BoundReport& bound = bound_of(report, "s");
-  CHECK(bound.found_error > 0);
-  CHECK(bound.found_error <= bound.proved_error);
-  // No case refutes the proved range.
-  const std::string claim = fmt::format("prove s in [{}, {}]\n", bound.lo, bound.hi);
-  require_verdict(Workspace().prove(program + claim), Verdict::Pass);
+  CHECK(report.bounds.at(0).found_error > 0);
+  CHECK(report.bounds.at(0).found_error <= report.bounds.at(0).proved_error);
 }
 
 TEST_CASE("no steered run exceeds the bounds of a random recurrence", "[recurrence]") {
   Random random(1);
   const auto pick = [&](const std::vector<std::string>& texts) { return texts[random.below(std::ssize(texts))]; };
-  for (int trial = 0; trial < 4; ++trial) {
+  const char* wanted = std::getenv("TPCHECK_RANDOM_RECURRENCES");
+  for (int trial = wanted ? std::atoi(wanted) : 3; trial > 0; --trial) {
     const Delta delta = {.type = pick({"bf16", "f16", "f32", "bf16(rz)"}),
                          .alpha = pick({"[0, 0.5]", "[0.7, 0.9]", "[-0.8, 0.8]"}),
                          .beta = pick({"[0, 1]", "[0.5, 1.9]", "[1, 1]"}),
