@@ -60,13 +60,17 @@ Grid<Mag> slack_of_products(const Parts& a, const Parts& b, const Magnitudes& of
 }
 
 // The encoding of a tensor whose whole rows are an operand's lines along `axis`, through views that keep them whole.
+// A claim's subject is no view: it is decoded into a buffer.
 std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int axis) {
   const Node& node = program.nodes[id];
   const auto rank = [](const Node& of) { return static_cast<int>(of.shape.size()); };
   const bool is_last = axis == rank(node) - 1;
   using Result = std::optional<Encoding>;
+  const auto is_subject = [&](const Claim& claim) { return program.tensors[claim.tensor].node == id; };
   const auto of_operand = [&](bool keeps_lines, int from) -> Result {
-    return keeps_lines ? encoding_of_lines(program, node.operands[0], from) : std::nullopt;
+    return keeps_lines && std::ranges::none_of(program.claims, is_subject)
+               ? encoding_of_lines(program, node.operands[0], from)
+               : std::nullopt;
   };
   return std::visit(Overloaded{
                         [&](const op::Leaf& leaf) -> Result {

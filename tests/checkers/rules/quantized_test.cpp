@@ -281,6 +281,17 @@ TEST_CASE("the proved error of a quantized matvec is near its worst case", "[qua
 }
 
 // The worst row has the same two values in each block: the largest that its norm allows, and then half a step.
+TEST_CASE("only a product that reads codes in place is bounded by the order of integer dots", "[quantized]") {
+  const auto error = [](const std::string& claim) {
+    return Subject("input x : q8_0[1, 4096] in [-8, 8]\nparam w : q8_0[1, 4096] in [-1, 1]\nt = transpose(w)\n" +
+                       claim + "output y : f32 = matmul(x, t)",
+                   Kernels::BuiltIn)
+        .proved_error();
+  };
+  CHECK(error("") < 0.06);
+  CHECK(error("prove finite(t)\n") > 2 * error(""));
+}
+
 TEST_CASE("a normalised row bounds the errors of its quantizer together", "[quantized]") {
   const Subject subject(
       "input x : f32[1, 4096] in [-8, 8]\nparam w : q8_0[4, 4096] in [-1, 1]\n"
