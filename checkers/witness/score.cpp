@@ -12,6 +12,7 @@ namespace {
 // Of starting a run, and of a step's launch.
 constexpr double kCostOfStart = 3000;
 constexpr double kCostOfLaunch = 200;
+constexpr double kCostOfInstruction = 0.3;
 
 class Scorer {
  public:
@@ -54,11 +55,13 @@ Score score_of(const Program& program, const Target& target, const Aim& aim, Cas
   const std::unique_ptr<Run> run = target.start(input);
   reference::Ideal ideal(program, input, nodes, 0);
   Score best;
+  uint64_t instructions = 0;
   for (int64_t step = 0; step < input.steps; ++step) {
     const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : input.inputs_at(step);
     if (step > 0) ideal.advance(inputs);
     const RunResult result = run->step(inputs, Detail::Subjects);
     if (!result.findings.empty()) return {kInfinity};
+    instructions = result.instructions;
     const auto seen = result.values.find(node);
     if (seen == result.values.end()) break;
     const Grid<Enclosure>& exact = ideal[node];
@@ -66,6 +69,8 @@ Score score_of(const Program& program, const Target& target, const Aim& aim, Cas
       if (const double score = scorer(value, exact[i]); score > best.value) best = {score, i};
     });
   }
+  best.cost =
+      std::max(scoring_cost(program, input.sizes, input.steps), kCostOfInstruction * static_cast<double>(instructions));
   return best;
 }
 

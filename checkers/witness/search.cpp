@@ -84,7 +84,13 @@ class Searcher {
     return input;
   }
 
-  double cost_of(const auto& run) const { return scoring_cost(program_, run.sizes, run.steps); }
+  // As the last run of these sizes had it, if there was one.
+  double cost_of(const auto& run) const {
+    const auto known = step_costs_.find(run.sizes);
+    return known == step_costs_.end() ? scoring_cost(program_, run.sizes, run.steps)
+                                      : known->second * static_cast<double>(run.steps);
+  }
+
   bool is_done() const { return !leaders_.empty() && leaders_.front().score.value > search_.enough; }
 
   // Scores the cases, keeps the leaders, and returns the best of these. The earlier of equals leads.
@@ -93,7 +99,10 @@ class Searcher {
     parallel_for(std::ssize(cases), 1, [&](int64_t i, int64_t) {
       scored[i] = {cases[i], score_of(program_, target_, search_.aim, cases[i])};
     });
-    for (const Case& input : cases) work_ -= cost_of(input);
+    for (const Candidate& candidate : scored) {
+      work_ -= candidate.score.cost;
+      step_costs_[candidate.input.sizes] = candidate.score.cost / static_cast<double>(candidate.input.steps);
+    }
     const auto value = [](const Candidate& candidate) { return candidate.score.value; };
     leaders_.insert(leaders_.end(), scored.begin(), scored.end());
     std::ranges::stable_sort(leaders_, std::greater<>(), value);
@@ -151,6 +160,7 @@ class Searcher {
   const Search& search_;
   const NodeId root_;
   double work_;
+  std::map<Sizes, double> step_costs_;
   std::vector<Candidate> leaders_;  // The best first.
 };
 

@@ -34,7 +34,8 @@ class CudaRun final : public Run {
     const StepRequest request = request_for(inputs, nodes);
     StepResult done = execution_->step(request);
 
-    RunResult result = {.findings = std::move(done.findings), .choices = std::move(done.choices)};
+    RunResult result = {
+        .findings = std::move(done.findings), .choices = std::move(done.choices), .instructions = done.instructions};
     if (std::optional<Finding> stale = freshness_.step(done.touches)) {
       std::erase_if(result.findings, [](const Finding& finding) { return finding.kind == FindingKind::Uninitialized; });
       result.findings.insert(result.findings.begin(), std::move(*stale));

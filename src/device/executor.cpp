@@ -27,6 +27,7 @@ class MachineExecution final : public Execution {
     }
     ++step_;
     result.choices = machine_.choices();
+    result.instructions = machine_.warp_instructions();
     if (result.findings.empty()) result.findings = check_results();
     if (!result.findings.empty()) return result;
 

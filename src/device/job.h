@@ -118,6 +118,7 @@ struct StepResult {
   std::vector<Finding> findings;
   std::set<std::string> choices;
   std::vector<CallTouches> touches;  // Of each call that ran, up to its fault, where the device sees them.
+  uint64_t instructions = 0;         // Of warps, in all steps so far, where the device counts them.
 };
 
 // The arguments of one of the job's calls in this step.

@@ -34,6 +34,7 @@ struct RunResult {
   std::vector<Finding> findings;
   std::set<std::string> choices;  // The kinds of choice that PTX left open and the executor made.
   std::vector<LaunchTouches> touches;
+  uint64_t instructions = 0;  // That warps executed on the CPU, in all steps so far.
 };
 
 // One case on a target, which keeps the states and scratch buffers from step to step.

@@ -1,5 +1,6 @@
 #include <mpfr.h>
 
+#include "numeric/directed.h"
 #include "ptx/instructions/floats.h"
 
 // Floating-point arithmetic whose results PTX fixes.
@@ -14,9 +15,20 @@ struct Arithmetic {
 
 enum class Directed : uint32_t { Fma, Divide, Root };
 
-// f64 in a directed mode is rare, and has no wider type to be computed in. MPFR rounds to 53 bits and then to a
-// subnormal, which in one direction equals rounding once.
+// An exact product leaves one sum, whose error is known. An exact zero is negative in rounding down.
+std::optional<double> directed_sum(double a, double b, double c, uint32_t mode) {
+  const double product = a * b;
+  const bool is_exact = a == 0 || b == 0 || (detail::bits_fit(a, b) && detail::is_ordinary(product));
+  if (!is_exact || !(std::abs(product) + std::abs(c) < 0x1p1022)) return std::nullopt;
+  if (product + c == 0) return mode == kDown ? -(-product - c) : product + c;
+  const Ends<double> ends = sum_ends(product, c);
+  return mode == kDown || (mode == kTowardZero && ends.down > 0) ? ends.down : ends.up;
+}
+
+// f64 in a directed mode has no wider type to be computed in. MPFR rounds to 53 bits and then to a subnormal, which in
+// one direction equals rounding once.
 [[gnu::noinline]] double directed_double(double a, double b, double c, uint32_t mode, Directed operation) {
+  if (const auto sum = operation == Directed::Fma ? directed_sum(a, b, c, mode) : std::nullopt) return *sum;
   const mpfr_rnd_t direction = mode == kTowardZero ? MPFR_RNDZ : mode == kDown ? MPFR_RNDD : MPFR_RNDU;
   MPFR_DECL_INIT(x, 53);
   MPFR_DECL_INIT(y, 53);
