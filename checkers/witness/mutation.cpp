@@ -30,8 +30,9 @@ std::vector<double> values_of(const Tensor& tensor) {
 
 class Mutator {
  public:
-  Mutator(Scalar type, Range range, Random& random)
+  Mutator(Scalar type, Range range, std::span<const Scalar> roundings, Random& random)
       : type_(type),
+        roundings_(roundings),
         lo_(std::max(range.lo, format_of(type).lowest)),
         hi_(std::min(range.hi, format_of(type).highest)),
         random_(random) {}
@@ -48,7 +49,11 @@ class Mutator {
       case 2: chosen = moved(chosen); break;
       case 3: std::ranges::replace(lane, double{chosen}, moved(chosen)); break;
       case 4: std::swap(chosen, lane[random_.below(length)]); break;
-      case 5: std::fill_n(lane.begin() + random_.below(length - some + 1), some, moved(chosen)); break;
+      case 5: {
+        const double value = random_.below(2) == 0 ? chosen : moved(chosen);
+        std::fill_n(lane.begin() + random_.below(length - some + 1), some, value);
+        break;
+      }
       case 6:
         for (int64_t i = 0; i < some; ++i) {
           double& x = lane[random_.below(length)];
@@ -71,11 +76,23 @@ class Mutator {
     return (2 * random_.uniform() - 1) * power_of_two(-static_cast<int>(random_.below(format_of(type_).precision)));
   }
 
+  // As far as a value can be from the one that `x` rounds to, or from a neighbour of that.
+  double beside_tie(double x) {
+    const Scalar type = roundings_[random_.below(std::ssize(roundings_))];
+    const double side = random_.below(2) == 0 ? -1 : 1;
+    const double near = round_unbounded(x, type, Direction::Nearest);
+    const double tie = near + side * power_of_two(spacing_exponent(type, std::nextafter(near, side * kInfinity))) / 2;
+    return tie + static_cast<double>(random_.below(3) - 1) * power_of_two(spacing_exponent(type_, tie));
+  }
+
   double moved(double x) {
     if (!std::isfinite(x) || !(lo_ <= hi_)) return x;
     const double share = random_.uniform();
     const double end = random_.below(2) == 0 ? lo_ : hi_;
-    switch (random_.below(10)) {
+    switch (random_.below(roundings_.empty() ? 10 : 13)) {
+      case 10:
+      case 11:
+      case 12: return fitted(beside_tie(share < 0.25 ? end : x));
       case 0: return fitted(lo_ * (1 - share) + hi_ * share);
       case 1: return fitted(end);
       case 2: return fitted(end * (1 + step_of_any_size()));
@@ -88,6 +105,7 @@ class Mutator {
   }
 
   Scalar type_;
+  std::span<const Scalar> roundings_;
   double lo_;
   double hi_;
   Random& random_;
@@ -108,9 +126,10 @@ Tensor cloned(const Tensor& values, const LaneAxes& axes, const Shape& at) {
   return Tensor::rounded(values.type(), values.shape(), all);
 }
 
-Tensor mutated(const Tensor& values, const LaneAxes& axes, Range range, Random& random) {
+Tensor mutated(const Tensor& values, const LaneAxes& axes, Range range, std::span<const Scalar> roundings,
+               Random& random) {
   const Lanes lanes(values.shape(), axes);
-  Mutator mutator(values.type(), range, random);
+  Mutator mutator(values.type(), range, roundings, random);
   std::vector<double> all = values_of(values);
   std::vector<double> lane(lanes.offsets.size());
   for (const int64_t start : lanes.starts) {

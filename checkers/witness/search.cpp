@@ -32,6 +32,15 @@ Case steady(const Program& program, Case input) {
   return input;
 }
 
+std::vector<Scalar> narrow_roundings(const Program& program) {
+  std::set<Scalar> types;
+  for (const Node& node : program.nodes) {
+    if (std::holds_alternative<op::Convert>(node.operation) && node.type != Scalar::F32 && node.type != Scalar::F64)
+      types.insert(node.type);
+  }
+  return {types.begin(), types.end()};
+}
+
 class Searcher {
  public:
   Searcher(const Plan& plan, const Target& target, const Search& search)
@@ -133,6 +142,7 @@ class Searcher {
     const Shape shape = shape_at(program_.nodes[root_].shape, start.sizes);
     Candidate now = consider({steady(program_, start)});
     now.input.origin += ", improved by search";
+    const std::vector<Scalar> roundings = narrow_roundings(program_);
     Random random(search_.seed, "search", turn);
     for (int idle = 0; idle < kPatience && can_go_on(); ++idle) {
       Case parent = now.input;
@@ -144,7 +154,7 @@ class Searcher {
         for (int64_t i = 0; const auto& [tensor, axes] : lanes) {
           if (i++ != chosen && random.below(2 * std::ssize(lanes)) > 0) continue;
           const Range range = value_range(program_.tensors[tensor], box_of(input.sizes));
-          input.values[tensor] = mutated(input.values.at(tensor), axes, range, random);
+          input.values[tensor] = mutated(input.values.at(tensor), axes, range, roundings, random);
         }
         input = steady(program_, input);
       }
