@@ -9,7 +9,7 @@
 #include "reference/matmul.h"
 #include "reference/normalize.h"
 #include "reference/rope.h"
-#include "reference/trajectory.h"
+#include "reference/walk.h"
 
 namespace tpcheck::reference {
 namespace {
@@ -133,7 +133,12 @@ Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::ve
 
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input,
                                            const std::vector<NodeId>& nodes) {
-  return Trajectory(program, input, nodes).step(input);
+  const Scope scope = {box_of(input.sizes)};
+  return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const auto& values) {
+    const Node& node = program.nodes[id];
+    const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+    return leaf ? enclose(ideal_leaf(input, leaf->tensor)) : evaluate(program, node, operands_of(node, values), scope);
+  });
 }
 
 }  // namespace tpcheck::reference

@@ -91,10 +91,10 @@ std::vector<double> lengths_that_matter(const Program& program, NodeId root, con
 }  // namespace
 
 std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit) {
-  constexpr int64_t kPastThin = 16;
+  constexpr std::array<int64_t, 3> kOtherSizes = {16, 3, 1};  // Each selects other kernels.
   const std::vector<double> longest = lengths_that_matter(program, node, program.largest_sizes());
   std::vector<Sizes> all;
-  for (const int64_t small : {kPastThin, int64_t{1}}) {
+  for (const int64_t small : kOtherSizes) {
     Choice choice = last_choice(program);
     for (size_t dim = 0; dim < choice.size(); ++dim) {
       Choice smaller = choice;
@@ -103,7 +103,7 @@ std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit
     }
     all.push_back(within_cost(program, choice, limit));
   }
-  if (all[0] == all[1]) all.pop_back();
+  all.erase(std::unique(all.begin(), all.end()), all.end());
   return all;
 }
 

@@ -20,7 +20,7 @@ Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random);
 std::vector<Sizes> size_sweep(const Program& program, Random& random);
 
 // Sizes at which a tensor's error can be largest. The dims that make its sums longer are at their end, as far as a case
-// of `limit` allows. The others are small in the first, and in the second, if it differs, at their start.
+// of `limit` allows. The others are small, and shrink from one to the next.
 std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit);
 
 // The largest sizes, shrunk until a case costs at most `limit` or nothing can shrink.
