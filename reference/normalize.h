@@ -78,16 +78,21 @@ Row<Real> norm(const op::Normalize& operation, RowView<Real> row, Extent copies)
       numerators);
 }
 
+// The `result` of a norm or a log-softmax, less the values that no row within these ranges gives.
+Row<double> within_reach(const op::Normalize& operation, RowView<double> row, Extent copies, Row<double> result);
+
 template <class Real>
 Row<Real> normalize(const op::Normalize& operation, RowView<Real> row, Extent copies) {
-  switch (operation.kind) {
-    case op::Normalize::Kind::Softmax: return softmax(row, copies);
-    case op::Normalize::Kind::LogSoftmax: return log_softmax(row, copies);
-    case op::Normalize::Kind::RmsNorm:
-    case op::Normalize::Kind::LayerNorm:
-    case op::Normalize::Kind::L2Norm: return norm(operation, row, copies);
+  if (operation.kind == op::Normalize::Kind::Softmax) return softmax(row, copies);
+  Row<Real> result =
+      operation.kind == op::Normalize::Kind::LogSoftmax ? log_softmax(row, copies) : norm(operation, row, copies);
+  if constexpr (std::is_same_v<Real, double>) {
+    // The rows of a case are narrow, and would gain nothing for the time.
+    const auto is_wide = [](const Enclosure& y) { return y.hi - y.lo > 0x1p-4 * std::max(-y.lo, y.hi); };
+    if (row.size() == 1 || (is_wide(row.front()) && is_wide(row.back())))
+      return within_reach(operation, row, copies, std::move(result));
   }
-  TPCHECK_UNREACHABLE();
+  return result;
 }
 
 }  // namespace tpcheck::reference
