@@ -8,11 +8,20 @@
 // RMSNorm, LayerNorm and L2 normalisation of one row, whose cells stand for `copies` elements each.
 namespace tpcheck::rules {
 
-std::vector<Outcome> norm(const op::Normalize& operation, const std::vector<Enclosure>& row, Extent copies,
+// No element has more significant `bits`.
+std::vector<Outcome> norm(const op::Normalize& operation, const std::vector<Enclosure>& row, Extent copies, int bits,
                           const std::vector<Enclosure>& exact, const Plan& plan);
 
-// How the `drifts` of the computed row reach the result.
-std::vector<Drift> norm_drifts(const op::Normalize& operation, const std::vector<Enclosure>& computed, Extent copies,
-                               const std::vector<Drift>& drifts, const std::vector<Enclosure>& ideal);
+// A row that carries errors.
+struct DriftingRow {
+  const std::vector<Enclosure>& span;  // Holds each element's ideal and its computed value.
+  Extent copies;
+  const std::vector<Drift>& drifts;
+  Mag error_norm;  // The 2-norm of the errors, where more is known of it than `drifts` say.
+};
+
+// How the errors of a row reach its `ideal` result.
+std::vector<Drift> norm_drifts(const op::Normalize& operation, const DriftingRow& row,
+                               const std::vector<Enclosure>& ideal);
 
 }  // namespace tpcheck::rules

@@ -4,7 +4,7 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/rounding.h"
-#include "checkers/rules/summation.h"
+#include "checkers/rules/row_sum.h"
 #include "reference/reduce.h"
 
 namespace tpcheck::rules {
@@ -45,28 +45,39 @@ struct Census {
   Mag light_sum;
 };
 
+// For a difference of at most `gap` between two multiples of 2^quantum.
+Mag subtraction_error(Mag gap, int quantum) {
+  return holds(Scalar::F32, quantum, gap) && quantum >= -126 ? 0 : rounding_error(gap, {}) + kLeastNormal;
+}
+
 // The errors of S, where some weight is at least `heaviest`.
 struct ExponentialSum {
   ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
                  double heaviest = 0)
-      : top(reference::largest<double>(row)) {
+      : top(reference::largest<double>(row)), length{std::ssize(row) * copies.lo, std::ssize(row) * copies.hi} {
     const Mag u = max(unit_roundoff(accumulation.acc), kHalfUlp);
     const Census census(row, copies, top, u * 0.25);
     const auto n = static_cast<double>(census.all);
-    const Summation summation = row_summation(accumulation, std::ssize(row) * copies.hi, plan);
+    const Summation summation = row_summation(accumulation, length, plan);
     const Mag underflow = max(underflow_error(accumulation.acc), kLeastNormal) * (2 * n);
     log_count = Mag(std::log(n)) * kLibraryMargin;
     // Subtracting m errs by u |x - m|. So does scaling by log2(e), twice for a kernel that scales x and m apart.
     slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp : kHalfUlp;
     scaling_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
     shift_error = plan.any_kernel() ? stable_shift_error(magnitude(top)) : 0;
+    const Enclosure all = hull_of<Enclosure>(row);
+    widest_gap = has_reals(all) ? sum_ends(all.hi, -all.lo).up : 0;
+    of_subtracting = plan.any_kernel() ? kUnbounded : subtraction_error(widest_gap, all.quantum);
     // sum w (m - x) is the entropy of w less log S, so at most log n.
-    const Mag of_terms = kExpError + slope * log_count + shift_error + underflow;
+    const Mag of_terms = kExpError + min(slope * log_count, of_subtracting) + shift_error + underflow;
     // An online softmax rescales a term once for each larger one, at the cost of an exp and a product. The weights
     // fall as that count rises, so its weighted mean is at most (n - 1) / 2, and n - 1 times the weight of the rest.
     const Mag of_rescaling = plan.any_kernel() ? kExpError + u : 0;
     const auto of_adding = [&](int64_t count) {
       const Mag rescalings = min(0.5, sum_ends(1, -heaviest).up) * static_cast<double>(count - 1);
+      // A built-in kernel's terms are f32 values, or else err far less than kExpError before they round to f32.
+      if (!plan.any_kernel() && accumulation.acc == Rounding{})
+        return compounded(u) * static_cast<double>(std::min(count - 1, summation.depth));
       return rescalings * of_rescaling + log_error_of_sum(count, summation);
     };
     // An addition errs by no more than its smaller operand, unless it is stochastic. So a sum of light terms adds
@@ -85,9 +96,17 @@ struct ExponentialSum {
   }
 
   // The absolute error of log S.
-  Mag log_error() const { return error + kFastLogNearOne + (log_count + error) * kFastLogError; }
+  Mag log_error(const Plan& plan) const {
+    const Mag size = log_count + error;
+    if (plan.any_kernel()) return error + kFastLogNearOne + size * kFastLogError;
+    const Mag rounded = size * (1 + kLogError);
+    return error + min(size, rounded.bounded() ? power_of_two(exponent_of(rounded.value)) : kInfinity) * kLogError;
+  }
 
   Enclosure top;
+  Extent length;
+  Mag widest_gap;      // Between two real elements.
+  Mag of_subtracting;  // The error of any x - m in the built-in kernels.
   Mag log_count;
   Mag scaling_error;  // Of taking m to base 2 and back.
   Mag slope;          // The error of e^(x - m) for each unit of m - x,
@@ -98,8 +117,8 @@ struct ExponentialSum {
 // The error that a numerator and its division add to S's, but for the part that grows with m - x: an exp, and a
 // division or a reciprocal and a product. A user's numerator may also be rescaled once, or be e^(x - m - log S).
 Mag numerator_error(const ExponentialSum& sum, const Plan& plan) {
+  if (!plan.any_kernel()) return kExpError + compounded(kHalfUlp);
   const Mag direct = kExpError + kFastDivisionError + kHalfUlp;
-  if (!plan.any_kernel()) return direct;
   const Mag of_logarithm = kFastLogNearOne + sum.log_count * (kFastLogError + sum.slope);
   return direct + kExpError + kHalfUlp + of_logarithm + sum.shift_error;
 }
@@ -110,6 +129,48 @@ Mag numerator_error(const ExponentialSum& sum, const Plan& plan) {
 Mag highest_probability(const ExponentialSum& sum, const Rounding& acc, const Plan& plan) {
   const Mag mismatch = plan.any_kernel() ? expm1(numerator_error(sum, plan) + kExpError) : 0;
   return (1 + mismatch) * (1 + (acc == Rounding{} ? 0 : compounded(unit_roundoff(acc))));
+}
+
+// The peak of a y - b y^2 for y up to `size`, give or take the roundings of doubles.
+double peak_of(double a, double b, double size) {
+  const double y = b > 0 ? std::min(size, a / (2 * b)) : size;
+  return y * (a - b * y);
+}
+
+// In the built-in kernels a numerator is the very term that was summed, so their errors cancel as y nears 1, and the
+// largest term is exactly 1. To first order, y errs by y times: the sum's error, and sum_j w_j (e_i - e_j) for the
+// terms' errors e. Those are at most E + u (m - x), or E + `of_subtracting`.
+//
+// If the element is the largest, the others weigh 1 - y, and sum w (m - x) is at most (1 - y) (log n + logit y). If
+// not, y <= 1 / 2, the others but the largest weigh at most 1 - 2y, and their sum w (m - x) is at most
+// (1 - 2y) log n + (1 - y) / e; its own m - x is at most -logit y. The peak of y (1 - y) |logit y| is 0.224.
+//
+// As y <= 1 / S, the least term over the mean one is at least y n e^-gap, where no element is -inf.
+Mag first_order_error(const ExponentialSum& sum, const RowSum& order, bool is_masked, double size) {
+  const double least = is_masked ? 0 : static_cast<double>(sum.length.lo) * std::exp(-sum.widest_gap.value);
+  const double log_count = sum.log_count.value * kHalfUlp;
+  const double of_term = kExpError + min(sum.of_subtracting, kWidestGap * kHalfUlp).value;
+  double worst = 0;
+  for (const auto& [most, relief] : order.roundings(1)) {
+    const auto peak = [&, a = most * kHalfUlp, b = relief * least * kHalfUlp](double each, double spread, double rest) {
+      const double as_largest = peak_of(a + each + spread, b + each + spread, size) + 0.224 * rest;
+      const double as_other = peak_of(a + 2 * each + spread, b + 3 * each + 2 * spread, std::min(size, 0.5));
+      return std::max(as_largest, as_other + 0.317 * rest);
+    };
+    worst = std::max(worst, std::min(peak(of_term, 0, 0), peak(kExpError, log_count, kHalfUlp)));
+  }
+  return Mag(worst) * (1 + 0x1p-30);
+}
+
+// For results of at most this `size`, which err by at most `relative` in all. The terms of higher order are a few
+// products of two errors, each within that.
+Mag built_in_error(const ExponentialSum& sum, const Row& row, double size, Mag relative,
+                   const op::Accumulation& accumulation, const Plan& plan) {
+  const std::optional<RowSum> order = RowSum::of(accumulation, sum.length, plan);
+  if (!order || relative > 0.01) return kUnbounded;
+  const bool is_masked = !is_finite(hull_of<Enclosure>(row));
+  const Mag before = first_order_error(sum, *order, is_masked, size) + relative * relative * 8 * size;
+  return before + rounding_error(min(size + before, 1), {});
 }
 
 }  // namespace
@@ -127,11 +188,14 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
   const Mag base = expm1(numerator_error(sum, plan) + sum.error);
   const Mag slope = (1 + base) * (expm1(sum.slope * kWidestGap) / kWidestGap);
   const Mag ceiling = highest_probability(sum, accumulation.acc, plan);
+  const Mag of_built_in = built_in_error(sum, row, magnitude(hull_of<Enclosure>(exact)),
+                                         base + slope * min(sum.widest_gap, kWidestGap), accumulation, plan);
   const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
     if (!has_reals(x)) return {y, {}};
     const Mag gap = std::min(sum_ends(sum.top.hi, -x.lo).up, kWidestGap);
     const Mag floor = y.lo < 0x1p-120 ? 2 * kLeastNormal : 0;
-    const Drift drift = {floor + base * y.hi + slope * min(gap * y.hi, kInverseOfE), floor, base + slope * gap};
+    const Mag absolute = min(base * y.hi + slope * min(gap * y.hi, kInverseOfE), of_built_in);
+    const Drift drift = {floor + absolute, floor, base + slope * gap};
     return {restricted(widened(y, drift), 0, ceiling.value), drift};
   };
   return reference::each(one, row, exact);
@@ -144,9 +208,12 @@ std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact
   const ExponentialSum sum(row, copies, accumulation, plan);
   const Mag of_folding = plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp + sum.scaling_error : 0;
   const Mag relative = compounded(plan.any_kernel() ? 3 * kUlp : kUlp);
-  const Drift drift = Drift::of((sum.log_error() + of_folding) * (1 + relative), relative);
+  const Mag of_logarithm = sum.log_error(plan);
   const auto one = [&](const Enclosure& y) {
+    Drift drift = Drift::of((of_logarithm + of_folding) * (1 + relative), relative);
     if (may_be(y, kNotANumber) || !drift.floor.bounded()) return unrestricted();
+    const Mag before = of_logarithm + sum.of_subtracting;
+    drift.absolute = before + rounding_error(before + magnitude(y), {});
     return limited(approximately(y, drift, plan), -kInfinity, plan.any_kernel() ? kInfinity : 0);
   };
   return reference::each(one, exact);
@@ -157,15 +224,15 @@ Outcome log_sum_exp(const Row& row, Extent copies, const Enclosure& exact, const
                     const Plan& plan) {
   const ExponentialSum sum(row, copies, accumulation, plan);
   const Mag of_base = plan.any_kernel() ? sum.scaling_error + sum.log_count * kUlp : 0;
-  const Drift before_rounding = Drift::of(sum.log_error() + of_base);
+  const Drift before_rounding = Drift::of(sum.log_error(plan) + of_base);
   if (may_be(exact, kNotANumber | kPlusInfinity) || !before_rounding.absolute.bounded()) return unrestricted();
   const Outcome result = in_f32_or_better(widened(exact, before_rounding), plan);
   return {result.allowed, then(before_rounding, result.drift)};
 }
 
-// Moving each x by at most e moves log y by at most 2e, and y, a sigmoid of that, by at most e / 2. Elements whose
-// probabilities are negligible before and after, as under a finite mask, may move by any amount: leaving them out
-// changes the others by a factor within n times that weight.
+// Moving each x by at most e moves log y and logit y by at most 2e. So y moves by at most tanh(e / 2), and by 2e times
+// the greatest y (1 - y) between its two values. Elements whose probabilities are negligible before and after, as under
+// a finite mask, may move by any amount: leaving them out changes the others by a factor within n times that weight.
 std::vector<Drift> softmax_drifts(const std::vector<Drift>& drifts, Extent copies, const Row& exact, const Row& ideal) {
   const auto is_negligible = [](const Enclosure& y, const Enclosure& z) { return hull(y, z).hi <= kNegligibleWeight; };
   Mag moved;
@@ -178,9 +245,13 @@ std::vector<Drift> softmax_drifts(const std::vector<Drift>& drifts, Extent copie
     }
   }
   const Mag error = moved + compounded(left_out) * 2;
-  const Drift of_weighty = {error * 0.5, 0, expm1(error * 2)};
+  const Mag growth = expm1(error * 2);
+  const Mag at_half = min(error * 0.5, Mag(std::tanh(error.value / 2)) * kLibraryMargin);
   const auto one = [&](const Enclosure& y, const Enclosure& z) {
-    return is_negligible(y, z) ? Drift::of(kNegligibleWeight) : of_weighty;
+    if (is_negligible(y, z)) return Drift::of(kNegligibleWeight);
+    const double top = hull(y, z).hi;
+    const Mag by_slope = top < 0.5 ? error * 2 * top * sum_ends(1, -top).up : kUnbounded;
+    return Drift{min(at_half, by_slope), 0, growth};
   };
   return reference::each(one, exact, ideal);
 }

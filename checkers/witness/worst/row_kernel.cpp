@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numbers>
 
+#include "kernels/cuda/builtin/sum_order.h"
+
 namespace tpcheck::witness {
 namespace {
 
@@ -113,10 +115,7 @@ std::optional<RowKernel> RowKernel::of(const Site& site) {
   kernel.length = shape[kernel.axis];
   kernel.acc = accumulation.acc;
   kernel.eps_ = normalize ? normalize->eps.lo : 0;
-  kernel.lanes_ = accumulation.order == op::Order::Sequential ? 1
-                  : accumulation.order == op::Order::Pairwise ? kernel.length
-                  : kernel.length >= 4096                     ? 256
-                                                              : std::min<int64_t>(kernel.length, 32);
+  kernel.lanes_ = std::min(kernel.length, cuda::row_orders(accumulation, {kernel.length, kernel.length})[0].lanes);
   return kernel;
 }
 
