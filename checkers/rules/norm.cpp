@@ -109,7 +109,7 @@ class RowErrors {
     const Drift quotient = then(Drift::of(offset, of_mean), Drift::of(0, rounding_));
     const Mag before = quotient.at(size);
     Drift drift = then(quotient, Drift::of(kLeastNormal, kHalfUlp));
-    drift.absolute = before + rules::rounding_error(size + before, {}) + kLeastNormal;
+    drift.absolute = before + rules::rounding_error(min(size + before, largest_quotient()), {}) + kLeastNormal;
     return drift;
   }
 
@@ -166,6 +166,13 @@ class RowErrors {
     return facts_.length.fixed() && std::has_single_bit(static_cast<uint64_t>(summation_.length));
   }
 
+  // Before its rounding. A computed sum of squares is at least each rounded square, and the rounded root of that is the
+  // value itself, so nothing passes the root of a divisor that is a power of 4. A root in doubles adds u / 2.
+  Mag largest_quotient() const {
+    const bool is_exact = operation_.kind == Kind::L2Norm || (divides_exactly() && exponent_of(length_) % 2 == 0);
+    return facts_.built_in && is_exact && radicand_ > 0x1p-100 ? sqrt(divisor()) * (1 + kRounding / 2) : kUnbounded;
+  }
+
   // In a row that is not constant, whose largest magnitude lies in (X / 2, X] for a power of two X, the elements that
   // differ from that one do so by h = X 2^-bits or more. So the variance is at least h^2 (n - 1) / n^2.
   Mag largest_element() const {
@@ -195,10 +202,10 @@ class RowErrors {
 
   Mag built_in_mean_error() const {
     if (!facts_.built_in) return kUnbounded;
-    const Mag per_deviation = facts_.built_in->error_per_deviation(facts_.bits);
+
     const Mag of_terms = facts_.bits > format_of(Scalar::F32).precision ? rules::rounding_error(largest_, {}) : 0;
     return of_terms + min(facts_.built_in->error_per_term(largest_),
-                          per_deviation.bounded() ? per_deviation * deviation() : kUnbounded);
+                          facts_.built_in->error_per_term(largest_, facts_.bits, deviation()));
   }
 
   // The built-in kernels only divide.
@@ -250,31 +257,22 @@ class RowErrors {
     return 5 * kHalfUlp + kFastDivisionError + (welford() ? kFastDivisionError + kUlp : 0);
   }
 
-  // How many squares surely add without rounding: k of them are at most k X^2, and at most the total less the others.
-  double exact_squares() const {
-    if (centres() || terms_.quantum < -63 || terms_.quantum > 48) return 0;
-    const double capacity = power_of_two(2 * terms_.quantum + format_of(Scalar::F32).precision);
-    const double least = product_ends(facts_.least, facts_.least).down;
-    const double by_largest = quotient_ends(capacity, (largest_ * largest_).value).down;
-    const Mag beyond_least = Mag(sum_ends(mean_square().value, -least).up) * length_;
-    return least > 0 && beyond_least.value >= 0
-               ? std::max(by_largest, quotient_ends(excess(capacity, beyond_least), least).down)
-               : by_largest;
-  }
-
-  Mag mean_square() const {
-    return operation_.kind == Kind::L2Norm ? Mag(band_.hi) / static_cast<double>(facts_.length.lo) : band_.hi;
+  // Nothing is known of the bits of a computed deviation.
+  PositiveTerms squares_in_band() const {
+    if (centres()) return {};
+    const bool has_quantum = terms_.quantum >= -63 && terms_.quantum <= 48;
+    return {.least = product_ends(facts_.least, facts_.least).down,
+            .largest = largest_ * largest_,
+            .mean = operation_.kind == Kind::L2Norm ? Mag(band_.hi) / static_cast<double>(facts_.length.lo) : band_.hi,
+            .capacity = has_quantum ? power_of_two(2 * terms_.quantum + format_of(Scalar::F32).precision) : 0};
   }
 
   // The logarithmic error of s^2 in the built-in kernels. They centre each element, add the squares, divide, and add a
   // rounded eps, whose error is no more than that of the energy beside it.
   Mag built_in_radicand_error() const {
     Mag of_sum = log_error_of_sum(squares(), summation_);
-    if (facts_.built_in && terms_.count > 0) {
-      const double least = centres() ? 0 : product_ends(facts_.least, facts_.least).down;
-      const double ratio = least > 0 ? quotient_ends(least, mean_square().value).down : 0;
-      of_sum = min(of_sum, compounded(facts_.built_in->relative_error(exact_squares(), ratio)));
-    }
+    if (facts_.built_in && terms_.count > 0)
+      of_sum = min(of_sum, compounded(facts_.built_in->relative_error(squares_in_band())));
     const bool divides = operation_.kind != Kind::L2Norm && !divides_exactly();
     const Mag of_energy = of_sum + kRounding * ((centres() ? 2 : 0) + (divides ? 1 : 0));
     return max(of_energy, kRounding) + kRounding;

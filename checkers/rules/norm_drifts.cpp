@@ -8,13 +8,26 @@ namespace {
 
 using Kind = op::Normalize::Kind;
 
-// Moving the row by e moves y_i at the rate (e_i (1 - p) - y_i sum_(j != i) y_j e_j / N) / s. That is at most
-// (|e_i| (1 - p) + |e| sqrt(p (1 - p))) / s, whose peak over p is (|e_i| + sqrt(e_i^2 + |e|^2)) / 2s. It is also at
-// most |e| / s, as the Jacobian shrinks every vector by 1 / s or more.
+// Bounds on the scale over all rows between the ideal and the computed one.
+struct Scales {
+  Scales(double energy, double eps) : least(root_ends(sum_ends(energy, eps).down).down) {
+    // v / (v + eps)^1.5 falls from v = 2 eps on.
+    steepest = energy > 2 * eps ? Mag(energy) / least / least / least : Mag(0.385) / root_ends(eps).down;
+  }
+
+  double least;
+  Mag steepest;  // Of f / s, where f is the share of s^2 that is not eps.
+};
+
+// Moving the row by e moves y_i at the rate (e_i (1 - p) - y_i sum_(j != i) y_j e_j / N) / s, which is at most
+// (|e_i| (1 - p) + |e| sqrt(p (f - p))) / s. The root is at most f / 2, and for f = 1 the peak over p is
+// (|e_i| + sqrt(e_i^2 + |e|^2)) / 2s. The rate is also at most |e| / s, as the Jacobian shrinks every vector that much.
+//
 // And y' - y = e_i / s' + y (s - s') / s', where |s' - s| is at most the `rms` of e, which is |e| / sqrt(N).
-Drift of_absolute(Mag own, Mag all, Mag rms, double scale) {
-  const Mag peak = min((own + sqrt(own * own + all * all)) * 0.5, all);
-  return {peak / scale, min(own, all) / scale, rms / scale};
+Drift of_absolute(Mag own, Mag all, Mag rms, const Scales& scales) {
+  const Mag peak = min((own + sqrt(own * own + all * all)) * 0.5, all) / scales.least;
+  return {min(peak, own / scales.least + all * scales.steepest * 0.5), min(own, all) / scales.least,
+          rms / scales.least};
 }
 
 // Let each element change by a factor within e^k of the i-th's. Then log |y_i| moves at a rate of at most k (1 - p),
@@ -37,7 +50,7 @@ std::vector<Drift> norm_drifts(const op::Normalize& operation, const DriftingRow
   const Kind kind = operation.kind;
   const Enclosure energy =
       reference::energy<double>(kind, reference::deviations<double>(kind, row.span, row.copies), row.copies);
-  const double scale = root_ends(sum_ends(std::max(energy.lo, 0.0), operation.eps.lo).down).down;
+  const Scales scales(std::max(energy.lo, 0.0), operation.eps.lo);
   const auto cells = static_cast<double>(row.span.size());
   const double divisor = kind == Kind::L2Norm ? 1 : cells * static_cast<double>(row.copies.hi);
 
@@ -48,7 +61,7 @@ std::vector<Drift> norm_drifts(const op::Normalize& operation, const DriftingRow
     const Mag norm = min(sqrt(squares * static_cast<double>(row.copies.hi)), known_norm);
     const double least_divisor = kind == Kind::L2Norm ? 1 : cells * static_cast<double>(row.copies.lo);
     const Mag rms = min(kind == Kind::L2Norm ? norm : sqrt(squares / cells), norm / root_ends(least_divisor).down);
-    return of_absolute(worst.*part * (kind == Kind::LayerNorm ? 2 : 1), norm, rms, scale);
+    return of_absolute(worst.*part * (kind == Kind::LayerNorm ? 2 : 1), norm, rms, scales);
   };
   const Drift by_absolute = by_part(&Drift::absolute, row.error_norm);
   if (kind == Kind::LayerNorm || !(worst.relative < 1)) return {ideal.size(), by_absolute};

@@ -11,6 +11,12 @@ constexpr int64_t kDeepestSum = 1 << 17;
 
 int ceil_log2(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))); }
 
+// Over the last m of L turns. After turn j the lanes still lack more than (L - 1 - j) W of the n <= L W terms.
+double share_lacking(double m, double turns) { return m > 2 ? quotient_ends((m - 1) * (m - 2), 2 * turns).down : 0; }
+
+// For a sum whose roundings, each within u of a result, have results that add up to `count` times the exact total.
+Mag error_of_roundings(Mag count, double depth) { return count * kHalfUlp * (1 + compounded(depth * kHalfUlp)); }
+
 }  // namespace
 
 std::optional<RowSum> RowSum::of(const op::Accumulation& accumulation, Extent length, const Plan& plan) {
@@ -20,30 +26,41 @@ std::optional<RowSum> RowSum::of(const op::Accumulation& accumulation, Extent le
   for (const cuda::SumOrder& order : cuda::row_orders(accumulation, length)) {
     if (order.depth() > kDeepestSum) return std::nullopt;
     sum.teams_.push_back({static_cast<double>(order.terms_in(0)), ceil_log2(std::min(order.lanes, order.length))});
+    const auto depth = static_cast<double>(order.depth());
+    sum.by_depth_ = max(sum.by_depth_, error_of_roundings(depth, depth));
   }
   return sum;
 }
 
-// Each addition errs by u times its result, and the results of one turn, or of one level of the tree, add up to at most
-// the total. After turn j they still lack more than (L - 1 - j) W of the n <= L W terms. Over the last m turns that is
-// (m - 1) (m - 2) / 2L of the terms. A shorter row with the same team has a smaller bound, as long as r <= 1.
-std::vector<Roundings> RowSum::roundings(double exact_terms) const {
+// The results of one turn, or of one level of the tree, add up to the total less the terms that they lack. A shorter
+// row with the same team has a smaller bound, as long as r <= 1.
+std::vector<Roundings> RowSum::roundings() const {
   std::vector<Roundings> all;
   all.reserve(teams_.size());
-  for (const auto& [turns, levels] : teams_) {
-    const double inexact = turns - std::clamp(std::floor(exact_terms), 1.0, turns);
-    double most = inexact + (exact_terms < 1 ? 1 : 0);
-    for (int level = 1; level <= levels; ++level) most += std::ldexp(turns, level) > exact_terms ? 1 : 0;
-    all.push_back({most, inexact > 2 ? quotient_ends((inexact - 1) * (inexact - 2), 2 * turns).down : 0});
-  }
+  for (const auto& [turns, levels] : teams_) all.push_back({turns - 1 + levels, share_lacking(turns - 1, turns)});
   return all;
 }
 
-Mag RowSum::relative_error(double exact_terms, double least_over_mean) const {
+// As above, but only sums beyond the capacity C count. A sum of k terms is at most k times the largest. It is also k
+// times the least and a part of the row's surplus over that, so it is beyond C only if that part is more than the share
+// 1 - k least / C of it.
+Mag RowSum::relative_error(const PositiveTerms& terms) const {
+  const double ratio = terms.least > 0 ? std::min(quotient_ends(terms.least, terms.mean.value).down, 1.0) : 0;
+  const Mag surplus_share = sum_ends(1, -ratio).up;
+  const Mag surplus = terms.mean * surplus_share * static_cast<double>(length_.hi);
+  const double exact_terms = terms.capacity > 0 ? quotient_ends(terms.capacity, terms.largest.value).down : 0;
+  const auto share_that_rounds = [&](double k) -> Mag {
+    if (k <= exact_terms || Mag(terms.least) * k + surplus <= terms.capacity) return 0;
+    const double room = terms.capacity > 0 ? excess(1, Mag(terms.least) * k / terms.capacity) : 0;
+    return room > 0 ? min(1, surplus_share / room) : 1;
+  };
   Mag worst;
-  for (const auto& [most, relief] : roundings(exact_terms)) {
-    const double relieved = product_ends(relief, std::min(least_over_mean, 1.0)).down;
-    worst = max(worst, Mag(sum_ends(most, -relieved).up) * kHalfUlp * (1 + compounded(most * kHalfUlp)));
+  for (const auto& [turns, levels] : teams_) {
+    const double inexact = turns - std::clamp(std::floor(exact_terms), 1.0, turns);
+    const Mag relieved = sum_ends(inexact, -product_ends(share_lacking(inexact, turns), ratio).down).up;
+    Mag count = share_that_rounds(1) + min(relieved, share_that_rounds(turns) * inexact);
+    for (int level = 1; level <= levels; ++level) count += share_that_rounds(std::ldexp(turns, level));
+    worst = max(worst, error_of_roundings(count, turns + levels));
   }
   return worst;
 }
@@ -51,7 +68,7 @@ Mag RowSum::relative_error(double exact_terms, double least_over_mean) const {
 // Each addition errs by half an ulp of its result. Rounding is monotone, so a sum of k terms is at most k t for any t
 // whose multiples f32 holds.
 Mag RowSum::error_per_term(Mag largest) const {
-  const Mag by_depth = relative_error(1) * largest;
+  const Mag by_depth = by_depth_ * largest;
   if (!(largest > 0x1p-100 && largest < 0x1p100)) return by_depth;
   Mag worst;
   for (const auto& [turns, levels] : teams_) {
@@ -74,23 +91,35 @@ Mag RowSum::error_per_term(Mag largest) const {
   return min(by_depth, worst / static_cast<double>(length_.lo));
 }
 
-// Let the deviation be t times the mean's magnitude m. The sum errs by at most g times the mean of the magnitudes,
-// which is at most m sqrt(1 + t^2). That serves from some t = T on.
+// Let the deviation be t times the mean's magnitude m. The mean of the terms' magnitudes is at most m sqrt(1 + t^2), so
+// the bound by depth serves from some t = T on.
 //
-// Below T, all partial sums are under n m R, for R = 1.01 sqrt(1 + T^2), so their ulps are at most q = 2 u n m R. An
+// Below T, a sum of k terms is under k m R, for R = 1.01 (1 + T sqrt(n / k)), so its ulp is at most q = 2 u k m R. An
 // addition rounds to an ulp only if an element under it is no multiple of that ulp, and is the first on that element's
-// way up to round to it or to a larger one. So each element that is no multiple of q costs less than q in all. Such an
-// element is below 2^(bits - 1) q = h m, and the variance allows only n t^2 / (1 - h)^2 of them.
-Mag RowSum::error_per_deviation(int bits) const {
-  const Mag g = relative_error(1);
-  if (g == 0) return 0;
-  const Mag un = kHalfUlp * static_cast<double>(length_.hi);
-  const Mag fineness = un * power_of_two(bits);
-  const double threshold = std::min(excess(1, fineness) * std::sqrt(g.value / (2 * un.value)), 1.0);
-  const Mag reach = sqrt(1 + Mag(threshold) * threshold) * 1.01;
-  const double room = excess(1, fineness * reach);
-  if (threshold == 0 || room == 0) return kUnbounded;
-  return max(g * reach / threshold, un * 2 * reach * threshold / room / room);
+// way up to round to it or to a larger one. So each element that is no multiple of q costs less than q in all such
+// sums. It is below 2^(bits - 1) q = h m, and the variance allows only n t^2 / (1 - h)^2 of those. The top levels of
+// the tree are counted apart, as many as it takes to keep h small.
+Mag RowSum::error_per_term(Mag largest, int bits, Mag deviation) const {
+  const auto length = static_cast<double>(length_.hi);
+  const double few = std::ldexp(1.0, format_of(Scalar::F32).precision - 1 - bits);
+  Mag worst;
+  for (const auto& [turns, levels] : teams_) {
+    int top_levels = 0;
+    while (top_levels <= levels && std::min(std::ldexp(turns, levels - top_levels), length) > few) ++top_levels;
+    if (top_levels > levels) return kUnbounded;
+    if (by_depth_ == 0) return 0;
+    const double k = std::min(std::ldexp(turns, levels - top_levels), length);
+    const double fineness = k / few / 2;
+    const Mag spread = sqrt(Mag(length) / k);
+    const double threshold =
+        std::min((1 - fineness) * std::sqrt(by_depth_.value / (2 * kHalfUlp * k)), 0.5 / spread.value);
+    const Mag reach = (1 + spread * threshold) * 1.01;
+    const double room = excess(1, reach * fineness);
+    const Mag above = by_depth_ * sqrt(1 + Mag(threshold) * threshold) / threshold;
+    const Mag below = reach * (2 * kHalfUlp * k) * threshold / room / room;
+    worst = max(worst, max(above * deviation, below * deviation + largest * (1.01 * kHalfUlp * top_levels)));
+  }
+  return worst;
 }
 
 }  // namespace tpcheck::rules

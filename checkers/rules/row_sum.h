@@ -6,7 +6,15 @@
 // and joins the lanes in a tree. Below, u is kHalfUlp.
 namespace tpcheck::rules {
 
-// For terms that are not negative, and at least r times their mean, a sum errs relatively by u (most - relief r).
+// Terms that are not negative.
+struct PositiveTerms {
+  double least = 0;
+  Mag largest = kUnbounded;
+  Mag mean = kUnbounded;
+  double capacity = 0;  // No sum of them that is at most this rounds, a single term included.
+};
+
+// For f32 terms that are at least r times their mean, a sum errs relatively by u (most - relief r), to first order.
 struct Roundings {
   double most = 0;
   double relief = 0;
@@ -17,14 +25,14 @@ class RowSum {
   // None for any other kernel or accumulator, or where the sum is so deep that its error is far from linear in u.
   static std::optional<RowSum> of(const op::Accumulation& accumulation, Extent length, const Plan& plan);
 
-  // One for each order that some length selects. Sums of up to `exact_terms` terms do not round; with 0, each term
-  // does.
-  std::vector<Roundings> roundings(double exact_terms) const;
-  Mag relative_error(double exact_terms, double least_over_mean = 0) const;
-  // The error of the sum over its length, for f32 terms of either sign and at most this magnitude.
+  // One for each order that some length selects.
+  std::vector<Roundings> roundings() const;
+  Mag relative_error(const PositiveTerms& terms) const;
+
+  // The error of the sum over its length, for f32 terms of either sign and at most this magnitude. The second also
+  // takes their significant bits, and a bound on their standard deviation.
   Mag error_per_term(Mag largest) const;
-  // The error of the mean of a row over its standard deviation, for elements of so many significant bits.
-  Mag error_per_deviation(int bits) const;
+  Mag error_per_term(Mag largest, int bits, Mag deviation) const;
 
  private:
   struct Team {
@@ -34,6 +42,7 @@ class RowSum {
 
   Extent length_;
   std::vector<Team> teams_;
+  Mag by_depth_;  // The error of the sum over that of the terms' magnitudes.
 };
 
 }  // namespace tpcheck::rules

@@ -151,7 +151,7 @@ Mag first_order_error(const ExponentialSum& sum, const RowSum& order, bool is_ma
   const double log_count = sum.log_count.value * kHalfUlp;
   const double of_term = kExpError + min(sum.of_subtracting, kWidestGap * kHalfUlp).value;
   double worst = 0;
-  for (const auto& [most, relief] : order.roundings(1)) {
+  for (const auto& [most, relief] : order.roundings()) {
     const auto peak = [&, a = most * kHalfUlp, b = relief * least * kHalfUlp](double each, double spread, double rest) {
       const double as_largest = peak_of(a + each + spread, b + each + spread, size) + 0.224 * rest;
       const double as_other = peak_of(a + 2 * each + spread, b + 3 * each + 2 * spread, std::min(size, 0.5));

@@ -11,7 +11,7 @@ namespace {
 
 // Work is counted in elements evaluated. A try has the cost of this many more.
 constexpr double kWorkOfEffort = 1.5e7;
-constexpr double kWorkOfTry = 1000;
+constexpr double kWorkOfTry = 200;
 constexpr int kWeightsPerTry = 8;
 constexpr int64_t kMostDistinctRows = 32;
 
@@ -72,7 +72,10 @@ class RowSearch {
     explore(strands[0], 0.2 * work);
     explore(strands[1], 0.1 * work);
     rank();
-    polish(strands[0].best, 0.15 * work);
+    for (Strand& strand : strands) {
+      if (&strand == strands.data() || strand.is_steered) polish(strand.best, 0.08 * work);
+    }
+    rank();
     return construction_of(strands);
   }
 

@@ -115,21 +115,21 @@ std::optional<RowKernel> RowKernel::of(const Site& site) {
   kernel.length = shape[kernel.axis];
   kernel.acc = accumulation.acc;
   kernel.eps_ = normalize ? normalize->eps.lo : 0;
-  kernel.lanes_ = std::min(kernel.length, cuda::row_orders(accumulation, {kernel.length, kernel.length})[0].lanes);
+  kernel.lanes = std::min(kernel.length, cuda::row_orders(accumulation, {kernel.length, kernel.length})[0].lanes);
   return kernel;
 }
 
 // The ideal sum is in doubles, whose own error is far below those that are sought.
 template <class Term>
 Twin RowKernel::sum(const Twins& row, const Term& term) const {
-  LaneSum sum(acc, lanes_);
+  LaneSum sum(acc, lanes);
   double ideal = 0;
   Twin last = row[0];
   Twin terms = term(last);
-  for (int64_t lane = 0; lane < lanes_; ++lane) {
-    for (int64_t i = lane; i < length; i += lanes_) {
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    for (int64_t i = lane; i < length; i += lanes) {
       if (row[i].ideal != last.ideal || row[i].computed != last.computed) terms = term(last = row[i]);
-      const bool ends_lane = i + lanes_ >= length;
+      const bool ends_lane = i + lanes >= length;
       ideal += terms.ideal;
       sum.take(sum.tried(terms.computed, ends_lane), ends_lane);
     }
@@ -181,10 +181,10 @@ void RowKernel::steer(Twins& row, int64_t kept, const Steering& steering, const 
                           : steering.of_the_mean ? Summand{Summand::Form::Value}
                                                  : Summand{Summand::Form::Square, centre(row).computed};
   const double ceiling = adds_exponentials() ? summand.origin : dial.range().hi;
-  LaneSum sum(acc, lanes_);
-  for (int64_t lane = 0; lane < lanes_; ++lane) {
-    for (int64_t i = lane; i < length; i += lanes_) {
-      const bool ends_lane = i + lanes_ >= length;
+  LaneSum sum(acc, lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    for (int64_t i = lane; i < length; i += lanes) {
+      const bool ends_lane = i + lanes >= length;
       const double start = row[i].ideal;
       const double term = summand.at(row[i].computed);
       LaneSum::Step best = sum.tried(term, ends_lane);

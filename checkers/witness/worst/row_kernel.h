@@ -34,6 +34,7 @@ class RowKernel {
   int axis = 0;
   int64_t length = 0;
   Rounding acc;
+  int64_t lanes = 1;  // Each adds every so many terms in turn, and their sums are added pairwise.
 
  private:
   Twin of_exponentials(const Twins& row, int64_t column) const;
@@ -43,7 +44,6 @@ class RowKernel {
   Twin sum(const Twins& row, const Term& term) const;
 
   double eps_ = 0;
-  int64_t lanes_ = 1;  // Each adds every so many terms in turn, and their sums are added pairwise.
 };
 
 }  // namespace tpcheck::witness

@@ -55,6 +55,11 @@ void Recipes::draw_extreme(Recipe& recipe) {
   if (random_.below(3) == 0) recipe.background = nudged(recipe.background);
   recipe.partner = nudged(coin() ? recipe.background : recipe.spike);
   recipe.partners = coin() ? 1 : some_partners();
+  // Small squares of few bits add exactly, but for those that come after a large partial sum.
+  recipe.fills_lane = recipe.steering.direction != 0 && !kernel_.adds_exponentials() && coin();
+  if (!recipe.fills_lane) return;
+  recipe.partner = recipe.spike;
+  recipe.partners = random_.below(kernel_.length / kernel_.lanes);
 }
 
 // Each term is a little less than half an ulp of the spike's, which is a little more than a power of two.
@@ -82,7 +87,8 @@ void Recipes::draw_faint(Recipe& recipe) {
 
 void Recipes::draw_level(Recipe& recipe) {
   const double end = kernel_.adds_exponentials() || random_.below(4) == 0 ? any_end() : far_end(range_);
-  recipe.background = clamped(end * (coin() ? 1 - share(10) / 2 : 1), range_);
+  recipe.background =
+      clamped(random_.below(4) == 0 ? power_below(end) : end * (coin() ? 1 - share(10) / 2 : 1), range_);
   recipe.spike = nudged(recipe.background);
   recipe.partner = nudged(recipe.background);
   recipe.partners = coin() ? 0 : some_partners();
@@ -142,12 +148,15 @@ Twins Recipes::row(const Recipe& recipe) const {
   const std::array<double, 2> background = {leaning(recipe.background + recipe.ripple, -recipe.lean),
                                             leaning(recipe.background - recipe.ripple, -recipe.lean)};
   const double partner = leaning(recipe.partner, -recipe.lean);
+  const int64_t first_partner = recipe.fills_lane ? length : length - recipe.partners;
   Twins row(length);
   for (int64_t i = 0; i < length; ++i) {
-    const bool repeats = i >= 2 && i != length - recipe.partners && i != length - recipe.partners + 1;
-    row[i] = repeats && !dial_.differs_by_column()
-                 ? row[i - 2]
-                 : dial_.set(i < length - recipe.partners ? background[i % 2] : partner, i);
+    const bool repeats = i >= 2 && (i < first_partner || i >= first_partner + 2) && !dial_.differs_by_column();
+    row[i] = repeats ? row[i - 2] : dial_.set(i < first_partner ? background[i % 2] : partner, i);
+  }
+  for (int64_t k = 1; recipe.fills_lane && k <= recipe.partners; ++k) {
+    const int64_t column = recipe.place + k * kernel_.lanes;
+    if (column < length) row[column] = dial_.set(partner, column);
   }
   row[recipe.place] = dial_.set(leaning(recipe.spike, recipe.lean), recipe.place);
   if (recipe.steering.direction != 0) kernel_.steer(row, recipe.place, recipe.steering, dial_);

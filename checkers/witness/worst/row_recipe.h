@@ -14,7 +14,8 @@ struct Recipe {
   double ripple = 0;  // Is added to the background in even columns, and subtracted in odd ones.
   int64_t partners = 0;
   double partner = 0;
-  int lean = 0;  // Roundings before the operation take the spike this way, and all others the opposite way.
+  bool fills_lane = false;  // The partners follow the spike in its lane instead.
+  int lean = 0;             // Roundings before the operation take the spike this way, and all others the opposite way.
   Steering steering;
 };
 

@@ -158,6 +158,19 @@ TEST_CASE("softmaxes contain every permitted result") { check_rows(5, kSoftmaxes
 
 TEST_CASE("norms contain every permitted result") { check_rows(5, kNorms); }
 
+// The sharpest rules are for an f32 accumulator and ordinary ranges.
+TEST_CASE("rows in ordinary ranges contain every permitted result") {
+  check_programs(4, [] {
+    const std::string length = pick({"= 2", "= 4", "= 16", "= 100", "= 256", "in 3..5", "in 90..140"});
+    const std::string range = pick({"[-30, 30]", "[-1, 1]", "[0.5, 3]", "[-7, 2]", "[1, 2]", "[992, 1008]"});
+    const std::string inputs =
+        fmt::format("input x : {0}[N] in {1}\ninput r : {0}[N] in {1}\n", pick({"bf16", "f16", "f32"}), range);
+    const std::string row = pick({"x", "x", "x", "x + r", "bf16(x + r)", "x + iota(N) / 8", "f16(x * 0.3)"});
+    const Choices forms = *rc::gen::element(kNorms, kNorms, Choices{"softmax({0})", "log_softmax({0})"});
+    return fmt::format("dim N {}\n{}output y : f32 = {}\n", length, inputs, filled(forms, row, "acc = f32"));
+  });
+}
+
 TEST_CASE("related operands contain every permitted result") {
   check_rows(3, kShares);
   check_rows(3, kShiftsAndThresholds);
