@@ -4,7 +4,7 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/rounding.h"
-#include "checkers/rules/row_sum.h"
+#include "checkers/rules/team_sum.h"
 #include "reference/normalize.h"
 
 namespace tpcheck::rules {
@@ -17,7 +17,7 @@ using Row = std::vector<Enclosure>;
 constexpr double kTwiceRounded = 1 + 0x1p-20;
 constexpr double kRounding = kHalfUlp * kTwiceRounded;
 
-constexpr int kMostCuts = 32;
+constexpr int kMostCuts = 48;
 constexpr double kNarrowBand = 1.1;
 
 double lower_root(double x) { return root_ends(std::max(x, 0.0)).down; }
@@ -41,7 +41,7 @@ struct RowFacts {
         bits(bits),
         length{std::ssize(row) * copies.lo, std::ssize(row) * copies.hi},
         summation(row_summation(operation.accumulation, length, plan)),
-        built_in(RowSum::of(operation.accumulation, length, plan)),
+        built_in(TeamSum::of(operation.accumulation, length, plan)),
         deviations(reference::deviations<double>(operation.kind, row, copies)),
         energy(reference::energy<double>(operation.kind, deviations, copies)) {
     for (const Enclosure& x : row) {
@@ -58,7 +58,7 @@ struct RowFacts {
   int bits;
   Extent length;
   Summation summation;
-  std::optional<RowSum> built_in;
+  std::optional<TeamSum> built_in;
   Row deviations;
   Enclosure energy;
   Terms terms;
@@ -106,9 +106,13 @@ class RowErrors {
     const Mag shrinking = min(1, t * t / sum_ends(2, squared).down);
     const Mag offset = plan_.any_kernel() ? t : min(1, t / lower_root(sum_ends(1, squared).down));
     const Mag of_mean = max(min(wobble() / scale, variance_error() / radicand_ * 0.5), shrinking);
-    const Drift quotient = then(Drift::of(offset, of_mean), Drift::of(0, rounding_));
-    const Mag before = quotient.at(size);
-    Drift drift = then(quotient, Drift::of(kLeastNormal, kHalfUlp));
+    Drift drift;
+    Mag before;  // The last rounding.
+    for (const Drift& next : {Drift::of(offset, of_mean), centring(), Drift::of(0, rounding_)}) {
+      drift = then(drift, next);
+      before += next.at(size + before);
+    }
+    drift = then(drift, Drift::of(kLeastNormal, kHalfUlp));
     drift.absolute = before + rules::rounding_error(min(size + before, largest_quotient()), {}) + kLeastNormal;
     return drift;
   }
@@ -160,10 +164,15 @@ class RowErrors {
   Mag underflow() const { return max(underflow_error(summation_.acc), kLeastNormal); }
 
   Mag deviation() const { return sqrt(Mag(band_.hi)); }
-  Mag all_rounding() const { return rounding_ + kHalfUlp * (1 + rounding_); }
+  Mag all_rounding() const { return then(then(centring(), Drift::of(0, rounding_)), Drift::of(0, kHalfUlp)).relative; }
   bool is_constant() const { return !band_.whole && band_.hi == 0; }
   bool divides_exactly() const {
     return facts_.length.fixed() && std::has_single_bit(static_cast<uint64_t>(summation_.length));
+  }
+
+  // The built-in kernels divide the rounded deviations by their own scale.
+  Drift centring() const {
+    return centres() && !plan_.any_kernel() ? of_relative_errors(kHalfUlp, kUnbounded, length_) : Drift{};
   }
 
   // Before its rounding. A computed sum of squares is at least each rounded square, and the rounded root of that is the
@@ -267,14 +276,14 @@ class RowErrors {
             .capacity = has_quantum ? power_of_two(2 * terms_.quantum + format_of(Scalar::F32).precision) : 0};
   }
 
-  // The logarithmic error of s^2 in the built-in kernels. They centre each element, add the squares, divide, and add a
+  // The logarithmic error of s^2 in the built-in kernels. They add the squares, divide, and add a
   // rounded eps, whose error is no more than that of the energy beside it.
   Mag built_in_radicand_error() const {
     Mag of_sum = log_error_of_sum(squares(), summation_);
     if (facts_.built_in && terms_.count > 0)
       of_sum = min(of_sum, compounded(facts_.built_in->relative_error(squares_in_band())));
     const bool divides = operation_.kind != Kind::L2Norm && !divides_exactly();
-    const Mag of_energy = of_sum + kRounding * ((centres() ? 2 : 0) + (divides ? 1 : 0));
+    const Mag of_energy = of_sum + (divides ? kRounding : 0);
     return max(of_energy, kRounding) + kRounding;
   }
 
@@ -285,8 +294,7 @@ class RowErrors {
     const Mag of_radicand =
         plan_.any_kernel() ? log_error_of_sum(squares(), summation_) + error_of_squares() : built_in_radicand_error();
     const Mag lost = underflow() * ((operation_.kind == Kind::L2Norm ? length_ : 1) + 2) * (1 + expm1(of_radicand));
-    const Mag of_quotient =
-        plan_.any_kernel() ? kFastRootError + kFastDivisionError + kHalfUlp : kRounding * (centres() ? 2 : 1);
+    const Mag of_quotient = plan_.any_kernel() ? kFastRootError + kFastDivisionError + kHalfUlp : kRounding;
     return expm1((of_radicand + compounded(lost / radicand_)) * 0.5 + of_quotient);
   }
 

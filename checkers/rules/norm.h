@@ -12,6 +12,10 @@ namespace tpcheck::rules {
 std::vector<Outcome> norm(const op::Normalize& operation, const std::vector<Enclosure>& row, Extent copies, int bits,
                           const std::vector<Enclosure>& exact, const Plan& plan);
 
+// How `relative` errors of the values that are divided move a result of at most this size. The `divisor` of their sum
+// of squares is at most this.
+Drift of_relative_errors(Mag relative, Mag size, double divisor);
+
 // A row that carries errors.
 struct DriftingRow {
   const std::vector<Enclosure>& span;  // Holds each element's ideal and its computed value.

@@ -30,9 +30,12 @@ Drift of_absolute(Mag own, Mag all, Mag rms, const Scales& scales) {
           rms / scales.least};
 }
 
-// Let each element change by a factor within e^k of the i-th's. Then log |y_i| moves at a rate of at most k (1 - p),
+}  // namespace
+
+// Each element changes by a factor within e^k of the i-th's. Then log |y_i| moves at a rate of at most k (1 - p),
 // and |y| (1 - p) rises up to p = 1 / 3, where it is below 0.385 sqrt(N).
-Drift of_relative(Mag k, Mag size, double divisor) {
+Drift of_relative_errors(Mag relative, Mag size, double divisor) {
+  const Mag k = compounded(relative) * 2;
   const Mag growth = expm1(k);
   const Mag reach = size * (1 + growth);
   const Mag peak = sqrt(Mag(divisor)) * 0.385;
@@ -40,8 +43,6 @@ Drift of_relative(Mag k, Mag size, double divisor) {
   const double share = quotient_ends(product_ends(reach.value, reach.value).down, divisor).down;
   return {k * min(peak, reach * sum_ends(1, -share).up), 0, growth};
 }
-
-}  // namespace
 
 // Centring at most doubles one element's error, and does not enlarge the row's. Without it, relative errors stay
 // relative: a computed element is within its floor of a value that is within a factor of the ideal, and in the span.
@@ -67,7 +68,7 @@ std::vector<Drift> norm_drifts(const op::Normalize& operation, const DriftingRow
   if (kind == Kind::LayerNorm || !(worst.relative < 1)) return {ideal.size(), by_absolute};
   const Drift by_floor = by_part(&Drift::floor, kUnbounded);
   const auto one = [&](const Enclosure& y) {
-    const Drift by_relative = then(of_relative(compounded(worst.relative) * 2, magnitude(y), divisor), by_floor);
+    const Drift by_relative = then(of_relative_errors(worst.relative, magnitude(y), divisor), by_floor);
     const auto at_top = [&](const Drift& drift) { return drift.floor + drift.relative * magnitude(y); };
     const Drift& form = at_top(by_relative) < at_top(by_absolute) ? by_relative : by_absolute;
     return Drift{min(by_relative.absolute, by_absolute.absolute), form.floor, form.relative};

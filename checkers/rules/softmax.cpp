@@ -4,7 +4,7 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/rounding.h"
-#include "checkers/rules/row_sum.h"
+#include "checkers/rules/team_sum.h"
 #include "reference/reduce.h"
 
 namespace tpcheck::rules {
@@ -146,7 +146,7 @@ double peak_of(double a, double b, double size) {
 // (1 - 2y) log n + (1 - y) / e; its own m - x is at most -logit y. The peak of y (1 - y) |logit y| is 0.224.
 //
 // As y <= 1 / S, the least term over the mean one is at least y n e^-gap, where no element is -inf.
-Mag first_order_error(const ExponentialSum& sum, const RowSum& order, bool is_masked, double size) {
+Mag first_order_error(const ExponentialSum& sum, const TeamSum& order, bool is_masked, double size) {
   const double least = is_masked ? 0 : static_cast<double>(sum.length.lo) * std::exp(-sum.widest_gap.value);
   const double log_count = sum.log_count.value * kHalfUlp;
   const double of_term = kExpError + min(sum.of_subtracting, kWidestGap * kHalfUlp).value;
@@ -166,7 +166,7 @@ Mag first_order_error(const ExponentialSum& sum, const RowSum& order, bool is_ma
 // products of two errors, each within that.
 Mag built_in_error(const ExponentialSum& sum, const Row& row, double size, Mag relative,
                    const op::Accumulation& accumulation, const Plan& plan) {
-  const std::optional<RowSum> order = RowSum::of(accumulation, sum.length, plan);
+  const std::optional<TeamSum> order = TeamSum::of(accumulation, sum.length, plan);
   if (!order || relative > 0.01) return kUnbounded;
   const bool is_masked = !is_finite(hull_of<Enclosure>(row));
   const Mag before = first_order_error(sum, *order, is_masked, size) + relative * relative * 8 * size;

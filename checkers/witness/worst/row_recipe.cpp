@@ -20,7 +20,9 @@ Recipes::Recipes(const RowKernel& kernel, const Dial& dial, std::vector<int64_t>
   if (!kernel.adds_exponentials()) range_ = {clamped(-kLargestElement, range_), clamped(kLargestElement, range_)};
 }
 
+// Among values of few bits, only a tiny one gives a sum or a difference bits to lose.
 double Recipes::nudged(double value) {
+  if (random_.below(8) == 0) return clamped(sign() * value * share(format_of(Scalar::F32).precision), range_);
   const double width = std::min(range_.hi - range_.lo, kernel_.adds_exponentials() ? kWidestGap : kInfinity);
   const double bits = std::min(format_of(dial_.finest()).precision, format_of(Scalar::F32).precision);
   const double move = sign() * (value != 0 && coin() ? std::abs(value) * share(bits) : width * share(bits + 4));

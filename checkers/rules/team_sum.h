@@ -20,10 +20,10 @@ struct Roundings {
   double relief = 0;
 };
 
-class RowSum {
+class TeamSum {
  public:
   // None for any other kernel or accumulator, or where the sum is so deep that its error is far from linear in u.
-  static std::optional<RowSum> of(const op::Accumulation& accumulation, Extent length, const Plan& plan);
+  static std::optional<TeamSum> of(const op::Accumulation& accumulation, Extent length, const Plan& plan);
 
   // One for each order that some length selects.
   std::vector<Roundings> roundings() const;

@@ -1,4 +1,4 @@
-#include "checkers/rules/row_sum.h"
+#include "checkers/rules/team_sum.h"
 
 #include <fmt/core.h>
 
@@ -12,8 +12,8 @@ namespace tpcheck::test {
 namespace {
 
 // A sum as normalize.cu forms it, beside the exact one.
-struct TeamSum {
-  explicit TeamSum(const Values& terms) {
+struct AddedRow {
+  explicit AddedRow(const Values& terms) {
     std::vector<float> lanes(terms.size() < 4096 ? 32 : 256);
     for (size_t i = 0; i < terms.size(); ++i)
       lanes[i % lanes.size()] = static_cast<float>(lanes[i % lanes.size()] + terms[i]);
@@ -30,9 +30,9 @@ struct TeamSum {
 };
 
 // For these lengths and some shorter ones.
-rules::RowSum row_sum(int64_t length, int64_t shorter_by = 0) {
+rules::TeamSum team_sum(int64_t length, int64_t shorter_by = 0) {
   const Program program = parse_program("input x : f32\noutput y : f32 = x", "test.tp");
-  return rules::RowSum::of({}, {length - shorter_by, length}, Plan(program, Kernels::BuiltIn)).value();
+  return rules::TeamSum::of({}, {length - shorter_by, length}, Plan(program, Kernels::BuiltIn)).value();
 }
 
 // Mostly one value, with some others, which may all be in one lane.
@@ -48,21 +48,21 @@ TEST_CASE("the error of a sum of squares is within its bound, and near it") {
   const int64_t length = GENERATE(3, 100, 1000, 4100);
   const Scalar type = GENERATE(Scalar::BF16, Scalar::F16, Scalar::F32);
   Random random(1, "squares");
-  const rules::RowSum sum = row_sum(length);
+  const rules::TeamSum sum = team_sum(length);
   double nearest = 0;
   for (int round = 0; round < 600; ++round) {
     const auto square = [&](double x) { return round_to(x, type) * round_to(x, type); };
     const double height = std::exp2(12 * random.uniform() * random.uniform());
     const Values terms = two_levels(length, square(1 + random.uniform()), random,
                                     [&] { return square(height * (1 + random.uniform() / 8)); });
-    const TeamSum result(terms);
+    const AddedRow result(terms);
     const rules::PositiveTerms facts = {.least = std::ranges::min(terms),
                                         .largest = std::ranges::max(terms),
                                         .mean = Mag(result.exact) / static_cast<double>(length),
                                         .capacity = std::ldexp(1.0, 26 - 2 * format_of(type).precision)};
     const double bound = sum.relative_error(facts).value * result.exact;
     REQUIRE(result.error <= bound);
-    REQUIRE(result.error <= row_sum(length + 70, 70).relative_error(facts).value * result.exact);
+    REQUIRE(result.error <= team_sum(length + 70, 70).relative_error(facts).value * result.exact);
     if (bound > 0) nearest = std::max(nearest, result.error / bound);
   }
   CHECK(nearest > 0.25);
@@ -72,7 +72,7 @@ TEST_CASE("the error of a mean of few bits is within its bound by the deviation"
   const int64_t length = GENERATE(4, 100, 1000, 4000, 8192);
   const Scalar type = GENERATE(Scalar::BF16, Scalar::F16);
   Random random(2, "means");
-  const rules::RowSum sum = row_sum(length);
+  const rules::TeamSum sum = team_sum(length);
   const auto count = static_cast<double>(length);
   double nearest = 0;
   for (int round = 0; round < 400; ++round) {
@@ -80,7 +80,7 @@ TEST_CASE("the error of a mean of few bits is within its bound by the deviation"
     const double small = std::exp2(-24 * random.uniform());
     const Values row =
         two_levels(length, usual, random, [&] { return round_to(small * (1 - random.uniform() / 8), type); });
-    const TeamSum result(row);
+    const AddedRow result(row);
     double squares = 0;
     for (const double x : row) squares += std::pow(x - result.exact / count, 2);
     const double bound = sum.error_per_term(usual, format_of(type).precision, std::sqrt(squares / count)).value;

@@ -1,4 +1,4 @@
-#include "checkers/rules/row_sum.h"
+#include "checkers/rules/team_sum.h"
 
 #include "checkers/rules/rounding.h"
 #include "kernels/cuda/builtin/sum_order.h"
@@ -19,9 +19,9 @@ Mag error_of_roundings(Mag count, double depth) { return count * kHalfUlp * (1 +
 
 }  // namespace
 
-std::optional<RowSum> RowSum::of(const op::Accumulation& accumulation, Extent length, const Plan& plan) {
+std::optional<TeamSum> TeamSum::of(const op::Accumulation& accumulation, Extent length, const Plan& plan) {
   if (plan.any_kernel() || accumulation.acc != Rounding{} || length.lo < 1) return std::nullopt;
-  RowSum sum;
+  TeamSum sum;
   sum.length_ = length;
   for (const cuda::SumOrder& order : cuda::row_orders(accumulation, length)) {
     if (order.depth() > kDeepestSum) return std::nullopt;
@@ -34,7 +34,7 @@ std::optional<RowSum> RowSum::of(const op::Accumulation& accumulation, Extent le
 
 // The results of one turn, or of one level of the tree, add up to the total less the terms that they lack. A shorter
 // row with the same team has a smaller bound, as long as r <= 1.
-std::vector<Roundings> RowSum::roundings() const {
+std::vector<Roundings> TeamSum::roundings() const {
   std::vector<Roundings> all;
   all.reserve(teams_.size());
   for (const auto& [turns, levels] : teams_) all.push_back({turns - 1 + levels, share_lacking(turns - 1, turns)});
@@ -44,7 +44,7 @@ std::vector<Roundings> RowSum::roundings() const {
 // As above, but only sums beyond the capacity C count. A sum of k terms is at most k times the largest. It is also k
 // times the least and a part of the row's surplus over that, so it is beyond C only if that part is more than the share
 // 1 - k least / C of it.
-Mag RowSum::relative_error(const PositiveTerms& terms) const {
+Mag TeamSum::relative_error(const PositiveTerms& terms) const {
   const double ratio = terms.least > 0 ? std::min(quotient_ends(terms.least, terms.mean.value).down, 1.0) : 0;
   const Mag surplus_share = sum_ends(1, -ratio).up;
   const Mag surplus = terms.mean * surplus_share * static_cast<double>(length_.hi);
@@ -67,7 +67,7 @@ Mag RowSum::relative_error(const PositiveTerms& terms) const {
 
 // Each addition errs by half an ulp of its result. Rounding is monotone, so a sum of k terms is at most k t for any t
 // whose multiples f32 holds.
-Mag RowSum::error_per_term(Mag largest) const {
+Mag TeamSum::error_per_term(Mag largest) const {
   const Mag by_depth = by_depth_ * largest;
   if (!(largest > 0x1p-100 && largest < 0x1p100)) return by_depth;
   Mag worst;
@@ -94,12 +94,13 @@ Mag RowSum::error_per_term(Mag largest) const {
 // Let the deviation be t times the mean's magnitude m. The mean of the terms' magnitudes is at most m sqrt(1 + t^2), so
 // the bound by depth serves from some t = T on.
 //
-// Below T, a sum of k terms is under k m R, for R = 1.01 (1 + T sqrt(n / k)), so its ulp is at most q = 2 u k m R. An
-// addition rounds to an ulp only if an element under it is no multiple of that ulp, and is the first on that element's
-// way up to round to it or to a larger one. So each element that is no multiple of q costs less than q in all such
-// sums. It is below 2^(bits - 1) q = h m, and the variance allows only n t^2 / (1 - h)^2 of those. The top levels of
-// the tree are counted apart, as many as it takes to keep h small.
-Mag RowSum::error_per_term(Mag largest, int bits, Mag deviation) const {
+// Below T, a sum of k terms is under k m R, where R is 1.01 times the lesser of 1 + T sqrt(n / k) and
+// sqrt((1 + T^2) n / k). So its ulp is at most q = 2 u k m R. An addition rounds to an ulp only if an element under it
+// is no multiple of that ulp, and is the first on that element's way up to round to it or to a larger one. So each
+// element that is no multiple of q costs less than q in all such sums. It is below 2^(bits - 1) q = h m, and the
+// variance allows only n t^2 / (1 - h)^2 of those. The top levels of the tree are counted apart, as many as it takes to
+// keep h small.
+Mag TeamSum::error_per_term(Mag largest, int bits, Mag deviation) const {
   const auto length = static_cast<double>(length_.hi);
   const double few = std::ldexp(1.0, format_of(Scalar::F32).precision - 1 - bits);
   Mag worst;
@@ -113,9 +114,10 @@ Mag RowSum::error_per_term(Mag largest, int bits, Mag deviation) const {
     const Mag spread = sqrt(Mag(length) / k);
     const double threshold =
         std::min((1 - fineness) * std::sqrt(by_depth_.value / (2 * kHalfUlp * k)), 0.5 / spread.value);
-    const Mag reach = (1 + spread * threshold) * 1.01;
+    const Mag root = sqrt(1 + Mag(threshold) * threshold);
+    const Mag reach = min(1 + spread * threshold, spread * root) * 1.01;
     const double room = excess(1, reach * fineness);
-    const Mag above = by_depth_ * sqrt(1 + Mag(threshold) * threshold) / threshold;
+    const Mag above = by_depth_ * root / threshold;
     const Mag below = reach * (2 * kHalfUlp * k) * threshold / room / room;
     worst = max(worst, max(above * deviation, below * deviation + largest * (1.01 * kHalfUlp * top_levels)));
   }
