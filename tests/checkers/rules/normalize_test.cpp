@@ -131,6 +131,8 @@ TEST_CASE("an RMSNorm of four values errs by seven half ulps") {
 TEST_CASE("a user's LayerNorm is not charged a large result and a small deviation at once") {
   const Subject subject("input x : f32[768] in [-4, 4]\noutput y : f32 = layernorm(x, eps = 1e-5)\n");
   CHECK(subject.proved_error() <= 0.6);
+  const Subject few_bits("input x : bf16[768] in [-50, 50]\noutput y : f32 = layernorm(x, eps = 1e-5)\n");
+  CHECK(few_bits.proved_error() <= 2);
 }
 
 }  // namespace
