@@ -1,7 +1,7 @@
 tpcheck_layer(rules rules PUBLIC tpcheck_reference PRIVATE tpcheck_kernels)
 tpcheck_layer(solver solver PUBLIC tpcheck_program PRIVATE tpcheck_rules PkgConfig::z3)
 tpcheck_layer(conform conform PUBLIC tpcheck_rules tpcheck_device)
-tpcheck_layer(witness witness PUBLIC tpcheck_conform)
+tpcheck_layer(witness witness PUBLIC tpcheck_conform PRIVATE tpcheck_kernels)
 tpcheck_layer(prove prove PUBLIC tpcheck_rules tpcheck_solver)
 tpcheck_layer(report report PUBLIC tpcheck_core PRIVATE nlohmann_json::nlohmann_json)
 tpcheck_layer(commands commands PUBLIC tpcheck_witness tpcheck_prove tpcheck_report tpcheck_kernels)

@@ -1,8 +1,7 @@
 #include "reference/matmul.h"
 
-#include <numeric>
-
 #include "checkers/rules/block_dot.h"
+#include "checkers/rules/kernel_order.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/summation.h"
 
@@ -15,7 +14,11 @@ struct Line {
   double lo = 0;
   double hi = 0;
   int16_t quantum = kZeroQuantum;
+  uint8_t specials = kNoSpecial;
+  const Enclosure* first = nullptr;
+  int64_t stride = 0;
 
+  FactorLine factors() const { return {between(lo, hi, quantum, specials), first, stride}; }
   Mag largest() const { return std::max(-lo, hi); }
 
   void add(const Enclosure& x, int64_t copies) {
@@ -23,6 +26,7 @@ struct Line {
     lo = std::min(lo, x.lo);
     hi = std::max(hi, x.hi);
     quantum = std::min(quantum, x.quantum);
+    specials |= x.specials;
   }
 };
 
@@ -35,6 +39,8 @@ Grid<Line> lines_of(const Grid<Enclosure>& grid, int axis) {
   const auto scan = [&](int64_t begin, int64_t end) {
     for (int64_t first = begin, run = 0; first < end; first += run) {
       run = std::min(end - first, rows.stride() - first % rows.stride());
+      for (int64_t j = 0; j < run; ++j)
+        lines[first + j] = {.first = &grid[rows.start(first, length) + j], .stride = length > 1 ? rows.stride() : 0};
       for (int64_t k = 0; k < length; ++k) {
         const Enclosure* cells = &grid[rows.start(first, length) + k * rows.stride()];
         for (int64_t j = 0; j < run; ++j) lines[first + j].add(cells[j], copies);
@@ -61,24 +67,11 @@ Terms products_of(const Line& a, const Line& b, Mag size, const Enclosure& exact
           .quantum = product.quantum};
 }
 
-// Narrows each outcome to what following its sum in order allows.
-void follow_in_order(Grid<Outcome>& outcomes, const Summation& summation, const Step& step) {
-  const Grid<Enclosure>& a = step.operands[0].computed;
-  const Grid<Enclosure>& b = step.operands[1].computed;
-  const int rank = outcomes.rank();
-  const Shape a_strides = broadcast_strides(a.shape(), outcomes.shape());
-  const Shape b_strides = broadcast_strides(b.shape(), outcomes.shape());
-  parallel_for(outcomes.size(), kTaskCells / summation.length, [&](int64_t begin, int64_t end) {
-    std::vector<Enclosure> products(summation.length);
-    for (int64_t cell = begin; cell < end; ++cell) {
-      const Shape at = coordinates(outcomes.shape(), cell);
-      const int64_t row = std::inner_product(at.begin(), at.end() - 1, a_strides.begin(), int64_t{0});
-      const int64_t column = std::inner_product(at.begin(), at.end() - 2, b_strides.begin(), at.back());
-      for (int64_t k = 0; k < summation.length; ++k) products[k] = a[row + k] * b[column + k * b_strides[rank - 2]];
-      outcomes[cell].allowed =
-          intersection(outcomes[cell].allowed, sequential_sums(products, summation, step.plan).back());
-    }
-  });
+// What following a sum in order allows.
+Enclosure followed(const Line& a, const Line& b, const Summation& summation, const Plan& plan) {
+  std::vector<Enclosure> products(summation.length);
+  for (int64_t k = 0; k < summation.length; ++k) products[k] = a.first[k * a.stride] * b.first[k * b.stride];
+  return sequential_sums(products, summation, plan).back();
 }
 
 // The size that a tensor core may take a product to have, where `line` has a subnormal factor.
@@ -102,22 +95,24 @@ Summation product_summation(const op::Matmul& operation, const Step& step) {
 Grid<Outcome> permitted(const op::Matmul& operation, const Step& step) {
   const Bound& a = step.operands[0];
   const Bound& b = step.operands[1];
-  const Summation summation = product_summation(operation, step);
+  const int64_t cells = element_count(reference::product_shape(a.computed.shape(), b.computed.shape()));
+  const KernelOrders orders(step, cells);
+  const Summation summation = orders.narrowed(product_summation(operation, step));
+  const bool follows = is_worth_following(summation, step, cells * summation.length);
   const auto one = [&](const Enclosure& exact, Mag size, const Line& row, const Line& column, const Enclosure& start) {
     const Enclosure sum = restricted(exact, -size.value, size.value);
     Terms terms = products_of(row, column, size, sum);
     terms.hidden =
         max(hidden_size(row, step.operand_node(0).type, column), hidden_size(column, step.operand_node(1).type, row));
-    return summed(sum, terms, summation, step, start);
+    Outcome outcome = summed(sum, terms, summation, step, start);
+    if (follows) outcome.allowed = intersection(outcome.allowed, followed(row, column, summation, step.plan));
+    return with_error(outcome, sum, orders.error(terms, summation, row.factors(), column.factors()));
   };
   const Grid<Mag> sizes = sums_of_products(computed_magnitudes(a), computed_magnitudes(b), step.extents);
   const Grid<Line> rows = lines_of(a.computed, a.computed.rank() - 1);
   const Grid<Line> columns = lines_of(b.computed, b.computed.rank() - 2);
   Grid<Outcome> outcomes = map_cells(step.extents, one, step.exact, sizes, rows, columns, step.start);
-  if (is_worth_following(summation, step, outcomes.size() * summation.length)) {
-    follow_in_order(outcomes, summation, step);
-  }
-  const std::optional<BlockDot> dot = BlockDot::of_matmul(summation, step);
+  const std::optional<BlockDot> dot = orders.known() ? std::nullopt : BlockDot::of_matmul(summation, step);
   if (!dot) return outcomes;
   const auto in_parts = [&](const Outcome& as_written, const Enclosure& exact, Mag size, const Line& row,
                             const Line& column, const PartSums& parts, const Enclosure& start) {

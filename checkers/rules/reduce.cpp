@@ -2,6 +2,7 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/block_dot.h"
+#include "checkers/rules/kernel_order.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/softmax.h"
@@ -18,11 +19,12 @@ struct RowSum {
   Terms terms;
   Enclosure exact;
   Enclosure followed;  // What following it step by step allows.
+  Mag in_order;        // Its error on the built-in kernels.
 };
 
 // The sum of a row, or for a scan each running sum. `limit` bounds the sum of the row's magnitudes.
 std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag limit, const Summation& summation,
-                            const Step& step) {
+                            const KernelOrders& orders, const Step& step) {
   const Grid<Enclosure>& x = step.operands[0].computed;
   const Extent copies = x.copies(operation.axis);
   const bool scans = operation.kind == Kind::CumulativeSum;
@@ -38,6 +40,8 @@ std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag lim
     sums.push_back({terms, restricted(exact[sums.size()], -limit.value, limit.value),
                     followed.empty() ? anything() : followed[i]});
   }
+  const Mag in_order = orders.error(terms, summation, {hull_of<Enclosure>(row), row.data(), row.size() > 1 ? 1 : 0});
+  for (RowSum& sum : sums) sum.in_order = in_order;
   return sums;
 }
 
@@ -115,20 +119,19 @@ Outcome running_mean(const Enclosure& exact, const Terms& terms, const Rounding&
 Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
   const Bound& x = step.operands[0];
   const Extent length = x.computed.extents()[operation.axis];
-  Summation summation = summation_of(operation.accumulation, length.hi);
-  if (!step.plan.any_kernel() && summation.order == op::Order::Any)
-    summation.depth = std::min(summation.depth, (length.hi + 31) / 32 + 10);
+  const KernelOrders orders(step, x.computed.size() / x.computed.shape()[operation.axis]);
+  Summation summation = orders.narrowed(summation_of(operation.accumulation, length.hi));
   summation.term_bits = step.operand_facts(0).bits;
   if (step.plan.any_kernel()) summation.tensor_core_block = tensor_core_block(operation.accumulation, step, 0, 0);
 
   const Mag limit = computed_norms(x).along(operation.axis).one;
-  const auto of_row = [&](const Row& row) { return sums_of(operation, row, limit, summation, step); };
+  const auto of_row = [&](const Row& row) { return sums_of(operation, row, limit, summation, orders, step); };
   const std::optional<BlockDot> dot =
       operation.kind == Kind::CumulativeSum ? std::nullopt : BlockDot::of_sum(summation, step);
   const Grid<PartSums> part_sums =
       dot ? part_sums_of_rows(step, operation.axis) : Grid<PartSums>::uniform(step.extents, {});
   const auto one = [&](const Enclosure& exact, const RowSum& sum, const PartSums& parts, const Enclosure& start) {
-    Outcome outcome = summed(sum.exact, sum.terms, summation, step, start);
+    Outcome outcome = with_error(summed(sum.exact, sum.terms, summation, step, start), sum.exact, sum.in_order);
     outcome.allowed = intersection(outcome.allowed, sum.followed);
     if (dot) outcome = dot->outcome(outcome, sum.exact, sum.terms, parts, start);
     if (operation.kind != Kind::Mean) return outcome;

@@ -1,0 +1,142 @@
+#include "checkers/rules/kernel_order.h"
+
+#include <fmt/format.h>
+
+#include "checkers/rules/order_error.h"
+#include "checkers/rules/rounding.h"
+
+namespace tpcheck::rules {
+namespace {
+
+using cuda::SumOrder;
+using Kind = op::Reduce::Kind;
+
+// For one step: the terms that are followed one by one, and the sums that are bounded as if their terms were alike.
+constexpr double kMostTermsFollowed = 0x1p24;
+constexpr int64_t kMostThoroughSums = 4;
+constexpr int64_t kMostAlikeSums = 1 << 14;
+
+bool is_on_tensor_cores(const SumOrder& order) { return order.lane == SumOrder::Lane::TensorCores; }
+
+bool is_scan(const Node& node) {
+  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
+  return reduce && reduce->kind == Kind::CumulativeSum;
+}
+
+// The built-in kernels need sm_80. Ada adds their factors as Ampere does, and Blackwell as Hopper does.
+std::vector<Generation> generations_of(const Plan& plan) {
+  return plan.generation ? std::vector{*plan.generation} : std::vector{Generation::Ampere, Generation::Hopper};
+}
+
+// A built-in kernel reads each operand from memory, where no rounding has been skipped.
+Enclosure as_stored(Enclosure x, Scalar type) {
+  x.quantum = static_cast<int16_t>(std::max<int>(x.quantum, spacing_exponent(type, mignitude(x))));
+  return x;
+}
+
+}  // namespace
+
+KernelOrders::KernelOrders(const Step& step, int64_t sums)
+    : step_(step), sums_(sums), generations_(generations_of(step.plan)) {
+  if (!step.plan.any_kernel() && is_float(step.node.type))
+    orders_ = cuda::sum_orders(step.plan.program, step.id, step.scope.box);
+}
+
+Summation KernelOrders::narrowed(Summation summation) const {
+  if (step_.plan.any_kernel() || summation.order != op::Order::Any) return summation;
+  if (const auto depth = cuda::fused_depth(step_.plan.program, step_.id, summation.length)) {
+    summation.depth = std::min(summation.depth, *depth);
+    summation.tensor_core_block = 0;
+  }
+  if (!known()) return summation;
+  summation.depth = 0;
+  summation.tensor_core_block = 0;
+  for (const SumOrder& order : orders_) {
+    summation.depth = std::max(summation.depth, order.depth());
+    // The oldest generation has the shortest blocks.
+    if (is_on_tensor_cores(order)) summation.tensor_core_block = order.unit(generations_.front()).block;
+  }
+  return summation;
+}
+
+Mag KernelOrders::error(const Terms& terms, const Summation& summation, const FactorLine& a,
+                        const FactorLine& b) const {
+  const bool is_moderate = terms.largest > 0x1p-900 && terms.largest < 0x1p900;
+  if (!known() || !step_.operands[0].tracks_error() || !is_float(summation.acc.type) || !is_moderate ||
+      !is_finite(a.all) || !is_finite(b.all))
+    return kUnbounded;
+  const bool multiplies = step_.operands.size() == 2;
+  const auto type_of = [&](int operand) { return step_.operand_node(operand).type; };
+  const auto bits_of = [&](int operand) {
+    return std::min(step_.operand_facts(operand).bits, format_of(type_of(operand)).precision);
+  };
+  const auto term_of = [&](const Enclosure& x, const Enclosure& y, Scalar factors) -> OrderedTerm {
+    if (!multiplies) return {as_stored(x, type_of(0))};
+    const auto exponent = [&](const Enclosure& factor) {
+      return std::max(exponent_of(magnitude(factor)), format_of(factors).min_exponent);
+    };
+    return {as_stored(x, type_of(0)) * as_stored(y, type_of(1)), exponent(x) + exponent(y)};
+  };
+  const auto at = [](const FactorLine& line, int64_t k) { return line.first ? line.first[k * line.stride] : line.all; };
+  const auto whole = [&](const FactorLine& line) { return line.stride == 0 ? at(line, 0) : line.all; };
+
+  // A partial sum is at most the computed sum of its terms of one sign.
+  const Mag underflows = underflow_error(summation.acc) * (2 * static_cast<double>(terms.count));
+  const Mag most = (max(terms.positive, terms.negative) + underflows) * growth_of_sum(terms.count, summation);
+  const bool follows = (a.stride != 0 || b.stride != 0) && !is_scan(step_.node) &&
+                       static_cast<double>(sums_) * static_cast<double>(summation.length) <= kMostTermsFollowed;
+  const auto error_of = [&](const OrderedSum& sum) {
+    Mag error = kUnbounded;
+    if (follows) {
+      std::vector<OrderedTerm> each(sum.order.length);
+      for (int64_t k = 0; k < sum.order.length; ++k) each[k] = term_of(at(a, k), at(b, k), sum.order.factors);
+      error = error_in_order(sum, each);
+    }
+    if (sums_ > (follows ? kMostThoroughSums : kMostAlikeSums)) return error;
+    const OrderedTerm any = term_of(whole(a), whole(b), sum.order.factors);
+    const AlikeTerms alike = {std::min(magnitude(any.value), terms.largest.value), any.value.quantum,
+                              bits_of(0) + (multiplies ? bits_of(1) : 0), any.exponent};
+    return min(error, error_in_order(sum, alike, sums_ <= kMostThoroughSums));
+  };
+  Mag error;
+  for (const SumOrder& order : orders_) {
+    for (const Generation generation :
+         std::span(generations_).first(is_on_tensor_cores(order) ? generations_.size() : 1))
+      error = max(error, error_of({order, summation.acc, generation, most}));
+  }
+  return error;
+}
+
+Outcome with_error(const Outcome& outcome, const Enclosure& exact, Mag error) {
+  if (!outcome.drift.absolute.bounded() || !(error < outcome.drift.absolute)) return outcome;
+  return {intersection(outcome.allowed, widened(exact, Drift::of(error))),
+          {error, min(outcome.drift.floor, error), outcome.drift.floor < error ? outcome.drift.relative : 0}};
+}
+
+std::string describe_order(const Plan& plan, NodeId id) {
+  const Program& program = plan.program;
+  const Node& node = program.nodes[id];
+  if (plan.any_kernel() || !is_float(node.type)) return {};
+  Scope scope;
+  for (const Dim& dim : program.dims) scope.box.push_back({dim.size(0), dim.largest()});
+
+  const auto* matmul = std::get_if<op::Matmul>(&node.operation);
+  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
+  const auto* normalize = std::get_if<op::Normalize>(&node.operation);
+  const bool adds = reduce && reduce->kind != Kind::Max && reduce->kind != Kind::Min;
+  if (!matmul && !adds && !normalize) return {};
+  const op::Accumulation& accumulation = matmul ? matmul->accumulation
+                                         : adds ? reduce->accumulation
+                                                : normalize->accumulation;
+  if (accumulation.order == op::Order::Sequential) return {};
+  if (cuda::fused_depth(program, id, 1)) return "strided lanes of a fused kernel, joined in a tree";
+
+  std::vector<std::string> texts;
+  for (const SumOrder& order : normalize ? cuda::row_orders(accumulation, scope.extents(node.shape).back())
+                                         : cuda::sum_orders(program, id, scope.box)) {
+    if (std::ranges::count(texts, order.text()) == 0) texts.push_back(order.text());
+  }
+  return fmt::format("{}", fmt::join(texts, "; or "));
+}
+
+}  // namespace tpcheck::rules

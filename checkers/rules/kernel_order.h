@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "checkers/rules/summation.h"
+#include "kernels/cuda/builtin/sum_order.h"
+
+// Narrows the rule for a sum to the orders in which the built-in kernels add it.
+namespace tpcheck::rules {
+
+// One factor of each term of a sum. Without a stride, the first cell stands for all.
+struct FactorLine {
+  Enclosure all = point(1);
+  const Enclosure* first = nullptr;
+  int64_t stride = 0;
+};
+
+// The orders of a step that is a Matmul, or a Reduce that adds.
+class KernelOrders {
+ public:
+  // `sums` is the number of cells that will be bounded, which sets how much work each may take.
+  KernelOrders(const Step& step, int64_t sums);
+
+  // False for a user's kernel, a product of codes, and inside a fused kernel.
+  bool known() const { return !orders_.empty(); }
+
+  Summation narrowed(Summation summation) const;
+  // In a proof, the error that following the orders finds, short of overflow; else no bound. A Reduce has no second
+  // factors. For a scan this holds for every running sum.
+  Mag error(const Terms& terms, const Summation& summation, const FactorLine& a, const FactorLine& b = {}) const;
+
+ private:
+  const Step& step_;
+  int64_t sums_;
+  std::vector<cuda::SumOrder> orders_;
+  std::vector<Generation> generations_;
+};
+
+// The outcome of a sum, given another bound on its error that holds unless it overflows.
+Outcome with_error(const Outcome& outcome, const Enclosure& exact, Mag error);
+
+// In a few words, the order that a proof takes a node to add in: "32 strided lanes, joined in a tree". Empty where it
+// takes none but the declared one, or the node does not add.
+std::string describe_order(const Plan& plan, NodeId node);
+
+}  // namespace tpcheck::rules
