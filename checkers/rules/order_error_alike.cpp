@@ -74,10 +74,11 @@ class AlikeAdder {
     const int bits = count == 1 ? std::min(terms_.bits, precision()) : precision();
     // By the binade of the largest partial sum.
     const int top = top_binade(min(max(plain.size, terms_.largest) + plain.error, sum_.most));
+    const int64_t inexact = chain(1, terms_).error == 0 ? count - 1 : count;
     Outlooks all;
     for (int peak = top; peak > top - kBinades; --peak) {
       const Mag ceiling = power_of_two(peak + 1);
-      const int64_t erring = peak > top - kBinades + 1 ? erring_steps(count, peak) : count;
+      const int64_t erring = std::min(inexact, peak > top - kBinades + 1 ? erring_steps(count, peak) : count);
       const Mag error = min(plain.error, reach_in(peak) * static_cast<double>(erring));
       by_binade({min(plain.size, rounded(ceiling)), plain.quantum, error}, bits, all);
     }
@@ -154,13 +155,14 @@ class AlikeAdder {
   // How many whole errors of the binade `peak` a chain can gather, if its largest partial sum lies there. A term of b
   // bits and at least 2^(b - 1) ulps of that binade is large: it is a multiple of that ulp. Before the peak, a small
   // term and the large ones after it round to ever coarser spacings below the peak's, so together they err by one whole
-  // error at most. Reaching the peak takes one more, and enough large terms, which count for nothing.
+  // error at most. Reaching the peak takes one more, and enough large terms, which count for nothing. Large terms alone
+  // are added exactly.
   int64_t erring_steps(int64_t count, int peak) const {
     if (terms_.bits >= precision()) return count;
     const Mag by_small = Mag(power_of_two(ulp_in(peak) + terms_.bits - 1)) + reach_in(peak);
     const double distance = excess(power_of_two(peak), by_small * static_cast<double>(count));
     const double large = std::ceil(quotient_ends(distance, terms_.largest).down);
-    return static_cast<int64_t>(std::clamp(static_cast<double>(count + 1) - large, 0.0, static_cast<double>(count)));
+    return large >= static_cast<double>(count) ? 0 : std::min(count, count + 1 - static_cast<int64_t>(large));
   }
 
   // A value of few bits has a coarser quantum in each higher binade.
@@ -203,12 +205,17 @@ class AlikeAdder {
   bool thoroughly_;
 };
 
-// Cutting never enlarges a sum, so it is at most its terms' magnitudes. The bound for one block also holds for all
-// that come before it, and changes only from binade to binade.
+// Cutting never enlarges a sum, so it is at most its terms' magnitudes. Nothing is lost unless some term is small
+// enough to have bits below the coarsest cut. The bound for one block also holds for all that come before it, and
+// changes only from binade to binade.
 Mag error_on_tensor_cores(const OrderedSum& sum, const AlikeTerms& terms) {
   const TensorCore unit = sum.order.unit(sum.generation);
   const std::array term = {OrderedTerm{between(-terms.largest, terms.largest, terms.quantum), terms.exponent}};
-  const auto size_of = [&](int64_t count) { return min(Mag(terms.largest) * static_cast<double>(count), sum.most); };
+  const Mag others = Mag(terms.largest) * static_cast<double>(sum.order.length - 1);
+  const int coarsest = std::max(spacing_exponent(Scalar::F32, (others + terms.largest).value),
+                                std::max(terms.exponent, unit.least_exponent) - unit.fraction_bits);
+  const Mag most = min(sum.most, others + power_of_two(coarsest + terms.bits - 1));
+  const auto size_of = [&](int64_t count) { return min(Mag(terms.largest) * static_cast<double>(count), most); };
   const auto loss_at = [&](int64_t block, int64_t count) {
     return loss_of_block(unit, size_of(block * unit.block), size_of(block * unit.block + count), terms.quantum, term,
                          count);

@@ -147,9 +147,14 @@ class Searcher {
     const double width = alike ? std::sqrt(trials / 4000) : trials / static_cast<double>(order_.length) / 16;
     breadth_ = static_cast<int>(std::clamp<double>(width, 2, kMostBreadth));
     const double joins = alike ? 64 : static_cast<double>(order_.lanes * (order_.lane == Lane::Scan ? order_.run : 1));
-    const double parts = std::clamp(std::sqrt(trials / joins), 8.0, 400.0);
-    const int of_lanes = order_.join == Join::InTurn ? std::bit_width(static_cast<uint64_t>(order_.lanes)) : 0;
-    detail_ = {parts >= 200 ? 6 : parts >= 60 ? 2 : 1, 1 + of_lanes, static_cast<size_t>(parts)};
+    const double parts = std::clamp(std::sqrt(trials / joins), 8.0, 600.0);
+    // An addition far up rounds only if some sum below it ends in a bit that far up. In a tree, any will do if the
+    // terms have all their bits.
+    const TermSource& source = task.source;
+    const bool has_few_bits = format_of(source.a.type).precision < format_of(task.acc.type).precision;
+    const bool looks_up = order_.join == Join::InTurn || (has_few_bits && parts >= 100);
+    const int levels = std::bit_width(static_cast<uint64_t>(order_.lane == Lane::Scan ? order_.length : order_.lanes));
+    detail_ = {parts >= 200 ? 5 : parts >= 60 ? 2 : 1, looks_up ? 1 + levels : 1, static_cast<size_t>(parts)};
   }
 
   Sum lane(int64_t lane) {

@@ -182,24 +182,34 @@ double Arithmetic::tree_sum(Values terms, const Rounding& acc, bool random_tree)
   return terms[0];
 }
 
-double Arithmetic::lane_sum(const Values& terms, const Rounding& acc, size_t lanes) {
-  Values sums(std::min(lanes, terms.size()));
-  for (size_t i = 0; i < terms.size(); ++i) sums[i % lanes] = accumulate(sums[i % lanes], terms[i], acc);
-  return tree_sum(sums, acc, false);
+double Arithmetic::sum_in_turn(const Values& terms, const Rounding& acc) {
+  double sum = 0;
+  for (const double term : terms) sum = accumulate(sum, term, acc);
+  return sum;
 }
 
 double Arithmetic::sum(Values terms, const op::Accumulation& accumulation, bool in_row) {
   const Rounding& acc = accumulation.acc;
+  if (built_in_ && in_row) {
+    const Extent length = {std::ssize(terms), std::ssize(terms)};
+    return sum_in_order(cuda::row_orders(accumulation, length).front(), terms, Values(terms.size(), 1), acc);
+  }
   if (accumulation.order == op::Order::Pairwise || coin()) {
     for (double& term : terms) term = accumulate(term, 0, acc);
   }
   if (accumulation.order == op::Order::Pairwise) return tree_sum(terms, acc, false);
-  if (accumulation.order == op::Order::Sequential) return lane_sum(terms, acc, 1);
-  if (!chooses()) return lane_sum(terms, acc, built_in_ && in_row ? 32 : 1);
+  if (accumulation.order == op::Order::Sequential) return sum_in_turn(terms, acc);
+  if (!chooses()) return sum_in_turn(terms, acc);
   if (coin()) return tree_sum(terms, acc, true);
   // The largest terms first lose the most.
   std::stable_partition(terms.begin(), terms.end(), [](double term) { return term > 0; });
-  return lane_sum(terms, acc, 1);
+  return sum_in_turn(terms, acc);
+}
+
+double Arithmetic::sum_in_order(const cuda::SumOrder& order, const Values& a, const Values& b, const Rounding& acc) {
+  const auto drawing = [&](double x, double y, double sum) { return round(std::fma(x, y, sum), acc); };
+  return cuda::add_in_order(order, a, b, acc.mode == Rounding::Mode::Stochastic ? drawing : cuda::fused_add(acc),
+                            coin() ? Generation::Ampere : Generation::Hopper);
 }
 
 double Arithmetic::tensor_core_sum(Values a, Values b, double start, Scalar type, Scalar acc) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "kernels/cuda/builtin/sum_order.h"
 #include "numeric/random.h"
 #include "program/program.h"
 
@@ -36,9 +37,12 @@ class Arithmetic {
   // A function of floats, by one of its usual formulas.
   double apply(op::Function function, double x, double y);
 
-  // One addition, and a whole sum in an order that `accumulation` permits. `in_row` sums are not those of a matmul.
+  // One addition, and a whole sum in an order that `accumulation` permits. `in_row` sums are those of a normalising
+  // operation.
   double accumulate(double a, double b, const Rounding& acc);
   double sum(Values terms, const op::Accumulation& accumulation, bool in_row = true);
+  // a . b as a built-in kernel adds it, on some target.
+  double sum_in_order(const cuda::SumOrder& order, const Values& a, const Values& b, const Rounding& acc);
   // start + a . b on the tensor cores of some target, for operands of a type that they take.
   double tensor_core_sum(Values a, Values b, double start, Scalar type, Scalar acc);
 
@@ -59,7 +63,7 @@ class Arithmetic {
   double power(double x, double y);
 
   double tree_sum(Values terms, const Rounding& acc, bool random_tree);
-  double lane_sum(const Values& terms, const Rounding& acc, size_t lanes);
+  double sum_in_turn(const Values& terms, const Rounding& acc);
 
   Random random_;
   bool built_in_;

@@ -398,7 +398,38 @@ class Emulator {
     });
   }
 
+  // The order in which a built-in kernel adds the floats of a Reduce or a Matmul, where it has one.
+  std::optional<cuda::SumOrder> order_of(const Node& node, const op::Accumulation& accumulation) const {
+    if (!built_in_ || !is_float(accumulation.acc.type)) return std::nullopt;
+    const auto orders =
+        cuda::sum_orders(program_, static_cast<NodeId>(&node - program_.nodes.data()), box_of(input_.sizes));
+    return orders.empty() ? std::nullopt : std::optional(orders.front());
+  }
+
+  // A built-in kernel reads its operands from memory.
+  Values as_stored(const Values& values, const Node& source) const {
+    return is_float(source.type) ? mapped(values, [&](double x) { return round_to(x, source.type); }) : values;
+  }
+
+  Values reduced_in_order(const op::Reduce& reduce, cuda::SumOrder order, const Values& row) {
+    const Values ones(row.size(), 1);
+    Values sums;
+    const bool scans = reduce.kind == op::Reduce::Kind::CumulativeSum;
+    for (order.length = scans ? 1 : order.length; order.length <= std::ssize(row); ++order.length)
+      sums.push_back(math_.sum_in_order(order, row, ones, reduce.accumulation.acc));
+    if (reduce.kind == op::Reduce::Kind::Mean) sums[0] = math_.divide(sums[0], static_cast<double>(row.size()));
+    return sums;
+  }
+
   Values compute(const op::Reduce& reduce, const Node& node) {
+    using enum op::Reduce::Kind;
+    const bool only_adds = reduce.kind == Sum || reduce.kind == Mean || reduce.kind == CumulativeSum;
+    if (const auto order = only_adds ? order_of(node, reduce.accumulation) : std::nullopt) {
+      const auto of_row = [&](const Values& row) {
+        return reduced_in_order(reduce, *order, as_stored(row, operand(node, 0)));
+      };
+      return each_row(node, reduce.axis, false, of_row);
+    }
     const bool in_f32 = is_float(node.type) && reduce.accumulation.acc.type != Scalar::F64;
     RowKernel kernel(math_, reduce.accumulation);
     return each_row(node, reduce.axis, in_f32, [&](const Values& row) { return kernel.reduce(reduce.kind, row); });
@@ -434,6 +465,9 @@ class Emulator {
       a.push_back(at(node, 0, in_a));
       b.push_back(at(node, 1, in_b));
     }
+    if (const auto order = order_of(node, accumulation))
+      return math_.sum_in_order(*order, as_stored(a, operand(node, 0)), as_stored(b, operand(node, 1)),
+                                accumulation.acc);
     if (may_use_tensor_cores(accumulation, node) && math_.coin()) {
       return math_.tensor_core_sum(a, b, start.value_or(0), operand(node, 0).type, accumulation.acc.type);
     }
