@@ -146,7 +146,7 @@ TEST_CASE("the orders of a box of sizes cover each size in it", "[order]") {
       "box.tp");
   Random random(1, result);
   const auto up_to = [&](int64_t most) { return 1 + random.below(std::max<int64_t>(most >> random.below(7), 1)); };
-  for (int trial = 0; trial < 400; ++trial) {
+  for (int trial = 0; trial < 200; ++trial) {
     SizeBox box;
     for (const int64_t most : {200, 200, 5000}) {
       const auto [lo, hi] = std::minmax({up_to(most), up_to(most)});

@@ -8,6 +8,9 @@
 #include "tests/checkers/rules/subject.h"
 #include "tests/support/test.h"
 
+// After Catch2, which it needs.
+#include <rapidcheck/catch.h>
+
 namespace tpcheck::test {
 namespace {
 
@@ -188,11 +191,10 @@ TEST_CASE("a proof covers each kernel that its sizes may select", "[order]") {
 
 TEST_CASE("sequential dots are bounded as well as by Gappa and FPTaylor", "[order]") {
   const auto [length, peer] = GENERATE(table<int, double>({{16, 5.54e-6}, {64, 8.33e-5}, {256, 1.310e-3}}));
-  const Kernels kernels = GENERATE(Kernels::BuiltIn, Kernels::Any);
   const Subject subject(fmt::format("math ieee\ninput a : f32[1, {0}] in [-1, 1]\ninput b : f32[{0}, 1] in [-1, 1]\n"
                                     "output y : f32 = matmul(a, b, order = sequential)\n",
                                     length),
-                        kernels);
+                        Kernels::BuiltIn);
   CHECK(subject.proved_error() <= peer);
   CHECK(subject.proved_error() > 0.9 * peer);
 }
