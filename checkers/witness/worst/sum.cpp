@@ -1,5 +1,6 @@
 // Builds one line of terms, and gives it to every sum of the site.
 #include "checkers/witness/constructions.h"
+#include "checkers/witness/worst/feed.h"
 #include "checkers/witness/worst/sum_ending.h"
 
 namespace tpcheck::witness {
@@ -173,8 +174,10 @@ Constructions of_sum(const Site& site) {
   std::map<int, Tensor> constants;
   std::optional<int64_t> line;
   if (operands.size() == 2 && !second.socket) {
-    const std::optional<std::vector<double>> weights = fixed_values(site, second.node);
-    if (!weights) return {};
+    // An operand that a case cannot choose is what other tensors make it, at the top of their ranges.
+    std::optional<std::vector<double>> weights = fixed_values(site, second.node);
+    if (!weights) weights = assumed_values(site, second.node, constants);
+    if (!weights || constants.contains(first.socket->tensor)) return {};
     source.weight_type = site.program().nodes[second.node].type;
     line = choose_weights(source, second, *weights);
   } else {

@@ -77,7 +77,7 @@ double add_in_order(const SumOrder& order, std::span<const double> a, std::span<
 // Follows an order with some other kind of sum. The adder has a type Sum, and:
 //   Sum lane(int64_t lane)      the terms of a lane, in turn or on tensor cores;
 //   Sum term(int64_t index)     one term of a scan;
-//   Sum join(Sum, Sum)          an addition in a tree, of earlier terms and later ones;
+//   Sum join(Sum, Sum)          an addition, of earlier terms and later ones;
 //   Sum in_turn(count, sum_of)  the sums of `count` lanes, of which only the last may be shorter.
 // If the terms are `alike`, so are all sums of one shape, and each is formed once.
 template <class Adder>
@@ -88,11 +88,13 @@ class OrderWalk {
   OrderWalk(const SumOrder& order, Adder& adder, bool alike) : order_(order), adder_(adder), alike_(alike) {}
 
   Sum total() {
-    if (order_.join == SumOrder::Join::InTurn) {
-      const int64_t filled = std::min(order_.lanes, (order_.length + order_.run - 1) / order_.run);
-      return adder_.in_turn(filled, [&](int64_t lane) { return tree(lane, 1); });
-    }
-    return tree(0, static_cast<int64_t>(std::bit_ceil<uint64_t>(order_.lanes)));
+    if (order_.join != SumOrder::Join::InTurn)
+      return tree(0, static_cast<int64_t>(std::bit_ceil<uint64_t>(order_.lanes)));
+    const int64_t runs = (order_.length + order_.run - 1) / order_.run;
+    if (runs <= order_.lanes) return adder_.in_turn(runs, [&](int64_t lane) { return tree(lane, 1); });
+    Sum sum = tree(0, 1);
+    for (int64_t lane = 1; lane < order_.lanes; ++lane) sum = adder_.join(sum, tree(lane, 1));
+    return sum;
   }
 
  private:

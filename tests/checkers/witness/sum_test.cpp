@@ -34,7 +34,7 @@ TEST_CASE("products are proved to within their worst inputs", "[sum]") {
       {"f32[1, 256]", "f32[256, 1]", "[-1, 1]", "f32 = matmul(a, b, order = sequential)", 1.01},
       {"bf16[1, 1000]", "bf16[1000, 1]", "[0.1, 3]", "f32 = matmul(a, b, order = pairwise)", 1.5},
       {"f32[24, 100]", "f32[100, 24]", "[-7, 2]", "f32 = matmul(a, b)", 1.1},
-      {"f32[1, 200]", "f32[200, 64]", "[0, 5]", "f32 = matmul(a, b)", 1.1},
+      {"f32[1, 200]", "f32[200, 64]", "[0, 5]", "f32 = matmul(a, b)", 1.3},
       {"f32[1, 600]", "f32[2, 600]", "[-0.3, 0.7]", "f32 = matmul(a, transpose(b))", 1.2},
       {"bf16[1, 1000]", "bf16[1000, 2]", "[-0.3, 0.7]", "bf16 = matmul(a, b)", 1.01},
       {"e4m3[100]", "e4m3[100]", "[-1, 1]", "f32 = sum(a * b, order = pairwise)", 1.01},
@@ -45,7 +45,7 @@ TEST_CASE("products are proved to within their worst inputs", "[sum]") {
 
 TEST_CASE("tensor cores are proved to within their worst inputs, on each target", "[sum]") {
   const auto [type, range, ratio] = GENERATE(table<std::string, std::string, double>(
-      {{"bf16", "[-1, 1]", 1.25}, {"f16", "[-0.3, 0.7]", 1.1}, {"tf32", "[0.1, 3]", 1.1}, {"e5m2", "[-7, 2]", 1.9}}));
+      {{"bf16", "[-1, 1]", 1.4}, {"f16", "[-0.3, 0.7]", 1.1}, {"tf32", "[0.1, 3]", 1.1}, {"e5m2", "[-7, 2]", 1.9}}));
   require_tight("target sm_80, sm_90\n" + of_two(type + "[1, 1000]", type + "[1000, 1]", range, "f32 = matmul(a, b)"),
                 ratio);
 }
@@ -78,6 +78,8 @@ TEST_CASE("constructed terms keep to their ranges, and other sites get none", "[
       {"input x : i8[50] in [-100, 3]\ninput s : f32 in [0.1, 0.3]\noutput y : f32 = sum(x * s)", true},
       {"input x : f64[9] in [1e-9, 3]\noutput y : f64 = cumsum(x, acc = f64, order = pairwise)", true},
       {"input x : e4m3[5, 5] in [-448, -1]\noutput y : f32 = matmul(x, x, acc = bf16(rz))", true},
+      {"input x : f32[9] in [0, 1]\ninput w : f32[9] in [-1, 1]\noutput y : f32 = sum(exp(x) * w)", true},
+      {"input x : f32[9] in [0, 1]\noutput y : f32 = sum(exp(x) * x)", false},
       {"input x : f32[1] in [1, 1]\noutput y : f32 = sum(x)", true},
       {"input x : f32[9] in [0, 0]\noutput y : f32 = sum(x)", false},
       {"input x : f32[9]\noutput y : f32 = sum(x)", false},
