@@ -135,7 +135,7 @@ Refinement ChainProof::lower_error(double effort) {
 Enclosure ChainProof::narrow_range(double effort) {
   for (const bool upper : {true, false}) {
     const auto end = [upper](const Element& x) { return upper ? greatest(x.computed) : -least(x.computed); };
-    const rules::Goal goal = rules::least_score(end, sweeps_);
+    const rules::Goal goal = rules::least_score(end, sweeps_, true);
     range_ = rules::common(
         range_, rules::partition(rules_, cells_, goal, effort / 2 * (sweeps_ ? kEffortOfSweep : 1)).all.computed);
   }
@@ -145,7 +145,7 @@ Enclosure ChainProof::narrow_range(double effort) {
 Refinement ChainProof::meet(const Limits& limits, double effort) {
   // A single value that falls short ends the search.
   const rules::Goal goal = {[&](const Element& x) { return limits.shortfall(x); },
-                            [](double reached) { return reached > 0 ? kInfinity : 0; }, true};
+                            [](double reached) { return reached > 0 ? kInfinity : 0; }, true, limits.depend_on_range()};
   return refinement_of(rules::partition(rules_, cells_, goal, effort));
 }
 
@@ -155,7 +155,8 @@ std::optional<std::map<int, Range>> ChainProof::counterexample(const Limits& lim
     const auto is_fixed = [&](const rules::Sources& cell) { return cell[i].count(cell[i].whole().ideal) == 1; };
     if (input_at(i) ? !cells_[0][i].type() : !std::ranges::all_of(cells_, is_fixed)) return std::nullopt;
   }
-  const rules::Goal goal = rules::least_score([&](const Element& x) { return limits.shortfall(x); }, sweeps_);
+  const rules::Goal goal =
+      rules::least_score([&](const Element& x) { return limits.shortfall(x); }, sweeps_, limits.depend_on_range());
   rules::Box worst = rules::partition(rules_, cells_, goal, effort / 4).worst;
   rules::Hunt hunt = {.score = [&](double computed, double ideal) { return breach(limits, computed, ideal); },
                       .starts = {worst},

@@ -13,6 +13,7 @@ struct Limits {
   double second;
 
   double shortfall(const rules::Element& x) const;
+  bool depend_on_range() const { return kind == Claim::Kind::InRange || (kind == Claim::Kind::Error && second > 0); }
   bool operator==(const Limits&) const = default;
 };
 

@@ -8,8 +8,6 @@
 // built-in kernels are granted that a product fuses with any of the sums that read it.
 #include "checkers/rules/chain/first_order.h"
 
-#include "reference/elementwise.h"
-
 namespace tpcheck::rules {
 namespace {
 
@@ -34,13 +32,6 @@ bool are_same(const Enclosure& a, const Enclosure& b) {
   return a.lo == b.lo && a.hi == b.hi && a.quantum == b.quantum && a.specials == b.specials;
 }
 
-Enclosure exact_result(const Node& node, std::span<const Element> operands, Enclosure Element::*values) {
-  if (std::holds_alternative<op::Convert>(node.operation)) return operands[0].*values;
-  std::array<reference::RowView<double>, 3> rows;
-  for (size_t i = 0; i < operands.size(); ++i) rows[i] = {&(operands[i].*values), 1};
-  return reference::elementwise<double>(node, rows)[0];
-}
-
 }  // namespace
 
 FirstOrder::FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& sizes, std::vector<Element> known)
@@ -49,6 +40,7 @@ FirstOrder::FirstOrder(const Plan& plan, const Chain& chain, const SizeBox& size
       scope_{sizes},
       known_(std::move(known)),
       terms_(chain.places()),
+      mean_value_(plan.program, chain),
       cost_(kCostOfPlace * static_cast<double>(chain.places())) {
   const Bound any_value = {Grid<Enclosure>::uniform({}, anything())};
   for (const Chain::Link& link : chain.links) {
@@ -161,6 +153,14 @@ Element FirstOrder::bound(const Sources& sources, std::span<const Enclosure> par
   const Drift drift = Drift::of(magnitude(total_error()));
   return drift.absolute < result.error() ? narrowed(result, {result.ideal, widened(result.ideal, drift), drift})
                                          : result;
+}
+
+Element FirstOrder::bound_closely(const Sources& sources, std::span<const Enclosure> parts) {
+  Element result = bound(sources, parts);
+  if (!result.error().bounded() || !is_finite(result.span())) return result;
+  result.ideal = common(result.ideal, mean_value_.range(parts));
+  result.computed = common(result.computed, widened(result.ideal, result.drift));
+  return result;
 }
 
 }  // namespace tpcheck::rules

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "checkers/rules/chain/chain.h"
+#include "checkers/rules/chain/mean_value.h"
 #include "checkers/rules/chain/slopes.h"
 #include "checkers/rules/chain/source.h"
 #include "checkers/rules/reading.h"
@@ -18,6 +19,10 @@ class FirstOrder {
   FirstOrder(const FirstOrder&) = delete;
 
   Element bound(const Sources& sources, std::span<const Enclosure> parts);
+
+  // `bound` with narrower ranges, for about as much work again.
+  Element bound_closely(const Sources& sources, std::span<const Enclosure> parts);
+  bool gains_by_closeness() const { return mean_value_.helps(); }
 
   // The work of one call of `bound`, in cells.
   double cost() const { return cost_; }
@@ -52,6 +57,7 @@ class FirstOrder {
   std::vector<Element> known_;
   std::vector<Rule> rules_;
   std::vector<Term> terms_;
+  MeanValue mean_value_;
   double cost_ = 0;
 };
 

@@ -58,23 +58,31 @@ class Search {
   double enough() const { return goal_.enough(reached_); }
   bool is_unfinished() const { return !open_.empty() && open_.front().score > enough(); }
 
+  // Then only taking the values one by one could help, and they are too many.
+  bool needs_single_values() {
+    return goal_.score(bound(sliver_of(open_.front().box, Spot::Middle, kSliverWidth))) > enough();
+  }
+
   // Each fourfold of the work must lower the score by a little, unless a sliver shows that much is to be gained. A
   // single value does not show that: it is seldom the worst of its neighbours.
   bool gives_up(double effort) {
     if (open_.size() >= kMostOpen) return true;
-    if (goal_.is_exhaustive || work_ < std::max(4 * checked_work_, effort * kFirstCheck)) return false;
+    if (sweeps_ || work_ < std::max(4 * checked_work_, effort * kFirstCheck)) return false;
+    const bool is_first_check = checked_work_ == 0;
+    checked_work_ = work_;
+    if (goal_.is_exhaustive) return !is_first_check && needs_single_values();
     const double score = open_.front().score;
     const bool promises =
         score - reached_ > kPromise * std::abs(score) && std::ranges::none_of(cells_[0], &Source::is_coarse);
     const bool stalls = !promises && checked_score_ - score < kTolerance * std::abs(score);
-    checked_work_ = work_;
     checked_score_ = score;
     return stalls;
   }
 
   Element bound(const Box& box) {
-    work_ += rules_.cost() + kCostOfBox;
-    return rules_.bound(cells_[box.cell], box.parts);
+    const bool closely = goal_.reads_ranges && rules_.gains_by_closeness();
+    work_ += rules_.cost() * (closely ? 2 : 1) + kCostOfBox;
+    return closely ? rules_.bound_closely(cells_[box.cell], box.parts) : rules_.bound(cells_[box.cell], box.parts);
   }
 
   void reach(const Box& box, double score) {
@@ -83,10 +91,14 @@ class Search {
     worst_ = box;
   }
 
-  void sample(Box box, Spot spot) {
-    const double width = goal_.is_exhaustive ? 0 : kSliverWidth;
+  Box sliver_of(Box box, Spot spot, double width) const {
     for (size_t i = 0; i < box.parts.size(); ++i) box.parts[i] = cells_[box.cell][i].sliver(box.parts[i], spot, width);
-    reach(box, goal_.score(bound(box)));
+    return box;
+  }
+
+  void sample(const Box& box, Spot spot) {
+    const Box sliver = sliver_of(box, spot, goal_.is_exhaustive ? 0 : kSliverWidth);
+    reach(sliver, goal_.score(bound(sliver)));
   }
 
   void close(const Piece& piece) {
@@ -174,15 +186,15 @@ class Search {
 
 }  // namespace
 
-Goal least_score(std::function<double(const Element&)> score, bool sweeps) {
+Goal least_score(std::function<double(const Element&)> score, bool sweeps, bool reads_ranges) {
   const auto enough = [tolerance = sweeps ? kToleranceOfSweep : kTolerance](double reached) {
     return std::isinf(reached) ? reached : reached + tolerance * std::abs(reached);
   };
-  return {std::move(score), enough, sweeps};
+  return {std::move(score), enough, sweeps, reads_ranges};
 }
 
 Goal least_error(bool sweeps) {
-  return least_score([](const Element& x) { return x.error().value; }, sweeps);
+  return least_score([](const Element& x) { return x.error().value; }, sweeps, false);
 }
 
 Partition partition(FirstOrder& rules, const std::vector<Sources>& cells, const Goal& goal, double effort) {

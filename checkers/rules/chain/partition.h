@@ -11,12 +11,13 @@ struct Goal {
   std::function<double(const Element&)> score;
   // A box with this score or less needs no splitting, given the greatest score of a sliver, which none would lower.
   std::function<double(double reached)> enough;
-  // Whether to go down to single values, however slowly the score falls.
+  // Whether its slivers are single values, and it goes on however slowly the score falls.
   bool is_exhaustive = false;
+  bool reads_ranges = false;  // Whether the score depends on more than the error.
 };
 
 // Lowers a score until it is within a small share of that of a sliver. A sweep goes all the way.
-Goal least_score(std::function<double(const Element&)> score, bool sweeps);
+Goal least_score(std::function<double(const Element&)> score, bool sweeps, bool reads_ranges);
 Goal least_error(bool sweeps);
 
 struct Partition {

@@ -102,6 +102,13 @@ Slopes derivatives(F function, std::span<const Element> operands, const Enclosur
 
 }  // namespace
 
+Enclosure exact_result(const Node& node, std::span<const Element> operands, Enclosure Element::*values) {
+  if (std::holds_alternative<op::Convert>(node.operation)) return operands[0].*values;
+  std::array<reference::RowView<double>, 3> rows;
+  for (size_t i = 0; i < operands.size(); ++i) rows[i] = {&(operands[i].*values), 1};
+  return reference::elementwise<double>(node, rows)[0];
+}
+
 std::optional<Slopes> slopes_of(const Node& node, std::span<const Element> operands, const Enclosure& results) {
   Slopes slopes = {kZero, kZero, kZero};
   if (std::ranges::all_of(operands, [](const Element& x) { return x.drift.is_zero(); })) return slopes;

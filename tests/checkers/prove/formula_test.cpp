@@ -75,6 +75,7 @@ TEST_CASE("a claim about a formula is proved, or refuted at a point", "[formula]
               "error(y) <= 0 + 1.2e-4 * abs(y)"},
       Example{"input x : f16 in [-10, 10]\noutput y : f16 = exp(x)\n", "error(y) <= 3e-8 + 4.885e-4 * abs(y)",
               "error(y) <= 3e-8 + 4.8e-4 * abs(y)"},
+      Example{benchmark("kepler0"), "y in [20.86, 95.91]", "y in [20.86, 95.9]"},
       Example{benchmark("rigid_body1"), "error(y) <= 1.145e-4", "error(y) <= 1.05e-4"},
       Example{benchmark("doppler1"), "error(y) <= 4.86e-5", "error(y) <= 4e-5"});
   require_verdict(Workspace().check(example.program + "prove " + example.holds + "\n"), Verdict::Pass);

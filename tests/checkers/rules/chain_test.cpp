@@ -130,11 +130,12 @@ struct Trial {
     const double scale = random.below(8) == 0 ? 1e-38 : 4;
     for (const int tensor : {0, 1})
       input.values[tensor] = Tensor::rounded(Scalar::F32, {}, std::array{scale * (1.3 * random.uniform() - 0.3)});
-    const double width = power_of_two(-4 - static_cast<int>(random.below(20)));
+    const double width = power_of_two(-static_cast<int>(random.below(24)));
     for (const NodeId id : chain.sources) {
       if (const auto* leaf = std::get_if<op::Leaf>(&program.nodes[id].operation)) {
         const double value = input.values.at(leaf->tensor).value(0);
-        const Enclosure near = widened(point(value), Drift::of(0, width));
+        const double reach = std::abs(value) * width;
+        const Enclosure near = between(value - reach * random.uniform(), value + reach * random.uniform());
         sources.emplace_back(Element{near, near, {}}, Scalar::F32);
       } else {
         const Bound literal = rules::apply(plan, id, {}, {}, rules::Purpose::Proof);
@@ -147,7 +148,7 @@ struct Trial {
     std::vector<Enclosure> parts;
     parts.reserve(sources.size());
     for (const Source& source : sources) parts.push_back(source.whole().ideal);
-    return rules::FirstOrder(plan, chain, {}).bound(sources, parts);
+    return rules::FirstOrder(plan, chain, {}).bound_closely(sources, parts);
   }
 
   Random random;
@@ -171,7 +172,8 @@ TEST_CASE("first-order bounds contain the error of every permitted kernel", "[ch
       const Enclosure ideal = reference::evaluate(trial.program, trial.input, {trial.node}).at(trial.node)[0];
       for (uint64_t kernel = 0; kernel < 12; ++kernel) {
         const Enclosure value = point(emulate(trial.program, trial.input, false, kernel)[trial.node][0]);
-        if (!holds_value(bound.computed, value) || certain_error(value, ideal) > bound.drift.at(magnitude(ideal)).value)
+        if (!holds_value(bound.computed, value) || !overlap(bound.ideal, ideal) ||
+            certain_error(value, ideal) > bound.drift.at(magnitude(ideal)).value)
           RC_FAIL(fmt::format("{}seed {}, kernel {}: {} against {}", trial.text, seed + i, kernel, value.lo, ideal.lo));
       }
       ++trials;
