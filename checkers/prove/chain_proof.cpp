@@ -14,11 +14,6 @@ constexpr double kCheapNode = 64;
 // A sweep may take this many times the effort, so that it can finish.
 constexpr double kEffortOfSweep = 8;
 
-Element element_of(const NodeFacts& facts) {
-  const Drift drift = Drift::of(facts.error);
-  return {drift.absolute.bounded() ? widened(facts.computed, drift) : anything(), facts.computed, drift};
-}
-
 std::vector<Element> known_links(const rules::Chain& chain, const std::vector<NodeFacts>& facts) {
   std::vector<Element> known(chain.links.size());
   std::transform(facts.begin() + std::ssize(chain.sources), facts.end(), known.begin(), element_of);
@@ -85,6 +80,11 @@ double breach(const Limits& limits, double computed, double ideal) {
 
 }  // namespace
 
+Element element_of(const NodeFacts& facts) {
+  const Drift drift = Drift::of(facts.error);
+  return {drift.absolute.bounded() ? widened(facts.computed, drift) : anything(), facts.computed, drift};
+}
+
 std::vector<NodeFacts> facts_of(const rules::Chain& chain, const Bounding& bounding) {
   std::vector<NodeFacts> facts;
   facts.reserve(chain.places());
@@ -113,8 +113,15 @@ std::optional<int> ChainProof::input_at(size_t source) const {
   return tensor.varies() && tensor.role != Role::State && !tensor.blocks ? std::optional(leaf->tensor) : std::nullopt;
 }
 
+rules::Partition ChainProof::search(const rules::Goal& goal, double effort) {
+  rules::Partition found = rules::partition(rules_, cells_, goal, effort);
+  work_ += found.work;
+  range_ = rules::common(range_, found.all.computed);
+  return found;
+}
+
 Refinement ChainProof::refinement_of(const rules::Partition& partition) const {
-  Refinement refinement = {{partition.all.computed, partition.all.error().value}, partition.score, {}, partition.work};
+  Refinement refinement = {{partition.all.computed, partition.all.error().value}, partition.score};
   for (size_t i = 0; i < chain_.sources.size(); ++i) {
     const std::optional<int> tensor = input_at(i);
     if (!tensor) continue;
@@ -126,18 +133,13 @@ Refinement ChainProof::refinement_of(const rules::Partition& partition) const {
 }
 
 Refinement ChainProof::lower_error(double effort) {
-  const rules::Partition found =
-      rules::partition(rules_, cells_, rules::least_error(sweeps_), effort * (sweeps_ ? kEffortOfSweep : 1));
-  range_ = rules::common(range_, found.all.computed);
-  return refinement_of(found);
+  return refinement_of(search(rules::least_error(sweeps_), effort * (sweeps_ ? kEffortOfSweep : 1)));
 }
 
 Enclosure ChainProof::narrow_range(double effort) {
   for (const bool upper : {true, false}) {
     const auto end = [upper](const Element& x) { return upper ? greatest(x.computed) : -least(x.computed); };
-    const rules::Goal goal = rules::least_score(end, sweeps_, true);
-    range_ = rules::common(
-        range_, rules::partition(rules_, cells_, goal, effort / 2 * (sweeps_ ? kEffortOfSweep : 1)).all.computed);
+    search(rules::least_score(end, sweeps_, true), effort / 2 * (sweeps_ ? kEffortOfSweep : 1));
   }
   return range_;
 }
@@ -146,7 +148,7 @@ Refinement ChainProof::meet(const Limits& limits, double effort) {
   // A single value that falls short ends the search.
   const rules::Goal goal = {[&](const Element& x) { return limits.shortfall(x); },
                             [](double reached) { return reached > 0 ? kInfinity : 0; }, true, limits.depend_on_range()};
-  return refinement_of(rules::partition(rules_, cells_, goal, effort));
+  return refinement_of(search(goal, effort));
 }
 
 std::optional<std::map<int, Range>> ChainProof::counterexample(const Limits& limits,
@@ -157,7 +159,7 @@ std::optional<std::map<int, Range>> ChainProof::counterexample(const Limits& lim
   }
   const rules::Goal goal =
       rules::least_score([&](const Element& x) { return limits.shortfall(x); }, sweeps_, limits.depend_on_range());
-  rules::Box worst = rules::partition(rules_, cells_, goal, effort / 4).worst;
+  rules::Box worst = search(goal, effort / 4).worst;
   rules::Hunt hunt = {.score = [&](double computed, double ideal) { return breach(limits, computed, ideal); },
                       .starts = {worst},
                       .enough = limits.kind == Claim::Kind::Error ? 0.05 : kInfinity,

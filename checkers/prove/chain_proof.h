@@ -11,8 +11,9 @@ struct Refinement {
   NodeFacts facts;
   double shortfall = 0;
   std::map<int, Range> worst;  // A value for each input that is a source, where the shortfall is greatest.
-  double work = 0;
 };
+
+rules::Element element_of(const NodeFacts& facts);
 
 // What `bounding` says of each place of a chain.
 std::vector<NodeFacts> facts_of(const rules::Chain& chain, const Bounding& bounding);
@@ -34,7 +35,10 @@ class ChainProof {
   std::optional<std::map<int, Range>> counterexample(const Limits& limits, const std::map<int, Range>& suspect,
                                                      double effort);
 
+  double work() const { return work_; }
+
  private:
+  rules::Partition search(const rules::Goal& goal, double effort);
   Refinement refinement_of(const rules::Partition& partition) const;
   std::optional<int> input_at(size_t source) const;
 
@@ -44,6 +48,7 @@ class ChainProof {
   std::vector<rules::Sources> cells_;
   bool sweeps_;
   Enclosure range_;
+  double work_ = 0;
 };
 
 }  // namespace tpcheck

@@ -5,6 +5,7 @@
 #include <queue>
 
 #include "checkers/prove/chain_proof.h"
+#include "checkers/prove/feeders.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
@@ -15,17 +16,21 @@ struct Budget {
   double regions;
   double chain;
   double sources;  // For bounding the chain's sources again.
+  double feeders;  // For the chains before other operations.
   double range = 0;
   double counterexample = 0;
 };
 
-constexpr Budget kQuickError = {1e4, 2e5, 2e3};
-constexpr Budget kFullError = {1e5, 2e6, 2e4, 1e5};
-constexpr Budget kQuickClaim = {1e5, 1e6, 1e5};
-constexpr Budget kFullClaim = {2e7, 2e7, 1e6, 0, 1e6};
+constexpr Budget kQuickError = {1e4, 2e5, 2e3, 5e4};
+constexpr Budget kFullError = {1e5, 2e6, 2e4, 1e5, 1e5};
+constexpr Budget kQuickClaim = {1e5, 1e6, 1e5, 1e5};
+constexpr Budget kFullClaim = {2e7, 2e7, 1e6, 1e6, 0, 1e6};
 
 // Errors that differ by less than this factor count as equal.
 constexpr double kNearly = 1.002;
+
+// Sharper feeders take the rules over the whole graph again, which may cost this many times their own budget.
+constexpr double kCostOverFeeders = 10;
 
 // What a refinement depends on. It serves for any part that has the same.
 struct Setting {
@@ -63,6 +68,12 @@ NodeFacts both(const NodeFacts& a, const NodeFacts& b) {
 Region at_largest_sizes(Region region) {
   for (Extent& indices : region.dims) indices.lo = indices.hi;
   return region;
+}
+
+double cost_of_nodes(const std::vector<NodeId>& nodes, const Bounding& bounding) {
+  double cost = 0;
+  for (const NodeId id : nodes) cost += bounding.costs.at(id);
+  return cost;
 }
 
 // Meets a claim, or without one lowers the node's error.
@@ -113,11 +124,7 @@ class Search {
   }
 
  private:
-  double cost_of(const Bounding& bounding) const {
-    double cost = 0;
-    for (const NodeId id : ancestors_) cost += bounding.costs.at(id);
-    return cost;
-  }
+  double cost_of(const Bounding& bounding) const { return cost_of_nodes(ancestors_, bounding); }
 
   bool is_open(const Part& part) const {
     return part.shortfall > 0 && budget_.regions > 0 && split(program_, part.region, idle_dims_);
@@ -174,7 +181,7 @@ class Search {
     part.shortfall = std::min(part.shortfall, found.shortfall);
     part.facts = both(part.facts, found.facts);
     part.worst = std::move(found.worst);
-    return found.work;
+    return proof.work();
   }
 
   Splitting outcome(const Part& worst, const NodeFacts& all) {
@@ -201,15 +208,25 @@ class Search {
   double enough_ = 0;
 };
 
+Splitting search(const Premises& premises, NodeId node, const Claim* claim, const Budget& budget) {
+  const Program& program = premises.plan.program;
+  const bool is_met = claim && claim_shortfall(*claim, premises.whole.bounds.at(node), whole_box(program)) <= 0;
+  if (is_met) return {premises.whole.facts.at(node), std::nullopt};
+  const bool is_cheap = cost_of_nodes(schedule(program, {node}), premises.whole) <= budget.feeders * kCostOverFeeders;
+  const std::optional<Premises> sharper =
+      is_cheap ? with_sharper_feeders(premises, node, budget.feeders) : std::nullopt;
+  return Search(sharper ? *sharper : premises, node, claim, budget).run();
+}
+
 }  // namespace
 
 Splitting sharpen_error(const Premises& premises, NodeId node, Effort effort) {
-  return Search(premises, node, nullptr, effort == Effort::Full ? kFullError : kQuickError).run();
+  return search(premises, node, nullptr, effort == Effort::Full ? kFullError : kQuickError);
 }
 
 Splitting pursue_claim(const Premises& premises, const Claim& claim, Effort effort) {
   const NodeId node = premises.plan.program.tensors[claim.tensor].node;
-  return Search(premises, node, &claim, effort == Effort::Full ? kFullClaim : kQuickClaim).run();
+  return search(premises, node, &claim, effort == Effort::Full ? kFullClaim : kQuickClaim);
 }
 
 }  // namespace tpcheck

@@ -19,6 +19,8 @@ constexpr double kFirstCheck = 1.0 / 100;
 // In cells.
 constexpr double kCostOfBox = 4;
 
+constexpr std::array kSpots = {Spot::Middle, Spot::High, Spot::Low};
+
 struct Piece {
   Box box;
   std::vector<int> cuts;  // Of each source so far.
@@ -48,6 +50,7 @@ class Search {
     for (size_t round = 0; is_unfinished() && work_ < effort && !gives_up(effort); ++round) {
       sample(open_.front().box, Spot::Middle);
       if (round % 4 == 3) sample(open_.front().box, round % 8 == 3 ? Spot::High : Spot::Low);
+      if (round % 4 == 1) look_for_hard_sliver(kSpots[round / 4 % kSpots.size()]);
       if (is_unfinished()) split_worst();
     }
     for (const Piece& piece : open_) close(piece);
@@ -58,9 +61,10 @@ class Search {
   double enough() const { return goal_.enough(reached_); }
   bool is_unfinished() const { return !open_.empty() && open_.front().score > enough(); }
 
-  // Then only taking the values one by one could help, and they are too many.
-  bool needs_single_values() {
-    return goal_.score(bound(sliver_of(open_.front().box, Spot::Middle, kSliverWidth))) > enough();
+  // Where a sliver falls short, only taking its values one by one could help.
+  void look_for_hard_sliver(Spot spot) {
+    if (!goal_.is_exhaustive || sweeps_ || has_hard_sliver_) return;
+    has_hard_sliver_ = goal_.score(bound(sliver_of(open_.front().box, spot, kSliverWidth))) > enough();
   }
 
   // Each fourfold of the work must lower the score by a little, unless a sliver shows that much is to be gained. A
@@ -70,7 +74,7 @@ class Search {
     if (sweeps_ || work_ < std::max(4 * checked_work_, effort * kFirstCheck)) return false;
     const bool is_first_check = checked_work_ == 0;
     checked_work_ = work_;
-    if (goal_.is_exhaustive) return !is_first_check && needs_single_values();
+    if (goal_.is_exhaustive) return !is_first_check && has_hard_sliver_;
     const double score = open_.front().score;
     const bool promises =
         score - reached_ > kPromise * std::abs(score) && std::ranges::none_of(cells_[0], &Source::is_coarse);
@@ -179,6 +183,7 @@ class Search {
   // Of the slivers.
   std::optional<Box> worst_;
   double reached_ = -kInfinity;
+  bool has_hard_sliver_ = false;
   double work_ = 0;
   double checked_work_ = 0;
   double checked_score_ = kInfinity;

@@ -96,6 +96,13 @@ TEST_CASE("scaling by a power of two adds no rounding", "[formula]") {
     CHECK(proved(start + "(x / 3) * 8 / 2\n", kernels).error == 4 * proved(start + "x / 3\n", kernels).error);
 }
 
+TEST_CASE("a formula is sharpened before a sum reads it", "[formula]") {
+  const NodeFacts sum = proved("input x : f32[200] in [0, 1]\noutput y : f32 = sum(x * (1 - x))\n");
+  CHECK(sum.computed.hi >= 50);
+  CHECK(sum.computed.hi <= 50.5);
+  CHECK(sum.error <= 1.2 * proved("input x : f32[200] in [0, 0.25]\noutput y : f32 = sum(x)\n").error + 200 * 0x1p-25);
+}
+
 TEST_CASE("a formula may start from a sum, and is bounded at its worst size", "[formula]") {
   const std::string rest = "input x : f32[T, N] in [0, 1]\noutput y : f32 = sigmoid(mean(x) - 8)\n";
   const double worst = proved("dim T = 1\ndim N = 1000\n" + rest).error;
