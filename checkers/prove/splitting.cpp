@@ -30,7 +30,7 @@ constexpr Budget kFullClaim = {2e7, 2e7, 1e6, 1e6, 0, 1e6};
 constexpr double kNearly = 1.002;
 
 // Sharper feeders take the rules over the whole graph again, which may cost this many times their own budget.
-constexpr double kCostOverFeeders = 10;
+constexpr double kCostOverFeeders = 3;
 
 // What a refinement depends on. It serves for any part that has the same.
 struct Setting {

@@ -8,6 +8,7 @@ namespace {
 
 constexpr double kTolerance = 0.005;
 constexpr double kToleranceOfSweep = 1e-6;
+// A sliver this far below the score promises a gain.
 constexpr double kPromise = 0.03;
 // A sliver has enough values that its roundings may lose half an ulp.
 constexpr double kSliverWidth = 0x1p-18;
@@ -16,6 +17,8 @@ constexpr size_t kMostCuts = 6;
 constexpr size_t kMostOpen = 1 << 17;
 // The share of the effort after which progress is first looked at.
 constexpr double kFirstCheck = 1.0 / 100;
+// The share after which a promise no longer counts.
+constexpr double kPatience = 1.0 / 8;
 // In cells.
 constexpr double kCostOfBox = 4;
 
@@ -76,8 +79,8 @@ class Search {
     checked_work_ = work_;
     if (goal_.is_exhaustive) return !is_first_check && has_hard_sliver_;
     const double score = open_.front().score;
-    const bool promises =
-        score - reached_ > kPromise * std::abs(score) && std::ranges::none_of(cells_[0], &Source::is_coarse);
+    const bool promises = work_ < effort * kPatience && score - reached_ > kPromise * std::abs(score) &&
+                          std::ranges::none_of(cells_[0], &Source::is_coarse);
     const bool stalls = !promises && checked_score_ - score < kTolerance * std::abs(score);
     checked_score_ = score;
     return stalls;
