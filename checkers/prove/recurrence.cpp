@@ -109,7 +109,9 @@ class Recurrence {
 
   StateBounds reach(std::optional<int64_t> steps) {
     const std::optional<Cells> followed = steps ? over(*steps) : std::nullopt;
-    return bounds_of(followed ? *followed : invariant());
+    if (followed) return bounds_of(*followed);
+    const Cells early = while_fading();
+    return bounds_of(hull(early, invariant()));
   }
 
  private:
@@ -123,6 +125,24 @@ class Recurrence {
       if (covers(now, next)) break;
       now = next;
       all = hull(all, now);
+    }
+    return all;
+  }
+
+  // A state that fades from its start loses less at each step. So those steps are followed, and the start moves on.
+  Cells while_fading() {
+    const auto size = [](const Cells& cells) {
+      double sum = 0;
+      for (const auto& entry : cells) sum += magnitude(hull_of(entry.second.cells()).computed);
+      return sum;
+    };
+    Cells all = start_;
+    const double reserve = effort_ * 0.75;
+    for (int64_t taken = 0; taken < kMostPlainSteps && size(start_) > 0 && effort_ - cost_ > reserve; ++taken) {
+      Cells next = step(start_);
+      if (!(size(next) < size(start_))) break;
+      all = hull(all, next);
+      start_ = std::move(next);
     }
     return all;
   }

@@ -144,6 +144,17 @@ Grid<Outcome> own_outcomes(const Step& step) {
       step.node.operation);
 }
 
+// A value that is rounded twice in the same way ends as the first rounding may leave it, so that one's error covers
+// both. Probabilities are an exception: their first rounding may come before their division.
+bool repeats_rounding(const Step& step) {
+  const auto* second = std::get_if<op::Convert>(&step.node.operation);
+  if (!second || !is_float(second->rounding.type)) return false;
+  const Node& before = step.operand_node(0);
+  const auto* first = std::get_if<op::Convert>(&before.operation);
+  return first && first->rounding == second->rounding &&
+         !std::holds_alternative<op::Normalize>(step.plan.program.nodes[before.operands[0]].operation);
+}
+
 Grid<Drift> carried_drift(const Step& step) {
   const auto uniform = [&](const Drift& drift) { return Grid<Drift>::uniform(step.extents, drift); };
   const auto is_exact = [](const Bound& operand) { return hull_of(operand.drift.cells()).is_zero(); };
@@ -209,7 +220,7 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   const auto narrowed = [&](const Enclosure& x) { return intersection(x, implied.range); };
   if (implied.narrows()) step.ideal = map_cells(step.extents, narrowed, step.ideal);
   const RowNorms norms = implied.norms.known() ? implied.norms : ideal_norms(step);
-  const Grid<Outcome> own = weighted(own_outcomes(step), step.facts().own_weight);
+  const Grid<Outcome> own = weighted(own_outcomes(step), repeats_rounding(step) ? 0 : step.facts().own_weight);
   Bound bound = proved(own, weighted(carried_drift(step), step.facts().carried_weight), step.ideal, norms);
   bound.parts = parts_of(step, own);
   follow_held(step, own, bound);

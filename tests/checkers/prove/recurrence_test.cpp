@@ -177,6 +177,31 @@ TEST_CASE("a narrow scan's bound is near its witness", "[recurrence]") {
   require_tight(corpus_file("ops/ssm_scan.tp"), 1.05);
 }
 
+TEST_CASE("a state that is an output too is rounded once", "[recurrence]") {
+  require_tight(scan("bf16", "output y : bf16 = 0.99 * s + 0.01 * x\nnext s = y"), 1.05);
+  // Another type's rounding counts.
+  CHECK(error_of(scan("bf16", "t : f16 = 0.99 * s + 0.01 * x\nnext s = t")) > (0x1p-9 + 0x1p-12) / 0.01);
+}
+
+TEST_CASE("a state that fades from its start loses less and less", "[recurrence]") {
+  require_tight("state s : bf16 = 1\nnext s = 0.99 * s\n", 1.5);
+}
+
+TEST_CASE("the norm of a row's errors passes through products and roundings", "[recurrence]") {
+  const std::string program = R"(input x : f32[1, 64] in [-1, 1]
+input w : f32[1, 64] in [-1, 1]
+input c : f32 in [0.5, 1]
+u : bf16 = l2norm(x, eps = 1e-6)
+d : bf16 = c * u - u / 3
+output y : f32 = sum(d * l2norm(w, eps = 1e-6)))";
+  // The first rounding loses 2^-8 of a unit row, and the second as much of the difference.
+  const double most = 0x1p-8 * 2 * (1 + 1.0 / 3);
+  const BoundReport bound = Workspace().prove(program).bounds.at(0);
+  CHECK(bound.proved_error < 1.01 * most);
+  CHECK(bound.found_error <= bound.proved_error);
+  CHECK(bound.found_error > most / 8);
+}
+
 TEST_CASE("a slow scan keeps its range", "[recurrence]") {
   const std::string program = "input g : f32[2] in [0, 0.9999]\nnext s = g * s + (1 - g) * x\n";
   CHECK(is_proved(scan("f32", program + "prove s in [-1.01, 1.01]\nprove error(s) <= 0.002")));
