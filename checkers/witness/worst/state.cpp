@@ -116,13 +116,14 @@ struct Course {
   double error = 0;  // After the last.
 };
 
-// The value of an element of a tensor. One that is no variable of the tape repeats those that are.
+// The value of an element of a tensor. One that is no variable of the tape repeats those that are, or is zero.
 class Filling {
  public:
   explicit Filling(const Tape& tape) {
     for (size_t i = 0; i < tape.variables().size(); ++i) {
       const Tape::Variable& variable = tape.variables()[i];
       places_[variable.tensor].emplace_back(variable.index, i);
+      if (tape.is_sparse(variable.tensor)) sparse_.insert(variable.tensor);
     }
   }
 
@@ -131,7 +132,8 @@ class Filling {
   double value(int tensor, int64_t index, const Choice& choice) const {
     const auto& places = places_.at(tensor);
     const auto own = std::ranges::lower_bound(places, std::pair(index, size_t{0}));
-    return choice[(own != places.end() && own->first == index ? *own : places[index % places.size()]).second];
+    if (own != places.end() && own->first == index) return choice[own->second];
+    return sparse_.contains(tensor) ? 0 : choice[places[index % places.size()].second];
   }
 
   void fill(const Program& program, const Sizes& sizes, const Choice& choice, bool only_inputs,
@@ -148,6 +150,7 @@ class Filling {
 
  private:
   std::map<int, std::vector<std::pair<int64_t, size_t>>> places_;
+  std::set<int> sparse_;
 };
 
 // A course of the state, and the inputs with which the subject reads most of its error.
@@ -171,7 +174,7 @@ struct Script {
 
 class Steering {
  public:
-  Steering(const Site& site, const TensorDecl& state, Tape tape)
+  Steering(const Site& site, const TensorDecl& state, Tape tape, double allowance)
       : site_(site), state_(state), tape_(std::move(tape)), slowest_(largest_values(tape_)) {
     Climber(tape_, site.seed, false).climb(slowest_, kTriesOfOneChoice, [&](const Choice& choice) {
       // Not by the noise of the difference.
@@ -180,8 +183,8 @@ class Steering {
     if (tape_.reads_data() && tape_.state_elements() == 1) take_worst_element();
     steps_ = steps_for(gain_of(tape_, slowest_));
     const double work = kRuns * static_cast<double>(steps_) * (static_cast<double>(tape_.length()) + kWorkOfTry);
-    tries_ = static_cast<int64_t>(std::min(kHostWork * site.effort / work,
-                                           static_cast<double>(tape_.state_elements() == 1 ? 48 : kTriesOfOneChoice)));
+    tries_ = static_cast<int64_t>(
+        std::min(allowance / work, static_cast<double>(tape_.state_elements() == 1 ? 48 : kTriesOfOneChoice)));
   }
 
   std::optional<Script> script() {
@@ -334,6 +337,23 @@ std::vector<const TensorDecl*> loops_behind(const Site& site) {
   return states;
 }
 
+// A row that is mixed with others is steered best by keys with few elements, unless only many make a key long enough.
+std::optional<Script> best_script(const Site& site, const TensorDecl& state) {
+  std::vector<Tape> tapes;
+  for (const Tape::Inputs inputs : {Tape::Inputs::Dense, Tape::Inputs::Sparse}) {
+    std::optional<Tape> tape = Tape::of(site, state.node, 0, inputs);
+    if (tape && (tapes.empty() || tape->state_elements() < tapes[0].state_elements()))
+      tapes.push_back(std::move(*tape));
+  }
+  std::optional<Script> best;
+  for (const Tape& tape : tapes) {
+    std::optional<Script> script =
+        Steering(site, state, tape, kHostWork * site.effort / static_cast<double>(tapes.size())).script();
+    if (script && (!best || script->course.error > best->course.error)) best = std::move(script);
+  }
+  return best;
+}
+
 }  // namespace
 
 Constructions of_state(const Site& site) {
@@ -341,8 +361,7 @@ Constructions of_state(const Site& site) {
   const Program& program = site.program();
   if (!program.steps) return constructions;
   for (const TensorDecl* state : loops_behind(site)) {
-    std::optional<Tape> tape = Tape::of(site, state->node, 0);
-    std::optional<Script> found = tape ? Steering(site, *state, std::move(*tape)).script() : std::nullopt;
+    std::optional<Script> found = best_script(site, *state);
     if (!found) continue;
     const auto script = std::make_shared<const Script>(std::move(*found));
     const Sizes& sizes = site.constants.sizes;

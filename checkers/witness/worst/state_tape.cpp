@@ -1,8 +1,5 @@
 #include "checkers/witness/worst/state_tape.h"
 
-#include <numeric>
-
-#include "core/overloaded.h"
 #include "program/values.h"
 #include "reference/evaluate.h"
 
@@ -13,6 +10,7 @@ using F = op::Function;
 
 constexpr size_t kMostSlots = 20'000;
 constexpr int kDeepest = 300;
+constexpr int64_t kSparseElements = 4;
 constexpr Rounding kExact = {Scalar::F64};
 
 // Thrown within the builder only.
@@ -58,7 +56,15 @@ int64_t index_in(const Shape& shape, const Shape& place) {
 
 class Tape::Builder {
  public:
-  explicit Builder(const Site& site) : site_(site), nodes_(site.program().nodes) {}
+  Builder(const Site& site, Inputs inputs)
+      : site_(site), nodes_(site.program().nodes), inputs_(inputs), reads_state_(nodes_.size()) {
+    for (size_t id = 0; id < nodes_.size(); ++id) {
+      const auto* leaf = std::get_if<op::Leaf>(&nodes_[id].operation);
+      reads_state_[id] =
+          leaf ? site.program().tensors[leaf->tensor].role == Role::State
+               : std::ranges::any_of(nodes_[id].operands, [&](NodeId x) -> bool { return reads_state_[x]; });
+    }
+  }
 
   Tape build(NodeId node, int64_t index) {
     for (const TensorDecl& tensor : site_.program().tensors) {
@@ -94,9 +100,15 @@ class Tape::Builder {
 
   int constant(double ideal, Scalar type) { return new_slot({round_to(ideal, type), ideal}, true); }
 
+  bool is_zero(int slot) const {
+    return is_constant_[slot] && tape_.slots_[slot].computed == 0 && tape_.slots_[slot].ideal == 0;
+  }
+
   // What depends on constants alone is done at once.
   int emit(std::optional<F> function, std::vector<int> operands, const Rounding& rounding) {
     if (function && !value_of(*function, 1, 1, 1)) throw CannotFollow();
+    if (function == F::Multiply && (is_zero(operands[0]) || is_zero(operands[1]))) return constant(0, Scalar::F32);
+    if (function == F::Add && is_zero(operands[1])) return operands[0];
     const bool is_constant = std::ranges::all_of(operands, [&](int slot) { return is_constant_[slot]; });
     operands.resize(3, operands[0]);
     const Instruction instruction = {
@@ -119,6 +131,13 @@ class Tape::Builder {
     return element(nodes_[id].operands[index], index_in(operand_shape(id, index), place));
   }
 
+  // A state's element that meets a zero is left out.
+  int product(NodeId id, const std::array<Shape, 2>& places, const Rounding& rounding) {
+    const int first = reads_state_[nodes_[id].operands[0]] ? 1 : 0;
+    const int factor = operand(id, first, places[first]);
+    return is_zero(factor) ? factor : emit(F::Multiply, {factor, operand(id, 1 - first, places[1 - first])}, rounding);
+  }
+
   template <class Term>
   int sum(int64_t count, const Rounding& accumulator, const Term& term) {
     int total = term(0);
@@ -130,6 +149,12 @@ class Tape::Builder {
     const TensorDecl& tensor = site_.program().tensors[leaf.tensor];
     const int64_t index = index_in(site_.shape_of(id), place);
     if (tensor.blocks && (tensor.varies() || tensor.role == Role::State)) throw CannotFollow();
+    if (inputs_ == Inputs::Sparse && tensor.role == Role::Input && !place.empty() && place.back() >= kSparseElements) {
+      const Range range = value_range(tensor, box_of(site_.constants.sizes));
+      if (range.lo > 0 || range.hi < 0) throw CannotFollow();
+      tape_.sparse_.insert(leaf.tensor);
+      return constant(0, Scalar::F32);
+    }
     Value value;
     if (!tensor.varies()) {
       value = {site_.constants.values.at(leaf.tensor).value(index),
@@ -166,9 +191,11 @@ class Tape::Builder {
   }
 
   int of(const op::Elementwise& elementwise, NodeId id, const Shape& place) {
+    const Rounding rounding = is_fused(id) ? kExact : Rounding{nodes_[id].type};
+    if (elementwise.function == F::Multiply) return product(id, {place, place}, rounding);
     std::vector<int> operands(nodes_[id].operands.size());
     for (int i = 0; i < std::ssize(operands); ++i) operands[i] = operand(id, i, place);
-    return emit(elementwise.function, operands, is_fused(id) ? kExact : Rounding{nodes_[id].type});
+    return emit(elementwise.function, operands, rounding);
   }
 
   int of(const op::Reduce& reduce, NodeId id, const Shape& place) {
@@ -185,9 +212,7 @@ class Tape::Builder {
     const int last = static_cast<int>(place.size()) - 1;
     const int64_t count = operand_shape(id, 0).back();
     return sum(count, matmul.accumulation.acc, [&](int64_t i) {
-      return emit(F::Multiply,
-                  {operand(id, 0, with_length(place, last, i)), operand(id, 1, with_length(place, last - 1, i))},
-                  i == 0 ? Rounding{} : kExact);
+      return product(id, {with_length(place, last, i), with_length(place, last - 1, i)}, i == 0 ? Rounding{} : kExact);
     });
   }
 
@@ -247,6 +272,8 @@ class Tape::Builder {
 
   const Site& site_;
   const std::vector<Node>& nodes_;
+  Inputs inputs_;
+  std::vector<bool> reads_state_;
   Tape tape_;
   std::vector<bool> is_constant_;
   std::map<Element, int> known_;
@@ -256,9 +283,9 @@ class Tape::Builder {
   int depth_ = 0;
 };
 
-std::optional<Tape> Tape::of(const Site& site, NodeId node, int64_t index) {
+std::optional<Tape> Tape::of(const Site& site, NodeId node, int64_t index, Inputs inputs) {
   try {
-    return Builder(site).build(node, index);
+    return Builder(site, inputs).build(node, index);
   } catch (const CannotFollow&) {
     return std::nullopt;
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <set>
+
 #include "checkers/witness/site.h"
 
 namespace tpcheck::witness {
@@ -24,13 +27,18 @@ class Tape {
     bool is_input = false;  // Any other keeps its value for a whole run.
   };
 
+  // A sparse tape is far shorter: it takes all but the first few elements of each input's rows to be zero.
+  enum class Inputs { Dense, Sparse };
+
   // Nothing if it would be too long, or has an operation that it cannot follow.
-  static std::optional<Tape> of(const Site& site, NodeId node, int64_t index);
+  static std::optional<Tape> of(const Site& site, NodeId node, int64_t index, Inputs inputs = Inputs::Dense);
 
   // By tensor, and then by index.
   const std::vector<Variable>& variables() const { return variables_; }
   int64_t length() const { return std::ssize(code_); }
   int64_t state_elements() const { return std::ssize(memory_); }
+  // Whether it takes the elements of this tensor that are not its variables to be zero.
+  bool is_sparse(int tensor) const { return sparse_.contains(tensor); }
   // Whether it reads data that may differ from element to element.
   bool reads_data() const { return reads_data_; }
 
@@ -67,6 +75,7 @@ class Tape {
   std::vector<Variable> variables_;
   std::vector<int> variable_slots_;
   std::vector<Memory> memory_;
+  std::set<int> sparse_;
   int result_ = 0;
   int unrounded_ = 0;
   bool reads_data_ = false;
