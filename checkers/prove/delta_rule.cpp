@@ -1,14 +1,10 @@
-// A row steps as s -> d s + (h - g (s . k)) k. That scales its part along k by l = d - g |k|^2 and the rest by d, so
-// it scales an error by at most max(|d|, |l|).
-//
-// The row itself is smaller than the triangle inequality says, since what is written replaces what was there. With p
-// its part along k, the next |s|^2 is d^2 (|s|^2 - p^2) + (l p + h |k|)^2. For |l| < d, the worst p gives
-// d^2 |s|^2 + h^2 d^2 / (g (2 d - g |k|^2)), which for the delta rule is alpha^2 |s|^2 + beta v^2 / (2 - beta |k|^2).
+// The ideal's rows stay within any radius from which the exact step does not rise, and the stored ones within any from
+// which that step and its local error L together do not. The errors' rows then stay within L / (1 - gain).
 #include "checkers/prove/delta_rule.h"
 
 #include <fmt/core.h>
 
-#include "checkers/prove/row_form.h"
+#include "checkers/prove/row_map.h"
 #include "checkers/prove/spellings.h"
 #include "checkers/rules/row_norms.h"
 #include "reference/walk.h"
@@ -16,144 +12,11 @@
 namespace tpcheck {
 namespace {
 
-constexpr size_t kMostCornerAtoms = 6;
 constexpr int kDoublings = 24;
 constexpr int kBisections = 12;
 constexpr int kStagesPerStride = 64;
 constexpr int kMostSplits = 4;
 constexpr double kLongKey = 1.1;  // For beta |k|^2.
-
-// An upper bound on a - b.
-double above(Mag a, double b) { return sum_ends(a.value, -b).up; }
-
-// How the exact step changes the 2-norm of a row, for atoms within their bounds.
-class RowMap {
- public:
-  RowMap(const RowForm& form, const Loop::Bounds& atoms, Mag length) : form_(form), atoms_(atoms), length_(length) {
-    const Mag fade = size_of(value_of({point(1), form.fade}, {}));
-    const Mag key = norm_of(form.key);
-    const auto extras = [&](const std::vector<RowForm::Extra>& terms, bool reads) {
-      Mag sum;
-      for (const RowForm::Extra& term : terms)
-        sum += size_of(value_of(term.scale, {})) * (reads ? norm_of(term.read) : 1) * norm_of(term.written);
-      return sum;
-    };
-    strays_ = extras(form.strays, true);
-    rest_ = extras(form.rest, false);
-    // The next row is affine in (d, g, h), so its norm is convex in them, and largest at a corner of the atoms' box.
-    const std::vector<Atom> linear = linear_atoms();
-    for (size_t corner = 0; corner < size_t{1} << linear.size(); ++corner) {
-      std::map<Atom, Enclosure> ends;
-      for (size_t i = 0; i < linear.size(); ++i) {
-        const Enclosure x = value_of(linear[i]);
-        ends[linear[i]] = is_finite(x) ? point((corner >> i & 1) != 0 ? x.hi : x.lo) : x;
-      }
-      add_corner(sum_of(form.decay, ends), -sum_of(form.recall, ends), size_of(sum_of(form.write, ends)), fade, key);
-    }
-  }
-
-  // Bounds the factor on an error, and its part that is owed to the decay.
-  Mag gain() const { return gain_ + strays_; }
-  Mag gate() const { return gate_; }
-  // Bounds g |k|^2 / d.
-  Mag overshoot() const { return overshoot_; }
-
-  // Bounds the next norm less r, for each r in [lo, hi] that bounds this one. Both bounds are convex in r.
-  double rise(double lo, double hi) const {
-    double most = -kInfinity;
-    for (const Corner& corner : corners_) {
-      const auto at_ends = [&](const auto& next) {
-        return std::max(above(next(lo) + strays_ * lo + rest_, lo), above(next(hi) + strays_ * hi + rest_, hi));
-      };
-      const double by_triangle = at_ends([&](Mag r) { return corner.gain * r + corner.written; });
-      const double by_squares = at_ends([&](Mag r) { return sqrt(corner.gate * r * corner.gate * r + corner.energy); });
-      most = std::max(most, std::min(by_triangle, by_squares));
-    }
-    return most;
-  }
-
-  Mag reach(Mag r) const {
-    return r.bounded() ? std::max(sum_ends(r.value, rise(r.value, r.value)).up, 0.0) : kInfinity;
-  }
-
- private:
-  struct Corner {
-    Mag gain;
-    Mag written;
-    Mag gate;
-    Mag energy;
-  };
-
-  void add_corner(const Enclosure& d, const Enclosure& g, Mag h, Mag fade, Mag key) {
-    const Mag square = key * key;
-    const Mag gate = size_of(d) * fade;
-    const Mag gain = max(gate, size_of(d - g * between(0.0, square.value)) * fade);
-    const double room = excess(2 * d.lo, square * size_of(g));
-    const bool replaces = is_finite(d) && g.lo > 0 && room > 0;
-    corners_.push_back({gain, h * key, gate, replaces ? h * h * d.hi * d.hi / g.lo / room : kUnbounded});
-    gain_ = max(gain_, gain);
-    gate_ = max(gate_, gate);
-    if (d.lo > 0 && g.hi > 0) overshoot_ = max(overshoot_, square * g.hi / d.lo);
-  }
-
-  Enclosure value_of(const Atom& atom) const {
-    const Enclosure x = hull_of(atoms_.at(atom.node).ideal.cells());
-    return atom.kind == Atom::Kind::Reciprocal ? point(1) / x : x;
-  }
-
-  Enclosure value_of(const Scale& scale, const std::map<Atom, Enclosure>& ends) const {
-    Enclosure product = scale.coefficient;
-    for (const Atom& atom : scale.atoms) product = product * (ends.contains(atom) ? ends.at(atom) : value_of(atom));
-    return product;
-  }
-
-  Enclosure sum_of(const std::vector<Scale>& scales, const std::map<Atom, Enclosure>& ends) const {
-    Enclosure sum = point(0);
-    for (const Scale& scale : scales) sum = sum + value_of(scale, ends);
-    return sum;
-  }
-
-  // The 2-norm of a product is at most one factor's, times the largest elements of the others.
-  Mag norm_of(const Monomial& atoms) const {
-    Mag best = size_of(value_of({point(1), atoms}, {})) * sqrt(length_);
-    for (size_t i = 0; i < atoms.size(); ++i) {
-      if (atoms[i].kind != Atom::Kind::Value || !best.bounded()) continue;
-      Scale others = {point(1), atoms};
-      others.atoms.erase(others.atoms.begin() + static_cast<int64_t>(i));
-      const auto axis = static_cast<int>(std::ranges::find(atoms[i].view, form_.axis) - atoms[i].view.begin());
-      const Mag own = rules::norms_along(rules::ideal_magnitudes(atoms_.at(atoms[i].node)), axis).two;
-      best = min(best, own * size_of(value_of(others, {})));
-    }
-    return best;
-  }
-
-  // Those that no product has twice, the ones that decide the gain first.
-  std::vector<Atom> linear_atoms() const {
-    std::vector<Atom> atoms;
-    std::set<Atom> repeated;
-    for (const auto* scales : {&form_.recall, &form_.decay, &form_.write}) {
-      for (const Scale& scale : *scales) {
-        for (const Atom& atom : scale.atoms) {
-          if (std::ranges::count(scale.atoms, atom) > 1) repeated.insert(atom);
-          if (std::ranges::count(atoms, atom) == 0) atoms.push_back(atom);
-        }
-      }
-    }
-    std::erase_if(atoms, [&](const Atom& atom) { return repeated.contains(atom); });
-    atoms.resize(std::min(atoms.size(), kMostCornerAtoms));
-    return atoms;
-  }
-
-  const RowForm& form_;
-  const Loop::Bounds& atoms_;  // Only the constructor reads these two.
-  Mag length_;
-  std::vector<Corner> corners_;
-  Mag strays_;
-  Mag rest_;
-  Mag gain_;
-  Mag gate_;
-  Mag overshoot_;
-};
 
 // Bounds on the 2-norms of every row.
 struct Radii {
@@ -384,7 +247,7 @@ class DeltaRule {
     if (map.overshoot() > 2) {
       cause += fmt::format(", beta |k|^2 of up to {:.6g} where 2 is the limit", map.overshoot().value);
     } else if (map.gain() > map.gate()) {
-      cause += fmt::format(", {:.6g} more from terms that mix its elements", above(map.gain(), map.gate().value));
+      cause += fmt::format(", {:.6g} more from terms that mix its elements", map.gain().value - map.gate().value);
     }
     return no_contraction(state, map.gain(), cause, lost, size);
   }

@@ -273,6 +273,7 @@ Reach reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> s
 
   const std::map<int, std::set<int>> sources = sources_of(plan.program, starts);
   std::vector<int> order;
+  order.reserve(starts.size());
   for (const auto& entry : starts) order.push_back(entry.first);
   std::ranges::stable_sort(order, {}, [&](int tensor) { return sources.at(tensor).size(); });
   const double share = effort / static_cast<double>(std::max<size_t>(order.size(), 1));

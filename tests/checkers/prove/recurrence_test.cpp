@@ -245,7 +245,7 @@ TEST_CASE("no steered run exceeds the bounds of a random recurrence", "[recurren
 }
 
 TEST_CASE("a steered run comes near the delta rule's bounds", "[recurrence]") {
-  require_tight(Delta().text(), 4);
+  require_tight(Delta{.depth = "= 32"}.text(), 3);
   require_verdict(Workspace().prove(Delta().text() + "prove s in [-3.9, 3.9]"), Verdict::Fail);
 }
 
