@@ -17,6 +17,7 @@ constexpr double kHostWork = 6e7;    // In operations of a tape.
 constexpr double kReplayWork = 2e7;  // In the units of case_cost.
 constexpr double kWorkOfTry = 12;    // Beside its tape's.
 constexpr double kLifetimes = 7;     // Of the slowest decay: some to reach the top, and some for the error to build.
+constexpr double kFar = 1024;
 constexpr int kRuns = 6;
 constexpr int64_t kFewestSteps = 48;
 constexpr int64_t kTriesOfOneChoice = 300;
@@ -95,10 +96,11 @@ Choice largest_values(const Tape& tape) {
   return choice;
 }
 
-// The share of a small change to the element that the first step keeps.
-double gain_of(Tape& tape, const Choice& choice) {
+// The share of a small change to the element that the first step keeps, from its start moved by `shift`.
+double gain_of(Tape& tape, const Choice& choice, double shift = 0) {
   constexpr double kNudge = 0x1p-16;
   tape.restart(choice);
+  tape.state().ideal += shift;
   const double before = tape.run(choice).ideal;
   tape.state().ideal += kNudge;
   return std::abs(tape.run(choice).ideal - before) / kNudge;
@@ -181,7 +183,9 @@ class Steering {
       return Score{0, std::round(gain_of(tape_, choice) * 0x1p24)};
     });
     if (tape_.reads_data() && tape_.state_elements() == 1) take_worst_element();
-    steps_ = steps_for(gain_of(tape_, slowest_));
+    // A step that is not linear may contract only near the start.
+    const bool may_escape = !(gain_of(tape_, slowest_, kFar) < 1 && gain_of(tape_, slowest_, -kFar) < 1);
+    steps_ = steps_for(may_escape ? 1 : gain_of(tape_, slowest_));
     const double work = kRuns * static_cast<double>(steps_) * (static_cast<double>(tape_.length()) + kWorkOfTry);
     tries_ = static_cast<int64_t>(
         std::min(allowance / work, static_cast<double>(tape_.state_elements() == 1 ? 48 : kTriesOfOneChoice)));

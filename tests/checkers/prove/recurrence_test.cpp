@@ -244,6 +244,14 @@ TEST_CASE("no steered run exceeds the bounds of a random recurrence", "[recurren
   }
 }
 
+TEST_CASE("a state that may grow is steered for its declared steps only", "[recurrence]") {
+  for (const char* update : {"next s = s * s + x", "next s = s + x"}) {
+    const ProgramReport report = Workspace().prove("steps 4\n" + scan("bf16", update));
+    require_verdict(report, Verdict::Pass);
+    CHECK(report.bounds.at(0).found_error <= report.bounds.at(0).proved_for_steps.value().second);
+  }
+}
+
 TEST_CASE("a steered run comes near the delta rule's bounds", "[recurrence]") {
   require_tight(Delta{.depth = "= 32"}.text(), 3);
   require_verdict(Workspace().prove(Delta().text() + "prove s in [-3.9, 3.9]"), Verdict::Fail);
