@@ -72,12 +72,14 @@ class Means {
 
   Mag running_mean_roundings() const { return rows_.unit() * (16 + 4 * std::ceil(std::log2(length_))); }
 
-  // An element that f32 does not hold may be rounded on its way into the sum, and not in its deviation.
+  // An element that f32 does not hold may be rounded on its way into the sum, and not in its deviation. A case has
+  // many rows, and is sharp enough by the depth.
   Mag built_in_sum_error() const {
     if (!rows_.built_in) return kUnbounded;
+    const Mag by_size =
+        band_.whole ? rows_.built_in->error_by_depth() * largest_ : rows_.built_in->error_per_term(largest_);
     const Mag of_terms = rows_.bits > format_of(Scalar::F32).precision ? rounding_error(largest_, {}) : 0;
-    return of_terms + min(rows_.built_in->error_per_term(largest_),
-                          rows_.built_in->error_per_term(largest_, rows_.bits, deviation()));
+    return of_terms + min(by_size, rows_.built_in->error_per_term(largest_, rows_.bits, deviation()));
   }
 
   // The built-in kernels only divide.

@@ -1,15 +1,12 @@
 #include "checkers/rules/team_sum.h"
 
-#include "checkers/rules/rounding.h"
-#include "kernels/cuda/builtin/sum_order.h"
+#include "checkers/rules/order_error.h"
 
 namespace tpcheck::rules {
 namespace {
 
 // Up to this depth, no partial sum grows by more than 1% through its roundings.
 constexpr int64_t kDeepestSum = 1 << 17;
-
-int ceil_log2(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))); }
 
 // Over the last m of L turns. After turn j the lanes still lack more than (L - 1 - j) W of the n <= L W terms.
 double share_lacking(double m, double turns) { return m > 2 ? quotient_ends((m - 1) * (m - 2), 2 * turns).down : 0; }
@@ -23,9 +20,11 @@ std::optional<TeamSum> TeamSum::of(const op::Accumulation& accumulation, Extent 
   if (plan.any_kernel() || accumulation.acc != Rounding{} || length.lo < 1) return std::nullopt;
   TeamSum sum;
   sum.length_ = length;
-  for (const cuda::SumOrder& order : cuda::row_orders(accumulation, length)) {
+  sum.orders_ = cuda::row_orders(accumulation, length);
+  for (const cuda::SumOrder& order : sum.orders_) {
     if (order.depth() > kDeepestSum) return std::nullopt;
-    sum.teams_.push_back({static_cast<double>(order.terms_in(0)), ceil_log2(std::min(order.lanes, order.length))});
+    const int64_t turns = order.terms_in(0);
+    sum.teams_.push_back({static_cast<double>(turns), static_cast<int>(order.depth() - (turns - 1))});
     const auto depth = static_cast<double>(order.depth());
     sum.by_depth_ = max(sum.by_depth_, error_of_roundings(depth, depth));
   }
@@ -65,29 +64,13 @@ Mag TeamSum::relative_error(const PositiveTerms& terms) const {
   return worst;
 }
 
-// Each addition errs by half an ulp of its result. Rounding is monotone, so a sum of k terms is at most k t for any t
-// whose multiples f32 holds.
 Mag TeamSum::error_per_term(Mag largest) const {
   const Mag by_depth = by_depth_ * largest;
-  if (!(largest > 0x1p-100 && largest < 0x1p100)) return by_depth;
+  if (!(largest > 0x1p-100 && largest < 0x1p60)) return by_depth;
+  const AlikeTerms terms = {.largest = round_unbounded(largest.value, Scalar::F32, Direction::Up),
+                            .bits = format_of(Scalar::F32).precision};
   Mag worst;
-  for (const auto& [turns, levels] : teams_) {
-    const int spare_bits = format_of(Scalar::F32).precision - levels - ceil_log2(static_cast<int64_t>(turns));
-    if (spare_bits < 1) return by_depth;
-    const double step = power_of_two(exponent_of(largest.value) + 1 - spare_bits);
-    const double term = std::ceil(largest.value / step) * step;
-    Mag of_lane;
-    for (double done = 1; done < turns;) {
-      const double ceiling = power_of_two(exponent_of(next_down((done + 1) * term)) + 1);
-      const double reached = std::min(std::floor(ceiling / term), turns);
-      of_lane += rounding_error(ceiling, {}) * (reached - done);
-      done = reached;
-    }
-    Mag total = of_lane * power_of_two(levels);
-    for (int level = 1; level <= levels; ++level)
-      total += rounding_error(std::ldexp(turns * term, level), {}) * power_of_two(levels - level);
-    worst = max(worst, total);
-  }
+  for (const cuda::SumOrder& order : orders_) worst = max(worst, error_in_order({order}, terms, false));
   return min(by_depth, worst / static_cast<double>(length_.lo));
 }
 

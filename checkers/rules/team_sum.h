@@ -1,6 +1,7 @@
 #pragma once
 
 #include "checkers/rules/summation.h"
+#include "kernels/cuda/builtin/sum_order.h"
 
 // The sums inside a built-in normalising kernel with an f32 accumulator. A team of W lanes adds L terms each, in turn,
 // and joins the lanes in a tree. Below, u is kHalfUlp.
@@ -29,6 +30,8 @@ class TeamSum {
   std::vector<Roundings> roundings() const;
   Mag relative_error(const PositiveTerms& terms) const;
 
+  // The error of a sum of f32 terms, relative to the sum of their magnitudes.
+  Mag error_by_depth() const { return by_depth_; }
   // The error of the sum over its length, for f32 terms of either sign and at most this magnitude. The second also
   // takes their significant bits, and a bound on their standard deviation.
   Mag error_per_term(Mag largest) const;
@@ -41,8 +44,9 @@ class TeamSum {
   };
 
   Extent length_;
-  std::vector<Team> teams_;
-  Mag by_depth_;  // The error of the sum over that of the terms' magnitudes.
+  std::vector<cuda::SumOrder> orders_;
+  std::vector<Team> teams_;  // Of each order.
+  Mag by_depth_;
 };
 
 }  // namespace tpcheck::rules
