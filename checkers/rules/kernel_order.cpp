@@ -70,12 +70,15 @@ Mag KernelOrders::error(const Terms& terms, const Summation& summation, const Fa
   const auto bits_of = [&](int operand) {
     return std::min(step_.operand_facts(operand).bits, format_of(type_of(operand)).precision);
   };
+  const auto stored = [&](const Enclosure& x, int operand) {
+    return step_.operand_facts(operand).stored ? x : as_stored(x, type_of(operand));
+  };
   const auto term_of = [&](const Enclosure& x, const Enclosure& y, Scalar factors) -> OrderedTerm {
-    if (!multiplies) return {as_stored(x, type_of(0))};
+    if (!multiplies) return {stored(x, 0)};
     const auto exponent = [&](const Enclosure& factor) {
       return std::max(exponent_of(magnitude(factor)), format_of(factors).min_exponent);
     };
-    return {as_stored(x, type_of(0)) * as_stored(y, type_of(1)), exponent(x) + exponent(y)};
+    return {stored(x, 0) * stored(y, 1), exponent(x) + exponent(y)};
   };
   const auto at = [](const FactorLine& line, int64_t k) { return line.first ? line.first[k * line.stride] : line.all; };
   const auto whole = [&](const FactorLine& line) { return line.stride == 0 ? at(line, 0) : line.all; };
@@ -83,7 +86,7 @@ Mag KernelOrders::error(const Terms& terms, const Summation& summation, const Fa
   // A partial sum is at most the computed sum of its terms of one sign.
   const Mag underflows = underflow_error(summation.acc) * (2 * static_cast<double>(terms.count));
   const Mag most = (max(terms.positive, terms.negative) + underflows) * growth_of_sum(terms.count, summation);
-  const bool follows = (a.stride != 0 || b.stride != 0) && !is_scan(step_.node) &&
+  const bool follows = (a.stride != 0 || b.stride != 0) && !is_scan(step_.node) && step_.facts().own_weight > 0 &&
                        static_cast<double>(sums_) * static_cast<double>(summation.length) <= kMostTermsFollowed;
   const auto error_of = [&](const OrderedSum& sum) {
     Mag error = kUnbounded;

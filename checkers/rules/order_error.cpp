@@ -134,8 +134,12 @@ Mag loss_of_block(const TensorCore& unit, Mag before, Mag after, int quantum, st
     return loss;
   };
   const int of_sum = std::max(exponent_of(before.value), format_of(Scalar::F32).min_exponent);
-  const Mag led_by_term = with_exponent(of_terms) + min(before, cut(of_terms - unit.fraction_bits, quantum));
-  return before > 0 && of_sum > of_terms ? max(led_by_term, with_exponent(of_sum)) : led_by_term;
+  const int fine_grid = of_terms - unit.fraction_bits;
+  const Mag led_by_sum = before > 0 && of_sum > of_terms ? with_exponent(of_sum) : 0;
+  // Far into a sum, a glance shows that the other case loses less.
+  const auto count = static_cast<double>(std::ssize(terms) * copies);
+  if (cut(std::max(fine_grid, ulp), quantum) + Mag(power_of_two(fine_grid)) * count <= led_by_sum) return led_by_sum;
+  return max(led_by_sum, with_exponent(of_terms) + min(before, cut(fine_grid, quantum)));
 }
 
 Mag error_in_order(const OrderedSum& sum, std::span<const OrderedTerm> terms) {
