@@ -22,21 +22,16 @@ struct Slack {
 
 Slack slack_of(const Rule& rule) {
   static const std::map<std::string, Slack> slacks = {
-      {"sqrt, fast", {4, "it covers x * rsqrtf(x), which no target uses"}},
-      {"silu", {4, "it counts a fast division, which only `math fast` permits"}},
-      {"softplus", {4, "it counts a fast logarithm, which only `math fast` permits"}},
-      {"gelu", {4, "it counts ulps of erf at 1, twice their size below 1"}},
-      {"gelu, fast", {4, "the same"}},
-      {"gelu_tanh", {8, "the same, for tanh"}},
-      {"gelu_tanh, fast", {8, "the same"}},
-      {"matmul, tensor cores", {8, "it has every term lose all that it can"}},
-      {"matmul, codes", {16, "it has every scaling and addition err one way"}},
-      {"softmax", {4, "it has every exponential and the division err one way"}},
-      {"log_softmax", {4, "it has every exponential and the logarithm err one way"}},
-      {"rmsnorm", {4, "it has every rounding and a fast root err one way"}},
-      {"l2norm", {4, "the same"}},
-      {"layernorm", {4, "the same"}},
-      {"attention", {8, "it has every score, exponential and sum err one way"}},
+      {"sqrt, any kernel", {4, "it covers x * rsqrtf(x), which the emulator does not use"}},
+      {"silu", {4, "it grants expf its documented 2 ulps, of which the executor's takes less"}},
+      {"softplus", {4, "it counts a fast logarithm even under `math ieee`"}},
+      {"gelu, any kernel", {4, "it takes the ulps of erf at 1, twice their size below 1"}},
+      {"gelu_tanh", {8, "it takes the ulps of tanh at 1, and every rounding of its argument one way"}},
+      {"gelu_tanh, any kernel", {8, "it has a whole sigmoid's error where little of that reaches the result"}},
+      {"matmul, codes", {8, "it has every scaling and addition err one way, and no case is built for that"}},
+      {"log_softmax, any kernel", {4, "it adds up the errors of folding the maximum and of working in base 2"}},
+      {"layernorm, any kernel", {4, "it covers Welford's method with merges, which the emulator does not make"}},
+      {"attention, any kernel", {4, "it adds up the freedoms of all the permitted algorithms"}},
   };
   return rule.part == Part::Own && slacks.contains(rule.name) ? slacks.at(rule.name) : Slack{};
 }
@@ -63,8 +58,10 @@ Experiment steered(const Rule& rule, uint64_t number) {
   const Recipe recipe = drawn_recipe(1, number);
   const std::string_view executor = number % 2 == 0 ? "sm_80" : "sm_90";
   return {.program = written(rule.program, steering(), recipe),
-          .target = std::string(number < kProgramsOnExecutor ? executor : kEmulator),
-          .cases = number % 8 >= 6 ? Cases::Searched : Cases::Patterns,
+          .target = std::string(number < kProgramsOnExecutor && !rule.is_for_any_kernel ? executor : kEmulator),
+          .cases = number % 8 >= 6   ? Cases::Searched
+                   : number % 8 >= 4 ? Cases::Constructed
+                                     : Cases::Patterns,
           .seed = recipe.seed,
           .effort = 0.02};
 }

@@ -33,7 +33,8 @@ Words frames() {
       {"batches",
        "{let lead; 2, {m}, }{let length; {short}}{let form; {{elementwise}|{row}|{column}|{product}|{heads}}}"},
       {"attending",
-       "{let length; {= 2|= 4|= 8|= 16|= 32|= 64|in 2..18 step 2}}{let width; {short}}"
+       "{let length; {= 2|= 4|= 8|= 16|= 32|= 64|in 2..18 step 2}}"
+       "{let width; {5#{short}|{= 32|= 65|= 130|in 1..200}}}{let height; {= 1|= 2|2#= 4|in 1..5|= 17}}"
        "{let form; {{elementwise}|4#{attention}|2#{rope}|{norm}}}"},
       {"large",
        "{let length; {= 8|= 24|= 64|= 132}}{let ending; {x}}"
@@ -95,7 +96,8 @@ Words tensors() {
       {"range", "{2#[-1, 1]|4#[-{size}, {size}]|2#[0, {size}]|[-{size}, 0]|2#{above_zero}|3#{narrow}}"},
       {"extreme",
        "{[-1e-38, 1e-37]|[0, 1e-40]|[1e-20, 3e-19]|[-1e19, 1.5e19]|[1e30, 3e38]|[-3e38, 3e38]|[-inf, 0]|[0, inf]|"
-       "[-inf, inf]|[-inf, 5]|[-104, -80]|[80, 89]|[-70000, 65520]|[9000, 12000]|[-1e-5, 6e-5]|[-1e6, 1e7]}"},
+       "[-inf, inf]|[-inf, 5]|[-104, -80]|[80, 89]|[-70000, 65520]|[9000, 12000]|[-1e-5, 6e-5]|[-1e6, 1e7]|[-{N}, 2 * "
+       "{N}]|[0, 1 / {N}]}"},
       {"given", "{8#input @1 in @2|param @1 in @2|2#param @1 in @2 = {normal(0, 1)|normal(2, 9)|normal(1, 0.1)}}"},
       {"real",
        "{16#{given @1 : {float}@2; {range}}|2#{given @1 : {2#f32|bf16|f64}@2; {extreme}}|{whole @1; @2}|"
@@ -119,7 +121,7 @@ Words formulas() {
       {"c", "{2|0.1|0.3|3|0.5|1.5|-0.7|1e-3|255|1}"},
       {"p", "{4#(abs({x}) + {0.5|1|0.01|1e-6})|({x} * {x} + {1|0.1})|max({x}, {0.3|2})|exp({x})|2#{x}}"},
       {"compare", "{<|<=|>|>=|==|!=}"},
-      {"elementwise", "{5#{arithmetic}|5#{function}|2#{choice}|2#{idiom}}"},
+      {"elementwise", "{5#{arithmetic}|5#{function}|2#{choice}|2#{idiom}|{cancelling}}"},
       {"arithmetic",
        "{2#{x} + {y}|2#{x} - {y}|3#{x} * {y}|{x} {+|-|*|/} {c}|{c} {-|*} {x}|{x} * {y} {+|-} {y}|{y} / {p}|{c} / {p}|"
        "{x} / {new positive; {shape}}|{x} {*|-|+} {x}|{x} ^ {2|2|3|4}|{p} ^ {1.3|0.5|-1|-2|-0.7}|"
@@ -133,6 +135,10 @@ Words formulas() {
        "* {x}})|"
        "where({x} < {y} {and|or} not {y} > {c}, {y}, {x})|({x} {compare} {y}) * {y}|where({new mask; {shape}} == 0, "
        "-inf, {x})}"},
+      // Errors cancel only where both sides are certain to have the same.
+      {"cancelling",
+       "{set side; {{x} * 0.1|{x} / 3|bf16({x})|bf16({x}, sr)|exp({x})|{x} * {x}|sqrt(abs({x}))|{x} + 0.3}}"
+       "({side}) {3#-|/|*} {3#({side})|{x}|f16({side})}"},
       {"idiom",
        "{exp({x}) - 1|1 - exp({x})|log(1 + {p})|1 / (1 + exp(-{x}))|{x} * sigmoid({1|1.702} * {x})|{x} / (1 + "
        "abs({x}))|"
@@ -150,11 +156,18 @@ Words rows() {
       {"row", "{6#{norm}|2#{reduced }{set n; 1}|2#{earlier} {+|-|*} {reduced }|cumsum({x}{adding})|2#{spelled_out}}"},
       {"column",
        "{2#{reduced , axis = -2}{set m; 1}|2#{earlier} {+|-} {reduced , axis = -2}|"
-       "{cumsum|softmax|log_softmax}({x}, axis = -2{adding})}"},
+       "{cumsum|softmax|log_softmax}({x}, axis = -2{adding})|{x} - amax({like_x}, axis = -2, keepdims = true)|"
+       "sum({norm} * {y}, axis = {-1|-2}, keepdims = true) + {earlier}}"},
+      // The prover knows some of these by their form, so {like_x} makes near misses of them.
+      {"like_x", "{5#{x}|{earlier}|{x}[..., ::-1]|(0.5 * {x})|bf16({x})}"},
       {"spelled_out",
-       "{{say e$ = exp({x} - amax({x}, keepdims = true))}e$ / sum(e$, keepdims = true)|"
-       "{x} * rsqrt(mean({x} {* {x}|^ 2}, keepdims = true) + 1e-3)|{x} / (amax(abs({x}), keepdims = true) + 1e-3)|"
-       "{x} / sqrt(sum({x} * {x}, keepdims = true) + 0.01)|{x} / {n}|{x} * iota({n})}"},
+       "{2#{say e$ = exp({x} - {3#amax|amin}({like_x}, keepdims = true))}e$ / sum(e$, keepdims = true)|"
+       "2#{x} * rsqrt({mean|sum}({like_x} {* {x}|^ 2}, keepdims = true) + 1e-3)|"
+       "{x} / ({amax|mean|sum}(abs({like_x}), keepdims = true) + 1e-3)|"
+       "{x} / sqrt(sum({x} * {like_x}, keepdims = true) + 0.01)|{x} - logsumexp({like_x}, keepdims = true)|"
+       "{say d$ = {x} - mean({like_x}, keepdims = true)}d$ / sqrt(mean(d$ ^ 2, keepdims = true) + 0.01)|"
+       "{say d$ = amax(abs({like_x}), keepdims = true) / 448 + 1e-6}e4m3({x} / d$, sat) * d$|"
+       "{norm} * {new source; [{n}]}{| + {y}}|{x} / {n}|{x} * iota({n})}"},
       {"dot",
        "{sum({x} * {y}, keepdims = true{adding})|matmul({x}, {new source; {shape}}{adding})[None]|"
        "mean(({x} - {y}) ^ 2, keepdims = true)}{2#| + {new source; [1]}}{set n; 1}"},
@@ -172,20 +185,26 @@ Words rows() {
 // Between them, these reach each kernel for a product.
 Words products() {
   return {
+      // Rounding an operand would drown the errors of the tensor cores, so most often it is a new one.
+      {"halved", "{{low}({x})|2#{new half; {shape}}}"},
       {"matrix", "{{new @1; [{n}, {K}]}|transpose({new @1; [{K}, {n}]})}"},
       {"product",
        "{4#matmul({x}, {matrix source}{adding})|"
-       "4#{set low; {bf16|f16|tf32}}matmul({low}({x}), {matrix half}{4#|{adding}})|"
-       "matmul({norm}, {matrix source})|matmul(i8({x}, sat), {matrix byte}{|, acc = i32})|"
+       "4#{set low; {bf16|f16|tf32}}matmul({halved}, {matrix half}{4#|{adding}})|"
+       "2#matmul({{norm}|bf16({norm})|{norm} * {y}|softmax({x}, axis = -2)}, {matrix source})|"
+       "matmul({norm}, transpose({l2norm|rmsnorm}({new source; [{K}, {n}]}, {eps})))|"
+       "matmul(i8({x}, sat), {matrix byte}{|, acc = i32})|"
        "matmul({fp8 {x}}, transpose({fp8 {new real; [{K}, {n}]}}))|"
        "matmul({x}, {new source; [{n}]}{adding})[..., None] * {new source; [{K}]}|"
        "matmul(matmul({x}, transpose({earlier}){adding}), {new source; [{m}, {K}]})}"
        "{3#| {+|-} {new source; [{K}]}}{set n; {K}}"},
       {"fp8", "quant(@1, {e4m3|e5m2}, scale = {row|tensor|32|[4, 32]})"},
+      {"input_codes", "{say input q$ : {q8_0|q8_1}{shape} in {[-1, 1]|[-20, 7]}}q$"},
       {"encoding", "{3#|, words = 2|2#, q8_1|2#, {block}}"},
       {"touch", "{4#quant({x}{encoding})|{fp8 {x}}}"},
       {"encoded_product",
-       "{6#matmul({3#{touch}|{x}}, transpose({new encoded; [{K}, {n}]}{5#|[::-1]}){5#|{adding}}){set n; {K}}|"
+       "{6#matmul({3#{touch}|{x}|{input_codes}}, transpose({new encoded; [{K}, {n}]}{5#|[::-1]}){5#|{adding}}){set n; "
+       "{K}}|"
        "matmul({touch}, {new encoded; [{n}, {K}]}){set n; {K}}|"
        "matmul({touch}, transpose(quant({new real; [{K}, {n}]}{encoding}))){set n; {K}}|"
        "matmul({fp8 {x}}, transpose({fp8 {new real; [{K}, {n}]}})){set n; {K}}|"
@@ -209,7 +228,7 @@ Words attention() {
       {"keys", "{new @1; [{K}, {n}]}"},
       {"attention",
        "{3#attention({x}, {keys source}, {keys source}|"
-       "4#{set low; {bf16|f16}}attention({low}({x}), {keys half}, {keys half}|"
+       "4#{set low; {bf16|f16}}attention({halved}, {keys half}, {keys half}|"
        "attention({x}, {fp8 {keys real}}, {keys source}}{3#|, mask = {{new mask; [{m}, {K}]}|iota({K}) % 3 > 0}}"
        "{attention_options})"},
       {"heads", "attention({x}, {{earlier}, {earlier}|{earlier}[:1], {earlier}[1:]}{attention_options})"},
@@ -220,20 +239,35 @@ Words attention() {
 Words states() {
   return {
       {"state",
-       "{steps}{say state s$ : {3#f32|3#bf16|f16|bf16(sr)|bf16(rz)}@1 {3#= zeros|in {range}|= {0.3|uniform(-1, 1)}}}"},
+       "{steps}{say state s$ : {6#f32|6#bf16|2#f16|bf16(sr)|bf16(rz)|{f64|e4m3(sat)|e5m2|i32|i8(sat)}}@1 {3#= zeros|in "
+       "{[-1, 1]|[0, 20]|[-7, -3]}|= {0.3|uniform(-1, 1)}}}"},
       {"rate", "{0.5|0.9|0.99|0.25|-0.6|1|1.1}"},
-      {"decay",
-       "{state {shape}}{say next s$ = {4#{rate} * s$ + {|0.01 * }{x}|s$ + {0.1|0.5} * ({x} - s$)|"
-       "{new fraction; {shape}} * s$ + {x}|tanh({rate} * s$ + {x})|max({rate} * s$, {x})|s$ + {x}|"
-       "sigmoid({x}) * s$ + {y}|{rate} * s$[..., ::-1] + {x}|0.5 * mean(s$, keepdims = true) + {x}}}s$"},
+      {"decay", "{state {shape}}{say h${5#| : {coarse}} = {4#{affine}|{not_affine}}}{say next s$ = h$}{s$|h$}"},
+      {"affine",
+       "{3#{rate} * s$ {+|-} {|0.01 * }{x}|s$ + {0.1|0.5|1.5} * ({x} - s$)|{new fraction; {shape}} * s$ + {x}|s$ + {x}|"
+       "2#{set g; {sigmoid({x})|{new fraction; {shape}}|{new fraction; [{n}]}}}{g} * s$ + ({1|1.1} - {g}{3#|[..., "
+       "::-1]}) * {y}|"
+       "{set g; {new positive; {shape}}}exp(-{g}) * s$ + {g} * {x}|(s$ + {x}) / {2|-3|{new positive; {shape}}}|"
+       "where({y} > {c}, {x}, {rate} * s$)|{coarse_of {rate} * s$} + {x}|s$ - {0.5|{new fraction; {shape}}} * s$ + "
+       "{c}}"},
+      {"not_affine",
+       "{tanh({rate} * s$ + {x})|max({rate} * s$, {x})|sigmoid(s$) * s$ + {x}|{rate} * s$[..., ::-1] + {x}|"
+       "where(s$ > {x}, 0.5 * s$, {x})|0.5 * mean(s$, keepdims = true) + {x}|matmul(s$, {new real; [{n}, {n}]} / 8) + "
+       "{x}}"},
       {"scan",
        "{state [{n}, 2]}{say o$, h$ = ssm_scan(s$, {x}[0], {new fraction; [{n}]}, -{new positive; [{n}, 2]}, "
        "{new source; [2]}, {new source; [2]})}{say next s$ = h$}o$[None]{set m; 1}"},
-      {"key", "{3#l2norm({new source; [{m}, @1]}, {eps})|{new fraction; [{m}, @1]} * 0.5}"},
+      {"key",
+       "{6#l2norm({new source; [{m}, {depth}]}, {eps})|{new fraction; [{m}, {depth}]} * 0.5|"
+       "{1.3 * l2norm|rmsnorm|0.5 * layernorm}({new source; [{m}, {depth}]}, {eps})|"
+       "bf16(l2norm({new source; [{m}, {depth}]}, {eps}))}"},
+      {"gate", "{3#{new fraction; [{m}]}|sigmoid({new source; [{m}]})|0.9|0.5|1|1.9 * {new fraction; [{m}]}}"},
       {"delta",
-       "{set depth; {2|1|4|8}}{state [{m}, {n}, {depth}]}{say o$, h$ = delta_rule(s$, {key {depth}}, {key {depth}}, "
-       "{x}, "
-       "{{new fraction; [{m}]}|0.9|1}, {{new fraction; [{m}]}|0.5})}{say next s$ = h$}o$"},
+       "{set depth; {2|1|4|8}}{state [{m}, {n}, {depth}]}{say k$ = {key}}"
+       "{3#{say o$, h$ = delta_rule(s$, {key}, k$, {x}, {gate}, {gate})}|{spelled_out_delta}}{say next s$ = h$}o$"},
+      {"spelled_out_delta",
+       "{say d$ = {rate} * s$}{say c$ = {gate} * transpose({x} {3#-|+} sum({3#d$|s$} * k$[:, None]))}"
+       "{say h$ = d$ + transpose(c$)[..., None] * {3#k$|({key})}[:, None]}{say o$ = sum(h$ * ({key})[:, None])}"},
       {"memory",
        "{{state {shape}}{say next s$ = {x}}s$ - {x}|"
        "{state [3, {n}]}{say next s$ = concat([s$[1:], {x}[:1]], axis = 0)}{x} + sum(s$, axis = 0)|"

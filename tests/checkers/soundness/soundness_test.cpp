@@ -34,9 +34,9 @@ void check_reach(const Campaign& campaign) {
   const int64_t programs = campaign.total("programs");
   CHECK(campaign.total("programs discarded") * 100 <= programs);
   CHECK(campaign.total("programs with a finite bound") * 100 >= programs * 80);
-  for (const char* what :
-       {"programs on sm_80", "programs on sm_89", "programs on sm_90", "programs on emulator", "bounds for all steps",
-        "bounds for some steps", "cases from a search", "cases from the prover", "claims proved", "claims broken"}) {
+  for (const char* what : {"programs on sm_80", "programs on sm_89", "programs on sm_90", "programs on emulator",
+                           "bounds for all steps", "bounds for some steps", "cases constructed", "cases from a search",
+                           "cases from the prover", "claims proved", "claims broken"}) {
     INFO(what);
     CHECK(campaign.total(what) * 500 >= programs);
   }
@@ -58,17 +58,20 @@ TEST_CASE("no target exceeds a proved bound or range", "[soundness]") {
   const std::string shard = setting("SHARD", "0/1");
   const uint64_t shards = std::stoull(shard.substr(shard.find('/') + 1));
   REQUIRE(std::stoull(shard) < std::min(shards, programs));
+  const std::string wanted = setting("CONTAINING", "");
   const bool is_verbose = setting("VERBOSE", "0") == "1";
 
-  Campaign campaign(std::stoull(setting("SEED", "1")));
+  Campaign campaign(std::stoull(setting("SEED", "2")));
   for (uint64_t number = std::stoull(shard); number < programs; number += shards) {
+    if (!wanted.empty() && !contains(campaign.experiment(number).program, wanted)) continue;
     INFO("program " << number);  // Shown if the process dies.
     fmt::print("{}", is_verbose ? run_aloud(campaign, number) : campaign.run(number));
     std::fflush(stdout);
   }
   fmt::print("{}", campaign.summary());
   CHECK(campaign.total("violations") == 0);
-  if (campaign.total("programs") >= kPrograms) check_reach(campaign);
+  CHECK(campaign.total("programs") > 0);
+  if (wanted.empty() && campaign.total("programs") >= kPrograms) check_reach(campaign);
 }
 
 // Proves that no operation errs.

@@ -17,6 +17,10 @@ class Table {
   void own(const std::string& kind, const std::string& variant, const std::string& expression) {
     add(Part::Own, variant.empty() ? kind : kind + ", " + variant, kind, expression);
   }
+  void own_of_any_kernel(const std::string& kind, const std::string& expression) {
+    own(kind, "any kernel", "{fast}" + expression);
+    rules.back().is_for_any_kernel = true;
+  }
   // Its operands come rounded to bf16.
   void carried(const std::string& kind, const std::string& expression) {
     add(Part::Carried, kind, kind, "{let read; bf16(@1)}" + expression);
@@ -56,11 +60,11 @@ void add_arithmetic(Table& table) {
     table.own(sign, "", fmt::format("{{a}} {} {{p}}", sign));
     table.carried(sign, fmt::format("{{a}} {} {{p}}", sign));
   }
-  table.own("/", "fast", "{fast}{a} / {p}");
+  table.own_of_any_kernel("/", "{a} / {p}");
   table.own("+", "wrapping", "{say input x : i32[8] in [2000000000, 2000000009]}x + x");
   table.own("^", "square", "{a} ^ 2");
   table.own("^", "", "{p} ^ {1.5|-0.75}");
-  table.own("^", "fast", "{fast}{p} ^ {1.5|-0.75|20.5}");
+  table.own_of_any_kernel("^", "{p} ^ {1.5|-0.75|20.5}");
   table.carried("^", "{{p} ^ {1.5|2|-1}|{p} ^ {p}}");
   table.carried("negation", "-{a}");
   for (const char* name : {"min", "max"}) table.carried(name, fmt::format("{}({{a}}, {{a}})", name));
@@ -71,7 +75,7 @@ void add_arithmetic(Table& table) {
 void add_functions(Table& table) {
   const auto add = [&](const std::string& kind, const std::string& call) {
     table.own(kind, "", call);
-    table.own(kind, "fast", "{fast}" + call);
+    table.own_of_any_kernel(kind, call);
     table.carried(kind, call);
   };
   for (const char* name : {"sqrt", "rsqrt", "log", "log2"}) add(name, fmt::format("{}({{p}})", name));
@@ -89,8 +93,11 @@ void add_sums(Table& table) {
     table.own("sum", order, fmt::format("{{few}}sum({{a}}, order = {})", order));
     table.own("matmul", order, fmt::format("{{few}}matmul({{a}}, {{b}}, order = {})", order));
   }
+  table.own_of_any_kernel("sum", "{few}sum({a})");
+  table.own_of_any_kernel("matmul", "{few}matmul({a}, {b})");
   table.own("sum", "bf16 accumulator", "{few}sum({a}, acc = bf16)");
-  table.own("matmul", "tensor cores", "{columns {2|4|8|16}}{let type; {f16|bf16}}matmul({a}, {b})");
+  table.own("matmul", "tensor cores",
+            "{let height; 2}{columns {8|16|64}}{let any; {[-1, 1]|[0, 3]}}{let type; {f16|bf16}}matmul({a}, {b})");
   table.own("matmul", "codes",
             "{say input x : q8_0[8, 32] in [-1, 1]}{say param w : q8_0[{1|16}, 32] in [-1, 1]}matmul(x, transpose(w))");
   for (const char* name : {"mean", "cumsum", "logsumexp"}) table.own(name, "", fmt::format("{{few}}{}({{a}})", name));
@@ -102,17 +109,38 @@ void add_sums(Table& table) {
 void add_rows(Table& table) {
   for (const char* name : {"softmax", "log_softmax", "rmsnorm", "l2norm", "layernorm"}) {
     const std::string eps = std::string_view(name).ends_with("norm") ? ", eps = {0.0078125|1|64}" : "";
-    table.own(name, "", fmt::format("{{few}}{}({{a}}{})", name, eps));
+    // Subtracting the maximum rounds most where the gap is just above a power of two.
+    const std::string setting = eps.empty() ? "{columns 4}{let any; [0, {34|68}]}" : "{columns {2|3|8|33}}";
+    table.own(name, "", fmt::format("{}{}({{a}}{})", setting, name, eps));
+    // A kernel that scales the row and its maximum apart errs by the size of the maximum.
+    const std::string shifted = eps.empty() ? "{columns 2}{let any; {[5700, 5704]|[710, 714]|[90, 94]}}" : setting;
+    table.own_of_any_kernel(name, fmt::format("{}{}({{a}}{})", shifted, name, eps));
     table.own(name, "coarse accumulator", fmt::format("{{few}}{}({{a}}{}, acc = bf16)", name, eps));
     table.carried(name, fmt::format("{{few}}{}({{a}}{})", name, eps));
   }
   const std::string operands = "{columns 1}attention({a}, {key}, {key}";
-  table.own("attention", "", operands + ")");
+  // Long scores of large operands err by more than all else.
+  const std::string scores = "{let height; 4}{columns {16|64}}{let any; [-8, 8]}attention({a}, {key}, {key})";
+  table.own("attention", "", scores);
+  table.own("attention", "tensor cores", "{let type; bf16}" + scores);
+  table.own_of_any_kernel("attention", scores);
   table.own("attention", "rounded probabilities", operands + ", probs = bf16)");
   table.carried("attention", operands + ")");
   const std::string rope = "{columns {2|4}}rope({a}, {new position; [{height}]})";
   table.own("rope", "", rope);
   table.carried("rope", rope);
+}
+
+// A state's bound comes from the algebra of its step, which must count each rounding in it.
+void add_states(Table& table) {
+  const std::string state = "{say steps 60}{columns 4}{let height; 2}{say state s : bf16{shape} = zeros}";
+  table.own("rounding", "of a decay", state + "{say next s = {0.5|0.75|0.9|-0.6} * s + {|0.1 * }{a}}s");
+  table.own("rounding", "of a gated scan",
+            state + "{say input g : f32{shape} in [0.25, {0.5|0.8}]}{say next s = g * s + (1 - g) * {a}}s");
+  table.own("rounding", "of a delta rule",
+            "{say steps 60}{set n; {1|2|4}}{say state s : bf16[4, {n}] = zeros}{say k = l2norm({new in_any; [{n}]}, "
+            "eps = 1e-6)}"
+            "{say o, h = delta_rule(s, k, k, {new in_any; [4]}, {0.5|0.8}, {0.25|1})}{say next s = h}o");
 }
 
 void add_layouts(Table& table) {
@@ -129,7 +157,8 @@ void add_layouts(Table& table) {
 
 std::vector<Rule> error_rules() {
   Table table;
-  for (const auto add : {add_roundings, add_arithmetic, add_functions, add_sums, add_rows, add_layouts}) add(table);
+  for (const auto add : {add_roundings, add_arithmetic, add_functions, add_sums, add_rows, add_states, add_layouts})
+    add(table);
   return table.rules;
 }
 
@@ -140,7 +169,7 @@ const Words& steering() {
         {"read", "@1"},
         {"type", "f32"},
         {"shape", "[256]"},
-        {"height", "96"},
+        {"height", "256"},
         {"columns", "{set n; @1}{let shape; [{height}, {n}]}"},
         {"few", "{columns {2|2|3|4}}"},
         {"above", "{[1, 1.1]|[1, 2]|[0.5, 0.56]|[1.8, 2]|[2, 2.3]|[0.125, 0.25]|[4, 7]|[0.9, 1.1]|[0.3, 0.5]}"},
