@@ -107,12 +107,14 @@ class Prover {
       return;
     }
     const auto splits = [&](Effort effort) { return take(claim.tensor, pursue_claim(premises_, claim, effort)); };
-    if (splits(suits_solver(claim) ? Effort::Quick : Effort::Full)) return;
+    const auto replay = [&](const std::vector<Suspect>& suspects) {
+      proofs_.suspects.insert(proofs_.suspects.end(), suspects.begin(), suspects.end());
+    };
+    if (splits(suits_solver(claim) ? Effort::Quick : Effort::Full))
+      return replay(check_again(premises_, claim, steps_, sink_));
     const SolverAnswer answer = solve_claim(premises_, claim, steps_, proofs_.bounds.at(claim.tensor), sink_);
     if (answer.proved || (suits_solver(claim) && splits(Effort::Full))) return;
-    Sizes smallest;
-    for (const Dim& dim : program_.dims) smallest.push_back(dim.size(0));
-    for (const auto& values : answer.candidates) proofs_.suspects.push_back({smallest, values});
+    replay(suspects_against(premises_, claim, steps_, answer, sink_));
     proofs_.open[index] = explain(claim) + (answer.reason.empty() ? "" : "; " + answer.reason);
   }
 

@@ -5,13 +5,14 @@
 #include <vector>
 
 #include "checkers/prove/bounding.h"
+#include "checkers/solver/filling.h"
 
 namespace tpcheck {
 
-// An input at which a proof got stuck, worth replaying: one value for all the elements of some tensors.
+// An input at which a proof got stuck, worth replaying.
 struct Suspect {
   Sizes sizes;
-  std::map<int, double> values;
+  Filling values;
 };
 
 struct Proofs {

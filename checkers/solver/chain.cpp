@@ -1,10 +1,13 @@
 #include "checkers/solver/chain.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <deque>
 
 #include "core/overloaded.h"
+#include "numeric/interval.h"
 
 namespace tpcheck::solver {
 namespace {
@@ -12,6 +15,17 @@ namespace {
 using op::Function;
 
 constexpr int kLargestExponent = 4;
+constexpr size_t kLinkLimit = 128;  // Converts and variables count here too.
+
+// Holds the ideal of a node.
+Enclosure ideal_range(const NodeFacts& facts) {
+  const auto& [computed, error] = facts;
+  if (error == 0) return computed;
+  if (!std::isfinite(error)) return anything();
+  if (computed.specials != kNoSpecial) return anything(computed.specials);
+  return {round_to(std::nextafter(computed.lo - error, -kInfinity), Scalar::F32, Direction::Down),
+          round_to(std::nextafter(computed.hi + error, kInfinity), Scalar::F32, Direction::Up), kNoQuantum, kNoSpecial};
+}
 
 // For each node that `root` depends on, whether it and its ideal are integers whatever is skipped.
 std::vector<bool> integral_nodes(const Program& program, NodeId root, const FactsOf& facts) {
@@ -57,6 +71,13 @@ bool keeps_a_constant(const Operation& operation) {
 
 }  // namespace
 
+std::string name_of_node(const Program& program, NodeId id) {
+  const Node& node = program.nodes[id];
+  const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+  const TensorDecl* tensor = leaf != nullptr ? &program.tensors[leaf->tensor] : program.tensor_at(id);
+  return tensor != nullptr ? tensor->name : fmt::format("line{}", node.location.line);
+}
+
 bool is_predicate(Function function) {
   return function == Function::Not || function == Function::And || function == Function::Or ||
          function == Function::Less || function == Function::LessEqual || function == Function::Equal ||
@@ -71,8 +92,10 @@ bool Link::fits_f32() const {
   return size <= format_of(Scalar::F32).highest && quantum >= spacing_exponent(Scalar::F32, std::nextafter(size, 0));
 }
 
-Chain::Chain(const Program& program, NodeId root, const FactsOf& facts, int limit) : program_(program), facts_(facts) {
-  const std::vector<bool> integral = integral_nodes(program, root, facts);
+Chain::Chain(const Knowledge& knowledge, NodeId root, int limit)
+    : program_(knowledge.program), facts_(knowledge.facts) {
+  const Program& program = program_;
+  const std::vector<bool> integral = integral_nodes(program, root, facts_);
   const auto has_encoding = [&](NodeId id, Function function) {
     if (function == Function::Power) return small_exponent(program.nodes[id]).has_value();
     return integral[id] || (function != Function::FloorDivide && function != Function::Modulo);
@@ -89,9 +112,54 @@ Chain::Chain(const Program& program, NodeId root, const FactsOf& facts, int limi
       expanded = limit-- > 0;
       cut_ = !expanded;
     }
-    links_.emplace(id, Link{.node = &node, .facts = facts(id), .expanded = expanded, .integral = integral[id]});
+    const NodeFacts facts = expanded && knowledge.doubts_rules ? NodeFacts{anything(), kInfinity} : facts_(id);
+    Enclosure ideal = ideal_range(facts);
+    if (knowledge.ideal_ranges.contains(id)) ideal = intersection(ideal, knowledge.ideal_ranges.at(id));
+    links_.emplace(id, Link{&node, facts, ideal, expanded, integral[id]});
     if (expanded || convert != nullptr) waiting.insert(waiting.end(), node.operands.begin(), node.operands.end());
   }
+}
+
+bool Chain::is_too_large() const { return links_.size() > kLinkLimit; }
+
+int Chain::operations() const {
+  return static_cast<int>(std::ranges::count_if(links_, [](const auto& entry) {
+    return entry.second.expanded && std::holds_alternative<op::Elementwise>(entry.second.node->operation);
+  }));
+}
+
+std::vector<NodeId> Chain::variables() const {
+  std::vector<NodeId> ids;
+  for (const auto& [id, link] : links_) {
+    if (link.is_variable()) ids.push_back(id);
+  }
+  return ids;
+}
+
+bool Chain::is_closed() const {
+  return std::ranges::all_of(links_, [&](const auto& entry) {
+    const auto* leaf = std::get_if<op::Leaf>(&entry.second.node->operation);
+    if (leaf == nullptr) return !entry.second.is_variable();
+    const TensorDecl& tensor = program_.tensors[leaf->tensor];
+    return tensor.varies() && tensor.role != Role::State;
+  });
+}
+
+bool Chain::reads_twice() const {
+  std::set<NodeId> read;
+  for (const auto& [id, link] : links_) {
+    if (!link.expanded) continue;
+    for (const NodeId operand : link.node->operands) {
+      const bool is_literal = std::holds_alternative<op::Literal>(program_.nodes[operand].operation);
+      if (!is_literal && !read.insert(operand).second) return true;
+    }
+  }
+  return false;
+}
+
+std::string Chain::description() const {
+  const std::string name = name_of_node(program_, root());
+  return cut_ ? fmt::format("{}, by its last {} operations,", name, operations()) : name;
 }
 
 bool Chain::always_on_integers(const Link& operation) const {

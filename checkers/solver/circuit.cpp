@@ -1,6 +1,9 @@
 #include "checkers/solver/circuit.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -17,7 +20,17 @@ using op::Function;
 // seconds and hundreds of megabytes.
 constexpr int kSizeLimit = 24;
 
-int size_of(const Link& link) {
+// For each Fault, a script's label and comment.
+constexpr std::array<std::pair<const char*, const char*>, 6> kQuestions = {{
+    {"find-non-finite", "Does an input make {0} infinite, NaN or undefined in f32? A model is replayed."},
+    {"find-overflow", "Does an input make {0} infinite or NaN in f32, with no zero divisor? A model is replayed."},
+    {"find-outside", "Does an input take {0} outside [{1}, {2}] in f32? A model is replayed."},
+    {"find-rounding", "Does an input make a step on the way to {0} round or wrap? A model is replayed."},
+    {"exact", "Can a step on the way to {0} round, wrap, flush or approximate?"},
+    {"exact-and-finite", "Can {0} be infinite, or a step on the way to it round, wrap, flush or approximate?"},
+}};
+
+int multipliers_in(const Link& link) {
   const auto* elementwise = std::get_if<op::Elementwise>(&link.node->operation);
   if (!link.expanded || elementwise == nullptr) return 0;
   switch (elementwise->function) {
@@ -37,17 +50,22 @@ int size_of(const Link& link) {
 // until its first inexact step. After that its value is only good for a search.
 class Circuit {
  public:
-  Circuit(const Chain& chain, Fault fault, double effort)
+  Circuit(const Chain& chain, Fault fault, Inquiry& inquiry, double effort)
       : chain_(chain),
         fault_(fault),
         fast_(chain.math() == Math::Fast && fault != Fault::Rounds),
-        query_(Theory::Bits, effort) {
-    for (const auto& [id, link] : chain.links()) values_.emplace(id, define(link));
+        query_(Theory::Bits, inquiry, effort) {
+    for (const auto& [id, link] : chain.links()) {
+      query_.name_variables(name_of_node(chain.program(), id));
+      values_.emplace(id, define(link));
+    }
   }
 
-  Search find() {
-    query_.assume(goal(values_.at(chain_.root())));
+  Search find(Range range) {
+    query_.assume(goal(values_.at(chain_.root()), range));
     const Outcome outcome = query_.check();
+    const auto& [label, question] = kQuestions[static_cast<size_t>(fault_)];
+    query_.publish(label, fmt::format(fmt::runtime(question), chain_.description(), range.lo, range.hi));
     if (outcome != Outcome::Possible) return {outcome};
     return {outcome, chain_.inputs([&](NodeId id) { return query_.value(values_.at(id).number); })};
   }
@@ -59,9 +77,22 @@ class Circuit {
     Term undefined;  // The ideal is, for a division by zero on the way.
   };
 
-  Term goal(const Value& root) const {
+  // Whether only the values matter, and not whether they are exact.
+  bool seeks_value() const {
+    return fault_ == Fault::NonFinite || fault_ == Fault::Overflows || fault_ == Fault::Outside;
+  }
+
+  static Term is_outside(const Term& number, Range range) {
+    const Scalar sort = number.is_bv() ? Scalar::I64 : Scalar::F32;
+    return !bits::is_within(
+        number, closed_range(round_to(range.lo, sort, Direction::Up), round_to(range.hi, sort, Direction::Down)));
+  }
+
+  Term goal(const Value& root, Range range) const {
     switch (fault_) {
       case Fault::NonFinite: return !bits::is_finite(root.number) || root.undefined;
+      case Fault::Overflows: return !bits::is_finite(root.number) && !root.undefined;
+      case Fault::Outside: return is_outside(root.number, range) || root.undefined;
       case Fault::Rounds:
       case Fault::Inexact: return root.inexact;
       case Fault::InexactOrInfinite: return root.inexact || !bits::is_finite(root.number);
@@ -94,7 +125,7 @@ class Circuit {
     const auto* convert = std::get_if<op::Convert>(&operation);
     Value value = convert != nullptr ? define_convert(link, convert->rounding)
                                      : define_operation(link, std::get<op::Elementwise>(operation).function);
-    if (fault_ == Fault::NonFinite) return value;
+    if (seeks_value()) return value;
     query_.assume(value.inexact || bits::is_within(value.number, link.facts.computed));
     // The rules may know a node to be exact for a reason that is lost here.
     return link.exact() ? select(value.inexact, define_variable(link), value) : value;
@@ -121,7 +152,11 @@ class Circuit {
       range.quantum = kNoQuantum;
     }
     // A search for a cause within the chain is not helped by one that it cannot steer.
-    if (fault_ == Fault::NonFinite && range.lo <= range.hi) range.specials = kNoSpecial;
+    if (seeks_value() && range.lo <= range.hi) range.specials = kNoSpecial;
+    if (seeks_value() && range.lo == range.hi) {
+      return given(is_float(type) ? f32(range.lo) : bits::integer(query_.context(), static_cast<int64_t>(range.lo)),
+                   true);
+    }
     const Term number = bits::variable(query_, is_held || !is_float(type) ? type : Scalar::F32, range);
     return given(number, is_held && link.exact() && (range.specials & kNotANumber) == 0);
   }
@@ -283,10 +318,14 @@ class Circuit {
 
 }  // namespace
 
-Search find_in_circuit(const Chain& chain, Fault fault, double effort) {
+bool fits_circuit(const Chain& chain) {
   int size = 0;
-  for (const auto& [id, link] : chain.links()) size += size_of(link);
-  return size > kSizeLimit ? Search{} : Circuit(chain, fault, effort).find();
+  for (const auto& [id, link] : chain.links()) size += multipliers_in(link);
+  return size <= kSizeLimit && !chain.is_too_large();
+}
+
+Search find_in_circuit(const Chain& chain, Fault fault, Inquiry& inquiry, double effort, Range range) {
+  return inquiry.effort > 0 && fits_circuit(chain) ? Circuit(chain, fault, inquiry, effort).find(range) : Search{};
 }
 
 }  // namespace tpcheck::solver

@@ -8,9 +8,11 @@
 namespace tpcheck::solver {
 
 enum class Fault : uint8_t {
-  // Evaluated as the built-in kernels do it, the root is infinite or NaN, or its ideal is undefined. Library functions
-  // are only sketched, so Impossible proves nothing.
-  NonFinite,
+  // The first three evaluate the chain as the built-in kernels do. Library functions are only sketched, so Impossible
+  // proves nothing.
+  NonFinite,  // The root is infinite or NaN, or its ideal is undefined.
+  Overflows,  // It is infinite or NaN, and no division by zero is the cause.
+  Outside,    // It is outside a range, or its ideal is undefined.
   // A step that the root depends on rounds or wraps.
   Rounds,
   // One does that, or may flush or approximate. Impossible proves that every permitted result is the ideal.
@@ -20,6 +22,10 @@ enum class Fault : uint8_t {
 };
 
 // Asks about the chain bit for bit: unfused, in f32, to nearest, and with every Convert performed.
-Search find_in_circuit(const Chain& chain, Fault fault, double effort);
+// Only Fault::Outside reads `range`.
+Search find_in_circuit(const Chain& chain, Fault fault, Inquiry& inquiry, double effort, Range range = {});
+
+// A larger chain is Unknown.
+bool fits_circuit(const Chain& chain);
 
 }  // namespace tpcheck::solver

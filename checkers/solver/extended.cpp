@@ -35,6 +35,8 @@ Term equal(const Extended& a, const Extended& b) {
   return (a.plus && b.plus) || (a.minus && b.minus) || (a.finite() && b.finite() && a.real == b.real);
 }
 
+Term size_of(const Term& real) { return ite(real < 0, -real, real); }
+
 Term smaller_than(const Term& real, const Term& limit) { return -limit < real && real < limit; }
 
 }  // namespace tpcheck::solver

@@ -31,6 +31,8 @@ Extended operator+(const Extended& a, const Extended& b);
 Term less(const Extended& a, const Extended& b);
 Term equal(const Extended& a, const Extended& b);
 
+// |real|
+Term size_of(const Term& real);
 // |real| < limit
 Term smaller_than(const Term& real, const Term& limit);
 

@@ -11,6 +11,7 @@ enum class Outcome : uint8_t { Impossible, Possible, Unknown };
 struct Search {
   Outcome outcome = Outcome::Unknown;
   std::map<int, double> inputs;
+  double result = 0;  // Of the root there, in real arithmetic. NaN if it is not finite.
 };
 
 }  // namespace tpcheck::solver

@@ -3,12 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <utility>
+
+#include "numeric/format.h"
 
 namespace tpcheck::solver {
 namespace {
 
 constexpr double kLargest = 0x1p400;  // Doubles still hold the products of such numbers.
+constexpr double kLargestCorner = 0x1p32;
+constexpr double kNearlyEqual = 0x1p-4;
+constexpr int kRatioBits = 8;
 
 // The points of a mesh have exponents that are multiples of `stride`, or else `bits` significant bits.
 struct Mesh {
@@ -43,8 +49,21 @@ Term Products::multiply(const Term& x, const Term& y) {
     if ((eq(known.x, x) && eq(known.y, y)) || (eq(known.x, y) && eq(known.y, x))) return known.value;
   }
   const Product& product = products_.emplace_back(Product{x, y, query_.variable(x.get_sort())});
-  query_.assume(plane_at(product, 0, 0) && implies(product.value == 0, x == 0 || y == 0));
+  query_.assume(plane_at(product, 0, 0));
   return product.value;
+}
+
+void Products::add_corners(const Term& x, const Term& y, const Enclosure& of_x, const Enclosure& of_y) {
+  if (x.simplify().is_numeral() || y.simplify().is_numeral()) return;
+  const auto ends = [](const Enclosure& range) {
+    return std::set{round_to(range.lo, Scalar::TF32, Direction::Down), round_to(range.hi, Scalar::TF32, Direction::Up)};
+  };
+  for (const double p : ends(of_x)) {
+    for (const double q : ends(of_y)) {
+      if (std::abs(p) < kLargestCorner && std::abs(q) < kLargestCorner)
+        query_.assume(plane_at({x, y, multiply(x, y)}, p, q));
+    }
+  }
 }
 
 // xy - (qx + py - pq) = (x - p)(y - q), whose sign is known in each quadrant around (p, q).
@@ -54,7 +73,8 @@ Term Products::plane_at(const Product& product, double p, double q) {
   const Term y0 = query_.real(q);
   const Term plane = y0 * x + x0 * y - x0 * y0;
   return implies((x >= x0 && y >= y0) || (x <= x0 && y <= y0), value >= plane) &&
-         implies((x >= x0 && y <= y0) || (x <= x0 && y >= y0), value <= plane);
+         implies((x >= x0 && y <= y0) || (x <= x0 && y >= y0), value <= plane) &&
+         implies(value == plane, x == x0 || y == y0);
 }
 
 Products::Reading Products::read(const Product& product) const {
@@ -108,6 +128,40 @@ bool Products::refine_by_order(const Reading& a, const Reading& b) {
   return false;
 }
 
+// The same for factors that are nearly equal, as an ideal and its rounding are, with a ratio for each.
+bool Products::refine_by_ratio(const Reading& a, const Reading& b) {
+  const auto is_near_one = [](double ratio) { return std::abs(ratio - 1) < kNearlyEqual; };
+  if (!is_near_one(a.x / b.x) || !is_near_one(a.y / b.y)) return false;
+  for (const Mesh& mesh : kMeshes) {
+    if (mesh.bits > kRatioBits) break;
+    const auto above = [&](double ratio) {
+      const std::array<double, 3> points = points_around(std::abs(ratio - 1), mesh);
+      return ratio >= 1 ? 1 + points[2] : 1 - points[1];
+    };
+    const double of_x = above(a.x / b.x);
+    const double of_y = above(a.y / b.y);
+    if (a.value <= of_x * of_y * b.value) continue;
+    const Term c = query_.real(of_x);
+    const Term d = query_.real(of_y);
+    return query_.rule_out_by(
+        implies(a.terms.x >= 0 && a.terms.y >= 0 && a.terms.x <= c * b.terms.x && a.terms.y <= d * b.terms.y,
+                a.terms.value <= c * d * b.terms.value));
+  }
+  return false;
+}
+
+bool Products::refine_at_short_factors() {
+  const auto if_short = [&](const Term& factor) {
+    const double x = query_.value(factor);
+    return x == round_to(x, Scalar::TF32) ? x : 0;
+  };
+  bool refined = false;
+  for (const Product& product : products_) {
+    refined |= query_.rule_out_by(plane_at(product, if_short(product.x), if_short(product.y)));
+  }
+  return refined;
+}
+
 bool Products::refine() {
   std::vector<Reading> readings;
   for (const Product& product : products_) {
@@ -117,7 +171,7 @@ bool Products::refine() {
   bool refined = false;
   for (const Reading& a : readings) {
     for (const Reading& b : readings) {
-      if (&a != &b) refined |= refine_by_order(a, b);
+      if (&a != &b) refined |= refine_by_order(a, b) || (has_twins_ && refine_by_ratio(a, b));
     }
   }
   if (refined) return true;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "checkers/solver/query.h"
+#include "numeric/enclosure.h"
 
 namespace tpcheck::solver {
 
@@ -13,9 +14,15 @@ class Products {
   explicit Products(Query& query) : query_(query) {}
 
   Term multiply(const Term& x, const Term& y);
+  // Bounds xy at once by the planes through the corners of the factors' ranges.
+  void add_corners(const Term& x, const Term& y, const Enclosure& of_x, const Enclosure& of_y);
 
   // Rules out the last model if one of its products is wrong by more than about 2^-64, and returns whether one was.
   bool refine();
+  // The same by planes through factors of few bits, which are exact if those are fixed.
+  bool refine_at_short_factors();
+  // Says that products come in nearly equal pairs: an ideal one, and its rounding.
+  void expect_twins() { has_twins_ = true; }
 
  private:
   struct Product {
@@ -35,10 +42,12 @@ class Products {
   Reading read(const Product& product) const;
   bool refine_by_planes(const Reading& product);
   bool refine_by_order(const Reading& a, const Reading& b);
+  bool refine_by_ratio(const Reading& a, const Reading& b);
   Term plane_at(const Product& product, double p, double q);
 
   Query& query_;
   std::vector<Product> products_;
+  bool has_twins_ = false;
 };
 
 }  // namespace tpcheck::solver

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "checkers/solver/chain.h"
+#include "numeric/interval.h"
 
 namespace tpcheck::solver {
 namespace {
@@ -11,6 +12,13 @@ namespace {
 using Mode = Rounding::Mode;
 
 constexpr int kRefinementRounds = 24;
+constexpr int kTrialRounds = 12;
+
+// Whether every value of `narrow` is one of `wide`, or beyond its range.
+bool is_on_grid_of(Scalar narrow, Scalar wide) {
+  return format_of(narrow).precision <= format_of(wide).precision &&
+         spacing_exponent(narrow, 0) >= spacing_exponent(wide, 0);
+}
 
 }  // namespace
 
@@ -24,6 +32,8 @@ Extended Reals::multiply(const Extended& a, const Extended& b) {
 Extended Reals::divide(const Extended& a, const Extended& b) {
   const Term quotient = variable();
   query_.assume(ite(b.infinite() || b.real == 0, quotient == 0, products_.multiply(quotient, b.real) == a.real));
+  // A share, such as a / (a + b), stays within 1 at every scale.
+  products_.add_corners(quotient, b.real, between(-1.0, 1.0), point(0));
   return number(quotient, a.infinite() || b.zero(), ite(b.zero(), query_.choice(), a.negative() != b.negative()),
                 a.nan || b.nan || (a.infinite() && b.infinite()) || (a.zero() && b.zero()));
 }
@@ -54,6 +64,14 @@ Extended Reals::within(const Extended& a, const Enclosure& range) {
 
 void Reals::assume_on_grid(const Extended& a, Scalar type) {
   if (type != Scalar::F64) assume_spacing(a, [type](double x) { return spacing_exponent(type, x); });
+  if (is_float(type)) grid_points_.push_back({a.finite(), a.real, type});
+}
+
+// Both are multiples of the spacing at the smaller one, and f32 holds every such multiple up to that one.
+void Reals::assume_exact_cancellation(const Extended& a, const Extended& b) {
+  const Term sum = a.real + b.real;
+  const Term cancels = size_of(sum) <= size_of(a.real) && size_of(sum) <= size_of(b.real);
+  grid_points_.push_back({a.finite() && b.finite() && cancels, sum, Scalar::F32});
 }
 
 void Reals::assume_spacing(const Extended& a, const std::function<int(double)>& spacing_at) {
@@ -81,16 +99,27 @@ Term Reals::near(const Term& exact, double relative, double tiny, double absolut
   return result;
 }
 
-void Reals::assume_monotone(const Term& exact, const Term& rounded, Scalar type, double least) {
+Term Reals::stops_at(const RoundingStep& step, const Term& point) {
+  return implies(step.exact >= point, step.rounded >= point) && implies(step.exact <= point, step.rounded <= point);
+}
+
+void Reals::assume_rounding(const RoundingStep& step, double ulps) {
+  roundings_.push_back(step);
   for (const Direction direction : {Direction::Down, Direction::Up}) {
-    const auto lemma_near = [this, exact, rounded, type, least, direction](double x) {
-      const double point = round_unbounded(x, type, direction);
-      if (std::abs(point) < least || std::abs(point) > format_of(type).highest) return query_.truth(true);
-      const Term at = query_.real(point);
-      return implies(exact >= at, rounded >= at) && implies(exact <= at, rounded <= at);
+    const auto lemma_near = [this, step, direction](double x) {
+      const double point = round_unbounded(x, step.type, direction);
+      if (std::abs(point) < step.least || std::abs(point) > format_of(step.type).highest) return query_.truth(true);
+      return stops_at(step, query_.real(point));
     };
-    refinements_.push_back({exact, lemma_near});
+    refinements_.push_back({step.exact, lemma_near});
   }
+  // No binade below that of x has a wider spacing. A flush loses less than `least`.
+  const auto lemma_near = [this, step, ulps](double x) {
+    const Term error = query_.real(std::max(ulps * power_of_two(spacing_exponent(step.type, x)), step.least));
+    const Term top = query_.real(power_of_two(std::max(exponent_of(x), format_of(step.type).min_exponent) + 1));
+    return implies(smaller_than(step.exact, top), size_of(step.rounded - step.exact) <= error);
+  };
+  refinements_.push_back({step.exact, lemma_near});
 }
 
 Extended Reals::perhaps_overflowed(const Extended& a, const Term& rounded, double limit) {
@@ -109,7 +138,8 @@ Extended Reals::in_f32_or_better(const Extended& a, double error, bool may_flush
     return perhaps_overflowed(a, result, limit * (1 - relative));
   }
   const Term result = near(a.real, kRoundoff, kLeastNormal, may_flush ? kLeastNormal : kLeastNormal * kRoundoff);
-  assume_monotone(a.real, result, Scalar::F32, may_flush ? kLeastNormal : 0);
+  // Rounding twice, through f64, errs by a little more than half an ulp.
+  assume_rounding({a.real, result, Scalar::F32, may_flush ? kLeastNormal : 0}, 0.5 + 0x1p-29);
   return perhaps_overflowed(a, result, limit);
 }
 
@@ -140,6 +170,14 @@ Extended Reals::to_integer(const Extended& a, Direction direction) {
     case Direction::Up: query_.assume(up); break;
   }
   assume_on_grid(finite_number(result), Scalar::I64);
+  // These hold at every size, where the gaps between integers would have to be named one by one.
+  for (const Whole& other : wholes_) {
+    if (other.direction != direction) continue;
+    query_.assume(implies(a.real <= other.operand, result <= other.value) &&
+                  implies(a.real >= other.operand, result >= other.value));
+    assume_on_grid(finite_number(result - other.value), Scalar::I64);
+  }
+  wholes_.push_back({a.real, result, direction});
   return {result, a.plus, a.minus, a.nan};
 }
 
@@ -158,7 +196,7 @@ Extended Reals::converted_to_float(const Extended& a, const Rounding& rounding) 
   const Term exact = clamped(a, rounding.type);
   const Term result = near(exact, relative, least_normal, relative * least_normal);
   query_.assume(result >= query_.real(format.lowest) && result <= query_.real(format.highest));
-  assume_monotone(exact, result, rounding.type, 0);
+  assume_rounding({exact, result, rounding.type, 0}, ulps);
   assume_on_grid(finite_number(result), rounding.type);
   if (rounding.saturate) return nan_where(a.nan, finite_number(result));
 
@@ -189,11 +227,35 @@ Extended Reals::converted(const Extended& a, const Rounding& rounding) {
     // What `a` was read as covers every rounding that is better than f32's.
     return rounding.saturate ? nan_where(a.nan, finite_number(clamped(a, rounding.type))) : a;
   }
+  if (rounding == Rounding{}) {
+    // It also covers the rounding to f32 itself, so only those readings count here.
+    query_.assume(implies(a.finite(), size_of(a.real) <= query_.real(format_of(Scalar::F32).highest)));
+    assume_on_grid(a, Scalar::F32);
+    return a;
+  }
   return is_float(rounding.type) ? converted_to_float(a, rounding) : converted_to_integer(a, rounding);
 }
 
-bool Reals::refine() {
+// A rounding passes no other value of the chain that its type holds: a + |b| never rounds to less than a.
+bool Reals::refine_by_grid_points() {
+  std::vector<double> sizes;
+  sizes.reserve(grid_points_.size());
+  for (const GridPoint& point : grid_points_) sizes.push_back(std::abs(query_.value(point.value)));
   bool refined = false;
+  for (const RoundingStep& step : roundings_) {
+    const auto [lo, hi] = std::minmax({std::abs(query_.value(step.exact)), std::abs(query_.value(step.rounded))});
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const auto& [condition, value, type] = grid_points_[i];
+      if (sizes[i] < lo || sizes[i] > hi || !is_on_grid_of(type, step.type)) continue;
+      refined |= query_.rule_out_by(implies(condition && size_of(value) >= query_.real(step.least),
+                                            stops_at(step, value) && stops_at(step, -value)));
+    }
+  }
+  return refined;
+}
+
+bool Reals::refine() {
+  bool refined = refine_by_grid_points();
   for (const Refinement& refinement : refinements_) {
     const double value = query_.value(refinement.subject);
     if (std::abs(value) <= format_of(Scalar::F32).highest) refined |= query_.rule_out_by(refinement.lemma_near(value));
@@ -208,6 +270,19 @@ Outcome Reals::check(const Term& goal) {
     if (outcome != Outcome::Possible) return outcome;
     if (!products_.refine() && (++round > kRefinementRounds || !refine())) return outcome;
   }
+}
+
+bool Reals::try_assuming(const Term& fact) {
+  const Term choice = query_.choice();
+  query_.assume(implies(choice, fact));
+  for (int round = 0;; ++round) {
+    if (query_.check(choice) != Outcome::Possible) return false;
+    if (round == kTrialRounds) break;
+    const bool has_short_factor = products_.refine_at_short_factors();
+    if (!products_.refine() && !has_short_factor) break;
+  }
+  query_.assume(choice);
+  return true;
 }
 
 }  // namespace tpcheck::solver

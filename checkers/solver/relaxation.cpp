@@ -1,5 +1,7 @@
 #include "checkers/solver/relaxation.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "checkers/solver/library.h"
 #include "checkers/solver/reals.h"
 #include "core/error.h"
+#include "numeric/interval.h"
 
 namespace tpcheck::solver {
 namespace {
@@ -27,6 +30,27 @@ constexpr double kTameOperand = 0x1p40;
 // Above the magnitude of the logarithm of any f64, to either base.
 constexpr double kLargestLogarithm = 0x1p11;
 
+// An ideal this far beyond a limit is likely to stay beyond it when it is rounded.
+constexpr double kMargin = 0x1p-9;
+
+// Values of a link's type and range next to `x`, those of fewest bits first.
+std::vector<double> short_neighbours(double x, const Link& link) {
+  const Enclosure& range = link.facts.computed;
+  std::vector<double> values;
+  const auto add = [&](double near) {
+    const double value = round_to(std::clamp(near, range.lo, range.hi), link.node->type, Direction::Nearest, true);
+    if (std::ranges::count(values, value) == 0) values.push_back(value);
+  };
+  if (std::abs(x) < kMargin * std::min(magnitude(range), 1.0)) add(0);
+  for (const int bits : {1, 2, 4, 8, 16, 24}) {
+    const double step = power_of_two(std::max(exponent_of(x), -200) + 1 - bits);
+    const double nearest = x - std::remainder(x, step);
+    add(nearest);
+    if (nearest != x) add(nearest < x ? nearest + step : nearest - step);
+  }
+  return values;
+}
+
 Enclosure range_of(const Number& number) { return {number.lo, number.hi, kNoQuantum, kNoSpecial}; }
 
 // Holds what becomes of the values in `range` when a reader rounds them to f32 or flushes them.
@@ -40,16 +64,6 @@ Enclosure as_read(Enclosure range) {
   return range;
 }
 
-// Holds the ideal of a link.
-Enclosure ideal_range(const Link& link) {
-  const auto& [computed, error] = link.facts;
-  if (link.exact()) return computed;
-  if (!std::isfinite(error)) return {-kInfinity, kInfinity, kNoQuantum, kAnySpecial};
-  if (computed.specials != kNoSpecial) return {-kInfinity, kInfinity, kNoQuantum, computed.specials};
-  return {round_to(std::nextafter(computed.lo - error, -kInfinity), Scalar::F32, Direction::Down),
-          round_to(std::nextafter(computed.hi + error, kInfinity), Scalar::F32, Direction::Up), kNoQuantum, kNoSpecial};
-}
-
 bool may_be_subnormal(const Link& link) {
   const Enclosure& range = link.facts.computed;
   const int least_exponent = exponent_of(kLeastNormal);
@@ -60,41 +74,87 @@ bool may_be_subnormal(const Link& link) {
 // Each operation has one unrounded result, and each reader gets its own rounding of it: that covers fusing.
 class Relaxation {
  public:
-  Relaxation(const Chain& chain, Meaning meaning, double effort)
-      : chain_(chain), ideal_(meaning == Meaning::Ideal), reals_(effort), query_(reals_.query()) {
+  // A plan may be given the ideal of the same chain, which then reads the same inputs.
+  Relaxation(const Chain& chain, Meaning meaning, Reals& reals, const Relaxation* twin = nullptr)
+      : chain_(chain), ideal_(meaning == Meaning::Ideal), reals_(reals), query_(reals.query()), twin_(twin) {
     for (const auto& [id, link] : chain.links()) {
-      Result result = define(link);
+      query_.name_variables(name_of_node(chain.program(), id));
+      Result result = twin != nullptr && link.is_variable() && link.exact() ? twin->results_.at(id) : define(link);
       // A pole counts as undefined here, but the rules may have followed its infinity to a value.
       if (ideal_ && link.expanded && std::isfinite(link.facts.error)) {
         result.value = select(result.value.nan, reals_.unknown(), result.value);
       }
+      if (twin != nullptr && (link.is_variable() || result.is_sketched)) assume_near_ideal(id, result.value);
       results_.emplace(id, result);
     }
+    root_ = read(chain.root(), true).value;
   }
 
-  Search find_non_finite() { return find(!read(chain_.root(), true).value.finite()); }
+  const Extended& root() const { return root_; }
+
+  Term outside(const Enclosure& allowed) {
+    Term outside = root_.nan;
+    if (!may_be(allowed, kPlusInfinity)) outside = outside || root_.plus;
+    if (!may_be(allowed, kMinusInfinity)) outside = outside || root_.minus;
+    if (std::isfinite(allowed.lo)) outside = outside || (root_.finite() && root_.real < query_.real(allowed.lo));
+    if (std::isfinite(allowed.hi)) outside = outside || (root_.finite() && root_.real > query_.real(allowed.hi));
+    return outside;
+  }
 
   // For the ideal of a chain of integers.
-  Search find_misfit() {
-    Term misfit = !read(chain_.root(), true).value.finite();
+  Term misfit() {
+    Term misfit = !root_.finite();
     for (const auto& [id, range] : exact_ranges(chain_)) {
       const Extended& value = results_.at(id).value;
       misfit = misfit || less(value, constant(range.lo)) || less(constant(range.hi), value);
     }
-    return find(misfit);
+    return misfit;
+  }
+
+  // For an ideal: whether a float on the way is well beyond its type's range.
+  Term overflow() {
+    Term overflows = query_.truth(false);
+    for (const auto& [id, link] : chain_.links()) {
+      const auto* convert = std::get_if<op::Convert>(&link.node->operation);
+      const bool stops =
+          convert != nullptr && (convert->rounding.saturate || convert->rounding.mode == Rounding::Mode::TowardZero);
+      if (!link.expanded || stops || !is_float(link.node->type) || link.node->type == Scalar::F64) continue;
+      const Format& format = format_of(link.node->type);
+      const double limit = format.highest * (1 + std::max(kMargin, power_of_two(-format.precision)));
+      const Extended& value = results_.at(id).value;
+      overflows = overflows || (value.finite() && size_of(value.real) > query_.real(limit));
+    }
+    return overflows;
+  }
+
+  // Sums of such values are exact, and so the same in every order. Fixing a factor also makes its product linear.
+  // Returns whether the goal seems reachable at all.
+  bool shorten(const Term& goal, const std::vector<NodeId>& variables) {
+    if (!reals_.try_assuming(goal)) return false;
+    for (const NodeId id : variables) {
+      const Term& variable = results_.at(id).value.real;
+      for (const double value : short_neighbours(query_.value(variable), chain_[id])) {
+        if (reals_.try_assuming(variable == query_.real(value))) break;
+      }
+    }
+    return true;
+  }
+
+  // With `keeps_model`, the last model is returned even if it was ruled out since.
+  Search find(const Term& goal, const std::string& label, const std::string& question, bool keeps_model = false) {
+    const Outcome outcome = reals_.check(goal);
+    query_.publish(label, question + " Real arithmetic has room for more than can happen, so sat is only a hint.");
+    if ((outcome == Outcome::Impossible && !keeps_model) || !query_.has_model()) return {outcome};
+    return {outcome, chain_.inputs([&](NodeId id) { return query_.value(results_.at(id).value.real); }),
+            query_.holds(root_.finite()) ? query_.value(root_.real) : kNaN};
   }
 
  private:
-  Search find(const Term& goal) {
-    const Outcome outcome = reals_.check(goal);
-    if (outcome == Outcome::Impossible || !query_.has_model()) return {outcome};
-    return {outcome, chain_.inputs([&](NodeId id) { return query_.value(results_.at(id).value.real); })};
-  }
-
   struct Result {
     Extended value;
-    bool fits_f32 = false;  // No rounding can change it.
-    double error = 0;       // Relative, of an approximation that is yet to be applied.
+    bool fits_f32 = false;     // No rounding can change it.
+    double error = 0;          // Relative, of an approximation that is yet to be applied.
+    bool is_sketched = false;  // A library function, of which little more than a range is known.
   };
 
   bool fast() const { return !ideal_ && chain_.math() == Math::Fast; }
@@ -105,7 +165,7 @@ class Relaxation {
   Result read(NodeId id, bool keeps_integers) {
     const Link& link = chain_[id];
     Result result = results_.at(id);
-    if (ideal_) return {known(link, result.value, ideal_range(link))};
+    if (ideal_) return {known(link, result.value, link.ideal)};
 
     const bool is_operation = std::holds_alternative<op::Elementwise>(link.node->operation);
     if (is_operation && (link.node->type == Scalar::I32 || link.node->type == Scalar::I64)) {
@@ -129,6 +189,24 @@ class Relaxation {
     return {select(query_.choice(), result.value, skipped.value), result.fits_f32 && skipped.fits_f32};
   }
 
+  // A sign change or a `where` passes an f32 operation's result on. Its readers then round it, in place of this one.
+  Result passed_on(NodeId id, bool keeps_integers) {
+    const Link& link = chain_[id];
+    const Result& result = results_.at(id);
+    const bool is_unrounded = link.expanded && link.node->type == Scalar::F32 && !result.fits_f32 &&
+                              std::holds_alternative<op::Elementwise>(link.node->operation);
+    const bool waits = twin_ != nullptr && is_unrounded && result.error == 0 && !result.is_sketched;
+    return waits ? result : read(id, keeps_integers);
+  }
+
+  void assume_near_ideal(NodeId id, const Extended& value) {
+    const double error = chain_[id].facts.error;
+    const Extended& ideal = twin_->results_.at(id).value;
+    if (!std::isfinite(error)) return;
+    query_.assume(equal(value, ideal) ||
+                  (value.finite() && ideal.finite() && size_of(value.real - ideal.real) <= query_.real(error)));
+  }
+
   Extended known(const Link& link, const Extended& value, Enclosure range) {
     if (link.integral) range.quantum = std::max<int16_t>(range.quantum, 0);
     return reals_.within(value, range);
@@ -138,7 +216,7 @@ class Relaxation {
     const Operation& operation = link.node->operation;
     if (const auto* literal = std::get_if<op::Literal>(&operation)) return define_literal(literal->value);
     if (!link.expanded) {
-      const Extended value = known(link, reals_.unknown(), ideal_ ? ideal_range(link) : link.facts.computed);
+      const Extended value = known(link, reals_.unknown(), ideal_ ? link.ideal : link.facts.computed);
       if (ideal_ ? link.exact() : link.on_grid()) reals_.assume_on_grid(value, link.node->type);
       return {value, link.fits_f32()};
     }
@@ -172,7 +250,11 @@ class Relaxation {
     const bool on_integers = chain_.always_on_integers(link);
     std::vector<Result> operands;
     operands.reserve(ids.size());
-    for (const NodeId id : ids) operands.push_back(read(id, on_integers));
+    for (const NodeId id : ids) {
+      const bool passes = function == Function::Negate || function == Function::Abs ||
+                          (function == Function::Where && !operands.empty());
+      operands.push_back(passes ? passed_on(id, on_integers) : read(id, on_integers));
+    }
     Result result = apply(link, function, operands);
     if (ideal_) {
       // Whatever reads an undefined value is undefined. Of the branches of a `where`, only one is read.
@@ -202,9 +284,9 @@ class Relaxation {
       case Function::LessEqual: return indicator(less(a, b) || equal(a, b));
       case Function::Equal: return indicator(equal(a, b));
       case Function::NotEqual: return indicator(!equal(a, b));
-      case Function::Add: return {a + b, false, error_of_sum(link)};
-      case Function::Subtract: return {a + -b, false, error_of_sum(link)};
-      case Function::Multiply: return {reals_.multiply(a, b)};
+      case Function::Add: return sum(link, a, b, fit);
+      case Function::Subtract: return sum(link, a, -b, fit);
+      case Function::Multiply: return product(link, a, b);
       case Function::Power: return power(link, a);
       case Function::Divide: return {divide(a, b), false, fast() ? kFastDivideError : 0};
       case Function::Sqrt: return {reals_.square_root(a), false, fast() ? kFastSqrtError : 0};
@@ -217,18 +299,27 @@ class Relaxation {
       case Function::Tanh:
       case Function::Sigmoid:
       case Function::Erf:
-      case Function::Softplus: return {monotone(function, a, chain_[link.node->operands[0]])};
+      case Function::Softplus: return sketched(monotone(function, a, chain_[link.node->operands[0]]));
       case Function::Sin:
-      case Function::Cos: return {bounded(a, query_.real(1))};
+      case Function::Cos: return sketched(bounded(a, query_.real(1)));
       case Function::Silu:
       case Function::Gelu:
-      case Function::GeluTanh: return {bounded(a, ite(a.real < 0, -a.real, a.real))};
+      case Function::GeluTanh: return sketched(bounded(a, size_of(a.real)));
     }
     TPCHECK_UNREACHABLE();
   }
 
-  double error_of_sum(const Link& link) const {
-    return sign_of_expm1(chain_.program(), *link.node) != 0 ? rules::kExpm1Error : 0;
+  static Result sketched(const Extended& value) { return {.value = value, .is_sketched = true}; }
+
+  Result product(const Link& link, const Extended& a, const Extended& b) {
+    const auto range = [&](NodeId id) { return ideal_ ? chain_[id].ideal : chain_[id].facts.computed; };
+    reals_.products().add_corners(a.real, b.real, range(link.node->operands[0]), range(link.node->operands[1]));
+    return {reals_.multiply(a, b)};
+  }
+
+  Result sum(const Link& link, const Extended& a, const Extended& b, bool fit) {
+    if (fit && !ideal_) reals_.assume_exact_cancellation(a, b);
+    return {a + b, false, sign_of_expm1(chain_.program(), *link.node) != 0 ? rules::kExpm1Error : 0};
   }
 
   // Kernels differ on whether min and max pass a NaN on.
@@ -289,19 +380,72 @@ class Relaxation {
 
   const Chain& chain_;
   bool ideal_;
-  Reals reals_;
+  Reals& reals_;
   Query& query_;
+  const Relaxation* twin_;
   std::map<NodeId, Result> results_;
+  Extended root_ = constant(0);
 };
 
 }  // namespace
 
-Search find_non_finite_in_reals(const Chain& chain, Meaning meaning, double effort) {
-  return Relaxation(chain, meaning, effort).find_non_finite();
+Search find_outside_in_reals(const Chain& chain, Meaning meaning, const Enclosure& allowed, Inquiry& inquiry,
+                             double effort) {
+  if (inquiry.effort <= 0) return {};
+  Reals reals(inquiry, effort);
+  Relaxation relaxation(chain, meaning, reals);
+  const bool is_ideal = meaning == Meaning::Ideal;
+  const bool has_end = std::isfinite(allowed.lo) || std::isfinite(allowed.hi);
+  std::string fault = is_ideal ? "undefined" : "NaN";
+  if (has_end) fault += fmt::format(" or outside [{}, {}]", allowed.lo, allowed.hi);
+  if (!has_end && allowed.specials == kNoSpecial) fault += " or infinite";
+  return relaxation.find(
+      relaxation.outside(allowed), fmt::format("{}{}", is_ideal ? "ideal-" : "", has_end ? "range" : "finite"),
+      fmt::format("Can {} of {} be {}?", is_ideal ? "the ideal" : "a permitted result", chain.description(), fault));
 }
 
-Search find_misfit_in_reals(const Chain& chain, double effort) {
-  return Relaxation(chain, Meaning::Ideal, effort).find_misfit();
+Search find_error_in_reals(const Chain& chain, double absolute, double relative, Inquiry& inquiry, double effort) {
+  if (inquiry.effort <= 0) return {};
+  Reals reals(inquiry, effort);
+  reals.products().expect_twins();
+  const Relaxation ideal(chain, Meaning::Ideal, reals);
+  Relaxation plan(chain, Meaning::Plan, reals, &ideal);
+  const Extended& wanted = ideal.root();
+  const Term limit = reals.query().real(absolute) + reals.query().real(relative) * size_of(wanted.real);
+  return plan.find(!wanted.finite() || !plan.root().finite() || size_of(plan.root().real - wanted.real) > limit,
+                   "error",
+                   fmt::format("Can a permitted result of {} be further from its ideal than {} + {} * |ideal|?",
+                               chain.description(), absolute, relative));
+}
+
+Search find_short_model(const Chain& chain, const std::vector<NodeId>& variables, const Mishap& mishap,
+                        Inquiry& inquiry, double effort) {
+  if (inquiry.effort <= 0) return {};
+  Reals reals(inquiry, effort);
+  Relaxation ideal(chain, Meaning::Ideal, reals);
+  const auto [lo, hi] = mishap.range;
+  const Term nan = ideal.root().nan;
+  Term goal = nan;
+  std::string fault = "undefined";
+  if (mishap.kind == Mishap::Kind::Overflow) {
+    goal = !nan && ideal.overflow();
+    fault = "too large for a type on the way";
+  } else if (mishap.kind == Mishap::Kind::Outside) {
+    goal = !nan && ideal.outside(closed_range(lo - kMargin * std::abs(lo), hi + kMargin * std::abs(hi)));
+    fault = fmt::format("well outside [{}, {}]", lo, hi);
+  }
+  const bool is_reachable = ideal.shorten(goal, variables);
+  return ideal.find(goal, "find-ideal",
+                    fmt::format("Does an input of few bits make the ideal of {} {}?", chain.description(), fault),
+                    is_reachable);
+}
+
+Search find_misfit_in_reals(const Chain& chain, Inquiry& inquiry, double effort) {
+  if (inquiry.effort <= 0) return {};
+  Reals reals(inquiry, effort);
+  Relaxation ideal(chain, Meaning::Ideal, reals);
+  return ideal.find(ideal.misfit(), "integers",
+                    fmt::format("Can a whole number on the way to {} be too large for its type?", chain.description()));
 }
 
 }  // namespace tpcheck::solver

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "numeric/enclosure.h"
 #include "program/program.h"
@@ -25,14 +27,7 @@ struct SolverAnswer {
   std::string reason;  // Why not, for the user.
   // Inputs worth replaying: for some of the tensors that vary, by index, one value for all their elements.
   std::vector<std::map<int, double>> candidates;
+  std::optional<Sizes> sizes;  // The least at which a sum may not be exact.
 };
-
-// Each asks Z3 about the chain of elementwise operations and roundings that ends at `node`. What the chain reads is
-// any value within its facts. Z3 is limited by a count of its work, so the answer is the same on every machine.
-
-// Whether every result that the plan permits is finite, and the ideal is defined.
-SolverAnswer solve_finite(const Program& program, NodeId node, const FactsOf& facts);
-// Whether every result that the plan permits equals the ideal.
-SolverAnswer solve_exact(const Program& program, NodeId node, const FactsOf& facts);
 
 }  // namespace tpcheck

@@ -157,6 +157,16 @@ void add_run_sweep(const Program& program, const std::vector<int>& varying, uint
   }
 }
 
+// Sets a part of row-major values.
+void paint(std::span<double> values, std::span<const int64_t> shape, std::span<const Runs> part, double value) {
+  if (shape.empty()) return void(values[0] = value);
+  const int64_t stride = std::ssize(values) / shape[0];
+  for (const auto& [first, last] : part[0]) {
+    for (int64_t i = first; i <= last; ++i)
+      paint(values.subspan(i * stride, stride), shape.subspan(1), part.subspan(1), value);
+  }
+}
+
 }  // namespace
 
 bool is_affordable(const Program& program, const Sizes& sizes) { return case_cost(program, sizes) <= kLargestCase; }
@@ -228,19 +238,24 @@ Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes) {
           [&program, sizes, seed] { return data_case(program, sizes, seed); }};
 }
 
-Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values,
-                     uint64_t choice_seed) {
-  const auto one = [&program, values](int index, const Shape& shape, Range range, int64_t) {
+Probe constant_probe(const Program& program, const Sizes& sizes, const Filling& filling, uint64_t choice_seed) {
+  const auto one = [&program, filling](int index, const Shape& shape, Range range, int64_t step) {
     const TensorDecl& tensor = program.tensors[index];
     if (tensor.blocks) return filled(Pattern::Highest, tensor, shape, range, Random(0));
-    const auto given = values.find(index);
-    const double value =
-        std::clamp(given != values.end() ? given->second : format_of(tensor.type.type).highest, range.lo, range.hi);
     // Adding zero turns -0, which a range from 0 is not meant to hold, into 0.
-    return Tensor::rounded(tensor.type.type, shape, std::vector<double>(element_count(shape), value + 0.0));
+    const auto in_range = [&](double value) { return std::clamp(value, range.lo, range.hi) + 0.0; };
+    const auto given = filling.values.find(index);
+    std::vector<double> values(
+        element_count(shape),
+        in_range(given != filling.values.end() ? given->second : format_of(tensor.type.type).highest));
+    for (const Patch& patch : filling.patches) {
+      if (patch.tensor == index && patch.step == step) paint(values, shape, patch.part, in_range(patch.value));
+    }
+    return Tensor::rounded(tensor.type.type, shape, values);
   };
-  return probe_of(program, sizes, steps_within(program, sizes, kShortRun, 2), choice_seed, "the prover's worst input",
-                  one);
+  const int64_t steps = filling.steps > 0 ? filling.steps : steps_within(program, sizes, kShortRun, 2);
+  return probe_of(program, sizes, steps, choice_seed,
+                  filling.patches.empty() ? "the prover's worst input" : "Z3's model", one);
 }
 
 }  // namespace tpcheck

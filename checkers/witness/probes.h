@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "checkers/solver/filling.h"
 #include "program/case.h"
 
 namespace tpcheck {
@@ -24,9 +25,8 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
 // The program's own data. Unless `at_largest_sizes`, the sizes and steps shrink until the case is affordable.
 Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes);
 
-// Tensors filled with one value each, by index into `Program::tensors`; the others are at the top of their range.
-Probe constant_probe(const Program& program, const Sizes& sizes, const std::map<int, double>& values,
-                     uint64_t choice_seed);
+// The tensors that the filling leaves out are at the top of their range.
+Probe constant_probe(const Program& program, const Sizes& sizes, const Filling& filling, uint64_t choice_seed);
 
 bool is_affordable(const Program& program, const Sizes& sizes);
 

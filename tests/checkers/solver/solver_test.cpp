@@ -1,4 +1,4 @@
-#include "checkers/solver/solver.h"
+#include "checkers/solver/claims.h"
 
 #include <fmt/format.h>
 
@@ -11,12 +11,6 @@
 
 namespace tpcheck::test {
 namespace {
-
-// Statements are separated by semicolons.
-Problem problem(std::string text) {
-  std::replace(text.begin(), text.end(), ';', '\n');
-  return Problem(text);
-}
 
 void require_proof(const SolverAnswer& answer) {
   CAPTURE(answer.reason);
@@ -74,7 +68,7 @@ TEST_CASE("finite is proved where intervals lose a correlation", "[solver]") {
       "input a : i8[8]; input b : i8[8]; output y : f32 = 1 / (a - b + 0.5)",
       "input a : i8[8]; input b : i8[8]; output y : i32 = a // (2 * a - 4 * b + 1)");
   CAPTURE(text);
-  require_proof(problem(text).finite());
+  require_proof(Problem(text).finite());
 }
 
 TEST_CASE("a false finite claim gives an input that refutes it", "[solver]") {
@@ -99,7 +93,7 @@ TEST_CASE("a false finite claim gives an input that refutes it", "[solver]") {
                "input x : f32[8] in [0.1, 1]; n : bf16 = x; output y : f32 = sqrt(n - x)",
                "input x : f16[8] in [-1, 1]; output y : f16(sat) = 1 / (x - 0.25)");
   CAPTURE(text);
-  const Problem p = problem(text);
+  const Problem p(text);
   const SolverAnswer answer = p.finite();
   CHECK_FALSE(answer.proved);
   CHECK(refutes(p, answer, is_not_finite));
@@ -118,23 +112,23 @@ TEST_CASE("finite is not proved where only another permitted evaluation fails", 
                "input x : f32[8] in [1, 3e38]; output y : f32 = log(x / x)",
                "input a : i32[8] in [0, 46341]; output y : f32 = sqrt(a * a)");
   CAPTURE(text);
-  CHECK(contains(problem(text).finite().reason, "the plan permits an infinity or a NaN"));
+  CHECK(contains(Problem(text).finite().reason, "the plan permits an infinity or a NaN"));
 }
 
 TEST_CASE("finite needs a defined ideal", "[solver]") {
-  const SolverAnswer answer = problem("input x : bf16[8] in [0, 1]; output y : bool = 1 / (x - 0.5) > 0").finite();
+  const SolverAnswer answer = Problem("input x : bf16[8] in [0, 1]; output y : bool = 1 / (x - 0.5) > 0").finite();
   CHECK(contains(answer.reason, "the ideal is undefined"));
   CHECK(answer.candidates.at(0) == Inputs{{0, 0.5}});
 }
 
 TEST_CASE("a pole that the rules see past does not hide an undefined ideal", "[solver]") {
   // At x = 0 the ideal of `e` is exp(-inf) = 0, and that of `y` is undefined.
-  const Problem p = problem("input x : f16[8] in [0, 1]; e = exp(-1 / x); output y : bool = e / e > 0");
+  const Problem p("input x : f16[8] in [0, 1]; e = exp(-1 / x); output y : bool = e / e > 0");
   const NodeId e = p.program.tensors[1].node;
   const auto facts = [&](NodeId id) {
     return id == e ? NodeFacts{{0, 0.5, kNoQuantum, kNoSpecial}, 0x1p-20} : p.facts(id);
   };
-  CHECK_FALSE(solve_finite(p.program, p.root(), facts).proved);
+  CHECK_FALSE(p.finite(facts).proved);
 }
 
 TEST_CASE("exact is proved", "[solver]") {
@@ -158,7 +152,7 @@ TEST_CASE("exact is proved", "[solver]") {
       "input a : i8[8]; input b : i8[8]; output y : bf16 = a + b",
       "input x : f16[8]; output y : i8 = clamp(round(x), -128, 127)", "input x : e4m3[8]; output y : f16 = x");
   CAPTURE(text);
-  require_proof(problem(text).exact());
+  require_proof(Problem(text).exact());
 }
 
 TEST_CASE("a false exact claim gives an input that refutes it", "[solver]") {
@@ -180,28 +174,27 @@ TEST_CASE("a false exact claim gives an input that refutes it", "[solver]") {
                "input x : f16[8]; output y : i8 = clamp(round(x), -128, 128)",
                "input x : f16[8] in [0, 0.01]; n : bf16 = x; output y : f16 = n");
   CAPTURE(text);
-  const Problem p = problem(text);
+  const Problem p(text);
   const SolverAnswer answer = p.exact();
   CHECK_FALSE(answer.proved);
   CHECK(refutes(p, answer, is_not_exact));
 }
 
 TEST_CASE("exact is not proved where only another permitted evaluation errs", "[solver]") {
-  CHECK(contains(problem("input x : bf16[8] in [-1, 1]; output y : bf16 = x * 2").exact().reason, "`math fast`"));
-  CHECK(contains(problem("input x : bf16[8] in [1, 9]; output y : f32 = x * 3 / 3").exact().reason, "`math fast`"));
-  CHECK_FALSE(problem("input a : i32[8]; input b : i32[8]; output y : i32(sat) = (a + b) - b").exact().proved);
-  CHECK(contains(problem("input x : f32[8]; output y : f64 = x").exact().reason, "`math fast`"));
-  CHECK_FALSE(problem("math ieee; input x : f64[8] in [1, 2]; output y : f64 = x * 2").exact().proved);
-  CHECK_FALSE(problem("math ieee; input x : f64[8] in [1e50, 1e60]; output y : f64 = x * 2").exact().proved);
+  CHECK(contains(Problem("input x : bf16[8] in [-1, 1]; output y : bf16 = x * 2").exact().reason, "`math fast`"));
+  CHECK(contains(Problem("input x : bf16[8] in [1, 9]; output y : f32 = x * 3 / 3").exact().reason, "`math fast`"));
+  CHECK_FALSE(Problem("input a : i32[8]; input b : i32[8]; output y : i32(sat) = (a + b) - b").exact().proved);
+  CHECK(contains(Problem("input x : f32[8]; output y : f64 = x").exact().reason, "`math fast`"));
+  CHECK_FALSE(Problem("math ieee; input x : f64[8] in [1, 2]; output y : f64 = x * 2").exact().proved);
+  CHECK_FALSE(Problem("math ieee; input x : f64[8] in [1e50, 1e60]; output y : f64 = x * 2").exact().proved);
   CHECK_FALSE(
-      problem("input x : f16[8] in [0, 9999]; n : i32 = floor(x); output y : i32 = n * (n + 1)").exact().proved);
+      Problem("input x : f16[8] in [0, 9999]; n : i32 = floor(x); output y : i32 = n * (n + 1)").exact().proved);
 }
 
 TEST_CASE("what a chain reads is a variable within its facts", "[solver]") {
   const auto finite = [](const std::string& result, const NodeFacts& of_others) {
-    const Problem p =
-        problem("input x : f32[8, 8] in [1, 2]; s = sum(x); t = transpose(x); output y : f32 = " + result);
-    return solve_finite(p.program, p.root(), [&](NodeId id) {
+    const Problem p("input x : f32[8, 8] in [1, 2]; s = sum(x); t = transpose(x); output y : f32 = " + result);
+    return p.finite([&](NodeId id) {
       const Operation& operation = p.program.nodes[id].operation;
       const bool is_other = std::holds_alternative<op::Reshape>(operation);
       return is_other ? of_others : std::holds_alternative<op::Transpose>(operation) ? p.facts(0) : p.facts(id);
@@ -222,25 +215,25 @@ TEST_CASE("what a chain reads is a variable within its facts", "[solver]") {
 }
 
 TEST_CASE("a rounded softmax is not taken for a function of the unrounded one", "[solver]") {
-  const Problem p = problem("input x : f32[8]; s = softmax(x); r : f16 = s; output y : f32 = sqrt(r - s * 0.9995)");
+  const Problem p("input x : f32[8]; s = softmax(x); r : f16 = s; output y : f32 = sqrt(r - s * 0.9995)");
   const auto facts = [&](NodeId id) {
     const Operation& operation = p.program.nodes[id].operation;
     const bool is_probability =
         std::holds_alternative<op::Normalize>(operation) || p.program.nodes[id].type == Scalar::F16;
     return is_probability ? NodeFacts{{0.25, 1, kNoQuantum, kNoSpecial}, 1e-3} : p.facts(id);
   };
-  CHECK_FALSE(solve_finite(p.program, p.root(), facts).proved);
+  CHECK_FALSE(p.finite(facts).proved);
 }
 
 TEST_CASE("a hopeless query gives up", "[solver]") {
   std::string text = "input a : f32[8] in [-1, 1]; input b : f32[8] in [-1, 1]; t0 = a; ";
   for (int i = 0; i < 200; ++i) text += fmt::format("t{1} = t{0} * t{0} / (2 + b * t{0}) - a; ", i, i + 1);
-  const Problem p = problem(text + "output y : f32 = t200");
+  const Problem p(text + "output y : f32 = t200");
   CHECK_FALSE(p.finite().proved);
   CHECK_FALSE(p.exact().proved);
 
   // True, since 2^47 - 115 is prime, but only trying to factor it can show that.
-  const Problem prime = problem(
+  const Problem prime(
       "input a : i64[8] in [2, 2e9]; input b : i64[8] in [2, 2e9]; "
       "output y : f32 = where(a * b == 140737488355213, 0.1, 0)");
   CHECK(contains(prime.exact().reason, "Z3 reached its limit"));

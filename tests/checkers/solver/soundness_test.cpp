@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
@@ -162,6 +163,74 @@ TEST_CASE("whatever is proved holds for every input under many permitted evaluat
   // A solver that proved nothing would be sound too.
   CHECK(proved_finite > finite * 3 / 4);
   CHECK(proved_exact > 2);
+}
+
+// What some permitted evaluations reach, over every input.
+struct Reach {
+  double lo = kInfinity;
+  double hi = -kInfinity;
+  double error = 0;
+  double relative_error = 0;  // Beyond kFloor.
+  bool is_finite = true;
+};
+
+constexpr double kFloor = 1e-30;
+
+Reach reach_of(const Problem& problem) {
+  std::vector<Evaluation> evaluations;
+  for (uint64_t seed = 0; seed < 12; ++seed) evaluations.emplace_back(problem.program, seed);
+  const std::vector<double> seconds = values_of(problem, 1);
+  Reach reach;
+  for (const double first : values_of(problem, 0)) {
+    for (const double second : seconds) {
+      const Inputs inputs{{0, first}, {1, second}};
+      const long double wanted = ideal(problem.program, inputs);
+      for (Evaluation& evaluate : evaluations) {
+        const double computed = evaluate(inputs);
+        const auto error = static_cast<double>(std::abs(computed - wanted));
+        if (!std::isfinite(error)) return {.is_finite = false};
+        reach = {std::min(reach.lo, computed), std::max(reach.hi, computed), std::max(reach.error, error),
+                 std::max(reach.relative_error,
+                          error > kFloor ? (error - kFloor) / std::abs(static_cast<double>(wanted)) : 0)};
+      }
+    }
+  }
+  return reach;
+}
+
+TEST_CASE("no range or error is proved that some input and evaluation exceeds", "[solver][ranges]") {
+  const char* wanted = std::getenv("TPCHECK_RANDOM_PROGRAMS");
+  const int programs = wanted != nullptr ? std::atoi(wanted) : 30;
+  int ranges = 0;
+  int errors = 0;
+  Random random(7);
+  for (int count = 0; count < programs;) {
+    const std::string text = random_program(random);
+    std::optional<Problem> problem;
+    try {
+      problem.emplace(text);
+    } catch (const InputError&) {
+      continue;
+    }
+    const Reach reach = reach_of(*problem);
+    const double size = std::max(-reach.lo, reach.hi);
+    // A smaller error may be that of the reference's own arithmetic.
+    if (!reach.is_finite || reach.error < 1e-10 * size || size == 0) continue;
+    ++count;
+    CAPTURE(text, reach.lo, reach.hi, reach.error, reach.relative_error);
+    const auto proves = [&](const Demand& demand) {
+      Inquiry inquiry = {.effort = 0.05};
+      return solve(problem->knowledge(), problem->root(), demand, inquiry).proved;
+    };
+    CHECK_FALSE(proves({Claim::Kind::InRange, std::nextafter(reach.lo, kInfinity), kInfinity}));
+    CHECK_FALSE(proves({Claim::Kind::InRange, -kInfinity, std::nextafter(reach.hi, -kInfinity)}));
+    CHECK_FALSE(proves({Claim::Kind::Error, reach.error * 0.999, 0}));
+    if (reach.relative_error > 1e-10) CHECK_FALSE(proves({Claim::Kind::Error, kFloor, reach.relative_error * 0.999}));
+    ranges += proves({Claim::Kind::InRange, reach.lo - size, reach.hi + size}) ? 1 : 0;
+    errors += proves({Claim::Kind::Error, reach.error * 4, 0}) ? 1 : 0;
+  }
+  CHECK(ranges > programs * 2 / 3);
+  CHECK(errors > programs / 3);
 }
 
 }  // namespace
