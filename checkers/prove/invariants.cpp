@@ -62,7 +62,7 @@ class Induction {
     find_ranges(Meaning::Plan);
     if (claim_.kind == Claim::Kind::Exact || claim_.kind == Claim::Kind::Error) find_errors(0);
     if (claim_.kind == Claim::Kind::Error && ends_.contains(claim_.tensor))
-      find_errors(demand_of(program_, claim_).first);
+      find_errors(std::max(demand_of(program_, claim_).first, 0.0));
     return has_news_ ? std::optional(with_states(premises_, states_, nodes_)) : std::nullopt;
   }
 

@@ -22,11 +22,11 @@ std::string lines(std::string text) {
   return text + "\n";
 }
 
-// A program, and what the rules alone know of it.
+// A program, and what the rules alone know of it for any kernel.
 struct Subject {
   explicit Subject(const std::string& text, std::optional<int64_t> steps = std::nullopt)
       : program(parse_program(lines(text), "test.tp")),
-        plan(program, Kernels::BuiltIn),
+        plan(program, Kernels::Any),
         premises{plan, {constants_of(program)}},
         steps(steps) {
     if (program.steps) premises.givens = reachable_states(plan, premises.givens, steps, 1e5).givens;

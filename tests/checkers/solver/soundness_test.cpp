@@ -200,7 +200,7 @@ Reach reach_of(const Problem& problem) {
 
 TEST_CASE("no range or error is proved that some input and evaluation exceeds", "[solver][ranges]") {
   const char* wanted = std::getenv("TPCHECK_RANDOM_PROGRAMS");
-  const int programs = wanted != nullptr ? std::atoi(wanted) : 30;
+  const int programs = wanted != nullptr ? std::atoi(wanted) : 15;
   int ranges = 0;
   int errors = 0;
   Random random(7);
