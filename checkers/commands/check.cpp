@@ -179,6 +179,9 @@ class ProgramJob {
     }
     for (const auto& entry : proofs.open)
       aims.push_back({program_.claims[entry.first].tensor, &program_.claims[entry.first]});
+    // Past its declared steps, a program may overflow, or a user's kernel leave its buffers, by no fault of theirs.
+    const auto is_bounded = [](const auto& entry) { return entry.second.error < kInfinity; };
+    const bool may_outlast = !plan_.any_kernel() && std::ranges::all_of(proofs.bounds, is_bounded);
     for (const Aim& aim : aims) {
       if (tally.is_settled() || (aim.claim && tally.has_refuted(*aim.claim))) continue;
       progress("searching for the worst input of " + program_.tensors[aim.subject].name);
@@ -187,6 +190,7 @@ class ProgramJob {
           .enough = aim.claim ? 0 : std::min(kNearEnough * proofs.bounds.at(aim.subject).error, kLargest),
           .effort = std::min(kEffortOfSearch, kEffortOfSearches / static_cast<double>(aims.size())),
           .seed = options_.seed,
+          .may_outlast = may_outlast,
           .best_so_far = tally.worst_input(aim.subject)};
       if (const std::optional<Case> worst = worst_case(plan_, target, search)) {
         // Judging a large case takes far more memory than running it, and the built-in kernels have their own tests.

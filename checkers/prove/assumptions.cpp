@@ -106,6 +106,7 @@ std::vector<std::string> assumptions_of(const Plan& plan, int tensor) {
   for (const NodeId id : nodes) {
     const Node& node = program.nodes[id];
     if (calls_library(node)) functions.insert(name_of(node.operation));
+    if (std::holds_alternative<op::Attention>(node.operation)) add("exp(0) is exactly 1");
     if (plan.any_kernel()) std::ranges::for_each(of_users_node(plan, id), add);
     if (may_use_tensor_cores(program, node)) add("tensor cores align and truncate as in the published model");
   }

@@ -2,6 +2,7 @@
 
 #include "checkers/rules/block_leaf.h"
 #include "checkers/rules/copied_blocks.h"
+#include "checkers/rules/element.h"
 #include "checkers/rules/held.h"
 #include "checkers/rules/parts.h"
 #include "checkers/rules/record.h"
@@ -16,9 +17,12 @@
 namespace tpcheck {
 namespace {
 
+using rules::common;
+
 constexpr double kMostCells = 0x1p20;
 constexpr double kMostDrawn = 0x1p24;
 constexpr double kCellsPerNode = 40;
+constexpr double kCellsPerRotation = 20;  // Its angle comes from a power in high precision.
 
 // The values of a type within a range whose ends it holds.
 Enclosure values_in(Range range, Scalar type) {
@@ -131,9 +135,6 @@ Bound with_blocks(const Plan& plan, int index, const Constants& constants, Bound
   return bound;
 }
 
-// Two enclosures of one value are apart only under a weight below 1.
-Enclosure common(const Enclosure& a, const Enclosure& b) { return overlap(a, b) ? intersection(a, b) : a; }
-
 }  // namespace
 
 Bound within(Bound bound, const Bound& ceiling) {
@@ -195,7 +196,8 @@ Bounding bound_region(const Plan& plan, const Givens& givens, const Region& regi
     if (const auto ceiling = givens.ceilings.find(id); ceiling != givens.ceilings.end())
       bound = within(std::move(bound), at_extents(ceiling->second, scope.extents(plan.program.nodes[id].shape)));
     result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
-    result.costs[id] = kCellsPerNode + static_cast<double>(bound.computed.size());
+    const bool rotates = std::holds_alternative<op::Rope>(plan.program.nodes[id].operation);
+    result.costs[id] = kCellsPerNode + static_cast<double>(bound.computed.size()) * (rotates ? kCellsPerRotation : 1);
     return bound;
   });
   return result;

@@ -68,7 +68,7 @@ bool are_inside(const Values& values, const Values& outer) {
 Enclosure fixed_points(const Affine& map) {
   const Mag gain = size_of(map.slope);
   const Mag offset = size_of(map.offset);
-  if (gain > 1 || (gain == 1 && offset > 0)) return anything();
+  if (gain > 1 || !offset.bounded() || (gain == 1 && offset > 0)) return anything();
   if (map.slope.lo < 0) return widened(point(0), Drift::of(offset / excess(1, gain)));
   if (offset == 0) return map.slope.lo == 1 ? nothing() : point(0);
   return map.offset / (point(1) - map.slope);

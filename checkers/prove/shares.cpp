@@ -12,6 +12,8 @@ namespace {
 // In cells: a few seconds. Proofs of up to the second size run side by side.
 constexpr double kEffort = 3e7;
 constexpr double kSmallProof = 1e6;
+// Where a bound is as wide as the range, any line alone would give all of it. Errors this much smaller tell them apart.
+constexpr double kSmallWeight = 0x1p-24;
 
 // Nodes whose errors are counted together.
 struct ErrorSource {
@@ -87,29 +89,33 @@ std::vector<LineShare> shares_among(const std::vector<ErrorSource>& sources, con
 
 std::map<int, std::vector<LineShare>> shares_of(const Plan& plan, const Proofs& proofs) {
   const Program& program = plan.program;
-  std::map<std::optional<int64_t>, std::vector<int>> by_steps;
+  // By the steps of the bound, and the weight of a source.
+  std::map<std::pair<std::optional<int64_t>, double>, std::vector<int>> kinds;
   for (const auto& [tensor, facts] : proofs.bounds) {
-    if (facts.error > 0 && facts.error < kInfinity) by_steps[std::nullopt].push_back(tensor);
+    if (facts.error > 0 && facts.error < kInfinity) {
+      const bool is_saturated = facts.error > (facts.computed.hi - facts.computed.lo) / 4;
+      kinds[{std::nullopt, is_saturated ? kSmallWeight : 1}].push_back(tensor);
+    }
     if (proofs.errors_in_declared_steps.contains(tensor))
-      by_steps[program.steps->extent(whole_box(program)).hi].push_back(tensor);
+      kinds[{program.steps->extent(whole_box(program)).hi, 1}].push_back(tensor);
   }
-  if (by_steps.empty()) return {};
-  const auto affordable = static_cast<size_t>(kEffort / (proofs.quick_cost * static_cast<double>(by_steps.size())));
+  if (kinds.empty()) return {};
+  const auto affordable = static_cast<size_t>(kEffort / (proofs.quick_cost * static_cast<double>(kinds.size())));
   if (affordable < 2) return {};
   std::vector<ErrorSource> sources = sources_of(program, true);
   if (sources.size() > affordable) sources = joined(sources_of(program, false), affordable);
 
   const Constants constants = constants_of(program);
   std::map<int, std::vector<LineShare>> shares;
-  for (const auto& entry : by_steps) {
+  for (const auto& entry : kinds) {
     std::vector<std::map<int, double>> alone(sources.size());
     const int64_t grain = proofs.quick_cost > kSmallProof ? std::max<int64_t>(std::ssize(sources), 1) : 1;
     parallel_for(std::ssize(sources), grain, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         Plan part = plan;
         for (Plan::NodePlan& node : part.nodes) node.own_weight = 0;
-        for (const NodeId id : sources[i].nodes) part.nodes[id].own_weight = 1;
-        alone[i] = quick_errors(part, constants, entry.first);
+        for (const NodeId id : sources[i].nodes) part.nodes[id].own_weight = entry.first.second;
+        alone[i] = quick_errors(part, constants, entry.first.first);
       }
     });
     for (const int tensor : entry.second) {

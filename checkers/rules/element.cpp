@@ -11,9 +11,7 @@ Element settled_element(const Outcome& own, const Drift& carried, const Enclosur
   if (!drift.floor.bounded() || !drift.relative.bounded()) drift = Drift::of(drift.absolute);
   drift = drift.within(magnitude(ideal));
   if (!drift.absolute.bounded()) return {ideal, own.allowed, drift};
-  // They are apart only under a weight below 1.
-  const Enclosure near = widened(ideal, drift);
-  return {ideal, overlap(own.allowed, near) ? intersection(own.allowed, near) : own.allowed, drift};
+  return {ideal, common(own.allowed, widened(ideal, drift)), drift};
 }
 
 }  // namespace tpcheck::rules

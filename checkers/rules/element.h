@@ -25,6 +25,11 @@ inline Element hull(const Element& a, const Element& b) {
 // Two enclosures of one value are apart only where no input gives it, or under a weight below 1.
 inline Enclosure common(const Enclosure& a, const Enclosure& b) { return overlap(a, b) ? intersection(a, b) : a; }
 
+// An error times one of a node's weights.
+inline Drift scaled(const Drift& drift, double weight) {
+  return weight == 1 ? drift : Drift{drift.absolute * weight, drift.floor * weight, drift.relative * weight};
+}
+
 // `x`, given that `known` is true of it too.
 inline Element narrowed(const Element& x, const Element& known) {
   return {common(x.ideal, known.ideal),

@@ -78,7 +78,19 @@ bool are_finite(const Step& step) {
   return std::ranges::all_of(step.operands, [](const Bound& x) { return is_finite(hull_of(x.ideal.cells())); });
 }
 
-// Norms of a sum add, and so do those of the two branches of a choice.
+bool adds_norms(F function) {
+  return function == F::Add || function == F::Subtract || function == F::Min || function == F::Max;
+}
+
+// The greatest slope of a function that is 0 at 0. Of these, only erf can be above its argument in magnitude.
+std::optional<double> slope_through_zero(F function) {
+  if (function == F::Tanh || function == F::Sin) return 1;
+  if (function == F::Silu) return 1.1;
+  if (function == F::Erf || function == F::Gelu || function == F::GeluTanh) return 1.13;
+  return std::nullopt;
+}
+
+// Norms of a sum add, and so do those of the two branches of a choice, and of the operands of a maximum.
 RowNorms of_elementwise(F function, const Step& step) {
   RowNorms known;
   for (const Bound& x : step.operands) {
@@ -89,10 +101,11 @@ RowNorms of_elementwise(F function, const Step& step) {
   const auto line = [&](int operand) {
     return line_of(ideal_magnitudes(step.operands[operand]), step.extents, known.axis);
   };
+  if (const auto slope = slope_through_zero(function)) return line(0).norms * (function == F::Erf ? *slope : 1);
   if (function == F::Multiply) return of_products(line(0), line(1));
   if (function == F::Divide) return line(0).norms * (Mag(1) / mignitude(hull_of(step.operands[1].ideal.cells())));
   if (function == F::Where) return line(1).norms + line(2).norms;
-  return function == F::Add || function == F::Subtract ? line(0).norms + line(1).norms : RowNorms{};
+  return adds_norms(function) ? line(0).norms + line(1).norms : RowNorms{};
 }
 
 // With ' for a computed value: a'b' - ab = (a' - a) b' + a (b' - b), and a'/b' - a/b = ((a' - a) - (a/b)(b' - b)) / b'.
@@ -101,7 +114,8 @@ RowNorms carried_by_elementwise(F function, const Step& step, const Bound& resul
   const auto errors = [&](int operand) { return line(error_magnitudes(step.operands[operand])); };
   if (!are_finite(step)) return {};
   if (function == F::Negate || function == F::Abs) return errors(0).norms;
-  if (function == F::Add || function == F::Subtract) return errors(0).norms + errors(1).norms;
+  if (const auto slope = slope_through_zero(function)) return errors(0).norms * *slope;
+  if (adds_norms(function)) return errors(0).norms + errors(1).norms;
   if (function == F::Where) return errors(0).largest == 0 ? errors(1).norms + errors(2).norms : RowNorms{};
   if (function == F::Multiply) {
     return of_products(errors(0), line(computed_magnitudes(step.operands[1]))) +
@@ -177,7 +191,21 @@ RowNorms passed_on(RowNorms norms, const Step& step) {
                     step.node.operation);
 }
 
-RowNorms carried_norms(const Step& step, const Bound& result) {
+// Of the rows or columns that weights make of those of `x`, the other operand, by this factor on their 2-norm.
+RowNorms stretched(const Magnitudes& x, Mag factor, const Gain& gain, const Step& step) {
+  const int from_end = gain.weights == 1 ? 1 : 2;
+  const Mag two = norms_along(x, x.cells.rank() - from_end).two * factor;
+  const int axis = static_cast<int>(step.extents.size()) - from_end;
+  return {axis, two * sqrt(Mag(static_cast<double>(step.extents[axis].hi))), two};
+}
+
+RowNorms carried_norms(const Step& step, const Bound& result, const Gain& gain) {
+  // x'w' - xw = (x' - x) w' + x (w' - w)
+  if (gain.ideal.bounded()) {
+    const Bound& x = step.operands[1 - gain.weights];
+    return stretched(error_magnitudes(x), gain.ideal + gain.error, gain, step) +
+           stretched(ideal_magnitudes(x), gain.error, gain, step);
+  }
   if (const std::optional<F> function = function_of(step)) return carried_by_elementwise(*function, step, result);
   // A wrong index takes another row.
   if (step.operands.size() > 1 && !hull_of(step.operands[1].drift.cells()).is_zero()) return {};
@@ -195,7 +223,9 @@ Grid<Line> lines_of(const Magnitudes& x, int axis) {
 
 }  // namespace
 
-RowNorms ideal_norms(const Step& step) {
+RowNorms ideal_norms(const Step& step, const Gain& gain) {
+  if (gain.ideal.bounded() && are_finite(step))
+    return stretched(ideal_magnitudes(step.operands[1 - gain.weights]), gain.ideal, gain, step);
   if (const std::optional<F> function = function_of(step)) return of_elementwise(*function, step);
   if (const auto* normalize = std::get_if<op::Normalize>(&step.node.operation))
     return of_normalized(normalize->kind, step.extents);
@@ -205,11 +235,11 @@ RowNorms ideal_norms(const Step& step) {
 
 // The exact result on the computed operands is within the carried norms of the ideal, and the step's own error is
 // relative to that.
-RowNorms followed_errors(const Step& step, const Grid<Outcome>& own, const Bound& result) {
+RowNorms followed_errors(const Step& step, const Grid<Outcome>& own, const Bound& result, const Gain& gain) {
   if (!result.norms.known() || result.drift.size() > kMostFollowedCells) return {};
   if (!hull_of(result.drift.cells()).absolute.bounded()) return {};
   const int axis = result.norms.axis;
-  const RowNorms carried = carried_norms(step, result).along(axis) * step.facts().carried_weight;
+  const RowNorms carried = carried_norms(step, result, gain).along(axis) * step.facts().carried_weight;
   if (!carried.known()) return {};
   const Grid<Drift> drifts = map_cells(
       step.extents, [](const Outcome& outcome) { return outcome.drift; }, own);

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "checkers/rules/families.h"
+#include "checkers/rules/gain.h"
 
 // Intervals alone forget what a normalisation guarantees: that a whole row is small. These rules carry that.
 namespace tpcheck::rules {
 
 // Of the ideal result of a step.
-RowNorms ideal_norms(const Step& step);
+RowNorms ideal_norms(const Step& step, const Gain& gain = {});
 
 // Of the errors of a step's result, from those of its operands and its `own` outcomes.
-RowNorms followed_errors(const Step& step, const Grid<Outcome>& own, const Bound& result);
+RowNorms followed_errors(const Step& step, const Grid<Outcome>& own, const Bound& result, const Gain& gain);
 
 // Of a bound's errors and of its computed values. Unknown where those of its ideal are.
 RowNorms error_norms(const Bound& bound);

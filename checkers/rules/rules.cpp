@@ -1,6 +1,6 @@
 #include "checkers/rules/rules.h"
 
-#include "checkers/rules/families.h"
+#include "checkers/rules/element.h"
 #include "checkers/rules/held.h"
 #include "checkers/rules/parts.h"
 #include "checkers/rules/quantize.h"
@@ -16,40 +16,21 @@
 namespace tpcheck::rules {
 namespace {
 
-using rules::weighted;
-
 const Drift kUnknown = Drift::of(kUnbounded);
 
-// Joins an operation's own error to the one it carries. The computed range and the error then narrow each other.
-Outcome settled(const Outcome& own, const Drift& carried, const Enclosure& ideal) {
-  const bool has_new_special = (own.allowed.specials & ~ideal.specials) != kNoSpecial;
-  if (has_new_special || may_be(ideal, kNotANumber)) return {own.allowed, kUnknown};
-  Drift drift = then(carried, own.drift);
-  drift.absolute = min(drift.absolute, farthest(own.allowed, ideal));
-  // A relative bound says nothing of an infinite result.
-  if (!drift.floor.bounded() || !drift.relative.bounded()) drift = Drift::of(drift.absolute);
-  drift = drift.within(magnitude(ideal));
-  if (!drift.absolute.bounded()) return {own.allowed, drift};
-  // They are apart only under a weight below 1.
-  const Enclosure near = widened(ideal, drift);
-  return {overlap(own.allowed, near) ? intersection(own.allowed, near) : own.allowed, drift};
-}
-
-Drift weighted(const Drift& drift, double weight) {
-  return {drift.absolute * weight, drift.floor * weight, drift.relative * weight};
-}
-
-Grid<Outcome> weighted(const Grid<Outcome>& outcomes, double weight) {
-  const auto one = [&](const Outcome& outcome) { return Outcome{outcome.allowed, weighted(outcome.drift, weight)}; };
+Grid<Outcome> weighted_outcomes(const Grid<Outcome>& outcomes, double weight) {
+  const auto one = [&](const Outcome& outcome) { return Outcome{outcome.allowed, scaled(outcome.drift, weight)}; };
   return weight == 1 ? outcomes : map_cells(outcomes.extents(), one, outcomes);
 }
 
 Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<Enclosure>& ideal,
              const RowNorms& norms) {
-  const Grid<Outcome> outcomes = map_cells(own.extents(), settled, own, carried, ideal);
-  const Grid<Drift> drift = map_cells(
-      own.extents(), [](const Outcome& outcome) { return outcome.drift; }, outcomes);
-  return {allowed_in(outcomes), ideal, drift, norms};
+  const Grid<Element> elements = map_cells(own.extents(), settled_element, own, carried, ideal);
+  const auto part = [&](auto member) {
+    return map_cells(
+        own.extents(), [&](const Element& x) { return x.*member; }, elements);
+  };
+  return {part(&Element::computed), ideal, part(&Element::drift), norms};
 }
 
 Bound operand_as_read(const Plan& plan, NodeId reader, int operand, const std::map<NodeId, Bound>& bounds) {
@@ -62,7 +43,7 @@ Bound operand_as_read(const Plan& plan, NodeId reader, int operand, const std::m
   if (std::none_of(cells.begin(), cells.end(), [&](const Enclosure& x) { return reading.changes(x); })) return bound;
   const auto one = [&](const Enclosure& x) { return as_read(x, plan.nodes[id].bits, reading, plan); };
   const Grid<Outcome> outcomes =
-      weighted(map_cells(bound.computed.extents(), one, bound.computed), plan.nodes[reader].own_weight);
+      weighted_outcomes(map_cells(bound.computed.extents(), one, bound.computed), plan.nodes[reader].own_weight);
   Bound read =
       bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
   read.parts = bound.parts;
@@ -219,18 +200,19 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   const Implied implied = implied_by_graph(step);
   const auto narrowed = [&](const Enclosure& x) { return intersection(x, implied.range); };
   if (implied.narrows()) step.ideal = map_cells(step.extents, narrowed, step.ideal);
-  const RowNorms norms = implied.norms.known() ? implied.norms : ideal_norms(step);
-  const Grid<Outcome> own = weighted(own_outcomes(step), repeats_rounding(step) ? 0 : step.facts().own_weight);
+  const Gain gain = gain_of(step);
+  const RowNorms norms = implied.norms.known() ? implied.norms : ideal_norms(step, gain);
+  const Grid<Outcome> own = weighted_outcomes(own_outcomes(step), repeats_rounding(step) ? 0 : step.facts().own_weight);
   Bound bound = proved(own, weighted(carried_drift(step), step.facts().carried_weight), step.ideal, norms);
   bound.parts = parts_of(step, own);
   follow_held(step, own, bound);
   const auto* quantize = std::get_if<op::Quantize>(&node.operation);
-  bound.errors = quantize ? quantized_errors(*quantize, step) : followed_errors(step, own, bound);
+  bound.errors = quantize ? quantized_errors(*quantize, step) : followed_errors(step, own, bound, gain);
   return bound;
 }
 
 Grid<Drift> weighted(const Grid<Drift>& drifts, double weight) {
-  const auto one = [&](const Drift& drift) { return weighted(drift, weight); };
+  const auto one = [&](const Drift& drift) { return scaled(drift, weight); };
   return weight == 1 ? drifts : map_cells(drifts.extents(), one, drifts);
 }
 

@@ -60,6 +60,7 @@ class Searcher {
       std::ranges::move(constructed_probes(plan_, search_.aim.subject, sizes, search_.seed, effort),
                         std::back_inserter(probes));
     }
+    for (Probe& probe : probes) probe.steps = std::min(probe.steps, most_steps(probe.sizes));
     std::erase_if(probes, [&](const Probe& probe) {
       return !is_runnable(program_, probe.sizes, probe.steps) ||
              cost_of(probe) > (plan_.any_kernel() ? kDearestOfUsers : kDearestWitness);
@@ -91,6 +92,12 @@ class Searcher {
     Case input = probe.make();
     input.steps = probe.steps;
     return input;
+  }
+
+  int64_t most_steps(const Sizes& sizes) const {
+    if (search_.may_outlast || !program_.steps) return std::numeric_limits<int64_t>::max();
+    const Claim* claim = search_.aim.claim;
+    return (claim && claim->steps ? *claim->steps : *program_.steps).integer(sizes);
   }
 
   // As the last run of these sizes had it, if there was one.

@@ -12,6 +12,7 @@ struct Search {
   double enough = kInfinity;  // It ends above this score.
   double effort = 1;          // In units of about a second, counted in work and never in time.
   uint64_t seed = 0;
+  bool may_outlast = false;  // Whether a case may take more steps than the program or the claim names.
   std::optional<Case> best_so_far;
 };
 

@@ -22,10 +22,6 @@ constexpr double kWorstSlopes = 1.5;
 
 Enclosure within(Mag size) { return between(-size.value, size.value); }
 
-Drift scaled(const Drift& drift, double weight) {
-  return weight == 1 ? drift : Drift{drift.absolute * weight, drift.floor * weight, drift.relative * weight};
-}
-
 bool is_zero(const Enclosure& x) { return x.lo == 0 && x.hi == 0; }
 
 bool are_same(const Enclosure& a, const Enclosure& b) {

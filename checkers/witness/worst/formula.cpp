@@ -31,7 +31,7 @@ class FormulaSite {
   explicit FormulaSite(const Site& site) : site_(site), chain_(site.plan, site.id), shape_(site.shape_of(site.id)) {}
 
   Constructions constructions() {
-    if (chain_.links.empty() || site_.program().steps || !find_sources()) return {};
+    if (chain_.links.empty() || !find_sources()) return {};
     std::vector<rules::Sources> cells = cells_of_sources();
     rules::FirstOrder first_order(site_.plan, chain_, box_of(site_.constants.sizes));
     const rules::Partition bound = rules::partition(first_order, cells, rules::least_error(rules::can_sweep(cells)),

@@ -257,5 +257,11 @@ TEST_CASE("a steered run comes near the delta rule's bounds", "[recurrence]") {
   require_verdict(Workspace().prove(Delta().text() + "prove s in [-3.9, 3.9]"), Verdict::Fail);
 }
 
+TEST_CASE("an undefined input leaves a state with a negative decay unbounded", "[recurrence]") {
+  CHECK_FALSE(
+      is_proved("input x : f32[32] in [-1, 1]\nstate s : f32[32] = zeros\n"
+                "next s = (s + max(sqrt(x + 1) - sqrt(x), 0)) / -3\nprove error(s) <= 100"));
+}
+
 }  // namespace
 }  // namespace tpcheck::test
