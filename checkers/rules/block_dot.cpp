@@ -6,9 +6,8 @@
 #include "checkers/rules/parts.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
-#include "core/overloaded.h"
 #include "data/block_groups.h"
-#include "numeric/block_coding.h"
+#include "kernels/cuda/builtin/coded_lines.h"
 #include "reference/matmul.h"
 
 namespace tpcheck::rules {
@@ -59,49 +58,6 @@ Grid<Mag> slack_of_products(const Parts& a, const Parts& b, const Magnitudes& of
   return slack;
 }
 
-// The encoding of a tensor whose whole rows are an operand's lines along `axis`, through views that keep them whole.
-// A claim's subject is no view: it is decoded into a buffer.
-std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int axis) {
-  const Node& node = program.nodes[id];
-  const auto rank = [](const Node& of) { return static_cast<int>(of.shape.size()); };
-  const bool is_last = axis == rank(node) - 1;
-  using Result = std::optional<Encoding>;
-  const auto is_subject = [&](const Claim& claim) { return program.tensors[claim.tensor].node == id; };
-  const auto of_operand = [&](bool keeps_lines, int from) -> Result {
-    return keeps_lines && std::ranges::none_of(program.claims, is_subject)
-               ? encoding_of_lines(program, node.operands[0], from)
-               : std::nullopt;
-  };
-  return std::visit(Overloaded{
-                        [&](const op::Leaf& leaf) -> Result {
-                          return is_last ? Result(program.tensors[leaf.tensor].blocks) : Result();
-                        },
-                        [&](const op::Quantize& quantize) { return is_last ? Result(quantize.encoding) : Result(); },
-                        [&](const op::Transpose& transpose) { return of_operand(true, transpose.axes[axis]); },
-                        [&](const op::Slice& slice) { return of_operand(slice.axis != axis, axis); },
-                        [&](const op::Repeat& repeat) { return of_operand(repeat.axis != axis, axis); },
-                        [&](const op::Gather& gather) {
-                          const int from = axis - rank(node) + rank(program.nodes[node.operands[0]]);
-                          return of_operand(from > gather.axis, from);
-                        },
-                        [&](const op::Reshape&) {
-                          const Node& source = program.nodes[node.operands[0]];
-                          return of_operand(
-                              is_last && rank(source) > 0 && source.shape.back().text() == node.shape.back().text(),
-                              rank(source) - 1);
-                        },
-                        [](const auto&) { return Result(); },
-                    },
-                    node.operation);
-}
-
-// The built-in kernels get any other format as f32 values, and pass none through more than K / 16 + 16 additions.
-bool is_read_in_place(BlockFormat format) {
-  using enum BlockFormat;
-  return coding_of(format).codebook == nullptr && format != TQ1_0 && format != TQ2_0 && format != Q1_0 &&
-         format != Q2_0;
-}
-
 // How the built-in kernels add, where they are sure to take integer dots: of whole rows of int8 codes, by any but fp8
 // ones. Each span of 32 terms gives a dot for each of its scales, and for each word if both sides are int8. In a matvec
 // a thread takes every 32nd span, adds its offsets on their own, and joins the others in 5 more additions.
@@ -110,7 +66,7 @@ std::optional<IntegerDots> integer_dots(const Step& step) {
   constexpr int64_t kMostMatvecRows = 8;
   const auto of = [&](int operand) {
     const int rank = static_cast<int>(step.operand_node(operand).shape.size());
-    return encoding_of_lines(step.plan.program, step.node.operands[operand], rank - 1 - operand);
+    return cuda::encoding_of_lines(step.plan.program, step.node.operands[operand], rank - 1 - operand);
   };
   const auto is_int8 = [](const Encoding& encoding) {
     if (const auto* scaled = std::get_if<ScaledCodes>(&encoding)) return !scaled->is_fp8();
@@ -123,7 +79,6 @@ std::optional<IntegerDots> integer_dots(const Step& step) {
   const Encoding two_words = ScaledCodes{ScaledCodes::Code::TwoInt8};
   const Encoding& weights = is_int8(*a) ? *b : *a;
   const int64_t spans = step.operands[0].computed.extents().back().hi / kSpan;
-  if (!is_int8(weights) && !is_read_in_place(std::get<BlockFormat>(weights))) return IntegerDots{2 * spans + 16};
   const bool splits_words = is_int8(weights) && (*a == two_words || *b == two_words);
   const bool has_halves = !is_int8(weights) && group_form(std::get<BlockFormat>(weights)).length < kSpan;
   const int64_t per_span = splits_words || has_halves ? 2 : 1;

@@ -172,6 +172,20 @@ BlockFields widest_scales(const ValidBlocks& valid, double direction) {
   return fields;
 }
 
+// The scale's sign puts the widest code, or the minimum, at that end.
+Tensor largest_values(const ValidBlocks& valid, const Shape& shape) {
+  const Range range = valid.range();
+  const bool is_low = -range.lo > range.hi;
+  const bool turns = valid.coding().counts == 0 &&
+                     valid.widest_multiplier() * (valid.coding().least_code + valid.coding().greatest_code) > 0;
+  BlockFields fields = widest_scales(valid, is_low != turns ? 1 : -1);
+  std::array<float, kMaxBlockValues> wanted{};
+  wanted.fill(static_cast<float>(is_low ? range.lo : range.hi));
+  valid.set_codes(wanted, fields);
+  fields = valid.finished(fields);
+  return make_blocks(valid.format(), shape, Random(0), [&](int64_t, Random&) { return fields; });
+}
+
 Tensor fill_blocks(Pattern pattern, BlockFormat format, const Shape& shape, Range range, Random random) {
   const ValidBlocks valid(format, range);
   TPCHECK_ASSERT(valid.exist());

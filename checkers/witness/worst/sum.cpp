@@ -1,7 +1,10 @@
 // Builds one line of terms, and gives it to every sum of the site.
+#include "checkers/witness/block_patterns.h"
 #include "checkers/witness/constructions.h"
 #include "checkers/witness/worst/feed.h"
 #include "checkers/witness/worst/sum_ending.h"
+#include "reference/evaluate.h"
+#include "reference/ideal.h"
 
 namespace tpcheck::witness {
 namespace {
@@ -114,6 +117,22 @@ int64_t choose_weights(TermSource& source, const Operand& operand, const std::ve
   return line;
 }
 
+// The values of weights that vary in a block format, once they are all as large as they can be. They go into `tensors`.
+std::optional<std::vector<double>> largest_blocks(const Site& site, const Operand& operand,
+                                                  std::map<int, Tensor>& tensors) {
+  const std::optional<Socket> socket = socket_of(site, operand.node);
+  if (!socket || !site.program().tensors[socket->tensor].blocks) return std::nullopt;
+  const TensorDecl& tensor = site.program().tensors[socket->tensor];
+  const ValidBlocks valid(*tensor.blocks, value_range(tensor, box_of(site.constants.sizes)));
+  if (!valid.exist()) return std::nullopt;
+  Case input = site.constants;
+  input.values[socket->tensor] = tensors[socket->tensor] = largest_values(valid, shape_at(tensor.shape, input.sizes));
+  const Grid<Enclosure> grid = reference::evaluate(site.program(), input, {operand.node}).at(operand.node);
+  std::vector<double> values(grid.size());
+  std::ranges::transform(grid.cells(), values.begin(), reference::representative);
+  return values;
+}
+
 void choose_sign(TermSource& source) {
   const double positive = source.largest(0).value;
   source.sign = -1;
@@ -176,6 +195,7 @@ Constructions of_sum(const Site& site) {
   if (operands.size() == 2 && !second.socket) {
     // An operand that a case cannot choose is what other tensors make it, at the top of their ranges.
     std::optional<std::vector<double>> weights = fixed_values(site, second.node);
+    if (!weights) weights = largest_blocks(site, second, constants);
     if (!weights) weights = assumed_values(site, second.node, constants);
     if (!weights || constants.contains(first.socket->tensor)) return {};
     source.weight_type = site.program().nodes[second.node].type;

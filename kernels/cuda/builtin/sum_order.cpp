@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "kernels/cuda/builtin/coded_lines.h"
+#include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/fusions.h"
 #include "kernels/cuda/builtin/kernel_choice.h"
+#include "kernels/cuda/builtin/quantize.h"
 #include "kernels/cuda/builtin/row_view.h"
+#include "kernels/cuda/device/encoded_arguments.h"
 #include "kernels/cuda/device/sheet_arguments.h"
 #include "numeric/directed.h"
 
@@ -28,10 +32,20 @@ SumOrder of_scan(const Teamwork& work, int64_t length) {
 
 SumOrder of_sheet_rows(int64_t length) { return {length, kWarp, kGroup, Lane::InTurn, Join::Sheet}; }
 
+SumOrder of_plain_rows(int64_t length) { return {length, int64_t{kGroup} * matvec_team(length, kGroup)}; }
+
+// A thread takes whole spans, and keeps a sum for each place in a group.
+SumOrder of_decoded_rows(int64_t length) {
+  return {.length = ceil_div(length, kSpan) * kSpan,
+          .lanes = int64_t{kGroup} * matvec_team(length, kSpan),
+          .run = kSpan / kGroup,
+          .weave = kGroup};
+}
+
 SumOrder of_product(const Product& product) {
   const int64_t k = product.k;
   switch (product_kernel(product)) {
-    case ProductKernel::Rows: return {k, int64_t{kGroup} * matvec_team(k, kGroup)};
+    case ProductKernel::Rows: return of_plain_rows(k);
     case ProductKernel::TensorCores:
       return {.length = k, .lane = Lane::TensorCores, .factors = tensor_core_types(product).value().first};
     case ProductKernel::Outer:
@@ -44,12 +58,23 @@ SumOrder of_product(const Product& product) {
   TPCHECK_UNREACHABLE();
 }
 
+// Where one operand is encoded. A matvec reads the side with more rows in place if it can, and else the other.
+SumOrder of_coded_product(const Product& product, const Encoding& encoding) {
+  const auto& [accumulation, a, b, m, n, k] = product;
+  const ProductOperand& plain = a.has_codes ? b : a;
+  if (!prefers_rows(product) || !is_matvec(m, n) || !plain.in_rows) return of_product(product);
+  const bool reads_blocks = std::holds_alternative<BlockFormat>(encoding) && holds(Scalar::F32, plain.type);
+  const bool reads_plain = has_whole_float_groups(plain.type, k);
+  if (reads_blocks && (!reads_plain || (m > n) == a.has_codes)) return of_decoded_rows(k);
+  return reads_plain ? of_plain_rows(k) : of_product(product);
+}
+
 // Whether `shorter` is `longer` without its last terms. Lanes that each get one run can be any more in number.
 bool covers(const SumOrder& longer, const SumOrder& shorter) {
   const bool deals_alike =
       shorter.lanes == longer.lanes || (shorter.lanes < longer.lanes && shorter.length <= shorter.lanes * shorter.run);
   return shorter.length <= longer.length && deals_alike && shorter.run == longer.run && shorter.lane == longer.lane &&
-         shorter.join == longer.join;
+         shorter.join == longer.join && shorter.weave == longer.weave;
 }
 
 void include(std::vector<SumOrder>& orders, const SumOrder& order) {
@@ -97,7 +122,7 @@ bool may_keep_rows(const Operation& operation) {
 bool may_have_codes(const Program& program, NodeId id) {
   const Node& node = program.nodes[id];
   if (const auto* leaf = std::get_if<op::Leaf>(&node.operation))
-    return program.tensors[leaf->tensor].blocks.has_value();
+    return program.tensors[leaf->tensor].blocks && device_decodes(*program.tensors[leaf->tensor].blocks);
   return std::holds_alternative<op::Quantize>(node.operation) ||
          (may_keep_rows(node.operation) && may_have_codes(program, node.operands[0]));
 }
@@ -121,16 +146,28 @@ ProductOperand plain_operand(const Program& program, NodeId id, bool is_first) {
 
 std::vector<SumOrder> orders_of(const op::Matmul& matmul, const Program& program, const Node& node,
                                 const SizeBox& box) {
-  if (may_have_codes(program, node.operands[0]) || may_have_codes(program, node.operands[1])) return {};
-  const ProductOperand a = plain_operand(program, node.operands[0], true);
-  ProductOperand b = plain_operand(program, node.operands[1], false);
+  std::optional<Encoding> encoding;
+  std::array<ProductOperand, 2> operands;
+  for (const int side : {0, 1}) {
+    const NodeId id = node.operands[side];
+    operands[side] = plain_operand(program, id, side == 0);
+    if (!may_have_codes(program, id)) continue;
+    if (encoding) return {};
+    encoding = encoding_of_lines(program, id, static_cast<int>(program.nodes[id].shape.size()) - 1 - side);
+    if (!encoding) return {};
+    operands[side] = {.is_view = may_keep_rows(program.nodes[id].operation), .in_rows = true, .has_codes = true};
+  }
+  auto& [a, b] = operands;
   const std::vector<int64_t> rows = telling_sizes(extent_of(node.shape.end()[-2], box));
   const std::vector<int64_t> depths = telling_sizes(extent_of(program.nodes[node.operands[0]].shape.back(), box));
   std::vector<SumOrder> orders;
   for (const int64_t n : telling_sizes(extent_of(node.shape.back(), box))) {
     if (!b.is_view) b.in_rows = n == 1;
     for (const int64_t m : rows) {
-      for (const int64_t k : depths) include(orders, of_product({matmul.accumulation, a, b, m, n, k}));
+      for (const int64_t k : depths) {
+        const Product product = {matmul.accumulation, a, b, m, n, k};
+        include(orders, encoding ? of_coded_product(product, *encoding) : of_product(product));
+      }
     }
   }
   return orders;

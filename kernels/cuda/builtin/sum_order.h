@@ -33,6 +33,7 @@ struct SumOrder {
   Lane lane = Lane::InTurn;
   Join join = Join::Neighbours;
   Scalar factors = Scalar::F32;  // As the tensor cores take them.
+  int64_t weave = 1;             // This many neighbouring lanes share their runs, and take those terms in turn.
 
   bool operator==(const SumOrder&) const = default;
 
@@ -41,7 +42,9 @@ struct SumOrder {
     return length / round * run + std::clamp<int64_t>(length % round - of_lane * run, 0, run);
   }
   // The index of a lane's i-th term.
-  int64_t term(int64_t of_lane, int64_t i) const { return (i / run * lanes + of_lane) * run + i % run; }
+  int64_t term(int64_t of_lane, int64_t i) const {
+    return (i / run * lanes + of_lane - of_lane % weave) * run + i % run * weave + of_lane % weave;
+  }
   // The lane at a place of the join, whose neighbours are joined first.
   int64_t lane_at(int64_t place) const {
     return join == Join::Sheet ? (place & ~5) | (place & 1) << 2 | (place & 4) >> 2 : place;
@@ -59,7 +62,7 @@ std::vector<SumOrder> row_orders(const op::Accumulation& accumulation, Extent le
 
 // The orders of a Matmul or a Reduce that adds. At each size in the box, its sum is one of these, perhaps with some
 // terms left out. For a scan, that is the sum of the whole line, and each other is one with terms left out. None is
-// given for a product of codes, or inside a fused kernel.
+// given for a product of two encoded operands, or inside a fused kernel.
 std::vector<SumOrder> sum_orders(const Program& program, NodeId node, const SizeBox& box);
 
 // For a sum inside a fused kernel, which uses no tensor cores: the most additions that a term passes through.

@@ -1,0 +1,48 @@
+// A product with one encoded operand adds its decoded values in the order that sum_order.h gives, bit for bit.
+#include <set>
+
+#include "data/encoded.h"
+#include "kernels/cuda/builtin/sum_order.h"
+#include "tests/kernels/trial.h"
+
+namespace tpcheck::test {
+namespace {
+
+TEST_CASE("a product of one encoded operand adds in the order that is given for it", "[order][decoded]") {
+  // The types of a and b, and the encoding that a is read through.
+  const std::vector<std::tuple<std::string, std::string, std::string>> operands = {
+      {"f32", "q4_1", ""},     {"q6_k", "bf16", ""},    {"e4m3", "q8_0", ""},     {"f16", "iq2_xs", ""},
+      {"f32", "bf16", "int8"}, {"f32", "e4m3", "int8"}, {"f32", "tq2_0", "int8"}, {"f32", "f16", "q8_0"}};
+  std::set<std::string> kernels;
+  for (const auto& [a_type, b_type, form] : operands) {
+    for (const auto& [m, n, k] : {std::tuple(1, 3, 1280), {3, 2, 256}, {2, 2, 256}, {9, 9, 256}, {23, 23, 256}}) {
+      const std::string text = fmt::format(
+          "input a : {}[{}, {}] in [-1, 2]\ninput b : {}[{}, {}] in [-1, 2]\noutput y : f32 = matmul({}, transpose(b))",
+          a_type, m, k, b_type, n, k,
+          form.empty()     ? "a"
+          : form == "int8" ? "quant(a)"
+                           : "quant(a, q8_0)");
+      CAPTURE(text);
+      const Trial trial(text);
+      const NodeId product = trial.program.nodes[trial.program.tensors.back().node].operands.at(0);
+      const std::vector<cuda::SumOrder> orders = cuda::sum_orders(trial.program, product, {});
+      REQUIRE(orders.size() == 1);
+      const Encoding encoding = form == "int8" ? Encoding(ScaledCodes()) : Encoding(BlockFormat::Q8_0);
+      const std::vector<double> a = values_of(form.empty() ? trial["a"] : as_floats(quantized(encoding, trial["a"])));
+      const std::vector<double> b = values_of(trial["b"]);
+      for (int i = 0; i < m * n; i += 1 + m * n / 20) {
+        REQUIRE(trial["y"].value(i) == cuda::add_in_order(orders[0], std::span(a).subspan(i / n * k, k),
+                                                          std::span(b).subspan(i % n * k, k), cuda::fused_add({}),
+                                                          Generation::Hopper));
+      }
+      for (const auto& touch : trial.result.touches) kernels.insert(touch.kernel);
+    }
+  }
+  for (const char* kernel : {"matvec_decoded", "matvec_plain", "tiled_in_parts_f32", "dot_f32"}) {
+    CAPTURE(kernel);
+    CHECK(kernels.contains(kernel));
+  }
+}
+
+}  // namespace
+}  // namespace tpcheck::test
