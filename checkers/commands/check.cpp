@@ -6,6 +6,7 @@
 
 #include "checkers/commands/explaining.h"
 #include "checkers/commands/tally.h"
+#include "checkers/prove/peak.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/probes.h"
 #include "checkers/witness/search.h"
@@ -191,6 +192,7 @@ class ProgramJob {
           .effort = std::min(kEffortOfSearch, kEffortOfSearches / static_cast<double>(aims.size())),
           .seed = options_.seed,
           .may_outlast = may_outlast,
+          .peak = peak_sizes(plan_, aim.subject),
           .best_so_far = tally.worst_input(aim.subject)};
       if (const std::optional<Case> worst = worst_case(plan_, target, search)) {
         // Judging a large case takes far more memory than running it, and the built-in kernels have their own tests.

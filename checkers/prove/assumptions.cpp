@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "checkers/rules/kernel_order.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
@@ -43,15 +44,19 @@ std::string of_tensor(const TensorDecl& tensor) {
                      tensor.range->hi.text());
 }
 
-// Whether a node calls CUDA's math library, whose accuracy is documented and not defined.
-bool calls_library(const Node& node) {
+bool adds_exponentials(const Node& node) {
   const auto* normalize = std::get_if<op::Normalize>(&node.operation);
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
+  return (normalize && (normalize->kind == Kind::Softmax || normalize->kind == Kind::LogSoftmax)) ||
+         (reduce && reduce->kind == op::Reduce::Kind::LogSumExp) ||
+         std::holds_alternative<op::Attention>(node.operation);
+}
+
+// Whether a node calls CUDA's math library, whose accuracy is documented and not defined.
+bool calls_library(const Node& node) {
   return is_function(node, {F::Rsqrt, F::Exp, F::Log, F::Log2, F::Tanh, F::Sigmoid, F::Erf, F::Sin, F::Cos, F::Silu,
                             F::Softplus, F::Gelu, F::GeluTanh, F::Power}) ||
-         (normalize && (normalize->kind == Kind::Softmax || normalize->kind == Kind::LogSoftmax)) ||
-         (reduce && reduce->kind == op::Reduce::Kind::LogSumExp) ||
-         std::holds_alternative<op::Attention>(node.operation) || std::holds_alternative<op::Rope>(node.operation);
+         adds_exponentials(node) || std::holds_alternative<op::Rope>(node.operation);
 }
 
 bool may_use_tensor_cores(const Program& program, const Node& node) {
@@ -72,7 +77,7 @@ std::vector<std::string> of_users_node(const Plan& plan, NodeId id) {
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   std::vector<std::string> all;
   if (may_use_tensor_cores(plan.program, node)) all.emplace_back("tensor-core instructions are filled");
-  if (calls_library(node) && (normalize || reduce || std::holds_alternative<op::Attention>(node.operation)))
+  if (adds_exponentials(node))
     all.emplace_back("a maximum is subtracted before each exponential, and scaled apart from it only up to 11000");
   if ((normalize && normalize->kind == Kind::LayerNorm) || (reduce && reduce->kind == op::Reduce::Kind::Mean))
     all.emplace_back("a running mean merges a smaller group into a larger, or groups of like size");
@@ -106,7 +111,9 @@ std::vector<std::string> assumptions_of(const Plan& plan, int tensor) {
   for (const NodeId id : nodes) {
     const Node& node = program.nodes[id];
     if (calls_library(node)) functions.insert(name_of(node.operation));
-    if (std::holds_alternative<op::Attention>(node.operation)) add("exp(0) is exactly 1");
+    if (adds_exponentials(node)) add("exp(0) is exactly 1");
+    if (const std::string order = rules::describe_order(plan, id); !order.empty())
+      add(fmt::format("`{}` on line {} adds in {}", name_of(node.operation), node.location.line, order));
     if (plan.any_kernel()) std::ranges::for_each(of_users_node(plan, id), add);
     if (may_use_tensor_cores(program, node)) add("tensor cores align and truncate as in the published model");
   }

@@ -262,10 +262,6 @@ Summation row_summation(const op::Accumulation& accumulation, Extent length, con
   return summation;
 }
 
-Summation row_summation(const op::Accumulation& accumulation, int64_t longest, const Plan& plan) {
-  return row_summation(accumulation, Extent{1, longest}, plan);
-}
-
 // The shortest instructions are mma.m16n8k8 for f16 and bf16, and mma.m16n8k4 for tf32, which also holds a mix. A
 // user's kernel may also know that a wider operand, such as a masked one, has few bits.
 int tensor_core_block(const op::Accumulation& accumulation, const Step& step, int left, int right) {

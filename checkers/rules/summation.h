@@ -38,7 +38,6 @@ Summation summation_of(const op::Accumulation& accumulation, int64_t length);
 // The same in a normalising operation or a logsumexp, where the built-in kernels use a shallower tree. A block takes
 // the longest rows, and is shallower than a warp on shorter ones: so give the least length too, where it is known.
 Summation row_summation(const op::Accumulation& accumulation, Extent length, const Plan& plan);
-Summation row_summation(const op::Accumulation& accumulation, int64_t longest, const Plan& plan);
 
 // The tensor-core block for products of these two operands of a step.
 int tensor_core_block(const op::Accumulation& accumulation, const Step& step, int left, int right);

@@ -23,6 +23,21 @@ double scores(const Program& program, const Node& node, const Sizes& sizes) {
   return elements(shape, sizes);
 }
 
+bool is_emulated(const Rounding& acc) {
+  return is_float(acc.type) && acc != Rounding{} && acc != Rounding{Scalar::F64};
+}
+
+// What a declared order or accumulator adds to the cost of `sums` sums. A block's idle threads work too, and a sum in
+// order has one thread.
+double cost_of_declared(const op::Accumulation& accumulation, double sums, double terms) {
+  const bool in_order = accumulation.order == op::Order::Sequential;
+  const double each =
+      (accumulation.order == op::Order::Pairwise ? 0.5 : 0.1) * (is_emulated(accumulation.acc) ? 10 : 1);
+  if (!is_emulated(accumulation.acc) && accumulation.order != op::Order::Pairwise)
+    return in_order ? 256 * terms * each : 0;
+  return std::max<double>(sums, in_order ? 256 : 8) * terms * each;
+}
+
 // Tensor cores are by far the cheapest way to execute a multiply-add, and a declared accumulator the dearest.
 double multiply_adds_per_unit(const Program& program, const Node& node, const op::Accumulation& accumulation) {
   const auto is_narrow = [&](NodeId operand) { return format_of(program.nodes[operand].type).precision <= 11; };
@@ -61,7 +76,13 @@ double case_cost(const Program& program, const Sizes& sizes) {
     cost += kCostOfNode + count;
     if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) {
       const auto terms = static_cast<double>(program.nodes[node.operands[0]].shape.back().integer(sizes));
-      cost += count * terms / multiply_adds_per_unit(program, node, matmul->accumulation);
+      cost += count * terms / multiply_adds_per_unit(program, node, matmul->accumulation) +
+              cost_of_declared(matmul->accumulation, count, terms);
+    }
+    if (const auto* reduce = std::get_if<op::Reduce>(&node.operation)) {
+      const SymbolicShape& shape = program.nodes[node.operands[0]].shape;
+      const auto terms = static_cast<double>(shape[reduce->axis].integer(sizes));
+      cost += cost_of_declared(reduce->accumulation, elements(shape, sizes) / terms, terms);
     }
     if (const auto* attention = std::get_if<op::Attention>(&node.operation)) {
       const auto terms = static_cast<double>(program.nodes[node.operands[0]].shape.back().integer(sizes) +

@@ -53,8 +53,12 @@ class Searcher {
 
   std::optional<Case> run() {
     std::vector<Probe> probes;
-    const std::vector<Sizes> all_sizes =
-        worst_sizes(program_, root_, plan_.any_kernel() ? kDearestOfUsers : kDearestWitness);
+    std::vector<Sizes> all_sizes = worst_sizes(program_, root_, plan_.any_kernel() ? kDearestOfUsers : kDearestWitness);
+    if (search_.peak && is_affordable(program_, *search_.peak)) {
+      std::erase(all_sizes, *search_.peak);
+      all_sizes.insert(all_sizes.begin(), *search_.peak);
+      all_sizes.resize(std::min<size_t>(all_sizes.size(), 2));
+    }
     for (const Sizes& sizes : all_sizes) {
       const double effort = search_.effort / static_cast<double>(all_sizes.size());
       std::ranges::move(constructed_probes(plan_, search_.aim.subject, sizes, search_.seed, effort),

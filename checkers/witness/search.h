@@ -12,7 +12,8 @@ struct Search {
   double enough = kInfinity;  // It ends above this score.
   double effort = 1;          // In units of about a second, counted in work and never in time.
   uint64_t seed = 0;
-  bool may_outlast = false;  // Whether a case may take more steps than the program or the claim names.
+  bool may_outlast = false;   // Whether a case may take more steps than the program or the claim names.
+  std::optional<Sizes> peak;  // Where the proof is worst.
   std::optional<Case> best_so_far;
 };
 

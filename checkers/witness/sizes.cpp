@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checkers/witness/cost.h"
+#include "program/dim_index.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
@@ -19,14 +20,6 @@ constexpr std::array<int64_t, 16> kRaggedSizes = {15, 17, 31, 32, 33, 47, 63, 64
 
 // One index into each dim's sizes.
 using Choice = std::vector<int64_t>;
-
-// The index of the first size that is at least `wanted`, or of the last.
-int64_t index_near(const Dim& dim, int64_t wanted) {
-  const int64_t index = dim.listed.empty()
-                            ? (wanted - dim.first + dim.step - 1) / dim.step
-                            : std::lower_bound(dim.listed.begin(), dim.listed.end(), wanted) - dim.listed.begin();
-  return std::clamp<int64_t>(index, 0, dim.count() - 1);
-}
 
 Sizes sizes_of(const Program& program, const Choice& choice) {
   Sizes sizes;
@@ -91,7 +84,7 @@ std::vector<double> lengths_that_matter(const Program& program, NodeId root, con
 }  // namespace
 
 std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit) {
-  constexpr std::array<int64_t, 3> kOtherSizes = {16, 3, 1};  // Each selects other kernels.
+  constexpr std::array<int64_t, 2> kOtherSizes = {16, 1};  // Each selects other kernels.
   const std::vector<double> longest = lengths_that_matter(program, node, program.largest_sizes());
   std::vector<Sizes> all;
   for (const int64_t small : kOtherSizes) {

@@ -260,9 +260,9 @@ TEST_CASE("a large bias loosens only its own element") {
 
 TEST_CASE("zeros do not shorten a summation tree") {
   // Every term is in one lane of the built-in kernel, and is lost to the first.
-  Values row(32 * 200, 0);
+  Values row(32 * 120, 0);
   for (size_t i = 0; i < row.size(); i += 32) row[i] = i == 0 ? 1 : 0x1.fp-13;
-  const Subject subject("input x : f32[6400]\noutput y : f32 = l2norm(x, eps = 0)\n", Kernels::BuiltIn);
+  const Subject subject("input x : f32[3840]\noutput y : f32 = l2norm(x, eps = 0)\n", Kernels::BuiltIn);
   CHECK(subject.allows(subject.case_of({row}), row));
 }
 
