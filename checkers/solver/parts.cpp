@@ -19,7 +19,7 @@ Runs moved(Runs runs, const Move& move) {
 
 // Axes of equal length at either end keep their positions. Of the rest, a box covers the row-major stretch from the
 // part's first element to its last.
-Part before_reshape(Part part, Shape to, Shape from) {
+Part before_reshape(const Part& part, Shape to, Shape from) {
   Part source(from.size());
   while (!to.empty() && !from.empty() && (to.back() == from.back() || to.back() == 1 || from.back() == 1)) {
     const bool takes = to.back() == from.back() || to.back() == 1;

@@ -166,6 +166,7 @@ NodeId Unfolding::dot(int64_t length, int64_t count, const std::function<Factors
   }
   std::map<Runs, double> totals;
   std::vector<Runs> parts;
+  parts.reserve(groups.size());
   for (const auto& entry : groups) parts.push_back(totals.insert(entry.second).first->first);
   return fold(Function::Add, parts, [&](const Runs& runs) {
     const auto [id, part] = factors(runs)[1 - weight];
@@ -305,10 +306,12 @@ NodeId Unfolding::define(NodeId id, const Part& part) {
     const auto [operand, source] = source_of(source_.program, node, part, sizes_);
     return scalar(operand, source);
   };
+  // Among equal values, that is also the index that a TopK gives.
+  const auto position = [&] { return literal(static_cast<double>(part.back().back().second), true); };
   const Overloaded by_kind{
       [&](const op::Leaf& leaf) { return input(leaf.tensor, part); },
       [&](const op::DimValue& value) { return literal(static_cast<double>(sizes_[value.dim]), true); },
-      [&](const op::Iota&) { return literal(static_cast<double>(part[0].back().second), true); },
+      [&](const op::Iota&) { return position(); },
       [&](const op::Convert&) { return elementwise(id, part); },
       [&](const op::Elementwise&) { return elementwise(id, part); },
       [&](const op::Reduce& reduce) { return reduced(id, reduce, part); },
@@ -317,7 +320,7 @@ NodeId Unfolding::define(NodeId id, const Part& part) {
       [&](const op::Attention&) { return attended(id, part); },
       [&](const op::Quantize&) { return scalar(node.operands[0], part); },
       [&](const op::Rope&) { return scalar(node.operands[0], broadcast_from(shape_of(node.operands[0]), part)); },
-      [&](const op::TopK& top) { return top.indices ? literal(0, true) : of_source(); },
+      [&](const op::TopK& top) { return top.indices ? position() : of_source(); },
       [&](const auto&) { return of_source(); }};
   const NodeId result = std::visit(by_kind, node.operation);
   return !is_float(node.type) && !is_integer(result) ? rounded(result, {node.type}) : result;
