@@ -68,6 +68,7 @@ class ProgramJob {
     }
     if (job_ == Job::Check) add_saved_cases();
     const std::vector<Probe> saved = probes_;
+    const int queries = invocation_.queries();
     for (const auto& [name, target] : targets) {
       // The proofs for built-in kernels are about the CUDA ones.
       if (!target && name.starts_with("rdu")) continue;
@@ -89,6 +90,8 @@ class ProgramJob {
       progress("explaining");
       explain(plan_, proofs, name, options_, job_ == Job::Prove, report_);
     }
+    if (options_.smt && invocation_.queries() == queries)
+      report_.notes.emplace_back("Z3 was asked nothing, so --smt wrote no file");
   }
 
  private:

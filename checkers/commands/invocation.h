@@ -26,6 +26,7 @@ class Invocation {
 
   // Writes each query to SMT/PROGRAM-N-LABEL.smt2, if the options name that folder.
   QuerySink query_sink(const Program& program);
+  int queries() const { return queries_; }
 
   // Throws InputError if --dim names a dim that no program so far has.
   void require_dims_used() const;

@@ -57,6 +57,10 @@ class Prover {
     for (const int tensor : program_.subjects(Claim::Method::Prove)) {
       proofs_.bounds[tensor] = premises_.whole.facts.at(program_.tensors[tensor].node);
       take(tensor, sharpen_error(premises_, program_.tensors[tensor].node, effort_));
+      // An overflow is a finding, whatever is claimed.
+      const auto is_about_it = [&](const Claim& claim) { return claim.tensor == tensor && is_mine(claim); };
+      if (effort_ == Effort::Full && !steps_ && std::ranges::none_of(program_.claims, is_about_it))
+        replay(suspects_of_overflow(premises_, tensor, proofs_.bounds.at(tensor), sink_));
     }
     for (int i = 0; i < std::ssize(program_.claims); ++i) {
       if (effort_ == Effort::Full && is_mine(program_.claims[i])) attempt(i);
@@ -87,6 +91,10 @@ class Prover {
     return !splitting.stuck;
   }
 
+  void replay(const std::vector<Suspect>& suspects) {
+    proofs_.suspects.insert(proofs_.suspects.end(), suspects.begin(), suspects.end());
+  }
+
   // Both corners of a region.
   void suspect(const Region& region) {
     Sizes sizes;
@@ -107,9 +115,6 @@ class Prover {
       return;
     }
     const auto splits = [&](Effort effort) { return take(claim.tensor, pursue_claim(premises_, claim, effort)); };
-    const auto replay = [&](const std::vector<Suspect>& suspects) {
-      proofs_.suspects.insert(proofs_.suspects.end(), suspects.begin(), suspects.end());
-    };
     if (splits(suits_solver(claim) ? Effort::Quick : Effort::Full))
       return replay(check_again(premises_, claim, steps_, sink_));
     const SolverAnswer answer = solve_claim(premises_, claim, steps_, proofs_.bounds.at(claim.tensor), sink_);
