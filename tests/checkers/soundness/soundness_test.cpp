@@ -18,10 +18,13 @@ std::string setting(const std::string& name, const std::string& otherwise) {
   return value ? value : otherwise;
 }
 
+std::string text_of(const Experiment& experiment) {
+  return fmt::format("on {}, depth {}, cases {}\n{}", experiment.target, static_cast<int>(experiment.depth),
+                     static_cast<int>(experiment.cases), experiment.program);
+}
+
 std::string run_aloud(Campaign& campaign, uint64_t number) {
-  const Experiment experiment = campaign.experiment(number);
-  fmt::print("# program {} on {}, depth {}, cases {}\n{}", number, experiment.target,
-             static_cast<int>(experiment.depth), static_cast<int>(experiment.cases), experiment.program);
+  fmt::print("# program {} {}", number, text_of(campaign.experiment(number)));
   std::fflush(stdout);
   const std::clock_t start = std::clock();
   std::string report = campaign.run(number);
@@ -63,7 +66,7 @@ TEST_CASE("no target exceeds a proved bound or range", "[soundness]") {
 
   Campaign campaign(std::stoull(setting("SEED", "2")));
   for (uint64_t number = std::stoull(shard); number < programs; number += shards) {
-    if (!wanted.empty() && !contains(campaign.experiment(number).program, wanted)) continue;
+    if (!wanted.empty() && !contains(text_of(campaign.experiment(number)), wanted)) continue;
     INFO("program " << number);  // Shown if the process dies.
     fmt::print("{}", is_verbose ? run_aloud(campaign, number) : campaign.run(number));
     std::fflush(stdout);
