@@ -23,7 +23,7 @@ Experiment experiment_of(const Recipe& recipe) {
   constexpr std::array<std::string_view, 4> kTargets = {"sm_80", "sm_89", "sm_90", kEmulator};
   Chooser chooser(recipe.trial);
   Experiment experiment = {.target = std::string(kTargets[chooser.choose({2, 1, 2, 2})]),
-                           .depth = static_cast<Depth>(chooser.choose({290, 75, 32, 3})),
+                           .depth = static_cast<Depth>(chooser.choose({291, 75, 32, 2})),
                            .seed = recipe.seed};
   // A dear proof is sharp, and deserves cases that come near it.
   experiment.cases = static_cast<Cases>(chooser.choose({experiment.depth == Depth::Rules ? 15 : 1, 4, 1}));
