@@ -43,7 +43,8 @@ void add_roundings(Table& table) {
   table.own("rounding", "saturating", "e4m3(4000 * {p}, sat)");
   table.own("rounding", "to an integer", "i32(9 * {a})");
   table.own("rounding", "wrapping", "{say input x : u8[8] in [200, 210]}i8(x)");
-  table.own("rounding", "early probabilities", "{columns 2}bf16(softmax({a}))");
+  table.own("rounding", "early probabilities", "{columns {3|4|8}}{let any; [0, {0.7|1.4}]}bf16(softmax({a}))");
+  table.rules.back().is_for_any_kernel = true;
   table.carried("rounding", "f16({a})");
   table.own("abs", "narrowing an operand", "{say input x : f64[256] in {any}}abs(x)");
   table.own("abs", "flushing an operand", "{fast}{say input x : f32[256] in [0, 1e-38]}abs(x)");
