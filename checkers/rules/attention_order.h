@@ -4,14 +4,16 @@
 #include <vector>
 
 #include "checkers/rules/plan.h"
+#include "kernels/cuda/builtin/kernel_choice.h"
+#include "kernels/cuda/device/attention_arguments.h"
 #include "reference/scope.h"
 
-// The orders in which the built-in attention kernels add. This must agree with kernels/cuda/builtin/attention.cpp.
+// The orders in which the built-in attention kernels add.
 namespace tpcheck::rules {
 
 // They add this many keys from zero, merge that into a running sum, and end by merging up to 8 of those.
-inline constexpr int64_t kBlockKeys = 32;
-inline constexpr int64_t kMostSplits = 8;
+inline constexpr int64_t kBlockKeys = cuda::kBlockKeys;
+using cuda::kMostSplits;
 
 struct AttentionOrder {
   // The tensor cores that take q . k and each block of keys. Without them both are FMAs in ascending order.

@@ -4,8 +4,9 @@
 // If each logit moves by at most d, the odds (x - lo) / (hi - x) = sum p (v - lo) / sum p (hi - v) of the output x
 // change by at most e^2d. So x moves by at most R tanh(d / 2), and by at most (e^2d - 1) (hi - x) (x - lo) / R.
 //
-// If each moves by at most s times its gap below the largest, x moves at the rate Cov(move, v) <= s E(gap) R / 2. The
-// mean gap is at most the entropy of the weights, and so at most log n for n keys.
+// If each moves by at most s times its gap below the largest, x moves at the rate Cov(move, v) <= s E(gap |v - x|).
+// That is largest with each value at an end, and a gap is at most -log p. So with the weights w and 1 - w on the two
+// ends, and t = w (1 - w) <= 1 / 4, it is at most s R t log(n^2 / 4t) <= s R log(n) / 2 for n keys.
 #include "checkers/rules/attention_ranges.h"
 
 #include "checkers/rules/accuracy.h"

@@ -8,6 +8,8 @@
 #include "checkers/rules/row_norms.h"
 #include "data/block_groups.h"
 #include "kernels/cuda/builtin/coded_lines.h"
+#include "kernels/cuda/builtin/kernel_choice.h"
+#include "kernels/cuda/device/encoded_arguments.h"
 #include "reference/matmul.h"
 
 namespace tpcheck::rules {
@@ -62,28 +64,25 @@ Grid<Mag> slack_of_products(const Parts& a, const Parts& b, const Magnitudes& of
 // ones. Each span of 32 terms gives a dot for each of its scales, and for each word if both sides are int8. In a matvec
 // a thread takes every 32nd span, adds its offsets on their own, and joins the others in 5 more additions.
 std::optional<IntegerDots> integer_dots(const Step& step) {
-  constexpr int64_t kSpan = 32;
-  constexpr int64_t kMostMatvecRows = 8;
   const auto of = [&](int operand) {
     const int rank = static_cast<int>(step.operand_node(operand).shape.size());
     return cuda::encoding_of_lines(step.plan.program, step.node.operands[operand], rank - 1 - operand);
   };
-  const auto is_int8 = [](const Encoding& encoding) {
-    if (const auto* scaled = std::get_if<ScaledCodes>(&encoding)) return !scaled->is_fp8();
-    return encoding == Encoding(BlockFormat::Q8_0) || encoding == Encoding(BlockFormat::Q8_1);
-  };
-  const auto is_whole = [&](const Encoding& x) { return is_int8(x) || std::holds_alternative<BlockFormat>(x); };
   const std::optional<Encoding> a = of(0);
   const std::optional<Encoding> b = of(1);
-  if (!a || !b || !is_whole(*a) || !is_whole(*b) || (!is_int8(*a) && !is_int8(*b))) return std::nullopt;
+  if (!a || !b) return std::nullopt;
+  const bool a_is_int8 = cuda::is_int8_activation(*a);
+  const Encoding& weights = a_is_int8 ? *b : *a;
+  if (!cuda::has_integer_codes(weights) || !cuda::is_int8_activation(a_is_int8 ? *a : *b)) return std::nullopt;
   const Encoding two_words = ScaledCodes{ScaledCodes::Code::TwoInt8};
-  const Encoding& weights = is_int8(*a) ? *b : *a;
-  const int64_t spans = step.operands[0].computed.extents().back().hi / kSpan;
-  const bool splits_words = is_int8(weights) && (*a == two_words || *b == two_words);
-  const bool has_halves = !is_int8(weights) && group_form(std::get<BlockFormat>(weights)).length < kSpan;
+  const int64_t spans = step.operands[0].computed.extents().back().hi / cuda::kSpan;
+  const bool are_both_int8 = cuda::is_int8_activation(weights);
+  const bool splits_words = are_both_int8 && (*a == two_words || *b == two_words);
+  const bool has_halves = !are_both_int8 && group_form(std::get<BlockFormat>(weights)).length < cuda::kSpan;
   const int64_t per_span = splits_words || has_halves ? 2 : 1;
-  const bool is_thin = std::min(step.extents.back().hi, step.extents.rbegin()[1].hi) <= kMostMatvecRows;
-  return IntegerDots{(spans + kSpan - 1) / kSpan * per_span * 2 + 5, is_thin ? 0 : spans * per_span, splits_words};
+  const bool is_thin = cuda::is_matvec(step.extents.rbegin()[1].hi, step.extents.back().hi);
+  const int64_t spans_of_thread = (spans + cuda::kWarp - 1) / cuda::kWarp;
+  return IntegerDots{spans_of_thread * per_span * 2 + 5, is_thin ? 0 : spans * per_span, splits_words};
 }
 
 // Scales that a program spells out stay in place where it also spells out the order.

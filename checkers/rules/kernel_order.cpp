@@ -37,7 +37,7 @@ Enclosure as_stored(Enclosure x, Scalar type) {
 }  // namespace
 
 KernelOrders::KernelOrders(const Step& step, int64_t sums)
-    : step_(step), sums_(sums), generations_(generations_of(step.plan)) {
+    : step_(step), sums_(sums), rounds_operands_(has_long_integers(step)), generations_(generations_of(step.plan)) {
   if (!step.plan.any_kernel() && is_float(step.node.type))
     orders_ = cuda::sum_orders(step.plan.program, step.id, step.scope.box);
 }
@@ -62,8 +62,8 @@ Summation KernelOrders::narrowed(Summation summation) const {
 Mag KernelOrders::error(const Terms& terms, const Summation& summation, const FactorLine& a,
                         const FactorLine& b) const {
   const bool is_moderate = terms.largest > 0x1p-900 && terms.largest < 0x1p900;
-  if (!known() || !step_.operands[0].tracks_error() || !is_float(summation.acc.type) || !is_moderate ||
-      !is_finite(a.all) || !is_finite(b.all))
+  if (!known() || rounds_operands_ || !step_.operands[0].tracks_error() || !is_float(summation.acc.type) ||
+      !is_moderate || !is_finite(a.all) || !is_finite(b.all))
     return kUnbounded;
   const bool multiplies = step_.operands.size() == 2;
   const auto type_of = [&](int operand) { return step_.operand_node(operand).type; };

@@ -32,6 +32,7 @@ class KernelOrders {
  private:
   const Step& step_;
   int64_t sums_;
+  bool rounds_operands_;
   std::vector<cuda::SumOrder> orders_;
   std::vector<Generation> generations_;
 };

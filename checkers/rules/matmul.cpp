@@ -80,12 +80,14 @@ Mag hidden_size(const Line& line, Scalar type, const Line& other) {
   return line.quantum < exponent_of(least_normal) ? max(other.largest(), 0x1p-14) * least_normal : 0;
 }
 
-// An f64 accumulator does not oblige a user's kernel to multiply narrower factors in f64.
+// An f64 accumulator does not oblige a user's kernel to multiply narrower factors in f64. Rounding a product to
+// f32 also covers rounding its factors to f64.
 Summation product_summation(const op::Matmul& operation, const Step& step) {
   const auto is_f64 = [&](int operand) { return step.operand_node(operand).type == Scalar::F64; };
   Summation summation = summation_of(operation.accumulation, step.operands[0].computed.extents().back().hi);
   summation.term_bits = step.operand_facts(0).bits + step.operand_facts(1).bits;
-  summation.rounds_terms = summation.acc.type != Scalar::F64 || (step.plan.any_kernel() && !is_f64(0) && !is_f64(1));
+  summation.rounds_terms = summation.acc.type != Scalar::F64 || has_long_integers(step) ||
+                           (step.plan.any_kernel() && !is_f64(0) && !is_f64(1));
   summation.tensor_core_block = tensor_core_block(operation.accumulation, step, 0, 1);
   return summation;
 }

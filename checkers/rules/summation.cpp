@@ -277,6 +277,15 @@ int tensor_core_block(const op::Accumulation& accumulation, const Step& step, in
   return is(Scalar::TF32) || (is(Scalar::F16) && is(Scalar::BF16)) ? 4 : 8;
 }
 
+bool has_long_integers(const Step& step) {
+  for (int operand = 0; operand < std::ssize(step.operands); ++operand) {
+    if (step.operand_node(operand).type == Scalar::I64 &&
+        magnitude(hull_of(step.operands[operand].computed.cells())) > 0x1p53)
+      return true;
+  }
+  return false;
+}
+
 double least_normal_factor(Scalar type) {
   return type == Scalar::BF16 || type == Scalar::TF32 ? kLeastNormal : 0x1p-14;
 }

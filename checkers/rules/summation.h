@@ -41,6 +41,8 @@ Summation row_summation(const op::Accumulation& accumulation, Extent length, con
 
 // The tensor-core block for products of these two operands of a step.
 int tensor_core_block(const op::Accumulation& accumulation, const Step& step, int left, int right);
+// Whether an operand is an integer that f64 may not hold, so that even a sum in f64 rounds it as it reads it.
+bool has_long_integers(const Step& step);
 // The least normal number of the tensor-core format that holds this type.
 double least_normal_factor(Scalar type);
 

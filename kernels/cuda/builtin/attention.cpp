@@ -5,17 +5,14 @@
 
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
+#include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/device/attention_arguments.h"
 
 namespace tpcheck::cuda {
 namespace {
 
-// Fewer queries than this leave the tensor cores' 16 rows nearly empty.
-constexpr int64_t kFewestTiledQueries = 4;
 // The FMA kernels keep a query in shared memory.
 constexpr int64_t kMostDepth = 1 << 14;
-// Enough warps to fill a device.
-constexpr int64_t kManyWarps = 4096;
 
 int64_t rows_of(const Value& matrices) { return matrices.shape.rbegin()[1]; }
 int round_up(int64_t count, int64_t multiple) { return static_cast<int>(ceil_div(count, multiple) * multiple); }
@@ -50,20 +47,14 @@ class AttentionCalls {
   }
 
   Value run() {
-    const Rounding& probabilities = attention_.probabilities;
-    const bool is_usual = attention_.accumulation.acc == Rounding{} &&
-                          attention_.accumulation.order == op::Order::Any &&
-                          (probabilities == Rounding{} || probabilities == Rounding{Scalar::BF16} ||
-                           probabilities == Rounding{Scalar::F16});
-    if (!is_usual) {
+    if (!is_online(attention_)) {
       by_fma("declared", ceil_div(width_, kWarp), 1, false);
     } else if (const std::optional<Scalar> type = tensor_core_type()) {
       on_tensor_cores(*type);
       // There a hidden value still meets its weight of zero, so an infinity or NaN spoils rows that do not see it.
       if (mask_ || attention_.causal) by_fma("online", slabs(), 1, true);
     } else {
-      const int64_t wanted = std::min(ceil_div(kManyWarps, rows() * slabs()), ceil_div(keys_, 2 * kBlockKeys));
-      by_fma("online", slabs(), std::min<int64_t>(wanted, kBlockThreads / kWarp), false);
+      by_fma("online", slabs(), attention_splits(step_.shape, keys_), false);
     }
     return result_;
   }
@@ -73,14 +64,7 @@ class AttentionCalls {
   int64_t slabs() const { return ceil_div(width_, kSlabColumns); }
 
   std::optional<Scalar> tensor_core_type() const {
-    if (queries_ < kFewestTiledQueries || depth_ > AttentionTiles::kMostDepth) return std::nullopt;
-    const Scalar probabilities = attention_.probabilities.type;
-    for (const Scalar type : {Scalar::F16, Scalar::BF16}) {  // f16 first: its split has fewer terms.
-      const bool holds_operands =
-          holds(type, given_.q.type) && holds(type, given_.k.type) && holds(type, given_.v.type);
-      if (holds_operands && (probabilities == Scalar::F32 || probabilities == type)) return type;
-    }
-    return std::nullopt;
+    return attention_tile_type(attention_, {given_.q.type, given_.k.type, given_.v.type}, queries_, depth_);
   }
 
   // The operand in `type`, or in fp8 if the kernel may widen it, with rows that start where cp.async can read.

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "kernels/cuda/builtin/convert.h"
+#include "kernels/cuda/device/attention_arguments.h"
 #include "kernels/cuda/device/sheet_arguments.h"
 
 namespace tpcheck::cuda {
@@ -15,6 +16,11 @@ constexpr int64_t kMostMatvecRows = 8;
 // Enough to fill half of a warp's sheets.
 constexpr int64_t kFewestSheetRows = kSheetRows / 2;
 constexpr int64_t kFewestSheetColumns = kSheetColumns / 2;
+// Fewer queries than this leave the tensor cores' 16 rows nearly empty.
+constexpr int64_t kFewestTiledQueries = 4;
+// Enough warps to fill a device.
+constexpr int64_t kManyWarps = 4096;
+static_assert(kMostSplits * kWarp == kBlockThreads);
 
 bool fills_sheets(int64_t rows, int64_t columns) { return rows >= kFewestSheetRows && columns >= kFewestSheetColumns; }
 
@@ -117,9 +123,34 @@ std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const Product& produc
   return std::nullopt;
 }
 
-// The choices above compare a size with a threshold, ask whether it is a multiple of kGroup, or ask how well it fills
-// tiles. Between two thresholds it fills them worst at the start or just past a whole tile, and best at the end or at a
-// whole tile.
+bool is_online(const op::Attention& attention) {
+  const Rounding& probabilities = attention.probabilities;
+  return may_regroup(attention.accumulation) &&
+         (probabilities == Rounding{} || probabilities == Rounding{Scalar::BF16} ||
+          probabilities == Rounding{Scalar::F16});
+}
+
+std::optional<Scalar> attention_tile_type(const op::Attention& attention, const std::array<Scalar, 3>& operands,
+                                          int64_t queries, int64_t depth) {
+  if (queries < kFewestTiledQueries || depth > AttentionTiles::kMostDepth) return std::nullopt;
+  const Scalar probabilities = attention.probabilities.type;
+  for (const Scalar type : {Scalar::F16, Scalar::BF16}) {  // f16 first: its split has fewer terms.
+    const bool holds_operands = std::ranges::all_of(operands, [&](Scalar own) { return holds(type, own); });
+    if (holds_operands && (probabilities == Scalar::F32 || probabilities == type)) return type;
+  }
+  return std::nullopt;
+}
+
+// Few rows are each split among more warps, as long as a warp has two blocks.
+int64_t attention_splits(const Shape& result, int64_t keys) {
+  int64_t wanted = ceil_div(kManyWarps, ceil_div(result.back(), kSlabColumns));
+  for (size_t axis = 0; axis + 1 < result.size(); ++axis) wanted = ceil_div(wanted, result[axis]);
+  return std::min({wanted, ceil_div(keys, int64_t{2} * kBlockKeys), kMostSplits});
+}
+
+// The choices for sums and products compare a size with a threshold, ask whether it is a multiple of kGroup, or ask how
+// well it fills tiles. Between two thresholds it fills them worst at the start or just past a whole tile, and best at
+// the end or at a whole tile.
 std::vector<int64_t> telling_sizes(Extent extent) {
   if (extent.fixed()) return {extent.hi};
   std::vector<int64_t> sizes;

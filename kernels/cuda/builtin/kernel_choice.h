@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -56,6 +57,17 @@ int matvec_team(int64_t length, int width);
 
 // The types in which the tensor cores can take the two operands, unchanged in value and inside the plan.
 std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const Product& product);
+
+inline constexpr int64_t kMostSplits = 8;
+
+// Whether an online softmax serves the operation. Any other gets the kernel for declared sums.
+bool is_online(const op::Attention& attention);
+// The type of the tensor cores for an online softmax with these types of q, k and v, if it takes them. More queries,
+// or a smaller depth, never rule them out.
+std::optional<Scalar> attention_tile_type(const op::Attention& attention, const std::array<Scalar, 3>& operands,
+                                          int64_t queries, int64_t depth);
+// Without tensor cores, the warps that share the keys of one query. A larger result never has more.
+int64_t attention_splits(const Shape& result, int64_t keys);
 
 // Sizes of one axis that stand for all in `extent`: whichever kernel some size selects, one of these selects too, and
 // so does one that is no smaller if the axis is that of the terms.

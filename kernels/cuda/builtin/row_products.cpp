@@ -1,5 +1,6 @@
 #include "kernels/cuda/builtin/row_products.h"
 
+#include "kernels/cuda/builtin/coded_lines.h"
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/builtin/quantize.h"
@@ -17,11 +18,7 @@ struct Side {
   const BlockFormat* blocks() const {
     return rows && rows->encoding() ? std::get_if<BlockFormat>(&*rows->encoding()) : nullptr;
   }
-  bool has_integer_codes() const { return rows && rows->encoding() && fp8_codes(*rows) == nullptr; }
-  bool is_int8_activation() const {
-    const BlockFormat* format = blocks();
-    return has_integer_codes() && (format == nullptr || *format == BlockFormat::Q8_0 || *format == BlockFormat::Q8_1);
-  }
+  bool is_encoded(bool (*suits)(const Encoding&)) const { return rows && rows->encoding() && suits(*rows->encoding()); }
   bool is_plain_in_groups() const {
     return rows && !rows->encoding() && has_whole_float_groups(value.type(), rows->length());
   }
@@ -43,7 +40,7 @@ class RowProduct {
       : step_(step), weights_(weights), activations_(activations), batch_(step.shape.begin(), step.shape.end() - 2) {}
 
   std::optional<Value> by_integers() const {
-    if (!weights_.has_integer_codes() || !activations_.is_int8_activation()) return std::nullopt;
+    if (!weights_.is_encoded(has_integer_codes) || !activations_.is_encoded(is_int8_activation)) return std::nullopt;
     const auto weights = encoded(*weights_.rows);
     const auto activations = encoded(*activations_.rows);
     if (is_thin()) return matvec("matvec_integer", "matvec_integer", kMatvecRows, kSpan, weights, activations);

@@ -155,7 +155,8 @@ std::vector<SumOrder> orders_of(const op::Matmul& matmul, const Program& program
     if (encoding) return {};
     encoding = encoding_of_lines(program, id, static_cast<int>(program.nodes[id].shape.size()) - 1 - side);
     if (!encoding) return {};
-    operands[side] = {.is_view = may_keep_rows(program.nodes[id].operation), .in_rows = true, .has_codes = true};
+    // Codes are always read through a view, though nothing rearranges them.
+    operands[side] = {.is_view = true, .in_rows = true, .has_codes = true};
   }
   auto& [a, b] = operands;
   const std::vector<int64_t> rows = telling_sizes(extent_of(node.shape.end()[-2], box));

@@ -189,6 +189,20 @@ TEST_CASE("a proof covers each kernel that its sizes may select", "[order]") {
   CHECK(error_of("in 4000..4100") >= error_of("= 4095"));
 }
 
+TEST_CASE("a sum in f64 counts rounding integers that f64 does not hold", "[order]") {
+  const auto error_of = [](const std::string& end, const std::string& result) {
+    return Subject(fmt::format("input a : i64[1, 1] in [0, {0}]\ninput b : i64[1, 1] in [0, {0}]\n"
+                               "input x : i64[2] in [0, {0}]\noutput y : f64 = {1}\n",
+                               end, result),
+                   Kernels::BuiltIn)
+        .proved_error();
+  };
+  // Each operand may lose 256, and the addition 512.
+  CHECK(error_of("4e18", "sum(x, acc = f64, order = sequential)") >= 1024);
+  CHECK(error_of("4e18", "matmul(a, b, acc = f64)") >= 2 * 256 * 4e18);
+  CHECK(error_of("1e7", "matmul(a, b, acc = f64)") == 0);
+}
+
 TEST_CASE("sequential dots are bounded as well as by Gappa and FPTaylor", "[order]") {
   const auto [length, peer] = GENERATE(table<int, double>({{16, 5.54e-6}, {64, 8.33e-5}, {256, 1.310e-3}}));
   const Subject subject(fmt::format("math ieee\ninput a : f32[1, {0}] in [-1, 1]\ninput b : f32[{0}, 1] in [-1, 1]\n"
