@@ -23,7 +23,7 @@ constexpr double kInductionEffort = 1;
 constexpr double kModelEffort = 1;
 constexpr double kOverflowEffort = 0.2;
 
-// Z3 sees no further than this many nodes, and the rules are run again only within this many cells.
+// Z3 sees no further than this many nodes, and the rules are run again only within this many cells for each unit.
 constexpr size_t kMostNodes = 200;
 constexpr double kMostCost = 2e7;
 constexpr int64_t kMostUnrolledSteps = 8;
@@ -39,9 +39,10 @@ Inquiry inquiry_into(const Claim& claim, double effort, const QuerySink& sink, c
           fmt::format("{}  (line {}{}{})", claim.text, claim.location.line, stage.empty() ? "" : ", ", stage)};
 }
 
-bool is_small(const Premises& premises, NodeId node) {
+bool is_small(const Premises& premises, NodeId node, double effort) {
   const std::vector<NodeId> nodes = with_next_states(premises.plan.program, node);
-  return schedule(premises.plan.program, nodes).size() <= kMostNodes && cost_of_rules(premises, nodes) <= kMostCost;
+  return schedule(premises.plan.program, nodes).size() <= kMostNodes &&
+         cost_of_rules(premises, nodes) <= kMostCost * effort;
 }
 
 // Of a value that is only rounded, the rules know the range and the error better than Z3 does.
@@ -81,7 +82,7 @@ bool holds_by_induction(const Premises& premises, const Claim& claim, NodeFacts&
 // The last step is the likeliest to fail, so it goes first.
 bool holds_step_by_step(const Premises& premises, const Claim& claim, int64_t steps, const QuerySink& sink) {
   const NodeId node = node_of(premises, claim);
-  if (steps > kMostUnrolledSteps || !is_small(premises, node)) return false;
+  if (steps > kMostUnrolledSteps || !is_small(premises, node, kInductionEffort)) return false;
   const Premises start = with_states(premises, {}, with_next_states(premises.plan.program, node));
   const Knowledge first = knowledge_of(start);
   const Knowledge later = knowledge_of(premises);
@@ -112,14 +113,15 @@ struct Wish {
 // At the smallest sizes, at small ones, and with the longest sums that a case can afford.
 std::vector<Suspect> suspects_for(const Premises& premises, const Wish& wish, Inquiry& inquiry) {
   const Program& program = premises.plan.program;
-  if (!is_small(premises, wish.node)) return {};
+  const bool has_state = !states_behind(program, wish.node).empty();
+  // The first step of a state needs a pass of the rules of its own.
+  if (!is_small(premises, wish.node, has_state ? inquiry.effort : 1)) return {};
   std::vector<Sizes> ladder;
   for (const Sizes& sizes :
        {wish.sizes.value_or(smallest_sizes(program)), worst_sizes(program, wish.node, kSmallCase).front(),
         worst_sizes(program, wish.node, kLargestCase).back()}) {
     if (std::ranges::count(ladder, sizes) == 0) ladder.push_back(sizes);
   }
-  const bool has_state = !states_behind(program, wish.node).empty();
   const Premises start = has_state ? with_states(premises, {}, with_next_states(program, wish.node)) : premises;
   const Knowledge first = knowledge_of(start);
   const Knowledge later = knowledge_of(premises);

@@ -1,6 +1,7 @@
 #include "checkers/solver/models.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "checkers/solver/relaxation.h"
 #include "checkers/solver/unfolding.h"
@@ -34,22 +35,31 @@ Models in_ideal(const Unfolding& unfolding, const Chain& chain, Fault fault, Ran
   return models;
 }
 
+// None if the unfolding is too large for the method.
+std::optional<Models> in_unfolding(const Unfolding& unfolding, bool needs_circuit, Fault fault, Range range,
+                                   Method method, Inquiry& inquiry) {
+  const std::optional<NodeId> root = unfolding.root();
+  if (!root) return std::nullopt;
+  const Chain chain(unfolding.knowledge(), *root, kMostOperations);
+  if (chain.cut() || chain.is_too_large() || (needs_circuit && !fits_circuit(chain))) return std::nullopt;
+  if (method == Method::Ideal) return in_ideal(unfolding, chain, fault, range, inquiry);
+  const Search search = find_in_circuit(chain, fault, inquiry, kBitsEffort, range);
+  return search.outcome == Outcome::Possible ? Models{{unfolding.filling(search.inputs)}, true} : Models{};
+}
+
 }  // namespace
 
 // In as much detail as a query can take.
 Models find_models(const Knowledge& knowledge, NodeId node, const Sizes& sizes, Fault fault, Range range, Method method,
                    Inquiry& inquiry) {
   if (fault == Fault::Rounds && method == Method::Ideal) return {};
-  for (int runs = 2; runs >= 0; --runs) {
+  for (int runs = 2; runs >= 0 && inquiry.effort > 0; --runs) {
     const Unfolding unfolding(knowledge, node, sizes, runs);
-    const std::optional<NodeId> root = unfolding.root();
-    if (!root) continue;
-    const Chain chain(unfolding.knowledge(), *root, kMostOperations);
-    if (chain.cut() || chain.is_too_large()) continue;
-    if (!fits_circuit(chain) && (runs == 2 || method == Method::Bits)) continue;
-    if (method == Method::Ideal) return in_ideal(unfolding, chain, fault, range, inquiry);
-    const Search search = find_in_circuit(chain, fault, inquiry, kBitsEffort, range);
-    return search.outcome == Outcome::Possible ? Models{{unfolding.filling(search.inputs)}, true} : Models{};
+    const std::optional<Models> models =
+        in_unfolding(unfolding, runs == 2 || method == Method::Bits, fault, range, method, inquiry);
+    // It is paid for last, so that large weights still get their first query.
+    inquiry.effort -= unfolding.effort();
+    if (models) return *models;
   }
   return {};
 }

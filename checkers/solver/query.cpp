@@ -52,6 +52,8 @@ Query::Query(Theory theory, Inquiry& inquiry, double effort)
       solver_(solver_for(theory, context_)),
       step_limit_(static_cast<int64_t>(std::min(effort, inquiry.effort) * steps_per_effort(theory))) {
   inquiry_.effort -= kEffortPerQuery;
+  // Z3 would catch an interrupt, answer `unknown`, and let the run go on.
+  solver_.set("ctrl_c", false);
 }
 
 Term Query::variable(const z3::sort& sort) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <vector>
 
 #include "checkers/rules/accuracy.h"
@@ -35,6 +36,7 @@ constexpr double kMargin = 0x1p-9;
 
 // Values of a link's type and range next to `x`, those of fewest bits first.
 std::vector<double> short_neighbours(double x, const Link& link) {
+  if (!std::isfinite(x)) return {};  // A model's number may be beyond every double.
   const Enclosure& range = link.facts.computed;
   std::vector<double> values;
   const auto add = [&](double near) {
@@ -69,6 +71,11 @@ bool may_be_subnormal(const Link& link) {
   const int least_exponent = exponent_of(kLeastNormal);
   if (link.integral || (link.on_grid() && spacing_exponent(link.node->type, 0) >= least_exponent)) return false;
   return range.quantum < least_exponent && range.lo < kLeastNormal && range.hi > -kLeastNormal;
+}
+
+bool is_skippable_quantization(const Link& link) {
+  const auto* quantize = std::get_if<op::Quantize>(&link.node->operation);
+  return quantize != nullptr && quantize->use == op::Quantize::Use::Permitted && !link.exact();
 }
 
 // Each operation has one unrounded result, and each reader gets its own rounding of it: that covers fusing.
@@ -167,6 +174,11 @@ class Relaxation {
     Result result = results_.at(id);
     if (ideal_) return {known(link, result.value, link.ideal)};
 
+    // One reader may skip a quantization that another does not, so each but the first gets a variable of its own.
+    if (is_skippable_quantization(link) && !read_quantizations_.insert(id).second) {
+      result = define(link);
+      if (twin_ != nullptr) assume_near_ideal(id, result.value);
+    }
     const bool is_operation = std::holds_alternative<op::Elementwise>(link.node->operation);
     if (is_operation && (link.node->type == Scalar::I32 || link.node->type == Scalar::I64)) {
       result.value = reals_.perhaps_wrapped(result.value, link.node->type);
@@ -384,6 +396,7 @@ class Relaxation {
   Query& query_;
   const Relaxation* twin_;
   std::map<NodeId, Result> results_;
+  std::set<NodeId> read_quantizations_;
   Extended root_ = constant(0);
 };
 

@@ -16,6 +16,9 @@ namespace {
 constexpr int kMostVisits = 300;
 constexpr size_t kMostSingles = 3;
 constexpr int64_t kMostWeights = 1 << 20;
+// An inquiry's effort for reading one weight, and for enclosing one.
+constexpr double kEffortPerWeight = 3e-7;
+constexpr double kEffortPerCell = 2e-8;
 
 std::vector<bool> varying_nodes(const Program& program) {
   std::vector<bool> varies;
@@ -157,6 +160,7 @@ NodeId Unfolding::dot(int64_t length, int64_t count, const std::function<Factors
     const auto [id, part] = factors(only(k))[weight];
     return fixed_value(id, part).value_or(0);
   };
+  effort_ += static_cast<double>(count) * kEffortPerWeight;
   std::map<int, std::pair<Runs, double>> groups;
   for (int64_t k = 0; k < count; ++k) {
     const double value = weight_at(k);
@@ -178,7 +182,10 @@ NodeId Unfolding::dot(int64_t length, int64_t count, const std::function<Factors
 
 std::optional<double> Unfolding::fixed_value(NodeId id, const Part& part) {
   if (varies_[id]) return std::nullopt;
-  if (!fixed_.contains(id)) fixed_[id] = source_.ideal(id);
+  if (!fixed_.contains(id)) {
+    fixed_[id] = source_.ideal(id);
+    effort_ += static_cast<double>(fixed_.at(id).size()) * kEffortPerCell;
+  }
   const Grid<Enclosure>& grid = fixed_.at(id);
   int64_t cell = 0;
   for (int axis = 0; axis < grid.rank(); ++axis) {
@@ -336,7 +343,9 @@ NodeId Unfolding::scalar(NodeId id, const Part& part) {
 }
 
 double Unfolding::elements_of(NodeId input) const {
-  return count_of(patches_[std::get<op::Leaf>(program_.nodes[input].operation).tensor].part);
+  // An operation that Z3 cannot express, such as x ^ y, is a variable too.
+  const auto* leaf = std::get_if<op::Leaf>(&program_.nodes[input].operation);
+  return leaf ? count_of(patches_[leaf->tensor].part) : 0;
 }
 
 Knowledge Unfolding::pinned(const std::map<int, double>& inputs) const {

@@ -24,6 +24,8 @@ class Unfolding {
   // None if it grew too large.
   std::optional<NodeId> root() const { return visits_left_ >= 0 ? std::optional(root_) : std::nullopt; }
   const Knowledge& knowledge() const { return knowledge_; }
+  // What making it took, in the units of an inquiry.
+  double effort() const { return effort_; }
   // How many an input of the chain stands for.
   double elements_of(NodeId input) const;
   // The same chain, with its inputs known to have these values.
@@ -76,6 +78,7 @@ class Unfolding {
   NodeId root_ = 0;
   Location location_;
   int visits_left_ = 0;
+  double effort_ = 0;
 };
 
 }  // namespace tpcheck::solver

@@ -6,7 +6,9 @@
 
 #include "checkers/commands/invocation.h"
 #include "checkers/commands/trial.h"
+#include "checkers/prove/knowledge.h"
 #include "checkers/prove/recurrence.h"
+#include "checkers/solver/models.h"
 #include "checkers/witness/probes.h"
 #include "device/process.h"
 #include "numeric/random.h"
@@ -103,6 +105,35 @@ TEST_CASE("a model gets through sums, norms, layout and steps, and refutes the c
   const Subject subject(text);
   CHECK_FALSE(subject.solve().proved);
   CHECK(subject.first_failing(subject.suspects()));
+}
+
+TEST_CASE("a model is sought past an operation that Z3 cannot express", "[solving]") {
+  const Subject subject(
+      "input t : f32[5] in [0.1, 0.6]; input u : f32[5] in [1, 100]; input x : f32[5] in [0, 1]; "
+      "output y : f32 = mean(u ^ t) + 1 / (sum(x) - 3); prove finite(y)");
+  CHECK(subject.first_failing(subject.suspects()));
+}
+
+TEST_CASE("an unfolding that grows too large is paid for", "[solving]") {
+  std::string text = "input h0 : f32[1, 64] in [-1, 1]; param w : f32[64, 64] = uniform(-1, 1); ";
+  for (int i = 1; i <= 40; ++i) text += fmt::format("h{} = layernorm(matmul(h{}, w), eps = 1e-5); ", i, i - 1);
+  const Subject subject(text + "output y : f32 = h40");
+  Inquiry inquiry = {.effort = 1};
+  const solver::Models models = solver::find_models(knowledge_of(subject.premises), subject.program.tensors.back().node,
+                                                    {}, solver::Fault::Overflows, {}, solver::Method::Ideal, inquiry);
+  CHECK(models.fillings.empty());
+  CHECK(inquiry.effort < 1);
+}
+
+TEST_CASE("one reader may skip a permitted quantization that another does not", "[solving]") {
+  const auto proves = [](const std::string& q, const std::string& claim) {
+    const std::string text = "math ieee; input x : f32[1, 32] in [1, 4]; " + q + "; output y : f32 = q - q; prove ";
+    return Subject(text + claim).solve().proved;
+  };
+  const std::string claim = GENERATE("y in [-0.001, 0.001]", "error(y) <= 0.001");
+  CHECK(proves("q = quant(x, q8_0)", claim));
+  CHECK_FALSE(proves("q : q8_0 = x", claim));
+  CHECK(proves("q : q8_0 = x", "error(y) <= 0.1"));
 }
 
 TEST_CASE("an inexact sum is refuted at the least length at which it is", "[solving]") {

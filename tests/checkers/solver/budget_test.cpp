@@ -1,3 +1,4 @@
+#include <csignal>
 #include <thread>
 
 #include "tests/checkers/solver/support.h"
@@ -47,6 +48,26 @@ TEST_CASE("a spent budget gives unknown, after the same steps every time", "[sol
   }
   for (const Transcript& result : together) CHECK(result == alone);
   CHECK(transcript(text, kind, 5).proved);
+}
+
+TEST_CASE("Z3 leaves an interrupt to the process", "[solver][budget]") {
+  const auto handler = [] {
+    struct sigaction action = {};
+    sigaction(SIGINT, nullptr, &action);
+    return action.sa_handler;
+  };
+  const auto before = handler();
+  bool was_replaced = false;
+  {
+    const std::jthread watcher([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        was_replaced |= handler() != before;
+        std::this_thread::yield();
+      }
+    });
+    transcript("input x : f32[8]; output y : f16 = x / sqrt(x * x + 1)", Claim::Kind::Finite, 0.1);
+  }
+  CHECK_FALSE(was_replaced);
 }
 
 }  // namespace
