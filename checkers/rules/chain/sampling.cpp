@@ -1,5 +1,6 @@
 #include "checkers/rules/chain/sampling.h"
 
+#include <numeric>
 #include <set>
 
 #include "numeric/random.h"
@@ -19,11 +20,15 @@ constexpr double kCostOfOther = 4;
 
 // The best samples, from which others are bred.
 constexpr size_t kParents = 16;
+// One bisection, which takes about 32 samples, is tried for each so many that are bred.
+constexpr int64_t kSamplesPerJump = 128;
 
 bool is_arithmetic(const Node& node) {
   return is_function(node, {F::Add, F::Subtract, F::Multiply, F::Divide, F::Negate}) ||
          std::holds_alternative<op::Convert>(node.operation);
 }
+
+bool may_jump(const Node& node) { return is_function(node, {F::Round, F::Floor, F::Ceil, F::Less, F::LessEqual}); }
 
 double result_of(const Node& node, const std::array<double, 3>& x) {
   const auto* elementwise = std::get_if<op::Elementwise>(&node.operation);
@@ -157,6 +162,44 @@ class Sampler {
     x = round_unbounded(std::clamp(aim, all.lo, all.hi), *type, Direction::Nearest) + 0.0;
   }
 
+  Sample any_sample() {
+    Sample sample = {static_cast<size_t>(random_.below(std::ssize(cells_))),
+                     std::vector<double>(chain_.sources.size())};
+    for (size_t source = 0; source < sample.values.size(); ++source) move(sample, source, true);
+    return sample;
+  }
+
+  // Bisects from a sample towards another value of one source, down to two neighbours between which the ideal at
+  // `place` jumps. If the computed value jumps elsewhere, it is wrong at one of them.
+  void close_in(Sample sample, size_t source, size_t place) {
+    const Scalar type = cells_[sample.cell][source].type().value();
+    offer(sample);
+    const double level = ideal_[place];
+    int64_t near = ordinal(sample.values[source], type);
+    move(sample, source, true);
+    int64_t far = ordinal(sample.values[source], type);
+    offer(sample);
+    if (ideal_[place] == level) return;
+    for (int64_t middle = std::midpoint(near, far); middle != near; middle = std::midpoint(near, far)) {
+      sample.values[source] = value_at(middle, type);
+      offer(sample);
+      (ideal_[place] == level ? near : far) = middle;
+    }
+  }
+
+  // The error is flat on both sides of a jump, so breeding would not find it.
+  void visit_jumps(const std::vector<size_t>& free, int64_t samples) {
+    std::vector<size_t> places;
+    for (size_t link = 0; link < chain_.links.size(); ++link) {
+      if (may_jump(nodes_[chain_.links[link].id])) places.push_back(chain_.sources.size() + link);
+    }
+    for (int64_t i = 0; !places.empty() && !free.empty() && i < samples / kSamplesPerJump && !is_done(); ++i) {
+      const Sample sample = any_sample();
+      const size_t source = free[random_.below(std::ssize(free))];
+      if (cells_[sample.cell][source].type()) close_in(sample, source, places[random_.below(std::ssize(places))]);
+    }
+  }
+
   // A child of a good sample differs in one source, so the roundings that do not depend on it stay as bad as they were.
   void breed() {
     double cost = kCostOfSample;
@@ -166,13 +209,12 @@ class Sampler {
     for (size_t i = 0; i < chain_.sources.size(); ++i) {
       if (cells_[0][i].type() && !is_point(cells_[0][i].whole().ideal)) free.push_back(i);
     }
-    Sample sample = {0, std::vector<double>(chain_.sources.size())};
     const auto samples = static_cast<int64_t>(hunt_.effort / cost);
+    visit_jumps(free, samples);
+    Sample sample;
     for (int64_t i = 0; best_.empty() || (i < samples && !is_done()); ++i) {
-      const bool anywhere = i % 8 == 0 || (i % 8 < 4 && starts_.empty()) || free.empty();
-      if (anywhere) {
-        sample.cell = random_.below(std::ssize(cells_));
-        for (size_t source = 0; source < sample.values.size(); ++source) move(sample, source, true);
+      if (i % 8 == 0 || (i % 8 < 4 && starts_.empty()) || free.empty()) {
+        sample = any_sample();
       } else if (i % 8 < 4) {
         sample = starts_[random_.below(std::ssize(starts_))];
         for (const size_t source : free) move(sample, source, false);

@@ -21,9 +21,16 @@ constexpr int64_t kMostSamples = 2048;
 constexpr int64_t kSamplesForLibrary = 64;
 constexpr int64_t kMostCases = 8;
 
-rules::Source source_in(Range range, std::optional<Scalar> type) {
+rules::Source source_in(Range range, Scalar type) {
   const Enclosure values = range.lo == range.hi ? point(range.lo) : between(range.lo, range.hi);
   return {{values, values, {}}, type};
+}
+
+// A literal's own rounding counts, as it can turn a comparison.
+rules::Source fixed_source(double value, Scalar type) {
+  const Enclosure ideal = point(value);
+  const Enclosure computed = point(round_to(value, type));
+  return {{ideal, computed, Drift::of(farthest(computed, ideal))}, std::nullopt};
 }
 
 class FormulaSite {
@@ -114,7 +121,7 @@ class FormulaSite {
       for (size_t cell = 0; cell < cells.size(); ++cell) {
         const double value = socket ? 0 : fixed_[i][matching(elements_[cell], shape_, own)];
         cells[cell].push_back(socket ? source_in(socket->range, socket->type)
-                                     : source_in({value, value}, std::nullopt));
+                                     : fixed_source(value, site_.program().nodes[chain_.sources[i]].type));
       }
     }
     return cells;

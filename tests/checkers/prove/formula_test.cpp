@@ -65,6 +65,17 @@ TEST_CASE("witnesses respect broadcasting, slices and constants", "[formula]") {
       1.05);
 }
 
+TEST_CASE("witnesses find the few values at which a jump goes the wrong way", "[formula]") {
+  const std::string formula = GENERATE("where(x > 1.1, x * 3, x / 3) - x", "floor(x * 0.3)", "round(x * 0.7)",
+                                       "ceil(x * z)", "where(x * 0.37 > z, x, z)");
+  require_tight("input x : f32[4] in [1, 100]\ninput z : f32[4] in [1, 30]\noutput y : f32 = " + formula + "\n", 1.5);
+}
+
+TEST_CASE("a jump that goes the wrong way refutes a claim", "[formula]") {
+  require_verdict(Workspace().check("input x : f32[4] in [1, 100]\noutput y : f32 = floor(x * 0.3)\nprove exact(y)\n"),
+                  Verdict::Fail);
+}
+
 TEST_CASE("a claim about a formula is proved, or refuted at a point", "[formula]") {
   struct Example {
     std::string program, holds, fails;
