@@ -296,7 +296,6 @@ std::optional<AllRadii> radii_of(const LoopProblem& problem, const RowForm& form
 std::optional<LoopBounds> bound_delta_rule(const LoopProblem& problem) {
   const TensorDecl& state = problem.state();
   const Bound& start = problem.start;
-  if (!is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells())))) return std::nullopt;
   const std::optional<RowForm> form = RowForm::of(problem.plan, state, RowForm::Atoms::Ideal);
   const std::optional<AllRadii> radii = form ? radii_of(problem, *form, kMostSplits) : std::nullopt;
   if (!radii) return std::nullopt;

@@ -19,7 +19,7 @@ struct LoopProblem {
   const Plan& plan;
   const Givens& givens;  // Has a bound for every state, this one included.
   int tensor;
-  const Bound& start;
+  const Bound& start;            // Finite.
   std::optional<int64_t> steps;  // Taken before the last one starts; none for any number.
   double effort;                 // In cells.
   Region sizes = whole_region(plan.program);
@@ -30,7 +30,7 @@ struct LoopProblem {
 struct LoopBounds {
   std::optional<Bound> state;  // At the start of each step.
   Ceilings ceilings;
-  std::string doubt;  // Why the state does not contract, if it does not.
+  std::string doubt;  // What to tell the user if the error proves to have no bound but that of the ranges.
 };
 
 // The doubt about a state without a bound. Its exact step has this gain, for this cause, and where it has this size the

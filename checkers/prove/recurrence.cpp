@@ -3,7 +3,9 @@
 #include "checkers/prove/recurrence.h"
 
 #include "checkers/prove/delta_rule.h"
+#include "checkers/prove/row_form.h"
 #include "checkers/prove/scan.h"
+#include "checkers/prove/scan_form.h"
 #include "program/values.h"
 #include "reference/walk.h"
 
@@ -14,6 +16,7 @@ constexpr int64_t kMostPlainSteps = 512;
 constexpr int kGuessLevels = 64;  // A guess at the last level gives up on whatever still grows.
 constexpr int kNarrowings = 3;
 constexpr double kMuch = 1.05;
+constexpr double kSearchBesideAlgebra = 2e6;  // In cells. More gains little where the algebra of each step is known.
 
 // What is known of one cell of a state. The error is absolute, since a relative one grows with every step.
 struct Cell {
@@ -107,9 +110,11 @@ class Recurrence {
     }
   }
 
-  StateBounds reach(std::optional<int64_t> steps) {
+  // Where the steps cannot be followed, the search for a bound takes at most `search_effort`.
+  StateBounds reach(std::optional<int64_t> steps, double search_effort = kInfinity) {
     const std::optional<Cells> followed = steps ? over(*steps) : std::nullopt;
     if (followed) return bounds_of(*followed);
+    effort_ = std::min(effort_, search_effort);
     const Cells early = while_fading();
     return bounds_of(hull(early, invariant()));
   }
@@ -238,9 +243,17 @@ bool is_much_sharper(const Bound& now, const Bound& before) {
   return error(now) * kMuch < error(before) || size(now) * kMuch < size(before);
 }
 
+// Whether the bound on the error is below the distance between the computed range and the ideal one.
+bool says_more_than_ranges(const Bound& bound) {
+  const Mag error = hull_of(bound.drift.cells()).absolute;
+  return error == 0 || error * kMuch < farthest(hull_of(bound.computed.cells()), hull_of(bound.ideal.cells()));
+}
+
 // Sharpens the bound of one state by the algebra of its step.
 void follow_algebra(const Plan& plan, int tensor, const Bound& start, std::optional<int64_t> steps, double effort,
                     Reach& reach) {
+  // The algebra is that of real numbers.
+  if (!is_finite(hull(hull_of(start.computed.cells()), hull_of(start.ideal.cells())))) return;
   Givens& givens = reach.givens;
   const LoopProblem problem = {plan, givens, tensor, start, steps ? std::optional(*steps - 1) : std::nullopt, effort};
   for (const auto prove : {bound_scan, bound_delta_rule}) {
@@ -250,7 +263,7 @@ void follow_algebra(const Plan& plan, int tensor, const Bound& start, std::optio
     add_ceilings(givens.ceilings, bounds->ceilings);
     if (!bounds->doubt.empty()) reach.doubts.emplace(tensor, bounds->doubt);
   }
-  if (hull_of(givens.states.at(tensor).drift.cells()).absolute.bounded()) reach.doubts.erase(tensor);
+  if (says_more_than_ranges(givens.states.at(tensor))) reach.doubts.erase(tensor);
 }
 
 }  // namespace
@@ -269,7 +282,11 @@ Reach reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> s
   givens.states.clear();
   givens.ceilings.clear();
   const StateBounds starts = initial_states(plan, givens);
-  givens.states = Recurrence(plan, givens, starts, effort).reach(steps);
+  const bool is_algebraic = std::ranges::all_of(starts, [&](const auto& entry) {
+    const TensorDecl& state = plan.program.tensors[entry.first];
+    return ScanForm::of(plan, state) || RowForm::of(plan, state, RowForm::Atoms::Ideal);
+  });
+  givens.states = Recurrence(plan, givens, starts, effort).reach(steps, is_algebraic ? kSearchBesideAlgebra : effort);
 
   const std::map<int, std::set<int>> sources = sources_of(plan.program, starts);
   std::vector<int> order;

@@ -12,7 +12,7 @@ StateBounds initial_states(const Plan& plan, const Givens& givens);
 
 struct Reach {
   Givens givens;
-  std::map<int, std::string> doubts;  // For each state that has no bound: why not, for the user.
+  std::map<int, std::string> doubts;  // For the user: why a state has no error bound, or just that of its range.
 };
 
 // The states at the start of each of the first `steps` steps, or of every step. Each step of the rules takes its cost

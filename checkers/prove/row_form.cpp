@@ -93,13 +93,15 @@ Expanded summed(const Expanded& terms, NodeId state) {
 // Multiplies out what depends on the state, and the products that lead to it.
 class Expansion {
  public:
-  Expansion(const Plan& plan, const TensorDecl& state, RowForm::Atoms atoms)
+  // Once the rows' axis is known, a factor such as 1 - beta that is the same all along a row is multiplied out too.
+  Expansion(const Plan& plan, const TensorDecl& state, RowForm::Atoms atoms, std::optional<int> axis)
       : plan_(plan),
         nodes_(plan.program.nodes),
         start_(state.start),
         scope_{whole_box(plan.program)},
         depends_(dependents_of(plan.program, state.start)),
-        sees_ideals_(atoms == RowForm::Atoms::Ideal) {
+        sees_ideals_(atoms == RowForm::Atoms::Ideal),
+        axis_(axis) {
     const std::vector<NodeId> order = schedule(plan.program, {state.node});
     if (sees_ideals_) firsts_ = first_spellings(plan.program, order);
     for (const NodeId id : order) {
@@ -120,7 +122,7 @@ class Expansion {
     if (known != known_.end()) return known->second;
     if (depth_ == kDeepest) return std::nullopt;
     ++depth_;
-    const Expanded result = is_opened(id) ? opened(id, view) : closed(id, view, Atom::Kind::Value);
+    const Expanded result = is_opened(id, view) ? opened(id, view) : closed(id, view, Atom::Kind::Value);
     --depth_;
     return known_[{id, view}] = result;
   }
@@ -144,13 +146,20 @@ class Expansion {
     return false;
   }
 
-  bool is_opened(NodeId id) const {
+  bool is_complement_across_rows(const Node& node, const View& view) const {
+    const auto is_along = [&](int index) { return index == axis_ || index == kSummed; };
+    return axis_ && is_function(node, {F::Subtract}) && std::ranges::none_of(view, is_along) &&
+           std::holds_alternative<op::Literal>(nodes_[node.operands[0]].operation);
+  }
+
+  bool is_opened(NodeId id, const View& view) const {
     const Node& node = nodes_[id];
     if (std::holds_alternative<op::Literal>(node.operation)) return true;
     if (node.operands.empty()) return false;
     if (depends_[id]) return true;
     if (is_rounding(node.operation)) return sees_ideals_ || identities_.contains(id);
     if (has_related_operands(node)) return false;
+    if (is_complement_across_rows(node, view)) return true;
     return identities_.contains(id) || (is_algebraic(id) && !is_function(node, {F::Add, F::Subtract, F::Where}));
   }
 
@@ -229,6 +238,7 @@ class Expansion {
   Scope scope_;
   std::vector<bool> depends_;
   bool sees_ideals_;
+  std::optional<int> axis_;
   std::map<NodeId, NodeId> firsts_;
   std::map<NodeId, NodeId> atoms_;  // For each first spelling, the node that stands for all of them.
   std::set<NodeId> identities_;     // Polynomials in an identity matrix.
@@ -260,15 +270,14 @@ bool take(Monomial& atoms, const Atom& wanted) {
   return true;
 }
 
-}  // namespace
-
-std::optional<RowForm> RowForm::of(const Plan& plan, const TensorDecl& state, Atoms atoms) {
+std::optional<RowForm> form_of(const Plan& plan, const TensorDecl& state, RowForm::Atoms atoms,
+                               std::optional<int> known_axis) {
   const Program& program = plan.program;
   if (state.blocks || !is_float(state.type.type) || !dependents_of(program, state.start)[state.node])
     return std::nullopt;
   const View view = own_view({whole_box(program)}, program.nodes[state.start]);
   if (view != own_view({whole_box(program)}, program.nodes[state.node])) return std::nullopt;
-  Expansion expansion(plan, state, atoms);
+  Expansion expansion(plan, state, atoms, known_axis);
   const Expanded next = expansion.of(state.node, view);
   const std::optional<int> axis = next ? axis_of(*next, program, state.start) : std::nullopt;
   if (!axis || view[*axis] == kNoIndex) return std::nullopt;
@@ -279,8 +288,8 @@ std::optional<RowForm> RowForm::of(const Plan& plan, const TensorDecl& state, At
   const auto is_foreign = [&](const Atom& atom) {
     return atom.node == state.start || atom.kind == Atom::Kind::Identity;
   };
-  std::vector<Extra> reading;
-  std::vector<Extra> writing;
+  std::vector<RowForm::Extra> reading;
+  std::vector<RowForm::Extra> writing;
   for (const auto& [term, coefficient] : *next) {
     auto [along, across] = parted(term.plain, *axis);
     Monomial read = term.dotted;
@@ -296,15 +305,24 @@ std::optional<RowForm> RowForm::of(const Plan& plan, const TensorDecl& state, At
     form.fade = along;
     form.decay.push_back(scale);
   }
-  for (const Extra& term : reading) {
+  for (const RowForm::Extra& term : reading) {
     const bool recalls =
         term.read == merged(form.fade, term.written) && (form.recall.empty() || form.key == term.written);
     if (recalls) form.key = term.written;
     recalls ? form.recall.push_back(term.scale) : form.strays.push_back(term);
   }
-  for (const Extra& term : writing)
+  for (const RowForm::Extra& term : writing)
     term.written == form.key ? form.write.push_back(term.scale) : form.rest.push_back(term);
   return form;
+}
+
+}  // namespace
+
+// A kernel may find 1 - exp(x) without a value for exp(x), so only ideals have their complements multiplied out.
+std::optional<RowForm> RowForm::of(const Plan& plan, const TensorDecl& state, Atoms atoms) {
+  std::optional<RowForm> form = form_of(plan, state, atoms, std::nullopt);
+  std::optional<RowForm> finer = form && atoms == Atoms::Ideal ? form_of(plan, state, atoms, form->axis) : std::nullopt;
+  return finer ? std::move(finer) : std::move(form);
 }
 
 }  // namespace tpcheck

@@ -328,6 +328,8 @@ class Scan {
     refine([&](const Piece& piece) { return hull_of(errors_in(piece).cells()); });
     Grid<Mag> errors;
     for (const Piece& piece : pieces_) errors = joined(errors, errors_in(piece));
+    doubt = fmt::format("{} {}: with {}, only its range limits its error", state_.name,
+                        gain() >= 1 ? "does not contract" : "contracts too slowly for its roundings", decay());
     return bound_of(*computed, ideal, errors);
   }
 

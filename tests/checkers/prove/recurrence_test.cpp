@@ -99,6 +99,15 @@ TEST_CASE("the delta rule has one bound for all steps, however it is spelled", "
   CHECK(error_of(Delta{.type = "f32"}.text()) < 2e-4);
 }
 
+TEST_CASE("the delta rule may blend the old value with the new one", "[recurrence]") {
+  const Delta blended = {.key = kUnitKey + std::string("\nold = matmul(alpha[:, None, None] * s, k[:, :, None])"),
+                         .update = "a * s - old * kr + (b * vc + (1 - b) * old) * kr"};
+  const NodeFacts bound = Proved(blended.text())["s"];
+  CHECK(bound.error > kRowError);
+  CHECK(bound.error < 1.06 * kRowError);
+  CHECK(bound.computed.hi > kRowNorm);
+}
+
 TEST_CASE("what reads the delta rule's state errs by no more than a row does", "[recurrence]") {
   const std::string head = Delta{.depth = "= 64"}.text() + "u = l2norm(q, eps = 1e-6)\noutput y : f32 = ";
   for (const char* read : {"matmul(s1, u[:, :, None])", "sum(s1 * u[:, None, :])", "sum(u[:, None, :] * s)"})
@@ -137,6 +146,26 @@ TEST_CASE("a state that does not contract says why", "[recurrence]") {
   const ProgramReport report = Workspace().check(scan("f32", "next s = s + x\nprove error(s) <= 1"));
   CHECK(contains(report.claims.at(0).reason, "s does not contract"));
   CHECK(contains(doubt_of(scan("f16", "next s = 0.5 * s + 60000 * x")), "may overflow where s reaches 120000"));
+}
+
+TEST_CASE("a state whose error only its range limits says why", "[recurrence]") {
+  const auto doubts = [](const std::string& lines) { return Proved(scan("bf16", lines)).proofs.doubts; };
+  const std::string gated = "\nnext s = g * s + (1 - g) * x";
+  const std::map<int, std::string> open = doubts("input g : bf16[2] in [0, 1]" + gated);
+  REQUIRE(open.size() == 1);
+  CHECK(contains(open.begin()->second, "does not contract: with a decay of up to 1, only its range"));
+  CHECK(doubts("input z : f32[2] in [-8, 8]\ng : bf16 = sigmoid(z)" + gated).size() == 1);
+  CHECK(doubts("input g : bf16[2] in [0, 0.9]" + gated).empty());
+  CHECK(doubts("input keep : bool[2]\nnext s = where(keep, s, x)").empty());
+}
+
+TEST_CASE("a scan that may start from an infinity stays unbounded", "[recurrence]") {
+  for (const char* start : {"in [-inf, inf]", "in [0, inf]"}) {
+    const std::string program = fmt::format(
+        "input x : f32[2] in [-1, 1]\nstate s : f16[2] {}\nnext s = 0.5 * s + x\noutput y : f32 = s\n", start);
+    CHECK_FALSE(is_proved(program + "prove finite(y) for 5 steps"));
+    CHECK(may_be(Proved(program)["y"].computed, kPlusInfinity));
+  }
 }
 
 TEST_CASE("a bound for many steps grows only as it must", "[recurrence]") {
