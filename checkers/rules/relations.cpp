@@ -21,7 +21,19 @@ class IdealGraph {
     return nodes_[id];
   }
 
-  bool same(NodeId a, NodeId b) const { return &(*this)[a] == &(*this)[b]; }
+  // Also where a program writes a short expression twice.
+  bool same(NodeId a, NodeId b, int reach = kReach / 2) const {
+    const Node& x = (*this)[a];
+    const Node& y = (*this)[b];
+    if (&x == &y) return true;
+    const auto* elementwise = std::get_if<op::Elementwise>(&x.operation);
+    const auto* reduce = std::get_if<op::Reduce>(&x.operation);
+    const op::Reduce* other = reduce ? reduction(b, reduce->kind) : nullptr;
+    const bool is_alike = elementwise ? is(b, elementwise->function) : other && other->axis == reduce->axis;
+    return reach > 0 && is_alike &&
+           std::ranges::equal(x.operands, y.operands, [&](NodeId p, NodeId q) { return same(p, q, reach - 1); });
+  }
+
   bool is(NodeId id, F function) const { return is_function((*this)[id], {function}); }
   NodeId operand(NodeId id, int index) const { return (*this)[id].operands[index]; }
 

@@ -8,6 +8,7 @@
 #include "checkers/rules/relations.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
+#include "checkers/rules/spelled_norm.h"
 #include "core/overloaded.h"
 #include "reference/evaluate.h"
 #include "reference/layout.h"
@@ -206,6 +207,7 @@ Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, 
   Bound bound = proved(own, weighted(carried_drift(step), step.facts().carried_weight), step.ideal, norms);
   bound.parts = parts_of(step, own);
   follow_held(step, own, bound);
+  follow_spelled_norm(step, bounds, bound);
   const auto* quantize = std::get_if<op::Quantize>(&node.operation);
   bound.errors = quantize ? quantized_errors(*quantize, step) : followed_errors(step, own, bound, gain);
   return bound;

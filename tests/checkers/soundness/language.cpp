@@ -166,6 +166,8 @@ Words rows() {
        "{x} / ({amax|mean|sum}(abs({like_x}), keepdims = true) + 1e-3)|"
        "{x} / sqrt(sum({x} * {like_x}, keepdims = true) + 0.01)|{x} - logsumexp({like_x}, keepdims = true)|"
        "{say d$ = {x} - mean({like_x}, keepdims = true)}d$ / sqrt(mean(d$ ^ 2, keepdims = true) + 0.01)|"
+       "{say d$ = {x} - mean({x}, keepdims = true)}({x} - mean({x}, keepdims = true)) * "
+       "rsqrt(mean(d$ * d$, keepdims = true) + 1e-3)|"
        "{say d$ = amax(abs({like_x}), keepdims = true) / 448 + 1e-6}e4m3({x} / d$, sat) * d$|"
        "{norm} * {new source; [{n}]}{| + {y}}|{x} / {n}|{x} * iota({n})}"},
       {"dot",
