@@ -169,15 +169,17 @@ Proofs prove(const Plan& plan, const QuerySink& sink) {
   for (const Claim& claim : program.claims) {
     if (claim.steps) limits.insert(*most_steps(program, claim));
   }
-  const auto is_unbounded = [](const auto& entry) { return entry.second.error == kInfinity; };
-  if (std::any_of(proofs.bounds.begin(), proofs.bounds.end(), is_unbounded)) limits.insert(declared);
+  const auto is_unbounded = [&](const auto& entry) {
+    return entry.second.error == kInfinity || !proofs.doubts.empty();
+  };
+  if (std::ranges::any_of(proofs.bounds, is_unbounded)) limits.insert(declared);
   for (const int64_t steps : limits) {
     Proofs limited = Prover(plan, constants, steps, Effort::Full, sink).run();
     proofs.open.merge(limited.open);
     proofs.suspects.insert(proofs.suspects.end(), limited.suspects.begin(), limited.suspects.end());
     for (const auto& entry : proofs.bounds) {
       const double error = limited.bounds.at(entry.first).error;
-      if (steps == declared && is_unbounded(entry) && error < kInfinity)
+      if (steps == declared && is_unbounded(entry) && error < entry.second.error)
         proofs.errors_in_declared_steps[entry.first] = error;
     }
   }

@@ -18,11 +18,11 @@ struct Suspect {
 struct Proofs {
   // For each output, state, and tensor in a `prove` claim: its range and error, over all sizes, inputs and steps.
   std::map<int, NodeFacts> bounds;
-  // For those with no error bound over all steps: the bound over the declared number, if there is one.
+  // Where a state does not contract: the bound over the declared number of steps, if that is smaller.
   std::map<int, double> errors_in_declared_steps;
   // For each `prove` claim that is not proved, by index into `Program::claims`: why not.
   std::map<int, std::string> open;
-  std::map<int, std::string> doubts;  // For each state with no bound over all steps: why not.
+  std::map<int, std::string> doubts;  // For each state that is not shown to contract: why not.
   std::vector<Suspect> suspects;
   double quick_cost = 0;  // Of one of the quick proofs below, in cells.
 };

@@ -96,7 +96,7 @@ std::map<int, std::vector<LineShare>> shares_of(const Plan& plan, const Proofs& 
       const bool is_saturated = facts.error > (facts.computed.hi - facts.computed.lo) / 4;
       kinds[{std::nullopt, is_saturated ? kSmallWeight : 1}].push_back(tensor);
     }
-    if (proofs.errors_in_declared_steps.contains(tensor))
+    if (facts.error == kInfinity && proofs.errors_in_declared_steps.contains(tensor))
       kinds[{program.steps->extent(whole_box(program)).hi, 1}].push_back(tensor);
   }
   if (kinds.empty()) return {};

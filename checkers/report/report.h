@@ -34,14 +34,14 @@ struct BoundReport {
   double lo = -std::numeric_limits<double>::infinity();  // Infinite where nothing is proved, or NaN is possible.
   double hi = std::numeric_limits<double>::infinity();
   std::optional<double> proved_error;
-  std::optional<std::pair<int64_t, double>> proved_for_steps;  // Where no bound holds for every number of them.
+  std::optional<std::pair<int64_t, double>> proved_for_steps;  // Where a state does not contract.
   bool built_in = false;                 // The proof is for the built-in kernels, which use less than the whole plan.
   std::optional<double> found_error;     // The largest in any case that was run.
   std::optional<double> measured_error;  // The largest on the program's data, or in `compare`.
   std::optional<double> measured_rms;
   std::string witness;
   std::vector<DriftPoint> drift;  // On the program's data, or else in the worst case that was found.
-  std::string doubt;              // Why a state has no bound for every number of steps.
+  std::string doubt;              // Why a state is not shown to contract.
   std::vector<LineShare> shares;  // Of the proved error, the largest first.
   std::vector<std::string> assumptions;
 };

@@ -68,6 +68,17 @@ bool is_shifted_sum(const IdealGraph& graph, NodeId id) {
   return maximum && maximum->axis == sum->axis;
 }
 
+// Whether two shapes are the same, but for leading axes of length 1.
+bool line_up(const SymbolicShape& a, const SymbolicShape& b) {
+  const auto length = [](const SymbolicShape& shape, size_t back) {
+    return back < shape.size() ? shape[shape.size() - 1 - back].text() : "1";
+  };
+  for (size_t back = 0; back < std::max(a.size(), b.size()); ++back) {
+    if (length(a, back) != length(b, back)) return false;
+  }
+  return true;
+}
+
 // Bounds on |x|^p / d. Where `largest` is finite, d is not negative.
 struct Share {
   Mag largest = kUnbounded;
@@ -87,13 +98,19 @@ class Domination {
         values_(step.operands[operand].ideal) {}
 
   // Bounds |x|^power / d.
-  Share over(NodeId d, int power, int reach = kReach) const {
-    if (is_power_of_x(d, power)) return {1};
-    if (reach == 0) return {};
+  Share over(NodeId d, int power, int reach = kReach) const { return over(d, power, reach, graph_[d].shape); }
+
+  // Reshapes on the way keep the order of d's elements, so they are in place if it has the shape in which it is `seen`.
+  Share over(NodeId d, int power, int reach, const SymbolicShape& seen) const {
     const Node& node = graph_[d];
-    const auto over_operand = [&](int index) { return over(node.operands[index], power, reach - 1); };
-    if (const auto* reduce = std::get_if<op::Reduce>(&node.operation)) return reduced(*reduce, node, over_operand(0));
-    if (power == 1 && graph_.is(d, F::Sqrt)) return over(node.operands[0], 2, reach - 1).root();
+    const bool is_in_place = line_up(node.shape, seen);
+    if (is_in_place && is_power_of_x(d, power)) return {1};
+    if (reach == 0) return {};
+    const auto over_operand = [&](int index) { return over(node.operands[index], power, reach - 1, seen); };
+    if (std::holds_alternative<op::Reshape>(node.operation)) return over_operand(0);
+    if (const auto* reduce = std::get_if<op::Reduce>(&node.operation))
+      return is_in_place ? reduced(*reduce, node, over(node.operands[0], power, reach - 1)) : Share{};
+    if (power == 1 && graph_.is(d, F::Sqrt)) return over(node.operands[0], 2, reach - 1, seen).root();
     if (!is_function(node, {F::Add, F::Multiply, F::Divide, F::Max})) return {};
     for (const int side : {0, 1}) {
       const Enclosure other = graph_.constant(node.operands[1 - side]);

@@ -154,9 +154,23 @@ TEST_CASE("a state whose error only its range limits says why", "[recurrence]") 
   const std::map<int, std::string> open = doubts("input g : bf16[2] in [0, 1]" + gated);
   REQUIRE(open.size() == 1);
   CHECK(contains(open.begin()->second, "does not contract: with a decay of up to 1, only its range"));
+  const Proved limited(scan("bf16", "steps 8\ninput g : bf16[2] in [0, 1]" + gated));
+  CHECK(limited.proofs.errors_in_declared_steps.at(limited.index("s")) < limited["s"].error / 10);
   CHECK(doubts("input z : f32[2] in [-8, 8]\ng : bf16 = sigmoid(z)" + gated).size() == 1);
   CHECK(doubts("input g : bf16[2] in [0, 0.9]" + gated).empty());
   CHECK(doubts("input keep : bool[2]\nnext s = where(keep, s, x)").empty());
+}
+
+TEST_CASE("a row is normalised by its own sum, with or without keepdims", "[recurrence]") {
+  const auto is_within_one = [](const std::string& shape, const std::string& divisor) {
+    return is_proved(fmt::format(
+        "input k : f32{} in [-9, 9]\noutput y : f32 = k / max({}, 1e-3)\nprove y in [-1.5, 1.5]", shape, divisor));
+  };
+  CHECK(is_within_one("[8]", "sqrt(sum(k * k))"));
+  CHECK(is_within_one("[8, 8]", "sqrt(sum(k * k))[:, None]"));
+  CHECK(is_within_one("[8, 8]", "sqrt(sum(k * k, axis = 0))"));
+  CHECK_FALSE(is_within_one("[8, 8]", "sqrt(sum(k * k))"));
+  CHECK_FALSE(is_within_one("[8]", "abs(k)[:, None]"));
 }
 
 TEST_CASE("a scan that may start from an infinity stays unbounded", "[recurrence]") {

@@ -164,6 +164,7 @@ Words rows() {
        "{2#{say e$ = exp({x} - {3#amax|amin}({like_x}, keepdims = true))}e$ / sum(e$, keepdims = true)|"
        "2#{x} * rsqrt({mean|sum}({like_x} {* {x}|^ 2}, keepdims = true) + 1e-3)|"
        "{x} / ({amax|mean|sum}(abs({like_x}), keepdims = true) + 1e-3)|"
+       "{x} / (sqrt(sum({x} * {x}, axis = {-1))[..., None]|-2))[..., None, :]} + 0.01)|"
        "{x} / sqrt(sum({x} * {like_x}, keepdims = true) + 0.01)|{x} - logsumexp({like_x}, keepdims = true)|"
        "{say d$ = {x} - mean({like_x}, keepdims = true)}d$ / sqrt(mean(d$ ^ 2, keepdims = true) + 0.01)|"
        "{say d$ = {x} - mean({x}, keepdims = true)}({x} - mean({x}, keepdims = true)) * "
