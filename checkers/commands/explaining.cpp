@@ -2,9 +2,9 @@
 
 #include "checkers/commands/invocation.h"
 #include "checkers/commands/trial.h"
-#include "checkers/prove/assumptions.h"
-#include "checkers/prove/remedies.h"
-#include "checkers/prove/shares.h"
+#include "checkers/prove/explain/assumptions.h"
+#include "checkers/prove/explain/remedies.h"
+#include "checkers/prove/explain/shares.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/probes.h"
 #include "program/clause.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "checkers/prove/recurrence.h"
+#include "checkers/prove/states/recurrence.h"
 #include "checkers/solver/claims.h"
 #include "checkers/solver/deepening.h"
 #include "checkers/solver/relaxation.h"

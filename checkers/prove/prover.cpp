@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "checkers/prove/recurrence.h"
 #include "checkers/prove/solving.h"
+#include "checkers/prove/states/recurrence.h"
 #include "reference/walk.h"
 
 namespace tpcheck {

@@ -7,7 +7,7 @@
 #include "checkers/commands/invocation.h"
 #include "checkers/commands/trial.h"
 #include "checkers/prove/knowledge.h"
-#include "checkers/prove/recurrence.h"
+#include "checkers/prove/states/recurrence.h"
 #include "checkers/solver/models.h"
 #include "checkers/witness/probes.h"
 #include "device/process.h"

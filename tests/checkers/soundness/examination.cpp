@@ -6,8 +6,8 @@
 
 #include "checkers/commands/invocation.h"
 #include "checkers/prove/prover.h"
-#include "checkers/prove/recurrence.h"
 #include "checkers/prove/splitting.h"
+#include "checkers/prove/states/recurrence.h"
 #include "checkers/witness/constructed.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/search.h"

@@ -4,7 +4,7 @@
 // The row itself is smaller than the triangle inequality says, since what is written replaces what was there. With p
 // its part along k, the next |s|^2 is d^2 (|s|^2 - p^2) + (l p + h |k|)^2. For |l| < d, the worst p gives
 // d^2 |s|^2 + h^2 d^2 / (g (2 d - g |k|^2)), which for the delta rule is alpha^2 |s|^2 + beta v^2 / (2 - beta |k|^2).
-#include "checkers/prove/row_map.h"
+#include "checkers/prove/states/row_map.h"
 
 #include "checkers/rules/row_norms.h"
 

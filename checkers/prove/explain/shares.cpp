@@ -1,4 +1,4 @@
-#include "checkers/prove/shares.h"
+#include "checkers/prove/explain/shares.h"
 
 #include <algorithm>
 

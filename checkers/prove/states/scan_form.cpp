@@ -1,6 +1,6 @@
-#include "checkers/prove/scan_form.h"
+#include "checkers/prove/states/scan_form.h"
 
-#include "checkers/prove/spellings.h"
+#include "checkers/prove/states/spellings.h"
 #include "reference/layout.h"
 #include "reference/walk.h"
 

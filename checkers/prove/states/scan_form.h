@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checkers/prove/loop.h"
+#include "checkers/prove/states/loop.h"
 
 namespace tpcheck {
 

@@ -1,6 +1,6 @@
-#include "checkers/prove/row_form.h"
+#include "checkers/prove/states/row_form.h"
 
-#include "checkers/prove/spellings.h"
+#include "checkers/prove/states/spellings.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
 

@@ -1,11 +1,11 @@
 // A bound B holds at every step if it covers the start and one step of the rules maps it into itself: F(B) within B.
 // The search for B is free to guess, since that test alone is the proof.
-#include "checkers/prove/recurrence.h"
+#include "checkers/prove/states/recurrence.h"
 
-#include "checkers/prove/delta_rule.h"
-#include "checkers/prove/row_form.h"
-#include "checkers/prove/scan.h"
-#include "checkers/prove/scan_form.h"
+#include "checkers/prove/states/delta_rule.h"
+#include "checkers/prove/states/row_form.h"
+#include "checkers/prove/states/scan.h"
+#include "checkers/prove/states/scan_form.h"
 #include "program/values.h"
 #include "reference/walk.h"
 

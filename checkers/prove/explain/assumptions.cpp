@@ -1,4 +1,4 @@
-#include "checkers/prove/assumptions.h"
+#include "checkers/prove/explain/assumptions.h"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "checkers/prove/row_form.h"
+#include "checkers/prove/states/row_form.h"
 
 namespace tpcheck {
 

@@ -1,4 +1,4 @@
-#include "checkers/prove/remedies.h"
+#include "checkers/prove/explain/remedies.h"
 
 #include <fmt/format.h>
 

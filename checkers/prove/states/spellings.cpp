@@ -1,4 +1,4 @@
-#include "checkers/prove/spellings.h"
+#include "checkers/prove/states/spellings.h"
 
 #include <fmt/format.h>
 

@@ -3,12 +3,12 @@
 // - The computed state stays in any interval that the rules map into itself for each piece. Rounding is monotone, so
 //   there is one even where it outweighs the decay: the state stalls.
 // - The error stays below the largest L / (1 - |A|), where L is a piece's local error within that interval.
-#include "checkers/prove/scan.h"
+#include "checkers/prove/states/scan.h"
 
 #include <fmt/core.h>
 
-#include "checkers/prove/scan_form.h"
-#include "checkers/prove/spellings.h"
+#include "checkers/prove/states/scan_form.h"
+#include "checkers/prove/states/spellings.h"
 #include "checkers/rules/rounding.h"
 
 namespace tpcheck {

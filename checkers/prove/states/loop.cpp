@@ -1,4 +1,4 @@
-#include "checkers/prove/loop.h"
+#include "checkers/prove/states/loop.h"
 
 #include <fmt/core.h>
 

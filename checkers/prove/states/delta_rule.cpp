@@ -1,11 +1,11 @@
 // The ideal's rows stay within any radius from which the exact step does not rise, and the stored ones within any from
 // which that step and its local error L together do not. The errors' rows then stay within L / (1 - gain).
-#include "checkers/prove/delta_rule.h"
+#include "checkers/prove/states/delta_rule.h"
 
 #include <fmt/core.h>
 
-#include "checkers/prove/row_map.h"
-#include "checkers/prove/spellings.h"
+#include "checkers/prove/states/row_map.h"
+#include "checkers/prove/states/spellings.h"
 #include "checkers/rules/row_norms.h"
 #include "reference/walk.h"
 
