@@ -90,13 +90,19 @@ class ProgramJob {
       progress("explaining");
       explain(plan_, proofs, name, options_, job_ == Job::Prove, report_);
     }
-    if (options_.smt && invocation_.queries() == queries)
-      report_.notes.emplace_back("Z3 was asked nothing, so --smt wrote no file");
+    if (!options_.searches)
+      note("with --no-search, no case was run: no kernel was tested, and no claim could be refuted");
+    if (options_.smt && invocation_.queries() == queries) note("Z3 was asked nothing, so --smt wrote no file");
   }
 
  private:
   void progress(const std::string& text) const {
     options_.on_progress(fmt::format("{}: {}", program_.path.string(), text));
+  }
+
+  // Once, however many targets there are.
+  void note(const std::string& text) const {
+    if (std::ranges::count(report_.notes, text) == 0) report_.notes.push_back(text);
   }
 
   void add_saved_cases() {
@@ -114,7 +120,7 @@ class ProgramJob {
         probes_.push_back({input.sizes, input.steps, make, true});
       } catch (const InputError& error) {
         if (options_.parsing.dims.empty()) throw;
-        report_.notes.push_back(fmt::format("with --dim, {} was not replayed: {}", path.string(), error.what()));
+        note(fmt::format("with --dim, {} was not replayed: {}", path.string(), error.what()));
       }
     }
   }
@@ -129,7 +135,7 @@ class ProgramJob {
     }
     if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures(program_));
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
-      report_.notes.push_back(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
+      note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
   }
 
@@ -139,8 +145,8 @@ class ProgramJob {
       int64_t reached = data_ ? data_->sizes[dim] : 0;
       for (const Probe& probe : probes_) reached = std::max(reached, probe.sizes[dim]);
       if (reached == largest[dim]) continue;
-      report_.notes.push_back(fmt::format("no case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
-                                          program_.dims[dim].name, reached));
+      note(fmt::format("no case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
+                       program_.dims[dim].name, reached));
     }
   }
 
@@ -202,9 +208,8 @@ class ProgramJob {
         const bool is_judged = plan_.any_kernel() || is_affordable(program_, worst->sizes);
         tally.add(assess(plan_, target, *worst, {.allowance = is_judged ? judging_allowance() : 0}));
       } else if (!aim.claim) {
-        report_.notes.push_back(
-            fmt::format("no input was searched for {}, as the program is too large; pass smaller sizes with --dim",
-                        program_.tensors[aim.subject].name));
+        note(fmt::format("no input was searched for {}, as the program is too large; pass smaller sizes with --dim",
+                         program_.tensors[aim.subject].name));
       }
     }
   }

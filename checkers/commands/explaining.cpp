@@ -103,7 +103,8 @@ void explain(const Plan& plan, const Proofs& proofs, const std::string& target, 
     if (in_full || wanted.contains(tensor)) bound.shares = shares[tensor];
   }
   report.shows_assumptions = in_full;
-  if (failed.empty()) return;
+  // A pipe cannot be read again.
+  if (failed.empty() || !std::filesystem::is_regular_file(program.path)) return;
 
   const Remedies remedies(plan, proofs, target, options);
   for (const auto& [index, claim] : failed) {

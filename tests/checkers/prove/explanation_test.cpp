@@ -25,6 +25,7 @@ TEST_CASE("without the search, a proof runs no case", "[explanation]") {
   const ProgramReport report = proof_of("input x : f32[8] in [-3, 3]\noutput y : bf16 = x");
   CHECK(report.bounds.at(0).proved_error == 0x1p-7);
   CHECK_FALSE(report.bounds.at(0).found_error);
+  CHECK(contains(report.notes.at(0), "no case was run"));
 }
 
 TEST_CASE("a bound is shared among the lines that round", "[explanation]") {
