@@ -197,7 +197,7 @@ Mag BlockDot::error_of_integer_dots(const Terms& terms, const PartSums& parts) c
 // that each part is rounded to f32 as it is formed, once more as an integer dot, and once to the accumulator.
 Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& parts, const Enclosure& start) const {
   if (!is_finite(exact) || !parts.slack.bounded()) return unrestricted();
-  if (terms.magnitude + parts.excess + parts.slack == 0) return {exact, {}};
+  const bool is_all_zeros = terms.magnitude + parts.excess + parts.slack == 0;
   const bool keeps_sign = terms.have_one_sign() && parts.excess + parts.slack + magnitude(start) == 0;
   const int64_t count_of_parts = factors_.parts * std::max(parts.count, terms.count) + 1;
   terms.add(start);
@@ -211,8 +211,9 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const bool may_overflow =
       factors_.reach * growth * static_cast<double>(count_of_parts) > format_of(Scalar::F32).highest ||
       size * growth > format_of(summation_.acc.type).highest;
+  // Even beside zeros: a scale times a sum of codes may overflow before it meets a zero offset.
   if (may_overflow && (plan_->overflows || summation_.acc.saturate)) return unrestricted();
-  if (parts.slack == 0 && is_exact(terms, parts)) return {exact, {}};
+  if (is_all_zeros || (parts.slack == 0 && is_exact(terms, parts))) return {exact, {}};
 
   const auto n = static_cast<double>(terms.count);
   const auto depth = static_cast<double>(std::clamp<int64_t>(terms.count - 1, 0, summation_.depth + 1));

@@ -140,12 +140,13 @@ class Scan {
     return piece;
   }
 
-  // The hull of `function(map, cells...)` over a piece's corners.
+  // The hull of `function(map, cells...)` over a piece's corners. Values between them need not share their quantum.
   template <class Function, class... Ts>
   Values at_corners(const Piece& piece, const Function& function, const Grid<Ts>&... grids) const {
     Values all;
     for (const Grid<Affine>& corner : piece.corners) all = joined(all, map_cells(extents_, function, corner, grids...));
-    return all;
+    const auto any_between = [](const Enclosure& x) { return between(x.lo, x.hi, kNoQuantum, x.specials); };
+    return piece.corners.size() == 1 ? all : map_cells(extents_, any_between, all);
   }
 
   Values image(const Piece& piece, const Values& values) const {

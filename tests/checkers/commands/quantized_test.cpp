@@ -167,6 +167,8 @@ TEST_CASE("no claim is proved through a quantizer or a loaded rounding that brea
       "checkpoint \"w.safetensors\"\nparam w : q4_0[32] = load(\"w\")\noutput y : f32 = 1 / w\nprove finite(y)",
       "checkpoint \"w.safetensors\"\nparam w : bf16[32] = load(\"w\")\noutput y : f32 = w * 2\nprove exact(y)",
       "param w : q4_0[32] in [-1, 1]\noutput y : f32 = 1 / (w - 0.5)\nprove finite(y)",
+      "param w : f32[1, 32] = zeros\ninput x : f32[1, 32] in [-1e38, 5]\n"
+      "output y : f32 = matmul(quant(w, q4_1), transpose(quant(x)))\nprove finite(y)",
       "record half\nparam w : f32[32] in [1e-9, 1]\noutput y : f32 = 1 / w\nprove finite(y)",
       "record half\nparam w : f32[32] in [1, 2]\noutput y : f32 = w\nprove exact(y)",
       "state h : f32[4] = 1\nnext h = h / 2\nsteps 4\noutput y : f32 = 1 / h\nprove finite(y)",

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "checkers/prove/prover.h"
+#include "checkers/prove/states/recurrence.h"
 #include "numeric/random.h"
 #include "program/parser.h"
 #include "tests/checkers/witness/tightness.h"
@@ -171,6 +172,17 @@ TEST_CASE("a row is normalised by its own sum, with or without keepdims", "[recu
   CHECK(is_within_one("[8, 8]", "sqrt(sum(k * k, axis = 0))"));
   CHECK_FALSE(is_within_one("[8, 8]", "sqrt(sum(k * k))"));
   CHECK_FALSE(is_within_one("[8]", "abs(k)[:, None]"));
+}
+
+TEST_CASE("the values between a gate's ends may have more bits than those at them", "[recurrence]") {
+  const Program program = parse_program(
+      "input x : i8[4]\ninput g : bf16[4] in [0.5, 0.9]\nstate s : f32[4] = zeros\nnext s = g * s + (1 - g) * x",
+      "test.tp");
+  const Plan plan(program, Kernels::Any);
+  const Givens givens = reachable_states(plan, {}, 1, 1e6).givens;
+  const NodeId next = program.tensors.back().node;
+  // 1 - g is a multiple of 2^-8 and no more.
+  CHECK(bound_region(plan, givens, whole_region(program), {next}).facts.at(next).computed.quantum <= -8);
 }
 
 TEST_CASE("a scan that may start from an infinity stays unbounded", "[recurrence]") {

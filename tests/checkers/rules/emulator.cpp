@@ -342,7 +342,7 @@ class Emulator {
   }
 
   Values compute(const op::TopK& top, const Node& node) {
-    return each_row(node, node.shape.size() - 1, true, [&](const Values& row) {
+    return each_row(node, node.shape.size() - 1, is_float(operand(node, 0).type), [&](const Values& row) {
       Values order(row.size());
       std::iota(order.begin(), order.end(), 0);
       const auto value = [&](double index) { return row[static_cast<size_t>(index)]; };
