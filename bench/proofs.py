@@ -77,7 +77,9 @@ def print_program(program: Path) -> bool:
             "seconds": ("{:g} s", alone.seconds),
             "mebibytes": ("{:g} MiB", alone.mebibytes),
         }
-        goals = {text.format(wanted[key]): value <= wanted[key] for key, (text, value) in tests.items() if key in wanted}
+        goals = {
+            text.format(wanted[key]): value <= wanted[key] for key, (text, value) in tests.items() if key in wanted
+        }
         cells = [f"`{program.stem}`", f"{bound['tensor']}, {bound['target']}", f"{proved:.4g}", f"{found:.4g}"]
         cells += [f"{ratio:.2f}", "; ".join(peers), f"{alone.seconds:.2f}", f"{alone.mebibytes:.0f}"]
         met &= print_row([*cells, f"{searched.seconds:.1f}"], goals)
@@ -85,7 +87,9 @@ def print_program(program: Path) -> bool:
 
 
 def print_corpus() -> bool:
-    programs = [path for path in sorted((ROOT / "corpus").rglob("*.tp")) if re.search("^output", path.read_text(), re.M)]
+    programs = [
+        path for path in sorted((ROOT / "corpus").rglob("*.tp")) if re.search("^output", path.read_text(), re.M)
+    ]
     seconds, slowest = max((prove(path).seconds, path) for path in programs)
     cells = [f"The slowest of the corpus, `{slowest.stem}`", *[""] * 7, f"{seconds:.1f}"]
     return print_row(cells, {f"{CORPUS_SECONDS} s": seconds <= CORPUS_SECONDS})

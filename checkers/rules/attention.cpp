@@ -188,7 +188,7 @@ Grid<Drift> carried(const op::Attention&, const Step& step) {
           [&](const Query& query) { return weighted_mean_drifts(query, value_errors); });
     });
   };
-  const Grid<Drift> together = drifts(true);
+  Grid<Drift> together = drifts(true);
   if (errors[kScale][0] == 0) return together;
   // The scale's error is the same for all logits, so it costs far less if it is taken last, on its own.
   const Enclosure values = hull_of(step.operands[kValues].computed.cells());

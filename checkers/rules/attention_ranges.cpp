@@ -174,7 +174,8 @@ class OnlineKernel {
     const int64_t terms = std::min(count_, kBlockKeys);
     if (!unit_) return compounded(Mag(kHalfUlp) * static_cast<double>(terms));
     const Mag of_block = Mag(power_of_two(-unit_->fraction_bits)) * (unit_->block + 1) + kUlp;
-    return of_block * static_cast<double>((terms + unit_->block - 1) / unit_->block) * (1 + 0x1p-5);
+    const int64_t blocks = (terms + unit_->block - 1) / unit_->block;
+    return of_block * static_cast<double>(blocks) * (1 + 0x1p-5);
   }
 
   // A tensor core aligns a subnormal factor as if it were the least normal number.

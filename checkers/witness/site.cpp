@@ -1,5 +1,7 @@
 #include "checkers/witness/site.h"
 
+#include <boost/range/adaptor/reversed.hpp>
+
 #include "reference/evaluate.h"
 #include "reference/ideal.h"
 #include "reference/layout.h"
@@ -36,8 +38,8 @@ std::optional<std::pair<NodeId, double>> multiple_of(const Site& site, const Nod
 Grid<Mag> places_of(const Site& site, const Socket& socket) {
   const Scope scope = {box_of(site.constants.sizes)};
   Grid<Mag> places;
-  for (auto id = socket.path.rbegin(); id != socket.path.rend(); ++id) {
-    const Node& node = site.program().nodes[*id];
+  for (const NodeId id : boost::adaptors::reverse(socket.path)) {
+    const Node& node = site.program().nodes[id];
     if (!only_moves(node) || (places.size() == 0 && std::holds_alternative<op::Reshape>(node.operation))) continue;
     if (places.size() == 0) {
       const Shape before = site.shape_of(node.operands[0]);

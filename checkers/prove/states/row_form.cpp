@@ -19,7 +19,7 @@ struct Term {
   Monomial plain;
   Monomial dotted;
 
-  auto operator<=>(const Term&) const = default;
+  auto operator<=>(const Term&) const = default;  // NOLINT(modernize-use-nullptr): its 0 is no pointer.
 };
 using Polynomial = std::map<Term, Enclosure>;
 using Expanded = std::optional<Polynomial>;

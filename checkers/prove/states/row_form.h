@@ -11,7 +11,7 @@ struct Atom {
   NodeId node = -1;
   View view;
 
-  auto operator<=>(const Atom&) const = default;
+  auto operator<=>(const Atom&) const = default;  // NOLINT(modernize-use-nullptr): its 0 is no pointer.
 };
 
 // A product of atoms, in order.

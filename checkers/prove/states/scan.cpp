@@ -124,7 +124,8 @@ class Scan {
   void narrow(const Piece& piece, NodeId id, Bound& bound) const {
     for (size_t i = 0; i < ranges_.size(); ++i) {
       if (ranges_[i].first != id) continue;
-      const auto part = [share = piece.shares[i]](const Enclosure& x) {
+      const Range share = piece.shares[i];
+      const auto part = [&](const Enclosure& x) {
         return between(std::lerp(x.lo, x.hi, share.lo), std::lerp(x.lo, x.hi, share.hi));
       };
       bound = with_ideal_in(bound, map_cells(bound.ideal.extents(), part, ranges_[i].second));

@@ -1,5 +1,7 @@
 #include "checkers/prove/states/scan_form.h"
 
+#include <boost/range/adaptor/reversed.hpp>
+
 #include "checkers/prove/states/spellings.h"
 #include "reference/layout.h"
 #include "reference/walk.h"
@@ -59,12 +61,12 @@ struct Cone {
 Cone cone_of(const Plan& plan, const Scope& scope, const std::vector<NodeId>& order) {
   Cone cone;
   cone.views[order.back()] = own_view(scope, plan.program.nodes[order.back()]);
-  for (auto id = order.rbegin(); id != order.rend(); ++id) {
-    const std::vector<NodeId>& operands = plan.program.nodes[*id].operands;
-    const std::optional<View> view = cone.views.at(*id);
+  for (const NodeId id : boost::adaptors::reverse(order)) {
+    const std::vector<NodeId>& operands = plan.program.nodes[id].operands;
+    const std::optional<View> view = cone.views.at(id);
     for (int i = 0; i < std::ssize(operands); ++i) {
-      const std::optional<View> own = view ? operand_view(plan, scope, *id, i, *view) : std::nullopt;
-      if (own) cone.pointwise.insert(*id);
+      const std::optional<View> own = view ? operand_view(plan, scope, id, i, *view) : std::nullopt;
+      if (own) cone.pointwise.insert(id);
       const auto [known, is_new] = cone.views.emplace(operands[i], own);
       if (!is_new && known->second != own) known->second.reset();
       ++cone.readers[operands[i]];
@@ -105,15 +107,15 @@ std::optional<ScanForm> ScanForm::of(const Plan& plan, const TensorDecl& state) 
 
   const std::map<NodeId, NodeId> firsts = first_spellings(program, order);
   std::map<std::pair<NodeId, View>, Twins> spellings;
-  for (auto id = order.rbegin(); id != order.rend(); ++id) {
-    const Node& node = program.nodes[*id];
-    const std::optional<View>& view = cone.views.at(*id);
-    if (!view || depends[*id] || std::holds_alternative<op::Literal>(node.operation)) continue;
+  for (const NodeId id : boost::adaptors::reverse(order)) {
+    const Node& node = program.nodes[id];
+    const std::optional<View>& view = cone.views.at(id);
+    if (!view || depends[id] || std::holds_alternative<op::Literal>(node.operation)) continue;
     // What only moves or rounds a value hands its readers on to that value.
-    const bool passes_on = cone.pointwise.contains(*id) && node.operands.size() == 1 &&
+    const bool passes_on = cone.pointwise.contains(id) && node.operands.size() == 1 &&
                            !std::holds_alternative<op::Elementwise>(node.operation) && cone.views.at(node.operands[0]);
-    if (passes_on) cone.readers[node.operands[0]] += cone.readers[*id] - 1;
-    if (!passes_on) spellings[{firsts.at(*id), *view}].push_back(*id);
+    if (passes_on) cone.readers[node.operands[0]] += cone.readers[id] - 1;
+    if (!passes_on) spellings[{firsts.at(id), *view}].push_back(id);
   }
   ScanForm form(plan, state);
   std::vector<Twins> shared;

@@ -213,8 +213,7 @@ void FreeSide::nudge(Line& line, const Line& other, double distance, double tole
         return distance - (pick.computed - before.computed) * other.picks[k].computed;
       };
       const auto fitness = [&](const Pick& pick) { return worth(pick, other, k, aim) - 2 * std::abs(left(pick)); };
-      line.picks[k] =
-          std::ranges::max({before, std::ranges::max(menus_[line.menus[i]].picks, {}, fitness)}, {}, fitness);
+      line.picks[k] = std::ranges::max(before, std::ranges::max(menus_[line.menus[i]].picks, {}, fitness), {}, fitness);
       distance = left(line.picks[k]);
     }
   }

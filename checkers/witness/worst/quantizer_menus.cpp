@@ -1,7 +1,6 @@
 #include "checkers/witness/worst/quantizer_menus.h"
 
 #include <numbers>
-#include <ranges>
 #include <set>
 
 #include "checkers/witness/block_patterns.h"
@@ -46,7 +45,8 @@ class Chain {
   Values computed(const Values& anchors, const Values& given) const {
     Values all = anchors;
     all.insert(all.end(), given.begin(), given.end());
-    for (const Stage& stage : std::views::reverse(stages_)) {
+    for (size_t later = stages_.size(); later > 0; --later) {
+      const Stage& stage = stages_[later - 1];
       if (stage.function) stage.function(all);
       for (double& x : all) x = stage.result(x);
       if (stage.encoding) quantize(short_tiles(*stage.encoding), anchors.size(), all);
@@ -56,7 +56,8 @@ class Chain {
 
   std::vector<Pick> picks(const Values& anchors, const Values& given) const {
     Values ideals = given;
-    for (const Stage& stage : std::views::reverse(stages_)) {
+    for (size_t later = stages_.size(); later > 0; --later) {
+      const Stage& stage = stages_[later - 1];
       if (stage.function) stage.function(ideals);
       for (double& x : ideals) x *= stage.gains[0];
     }

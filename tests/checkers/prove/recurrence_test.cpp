@@ -86,6 +86,7 @@ constexpr double kRowError = kRowNorm * 0x1p-8 / 0.1;
 
 TEST_CASE("the delta rule has one bound for all steps, however it is spelled", "[recurrence]") {
   std::vector<Delta> programs;
+  programs.reserve(std::size(kSpellings) + std::size(kKeys));
   for (const std::string& update : kSpellings) programs.push_back({.update = update, .depth = "= 32"});
   for (const std::string& key : kKeys) programs.push_back({.key = key, .depth = "in {16, 64, 128}"});
   programs.push_back({.update = "a * s + b * (vc - a * matmul(s, kc)) * l2norm(key, eps = 1e-6)[:, None, :]"});

@@ -259,7 +259,7 @@ std::vector<Script> scripts_of(Workspace& space, const std::string& text) {
     const std::string script = read_file(entry.path());
     const size_t at = script.find("(set-info :status ");
     REQUIRE(at != std::string::npos);
-    const size_t first = script.find_first_of(" ", script.find(":status", at)) + 1;
+    const size_t first = script.find(' ', script.find(":status", at)) + 1;
     scripts.push_back({entry.path().string(), script, script.substr(first, script.find(')', first) - first)});
   }
   return scripts;

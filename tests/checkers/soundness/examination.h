@@ -35,7 +35,7 @@ struct Experiment {
   uint64_t seed = 0;
   double effort = 0.005;  // Of constructing and searching, in the units of a Search's.
 
-  auto operator<=>(const Experiment&) const = default;
+  auto operator<=>(const Experiment&) const = default;  // NOLINT(modernize-use-nullptr): its 0 is no pointer.
 };
 
 struct Examination {
