@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <csignal>
 
 #include "checkers/commands/commands.h"
 #include "cli/progress.h"
@@ -37,6 +38,55 @@ void add_dim(const std::string& text, Arguments& arguments) {
   if (equals == std::string::npos) throw CLI::ValidationError("--dim", fmt::format("expected NAME=N, not `{}`", text));
   arguments.options.parsing.dims[text.substr(0, equals)] =
       whole_number<int64_t>(std::string_view(text).substr(equals + 1), "--dim", "a whole number");
+}
+
+std::atomic<bool> interrupted = false;
+
+// The first interrupt asks for the report so far, and a second ends the process.
+void stop_on_interrupt(Options& options) {
+  options.stop = &interrupted;
+  struct sigaction action = {};
+  action.sa_handler = [](int) { interrupted = true; };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+double seconds_in(const std::string& text) {
+  constexpr double kLongest = 1e9;
+  const std::map<std::string_view, double> units = {{"", 1},   {"ms", 1e-3}, {"s", 1},
+                                                    {"m", 60}, {"min", 60},  {"h", 3600}};
+  double count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  const auto unit = units.find(end);
+  if (error != std::errc() || unit == units.end() || !(count > 0))
+    throw CLI::ValidationError("--time", fmt::format("expected a time such as 90s, 10m or 2h, not `{}`", text));
+  return std::min(count * unit->second, kLongest);
+}
+
+// Counting from 0 and from 1 both cover every shard.
+void set_shard(const std::string& text, FuzzOptions& fuzzing) {
+  const size_t slash = text.find('/');
+  const CLI::ValidationError refusal("--shard", fmt::format("expected I/N with I from 1 to N, not `{}`", text));
+  if (slash == std::string::npos) throw CLI::ValidationError(refusal);
+  const auto shard = whole_number<int32_t>(text.substr(0, slash), "--shard", "a whole number");
+  fuzzing.shards = whole_number<int32_t>(text.substr(slash + 1), "--shard", "a whole number");
+  if (fuzzing.shards < 1 || shard < 0 || shard > fuzzing.shards) throw CLI::ValidationError(refusal);
+  fuzzing.shard = shard % fuzzing.shards;
+}
+
+void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
+  const auto add = [&](const char* flag, const char* kind, const char* help,
+                       const std::function<void(const std::string&)>& take) {
+    command.add_option_function<std::string>(flag, take, help)->type_name(kind);
+  };
+  add("--cases", "N", "Stop after this many new cases for each program and target", [&](const std::string& text) {
+    fuzzing.cases = whole_number<uint32_t>(text, "--cases", "a whole number from 0");
+    fuzzing.seconds = seconds_in("inf");
+  });
+  add("--time", "T", "For all programs together, as 90s, 10m or 2h (default 60s, or no limit with --cases)",
+      [&](const std::string& text) { fuzzing.seconds = seconds_in(text); });
+  add("--shard", "I/N", "Run part I of a campaign in N parts",
+      [&](const std::string& text) { set_shard(text, fuzzing); });
 }
 
 // A slip such as `check --json a.tp b.tp` must not overwrite a program.
@@ -118,10 +168,11 @@ int run_command_line(int argc, char** argv) {
       add_command(app, "check", "The CI gate: proofs, measures, saved cases and generated cases", arguments);
   CLI::App* proving =
       add_command(app, "prove", "Prove each output's range and error, and find the worst input", arguments);
+  CLI::App* fuzzing = add_command(app, "fuzz", "Check, and then search for a failing case and shrink it", arguments);
   CLI::App* running =
       add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
   CLI::App* comparing = add_command(app, "compare", "Judge outputs that were computed elsewhere", arguments);
-  for (CLI::App* command : {checking, proving}) {
+  for (CLI::App* command : {checking, proving, fuzzing}) {
     command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
     command
         ->add_option_function<std::string>(
@@ -129,13 +180,16 @@ int run_command_line(int argc, char** argv) {
             "Write each query to Z3 into this folder, as SMT-LIB")
         ->type_name("DIR");
   }
+  for (CLI::App* command : {checking, fuzzing})
+    command->add_flag("--save", arguments.options.keeps_cases, "Add each failing case to NAME.cases beside NAME.tp");
+  add_fuzz_options(*fuzzing, arguments.options.fuzzing);
   proving->add_flag_callback(
       "--no-search", [&] { arguments.options.searches = false; }, "Prove the bounds, and run no case");
   add_case_files(*running, "The safetensors file to write", arguments);
   add_case_files(*comparing, "The safetensors file to judge", arguments);
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (check, prove, run or compare)");
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (check, prove, fuzz, run or compare)");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_code(Verdict::Error);
   }
@@ -143,14 +197,16 @@ int run_command_line(int argc, char** argv) {
   const tbb::global_control threads(tbb::global_control::max_allowed_parallelism, arguments.threads);
   std::FILE* stream = arguments.json == "-" ? stderr : stdout;
   Options& options = arguments.options;
-  options.on_progress = show_progress;
+  options.on_progress = *fuzzing ? show_or_log_progress : show_progress;
+  if (*fuzzing) stop_on_interrupt(options);
   options.on_report = [&](const ProgramReport& report) {
     show_progress("");
     fmt::print(report.bad_input ? stderr : stream, "{}", to_text(report));
     std::fflush(stream);
   };
   const std::vector<ProgramReport> reports =
-      *checking ? check(arguments.paths, options)
+      *checking  ? check(arguments.paths, options)
+      : *fuzzing ? fuzz(arguments.paths, options)
       : *proving
           ? prove(arguments.paths, options)
           : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};

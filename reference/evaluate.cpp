@@ -58,7 +58,7 @@ Grid<Enclosure> enclose(const Tensor& tensor) {
   Grid<Enclosure> grid(extents_of(tensor.shape()), tensor.shape());
   parallel_for(grid.size(), kTaskCells, [&](int64_t begin, int64_t end) {
     Enclosure* cells = &grid[0];
-    if (tensor.type() != Scalar::I64)
+    if (tensor.type() != Scalar::I64 && tensor.undefined() == nullptr)
       return for_each_value(tensor, begin, end, [&](int64_t i, double value) { cells[i] = point(value); });
     for (int64_t i = begin; i < end; ++i) grid[i] = enclose(tensor, i);
   });

@@ -12,9 +12,10 @@
 // The first tier of the reference: whole tensors, with ends that are doubles.
 namespace tpcheck::reference {
 
-// One stored element.
+// One stored element. An undefined one is NaN.
 template <class Real = double>
 Interval<Real> enclose(const Tensor& tensor, int64_t index) {
+  if (tensor.undefined() != nullptr && (*tensor.undefined())[index]) return nothing<Real>(kNotANumber);
   if (tensor.type() == Scalar::I64) return enclose_integer<Real>(static_cast<int64_t>(tensor.bits(index)));
   return point<Real>(tensor.value(index));
 }

@@ -95,6 +95,7 @@ void Ideal::allow_for_states(int64_t effort) {
 void Ideal::allow(int64_t effort) { effort_ = effort; }
 
 Enclosure Ideal::refine(NodeId node, int64_t index) {
+  was_lacking_ |= !has(node);
   Enclosure value = has(node) ? grids_.at(node)[index] : anything();
   const auto narrow_with = [&](auto& tier) {
     if (effort_ < 0 || is_narrow(value, kAsNarrowAsDoubles)) return;

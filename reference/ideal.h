@@ -35,6 +35,9 @@ class Ideal {
   // is spent.
   Enclosure refine(NodeId node, int64_t index);
 
+  // Whether any element was asked of it that it did not hold.
+  bool was_lacking() const { return was_lacking_; }
+
   // Whether the second tier shows that an element is not this integer.
   bool differs(NodeId node, int64_t index, int64_t value);
 
@@ -58,6 +61,7 @@ class Ideal {
   int64_t step_ = 0;
   int64_t effort_;
   int64_t state_effort_ = 0;
+  bool was_lacking_ = false;
   Trajectory trajectory_;
   std::map<NodeId, Grid<Enclosure>> grids_;
   std::unique_ptr<Tiers> tiers_;

@@ -1,5 +1,4 @@
 find_package(Catch2 REQUIRED)
-find_package(rapidcheck REQUIRED)
 
 add_library(test_main OBJECT support/main.cpp)
 target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})

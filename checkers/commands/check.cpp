@@ -1,53 +1,49 @@
-// `check` and `prove`: the same proofs and generated cases. `check` adds saved cases and measures; `prove` keeps the
-// worst inputs.
+// `check`, `prove` and `fuzz`: the same proofs and generated cases. `check` adds saved cases and measures, `prove`
+// keeps the worst inputs, and `fuzz` goes on from where `check` ends.
 #include <fmt/format.h>
 
 #include <exception>
 
+#include "checkers/commands/discovery.h"
 #include "checkers/commands/explaining.h"
-#include "checkers/commands/tally.h"
+#include "checkers/commands/fuzzing.h"
+#include "checkers/commands/saved_cases.h"
+#include "checkers/fuzz/diagnosis.h"
 #include "checkers/prove/peak.h"
+#include "checkers/witness/constructed.h"
 #include "checkers/witness/cost.h"
+#include "checkers/witness/far_probes.h"
 #include "checkers/witness/probes.h"
 #include "checkers/witness/search.h"
 #include "checkers/witness/sizes.h"
-#include "program/libraries.h"
 
 namespace tpcheck {
 namespace {
 
 namespace fs = std::filesystem;
 
-enum class Job { Check, Prove };
+enum class Job { Check, Prove, Fuzz };
 
 // Cheap cases run side by side in batches of a fixed size, so that the threads change nothing. A dear one runs alone,
 // and spreads over the threads itself.
 constexpr size_t kBatch = 8;
 constexpr double kCheapCase = 1e6;
-// The work of judging the steps of one case. The built-in kernels have their own tests.
-constexpr double kJudgingOfBuiltIn = 1e6;
-constexpr double kJudgingOfUsers = 2e7;
+// The prover's worst inputs, for a user's kernels: the effort of making them, the cost of one and the most for a
+// result.
+constexpr double kEffortOfWitnesses = 0.05;
+constexpr double kCostOfWitness = 1e5;
+constexpr size_t kMostWitnesses = 12;
 // Of the search for one worst input, and for all those of a program. It ends at this share of the proved error.
 constexpr double kEffortOfSearch = 1;
 constexpr double kEffortOfSearches = 2;
 constexpr double kNearEnough = 0.99;
 constexpr double kLargest = std::numeric_limits<double>::max();
 
-std::vector<fs::path> files_below(const fs::path& folder, const std::string& extension) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().extension() == extension && !entry->is_directory()) files.push_back(entry->path());
-  }
-  if (error) throw InputError({folder.string()}, "cannot read the folder: " + error.message());
-  std::sort(files.begin(), files.end());
-  return files;
-}
-
 class ProgramJob {
  public:
-  ProgramJob(Job job, const Program& program, Invocation& invocation, ProgramReport& report)
+  ProgramJob(Job job, const Program& program, Clock::time_point deadline, Invocation& invocation, ProgramReport& report)
       : job_(job),
+        deadline_(deadline),
         program_(program),
         invocation_(invocation),
         options_(invocation.options),
@@ -58,6 +54,7 @@ class ProgramJob {
     // Bad input shows before any long work.
     std::vector<std::pair<std::string, std::unique_ptr<Target>>> targets;
     for (const std::string& name : targets_of(program_, options_)) {
+      if (*options_.stop) return report_interruption(name);
       progress("loading the kernels for " + name);
       targets.emplace_back(name, nullptr);
       try {
@@ -66,29 +63,15 @@ class ProgramJob {
         report_.findings.push_back(unsupported(error, name));
       }
     }
-    if (job_ == Job::Check) add_saved_cases();
-    const std::vector<Probe> saved = probes_;
+    const std::vector<Probe> saved =
+        job_ != Job::Prove ? saved_probes(program_, options_, report_) : std::vector<Probe>();
     const int queries = invocation_.queries();
-    for (const auto& [name, target] : targets) {
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const auto& [name, target] = targets[i];
       // The proofs for built-in kernels are about the CUDA ones.
       if (!target && name.starts_with("rdu")) continue;
-      progress("proving");
-      plan_.generation = generation_of(name);
-      const Proofs proofs = prove(plan_, invocation_.query_sink(program_));
       probes_ = saved;
-      if (options_.searches) add_generated_cases(proofs);
-      Tally tally(plan_, name, invocation_, report_);
-      try {
-        if (target && options_.searches) {
-          run_cases(*target, name, tally);
-          search_worst_cases(*target, proofs, tally);
-        }
-      } catch (const Unsupported& error) {
-        report_.findings.push_back(unsupported(error, name));
-      }
-      tally.finish({.proofs = &proofs, .measures = job_ == Job::Check, .witnesses = job_ == Job::Prove});
-      progress("explaining");
-      explain(plan_, proofs, name, options_, job_ == Job::Prove, report_);
+      run_on(target.get(), name, Clock::now() + (deadline_ - Clock::now()) / static_cast<int>(targets.size() - i));
     }
     if (!options_.searches)
       note("with --no-search, no case was run: no kernel was tested, and no claim could be refuted");
@@ -96,6 +79,51 @@ class ProgramJob {
   }
 
  private:
+  // Without a target, it only proves.
+  void run_on(const Target* target, const std::string& name, Clock::time_point deadline) {
+    if (*options_.stop) return report_interruption(name);
+    progress("proving");
+    plan_.generation = generation_of(name);
+    const Proofs proofs = prove(plan_, invocation_.query_sink(program_));
+    if (options_.searches) add_generated_cases(proofs);
+    Tally tally(plan_, name, invocation_, report_, [&](Exhibit& exhibit) { examine(*target, exhibit); });
+    try {
+      if (target != nullptr && options_.searches) {
+        run_cases(*target, name, tally);
+        search_worst_cases(*target, proofs, tally);
+        if (*options_.stop && !tally.has_failed()) report_interruption(name);
+        if (job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled())
+          report_.fuzzing.push_back(fuzz_target(plan_, *target, proofs, witnesses_, deadline, options_, tally));
+      }
+    } catch (const Unsupported& error) {
+      report_.findings.push_back(unsupported(error, name));
+    }
+    tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = job_ == Job::Prove});
+    if (*options_.stop) return;
+    progress("explaining");
+    explain(plan_, proofs, name, options_, job_ == Job::Prove, report_);
+  }
+
+  void report_interruption(const std::string& target) const {
+    report_.findings.push_back(
+        unsupported({{report_.path}, "interrupted before the cases of `check` had run"}, target));
+  }
+
+  // A saved case stays as it is, and so does one that refutes a measure, or a claim under `prove`.
+  void examine(const Target& target, Exhibit& exhibit) const {
+    const Case first = exhibit.trial.input;
+    const bool is_claim = exhibit.finding.kind == FindingKind::Refuted;
+    const bool is_measure = std::ranges::any_of(exhibit.trial.claims, [&](const auto& entry) {
+      const Claim& claim = program_.claims[entry.first];
+      return claim.method == Claim::Method::Measure && claim.location.line == exhibit.finding.source.line;
+    });
+    progress("shrinking a case that fails");
+    if (!exhibit.is_saved && !(is_claim && (is_measure || job_ == Job::Prove)))
+      exhibit = shrunk(plan_, target, std::move(exhibit), *options_.stop);
+    progress("looking for its cause");
+    if (!*options_.stop) diagnose({plan_, target, options_.parsing, probes_}, first, exhibit);
+  }
+
   void progress(const std::string& text) const {
     options_.on_progress(fmt::format("{}: {}", program_.path.string(), text));
   }
@@ -105,38 +133,37 @@ class ProgramJob {
     if (std::ranges::count(report_.notes, text) == 0) report_.notes.push_back(text);
   }
 
-  void add_saved_cases() {
-    const fs::path folder = fs::path(program_.path).replace_extension(".cases");
-    std::error_code ignored;
-    if (!fs::is_directory(folder, ignored)) return;
-    for (const fs::path& path : files_below(folder, ".safetensors")) {
-      const auto make = [this, path] {
-        Case input = read_case(program_, path);
-        input.origin = path.string();
-        return input;
-      };
-      try {
-        const Case input = make();
-        probes_.push_back({input.sizes, input.steps, make, true});
-      } catch (const InputError& error) {
-        if (options_.parsing.dims.empty()) throw;
-        note(fmt::format("with --dim, {} was not replayed: {}", path.string(), error.what()));
-      }
-    }
-  }
-
   void add_generated_cases(const Proofs& proofs) {
-    for (Probe& probe : generated_probes(program_, options_.seed, job_ == Job::Check))
+    for (Probe& probe : generated_probes(program_, options_.seed, job_ != Job::Prove))
       probes_.push_back(std::move(probe));
     for (const Suspect& suspect : proofs.suspects) {
       const double cost = case_cost(program_, suspect.sizes);
       if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
     }
-    if (job_ == Job::Check) data_ = data_probe(program_, options_.seed, has_measures(program_));
+    if (job_ != Job::Prove && plan_.any_kernel()) add_witnesses();
+    if (job_ != Job::Prove) data_ = data_probe(program_, options_.seed, has_measures(program_));
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
       note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
+    if (job_ != Job::Prove) std::ranges::move(far_probes(program_, options_.seed), std::back_inserter(probes_));
+  }
+
+  void add_witnesses() {
+    const std::vector<int> subjects = program_.subjects();
+    witnesses_.clear();
+    for (const int subject : subjects) {
+      const Sizes sizes = worst_sizes(program_, program_.tensors[subject].node, kCostOfWitness).back();
+      if (case_cost(program_, sizes) > kCostOfWitness) continue;
+      std::vector<Probe> probes = constructed_probes(plan_, subject, sizes, options_.seed,
+                                                     kEffortOfWitnesses / static_cast<double>(subjects.size()));
+      probes.resize(std::min(probes.size(), (kMostWitnesses + subjects.size() - 1) / subjects.size()));
+      for (Probe& probe : probes) {
+        probe.steps = steps_within(program_, sizes, kCostOfWitness, 1, probe.steps);
+        witnesses_.push_back(std::move(probe));
+      }
+    }
+    probes_.insert(probes_.end(), witnesses_.begin(), witnesses_.end());
   }
 
   void note_unreached_sizes() {
@@ -152,14 +179,12 @@ class ProgramJob {
 
   Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const {
     require_runnable(program_, probe.sizes, probe.steps);
-    Case input = probe.make();
-    input.steps = probe.steps;
-    return assess(plan_, target, std::move(input), {is_measured, probe.is_saved ? kInfinity : judging_allowance()});
+    return assess(plan_, target, case_of(probe), {is_measured, probe.is_saved ? kInfinity : usual_allowance(plan_)});
   }
 
   void run_cases(const Target& target, const std::string& name, Tally& tally) const {
     const auto is_cheap = [&](size_t i) { return case_cost(program_, probes_[i].sizes) <= kCheapCase; };
-    for (size_t first = 0, end = 0; first < probes_.size() && !tally.is_settled(); first = end) {
+    for (size_t first = 0, end = 0; first < probes_.size() && !tally.is_settled() && !*options_.stop; first = end) {
       progress(fmt::format("case {} of {} on {}", first + 1, probes_.size(), name));
       for (end = first + 1; end < std::min(probes_.size(), first + kBatch) && is_cheap(first) && is_cheap(end);) ++end;
       std::vector<Trial> trials(end - first);
@@ -173,10 +198,10 @@ class ProgramJob {
       });
       for (size_t i = 0; i < trials.size() && !tally.is_settled(); ++i) {
         if (failures[i]) std::rethrow_exception(failures[i]);
-        tally.add(trials[i]);
+        tally.add(trials[i], probes_[first + i].is_saved);
       }
     }
-    if (!data_ || (tally.is_settled() && !has_measures(program_))) return;
+    if (!data_ || *options_.stop || (tally.is_settled() && !has_measures(program_))) return;
     progress("measuring on " + name);
     tally.add(trial_of(target, *data_, true));
   }
@@ -193,7 +218,7 @@ class ProgramJob {
     const auto is_bounded = [](const auto& entry) { return entry.second.error < kInfinity; };
     const bool may_outlast = !plan_.any_kernel() && std::ranges::all_of(proofs.bounds, is_bounded);
     for (const Aim& aim : aims) {
-      if (tally.is_settled() || (aim.claim && tally.has_refuted(*aim.claim))) continue;
+      if (tally.is_settled() || *options_.stop || (aim.claim && tally.has_refuted(*aim.claim))) continue;
       progress("searching for the worst input of " + program_.tensors[aim.subject].name);
       const Search search = {
           .aim = aim,
@@ -206,7 +231,7 @@ class ProgramJob {
       if (const std::optional<Case> worst = worst_case(plan_, target, search)) {
         // Judging a large case takes far more memory than running it, and the built-in kernels have their own tests.
         const bool is_judged = plan_.any_kernel() || is_affordable(program_, worst->sizes);
-        tally.add(assess(plan_, target, *worst, {.allowance = is_judged ? judging_allowance() : 0}));
+        tally.add(assess(plan_, target, *worst, {.allowance = is_judged ? usual_allowance(plan_) : 0}));
       } else if (!aim.claim) {
         note(fmt::format("no input was searched for {}, as the program is too large; pass smaller sizes with --dim",
                          program_.tensors[aim.subject].name));
@@ -214,15 +239,15 @@ class ProgramJob {
     }
   }
 
-  double judging_allowance() const { return plan_.any_kernel() ? kJudgingOfUsers : kJudgingOfBuiltIn; }
-
   Job job_;
+  Clock::time_point deadline_;  // For `fuzz`.
   const Program& program_;
   Invocation& invocation_;
   const Options& options_;
   ProgramReport& report_;
   Plan plan_;
   std::vector<Probe> probes_;
+  std::vector<Probe> witnesses_;  // Also among those.
   std::optional<Probe> data_;
 };
 
@@ -232,24 +257,27 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
   const auto refuse = [&](const fs::path& path, const InputError& error) {
     options.on_report(reports.emplace_back(error_report(path.string(), error)));
   };
+  std::vector<std::variant<fs::path, InputError>> programs;
   for (const fs::path& path : paths) {
     try {
-      std::error_code ignored;
-      const bool folder = fs::is_directory(path, ignored);
-      std::vector<fs::path> files = folder ? files_below(path, ".tp") : std::vector{path};
-      if (files.empty()) throw InputError({path.string()}, "there is no .tp file in this folder");
-      if (folder) drop_libraries(files);
-      if (files.empty())
-        throw InputError({path.string()}, "the .tp files in this folder are libraries, and none is a program");
-      for (const fs::path& file : files) {
-        reports.push_back(invocation.with_program(file, [&](const Program& program, ProgramReport& report) {
-          if (paths.size() == 1 && files.size() == 1) invocation.require_dims_used();
-          ProgramJob(job, program, invocation, report).run();
-        }));
-      }
+      std::ranges::move(programs_at(path), std::back_inserter(programs));
     } catch (const InputError& error) {
-      refuse(path, error);
+      programs.emplace_back(error);
     }
+  }
+  const auto end = Clock::now() +
+                   std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(options.fuzzing.seconds));
+  for (size_t i = 0; i < programs.size(); ++i) {
+    if (const auto* error = std::get_if<InputError>(&programs[i])) {
+      refuse(error->location.file, *error);
+      continue;
+    }
+    const auto deadline = Clock::now() + (end - Clock::now()) / static_cast<int>(programs.size() - i);
+    reports.push_back(
+        invocation.with_program(std::get<fs::path>(programs[i]), [&](const Program& program, ProgramReport& report) {
+          if (programs.size() == 1) invocation.require_dims_used();
+          ProgramJob(job, program, deadline, invocation, report).run();
+        }));
   }
   try {
     if (reports.size() > 1 && verdict_of(reports) != Verdict::Error) invocation.require_dims_used();
@@ -266,6 +294,9 @@ std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Optio
 }
 std::vector<ProgramReport> prove(const std::vector<fs::path>& paths, const Options& options) {
   return on_each_program(Job::Prove, paths, options);
+}
+std::vector<ProgramReport> fuzz(const std::vector<fs::path>& paths, const Options& options) {
+  return on_each_program(Job::Fuzz, paths, options);
 }
 
 }  // namespace tpcheck

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -12,6 +13,15 @@
 // The commands, as every front end calls them. Bad input is a report with the verdict `error`, never an exception.
 namespace tpcheck {
 
+struct FuzzOptions {
+  double seconds = 60;        // For all programs and targets together.
+  int64_t cases = INT64_MAX;  // For each.
+  int64_t shard = 0;          // From 0.
+  int64_t shards = 1;
+};
+
+inline const std::atomic<bool> kNever = false;
+
 struct Options {
   std::vector<std::string> targets;  // Replace the program's.
   ParseOptions parsing;
@@ -20,6 +30,9 @@ struct Options {
   std::filesystem::path out = "tpcheck-out";
   std::optional<std::filesystem::path> smt;  // A folder for the queries to Z3.
   bool searches = true;                      // Otherwise `prove` runs no case.
+  bool keeps_cases = false;                  // Failing cases also go to NAME.cases.
+  FuzzOptions fuzzing;
+  const std::atomic<bool>* stop = &kNever;  // Once it is set, a command reports what it has and returns.
 
   std::function<void(const std::string&)> on_progress = [](const std::string&) {};
   std::function<void(const ProgramReport&)> on_report = [](const ProgramReport&) {};
@@ -28,6 +41,7 @@ struct Options {
 // On programs, and on the .tp files below folders.
 std::vector<ProgramReport> check(const std::vector<std::filesystem::path>& paths, const Options& options);
 std::vector<ProgramReport> prove(const std::vector<std::filesystem::path>& paths, const Options& options);
+std::vector<ProgramReport> fuzz(const std::vector<std::filesystem::path>& paths, const Options& options);
 
 // Without `inputs`, these take the program's data.
 ProgramReport run(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,

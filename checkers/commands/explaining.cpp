@@ -1,7 +1,7 @@
 #include "checkers/commands/explaining.h"
 
 #include "checkers/commands/invocation.h"
-#include "checkers/commands/trial.h"
+#include "checkers/fuzz/trial.h"
 #include "checkers/prove/explain/assumptions.h"
 #include "checkers/prove/explain/remedies.h"
 #include "checkers/prove/explain/shares.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "checkers/commands/saved_cases.h"
 #include "core/files.h"
 #include "kernels/cuda/target.h"
 
@@ -60,6 +61,15 @@ std::string Invocation::save(const Program& program, const Case& input, const st
       return "";
     }
     return path.string();
+  }
+}
+
+std::string Invocation::keep(const Program& program, const Finding& finding, ProgramReport& report) {
+  try {
+    return keep_case(program, finding, options, report);
+  } catch (const InputError& error) {
+    save_error_ = error;
+    return "";
   }
 }
 

@@ -24,6 +24,9 @@ class Invocation {
   // invocation. If it cannot, it returns no path, and the program's verdict becomes `error` with its findings kept.
   std::string save(const Program& program, const Case& input, const std::string& label = "");
 
+  // Adds a finding's saved case to NAME.cases. It fails as `save` does.
+  std::string keep(const Program& program, const Finding& finding, ProgramReport& report);
+
   // Writes each query to SMT/PROGRAM-N-LABEL.smt2, if the options name that folder.
   QuerySink query_sink(const Program& program);
   int queries() const { return queries_; }

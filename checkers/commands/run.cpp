@@ -3,10 +3,12 @@
 
 #include "checkers/commands/tally.h"
 #include "checkers/conform/describe.h"
+#include "checkers/fuzz/diagnosis.h"
 #include "checkers/witness/cost.h"
 #include "data/safetensors.h"
 #include "data/stack.h"
 #include "program/values.h"
+#include "reference/givens.h"
 
 namespace tpcheck {
 namespace {
@@ -19,7 +21,8 @@ Case case_of(const Program& program, const std::optional<fs::path>& inputs, cons
   invocation.require_dims_used();
   if (!inputs) require_runnable(program, program.largest_sizes(), 1);
   Case input =
-      inputs ? read_case(program, *inputs) : data_case(program, program.largest_sizes(), invocation.options.seed);
+      inputs ? reference::read_case_with_givens(program, *inputs)
+             : reference::with_givens(program, data_case(program, program.largest_sizes(), invocation.options.seed));
   require_runnable(program, input.sizes, input.steps);
   return input;
 }
@@ -165,10 +168,13 @@ ProgramReport compare(const fs::path& path, const std::optional<fs::path>& input
     require_built(program, target);
     Case input = case_of(program, inputs, invocation);
     if (inputs && program.steps && inputs != outputs) note_unread_states(program, *inputs, report);
+    input.far_sizes.reset();
     const Recording recording(program, read_results(program, input, outputs));
     options.on_progress(fmt::format("{}: judging", path.string()));
     const Plan plan(program, Kernels::Any);
-    Tally tally(plan, target, invocation, report);
+    Tally tally(plan, target, invocation, report, [&](Exhibit& exhibit) {
+      diagnose({plan, recording, options.parsing}, exhibit.trial.input, exhibit);
+    });
     const bool is_data = input.origin == kDataOrigin;
     if (!is_data && has_measures(program))
       report.notes.emplace_back("`measure` claims are about the program's data, and were not tested on these inputs");

@@ -9,26 +9,41 @@
 
 namespace tpcheck {
 
-Tally::Tally(const Plan& plan, std::string target, Invocation& invocation, ProgramReport& report)
+Tally::Tally(const Plan& plan, std::string target, Invocation& invocation, ProgramReport& report, Examine examine)
     : program_(plan.program),
       target_(std::move(target)),
       invocation_(invocation),
       report_(report),
+      examine_(std::move(examine)),
       coverage_{.target = target_, .built_in = !plan.any_kernel()} {}
 
-void Tally::report_finding(Finding finding, const Trial& trial, std::string& case_path) {
-  if (!reported_.emplace(finding.kind, finding.tensor, finding.source.line).second) return;
+void Tally::note(const std::string& text) {
+  if (std::ranges::count(report_.notes, text) == 0) report_.notes.push_back(text);
+}
+
+void Tally::report_finding(const Finding& found, const Trial& trial, bool is_saved) {
+  if (!reported_.emplace(found.kind, found.tensor, found.source.line).second) return;
+  Exhibit exhibit = {trial, found, is_saved};
+  Finding& finding = exhibit.finding;
+  if (found.kind != FindingKind::Unsupported) examine_(exhibit);
   finding.target = target_;
-  if (finding.kind != FindingKind::Unsupported) {
-    if (case_path.empty()) case_path = invocation_.save(program_, trial.input);
-    finding.case_path = case_path;
-    if (finding.kind == FindingKind::OutsidePlan && trial.choices.contains("tanh.approx") &&
-        !program_.allow_tanh_approx) {
-      finding.details.emplace_back("hint", "the kernel ran tanh.approx, which needs `allow tanh.approx`");
-    }
-    if (!trial.input.origin.empty()) finding.details.emplace_back("input", trial.input.origin);
-    if (const std::string sizes = describe_sizes(program_, trial.input.sizes); !sizes.empty())
-      finding.details.emplace_back("sizes", sizes);
+  if (found.kind == FindingKind::Unsupported) return report_.findings.push_back(std::move(finding));
+
+  has_failed_ = true;
+  const Case& input = exhibit.trial.input;
+  finding.case_path = invocation_.save(program_, input);
+  if (!input.origin.empty()) finding.details.emplace_back("input", input.origin);
+  std::string sizes = describe_sizes(program_, input.sizes);
+  if (input.far_sizes) {
+    sizes = fmt::format("{}, filled by repeating the case of {}", describe_sizes(program_, *input.far_sizes), sizes);
+  } else if (input.sizes != trial.input.sizes) {
+    sizes += fmt::format(" (shrunk from {})", describe_sizes(program_, trial.input.sizes));
+  }
+  if (!sizes.empty()) finding.details.emplace_back("sizes", sizes);
+  for (auto& values : describe_inputs(program_, input)) finding.details.push_back(std::move(values));
+  if (invocation_.options.keeps_cases && !is_saved && !finding.case_path.empty()) {
+    if (const std::string kept = invocation_.keep(program_, finding, report_); !kept.empty())
+      finding.details.emplace_back("saved", kept);
   }
   report_.findings.push_back(std::move(finding));
 }
@@ -50,7 +65,7 @@ void Tally::report_first(const Trial& trial) {
   }
 }
 
-void Tally::add(const Trial& trial) {
+void Tally::add(const Trial& trial, bool is_saved) {
   report_first(trial);
   ++coverage_.cases;
   coverage_.steps += program_.steps ? trial.input.steps : 0;
@@ -62,16 +77,20 @@ void Tally::add(const Trial& trial) {
                     *trial.first_vacuous_step + 1));
   }
   coverage_.choices.insert(trial.choices.begin(), trial.choices.end());
-  std::string case_path;
+  if (!trial.unreached.empty()) note("some sizes with buffers of over 2^31 bytes were not probed: " + trial.unreached);
+  if (trial.has_undefined_results)
+    note(
+        "some results depend on undefined elements, and were not judged; 0 * undefined is undefined, so select with "
+        "`where` or a mask");
   // After the first fault of a kernel, others are most likely the same one.
   if (!settled_) {
-    for (const Finding& finding : trial.judgement.findings) report_finding(finding, trial, case_path);
+    for (const Finding& finding : trial.judgement.findings) report_finding(finding, trial, is_saved);
   }
   settled_ = settled_ || !trial.judgement.within_plan;
   for (const auto& [node, sharpness] : trial.judgement.sharpness) sharpness_[node] += sharpness;
   for (const auto& [claim, test] : trial.claims) {
     if (program_.claims[claim].method == Claim::Method::Measure && trial.finished) measured_doubts_[claim] = test.doubt;
-    if (test.violation && refuted_.insert(claim).second) report_finding(*test.violation, trial, case_path);
+    if (test.violation && refuted_.insert(claim).second) report_finding(*test.violation, trial, is_saved);
   }
   for (const auto& [tensor, error] : trial.errors) {
     if (trial.is_measured && trial.finished) measured_[tensor] = error;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "checkers/commands/invocation.h"
-#include "checkers/commands/trial.h"
+#include "checkers/fuzz/shrink.h"
 #include "checkers/prove/prover.h"
 
 namespace tpcheck {
@@ -9,9 +9,17 @@ namespace tpcheck {
 // Gathers the trials on one target into a program's report, and saves the cases that show something.
 class Tally {
  public:
-  Tally(const Plan& plan, std::string target, Invocation& invocation, ProgramReport& report);
+  // Turns a new finding and its trial into those to report.
+  using Examine = std::function<void(Exhibit&)>;
 
-  void add(const Trial& trial);
+  Tally(
+      const Plan& plan, std::string target, Invocation& invocation, ProgramReport& report,
+      Examine examine = [](Exhibit&) {});
+
+  const std::string& target() const { return target_; }
+
+  void add(const Trial& trial, bool is_saved = false);
+  bool has_failed() const { return has_failed_; }
   // A kernel was found wrong, or cannot be run: more cases would add nothing.
   bool is_settled() const { return settled_; }
 
@@ -32,7 +40,8 @@ class Tally {
     Case input;  // Up to the step of that error.
   };
 
-  void report_finding(Finding finding, const Trial& trial, std::string& case_path);
+  void report_finding(const Finding& found, const Trial& trial, bool is_saved);
+  void note(const std::string& text);
   void report_first(const Trial& trial);
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);
@@ -42,7 +51,9 @@ class Tally {
   std::string target_;
   Invocation& invocation_;
   ProgramReport& report_;
+  Examine examine_;
   Coverage coverage_;
+  bool has_failed_ = false;
   bool settled_ = false;
   std::set<std::tuple<FindingKind, std::string, int>> reported_;
   std::map<NodeId, Sharpness> sharpness_;

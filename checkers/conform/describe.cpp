@@ -6,6 +6,33 @@
 #include "reference/ideal.h"
 
 namespace tpcheck {
+namespace {
+
+constexpr size_t kMostShown = 8;
+
+// "[1, 2]", "all 5" or "0, but 7 at [1, 2]"; empty if there is no such short form.
+std::string in_brief(const Tensor& values) {
+  const auto element = [&](int64_t i) {
+    const bool is_undefined = values.undefined() != nullptr && (*values.undefined())[i];
+    return is_undefined ? fmt::format("undefined ({})", describe(values, i)) : describe(values, i);
+  };
+  if (values.size() == 1) return element(0);
+  std::vector<std::string> parts;
+  for (int64_t i = 0; i < values.size() && values.size() <= int64_t{kMostShown}; ++i) parts.push_back(element(i));
+  if (!parts.empty()) return fmt::format("[{}]", fmt::join(parts, ", "));
+  for (const int64_t usual : {int64_t{0}, values.size() / 2, values.size() - 1}) {
+    parts.clear();
+    for (int64_t i = 0; i < values.size() && parts.size() <= kMostShown / 2; ++i) {
+      if (values.bits(i) != values.bits(usual))
+        parts.push_back(fmt::format("{} at {}", element(i), to_string(coordinates(values.shape(), i))));
+    }
+    if (parts.empty()) return "all " + element(usual);
+    if (parts.size() <= kMostShown / 2) return fmt::format("{}, but {}", element(usual), fmt::join(parts, ", "));
+  }
+  return "";
+}
+
+}  // namespace
 
 std::string describe(double value) {
   if (std::isnan(value)) return "NaN";
@@ -37,6 +64,19 @@ std::string describe_ideal(const Enclosure& ideal) {
 std::string describe(const Tensor& values, int64_t index) {
   const bool shows_bits = values.type() == Scalar::I64 || values.type() == Scalar::Bool;
   return shows_bits ? std::to_string(static_cast<int64_t>(values.bits(index))) : describe(values.value(index));
+}
+
+std::vector<std::pair<std::string, std::string>> describe_inputs(const Program& program, const Case& input) {
+  std::map<int, Tensor> tensors = input.steps > 1 ? input.inputs_at(input.steps - 1) : std::map<int, Tensor>();
+  tensors.insert(input.values.begin(), input.values.end());
+  std::vector<std::pair<std::string, std::string>> lines;
+  for (const auto& [index, values] : tensors) {
+    const TensorDecl& tensor = program.tensors[index];
+    const std::string text = tensor.varies() && lines.size() < kMostShown ? in_brief(values) : "";
+    const bool is_old = tensor.role == Role::State && input.steps > 1;
+    if (!text.empty()) lines.emplace_back("with " + tensor.name, text + (is_old ? " at the start" : ""));
+  }
+  return lines;
 }
 
 std::string name_of_node(const Program& program, NodeId node) {

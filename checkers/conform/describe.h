@@ -3,7 +3,7 @@
 #include <string>
 
 #include "numeric/enclosure.h"
-#include "program/program.h"
+#include "program/case.h"
 
 // Words for values and places, as findings show them.
 namespace tpcheck {
@@ -16,6 +16,8 @@ std::string describe(const Enclosure& values);
 std::string describe_ideal(const Enclosure& ideal);
 // One stored element.
 std::string describe(const Tensor& values, int64_t index);
+// The name and values of each tensor that varies, at a case's last step, where they can be told in a line.
+std::vector<std::pair<std::string, std::string>> describe_inputs(const Program& program, const Case& input);
 // The tensor whose value a node is, as "y" or "quant(x)"; empty if it has no name.
 std::string name_of_node(const Program& program, NodeId node);
 // "`softmax` on line 4".

@@ -14,7 +14,10 @@ Bound Evidence::permitted(NodeId node, const std::map<NodeId, Bound>& bounds) co
   if (const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[node].operation)) {
     if (unseen_states.contains(leaf->tensor)) return {unseen_states.at(leaf->tensor)};
     const Tensor& stored = input.values.at(leaf->tensor);
-    const Bound values = {reference::enclose(stored)};
+    Bound values = {reference::enclose(stored)};
+    for (int64_t i = 0; stored.undefined() != nullptr && i < stored.size(); ++i) {
+      if ((*stored.undefined())[i]) values.computed[i] = anything();
+    }
     return stored.encoded() ? rules::with_stored_blocks(stored, values, plan) : values;
   }
   return rules::apply(plan, node, bounds, {box_of(input.sizes)}, rules::Purpose::Case);

@@ -29,6 +29,20 @@ Sharpness sharpness_of(const Grid<Enclosure>& allowed) {
   return result;
 }
 
+// Before it was rounded to `type`, a value was within half a step of where it is.
+double nearness_of(const Grid<Enclosure>& values, const Grid<Enclosure>& unrounded, Scalar type) {
+  double nearness = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const Enclosure& span = unrounded[i];
+    const double value = values[i].lo;
+    const double twice_away =
+        std::abs(2 * value - span.lo - span.hi) - power_of_two(std::min(spacing_exponent(type, value), 1023));
+    const double width = span.hi - span.lo;
+    if (twice_away > nearness * width && twice_away <= width && width > kNegligible) nearness = twice_away / width;
+  }
+  return nearness;
+}
+
 // A bool's byte must be 0 or 1.
 Grid<Enclosure> values_of(const Tensor& buffer) {
   if (buffer.type() != Scalar::Bool) return reference::enclose(buffer);
@@ -108,6 +122,10 @@ class Judge {
     const Grid<Enclosure> permitted = expanded(bound.computed, values.shape());
     const Grid<Enclosure> allowed = in_buffer(permitted, node, type, evidence_.plan);
     if (result_.within_plan) check(id, values, allowed);
+    const bool was_rounded = std::holds_alternative<op::Convert>(node.operation);
+    const Grid<Enclosure> unrounded =
+        was_rounded ? expanded(bounds.at(node.operands[0]).computed, values.shape()) : permitted;
+    result_.nearness = std::max(result_.nearness, nearness_of(values, unrounded, type));
     // A built-in rounding that changes no type launches nothing, and would flatter the count.
     const bool is_copy =
         std::holds_alternative<op::Convert>(node.operation) && program_.nodes[node.operands[0]].type == type;
@@ -176,6 +194,7 @@ class Judge {
     }
     finding.details.emplace_back("wrong", fmt::format("{} of {} elements", count, values.size()));
     result_.findings.push_back(std::move(finding));
+    result_.wrong = {id, first, allowed[first]};
     result_.within_plan = false;
   }
 

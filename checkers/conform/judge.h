@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "checkers/conform/evidence.h"
@@ -19,9 +20,18 @@ struct Sharpness {
   bool vacuous() const { return !telling && sharp < values; }
 };
 
+struct WrongElement {
+  NodeId node = 0;
+  int64_t index = 0;
+  Enclosure allowed;
+};
+
 struct Judgement {
   std::vector<Finding> findings;
-  bool within_plan = true;  // Any findings are the fault of the declared ranges.
+  bool within_plan = true;            // Any findings are the fault of the declared ranges.
+  std::optional<WrongElement> wrong;  // The one that left the plan.
+  // The largest share of its tolerance that a value is certain to have used, apart from its last rounding.
+  double nearness = 0;
   std::map<NodeId, Sharpness> sharpness;
   std::map<int, Grid<Enclosure>> unseen_states;  // What each may hold at the end of the step.
 };

@@ -56,12 +56,17 @@ void RangeFaults::observe(NodeId id, const Bound& permitted, const std::map<Node
 Finding RangeFaults::blaming_range(Finding finding, NodeId cause) const {
   const TensorDecl* widest = nullptr;
   double largest = -1;
-  for (const NodeId ancestor : schedule(program_, {cause})) {
+  std::vector<NodeId> roots = {cause};
+  for (auto tensor = program_.tensors.rbegin(); tensor != program_.tensors.rend(); ++tensor) {
+    if (tensor->is_structured() && std::ranges::count(schedule(program_, roots), tensor->node) > 0)
+      roots.push_back(tensor->definition);
+  }
+  for (const NodeId ancestor : schedule(program_, roots)) {
     const auto* leaf = std::get_if<op::Leaf>(&program_.nodes[ancestor].operation);
     if (leaf && is_flushed_by_record(evidence_, leaf->tensor))
       finding.details.emplace_back("record",
                                    "it flushes values of " + program_.tensors[leaf->tensor].name + " to zero");
-    if (!leaf || !program_.tensors[leaf->tensor].varies()) continue;
+    if (!leaf || !program_.tensors[leaf->tensor].is_chosen()) continue;
     const double size = magnitude(hull_of(reference::enclose(evidence_.input.values.at(leaf->tensor)).cells()));
     if (size > largest) widest = &program_.tensors[leaf->tensor];
     largest = std::max(largest, size);

@@ -6,6 +6,7 @@
 #include "checkers/rules/held.h"
 #include "checkers/rules/parts.h"
 #include "checkers/rules/record.h"
+#include "checkers/rules/rounding.h"
 #include "checkers/rules/rules.h"
 #include "core/overloaded.h"
 #include "numeric/random.h"
@@ -102,8 +103,33 @@ Bound at_extents(const Bound& bound, const Extents& extents) {
           .errors = bound.errors};
 }
 
+// A `given` holds the rounded ideal of its expression, as the reference's narrowest enclosure has it, and any bits
+// where that is undefined. Rounding moves each element by at most u times itself, or by an underflow.
+Bound structured_bound(const Plan& plan, const TensorDecl& tensor, const Givens& givens, const Region& region) {
+  constexpr double kWidthOfReference = 0x1p-45;
+  const Bound expression = bound_region(plan, givens, region, {tensor.definition}).bounds.at(tensor.definition);
+  Plan limited = plan;
+  limited.overflows = true;
+  const Format& format = format_of(tensor.type.type);
+  const auto one = [&](const Enclosure& ideal) {
+    const Enclosure values = rules::rounded(ideal, tensor.type, limited).allowed;
+    if (!may_be(ideal, kNotANumber) && !may_be(values, kNotANumber)) return values;
+    return hull(values_in({format.lowest, format.highest}, tensor.type.type), nothing(kAnySpecial));
+  };
+  Bound bound = rules::leaf_bound(map_cells(expression.ideal.extents(), one, expression.ideal), std::nullopt);
+  if (const RowNorms& norms = expression.norms;
+      norms.known() && format.is_float && is_finite(hull_of(bound.ideal.cells()))) {
+    const Mag length = static_cast<double>(bound.ideal.extents()[norms.axis].hi);
+    const Mag underflow = rules::underflow_error(tensor.type);
+    bound.norms = norms * (1 + rules::unit_roundoff(tensor.type) + kWidthOfReference) +
+                  RowNorms{norms.axis, length * underflow, sqrt(length) * underflow};
+  }
+  return bound;
+}
+
 Bound given_bound(const Plan& plan, int index, const Givens& givens, const Region& region, const Scope& scope) {
   const TensorDecl& tensor = plan.program.tensors[index];
+  if (tensor.is_structured() && !tensor.blocks) return structured_bound(plan, tensor, givens, region);
   if (const auto state = givens.states.find(index); state != givens.states.end()) {
     Bound bound = at_extents(state->second, scope.extents(tensor.shape));
     if (!tensor.blocks) bound.held = rules::held_by(tensor, bound);

@@ -110,7 +110,8 @@ std::optional<int> ChainProof::input_at(size_t source) const {
   const auto* leaf = std::get_if<op::Leaf>(&node->operation);
   if (!leaf) return std::nullopt;
   const TensorDecl& tensor = program_.tensors[leaf->tensor];
-  return tensor.varies() && tensor.role != Role::State && !tensor.blocks ? std::optional(leaf->tensor) : std::nullopt;
+  return tensor.is_chosen() && tensor.role != Role::State && !tensor.blocks ? std::optional(leaf->tensor)
+                                                                            : std::nullopt;
 }
 
 rules::Partition ChainProof::search(const rules::Goal& goal, double effort) {

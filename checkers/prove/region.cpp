@@ -60,7 +60,7 @@ Region whole_region(const Program& program, NodeId node) {
     const auto* leaf = std::get_if<op::Leaf>(&own.operation);
     if (!leaf) continue;
     const TensorDecl& tensor = program.tensors[leaf->tensor];
-    if (!tensor.varies() || tensor.role == Role::State || tensor.blocks) continue;
+    if (!tensor.is_chosen() || tensor.role == Role::State || tensor.blocks) continue;
     if (std::ranges::all_of(own.shape, [&](const Formula& length) { return length.extent(box).hi == 1; }))
       region.inputs[leaf->tensor] = value_range(tensor, box);
   }

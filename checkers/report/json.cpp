@@ -85,6 +85,15 @@ Json json_of(const Coverage& coverage) {
           {"choices", coverage.choices}};
 }
 
+Json json_of(const FuzzReport& fuzzing) {
+  return {{"target", fuzzing.target},
+          {"cases", fuzzing.cases},
+          {"seconds", fuzzing.seconds},
+          {"branches", fuzzing.branches},
+          {"branches_taken", fuzzing.branches_taken},
+          {"nearness", fuzzing.nearness}};
+}
+
 Json json_of(const RecordReport& record) {
   return {{"tensor", record.tensor}, {"values", record.values}, {"flushed", record.flushed}, {"lost", record.lost}};
 }
@@ -113,6 +122,7 @@ Json json_of(const ProgramReport& report) {
           {"claims", list_of(report.claims)},
           {"findings", list_of(report.findings)},
           {"coverage", list_of(report.coverage)},
+          {"fuzzing", list_of(report.fuzzing)},
           {"records", list_of(report.records)},
           {"launches", list_of(report.launches)},
           {"notes", report.notes}};

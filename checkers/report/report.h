@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/drift_point.h"
 #include "core/finding.h"
 #include "core/share.h"
 
@@ -19,14 +20,6 @@ enum class Status { Proved, Held, Refuted, Unknown };
 std::string_view name_of(Verdict verdict);
 std::string_view name_of(Status status);
 int exit_code(Verdict verdict);
-
-// A tensor's error after some number of steps.
-struct DriftPoint {
-  int64_t step = 0;
-  double error = 0;
-  double rms = 0;
-  bool is_certain = true;  // Otherwise the reference was wide, and the errors are only lower bounds.
-};
 
 struct BoundReport {
   std::string tensor;
@@ -76,6 +69,16 @@ struct Coverage {
   std::set<std::string> choices;
 };
 
+// What `fuzz` did on one target, after the cases of `check`.
+struct FuzzReport {
+  std::string target;
+  int64_t cases = 0;
+  double seconds = 0;
+  int64_t branches = 0;  // Two for each condition in the kernels that ran. None on a GPU.
+  int64_t branches_taken = 0;
+  double nearness = 0;  // The largest share of its tolerance that a value used.
+};
+
 // What the half record did to a param's data.
 struct RecordReport {
   std::string tensor;
@@ -99,6 +102,7 @@ struct ProgramReport {
   std::vector<ClaimReport> claims;
   std::vector<Finding> findings;
   std::vector<Coverage> coverage;
+  std::vector<FuzzReport> fuzzing;
   std::vector<RecordReport> records;
   std::vector<LaunchReport> launches;  // Of one step of one case, if they were asked for.
   std::vector<std::string> notes;
@@ -111,6 +115,8 @@ Verdict verdict_of(std::span<const ProgramReport> reports);
 
 // For a terminal. Findings quote their line of source.
 std::string to_text(const ProgramReport& report);
+// One line, without its end.
+std::string to_text(const FuzzReport& fuzzing);
 std::string to_json(std::span<const ProgramReport> reports);
 
 // `text` with its control characters, except tabs and newlines, made visible and harmless.

@@ -170,6 +170,14 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string to_text(const FuzzReport& fuzzing) {
+  const std::string branches =
+      fuzzing.branches == 0 ? "" : fmt::format("{} of {} branches taken, ", fuzzing.branches_taken, fuzzing.branches);
+  return fmt::format("fuzzed {} case{}{} in {:.1f} s: {}at most {:.0f}% of a tolerance used", fuzzing.cases,
+                     fuzzing.cases == 1 ? "" : "s", on(fuzzing.target), fuzzing.seconds, branches,
+                     100 * fuzzing.nearness);
+}
+
 std::string to_text(const ProgramReport& report) {
   std::string text = fmt::format("{}: {}\n", report.path, name_of(report.verdict()));
   for (const BoundReport& bound : report.bounds) text += text_of(bound, report.path);
@@ -180,6 +188,7 @@ std::string to_text(const ProgramReport& report) {
     if (report.shows_assumptions) text += assumptions_in(report);
   }
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
+  for (const FuzzReport& fuzzing : report.fuzzing) text += fmt::format("  {}\n", to_text(fuzzing));
   for (const RecordReport& record : report.records) text += text_of(record);
   for (const LaunchReport& launch : report.launches) text += text_of(launch);
   for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);

@@ -141,7 +141,7 @@ bool Chain::is_closed() const {
     const auto* leaf = std::get_if<op::Leaf>(&entry.second.node->operation);
     if (leaf == nullptr) return !entry.second.is_variable();
     const TensorDecl& tensor = program_.tensors[leaf->tensor];
-    return tensor.varies() && tensor.role != Role::State;
+    return tensor.is_chosen() && tensor.role != Role::State;
   });
 }
 

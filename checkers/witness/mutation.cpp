@@ -1,6 +1,7 @@
 #include "checkers/witness/mutation.h"
 
 #include <algorithm>
+#include <set>
 
 #include "data/for_each_value.h"
 
@@ -112,6 +113,15 @@ class Mutator {
 };
 
 }  // namespace
+
+std::vector<Scalar> narrow_roundings(const Program& program) {
+  std::set<Scalar> types;
+  for (const Node& node : program.nodes) {
+    if (std::holds_alternative<op::Convert>(node.operation) && node.type != Scalar::F32 && node.type != Scalar::F64)
+      types.insert(node.type);
+  }
+  return {types.begin(), types.end()};
+}
 
 Tensor cloned(const Tensor& values, const LaneAxes& axes, const Shape& at) {
   const Lanes lanes(values.shape(), axes);

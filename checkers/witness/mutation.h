@@ -5,6 +5,9 @@
 
 namespace tpcheck {
 
+// The types below f32 to which the program rounds.
+std::vector<Scalar> narrow_roundings(const Program& program);
+
 // `values` with one lane in place of all: the one that the result's element `at` reads.
 Tensor cloned(const Tensor& values, const LaneAxes& axes, const Shape& at);
 

@@ -54,7 +54,7 @@ class Filler {
       case Pattern::Minute: {
         const int wanted = pattern == Pattern::Minute ? -44 : -10 - static_cast<int>(random_.below(6));
         const double size = is_float(type_) ? power_of_two(std::max(wanted, format_of(type_).min_exponent)) : 1;
-        return each([&](int64_t) { return random_.normal() * size; });
+        return each([&](int64_t) { return bell() * size; });
       }
       case Pattern::Ramp:
         return each([&](int64_t i) {
@@ -71,6 +71,20 @@ class Filler {
         const double other = large - std::copysign(small_step(large), large);
         return each([&](int64_t i) { return i == place || random_.below(2 * length) == 0 ? other : large; });
       }
+      case Pattern::Cancelling: {
+        const double size = round_to(std::max(std::min(hi_, -lo_), 0.0), type_, Direction::TowardZero);
+        const int64_t lag = coin() ? 1 : std::max<int64_t>(length / 2, 1);
+        each([&](int64_t i) { return i / lag % 2 == 1 ? -row[i - lag] : size * random_.uniform(); });
+        row[place] = std::clamp(moderate(), range_.lo, range_.hi);
+        if (const int64_t partner = place / lag % 2 == 1 ? place - lag : place + lag; partner < length)
+          row[partner] = std::clamp(0.0, range_.lo, range_.hi);
+        return;
+      }
+      case Pattern::Limits: {
+        const double limit = limit_within(far);
+        const double spread = power_of_two(-static_cast<int>(3 + random_.below(format_of(type_).precision)));
+        return each([&](int64_t) { return limit * (1 + spread * (2 * random_.uniform() - 1)); });
+      }
     }
     TPCHECK_UNREACHABLE();
   }
@@ -81,11 +95,28 @@ class Filler {
   double uniform() { return along(random_.uniform()); }
   double widest_end() const { return hi_ >= -lo_ ? hi_ : lo_; }
 
+  // Of mean 0 and variance 1, from three uniform draws: far cheaper than a normal one.
+  double bell() {
+    constexpr uint64_t kThird = (1 << 21) - 1;
+    const uint64_t bits = random_.bits();
+    const auto sum = static_cast<int64_t>((bits & kThird) + (bits >> 21 & kThird) + (bits >> 42 & kThird));
+    return static_cast<double>(sum) * (2.0 / kThird) - 3;
+  }
+
+  // With the sign of `end`, and no larger. The ends of integers and floats, their roots, and where exp reaches them.
+  double limit_within(double end) {
+    constexpr auto kLimits =
+        std::to_array<double>({1,   11.09, 16.6, 20,    87.34, 88.72, 103.3,  127,    256,    448,
+                               464, 2048,  4096, 32768, 57344, 65504, 0x1p24, 0x1p31, 0x1p64, 0x1p127});
+    const int64_t count = std::ranges::upper_bound(kLimits, std::abs(end)) - kLimits.begin();
+    return count == 0 ? end : std::copysign(kLimits[random_.below(count)], end);
+  }
+
   // Within a few units of the value nearest to zero.
   double moderate() {
     const double centre = std::clamp(0.0, lo_, hi_);
     if (!is_float(type_)) return uniform_within(centre - 100, centre + 100);
-    const double value = centre + random_.normal();
+    const double value = centre + bell();
     return value >= lo_ && value <= hi_ ? value : uniform_within(centre - 4, centre + 4);
   }
 

@@ -32,15 +32,33 @@ enum class Pattern : uint8_t {
   NearlyConstant,  // A large value, and a few elements a small step from it.
   Small,           // Below the floors that quantizers put under a scale, and with an f16 scale that is not zero.
   Minute,          // Below the lowest of those floors, and far from subnormal.
+  Cancelling,      // Large values and their negatives, and one moderate value that their sum must not lose.
+  Limits,          // Beside a value at which some format or function overflows, saturates or runs out of integers.
 };
 
-inline constexpr std::array<std::string_view, 21> kPatternNames = {
-    "moderate values", "small integers", "uniform values",       "one-hot rows",
-    "range ends",      "highest values", "a large mean",         "one spike a row",
-    "constant rows",   "all magnitudes", "lowest values",        "values of one sign",
-    "zeros",           "tiny values",    "rising rows",          "masked rows",
-    "sparse values",   "ties",           "nearly constant rows", "small values",
-    "minute values"};
+inline constexpr std::array<std::string_view, 23> kPatternNames = {"moderate values",
+                                                                   "small integers",
+                                                                   "uniform values",
+                                                                   "one-hot rows",
+                                                                   "range ends",
+                                                                   "highest values",
+                                                                   "a large mean",
+                                                                   "one spike a row",
+                                                                   "constant rows",
+                                                                   "all magnitudes",
+                                                                   "lowest values",
+                                                                   "values of one sign",
+                                                                   "zeros",
+                                                                   "tiny values",
+                                                                   "rising rows",
+                                                                   "masked rows",
+                                                                   "sparse values",
+                                                                   "ties",
+                                                                   "nearly constant rows",
+                                                                   "small values",
+                                                                   "minute values",
+                                                                   "cancelling values",
+                                                                   "values beside a limit"};
 
 // Values of `type` within `range`, whose ends that type holds.
 Tensor fill(Pattern pattern, Scalar type, const Shape& shape, Range range, Random random);

@@ -1,12 +1,10 @@
 #include "checkers/witness/probes.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "checkers/witness/block_patterns.h"
 #include "checkers/witness/cost.h"
-#include "checkers/witness/patterns.h"
+#include "checkers/witness/generators.h"
 #include "checkers/witness/sizes.h"
 
 namespace tpcheck {
@@ -16,6 +14,15 @@ namespace {
 constexpr double kAllCases = 3e7;
 constexpr double kWholeSweep = 1e7;
 
+// Of the cases that RapidCheck draws. The built-in kernels have their own tests.
+struct Draws {
+  int count;
+  double work;
+};
+constexpr Draws kDrawsForUsers = {400, 5e6};
+constexpr Draws kDrawsForBuiltIn = {24, 5e5};
+constexpr double kDrawnCase = 2e4;
+
 constexpr auto kPatterns = static_cast<int>(kPatternNames.size());
 
 // Most cases take few steps. Some take as many as the program does, if this much work pays for them.
@@ -24,54 +31,12 @@ constexpr double kShortRun = 5e4;
 constexpr double kLongRun = 4e6;
 constexpr double kDataRun = 3e9;
 
-int64_t steps_within(const Program& program, const Sizes& sizes, double work, int64_t fewest,
-                     int64_t most = std::numeric_limits<int64_t>::max()) {
-  if (!program.steps) return 1;
-  const int64_t declared = std::min(program.steps->integer(sizes), most);
-  const double affordable = std::min(work / case_cost(program, sizes), static_cast<double>(declared));
-  return std::min(std::max(static_cast<int64_t>(affordable), fewest), declared);
-}
-
 // The steps of a long run, which goes on to the end of a claim that is for more of them than the program takes.
 int64_t long_steps(const Program& program, const Sizes& sizes) {
   int64_t steps = program.steps->integer(sizes);
   for (const Claim& claim : program.claims) steps = std::max(steps, claim.steps ? claim.steps->integer(sizes) : 0);
   return static_cast<int64_t>(std::min(kLongRun / case_cost(program, sizes), static_cast<double>(steps)));
 }
-
-// `fill_tensor(index, shape, range, step)` gives each tensor that varies.
-template <class Fill>
-Probe probe_of(const Program& program, const Sizes& sizes, int64_t steps, uint64_t choice_seed,
-               const std::string& origin, const Fill& fill_tensor) {
-  const auto values_at = [&program, sizes, fill_tensor](int64_t step, bool only_inputs) {
-    std::map<int, Tensor> values;
-    for (int i = 0; i < std::ssize(program.tensors); ++i) {
-      const TensorDecl& tensor = program.tensors[i];
-      if (only_inputs ? tensor.role == Role::Input : tensor.varies())
-        values[i] = fill_tensor(i, shape_at(tensor.shape, sizes), value_range(tensor, box_of(sizes)), step);
-    }
-    return values;
-  };
-  return {sizes, steps, [&program, sizes, choice_seed, origin, values_at] {
-            Case input = constant_part(program, sizes);
-            input.choice_seed = choice_seed;
-            input.origin = origin;
-            take_inputs(input, values_at(0, false));
-            input.inputs_at = [values_at](int64_t step) { return values_at(step, true); };
-            return input;
-          }};
-}
-
-Tensor filled(Pattern pattern, const TensorDecl& tensor, const Shape& shape, Range range, const Random& random) {
-  return tensor.blocks ? fill_blocks(pattern, *tensor.blocks, shape, range, random)
-                       : fill(pattern, tensor.type.type, shape, range, random);
-}
-
-// How the inputs go on after the first step. A rounded state stalls under steady inputs, and fades too slowly or too
-// fast in silence.
-enum class Course { Fresh, Steady, Silent };
-constexpr std::array<std::string_view, 3> kCourseNames = {"new at each step", "the same at each step",
-                                                          "and zeros in the last three quarters of the steps"};
 
 struct Timing {
   int64_t steps = 1;
@@ -84,24 +49,14 @@ constexpr std::array<std::pair<Pattern, Course>, 5> kLongRuns = {{{Pattern::Unif
                                                                   {Pattern::OneSign, Course::Silent},
                                                                   {Pattern::OneSign, Course::Fresh}}};
 
+// Every other case takes the choices that hardware most likely makes.
 Probe pattern_probe(const Program& program, const Sizes& sizes, const std::map<int, Pattern>& patterns, Timing timing,
                     uint64_t seed, uint64_t number) {
-  std::vector<std::string> parts;
-  parts.reserve(patterns.size() + 1);
-  for (const auto& [tensor, pattern] : patterns) {
-    parts.push_back(fmt::format("{} in {}", kPatternNames[static_cast<size_t>(pattern)], program.tensors[tensor].name));
-  }
-  if (timing.steps > 1 && !parts.empty()) parts.emplace_back(kCourseNames[static_cast<size_t>(timing.course)]);
-  const auto one = [&program, patterns, timing, seed, number](int index, const Shape& shape, Range range,
-                                                              int64_t step) {
-    const TensorDecl& tensor = program.tensors[index];
-    const bool is_silent = timing.course == Course::Silent && step > timing.steps / 4;
-    const Random random(seed_at_step(seed, timing.course == Course::Steady ? 0 : step), tensor.name, number);
-    return filled(is_silent ? Pattern::Zeros : patterns.at(index), tensor, shape, range, random);
-  };
-  // Every other case takes the choices that hardware most likely makes.
-  const uint64_t choice_seed = number % 2 == 0 ? 0 : Random(seed, "choices", number).bits() >> 32;
-  return probe_of(program, sizes, timing.steps, choice_seed, fmt::format("{}", fmt::join(parts, ", ")), one);
+  Random random(seed, "patterns", number);
+  Recipe recipe = {.sizes = sizes, .steps = timing.steps, .course = timing.course, .seed = random.bits()};
+  recipe.choice_seed = number % 2 == 0 ? 0 : random.bits() >> 32;
+  for (const auto& [tensor, pattern] : patterns) recipe.fills[tensor] = {pattern};
+  return probe_of(program, recipe);
 }
 
 // A product of two one-hot or sparse tensors is nearly all zeros, so only one tensor takes such a pattern. When
@@ -149,11 +104,20 @@ void add_run_sweep(const Program& program, const std::vector<int>& varying, uint
     const auto one = [&program, lead, first_run, seed](int index, const Shape& shape, Range range, int64_t step) {
       const TensorDecl& tensor = program.tensors[index];
       const Random random(seed_at_step(seed, step), tensor.name, first_run);
-      if (index != lead) return filled(Pattern::Moderate, tensor, shape, range, random);
+      if (index != lead) return filled({Pattern::Moderate}, tensor, shape, range, random);
       return tensor.blocks ? fill_one_run_a_row(*tensor.blocks, shape, range, first_run, random)
                            : fill_one_run_a_row(tensor.type.type, shape, range, first_run, random);
     };
     probes.push_back(probe_of(program, sizes, steps, 0, "one block a row in " + program.tensors[lead].name, one));
+  }
+}
+
+void add_drawn_cases(const Program& program, uint64_t seed, Draws draws, std::vector<Probe>& probes) {
+  for (int number = 0; number < draws.count; ++number) {
+    const Recipe recipe = draw_recipe(program, kDrawnCase, Random(seed, "drawn cases", number).bits());
+    draws.work -= case_cost(program, recipe.sizes) * static_cast<double>(recipe.steps);
+    if (draws.work < 0) break;
+    probes.push_back(probe_of(program, recipe));
   }
 }
 
@@ -174,7 +138,7 @@ bool is_affordable(const Program& program, const Sizes& sizes) { return case_cos
 std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool at_any_cost) {
   std::vector<int> varying;
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
-    if (program.tensors[i].varies()) varying.push_back(i);
+    if (program.tensors[i].is_chosen()) varying.push_back(i);
   }
   struct Round {
     Scale scale;
@@ -217,6 +181,7 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
     if (timing.steps > std::min(kFewSteps, program.steps->integer(sizes)))
       probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
   }
+  add_drawn_cases(program, seed, program.launches.empty() ? kDrawsForBuiltIn : kDrawsForUsers, probes);
   // The built-in kernels have their own tests of sizes.
   if (program.launches.empty()) return probes;
   if (has_blocks(program)) add_run_sweep(program, varying, seed, probes);
@@ -241,7 +206,7 @@ Probe data_probe(const Program& program, uint64_t seed, bool at_largest_sizes) {
 Probe constant_probe(const Program& program, const Sizes& sizes, const Filling& filling, uint64_t choice_seed) {
   const auto one = [&program, filling](int index, const Shape& shape, Range range, int64_t step) {
     const TensorDecl& tensor = program.tensors[index];
-    if (tensor.blocks) return filled(Pattern::Highest, tensor, shape, range, Random(0));
+    if (tensor.blocks) return filled({Pattern::Highest}, tensor, shape, range, Random(0));
     // Adding zero turns -0, which a range from 0 is not meant to hold, into 0.
     const auto in_range = [&](double value) { return std::clamp(value, range.lo, range.hi) + 0.0; };
     const auto given = filling.values.find(index);

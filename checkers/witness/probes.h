@@ -1,25 +1,15 @@
 #pragma once
 
-#include <functional>
-#include <map>
 #include <vector>
 
 #include "checkers/solver/filling.h"
-#include "program/case.h"
+#include "checkers/witness/recipe.h"
 
 namespace tpcheck {
 
-// A case that is made when it is needed.
-struct Probe {
-  Sizes sizes;
-  int64_t steps = 1;  // In place of the case's own.
-  std::function<Case()> make;
-  bool is_saved = false;
-};
-
-// A fixed, seeded list of cases: each pattern at small, ragged and long sizes, the small ones first, and for a
-// user's kernels a sweep of sizes. It is cut to a
-// budget of work; with `at_any_cost`, a few cases stay however large the program is.
+// A fixed, seeded list of cases: each pattern at small, ragged and long sizes, the small ones first; recipes from the
+// generators; and for a user's kernels a sweep of sizes. It is cut to a budget of work; with `at_any_cost`, a few cases
+// stay however large the program is.
 std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool at_any_cost);
 
 // The program's own data. Unless `at_largest_sizes`, the sizes and steps shrink until the case is affordable.

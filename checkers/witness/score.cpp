@@ -5,6 +5,7 @@
 #include "data/for_each_value.h"
 #include "numeric/interval.h"
 #include "program/record.h"
+#include "reference/givens.h"
 
 namespace tpcheck {
 namespace {
@@ -45,6 +46,7 @@ class Scorer {
 
 Score score_of(const Program& program, const Target& target, const Aim& aim, Case input) {
   const NodeId node = program.tensors[aim.subject].node;
+  input = reference::with_givens(program, std::move(input));
   pass_through_record(program, input);
   if (aim.claim && aim.claim->steps) input.steps = std::min(input.steps, aim.claim->steps->integer(input.sizes));
   const Scorer scorer(aim.claim, input.sizes);

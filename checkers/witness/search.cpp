@@ -32,15 +32,6 @@ Case steady(const Program& program, Case input) {
   return input;
 }
 
-std::vector<Scalar> narrow_roundings(const Program& program) {
-  std::set<Scalar> types;
-  for (const Node& node : program.nodes) {
-    if (std::holds_alternative<op::Convert>(node.operation) && node.type != Scalar::F32 && node.type != Scalar::F64)
-      types.insert(node.type);
-  }
-  return {types.begin(), types.end()};
-}
-
 class Searcher {
  public:
   Searcher(const Plan& plan, const Target& target, const Search& search)
@@ -92,12 +83,6 @@ class Searcher {
   }
 
  private:
-  static Case case_of(const Probe& probe) {
-    Case input = probe.make();
-    input.steps = probe.steps;
-    return input;
-  }
-
   int64_t most_steps(const Sizes& sizes) const {
     if (search_.may_outlast || !program_.steps) return std::numeric_limits<int64_t>::max();
     const Claim* claim = search_.aim.claim;

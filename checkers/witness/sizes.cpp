@@ -150,6 +150,12 @@ std::vector<Sizes> size_sweep(const Program& program, Random& random) {
   return sweep;
 }
 
+Sizes sizes_near(const Program& program, const Sizes& wanted, double limit) {
+  Choice choice;
+  for (size_t dim = 0; dim < wanted.size(); ++dim) choice.push_back(index_near(program.dims[dim], wanted[dim]));
+  return within_cost(program, choice, limit);
+}
+
 Sizes largest_within(const Program& program, double limit) { return within_cost(program, last_choice(program), limit); }
 
 }  // namespace tpcheck

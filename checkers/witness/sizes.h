@@ -23,6 +23,9 @@ std::vector<Sizes> size_sweep(const Program& program, Random& random);
 // of `limit` allows. The others are small, and shrink from one to the next.
 std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit);
 
+// The declared sizes nearest to those wanted, shrunk until a case costs at most `limit` or nothing can shrink.
+Sizes sizes_near(const Program& program, const Sizes& wanted, double limit);
+
 // The largest sizes, shrunk until a case costs at most `limit` or nothing can shrink.
 Sizes largest_within(const Program& program, double limit);
 

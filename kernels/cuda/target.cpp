@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/cuda/builtin/builtin.h"
+#include "kernels/cuda/user/far_run.h"
 #include "kernels/cuda/user/freshness.h"
 #include "kernels/cuda/user/launches.h"
 
@@ -53,6 +54,8 @@ class CudaRun final : public Run {
     }
     return result;
   }
+
+  void inspect(ptx::Inspection& inspection) override { execution_->inspect(inspection); }
 
  private:
   StepRequest request_for(const std::map<int, Tensor>& inputs, const std::vector<NodeId>& nodes) {
@@ -115,9 +118,11 @@ class CudaTarget final : public Target {
   }
 
   std::unique_ptr<Run> start(const Case& input) const override {
-    return std::make_unique<CudaRun>(program_, *device_, name_,
-                                     launches_ ? launches_->schedule(input) : cuda::schedule_builtin(program_, input),
-                                     input);
+    auto run = std::make_unique<CudaRun>(
+        program_, *device_, name_, launches_ ? launches_->schedule(input) : cuda::schedule_builtin(program_, input),
+        input);
+    if (!input.far_sizes || !launches_) return run;
+    return cuda::far_run(program_, *launches_, device_->properties(), input, std::move(run));
   }
 
  private:

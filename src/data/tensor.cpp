@@ -39,6 +39,12 @@ Tensor Tensor::decoded_from(Encoded source) const {
   return result;
 }
 
+Tensor Tensor::undefined_at(std::vector<bool> elements) const {
+  Tensor result = *this;
+  result.undefined_ = std::make_shared<const std::vector<bool>>(std::move(elements));
+  return result;
+}
+
 const Tensor& Tensor::in_memory() const { return encoded_ ? encoded_->bytes : *this; }
 
 Tensor Tensor::rounded(Scalar type, Shape shape, std::span<const double> values) {

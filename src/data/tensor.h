@@ -61,7 +61,7 @@ class Tensor {
   // Exact, except for an i64 beyond 2^53.
   double value(int64_t index) const { return decode(bits(index), type_); }
 
-  // The same bytes with another shape of the same size. Only the same shape keeps `encoded`.
+  // The same bytes with another shape of the same size. Only the same shape keeps `encoded` and `undefined`.
   Tensor reshaped(Shape shape) const {
     return shape == shape_ ? *this : Tensor(type_, std::move(shape), bytes_, owner_);
   }
@@ -70,6 +70,9 @@ class Tensor {
   const Encoded* encoded() const { return encoded_.get(); }
   Tensor decoded_from(Encoded source) const;
   Tensor without_encoding() const { return {type_, shape_, bytes_, owner_}; }
+  // Null, or for each element whether its bits are arbitrary, and stand for no value.
+  const std::vector<bool>* undefined() const { return undefined_.get(); }
+  Tensor undefined_at(std::vector<bool> elements) const;
   // What a buffer or a file holds: the encoded bytes if there are any, else these values.
   const Tensor& in_memory() const;
 
@@ -86,6 +89,7 @@ class Tensor {
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
   std::shared_ptr<const Encoded> encoded_;
+  std::shared_ptr<const std::vector<bool>> undefined_;
 };
 
 struct Encoded {

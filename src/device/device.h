@@ -14,6 +14,8 @@ class Execution {
 
   // Stops at the first call that has findings, after which no step may follow.
   virtual StepResult step(const StepRequest& request) = 0;
+  // Later steps report to it, where the device can tell. It must outlive them.
+  virtual void inspect(ptx::Inspection&) {}
 };
 
 // Something that runs PTX.
@@ -22,6 +24,7 @@ class Device {
   struct Properties {
     ptx::Architecture architecture = ptx::Architecture::Sm90;  // What to compile for.
     uint32_t max_shared_bytes = 0;                             // For one block, after opting in.
+    bool is_executor = false;
   };
 
   virtual ~Device() = default;

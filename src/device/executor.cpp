@@ -39,6 +39,8 @@ class MachineExecution final : public Execution {
     return result;
   }
 
+  void inspect(ptx::Inspection& inspection) override { machine_.inspect(inspection); }
+
  private:
   enum class Progress : uint8_t { Empty, Written, Whole };
 
@@ -127,7 +129,7 @@ class Executor final : public Device {
  public:
   explicit Executor(ptx::Architecture architecture) : architecture_(architecture) {}
 
-  Properties properties() const override { return {architecture_, ptx::max_shared_bytes(architecture_)}; }
+  Properties properties() const override { return {architecture_, ptx::max_shared_bytes(architecture_), true}; }
 
   std::unique_ptr<Execution> start(const Job& job) const override {
     return std::make_unique<MachineExecution>(job, architecture_);

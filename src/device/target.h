@@ -11,6 +11,10 @@
 
 namespace tpcheck {
 
+namespace ptx {
+struct Inspection;
+}
+
 // The buffers that one launch was seen to read and write: "x" for a plain one, "quant(x)" for a quantized activation.
 struct LaunchTouches {
   std::string kernel;
@@ -35,6 +39,7 @@ struct RunResult {
   std::set<std::string> choices;  // The kinds of choice that PTX left open and the executor made.
   std::vector<LaunchTouches> touches;
   uint64_t instructions = 0;  // That warps executed on the CPU, in all steps so far.
+  std::string unreached;      // Why a case was not run at its far sizes.
 };
 
 // One case on a target, which keeps the states and scratch buffers from step to step.
@@ -45,6 +50,8 @@ class Run {
   // Takes a step, with these inputs in place of the last step's; by index into `Program::tensors`. No step may follow
   // one with findings. A missing device or instruction is an `Unsupported` finding.
   virtual RunResult step(const std::map<int, Tensor>& inputs, Detail detail) = 0;
+  // Later steps report to it, where the target can tell. It must outlive them.
+  virtual void inspect(ptx::Inspection&) {}
 };
 
 // Somewhere that one program runs.

@@ -53,12 +53,12 @@ Case data_case(const Program& program, const Sizes& sizes, uint64_t seed) {
   result.choice_seed = seed;
   result.origin = kDataOrigin;
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
-    if (program.tensors[index].varies()) fill(result, program, index, seed);
+    if (program.tensors[index].is_chosen()) fill(result, program, index, seed);
   }
   result.inputs_at = [&program, sizes, seed](int64_t step) {
     std::map<int, Tensor> inputs;
     for (int index = 0; index < std::ssize(program.tensors); ++index) {
-      if (program.tensors[index].role == Role::Input)
+      if (program.tensors[index].role == Role::Input && program.tensors[index].is_chosen())
         inputs[index] = data_values(program.tensors[index], sizes, seed_at_step(seed, step));
     }
     return inputs;

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "data/tensor.h"
@@ -23,6 +24,8 @@ struct Case {
   uint64_t choice_seed = 0;      // Picks among the results that PTX permits.
   std::string origin;            // How the case was made, in a few words.
   int64_t steps = 1;
+  // Sizes too large to hold, which these values fill by repeating along each axis. Only some blocks then run.
+  std::optional<Sizes> far_sizes;
   // The inputs of each step from 0. They are made on demand, so that memory does not grow with the steps.
   StepValues inputs_at;
 };
@@ -46,9 +49,14 @@ Case constant_part(const Program& program, const Sizes& sizes);
 // The program's own data: a tensor that varies and has none is drawn uniformly from its range.
 Case data_case(const Program& program, const Sizes& sizes, uint64_t seed);
 
-// Reads the tensors that vary, and infers the sizes. Throws InputError where the file does not fit the program: a
-// missing tensor, a shape or size that is not declared, a value that its type does not hold or outside its range.
+// Reads the tensors that a case chooses, and infers the sizes. Throws InputError where the file does not fit the
+// program: a missing tensor, a shape or size that is not declared, a value that its type does not hold or outside its
+// range.
 Case read_case(const Program& program, const std::filesystem::path& path);
+// Throws InputError if the file has a `given` whose defined values are not those of `input`.
+void require_same_givens(const Program& program, const Case& input, const std::filesystem::path& path);
+// The tensors of a case that tpcheck saved, which the program no longer takes from it.
+std::vector<std::string> unread_tensors(const Program& program, const std::filesystem::path& path);
 void write_case(const Program& program, const Case& input, const std::filesystem::path& path);
 
 // For each step, its outputs by index into `Program::tensors`; for the last, also the states that the file has. Throws

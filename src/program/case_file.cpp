@@ -15,12 +15,13 @@
 namespace tpcheck {
 namespace {
 
-// Keys of the metadata. A name follows the last two.
+// Keys of the metadata. A name follows the last three.
 constexpr const char* kVersionKey = "tpcheck.version";
 constexpr const char* kSeedKey = "tpcheck.choice_seed";
 constexpr const char* kOriginKey = "tpcheck.origin";
 constexpr const char* kStepsKey = "tpcheck.steps";
 constexpr const char* kDimKey = "tpcheck.dim.";
+constexpr const char* kFarKey = "tpcheck.far.";
 constexpr const char* kLoadedKey = "tpcheck.loaded.";  // The input is its `load`, so the originals are its ideal.
 constexpr uint64_t kVersion = 1;
 
@@ -88,7 +89,7 @@ class CaseFile {
     // One tensor at a time, to find the first that cannot agree with those before it.
     auto found = space.counterexample(formulas, excluded, SizeSpace::Prefer::Large);
     for (const TensorDecl& tensor : program_.tensors) {
-      if (!tensor.varies()) continue;
+      if (!tensor.is_chosen()) continue;
       const SymbolicShape earlier = formulas;
       const Sizes settled = *found;
       add_lengths(tensor, formulas, lengths);
@@ -96,6 +97,27 @@ class CaseFile {
       if (!found) wrong_shape(tensor, constraints(tensor, dims, earlier, settled));
     }
     return *found;
+  }
+
+  std::optional<Sizes> far_sizes(Sizes sizes) const {
+    bool is_far = false;
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      const auto size = saved_size(kFarKey, program_.dims[i]);
+      is_far |= size.has_value();
+      sizes[i] = size.value_or(sizes[i]);
+    }
+    return is_far ? std::optional(sizes) : std::nullopt;
+  }
+
+  // Those of a case that tpcheck wrote, which the program no longer takes from it.
+  std::vector<std::string> unread_tensors() const {
+    std::vector<std::string> names;
+    for (const auto& entry : file_.tensors) {
+      const std::optional<int> index = program_.find_tensor(entry.first);
+      if (text(kVersionKey) && !(index && (program_.tensors[*index].varies() || program_.tensors[*index].is_result())))
+        names.push_back(entry.first);
+    }
+    return names;
   }
 
   // In the declared type, which must hold each value exactly.
@@ -130,6 +152,15 @@ class CaseFile {
     if (const auto outside = first_outside(given, range))
       wrong_value(tensor, given, *outside, step, "outside " + range_name(tensor));
     return given;
+  }
+
+  void require_values(const TensorDecl& tensor, const Tensor& wanted, const Sizes& sizes, int64_t step) const {
+    const Tensor given = values(tensor, sizes, step);
+    for (int64_t i = 0; i < given.size(); ++i) {
+      if (given.value(i) == wanted.value(i) || (wanted.undefined() && (*wanted.undefined())[i])) continue;
+      wrong_value(tensor, given, i, step,
+                  fmt::format("and its expression gives {}: leave the tensor out of the file", wanted.value(i)));
+    }
   }
 
  private:
@@ -177,17 +208,20 @@ class CaseFile {
                                  at(tensor, step), name_, given.value(index), fault));
   }
 
+  std::optional<int64_t> saved_size(const char* key, const Dim& dim) const {
+    const auto size = integer<int64_t>(key + dim.name);
+    if (!size || dim.admits(*size)) return size;
+    throw InputError(dim.location, fmt::format("{} was saved with {} = {}, and the program declares {}: {}", name_,
+                                               dim.name, *size, declared_sizes(dim),
+                                               key == kDimKey ? fmt::format("pass --dim {}={}", dim.name, *size)
+                                                              : "widen that range"));
+  }
+
   // The program's dims, with those that the metadata gives fixed.
   std::vector<Dim> open_dims() const {
     std::vector<Dim> dims = program_.dims;
     for (Dim& dim : dims) {
-      const auto size = integer<int64_t>(kDimKey + dim.name);
-      if (!size) continue;
-      if (!dim.admits(*size))
-        throw InputError(dim.location,
-                         fmt::format("{0} was saved with {1} = {2}, and the program declares {3}: pass --dim {1}={2}",
-                                     name_, dim.name, *size, declared_sizes(dim)));
-      dim = {dim.name, dim.location, *size, *size};
+      if (const auto size = saved_size(kDimKey, dim)) dim = {dim.name, dim.location, *size, *size};
     }
     return dims;
   }
@@ -228,10 +262,12 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
   if (const auto version = file->integer<uint64_t>(kVersionKey); version > kVersion)
     throw Unsupported({path.string()}, fmt::format("the case has format version {}, from a newer tpcheck", *version));
   Case result = constant_part(program, file->sizes());
+  result.far_sizes = file->far_sizes(result.sizes);
   result.choice_seed = file->integer<uint64_t>(kSeedKey).value_or(0);
   result.origin = file->text(kOriginKey).value_or(path.filename().string());
-  const auto input = std::find_if(program.tensors.begin(), program.tensors.end(),
-                                  [](const TensorDecl& tensor) { return tensor.role == Role::Input; });
+  const auto input = std::find_if(program.tensors.begin(), program.tensors.end(), [](const TensorDecl& tensor) {
+    return tensor.role == Role::Input && tensor.is_chosen();
+  });
   if (program.steps && input != program.tensors.end()) {
     result.steps = file->steps(*input);
   } else if (program.steps) {
@@ -239,7 +275,7 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
   }
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     const TensorDecl& tensor = program.tensors[index];
-    if (!tensor.varies()) continue;
+    if (!tensor.is_chosen()) continue;
     file->require_steps(tensor, result.steps);
     const Tensor& values = result.values[index] = file->values_in_range(tensor, result.sizes, 0);
     const data::Load* load = tensor.loaded();
@@ -253,19 +289,36 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
   result.inputs_at = [&program, file, sizes = result.sizes](int64_t step) {
     std::map<int, Tensor> inputs;
     for (int index = 0; index < std::ssize(program.tensors); ++index) {
-      if (program.tensors[index].role == Role::Input) inputs[index] = file->values(program.tensors[index], sizes, step);
+      const TensorDecl& tensor = program.tensors[index];
+      if (tensor.role == Role::Input && tensor.is_chosen()) inputs[index] = file->values(tensor, sizes, step);
     }
     return inputs;
   };
   return result;
 }
 
+void require_same_givens(const Program& program, const Case& input, const std::filesystem::path& path) {
+  const CaseFile file(program, path);
+  const auto is_stored = [&](const TensorDecl& tensor) { return tensor.is_structured() && file.has(tensor); };
+  for (int64_t step = 0; step < input.steps && std::ranges::any_of(program.tensors, is_stored); ++step) {
+    for (const auto& [index, values] : step == 0 ? input.values : input.inputs_at(step)) {
+      if (is_stored(program.tensors[index])) file.require_values(program.tensors[index], values, input.sizes, step);
+    }
+  }
+}
+
+std::vector<std::string> unread_tensors(const Program& program, const std::filesystem::path& path) {
+  return CaseFile(program, path).unread_tensors();
+}
+
 void write_case(const Program& program, const Case& input, const std::filesystem::path& path) {
   TensorFile file{.metadata = {{kVersionKey, std::to_string(kVersion)},
                                {kSeedKey, std::to_string(input.choice_seed)},
                                {kOriginKey, input.origin}}};
-  for (size_t dim = 0; dim < program.dims.size(); ++dim)
+  for (size_t dim = 0; dim < program.dims.size(); ++dim) {
     file.metadata[kDimKey + program.dims[dim].name] = std::to_string(input.sizes[dim]);
+    if (input.far_sizes) file.metadata[kFarKey + program.dims[dim].name] = std::to_string((*input.far_sizes)[dim]);
+  }
   for (const auto& [index, values] : input.values) {
     const TensorDecl& tensor = program.tensors[index];
     if (!tensor.varies()) continue;

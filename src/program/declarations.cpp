@@ -18,6 +18,17 @@ Scalar default_type(Scalar computed) {
   return is_float(computed) ? Scalar::F32 : Scalar::I32;
 }
 
+// A state that `root` depends on, or null.
+const TensorDecl* state_behind(const Program& program, NodeId root) {
+  for (std::set<NodeId, std::greater<>> pending = {root}; !pending.empty();) {
+    const Node& node = program.nodes[pending.extract(pending.begin()).value()];
+    const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+    if (leaf != nullptr && program.tensors[leaf->tensor].role == Role::State) return &program.tensors[leaf->tensor];
+    pending.insert(node.operands.begin(), node.operands.end());
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void Declarations::dim(Statement& s) {
@@ -123,6 +134,25 @@ void Declarations::buffer(Statement& s, Role role) {
   (role == Role::State ? tensor.start : tensor.node) = leaf;
   const NodeId read = oriented(leaf, tensor);
   define(name, std::move(tensor), {.node = read});
+}
+
+void Declarations::given(Statement& s) {
+  const Head declared = head(s);
+  const Token& name = declared.name;
+  if (!declared.type) s.expect(":");
+  TensorDecl tensor{.name = names_.qualify(name.text), .role = Role::Input, .location = name.location};
+  set_type(tensor, *declared.type);
+  s.expect("=");
+  const NodeId value = draft_.lowering.value(s.expression());
+  graph_.set_location(name.location);
+  tensor.definition = declared.shape ? graph_.broadcast_to("`" + name.text + "`", value, *declared.shape) : value;
+  if (const TensorDecl* state = state_behind(program_, tensor.definition))
+    graph_.fail(fmt::format("`{}` is an input, so it cannot depend on the state `{}`", name.text, state->name));
+  tensor.shape = graph_.shape(tensor.definition);
+  check_blocks(tensor);
+  const NodeId leaf = graph_.leaf(static_cast<int>(program_.tensors.size()), tensor.type.type, tensor.shape);
+  tensor.node = leaf;
+  define(name, std::move(tensor), {.node = leaf});
 }
 
 void Declarations::next(Statement& s) {

@@ -18,6 +18,7 @@ class Declarations {
   void dim(Statement& s);
   // An input, a param, a state or scratch.
   void buffer(Statement& s, Role role);
+  void given(Statement& s);
   void next(Statement& s);
   // One or more names, `=`, and their values.
   void results(Statement& s, Role role);

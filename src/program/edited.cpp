@@ -1,7 +1,10 @@
 #include "program/edited.h"
 
+#include <algorithm>
 #include <iomanip>
 #include <sstream>
+
+#include "program/signature.h"
 
 namespace tpcheck {
 namespace {
@@ -26,7 +29,24 @@ std::string text_of(const std::vector<std::vector<Token>>& statements) {
   return text + '\n';
 }
 
+void splice_into(const Splice& splice, std::vector<Token>& tokens) {
+  const Token token = {Token::Kind::Symbol, splice.text, tokens[std::min(splice.begin, tokens.size() - 1)].location};
+  const auto first = tokens.begin() + static_cast<ptrdiff_t>(splice.begin);
+  tokens.insert(tokens.erase(first, first + static_cast<ptrdiff_t>(splice.end - splice.begin)), token);
+}
+
 }  // namespace
+
+std::string spelling_of(std::span<const Token> tokens) {
+  std::string text;
+  for (const Token& token : tokens) text += spelling_of(token);
+  return text.erase(0, text.find_first_not_of(' '));
+}
+
+bool accumulates(const std::string& operation) {
+  const Signature* signature = find_function(operation);
+  return signature != nullptr && std::string_view(signature->parameters).find("acc") != std::string_view::npos;
+}
 
 Editor::Editor(std::string_view text, const std::filesystem::path& path) {
   Lexer lexer(text, {path.string(), 1, 1});
@@ -37,16 +57,18 @@ Editor::Editor(std::string_view text, const std::filesystem::path& path) {
 }
 
 Edit Editor::replaced(size_t statement, size_t begin, size_t end, const std::string& text) const {
+  const Splice splice = {statement, begin, end, text};
+  std::vector<Token> tokens = statements_[statement];
+  splice_into(splice, tokens);
+  return {statements_[statement][0].location.line, spelling_of(tokens), spliced({splice})};
+}
+
+std::string Editor::spliced(std::vector<Splice> splices) const {
+  std::ranges::stable_sort(splices, {}, [](const Splice& splice) { return std::pair(splice.begin, splice.end); });
   std::vector<std::vector<Token>> statements = statements_;
-  std::vector<Token>& tokens = statements[statement];
-  const Token token = {Token::Kind::Symbol, text, tokens[std::min(begin, tokens.size() - 1)].location};
-  Edit edit = {tokens[0].location.line};
-  const auto first = tokens.begin() + static_cast<ptrdiff_t>(begin);
-  tokens.insert(tokens.erase(first, first + static_cast<ptrdiff_t>(end - begin)), token);
-  for (const Token& each : tokens) edit.statement += spelling_of(each);
-  edit.statement.erase(0, edit.statement.find_first_not_of(' '));
-  edit.program = text_of(statements);
-  return edit;
+  for (auto splice = splices.rbegin(); splice != splices.rend(); ++splice)
+    splice_into(*splice, statements[splice->statement]);
+  return text_of(statements);
 }
 
 Edit Editor::with_added(const std::string& statement) const { return {0, statement, text_of(statements_) + statement}; }

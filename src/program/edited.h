@@ -14,6 +14,14 @@ struct Edit {
   std::string program;
 };
 
+// `text` in place of tokens [begin, end) of a statement. It has any space that it needs before it.
+struct Splice {
+  size_t statement = 0;
+  size_t begin = 0;
+  size_t end = 0;
+  std::string text;
+};
+
 // The statements of a program that parses, as tokens that can be replaced. Each keeps its line.
 class Editor {
  public:
@@ -22,13 +30,20 @@ class Editor {
   // Without their End tokens.
   const std::vector<std::vector<Token>>& statements() const { return statements_; }
 
-  // `text` in place of tokens [begin, end) of a statement. It has any space that it needs before it.
   Edit replaced(size_t statement, size_t begin, size_t end, const std::string& text) const;
+  // The program after splices that do not overlap. Those at one place keep their order.
+  std::string spliced(std::vector<Splice> splices) const;
   Edit with_added(const std::string& statement) const;
 
  private:
   std::vector<std::vector<Token>> statements_;
 };
+
+// As they were written, but for comments and extra space.
+std::string spelling_of(std::span<const Token> tokens);
+
+// Whether the operation of this name takes `acc` and `order`.
+bool accumulates(const std::string& operation);
 
 // The token that closes the bracket at `open`.
 size_t closing(std::span<const Token> tokens, size_t open);

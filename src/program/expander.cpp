@@ -96,6 +96,10 @@ void Expander::expand(Expr& expr) {
 void Expander::expand_name(Expr& name) {
   fill_braces(name);
   const Symbol* symbol = draft_.names.lookup(name);
+  if (symbol == nullptr && name.text == "undefined") {
+    draft_.graph.set_location(name.location);
+    return replace(name, name_for({.node = draft_.graph.undefined()}, name.text, name.location));
+  }
   if (symbol == nullptr || !symbol->alias) return;
   spend(*symbol->alias);
   replace(name, *symbol->alias);

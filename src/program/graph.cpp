@@ -141,6 +141,8 @@ NodeId Graph::literal(const Number& value, bool integer) {
   return add(op::Literal{value}, {}, {}, type);
 }
 
+NodeId Graph::undefined() { return elementwise(Function::Divide, {dim_value(0), dim_value(0)}); }
+
 NodeId Graph::dim_value(const Formula& formula) {
   const Formula::Term& term = formula.term();
   if (term.reads == 0) return literal(formula.value({}), term.whole);

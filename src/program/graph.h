@@ -38,6 +38,8 @@ class Graph {
   // graph.cpp: arithmetic.
   NodeId leaf(int tensor, Scalar type, const SymbolicShape& shape);
   NodeId literal(const Number& value, bool integer);
+  // 0 / 0.
+  NodeId undefined();
   NodeId dim_value(const Formula& formula);
   NodeId iota(const Formula& length);
   // `x` itself where the rounding could change nothing.

@@ -7,7 +7,6 @@
 
 #include "program/signature.h"
 #include "program/spelling.h"
-#include "program/unbuilt.h"
 
 namespace tpcheck {
 namespace {
@@ -94,7 +93,6 @@ const Symbol* Names::lookup(const Expr& name) const {
 
 const Symbol& Names::find(const Expr& name) const {
   if (const Symbol* symbol = lookup(name)) return *symbol;
-  refuse_unbuilt(Place::Value, name.text, name.location);
   if (name.closed) throw InputError(name.location, fmt::format("expected a tensor or a number, found `{}`", name.text));
   std::vector<std::string> visible;
   for (const Frame& frame : frames_) {

@@ -60,6 +60,7 @@ class Parser {
     const std::map<std::string_view, std::function<void()>> readers = {
         {"dim", [&] { declarations_.dim(s); }},
         {"input", [&] { declarations_.buffer(s, Role::Input); }},
+        {"given", [&] { declarations_.given(s); }},
         {"param", [&] { declarations_.buffer(s, Role::Param); }},
         {"state", [&] { declarations_.buffer(s, Role::State); }},
         {"scratch", [&] { declarations_.buffer(s, Role::Scratch); }},

@@ -94,10 +94,15 @@ struct TensorDecl {
   // unstored one of the same operand. A state's is likewise its stored next value.
   NodeId node = -1;
   NodeId start = -1;  // For a state: the Leaf that its name reads.
+  // For a `given`: its expression. It is an input whose values are this node's ideal, rounded, whatever a case chose.
+  NodeId definition = -1;
   Location location;
 
-  // Whether each case chooses its values.
+  bool is_structured() const { return definition >= 0; }
+  // Whether its values may differ from case to case.
   bool varies() const { return role == Role::Input || ((role == Role::Param || role == Role::State) && !data); }
+  // Whether each case chooses its values.
+  bool is_chosen() const { return varies() && !is_structured(); }
   // Whether a run returns it.
   bool is_result() const { return role == Role::Output || role == Role::State; }
   // Null unless its data is a `load`.

@@ -9,7 +9,7 @@ namespace {
 std::vector<NodeId*> roots_of(Program& program) {
   std::vector<NodeId*> roots;
   for (TensorDecl& tensor : program.tensors) {
-    for (NodeId* node : {&tensor.node, &tensor.start}) {
+    for (NodeId* node : {&tensor.node, &tensor.start, &tensor.definition}) {
       if (*node >= 0) roots.push_back(node);
     }
   }

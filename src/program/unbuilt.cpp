@@ -14,10 +14,8 @@ struct Feature {
 };
 
 constexpr auto kUnbuilt = std::to_array<Feature>({
-    {Place::Statement, "given", "structured inputs"},
     {Place::Statement, "tensors", "tensor declarations in JSON"},
     {Place::Type, "tensor_core", "the tensor core's own accumulator"},
-    {Place::Value, "undefined", "undefined elements"},
     {Place::Argument, "products partials chunk", "coarser arithmetic inside a sum"},
     {Place::Argument, "empty", "a choice of result for an empty row"},
     {Place::Trailer, "into", "outputs that overwrite a buffer"},

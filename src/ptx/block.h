@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ptx/definedness.h"
+#include "ptx/inspection.h"
 #include "ptx/warp.h"
 
 namespace tpcheck::ptx {
@@ -16,6 +17,8 @@ struct Launch {
   Choices choices;
   GlobalMemory memory;
   uint64_t budget = 0;  // The work that may be done without a block finishing.
+  Inspection* inspection = nullptr;
+  BranchCounts* branches = nullptr;  // The inspection's, for each statement.
   bool used_global_atomics = false;
 
   uint32_t threads() const { return shape.block[0] * shape.block[1] * shape.block[2]; }
@@ -98,5 +101,7 @@ class Block {
 
 // Runs every block of a launch, adding to `tally`. Throws a Fault.
 void run_grid(Launch& launch, Tally& tally);
+// Runs the blocks at the grid's corners, and then its first ones, as far as the budget goes. Throws a Fault.
+void run_sample(Launch& launch, Tally& tally);
 
 }  // namespace tpcheck::ptx

@@ -7,6 +7,7 @@
 
 #include "ptx/instructions/instructions.h"
 #include "ptx/passes.h"
+#include "ptx/watch.h"
 
 namespace tpcheck::ptx {
 namespace {
@@ -108,6 +109,7 @@ void Decoder::begin(const Statement& statement) {
   guard_ = {};
   extensions_.clear();
   linker.kernel.statements.push_back({mnemonic(statement), statement.line, statement.source});
+  linker.kernel.statements.back().is_conditional = statement.guard || statement.opcode == "selp";
 }
 
 void Decoder::decode_statement(const Statement& statement) {
@@ -115,7 +117,11 @@ void Decoder::decode_statement(const Statement& statement) {
   if (statement.guard) guard_ = name_value(*statement.guard, kPred).low;
   const size_t start = linker.kernel.code.size();
   try {
-    decode_opcode(*this);
+    if (linker.watches) {
+      decode_watched(*this, [&] { decode_opcode(*this); });
+    } else {
+      decode_opcode(*this);
+    }
     if (!modifiers_.empty()) unsupported(fmt::format("its modifier .{}", modifiers_[0]));
     for (const auto& [value, is_signed] : extensions_)
       assign(value.high_word(), is_signed ? sign_word(*this, value) : constant(0));
@@ -123,6 +129,7 @@ void Decoder::decode_statement(const Statement& statement) {
     linker.kernel.code.resize(start);
     emit_fault(FindingKind::Unsupported, problem.what());
   }
+  if (linker.kernel.code.size() > start) last().is_counted = linker.kernel.statements.back().is_conditional;
 }
 
 void Decoder::malformed(const std::string& cause) const {
@@ -178,6 +185,14 @@ std::optional<Type> Decoder::peek_type() const {
   return std::nullopt;
 }
 
+std::vector<Type> Decoder::types() const {
+  std::vector<Type> all;
+  for (const std::string_view modifier : modifiers_) {
+    if (const std::optional<Type> type = type_named(modifier)) all.push_back(*type);
+  }
+  return all;
+}
+
 Type Decoder::take_type() {
   const std::optional<Type> type = peek_type();
   require(type && type->bits <= 64);
@@ -208,26 +223,35 @@ Value Decoder::new_value(int bits, bool temporary) {
   return {new_row(), bits == 64 ? new_row() : Slot(), bits};
 }
 
-Instruction& Decoder::emit(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources) {
+Instruction& Decoder::append(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources) {
   Instruction& instruction = linker.kernel.code.emplace_back();
-  const auto append = [&](const std::vector<Value>& values) {
+  const auto add = [&](const std::vector<Value>& values) {
     for (const Value& value : values) {
       instruction.slots.push_back(value.low);
       if (value.high) instruction.slots.push_back(value.high);
     }
   };
   instruction.slots.reserve(2 * (results.size() + sources.size()));
-  append(results);
+  add(results);
   instruction.results = instruction.slots.size();
-  append(sources);
+  add(sources);
   instruction.run = handler;
   instruction.guard = guard_;
   instruction.guard_negated = statement_->guard && statement_->guard->negated;
   instruction.short_results = !results.empty() && results[0].bits > 1 && results[0].bits <= 16;
   instruction.statement = linker.kernel.statements.size() - 1;
+  return instruction;
+}
+
+Instruction& Decoder::emit(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources) {
+  Instruction& instruction = append(handler, results, sources);
   fuser.note_reads(instruction);
   fuser.note_writes(instruction);
   return instruction;
+}
+
+Instruction& Decoder::emit_aside(Handler handler, const std::vector<Value>& sources) {
+  return append(handler, {}, sources);
 }
 
 Instruction& Decoder::emit(Flow flow, const std::vector<Value>& results, const std::vector<Value>& sources) {

@@ -41,6 +41,8 @@ class Decoder {
   void ignore(std::initializer_list<std::string_view> modifiers);
   std::optional<std::string_view> take_if(bool (*matches)(std::string_view));
   std::optional<Type> peek_type() const;
+  // All that are left, in order.
+  std::vector<Type> types() const;
   Type take_type();
   Space take_space();
 
@@ -76,6 +78,8 @@ class Decoder {
   // The reference is valid until the next instruction is emitted.
   Instruction& emit(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources);
   Instruction& emit(Flow flow, const std::vector<Value>& results = {}, const std::vector<Value>& sources = {});
+  // An instruction that only looks on, so that its reads keep no product from fusing.
+  Instruction& emit_aside(Handler handler, const std::vector<Value>& sources);
   Instruction& last() { return linker.kernel.code.back(); }
   // Copies `value`. A temporary that the last instruction computed is used up: that instruction writes `to` instead.
   void assign(const Value& to, const Value& value);
@@ -96,6 +100,7 @@ class Decoder {
   void lay_out_parameters();
   void begin(const Statement& statement);
   void decode_statement(const Statement& statement);
+  Instruction& append(Handler handler, const std::vector<Value>& results, const std::vector<Value>& sources);
   Symbol find(std::string_view name) const;
   Value new_value(int bits, bool temporary);
   Value register_value(const Symbol& symbol, std::string_view component);

@@ -17,6 +17,9 @@
 // Executes PTX on the CPU.
 namespace tpcheck::ptx {
 
+struct Inspection;
+class SparseMemory;
+
 enum class Architecture { Sm80, Sm89, Sm90 };
 
 // For one block, after opting in.
@@ -77,6 +80,8 @@ class Machine {
   uint64_t add_read_only(std::string name, std::span<const std::byte> contents);
   uint64_t add_initialized(std::string name, std::span<const std::byte> contents);
   uint64_t add_undefined(std::string name, size_t bytes);
+  // A machine has only such buffers or none. With them, a launch runs only a sample of its blocks.
+  uint64_t add_sparse(std::string name, size_t bytes, bool writable, std::shared_ptr<SparseMemory> memory);
   // Storing an undefined value to global memory is a fault, except in a work buffer that was made by `add_undefined`
   // and named here. There the bytes stay undefined, and are a fault only if they go on to matter.
   void allow_undefined_stores(uint64_t buffer);
@@ -97,6 +102,9 @@ class Machine {
   // A launch is Unsupported once it has done this much work without finishing a block. A simple warp instruction is
   // one unit; the default takes some ten seconds.
   void set_budget(uint64_t work);
+
+  // Later launches report to it. It must outlive them.
+  void inspect(Inspection& inspection);
 
   // Runs a kernel to its end or its first fault, which is returned. `arguments` has the bytes of each parameter.
   std::vector<Finding> launch(const Module& module, std::string_view kernel, const LaunchShape& shape,

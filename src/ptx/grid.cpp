@@ -26,7 +26,7 @@ class Grid {
   Grid(Launch& launch, Tally& tally) : launch_(launch), tally_(tally), work_before_(tally.work) {}
 
   void run() {
-    bool may_speculate = true;
+    bool may_speculate = launch_.inspection == nullptr;
     std::list<Block> resident;  // Those after the first were started because it seemed to wait for them.
     std::list<Block> idle;
     while (turn_ < launch_.blocks() || !resident.empty()) {

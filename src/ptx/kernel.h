@@ -88,9 +88,10 @@ struct Instruction {
   Tracking tracking = Tracking::Mix;
   bool short_results = false;  // They are registers of at most 16 bits.
   Space space = Space::Generic;
-  bool polls = false;    // It reads memory in a way that can wait for another thread.
-  uint8_t controls = 0;  // One bit for each source that steers the instruction and is not its data.
-  uint8_t variant = 0;   // This and `immediate` mean what the handler or the flow makes of them.
+  bool polls = false;       // It reads memory in a way that can wait for another thread.
+  bool is_counted = false;  // For coverage: by its guard, or without one by its first source.
+  uint8_t controls = 0;     // One bit for each source that steers the instruction and is not its data.
+  uint8_t variant = 0;      // This and `immediate` mean what the handler or the flow makes of them.
   uint32_t statement = 0;
   int64_t immediate = 0;
 
@@ -114,6 +115,7 @@ struct Provenance {
   std::string mnemonic;
   int line = 0;  // In the PTX.
   SourceLine source;
+  bool is_conditional = false;
 };
 
 struct Extent {
@@ -177,6 +179,7 @@ struct Kernel {
 };
 
 // Throws InputError for malformed PTX. What is not supported becomes an instruction that says so when it is reached.
-Kernel decode_kernel(const ModuleSyntax& module, uint32_t function, Architecture architecture, Fusing fusing);
+Kernel decode_kernel(const ModuleSyntax& module, uint32_t function, Architecture architecture, Fusing fusing,
+                     bool watches);
 
 }  // namespace tpcheck::ptx

@@ -9,8 +9,8 @@
 
 namespace tpcheck::ptx {
 
-Linker::Linker(const ModuleSyntax& module, Architecture architecture, Fusing fusing)
-    : module(module), architecture(architecture), fusing(fusing), kernel{.module = &module} {}
+Linker::Linker(const ModuleSyntax& module, Architecture architecture, Fusing fusing, bool watches)
+    : module(module), architecture(architecture), fusing(fusing), watches(watches), kernel{.module = &module} {}
 
 Kernel Linker::link(uint32_t entry) {
   kernel.syntax = &module.functions[entry];
@@ -32,6 +32,7 @@ Function Linker::decode(uint32_t function) {
   // ptxas would not make is still one that PTX permits.
   constexpr int kRounds = 4;
   std::set<Fuser::Key> kept_apart;
+  const size_t first_statement = kernel.statements.size();
   for (int round = 1;; ++round) {
     Decoder decoder(*this, syntax, body, function, kept_apart);
     Function decoded = decoder.decode();
@@ -39,6 +40,7 @@ Function Linker::decode(uint32_t function) {
     if (regrets.empty() || fusing == Fusing::Never || round == kRounds) return decoded;
     kept_apart.merge(regrets);
     kernel.code.resize(decoded.entry);
+    kernel.statements.resize(first_statement);
   }
 }
 
@@ -101,8 +103,9 @@ void Linker::use_names_in_initializer(const Variable& variable) {
   }
 }
 
-Kernel decode_kernel(const ModuleSyntax& module, uint32_t function, Architecture architecture, Fusing fusing) {
-  return Linker(module, architecture, fusing).link(function);
+Kernel decode_kernel(const ModuleSyntax& module, uint32_t function, Architecture architecture, Fusing fusing,
+                     bool watches) {
+  return Linker(module, architecture, fusing, watches).link(function);
 }
 
 }  // namespace tpcheck::ptx

@@ -11,7 +11,7 @@ namespace tpcheck::ptx {
 // Gathers what a kernel's functions share, and decodes each function that one of them names.
 class Linker {
  public:
-  Linker(const ModuleSyntax& module, Architecture architecture, Fusing fusing);
+  Linker(const ModuleSyntax& module, Architecture architecture, Fusing fusing, bool watches);
 
   Kernel link(uint32_t entry);
 
@@ -27,6 +27,7 @@ class Linker {
   const ModuleSyntax& module;
   const Architecture architecture;
   const Fusing fusing;
+  const bool watches;  // The kernel reports its floating-point events.
   Kernel kernel;
 
  private:

@@ -77,6 +77,15 @@ Region parameter_space(const Kernel& kernel, std::span<const std::vector<std::by
   return space;
 }
 
+BranchCounts* branches_of(const Kernel& kernel, Inspection& inspection) {
+  KernelBranches& branches = inspection.branches[kernel.syntax];
+  if (branches.counts.empty()) {
+    branches.counts.resize(kernel.statements.size());
+    branches.conditions = static_cast<int>(std::ranges::count_if(kernel.statements, &Provenance::is_conditional));
+  }
+  return branches.counts.data();
+}
+
 }  // namespace
 
 uint32_t max_shared_bytes(Architecture architecture) {
@@ -93,6 +102,7 @@ struct Machine::State {
   Tally tally;
   std::vector<Region*> touched;  // In the launch that is running.
   Touches touches;
+  Inspection* inspection = nullptr;
 
   void collect_touches() {
     for (Region* region : touched) {
@@ -138,6 +148,17 @@ uint64_t Machine::add_initialized(std::string name, std::span<const std::byte> c
 uint64_t Machine::add_undefined(std::string name, size_t bytes) {
   return state_->add(std::move(name), bytes, kNeverWritten).address;
 }
+
+uint64_t Machine::add_sparse(std::string name, size_t bytes, bool writable, std::shared_ptr<SparseMemory> memory) {
+  Region& region = state_->add(std::move(name), 0, kDefined);
+  region.size = bytes;
+  region.writable = writable;
+  region.data = reinterpret_cast<uint8_t*>(memory.get());  // Never read, but offsets are added to it.
+  region.sparse = std::move(memory);
+  return region.address;
+}
+
+void Machine::inspect(Inspection& inspection) { state_->inspection = &inspection; }
 
 void Machine::allow_undefined_stores(uint64_t buffer) {
   Region& region = state_->buffer(buffer);
@@ -198,7 +219,9 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
     const char* what = function->needs_clusters ? "clusters of blocks" : "32-bit addresses";
     return {{FindingKind::Unsupported, fmt::format("{} uses {}, which are not supported", name, what), where}};
   }
-  const Kernel& kernel = contents.kernel(found->second, state_->architecture, state_->choices.fusing);
+  Inspection* const inspection = state_->inspection;
+  const Kernel& kernel = contents.kernel(found->second, state_->architecture, state_->choices.fusing,
+                                         inspection != nullptr && inspection->watches_values);
   if (const std::string cause = refusal(kernel, shape, kDevices[static_cast<int>(state_->architecture)]);
       !cause.empty()) {
     return {{FindingKind::Invalid, fmt::format("CUDA refuses to launch {}: {}", name, cause), where}};
@@ -213,10 +236,13 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
                    shape,
                    state_->choices,
                    {state_->buffers, variables, parameter_space(kernel, arguments, where), state_->touched},
-                   state_->budget};
+                   state_->budget,
+                   inspection,
+                   inspection != nullptr ? branches_of(kernel, *inspection) : nullptr};
+  const bool is_sampled = !state_->buffers.empty() && state_->buffers[0].sparse;
   std::vector<Finding> findings;
   try {
-    run_grid(launch, state_->tally);
+    (is_sampled ? run_sample : run_grid)(launch, state_->tally);
   } catch (const Fault& fault) {
     findings.push_back(fault.finding);
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,6 +50,8 @@ enum Shadow : uint8_t {
   kFirstOrigin,  // From here on: the block's record of the instruction that first read the undefined value.
 };
 
+class SparseMemory;
+
 // A buffer or variable.
 struct Region {
   Region() = default;
@@ -66,9 +69,10 @@ struct Region {
   bool provisional = false;      // The next write makes the rest undefined.
   bool read = false;             // In this launch.
   bool written = false;
-  std::vector<uint8_t> storage;    // Empty where `data` views the caller's memory.
-  std::vector<uint8_t> shadow;     // Empty where every byte is always defined.
-  std::optional<ByteMarks> trace;  // Of this launch, where it was asked for.
+  std::vector<uint8_t> storage;          // Empty where `data` views the caller's memory.
+  std::vector<uint8_t> shadow;           // Empty where every byte is always defined.
+  std::optional<ByteMarks> trace;        // Of this launch, where it was asked for.
+  std::shared_ptr<SparseMemory> sparse;  // In place of `data` and `shadow`.
 };
 
 // What a launch can reach through global addresses.

@@ -61,12 +61,13 @@ Module::Contents::Contents(std::string source, std::string file)
   }
 }
 
-const Kernel& Module::Contents::kernel(uint32_t function, Architecture architecture, Fusing fusing) const {
-  const std::tuple key(function, architecture, fusing, vector_width());
+const Kernel& Module::Contents::kernel(uint32_t function, Architecture architecture, Fusing fusing,
+                                       bool watches) const {
+  const std::tuple key(function, architecture, fusing, watches, vector_width());
   const std::lock_guard lock(mutex_);
   const auto known = kernels_.find(key);
   if (known != kernels_.end()) return known->second;
-  return kernels_.emplace(key, decode_kernel(syntax, function, architecture, fusing)).first->second;
+  return kernels_.emplace(key, decode_kernel(syntax, function, architecture, fusing, watches)).first->second;
 }
 
 Region Module::Contents::instantiate(uint32_t index) const {

@@ -14,7 +14,7 @@ struct Module::Contents {
   Contents(std::string source, std::string file);
 
   // Decodes it on first use.
-  const Kernel& kernel(uint32_t function, Architecture architecture, Fusing fusing) const;
+  const Kernel& kernel(uint32_t function, Architecture architecture, Fusing fusing, bool watches) const;
   // A global or constant variable, with its initial value.
   Region instantiate(uint32_t variable) const;
 
@@ -25,7 +25,7 @@ struct Module::Contents {
 
  private:
   mutable std::mutex mutex_;
-  mutable std::map<std::tuple<uint32_t, Architecture, Fusing, VectorWidth>, Kernel> kernels_;
+  mutable std::map<std::tuple<uint32_t, Architecture, Fusing, bool, VectorWidth>, Kernel> kernels_;
 };
 
 // As C++ spells it; unchanged if it is not mangled.

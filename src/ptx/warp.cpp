@@ -140,7 +140,13 @@ void check_budget(const Warp& warp, const Instruction& instruction, uint64_t unc
   TPCHECK_UNREACHABLE();
 }
 
+void count_outcome(const Warp& warp, const Instruction& instruction, Lanes lanes) {
+  const Lanes holding = lanes & nonzero_lanes(warp.row(instruction.guard ? instruction.guard : instruction.source(0)));
+  ++warp.block->launch.branches[instruction.statement][holding == 0 ? 0 : holding == lanes ? 2 : 1];
+}
+
 // Runs a group until it splits, waits, or reaches or passes `meeting`, where another group is.
+template <bool kCounts>
 void run_group(Warp& warp, Group group, uint32_t meeting) {
   const Instruction* const code = warp.kernel->code.data();
   const Instruction* const end = code + meeting;
@@ -151,6 +157,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
   while (next < end) {
     const Instruction& instruction = *next++;
     tally += {1, instruction.cost, instruction.choices};
+    if (kCounts && instruction.is_counted) count_outcome(warp, instruction, lanes);
     Lanes active = lanes;
     if (instruction.guard) {
       if (warp.tracking) active &= ~lanes_with_undefined_guard(warp, instruction, lanes);
@@ -210,7 +217,8 @@ void Warp::select_frame(uint32_t first_row) {
 }
 
 void Warp::run() {
-  const auto run_vectorized = vectorized<run_group>();
+  const auto run_vectorized =
+      block->launch.branches != nullptr ? vectorized<run_group<true>>() : vectorized<run_group<false>>();
   for (Group& group : groups) {
     if (group.state == State::Yielded) group.state = State::Ready;
   }

@@ -21,8 +21,10 @@ std::set<NodeId> ancestors_of(const Program& program, int tensor) {
   while (!roots.empty()) {
     for (const NodeId id : schedule(program, std::exchange(roots, {}))) {
       const auto* leaf = std::get_if<op::Leaf>(&program.nodes[id].operation);
-      if (all.insert(id).second && leaf && program.tensors[leaf->tensor].role == Role::State)
-        roots.push_back(program.tensors[leaf->tensor].node);
+      if (!all.insert(id).second || !leaf) continue;
+      const TensorDecl& source = program.tensors[leaf->tensor];
+      if (source.role == Role::State) roots.push_back(source.node);
+      if (source.is_structured()) roots.push_back(source.definition);
     }
   }
   return all;
@@ -36,6 +38,7 @@ std::string of_dim(const Dim& dim) {
 
 std::string of_tensor(const TensorDecl& tensor) {
   const bool is_state = tensor.role == Role::State;
+  if (tensor.is_structured()) return fmt::format("{} is the rounded value of its expression", tensor.name);
   if (!tensor.varies()) return fmt::format("{} {} its data", tensor.name, is_state ? "starts from" : "holds");
   const std::string_view type = tensor.blocks ? layout_of(*tensor.blocks).name : name_of(tensor.type.type);
   const std::string verb = is_state ? "starts as" : "is";

@@ -42,9 +42,6 @@ constexpr auto kWidenings = std::to_array<Widening>({
     {"f32", "f64", Price::EightBytes},
 });
 
-constexpr auto kAdding = std::to_array<std::string_view>(
-    {"sum", "mean", "cumsum", "logsumexp", "matmul", "softmax", "log_softmax", "rmsnorm", "layernorm", "l2norm"});
-
 struct Change {
   Price price;
   size_t statement;
@@ -88,7 +85,7 @@ void add_options(const Tokens& tokens, size_t statement, size_t at, std::vector<
   if (tokens[at].is("quant") && !has(own, "words")) add(", words = 2", Price::TwoBytes);
   if (tokens[at].is("quant"))
     changes.push_back({Price::FourBytes, statement, at, at + 1, tokens[at].spaced ? " f32" : "f32"});
-  if (std::ranges::count(kAdding, tokens[at].text) == 0) return;
+  if (!accumulates(tokens[at].text) || tokens[at].is("attention")) return;
   if (!has(own, "order")) add(", order = pairwise", Price::Slower);
   if (has(own, "acc")) return;
   add(", acc = i32", Price::Free);
@@ -101,7 +98,8 @@ std::vector<Change> changes_of(const Editor& editor) {
   for (size_t i = 0; i < editor.statements().size(); ++i) {
     const Tokens& tokens = editor.statements()[i];
     // The type of what varies, or is read in place, says which values there are. It is no precision.
-    const bool is_given = tokens[0].is("input") || (tokens[0].is("param") && !has(tokens, "load"));
+    const bool is_given =
+        tokens[0].is("input") || tokens[0].is("given") || (tokens[0].is("param") && !has(tokens, "load"));
     if (is_given || tokens[0].is("scratch") || tokens[0].is("launch")) continue;
     if (tokens[0].is("allow") || tokens[0].is("record")) changes.push_back({Price::Slower, i, 0, tokens.size(), ""});
     for (size_t at = 0; at < tokens.size(); ++at) {

@@ -4,6 +4,7 @@
 
 #include "core/overloaded.h"
 #include "data/encoded.h"
+#include "data/rearranged.h"
 #include "kernels/cuda/user/arguments.h"
 #include "kernels/cuda/user/launch_shape.h"
 #include "numeric/random.h"
@@ -47,21 +48,6 @@ bool runs(const Launch& launch, const Sizes& sizes) {
   if (!launch.when) return true;
   const Number condition = launch.when->value(sizes);
   return condition.lo != 0 || condition.hi != 0;
-}
-
-// With the last two axes swapped.
-Tensor transposed(const Tensor& matrices) {
-  Shape shape = matrices.shape();
-  const int64_t rows = shape[shape.size() - 2];
-  const int64_t columns = shape.back();
-  std::swap(shape[shape.size() - 2], shape.back());
-  const int width = format_of(matrices.type()).bytes;
-  std::vector<std::byte> bytes(matrices.bytes().size());
-  for (int64_t i = 0; i < matrices.size(); ++i) {
-    const int64_t within = i % (rows * columns);
-    store_bits(&bytes[(i - within + within % columns * rows + within / columns) * width], width, matrices.bits(i));
-  }
-  return {matrices.type(), std::move(shape), std::move(bytes)};
 }
 
 // Seed 0 keeps to the definition's ties, and to the block sum of ggml's CUDA code.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ptx/sparse_memory.h"
+
 namespace tpcheck::ptx {
 namespace {
 
@@ -63,6 +65,19 @@ void note_touch(Block& block, Region& region, bool writes) {
   } else {
     block.launch.memory.note_read(region);
   }
+}
+
+void place_sparsely(const Warp& warp, const Instruction& instruction, const Request& request, int64_t base,
+                    Access& access) {
+  SparseMemory& memory = *access.region->sparse;
+  if (memory.is_full())
+    warp.fault(instruction, first_lane(access.lanes), FindingKind::Unsupported, "a block touches too much memory");
+  for_each_lane(access.lanes, [&](int lane) {
+    if (request.writes) memory.note_write(base + access.offsets[lane], request.size);
+    access.offsets[lane] = memory.place(base + access.offsets[lane]);
+  });
+  access.data = memory.data();
+  access.contiguous = false;
 }
 
 bool is_defined(const Access& access, uint32_t size) {

@@ -62,6 +62,10 @@ struct Access {
 // For a launch's first read of a global region, or its first write.
 void note_touch(Block& block, Region& region, bool writes);
 
+// Points an access at `base + offsets` of a sparse region to the pages that hold those bytes.
+void place_sparsely(const Warp& warp, const Instruction& instruction, const Request& request, int64_t base,
+                    Access& access);
+
 // Whether `lanes` all pass a test, and whether all 32 pass a second. It takes one reduction, on which later work need
 // not wait.
 template <typename F, typename G>
@@ -137,6 +141,8 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
       mark(block.footprint->marks_of(*region), base, access.offsets, lanes, size, request.writes);
   } else if (region->trace) [[unlikely]] {
     mark(*region->trace, base, access.offsets, lanes, size, request.writes);
+  } else if (region->sparse) [[unlikely]] {
+    place_sparsely(warp, instruction, request, base, access);
   }
 }
 

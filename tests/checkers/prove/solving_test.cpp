@@ -5,7 +5,7 @@
 #include <set>
 
 #include "checkers/commands/invocation.h"
-#include "checkers/commands/trial.h"
+#include "checkers/fuzz/trial.h"
 #include "checkers/prove/knowledge.h"
 #include "checkers/prove/states/recurrence.h"
 #include "checkers/solver/models.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "checkers/commands/trial.h"
+#include "checkers/fuzz/trial.h"
 #include "reference/evaluate.h"
 #include "tests/checkers/soundness/cases.h"
 

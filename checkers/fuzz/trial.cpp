@@ -1,10 +1,11 @@
-#include "checkers/commands/trial.h"
+#include "checkers/fuzz/trial.h"
 
 #include <numeric>
 
 #include "checkers/conform/record_faults.h"
 #include "checkers/conform/unseen_states.h"
 #include "checkers/witness/cost.h"
+#include "reference/givens.h"
 
 namespace tpcheck {
 namespace {
@@ -17,6 +18,11 @@ constexpr int64_t kStateEffort = 10'000'000;
 // From this cost of a step on, the kernels and the reference take it side by side.
 constexpr double kCostForTwoThreads = 2e4;
 constexpr int64_t kFewestJudgedSteps = 4;
+
+// In the units of case_cost.
+constexpr double kCostOfStep = 1000;
+constexpr double kCostOfInstruction = 0.2;
+constexpr double kCostOfFarSizes = 5e5;
 
 // 1, 2, 5, 10, 20, ...
 bool is_round(int64_t count) {
@@ -39,7 +45,9 @@ class Assessment {
         trial_(trial),
         now_(std::move(now)),
         cost_(case_cost(program_, now_.sizes)),
-        judges_(scrutiny.allowance > 0) {
+        judges_(scrutiny.allowance > 0),
+        measures_(scrutiny.needs_errors),
+        inspection_(scrutiny.inspection) {
     const double affordable = std::min(scrutiny.allowance / cost_, static_cast<double>(now_.steps));
     const int64_t judged = std::max(static_cast<int64_t>(affordable), kFewestJudgedSteps);
     leading_steps_ = judged >= now_.steps ? now_.steps : judged / 2;
@@ -49,6 +57,7 @@ class Assessment {
 
   void run(const Target& target) {
     const std::unique_ptr<Run> run = target.start(now_);
+    if (inspection_ != nullptr) run->inspect(*inspection_);
     for (; step_ < now_.steps && trial_.judgement.within_plan; ++step_) take_step(*run);
     trial_.finished = trial_.finished && step_ == now_.steps;
     trial_.input.steps = step_;
@@ -56,6 +65,8 @@ class Assessment {
       if (trial_.finished) entry.second.finish();
     }
   }
+
+  bool lacked_ideal() const { return ideal_ && ideal_->was_lacking(); }
 
  private:
   void take_step(Run& run) {
@@ -68,10 +79,16 @@ class Assessment {
       if (end == 2 && step_ > 0) ideal_->advance(inputs);
     });
     trial_.choices.merge(result.choices);
+    trial_.instructions = result.instructions;
     if (step_ == 0) trial_.touches = std::move(result.touches);
+    if (step_ == 0) trial_.unreached = std::move(result.unreached);
     trial_.finished = result.findings.empty();
     if (!trial_.finished) return add({.findings = std::move(result.findings), .within_plan = false});
 
+    if (!measures_) {
+      ideal_.emplace(program_, now_, std::vector<NodeId>(), -1);
+      return judge_step(result);
+    }
     if (step_ == 0) start_reference(result);
     const std::map<int, Tensor> seen = subjects_in(result);
     std::map<int, Measurement> errors;
@@ -79,6 +96,7 @@ class Assessment {
     if (is_due || !unseen_states_.values().empty() || (judges_ && has_leapt(errors) && spare_judgements_-- > 0))
       judge_step(result);
     test_claims(seen, errors);
+    note_undefined_results(seen);
     for (const auto& [tensor, error] : errors) add(trial_.errors[tensor], error);
     for (const auto& [tensor, values] : seen) {
       if (program_.tensors[tensor].role == Role::State) now_.values[tensor] = values;
@@ -106,6 +124,16 @@ class Assessment {
     if (trial_.is_measured && has_measures(program_)) ideal_->allow_for_states(kStateEffort);
   }
 
+  void note_undefined_results(const std::map<int, Tensor>& seen) {
+    if (std::ranges::none_of(now_.values, [](const auto& entry) { return entry.second.undefined() != nullptr; }))
+      return;
+    for (const auto& entry : seen) {
+      const TensorDecl& tensor = program_.tensors[entry.first];
+      trial_.has_undefined_results |=
+          tensor.role == Role::Output && may_be(hull_of((*ideal_)[tensor.node].cells()), kNotANumber);
+    }
+  }
+
   bool has_leapt(const std::map<int, Measurement>& errors) const {
     return std::any_of(errors.begin(), errors.end(), [&](const auto& entry) {
       const auto before = trial_.errors.find(entry.first);
@@ -131,6 +159,8 @@ class Assessment {
     Judgement& all = trial_.judgement;
     for (const auto& [node, sharpness] : judgement.sharpness) all.sharpness[node] += sharpness;
     all.within_plan = judgement.within_plan;
+    all.wrong = judgement.wrong;
+    all.nearness = std::max(all.nearness, judgement.nearness);
     if (judgement.within_plan && !all.findings.empty()) return;
     for (Finding& finding : judgement.findings) {
       note_step(program_, finding, step_);
@@ -184,6 +214,8 @@ class Assessment {
   Case now_;  // At the start of this step.
   const double cost_;
   const bool judges_;
+  const bool measures_;
+  ptx::Inspection* const inspection_;
   const std::vector<int> subjects_ = program_.subjects();
   int64_t leading_steps_;
   int64_t stride_;
@@ -195,12 +227,26 @@ class Assessment {
 
 }  // namespace
 
+std::vector<Finding> Trial::findings() const {
+  std::vector<Finding> all = judgement.findings;
+  for (const auto& entry : claims) {
+    if (entry.second.violation) all.push_back(*entry.second.violation);
+  }
+  return all;
+}
+
+double Trial::work(const Program& program) const {
+  return (case_cost(program, input.sizes) + kCostOfStep) * static_cast<double>(input.steps) +
+         kCostOfInstruction * static_cast<double>(instructions) + (input.far_sizes ? kCostOfFarSizes : 0);
+}
+
 bool has_measures(const Program& program) {
   return std::any_of(program.claims.begin(), program.claims.end(),
                      [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
 }
 
 std::optional<Case> case_as_run(const Program& program, Trial& trial) {
+  trial.input = reference::with_givens(program, std::move(trial.input));
   Case input = trial.input;
   trial.records = pass_through_record(program, input);
   bool is_saved = true;
@@ -216,12 +262,18 @@ void note_step(const Program& program, Finding& finding, int64_t step) {
   if (program.steps) finding.details.emplace_back("step", std::to_string(step + 1));
 }
 
-Trial assess(const Plan& plan, const Target& target, Case input, const Scrutiny& scrutiny) {
+Trial assess(const Plan& plan, const Target& target, Case input, Scrutiny scrutiny) {
+  const Program& program = plan.program;
+  // The judge holds an i64 to its ideal without asking for it.
+  scrutiny.needs_errors |= program.steps || std::ranges::count(program.nodes, Scalar::I64, &Node::type) > 0;
   Trial trial = {.input = std::move(input), .is_measured = scrutiny.is_measured};
-  for (const auto& entry : trial.input.ideals) trial.is_covered &= !plan.program.tensors[entry.first].varies();
-  if (std::optional<Case> now = case_as_run(plan.program, trial))
-    Assessment(plan, trial, std::move(*now), scrutiny).run(target);
-  return trial;
+  for (const auto& entry : trial.input.ideals) trial.is_covered &= !program.tensors[entry.first].varies();
+  std::optional<Case> now = case_as_run(program, trial);
+  if (!now) return trial;
+  Assessment assessment(plan, trial, std::move(*now), scrutiny);
+  assessment.run(target);
+  if (scrutiny.needs_errors || !assessment.lacked_ideal()) return trial;
+  return assess(plan, target, std::move(trial.input), {scrutiny.is_measured, scrutiny.allowance});
 }
 
 }  // namespace tpcheck

@@ -1,0 +1,69 @@
+#include "checkers/commands/saved_cases.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <boost/crc.hpp>
+
+#include "checkers/commands/discovery.h"
+#include "core/files.h"
+#include "reference/givens.h"
+
+namespace tpcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path folder_of(const Program& program) { return fs::path(program.path).replace_extension(".cases"); }
+
+}  // namespace
+
+std::vector<Probe> saved_probes(const Program& program, const Options& options, ProgramReport& report) {
+  std::vector<Probe> probes;
+  std::error_code ignored;
+  if (!fs::is_directory(folder_of(program), ignored)) return probes;
+  for (const fs::path& path : files_below(folder_of(program), ".safetensors")) {
+    const auto make = [&program, path] {
+      Case input = read_case(program, path);
+      input.origin = path.string();
+      return input;
+    };
+    try {
+      const Case input = reference::read_case_with_givens(program, path);
+      probes.push_back({input.sizes, input.steps, make, true});
+      if (const std::vector<std::string> unread = unread_tensors(program, path); !unread.empty()) {
+        report.notes.push_back(
+            fmt::format("{} was replayed without its {}, which the program no longer takes from a case", path.string(),
+                        fmt::join(unread, ", ")));
+      }
+    } catch (const InputError& error) {
+      if (options.parsing.dims.empty()) {
+        throw InputError(error.location,
+                         fmt::format("a saved case does not fit the program: {}. If {} is outdated, delete it",
+                                     error.what(), path.string()));
+      }
+      report.notes.push_back(fmt::format("with --dim, {} was not replayed: {}", path.string(), error.what()));
+    }
+  }
+  return probes;
+}
+
+std::string keep_case(const Program& program, const Finding& finding, const Options& options, ProgramReport& report) {
+  try {
+    read_case(load_program(program.path, {.checkpoint = options.parsing.checkpoint}), finding.case_path);
+  } catch (const LocatedError& error) {
+    report.notes.push_back(
+        fmt::format("--save kept nothing, as the case needs this command's options: {}", error.what()));
+    return "";
+  }
+  if (std::ranges::count(program.targets, finding.target) == 0 || options.parsing.state || options.parsing.half_record)
+    report.notes.emplace_back("the saved case may pass without this command's --target, --state and --record");
+  const std::string contents = read_file(finding.case_path);
+  boost::crc_32_type checksum;
+  checksum.process_bytes(contents.data(), contents.size());
+  const fs::path path = folder_of(program) / fmt::format("{}-{:08x}.safetensors", name_of(finding.kind), checksum());
+  write_file(path, contents);
+  return path.string();
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,245 @@
+#include "checkers/fuzz/blame.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "checkers/conform/describe.h"
+#include "checkers/rules/rounding.h"
+#include "ptx/inspection.h"
+#include "reference/walk.h"
+
+namespace tpcheck {
+namespace {
+
+using ptx::Event;
+using Kind = Event::Kind;
+
+// In the units of case_cost, of which a watched run takes this many times more.
+constexpr double kWork = 1e7;
+constexpr double kCostOfWatching = 5;
+constexpr int kFewestRuns = 3;
+
+// The last step of a case, watched.
+struct Replay {
+  Case start;
+  RunResult result;
+  ptx::Inspection inspection = {.watches_values = true};
+};
+
+Rounding rounding_of(const Event& event) {
+  const auto has = [&](std::string_view modifier) { return event.site.mnemonic.find(modifier) != std::string::npos; };
+  return {event.type, has(".rz") ? Rounding::Mode::TowardZero : Rounding::Mode::Nearest};
+}
+
+std::string deed_of(const Event& event, const Event::Sample& sample) {
+  std::vector<std::string> operands(sample.operands.size());
+  std::ranges::transform(sample.operands, operands.begin(), [](double x) { return describe(x); });
+  const std::string example = fmt::format("{}{}{} gives {}", event.site.mnemonic, operands.empty() ? "" : " of ",
+                                          fmt::join(operands, ", "), describe(sample.result));
+  switch (event.kind) {
+    case Kind::Overflow: return fmt::format("makes the first infinity ({})", example);
+    case Kind::Undefined: return fmt::format("makes the first NaN ({})", example);
+    case Kind::Propagated: return fmt::format("computes with a NaN from memory ({})", example);
+    case Kind::Rounding: break;
+  }
+  const std::string type = is_float(event.type) ? to_string(rounding_of(event)) : "an integer, toward zero,";
+  return fmt::format("rounds to {} where the plan does not ({})", type, example);
+}
+
+// Whether the operation itself may round to the type, at values that are no node's.
+bool rounds_inside(const Program& program, const Node& node, Scalar type) {
+  const auto* convert = std::get_if<op::Convert>(&node.operation);
+  if (convert && convert->rounding.type == type && !convert->stored)
+    return std::holds_alternative<op::Normalize>(program.nodes[node.operands[0]].operation);
+  const auto* attention = std::get_if<op::Attention>(&node.operation);
+  if (attention && attention->probabilities.type == type) return true;
+  if (std::holds_alternative<op::Quantize>(node.operation)) return is_float(type) && type != Scalar::BF16;
+  if (!is_float(type))
+    return is_function(node, {op::Function::Floor, op::Function::Ceil, op::Function::Round}) ||
+           (convert && !is_float(node.type) && convert->rounding.mode != Rounding::Mode::Nearest);
+  const auto accumulates = [&](const auto& operation) {
+    if constexpr (requires { operation.accumulation; }) return operation.accumulation.acc.type == type;
+    return false;
+  };
+  return std::visit(accumulates, node.operation);
+}
+
+class Inquest {
+ public:
+  Inquest(const Plan& plan, const Target& target, const Exhibit& exhibit)
+      : plan_(plan), program_(plan.program), target_(target), trial_(exhibit.trial), seen_(replay(std::nullopt)) {}
+
+  Blame run(const Finding& finding) {
+    blame_.was_watched = !seen_.inspection.branches.empty();
+    wrong_ = trial_.judgement.wrong ? trial_.judgement.wrong : spoiled_element(finding);
+    if (!blame_.was_watched || !wrong_ || !seen_.result.values.contains(wrong_->node)) return blame_;
+    value_ = seen_.result.values.at(wrong_->node).value(wrong_->index);
+    if (std::isfinite(value_)) {
+      blame_overflow();
+    } else {
+      blame_non_finite();
+    }
+    if (!trial_.judgement.within_plan) blame_rounding();
+    return blame_;
+  }
+
+ private:
+  Replay replay(const std::optional<ptx::Alteration>& alteration) {
+    work_ -= kCostOfWatching * trial_.work(program_);
+    ++runs_;
+    Trial copy = {.input = trial_.input};
+    Replay replay = {case_as_run(program_, copy).value_or(trial_.input)};
+    replay.inspection.alteration = alteration;
+    const std::unique_ptr<Run> run = target_.start(replay.start);
+    for (int64_t step = 0; step < replay.start.steps && replay.result.findings.empty(); ++step) {
+      for (int i = 0; i < std::ssize(program_.tensors) && step > 0; ++i) {
+        const auto next = replay.result.values.find(program_.tensors[i].node);
+        if (program_.tensors[i].role == Role::State && next != replay.result.values.end())
+          replay.start.values[i] = next->second;
+      }
+      const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : replay.start.inputs_at(step);
+      take_inputs(replay.start, inputs);
+      if (step + 1 == replay.start.steps) run->inspect(replay.inspection);
+      replay.result = run->step(inputs, Detail::Everything);
+    }
+    return replay;
+  }
+
+  // Where the plan itself overflows.
+  std::optional<WrongElement> spoiled_element(const Finding& finding) const {
+    const std::optional<int> tensor = program_.find_tensor(finding.tensor);
+    const auto values = tensor ? seen_.result.values.find(program_.tensors[*tensor].node) : seen_.result.values.end();
+    for (int64_t i = 0; values != seen_.result.values.end() && i < values->second.size(); ++i) {
+      if (!std::isfinite(values->second.value(i))) return WrongElement{values->first, i, anything(kNoSpecial)};
+    }
+    return std::nullopt;
+  }
+
+  // The wrong element after a change to one event's results.
+  std::optional<double> value_if(const Event& event, double magnitude = 1) {
+    if (work_ < 0 && runs_ >= kFewestRuns) return std::nullopt;
+    const RunResult result = replay(ptx::Alteration{event.site, event.kind, magnitude}).result;
+    const auto values = result.values.find(wrong_->node);
+    return values == result.values.end() ? std::nullopt : std::optional(values->second.value(wrong_->index));
+  }
+
+  // Whether a change moves the element by a fair share of its distance from the allowed values.
+  bool matters(std::optional<double> changed) const {
+    const double distance = std::max(wrong_->allowed.lo - value_, value_ - wrong_->allowed.hi);
+    return changed && !(std::abs(*changed - value_) < distance / 4) && *changed != value_;
+  }
+
+  void name(const Event& event, const Event::Sample& sample) {
+    if (!blame_.deed.empty()) return;
+    blame_.line = {event.site.file, event.site.line};
+    blame_.deed = deed_of(event, sample);
+  }
+
+  // Other infinities, as that of exp in a sigmoid, do no harm. Where no one event is the cause, the first is named.
+  void blame_non_finite() {
+    const Event* first = nullptr;
+    for (const Event& event : seen_.inspection.events) {
+      if (event.kind == Kind::Rounding) continue;
+      if (first == nullptr) first = &event;
+      if (const auto changed = value_if(event); changed && std::isfinite(*changed)) {
+        const bool has_earlier_cause = event.kind == Kind::Propagated && first != &event;
+        if (!has_earlier_cause) first = &event;
+        break;
+      }
+    }
+    if (first != nullptr) name(*first, first->samples[0]);
+  }
+
+  // A harmless infinity acts as any huge number would.
+  void blame_overflow() {
+    for (const Event& event : seen_.inspection.events) {
+      const bool is_fresh = event.kind == Kind::Overflow || event.kind == Kind::Undefined;
+      if (is_fresh && blame_.deed.empty() && matters(value_if(event, format_of(event.type).highest / 1024)))
+        name(event, event.samples[0]);
+    }
+  }
+
+  // What each declared rounding may be given.
+  std::map<NodeId, Bound> operands_of_roundings() const {
+    std::vector<NodeId> operands;
+    for (const Node& node : program_.nodes) {
+      if (std::holds_alternative<op::Convert>(node.operation)) operands.push_back(node.operands[0]);
+    }
+    reference::Ideal ideal(program_, seen_.start, {}, -1);
+    const std::map<int, Grid<Enclosure>> no_states;
+    const Evidence evidence = {plan_, seen_.start, seen_.result.values, ideal, no_states};
+    return walk<Bound>(program_, operands,
+                       [&](NodeId id, const auto& bounds) { return evidence.permitted(id, bounds); });
+  }
+
+  bool is_declared(const Event& event, const Event::Sample& sample, const std::map<NodeId, Bound>& operands) const {
+    return std::ranges::any_of(program_.nodes, [&](const Node& node) {
+      const auto* convert = std::get_if<op::Convert>(&node.operation);
+      if (!convert || convert->rounding.type != event.type) return false;
+      if (std::isnan(sample.exact)) return !convert->stored;
+      const Enclosure given = widened(point(sample.exact), Drift::of(kLeastNormal, kUlp));
+      const Enclosure results = rules::rounded(point(sample.exact), convert->rounding, plan_).allowed;
+      const auto holds_it = [&](const Enclosure& x) { return overlap(x, given); };
+      return overlap(results, point(sample.result)) &&
+             std::ranges::any_of(operands.at(node.operands[0]).computed.cells(), holds_it);
+    });
+  }
+
+  // The rounding with which a result is stored, as declared, whatever it was given.
+  bool stores_result(const Event& event) const {
+    std::set<double> stored;
+    for (const auto& [node, values] : seen_.result.values) {
+      const auto* convert = std::get_if<op::Convert>(&program_.nodes[node].operation);
+      if (!convert || convert->rounding.type != event.type || convert->rounding.mode != rounding_of(event).mode)
+        continue;
+      for (int64_t i = 0; i < values.size(); ++i) {
+        if (!std::isnan(values.value(i))) stored.insert(values.value(i));
+      }
+    }
+    return event.site.mnemonic.starts_with("cvt") &&
+           std::ranges::all_of(event.samples,
+                               [&](const Event::Sample& sample) { return stored.contains(sample.result); });
+  }
+
+  void blame_rounding() {
+    const std::map<NodeId, Bound> operands = operands_of_roundings();
+    for (const Event& event : seen_.inspection.events) {
+      const auto is_inside = [&](const Node& node) { return rounds_inside(program_, node, event.type); };
+      const bool is_narrow =
+          event.kind == Kind::Rounding || (event.kind == Kind::Overflow && format_of(event.type).bytes < 4);
+      if (!is_narrow || std::ranges::any_of(program_.nodes, is_inside) || stores_result(event)) continue;
+      const auto stray =
+          std::ranges::find_if(event.samples, [&](const auto& s) { return !is_declared(event, s, operands); });
+      if (stray == event.samples.end()) continue;
+      if (is_float(event.type) && std::ranges::count(blame_.roundings, rounding_of(event)) == 0)
+        blame_.roundings.push_back(rounding_of(event));
+      if (event.kind != Kind::Rounding || !blame_.deed.empty() || !matters(value_if(event))) continue;
+      name(event, *stray);
+      blame_.is_doubtful = std::ranges::any_of(program_.nodes, [&](const Node& node) {
+        const auto* convert = std::get_if<op::Convert>(&node.operation);
+        return convert && !convert->stored && convert->rounding == rounding_of(event);
+      });
+    }
+  }
+
+  const Plan& plan_;
+  const Program& program_;
+  const Target& target_;
+  const Trial& trial_;
+  double work_ = kWork;
+  int runs_ = 0;
+  Replay seen_;
+  std::optional<WrongElement> wrong_;
+  double value_ = 0;
+  Blame blame_;
+};
+
+}  // namespace
+
+Blame blame(const Plan& plan, const Target& target, const Exhibit& exhibit) {
+  if (exhibit.trial.work(plan.program) > kWork) return {};
+  return Inquest(plan, target, exhibit).run(exhibit.finding);
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "checkers/fuzz/shrink.h"
+
+namespace tpcheck {
+
+// What the kernels' instructions show of a wrong value.
+struct Blame {
+  bool was_watched = false;  // Only the executor shows them.
+  Location line;
+  std::string deed;  // What happened there; empty if no line is to blame.
+  // Of the roundings that the plan does not account for. One of them may be a declared one of a value that is wrong.
+  std::vector<Rounding> roundings;
+  bool is_doubtful = false;  // The line may be just that.
+};
+
+// Runs the last step again while it watches each floating-point instruction. A line is named where an infinity or NaN
+// first arises, or a rounding that the plan lacks takes place, if changing that result changes the wrong element.
+Blame blame(const Plan& plan, const Target& target, const Exhibit& exhibit);
+
+}  // namespace tpcheck

@@ -1,0 +1,58 @@
+#include "checkers/fuzz/diagnosis.h"
+
+#include <fmt/format.h>
+
+#include "checkers/fuzz/blame.h"
+#include "checkers/fuzz/weaker_plan.h"
+
+namespace tpcheck {
+namespace {
+
+std::string verdict_of(const WeakerPlan& plan, bool has_other_cases) {
+  if (plan.declarations.empty())
+    return plan.is_exhaustive ? "no precision explains it" : "no precision that was tried explains it";
+  const std::string declarations = fmt::format("{}", fmt::join(plan.declarations, " and "));
+  if (plan.overflows) return fmt::format("it keeps to the plan with {}, but that plan overflows", declarations);
+  return fmt::format("{} passes with {}", has_other_cases ? "it" : "this case", declarations);
+}
+
+}  // namespace
+
+void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibit) {
+  const Plan& plan = diagnostics.plan;
+  const Trial& trial = exhibit.trial;
+  Finding& finding = exhibit.finding;
+  if (trial.input.far_sizes) {
+    finding.details.emplace_back("cause", "it takes a buffer of over 2^31 bytes, so an offset likely wraps at 32 bits");
+    return;
+  }
+  const bool is_of_value = finding.kind == FindingKind::OutsidePlan || finding.kind == FindingKind::NonFinite;
+  if (!plan.any_kernel() || !is_of_value) return;
+  Blame found = blame(plan, diagnostics.target, exhibit);
+  const std::string deed = fmt::format("{} {}", to_string(found.line), found.deed);
+  // Where the plan itself overflows, the finding stays at the range.
+  if (trial.judgement.within_plan) {
+    if (!found.deed.empty()) finding.details.emplace_back("kernel", deed);
+    return;
+  }
+  if (!found.was_watched) found.roundings = {{Scalar::TF32}, {Scalar::F16}, {Scalar::BF16}};
+  const WeakerPlan weaker =
+      weaker_plan({.program = plan.program,
+                   .parsing = diagnostics.parsing,
+                   .target = diagnostics.target,
+                   .faults = {trial.input, first},
+                   .probes = diagnostics.probes,
+                   .roundings = found.roundings,
+                   .may_approximate_tanh = !plan.program.allow_tanh_approx &&
+                                           (!found.was_watched || trial.choices.contains("tanh.approx"))});
+  const std::string verdict = verdict_of(weaker, !diagnostics.probes.empty());
+  if (found.deed.empty() || (found.is_doubtful && weaker.declarations.empty())) {
+    finding.details.emplace_back("cause", verdict);
+    return;
+  }
+  finding.details.emplace_back("cause", fmt::format("{}; {}", deed, verdict));
+  finding.details.emplace_back("program", to_string(finding.source));
+  finding.source = found.line;
+}
+
+}  // namespace tpcheck

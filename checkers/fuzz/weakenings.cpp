@@ -1,0 +1,205 @@
+#include "checkers/fuzz/weakenings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tpcheck {
+namespace {
+
+using Tokens = std::vector<Token>;
+
+// Tokens [begin, end) of a statement.
+struct Span {
+  size_t begin;
+  size_t end;
+};
+
+// The places in a span that lie outside its brackets, and the brackets that open there.
+std::vector<size_t> outer_places(const Tokens& tokens, Span span) {
+  std::vector<size_t> places;
+  for (size_t at = span.begin; at < span.end; ++at) {
+    places.push_back(at);
+    if (tokens[at].is("(") || tokens[at].is("[")) at = closing(tokens, at);
+  }
+  return places;
+}
+
+bool is_call(const Tokens& tokens, size_t at) {
+  return tokens[at].kind == Token::Kind::Name && at + 1 < tokens.size() && tokens[at + 1].is("(");
+}
+
+// Of the call or bracket that opens at `open`.
+std::vector<Span> items_of(const Tokens& tokens, size_t open) {
+  const size_t close = closing(tokens, open);
+  std::vector<Span> items = {{open + 1, close}};
+  for (const size_t at : outer_places(tokens, items[0])) {
+    if (!tokens[at].is(",")) continue;
+    items.back().end = at;
+    items.push_back({at + 1, close});
+  }
+  return items;
+}
+
+bool is_keyword(const Tokens& tokens, Span item) { return item.end - item.begin > 2 && tokens[item.begin + 1].is("="); }
+
+// The operator that is applied last, if there is one.
+std::optional<size_t> last_operator(const Tokens& tokens, Span span) {
+  const std::vector<size_t> places = outer_places(tokens, span);
+  for (const std::string_view symbols : {"+-", "*/", "^"}) {
+    for (auto at = places.rbegin(); at != places.rend() && *at > span.begin; ++at) {
+      const Token& before = tokens[*at - 1];
+      const bool follows_operand = before.kind != Token::Kind::Symbol || before.is(")") || before.is("]");
+      const Token& token = tokens[*at];
+      if (follows_operand && token.kind == Token::Kind::Symbol && token.text.size() == 1 &&
+          symbols.find(token.text) != std::string_view::npos)
+        return *at;
+    }
+  }
+  return std::nullopt;
+}
+
+// Each part of an expression before the whole.
+void add_parts(const Tokens& tokens, Span span, std::vector<Span>& parts) {
+  if (span.begin >= span.end || (span.end == span.begin + 1 && tokens[span.begin].kind != Token::Kind::Name)) return;
+  if (const std::optional<size_t> at = last_operator(tokens, span)) {
+    add_parts(tokens, {span.begin, *at}, parts);
+    add_parts(tokens, {*at + 1, span.end}, parts);
+  } else {
+    for (const size_t open : outer_places(tokens, span)) {
+      if (!tokens[open].is("(")) continue;
+      for (const Span item : items_of(tokens, open)) {
+        if (!is_keyword(tokens, item)) add_parts(tokens, item, parts);
+      }
+      if (open == span.begin) return;
+    }
+  }
+  parts.push_back(span);
+}
+
+// Where a statement that computes a value has its expression.
+std::optional<Span> expression_of(const Tokens& tokens) {
+  if (tokens[0].is("return")) return Span{1, tokens.size()};
+  if (tokens.size() < 3 || !(begins_result(tokens[1]) || tokens[0].is("output") || tokens[0].is("next")))
+    return std::nullopt;
+  const auto equals = std::ranges::find_if(tokens, [](const Token& token) { return token.is("="); });
+  return Span{static_cast<size_t>(equals - tokens.begin()) + 1, tokens.size()};
+}
+
+// The weakenings of one statement.
+class Finder {
+ public:
+  Finder(const Editor& editor, size_t statement, std::vector<Weakening>& found)
+      : tokens_(editor.statements()[statement]),
+        statement_(statement),
+        expression_(expression_of(tokens_)),
+        found_(found) {}
+
+  void add_freedoms() const {
+    if (tokens_[0].is("math") && tokens_.back().is("ieee")) add("math fast", {splice({1, 2}, " fast")});
+    for (size_t at = 1; at + 1 < tokens_.size(); ++at) {
+      if (tokens_[at].is("(") && tokens_[at + 1].is("sat") && closing(tokens_, at) == at + 2 && expression_)
+        add(tokens_[at - 1].text, {splice({at, at + 3}, "")});
+      if (tokens_[at - 1].is("order") && tokens_[at].is("=") && !tokens_[at + 1].is("any"))
+        add("order = any", {splice({at + 1, at + 2}, " any")});
+    }
+  }
+
+  // A kernel can truncate with no instruction that rounds: by dropping bits, or in a tensor core.
+  void add_truncations() const {
+    const size_t name = tokens_[0].is("output") || tokens_[0].is("state") ? 1 : 0;
+    const bool is_typed = (expression_ || name == 1) && tokens_.size() > name + 3 && tokens_[name + 1].is(":");
+    for (const char* mode : {"rz", "sat"}) {
+      if (!is_typed || !scalar_named(tokens_[name + 2].text) || tokens_[name + 3].is("(")) continue;
+      const std::string type = fmt::format("{}({})", tokens_[name + 2].text, mode);
+      add(fmt::format("{} : {}", tokens_[name].text, type), {splice({name + 2, name + 3}, " " + type)});
+    }
+    for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
+      if (!is_call(tokens_, at) || !tokens_[at].is("matmul")) continue;
+      for (const Span item : items_of(tokens_, at + 1)) {
+        if (!is_keyword(tokens_, item)) add_rounding(item, {Scalar::TF32, Rounding::Mode::TowardZero});
+      }
+    }
+  }
+
+  void add_options(const Rounding& rounding) const {
+    for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
+      if (!is_call(tokens_, at) || !accumulates(tokens_[at].text)) continue;
+      if (tokens_[at].is("attention")) add_option(at + 1, "probs", rounding);
+      add_option(at + 1, "acc", rounding);
+    }
+  }
+
+  void add_type(const Rounding& rounding) const {
+    if (expression_ && tokens_[1].is("="))
+      add(fmt::format("{} : {}", tokens_[0].text, to_string(rounding)), {splice({1, 1}, " : " + to_string(rounding))});
+  }
+
+  void add_roundings(const Rounding& rounding) const {
+    std::vector<Span> parts;
+    if (expression_) add_parts(tokens_, *expression_, parts);
+    for (const Span part : parts) add_rounding(part, rounding);
+  }
+
+ private:
+  Splice splice(Span span, std::string text) const { return {statement_, span.begin, span.end, std::move(text)}; }
+
+  void add(const std::string& declaration, std::vector<Splice> splices) const {
+    found_.push_back({fmt::format("`{}` on line {}", declaration, tokens_[0].location.line), std::move(splices)});
+  }
+
+  void add_option(size_t open, std::string_view option, const Rounding& rounding) const {
+    const std::string text = fmt::format("{} = {}", option, to_string(rounding));
+    const std::vector<Span> items = items_of(tokens_, open);
+    const auto given = std::ranges::find_if(
+        items, [&](Span item) { return is_keyword(tokens_, item) && tokens_[item.begin].is(option); });
+    add(text,
+        {given != items.end() ? splice(*given, text) : splice({items.back().end, items.back().end}, ", " + text)});
+  }
+
+  void add_rounding(Span span, const Rounding& rounding) const {
+    const std::string open = fmt::format("{}(", name_of(rounding.type));
+    const std::string close = rounding.mode == Rounding::Mode::TowardZero ? ", rz)" : ")";
+    add(open + spelling_of(std::span(tokens_).subspan(span.begin, span.end - span.begin)) + close,
+        {splice({span.begin, span.begin}, " " + open), splice({span.end, span.end}, close)});
+  }
+
+  const Tokens& tokens_;
+  size_t statement_;
+  std::optional<Span> expression_;
+  std::vector<Weakening>& found_;
+};
+
+}  // namespace
+
+std::vector<Weakening> weakenings_of(const Editor& editor, std::vector<Rounding> roundings, bool with_tanh) {
+  std::vector<Weakening> found;
+  const auto in_each_statement = [&](auto add, const auto&... arguments) {
+    for (size_t i = 0; i < editor.statements().size(); ++i) (Finder(editor, i, found).*add)(arguments...);
+  };
+  in_each_statement(&Finder::add_freedoms);
+  if (with_tanh) found.push_back({.name = "`allow tanh.approx`", .added = "allow tanh.approx\n"});
+  in_each_statement(&Finder::add_truncations);
+  std::ranges::stable_sort(roundings, std::greater<>(), [](const Rounding& r) { return format_of(r.type).precision; });
+  for (const Rounding& rounding : roundings) {
+    for (const auto add : {&Finder::add_type, &Finder::add_options, &Finder::add_roundings})
+      in_each_statement(add, rounding);
+  }
+  return found;
+}
+
+// At one place, brackets close before an option follows. Those that open there nest as those that close do.
+std::string weakened(const Editor& editor, std::span<const Weakening> weakenings) {
+  std::vector<Splice> splices;
+  std::string added;
+  for (const Weakening& weakening : weakenings) {
+    for (const Splice& splice : weakening.splices)
+      splices.insert(splice.text.ends_with("(") ? splices.begin() : splices.end(), splice);
+    added += weakening.added;
+  }
+  std::ranges::stable_partition(splices,
+                                [](const Splice& splice) { return splice.text.find('=') == std::string::npos; });
+  return editor.spliced(std::move(splices)) + added;
+}
+
+}  // namespace tpcheck

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "numeric/format.h"
+#include "program/edited.h"
+
+// Declarations that would let a program's plan permit more.
+namespace tpcheck {
+
+struct Weakening {
+  std::string name;  // "`acc = f16` on line 5"
+  std::vector<Splice> splices;
+  std::string added;  // A new statement.
+};
+
+// The mildest first: freedoms that need no type, and then for each of `roundings`, the finest first, an option of an
+// operation, a type on a result, and a rounding inside an expression. Not every one gives a valid program.
+std::vector<Weakening> weakenings_of(const Editor& editor, std::vector<Rounding> roundings, bool with_tanh);
+
+std::string weakened(const Editor& editor, std::span<const Weakening> weakenings);
+
+}  // namespace tpcheck

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+
+#include "checkers/fuzz/trial.h"
+#include "checkers/witness/recipe.h"
+#include "program/parser.h"
+
+namespace tpcheck {
+
+// Kernels that have left their plan, and what is known of them.
+struct Departure {
+  const Program& program;
+  const ParseOptions& parsing;
+  const Target& target;
+  std::vector<Case> faults;         // Cases that show it, the cheapest first.
+  std::span<const Probe> probes;    // Those that a weaker plan must pass too.
+  std::vector<Rounding> roundings;  // Which the kernels may make.
+  bool may_approximate_tanh = false;
+};
+
+struct WeakerPlan {
+  std::vector<std::string> declarations;  // None if no plan was found.
+  bool overflows = false;                 // The kernels keep to it, but on the declared ranges it overflows.
+  bool is_exhaustive = true;              // Otherwise the work ran out, before all were tried or all cases run.
+};
+
+// The fewest and mildest declarations with which the kernels keep to the plan.
+WeakerPlan weaker_plan(const Departure& departure);
+
+}  // namespace tpcheck

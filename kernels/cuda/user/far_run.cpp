@@ -1,0 +1,161 @@
+#include "kernels/cuda/user/far_run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "device/sampling.h"
+#include "program/axes.h"
+#include "program/values.h"
+
+namespace tpcheck::cuda {
+namespace {
+
+using Written = ptx::SparseMemory::Written;
+
+// For one block, in the executor's units: about a second.
+constexpr uint64_t kBudget = 1 << 25;
+
+// An offset that wraps alike in reading and in writing gives right values in the wrong place. A block of the last half
+// then writes where one of the first half does, and nothing writes the buffer's end.
+std::optional<Finding> wrapped_write(const Buffer& buffer, std::vector<Written> written) {
+  const auto reaches_end = [&](const Written& part) { return part.end == buffer.bytes(); };
+  if (written.empty() || buffer.bytes() <= UINT32_MAX || std::ranges::any_of(written, reaches_end)) return std::nullopt;
+  const uint64_t middle = std::ranges::max(written, {}, &Written::block).block / 2;
+  std::ranges::sort(written, {}, &Written::begin);
+  std::array<Written, 2> farthest{};  // Of each half, so far.
+  for (const Written& part : written) {
+    const bool is_late = part.block > middle;
+    if (const Written& other = farthest[!is_late]; part.begin < other.end) {
+      const auto element = static_cast<int64_t>(part.begin / format_of(buffer.type).bytes);
+      return Finding{.kind = FindingKind::Race,
+                     .message = fmt::format("blocks {} and {} both write {}, and the last blocks do not write its end",
+                                            std::min(part.block, other.block), std::max(part.block, other.block),
+                                            element_name(buffer.name, buffer.shape, element)),
+                     .source = buffer.location,
+                     .tensor = buffer.name};
+    }
+    if (part.end > farthest[is_late].end) farthest[is_late] = part;
+  }
+  return std::nullopt;
+}
+
+// `near`, with each value that the blocks wrote and that differs from the one it repeats.
+Tensor with_far_values(const Tensor& near, const Shape& far, ptx::SparseMemory& memory) {
+  const int width = format_of(near.type()).bytes;
+  std::vector<std::byte> bytes(near.bytes().begin(), near.bytes().end());
+  for (const Written& part : memory.written()) {
+    for (uint64_t offset = (part.begin + width - 1) / width * width; offset + width <= part.end; offset += width) {
+      const int64_t index = folded(static_cast<int64_t>(offset / width), far, near.shape());
+      const uint32_t place = memory.place(offset);
+      uint64_t bits = 0;
+      std::memcpy(&bits, memory.data() + place, width);
+      if (bits != near.bits(index)) store_bits(&bytes[index * width], width, bits);
+    }
+  }
+  return {near.type(), near.shape(), std::move(bytes)};
+}
+
+class FarRun final : public Run {
+ public:
+  FarRun(const Program& program, const UserLaunches& launches, const Device::Properties& device, Case input,
+         std::unique_ptr<Run> near)
+      : program_(program), launches_(launches), device_(device), input_(std::move(input)), near_(std::move(near)) {}
+
+  RunResult step(const std::map<int, Tensor>& inputs, Detail detail) override {
+    RunResult result = near_->step(inputs, detail);
+    if (!result.findings.empty() || std::exchange(has_started_, true)) return result;
+    try {
+      if (!device_.is_executor) throw Unsupported({}, "only the executor runs a part of a launch");
+      add_sample(result);
+    } catch (const LocatedError& error) {
+      result.unreached = error.what();
+    }
+    if (!result.findings.empty()) result.values.clear();
+    return result;
+  }
+
+  void inspect(ptx::Inspection& inspection) override { near_->inspect(inspection); }
+
+ private:
+  // An integer whose range grows with a dim is most likely an index, so it moves up with the range's end. Returns
+  // whether any value changed.
+  bool move_into_ranges(Case& far) const {
+    bool moved = false;
+    for (auto& [index, values] : far.values) {
+      const TensorDecl& tensor = program_.tensors[index];
+      const Range from = value_range(tensor, box_of(input_.sizes));
+      const Range to = value_range(tensor, box_of(far.sizes));
+      if (from.lo == to.lo && from.hi == to.hi) continue;
+      if (tensor.blocks || !tensor.varies() || std::ranges::any_of(program_.tensors, &TensorDecl::is_structured))
+        throw Unsupported({}, fmt::format("the range of {} changes with the sizes", tensor.name));
+      const double shift = is_float(values.type()) ? 0 : to.hi - from.hi;
+      std::vector<double> shifted(values.size());
+      for (int64_t i = 0; i < values.size(); ++i) shifted[i] = std::clamp(values.value(i) + shift, to.lo, to.hi);
+      values = Tensor::rounded(values.type(), values.shape(), shifted);
+      moved = true;
+    }
+    return moved;
+  }
+
+  void require_repeatable(const std::vector<bool>& repeats, const Schedule& schedule) const {
+    for (const TensorDecl& tensor : program_.tensors) {
+      if (tensor.is_structured() && !repeats[tensor.definition])
+        throw Unsupported({}, fmt::format("the values of {} do not repeat", tensor.name));
+    }
+    // Their scales follow all their codes.
+    for (const Activation& activation : schedule.activations) {
+      const TensorDecl& tensor = program_.tensors[activation.tensor];
+      if (input_.values.contains(activation.tensor) && std::holds_alternative<ScaledCodes>(activation.encoding) &&
+          input_.values.at(activation.tensor).size() != element_count(activation.shape))
+        throw Unsupported({}, fmt::format("the bytes of quant({}) do not repeat", tensor.name));
+    }
+  }
+
+  void add_sample(RunResult& result) const {
+    Case far = input_;
+    far.sizes = *input_.far_sizes;
+    const bool has_same_values = !move_into_ranges(far);
+    const Schedule schedule = launches_.schedule(far);
+    const std::vector<bool> repeats = repeating_nodes(program_, input_.sizes, far.sizes);
+    require_repeatable(repeats, schedule);
+    StepRequest request;
+    for (const Schedule::Feed& feed : schedule.feeds) feed.give(far.values.at(feed.tensor), request);
+    const Sample sample = sample_job(schedule.job, request, device_.architecture, kBudget);
+    if (sample.fault && sample.fault->kind == FindingKind::Unsupported) throw Unsupported({}, sample.fault->message);
+    if (sample.fault) return result.findings.push_back(*sample.fault);
+
+    // Other launches may run at the far sizes, so the outputs are judged from the inputs alone.
+    std::erase_if(result.values, [&](const auto& entry) {
+      const TensorDecl* tensor = program_.tensor_at(entry.first);
+      return tensor == nullptr || !tensor->is_result();
+    });
+    for (const TensorDecl& tensor : program_.tensors) {
+      if (tensor.role != Role::Output) continue;
+      const Schedule::Placement& placement = schedule.nodes.at(tensor.node);
+      const auto written = sample.results.find(placement.buffer);
+      if (written == sample.results.end()) continue;
+      if (auto finding = wrapped_write(schedule.job.buffers[placement.buffer], written->second->written()))
+        return result.findings.push_back(std::move(*finding));
+      if (has_same_values && repeats[tensor.node] && !tensor.blocks)
+        result.values[tensor.node] = with_far_values(result.values.at(tensor.node), placement.shape, *written->second);
+    }
+  }
+
+  const Program& program_;
+  const UserLaunches& launches_;
+  Device::Properties device_;
+  Case input_;
+  std::unique_ptr<Run> near_;
+  bool has_started_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Run> far_run(const Program& program, const UserLaunches& launches, const Device::Properties& device,
+                             const Case& input, std::unique_ptr<Run> near) {
+  return std::make_unique<FarRun>(program, launches, device, input, std::move(near));
+}
+
+}  // namespace tpcheck::cuda
