@@ -17,10 +17,16 @@ Row<Real> where_defined(Row<Real> result, RowView<Real> row) {
   return result;
 }
 
+// The softmax of a row of a case, in plain arithmetic. Nothing where a row is not narrow, or its terms are all exact.
+std::optional<Row<double>> plain_softmax(RowView<double> row);
+
 // An element's share is least where it is at its lower end and all the others at their upper ones, and the reverse.
 // So the total's ends are moved by the element's own width. A row that is all -inf gives zeros.
 template <class Real>
 Row<Real> softmax(RowView<Real> row, Extent copies) {
+  if constexpr (std::is_same_v<Real, double>) {
+    if (auto plain = row.size() > 16 ? plain_softmax(row) : std::nullopt) return std::move(*plain);
+  }
   Row<Real> terms = shifted_exponentials(row, ceiling_of(row));
   for (auto& e : terms) e = has_reals(e) ? with_specials(e, kNoSpecial) : point<Real>(0);
   const Interval<Real> total = sum<Real>(terms, copies);

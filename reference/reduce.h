@@ -66,6 +66,14 @@ Interval<Real> mean(RowView<Real> row, Extent copies) {
 
 template <class Real>
 Interval<Real> largest(RowView<Real> row) {
+  if constexpr (std::is_same_v<Real, double>) {
+    Enclosure all = row[0];
+    for (const Enclosure& x : row) {
+      all = {std::max(all.lo, x.lo), std::max(all.hi, x.hi), std::min(all.quantum, x.quantum),
+             static_cast<uint8_t>(all.specials | x.specials)};
+    }
+    if (all.specials == kNoSpecial && all.lo <= all.hi) return between(all.lo, all.hi, all.quantum);
+  }
   return std::accumulate(row.begin() + 1, row.end(), row[0], maximum<Real>);
 }
 

@@ -130,7 +130,8 @@ class Judge {
     const bool is_copy =
         std::holds_alternative<op::Convert>(node.operation) && program_.nodes[node.operands[0]].type == type;
     if (evidence_.plan.any_kernel() || !is_copy) result_.sharpness[id] = sharpness_of(allowed);
-    if (!evidence_.plan.any_kernel()) return {.computed = values, .parts = bound.parts};
+    const bool is_unread = was_rounded && std::get<op::Convert>(node.operation).stored;
+    if (!evidence_.plan.any_kernel() || is_unread) return {.computed = values, .parts = bound.parts};
     const auto read = [&](const Enclosure& value, const Enclosure& before) { return read_back(value, before, type); };
     return {.computed = map_cells(values.extents(), read, values, permitted), .parts = bound.parts};
   }

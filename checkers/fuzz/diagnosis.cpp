@@ -8,9 +8,11 @@
 namespace tpcheck {
 namespace {
 
-std::string verdict_of(const WeakerPlan& plan, bool has_other_cases) {
-  if (plan.declarations.empty())
-    return plan.is_exhaustive ? "no precision explains it" : "no precision that was tried explains it";
+std::string verdict_of(const WeakerPlan& plan, bool has_other_cases, bool is_rounding) {
+  if (plan.declarations.empty()) {
+    return fmt::format("no {}{} it", is_rounding ? "declaration" : "precision",
+                       plan.is_exhaustive ? " explains" : " that was tried explains");
+  }
   const std::string declarations = fmt::format("{}", fmt::join(plan.declarations, " and "));
   if (plan.overflows) return fmt::format("it keeps to the plan with {}, but that plan overflows", declarations);
   return fmt::format("{} passes with {}", has_other_cases ? "it" : "this case", declarations);
@@ -45,8 +47,9 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
                    .roundings = found.roundings,
                    .may_approximate_tanh = !plan.program.allow_tanh_approx &&
                                            (!found.was_watched || trial.choices.contains("tanh.approx"))});
-  const std::string verdict = verdict_of(weaker, !diagnostics.probes.empty());
-  if (found.deed.empty() || (found.is_doubtful && weaker.declarations.empty())) {
+  const bool is_placed = !found.deed.empty() && !(found.is_doubtful && weaker.declarations.empty());
+  const std::string verdict = verdict_of(weaker, !diagnostics.probes.empty(), is_placed && !found.roundings.empty());
+  if (!is_placed) {
     finding.details.emplace_back("cause", verdict);
     return;
   }

@@ -99,7 +99,7 @@ class Finder {
     if (tokens_[0].is("math") && tokens_.back().is("ieee")) add("math fast", {splice({1, 2}, " fast")});
     for (size_t at = 1; at + 1 < tokens_.size(); ++at) {
       if (tokens_[at].is("(") && tokens_[at + 1].is("sat") && closing(tokens_, at) == at + 2 && expression_)
-        add(tokens_[at - 1].text, {splice({at, at + 3}, "")});
+        add(tokens_[at - 1].text + "` in place of `" + tokens_[at - 1].text + "(sat)", {splice({at, at + 3}, "")});
       if (tokens_[at - 1].is("order") && tokens_[at].is("=") && !tokens_[at + 1].is("any"))
         add("order = any", {splice({at + 1, at + 2}, " any")});
     }

@@ -1,13 +1,9 @@
 #include "checkers/rules/element.h"
+#include "checkers/rules/plain_rounding.h"
 #include "checkers/rules/rounding.h"
 
 namespace tpcheck::rules {
 namespace {
-
-bool is_softmax(const Node& node) {
-  const auto* normalize = std::get_if<op::Normalize>(&node.operation);
-  return normalize && normalize->kind == op::Normalize::Kind::Softmax;
-}
 
 // Probabilities may be rounded before they are divided by their sum S, and S may be the sum of the rounded ones. Each
 // is a relative error of one unit. S is at least 1, so dividing does not enlarge an underflow, and the underflows of n
@@ -23,8 +19,7 @@ auto conversion(const op::Convert& operation, const Step& step) {
   const Rounding& rounding = operation.rounding;
   // The operation that made a value has already counted rounding it to f32.
   const bool counted = rounding == Rounding{} && !step.operand_facts(0).wide;
-  const bool may_be_early = step.plan.any_kernel() && !operation.stored && is_softmax(step.operand_node(0)) &&
-                            is_float(rounding.type) && !counted;
+  const bool may_be_early = may_round_early(step.plan, step.node) && !counted;
   const Drift early = may_be_early ? early_rounding(rounding, step.extents.back().hi) : Drift{};
 
   const bool between_integers = !is_float(step.operand_node(0).type) && !is_float(rounding.type);

@@ -3,6 +3,7 @@
 #include "checkers/rules/element.h"
 #include "checkers/rules/held.h"
 #include "checkers/rules/parts.h"
+#include "checkers/rules/plain_rounding.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/reading.h"
 #include "checkers/rules/relations.h"
@@ -180,6 +181,7 @@ bool is_view_without_error(const Step& step) {
 }  // namespace
 
 Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose) {
+  if (const auto plain = purpose == Purpose::Case ? rounded_plainly(plan, id, bounds) : std::nullopt) return {*plain};
   const Node& node = plan.program.nodes[id];
   Step step = {plan, scope, id, node, scope.extents(node.shape)};
   for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, id, i, bounds));

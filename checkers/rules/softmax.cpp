@@ -22,20 +22,26 @@ constexpr double kLargestShiftError = 0.694 * 0x1p-10;
 // A probability this small has no say in the others.
 constexpr double kNegligibleWeight = 0x1p-100;
 
+// The loops over a row round to nearest, which is far faster than rounding up. This factor covers a few such roundings,
+// and that of an exponent up to the widest gap.
+constexpr double kMargin = 1 + 0x1p-44;
+
 // The terms of S, parted into those that may be above `threshold` and the light ones.
 struct Census {
   Census(const Row& row, Extent copies, const Enclosure& top, Mag threshold) {
-    for (const Enclosure& x : row) {
-      if (!has_reals(x)) continue;
-      const double exponent = std::isfinite(least(top)) ? sum_ends(x.hi, -top.lo).up : 0;
-      const Mag term = Mag(std::exp(std::max(exponent, -kWidestGap))) * kLibraryMargin;
-      all += copies.hi;
-      if (term > threshold) {
-        heavy += copies.hi;
-      } else {
-        light_sum += term * static_cast<double>(copies.hi);
-      }
+    const bool has_top = std::isfinite(least(top));
+    const std::vector<double> exponents =
+        reference::each([&](const Enclosure& x) { return has_top ? std::max(x.hi - top.lo, -kWidestGap) : 0; }, row);
+    std::vector<Ends<double>> terms(row.size());
+    library_ends(Library::Exp, exponents, terms);
+    double light = 0;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const double term = has_reals(row[i]) ? terms[i].up * kMargin : 0;
+      all += has_reals(row[i]) ? copies.hi : 0;
+      heavy += term > threshold.value ? copies.hi : 0;
+      light += term > threshold.value ? 0 : term;
     }
+    light_sum = Mag(light) * (1 + 0x1p-52 * static_cast<double>(row.size())) * static_cast<double>(copies.hi);
     all = std::max<int64_t>(all, 1);
     heavy = std::max<int64_t>(heavy, 1);
   }
@@ -190,14 +196,24 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
   const Mag ceiling = highest_probability(sum, accumulation.acc, plan);
   const Mag of_built_in = built_in_error(sum, row, magnitude(hull_of<Enclosure>(exact)),
                                          base + slope * min(sum.widest_gap, kWidestGap), accumulation, plan);
+  // A product that underflows loses far less than the floor, which every y near that has.
   const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
     if (!has_reals(x)) return {y, {}};
-    const Mag gap = std::min(sum_ends(sum.top.hi, -x.lo).up, kWidestGap);
-    const Mag floor = y.lo < 0x1p-120 ? 2 * kLeastNormal : 0;
-    const Mag absolute = min(base * y.hi + slope * min(gap * y.hi, kInverseOfE), of_built_in);
-    const Drift drift = {floor + absolute, floor, base + slope * gap};
-    return {restricted(widened(y, drift), 0, ceiling.value), drift};
+    const double gap = std::min(sum.top.hi - x.lo, kWidestGap);
+    const double floor = y.lo < 0x1p-120 ? 2 * kLeastNormal : 0;
+    const double of_size = (base.value * y.hi + slope.value * std::min(gap * y.hi, kInverseOfE)) * kMargin;
+    const double absolute = (floor + std::min(of_size, of_built_in.value)) * kMargin;
+    const double relative = (base.value + slope.value * gap) * kMargin;
+    const auto reach = [&](double end) { return std::min(absolute, floor + relative * end) * kMargin + end * 0x1p-52; };
+    const double lo = std::max(y.lo - reach(relative <= 1 ? y.lo : y.hi), 0.0);
+    return {{lo, std::min(y.hi + reach(y.hi), ceiling.value), kNoQuantum, y.specials}, {absolute, floor, relative}};
   };
+  if (!slope.bounded())
+    return reference::each(
+        [&](const Enclosure& x) {
+          return has_reals(x) ? Outcome{between(0.0, ceiling.value), Drift::of(kUnbounded)} : Outcome{point(0), {}};
+        },
+        row);
   return reference::each(one, row, exact);
 }
 

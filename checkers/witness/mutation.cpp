@@ -74,7 +74,8 @@ class Mutator {
 
   // Relative, from the type's last bit up to its first.
   double step_of_any_size() {
-    return (2 * random_.uniform() - 1) * power_of_two(-static_cast<int>(random_.below(format_of(type_).precision)));
+    const double share = 2 * random_.uniform() - 1;
+    return share * power_of_two(-static_cast<int>(random_.below(format_of(type_).precision)));
   }
 
   // As far as a value can be from the one that `x` rounds to, or from a neighbour of that.

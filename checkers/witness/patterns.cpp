@@ -24,7 +24,7 @@ class Filler {
       for (int64_t i = 0; i < length; ++i) row[i] = std::clamp<double>(value(i), range_.lo, range_.hi);
     };
     if (range_.lo == range_.hi) return each([&](int64_t) { return range_.lo; });
-    const int64_t place = random_.below(2) == 0 ? length - 1 : random_.below(2) * random_.below(length);
+    const int64_t place = coin() ? length - 1 : coin() ? 0 : random_.below(length);
     const double level = uniform();
     const double far = coin() ? hi_ : lo_;
     switch (pattern) {

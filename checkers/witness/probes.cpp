@@ -19,7 +19,7 @@ struct Draws {
   int count;
   double work;
 };
-constexpr Draws kDrawsForUsers = {400, 5e6};
+constexpr Draws kDrawsForUsers = {600, 5e6};
 constexpr Draws kDrawsForBuiltIn = {24, 5e5};
 constexpr double kDrawnCase = 2e4;
 
@@ -112,12 +112,46 @@ void add_run_sweep(const Program& program, const std::vector<int>& varying, uint
   }
 }
 
+// Two tensors near opposite ends of their ranges make every product or difference extreme.
+void add_corners(const Program& program, const std::vector<int>& varying, uint64_t seed, std::vector<Probe>& probes) {
+  constexpr size_t kMostTensors = 5;
+  Random random(seed, "corners");
+  const size_t count = std::min(varying.size(), kMostTensors);
+  for (size_t pair = 0; pair < count * count; ++pair) {
+    Recipe recipe = {.sizes = draw_sizes(program, Scale::Small, 0, random), .seed = random.bits()};
+    if (case_cost(program, recipe.sizes) > kShortRun) return;
+    recipe.steps = steps_within(program, recipe.sizes, kShortRun, 1, kFewSteps);
+    for (const int tensor : varying) recipe.fills[tensor] = {Pattern::Moderate};
+    recipe.fills[varying[pair / count]] = {.pattern = Pattern::OneSign, .side = Fill::Side::Positive};
+    recipe.fills[varying[pair % count]] = {.pattern = Pattern::OneSign, .side = Fill::Side::Negative};
+    probes.push_back(probe_of(program, recipe));
+  }
+}
+
 void add_drawn_cases(const Program& program, uint64_t seed, Draws draws, std::vector<Probe>& probes) {
   for (int number = 0; number < draws.count; ++number) {
     const Recipe recipe = draw_recipe(program, kDrawnCase, Random(seed, "drawn cases", number).bits());
     draws.work -= case_cost(program, recipe.sizes) * static_cast<double>(recipe.steps);
     if (draws.work < 0) break;
     probes.push_back(probe_of(program, recipe));
+  }
+}
+
+// An element that a maximum skips at some size shows only if it is a spike, so a cheap size also gets those.
+void add_size_sweep(const Program& program, const std::vector<int>& varying, uint64_t seed,
+                    std::vector<Probe>& probes) {
+  Random random(seed, "sweep");
+  double spent = 0;
+  for (const Sizes& sizes : size_sweep(program, random)) {
+    const Timing timing = {steps_within(program, sizes, 0, 2)};
+    const double cost = case_cost(program, sizes) * static_cast<double>(timing.steps);
+    if ((spent += cost) > kWholeSweep) break;
+    const auto add = [&](Pattern pattern) {
+      const auto patterns = draw_patterns(varying, pattern, false, static_cast<int>(probes.size() / 2), random);
+      probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
+    };
+    add(random.below(2) == 0 ? Pattern::Moderate : Pattern::SmallIntegers);
+    if (cost <= kDrawnCase) add(Pattern::Spike);
   }
 }
 
@@ -185,15 +219,8 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
   // The built-in kernels have their own tests of sizes.
   if (program.launches.empty()) return probes;
   if (has_blocks(program)) add_run_sweep(program, varying, seed, probes);
-  spent = 0;
-  for (const Sizes& sizes : size_sweep(program, random)) {
-    const Timing timing = {steps_within(program, sizes, 0, 2)};
-    spent += case_cost(program, sizes) * static_cast<double>(timing.steps);
-    if (spent > kWholeSweep) break;
-    const Pattern pattern = random.below(2) == 0 ? Pattern::Moderate : Pattern::SmallIntegers;
-    probes.push_back(
-        pattern_probe(program, sizes, draw_patterns(varying, pattern, false, 0, random), timing, seed, probes.size()));
-  }
+  add_corners(program, varying, seed, probes);
+  add_size_sweep(program, varying, seed, probes);
   return probes;
 }
 

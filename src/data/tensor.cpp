@@ -51,7 +51,14 @@ Tensor Tensor::rounded(Scalar type, Shape shape, std::span<const double> values)
   const int width = format_of(type).bytes;
   std::vector<std::byte> bytes(values.size() * width);
   parallel_for(std::ssize(values), 1 << 16, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) store_bits(&bytes[i * width], width, encode(round_to(values[i], type), type));
+    // A type that is known when compiling makes this a few instructions.
+    const auto as = [&](auto known) __attribute__((flatten)) {
+      for (int64_t i = begin; i < end; ++i)
+        store_bits(&bytes[i * width], format_of(known).bytes, encode(round_to(values[i], known), known));
+    };
+    if (type == Scalar::F32) return as(std::integral_constant<Scalar, Scalar::F32>());
+    if (type == Scalar::BF16) return as(std::integral_constant<Scalar, Scalar::BF16>());
+    as(type);
   });
   return {type, std::move(shape), std::move(bytes)};
 }
