@@ -29,7 +29,8 @@ Sharpness sharpness_of(const Grid<Enclosure>& allowed) {
   return result;
 }
 
-// Before it was rounded to `type`, a value was within half a step of where it is.
+// Before it was rounded to `type`, a value was within half a step of where it is. An end that is zero, or that a value
+// sits on, is most often a bound that right results reach.
 double nearness_of(const Grid<Enclosure>& values, const Grid<Enclosure>& unrounded, Scalar type) {
   double nearness = 0;
   for (int64_t i = 0; i < values.size(); ++i) {
@@ -38,7 +39,9 @@ double nearness_of(const Grid<Enclosure>& values, const Grid<Enclosure>& unround
     const double twice_away =
         std::abs(2 * value - span.lo - span.hi) - power_of_two(std::min(spacing_exponent(type, value), 1023));
     const double width = span.hi - span.lo;
-    if (twice_away > nearness * width && twice_away <= width && width > kNegligible) nearness = twice_away / width;
+    if (twice_away > nearness * width && twice_away < 0.999 * width &&
+        width > kNegligible + 8 * kUlp * std::abs(value) && span.lo * span.hi != 0)
+      nearness = twice_away / width;
   }
   return nearness;
 }

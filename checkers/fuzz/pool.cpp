@@ -2,13 +2,15 @@
 
 #include <bit>
 
+#include "checkers/witness/cost.h"
+
 namespace tpcheck {
 namespace {
 
 constexpr size_t kMostNovel = 512;
 constexpr int64_t kMostNovelBytes = 1 << 25;
-constexpr size_t kLeaders = 8;
-constexpr int64_t kLargestParent = 1 << 22;
+constexpr size_t kLeaders = 4;
+constexpr int64_t kLargestParent = 1 << 21;
 constexpr int64_t kStepsKept = 8;
 
 }  // namespace
@@ -49,7 +51,9 @@ void Pool::consider(const Trial& trial, const ptx::Inspection& inspection) {
     if (is_kept()) leaders.emplace(score, script);
     if (leaders.size() > kLeaders) leaders.erase(leaders.begin());
   };
-  rank(-1, trial.judgement.nearness);
+  // Small cases have narrow tolerances, and would crowd out all others.
+  const auto cost = static_cast<uint64_t>(case_cost(program_, trial.input.sizes));
+  rank(-1 - static_cast<int>(std::bit_width(cost)) / 2, trial.judgement.nearness);
   for (const Claim& claim : program_.claims) {
     if (trial.errors.contains(claim.tensor)) rank(claim.tensor, trial.errors.at(claim.tensor).all.largest);
   }

@@ -21,7 +21,7 @@ class Pool {
   void consider(const Trial& trial, const ptx::Inspection& inspection);
 
   const Parents& novel() const { return novel_; }
-  // By nearness, and for each tensor with a claim by its error.
+  // For each class of size by nearness, and for each tensor with a claim by its error.
   Parents leaders() const;
 
   int64_t branches() const;
@@ -39,7 +39,7 @@ class Pool {
   std::map<const void*, Seen> seen_;
   Parents novel_;
   int64_t novel_bytes_ = 0;
-  std::map<int, std::multimap<double, std::shared_ptr<const Script>>> leaders_;  // By tensor; -1 for nearness.
+  std::map<int, std::multimap<double, std::shared_ptr<const Script>>> leaders_;  // By tensor, and below 0 by size.
 };
 
 }  // namespace tpcheck

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "checkers/prove/hidden.h"
 #include "checkers/prove/solving.h"
 #include "checkers/prove/states/recurrence.h"
 #include "reference/walk.h"
@@ -160,6 +161,9 @@ class Prover {
 
 Proofs prove(const Plan& plan, const QuerySink& sink) {
   const Program& program = plan.program;
+  // A built-in attention takes another path where hidden values are not finite, which only the whole plan covers.
+  if (const std::optional<Program> hidden = with_undefined_hidden(program))
+    return prove(Plan(*hidden, Kernels::Any, plan.generation), sink);
   const Constants constants = constants_of(program);
   Proofs proofs = Prover(plan, constants, std::nullopt, Effort::Full, sink).run();
   if (!program.steps) return proofs;
@@ -194,6 +198,9 @@ std::map<int, double> quick_errors(const Plan& plan, const Constants& constants,
 }
 
 bool quickly_proves(const Plan& plan, const Claim& claim) {
+  if (const std::optional<Program> hidden = with_undefined_hidden(plan.program))
+    return quickly_proves(Plan(*hidden, Kernels::Any, plan.generation),
+                          hidden->claims[&claim - plan.program.claims.data()]);
   return Prover(plan, constants_of(plan.program), most_steps(plan.program, claim), Effort::Quick).proves(claim);
 }
 
