@@ -66,7 +66,8 @@ double seconds_in(const std::string& text) {
 // Counting from 0 and from 1 both cover every shard.
 void set_shard(const std::string& text, FuzzOptions& fuzzing) {
   const size_t slash = text.find('/');
-  const CLI::ValidationError refusal("--shard", fmt::format("expected I/N with I from 1 to N, not `{}`", text));
+  const CLI::ValidationError refusal("--shard",
+                                     fmt::format("expected I/N with I at most N, as in 2/8, not `{}`", text));
   if (slash == std::string::npos) throw CLI::ValidationError(refusal);
   const auto shard = whole_number<int32_t>(text.substr(0, slash), "--shard", "a whole number");
   fuzzing.shards = whole_number<int32_t>(text.substr(slash + 1), "--shard", "a whole number");

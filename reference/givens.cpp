@@ -10,6 +10,7 @@ namespace tpcheck::reference {
 namespace {
 
 constexpr int64_t kEffort = 2'000'000;
+constexpr double kNarrow = 0x1p-36;
 
 // What an ideal rounds to, or nothing if it is too wide to tell. NaN where it is undefined.
 std::optional<double> rounded_ideal(const Enclosure& ideal, const Rounding& rounding) {
@@ -41,10 +42,22 @@ class Poison {
   std::optional<uint64_t> bits_;
 };
 
-// Where no precision decides a rounding, as at an exact tie of inexact values, it takes that of the lower end.
+// A value that rounds as the ideal does, where a narrow enclosure holds the boundary between two results. That is its
+// member of fewest bits. Ends round outward, so an ideal that is exactly the boundary has it inside.
+double beside_boundary(const Enclosure& ideal) {
+  double boundary = may_be_zero(ideal) ? 0 : ideal.lo;
+  for (int exponent = exponent_of(magnitude(ideal)); boundary != 0 && exponent >= quantum_of(ideal.lo); --exponent) {
+    const double multiple = std::floor(ideal.hi / power_of_two(exponent)) * power_of_two(exponent);
+    if (multiple < ideal.lo) continue;
+    boundary = multiple;
+    break;
+  }
+  return boundary == ideal.lo ? ideal.hi : boundary == ideal.hi ? ideal.lo : boundary;
+}
+
 std::vector<double> rounded_values(const Program& program, const Case& input, const TensorDecl& tensor) {
-  const Grid<Enclosure> grid = expanded(evaluate(program, input, {tensor.definition}).at(tensor.definition),
-                                        shape_at(tensor.shape, input.sizes));
+  const Shape shape = shape_at(tensor.shape, input.sizes);
+  const Grid<Enclosure> grid = expanded(evaluate(program, input, {tensor.definition}).at(tensor.definition), shape);
   std::optional<Ideal> precise;
   std::vector<double> values(grid.size());
   for (int64_t i = 0; i < grid.size(); ++i) {
@@ -53,8 +66,13 @@ std::vector<double> rounded_values(const Program& program, const Case& input, co
       if (!precise) precise.emplace(program, input, std::vector{tensor.definition}, kEffort);
       const Enclosure ideal = precise->refine(tensor.definition, i);
       value = rounded_ideal(ideal, tensor.type);
-      const double end = may_be_zero(ideal) ? 0 : has_reals(ideal) ? ideal.lo : least(ideal);
-      if (!value) value = rounded_ideal(point(end), tensor.type);
+      if (!value && is_finite(ideal) && ideal.hi - ideal.lo <= kNarrow * std::max(mignitude(ideal), 1.0))
+        value = rounded_ideal(point(beside_boundary(ideal)), tensor.type);
+    }
+    if (!value) {
+      throw Unsupported(tensor.location, element_name(tensor.name, shape, i) +
+                                             " lies at a jump of inexact values, as `3 / 10 <= 0.3` does, which no "
+                                             "precision decides; compare or divide integers instead");
     }
     if (tensor.type.type == Scalar::I64 && std::abs(*value) > 0x1p53)
       throw Unsupported(tensor.location, "not supported yet: a `given` with an integer beyond 2^53");

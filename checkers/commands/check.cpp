@@ -92,8 +92,10 @@ class ProgramJob {
         run_cases(*target, name, tally);
         search_worst_cases(*target, proofs, tally);
         if (*options_.stop && !tally.has_failed()) report_interruption(name);
-        if (job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled())
+        if (job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled()) {
           report_.fuzzing.push_back(fuzz_target(plan_, *target, proofs, witnesses_, deadline, options_, tally));
+          if (*options_.stop) note("the search was interrupted");
+        }
       }
     } catch (const Unsupported& error) {
       report_.findings.push_back(unsupported(error, name));
@@ -146,7 +148,13 @@ class ProgramJob {
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
       note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
-    if (job_ != Job::Prove) std::ranges::move(far_probes(program_, options_.seed), std::back_inserter(probes_));
+    if (job_ == Job::Prove) return;
+    const FarProbes far = far_probes(program_, options_.seed);
+    probes_.insert(probes_.end(), far.probes.begin(), far.probes.end());
+    if (far.has_dropped_some)
+      note(
+          "some sizes with buffers of over 2^31 bytes were not probed: no dim has a size that is small enough to "
+          "repeat");
   }
 
   void add_witnesses() {
@@ -172,7 +180,7 @@ class ProgramJob {
       int64_t reached = data_ ? data_->sizes[dim] : 0;
       for (const Probe& probe : probes_) reached = std::max(reached, probe.sizes[dim]);
       if (reached == largest[dim]) continue;
-      note(fmt::format("no case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
+      note(fmt::format("no whole case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
                        program_.dims[dim].name, reached));
     }
   }

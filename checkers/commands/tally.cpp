@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "checkers/conform/describe.h"
 #include "checkers/conform/record_faults.h"
 #include "checkers/prove/region.h"
@@ -68,6 +70,7 @@ void Tally::report_first(const Trial& trial) {
 void Tally::add(const Trial& trial, bool is_saved) {
   report_first(trial);
   ++coverage_.cases;
+  coverage_.far_cases += trial.input.far_sizes ? 1 : 0;
   coverage_.steps += program_.steps ? trial.input.steps : 0;
   coverage_.judged_steps += program_.steps ? trial.judged_steps : 0;
   if (trial.first_vacuous_step) {
@@ -77,7 +80,8 @@ void Tally::add(const Trial& trial, bool is_saved) {
                     *trial.first_vacuous_step + 1));
   }
   coverage_.choices.insert(trial.choices.begin(), trial.choices.end());
-  if (!trial.unreached.empty()) note("some sizes with buffers of over 2^31 bytes were not probed: " + trial.unreached);
+  if (!trial.far_remark.empty() && !std::exchange(has_far_remark_, true))
+    note("at some sizes with buffers of over 2^31 bytes, " + trial.far_remark);
   if (trial.has_undefined_results)
     note(
         "some results depend on undefined elements, and were not judged; 0 * undefined is undefined, so select with "

@@ -54,6 +54,7 @@ class Tally {
   Examine examine_;
   Coverage coverage_;
   bool has_failed_ = false;
+  bool has_far_remark_ = false;
   bool settled_ = false;
   std::set<std::tuple<FindingKind, std::string, int>> reported_;
   std::map<NodeId, Sharpness> sharpness_;

@@ -196,6 +196,10 @@ class Judge {
     if (const Tensor& stored = evidence_.computed.at(id); stored.encoded()) {
       for (auto& field : describe_fields(stored, first)) finding.details.push_back(std::move(field));
     }
+    const Enclosure middle = point((values[first].lo + allowed[first].lo) / 2);
+    if (is_point(allowed[first]) && is_finite(values[first]) && is_point(evidence_.ideal_at(id, first)) &&
+        overlap(middle, evidence_.ideal_at(id, first)))
+      finding.details.emplace_back("tie", "the ideal lies halfway between, and ties round to even");
     finding.details.emplace_back("wrong", fmt::format("{} of {} elements", count, values.size()));
     result_.findings.push_back(std::move(finding));
     result_.wrong = {id, first, allowed[first]};

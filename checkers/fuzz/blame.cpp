@@ -160,6 +160,11 @@ class Inquest {
     }
   }
 
+  // A rounding that is declared for another result does not excuse this one.
+  bool any_cause(const std::function<bool(const Node&)>& test) const {
+    return std::ranges::any_of(schedule(program_, {wrong_->node}), [&](NodeId id) { return test(program_.nodes[id]); });
+  }
+
   // What each declared rounding may be given.
   std::map<NodeId, Bound> operands_of_roundings() const {
     std::vector<NodeId> operands;
@@ -174,7 +179,7 @@ class Inquest {
   }
 
   bool is_declared(const Event& event, const Event::Sample& sample, const std::map<NodeId, Bound>& operands) const {
-    return std::ranges::any_of(program_.nodes, [&](const Node& node) {
+    return any_cause([&](const Node& node) {
       const auto* convert = std::get_if<op::Convert>(&node.operation);
       if (!convert || convert->rounding.type != event.type) return false;
       if (std::isnan(sample.exact)) return !convert->stored;
@@ -186,14 +191,14 @@ class Inquest {
     });
   }
 
-  // The rounding with which a result is stored, as declared, whatever it was given.
+  // The rounding with which the wrong tensor is stored, as declared, whatever it was given.
   bool stores_result(const Event& event) const {
+    const auto* convert = std::get_if<op::Convert>(&program_.nodes[wrong_->node].operation);
+    if (!convert || convert->rounding.type != event.type || convert->rounding.mode != rounding_of(event).mode)
+      return false;
     std::set<double> stored;
     for (const auto& [node, values] : seen_.result.values) {
-      const auto* convert = std::get_if<op::Convert>(&program_.nodes[node].operation);
-      if (!convert || convert->rounding.type != event.type || convert->rounding.mode != rounding_of(event).mode)
-        continue;
-      for (int64_t i = 0; i < values.size(); ++i) {
+      for (int64_t i = 0; values.type() == event.type && i < values.size(); ++i) {
         if (!std::isnan(values.value(i))) stored.insert(values.value(i));
       }
     }
@@ -202,21 +207,29 @@ class Inquest {
                                [&](const Event::Sample& sample) { return stored.contains(sample.result); });
   }
 
+  // Its type is also that of a buffer, and it has no effect on the wrong element.
+  bool is_for_another_tensor(const Event& event) {
+    const auto has_type = [&](const auto& entry) {
+      return entry.first != wrong_->node && entry.second.type() == event.type;
+    };
+    return std::ranges::any_of(seen_.result.values, has_type) && value_if(event) == value_;
+  }
+
   void blame_rounding() {
     const std::map<NodeId, Bound> operands = operands_of_roundings();
     for (const Event& event : seen_.inspection.events) {
       const auto is_inside = [&](const Node& node) { return rounds_inside(program_, node, event.type); };
       const bool is_narrow =
           event.kind == Kind::Rounding || (event.kind == Kind::Overflow && format_of(event.type).bytes < 4);
-      if (!is_narrow || std::ranges::any_of(program_.nodes, is_inside) || stores_result(event)) continue;
+      if (!is_narrow || any_cause(is_inside) || stores_result(event)) continue;
       const auto stray =
           std::ranges::find_if(event.samples, [&](const auto& s) { return !is_declared(event, s, operands); });
-      if (stray == event.samples.end()) continue;
+      if (stray == event.samples.end() || is_for_another_tensor(event)) continue;
       if (is_float(event.type) && std::ranges::count(blame_.roundings, rounding_of(event)) == 0)
         blame_.roundings.push_back(rounding_of(event));
       if (event.kind != Kind::Rounding || !blame_.deed.empty() || !matters(value_if(event))) continue;
       name(event, *stray);
-      blame_.is_doubtful = std::ranges::any_of(program_.nodes, [&](const Node& node) {
+      blame_.is_doubtful = any_cause([&](const Node& node) {
         const auto* convert = std::get_if<op::Convert>(&node.operation);
         return convert && !convert->stored && convert->rounding == rounding_of(event);
       });

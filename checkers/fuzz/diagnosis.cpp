@@ -26,6 +26,7 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
   Finding& finding = exhibit.finding;
   if (trial.input.far_sizes) {
     finding.details.emplace_back("cause", "it takes a buffer of over 2^31 bytes, so an offset likely wraps at 32 bits");
+    if (trial.judgement.wrong) finding.details.emplace_back("note", "the wrong element is a far one that repeats this");
     return;
   }
   const bool is_of_value = finding.kind == FindingKind::OutsidePlan || finding.kind == FindingKind::NonFinite;

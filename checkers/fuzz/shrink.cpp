@@ -67,8 +67,9 @@ class Shrinker {
     script_ = Script(program_, best_.trial.input, script_.steps);
     script_.origin += ", shrunk";
     for (int round = 0; round < kRounds && std::exchange(has_gained_, false); ++round) {
-      shrink_steps();
+      drop_steps(0, script_.steps - 1);
       shrink_sizes();
+      shrink_steps();
       if (Script plain = script_; std::exchange(plain.choice_seed, 0) != 0) attempt(std::move(plain));
       for_each_tensor(&Shrinker::flatten);
       shrink_sizes();
@@ -117,14 +118,19 @@ class Shrinker {
     return false;
   }
 
+  bool drop_steps(int64_t first, int64_t count) {
+    if (count == 0) return false;
+    Script candidate = script_;
+    candidate.values.erase(candidate.values.begin() + 1 + first, candidate.values.begin() + 1 + first + count);
+    candidate.steps -= count;
+    return attempt(std::move(candidate));
+  }
+
   // Drops runs of steps, the longest first.
   void shrink_steps() {
-    for (int64_t count = script_.steps - 1; count > 0 && can_try(); count /= 2) {
+    for (int64_t count = script_.steps / 2; count > 0 && can_try(); count /= 2) {
       for (int64_t first = 0; count < script_.steps && first + count <= script_.steps && can_try();) {
-        Script candidate = script_;
-        candidate.values.erase(candidate.values.begin() + 1 + first, candidate.values.begin() + 1 + first + count);
-        candidate.steps -= count;
-        if (!attempt(std::move(candidate))) first += count;
+        if (!drop_steps(first, count)) first += count;
       }
     }
   }
@@ -160,6 +166,11 @@ class Shrinker {
     const int64_t now = index_near(dim, script_.sizes[index]);
     std::vector<int64_t> places = {1, 2};
     for (const int64_t place : rc::shrink::towards<int64_t>(now, 0)) places.push_back(place);
+    // A fault of one class of sizes may recur at a lower multiple of a tile.
+    const int64_t tile =
+        std::max<int64_t>(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(script_.sizes[index]))) / 8, 1);
+    for (int64_t size = script_.sizes[index] - tile; size > script_.sizes[index] / 2; size -= tile)
+      places.push_back(index_near(dim, size));
     for (const int64_t place : std::set(places.begin(), places.end())) {
       Sizes sizes = script_.sizes;
       if (place < now) sizes[index] = dim.size(place);

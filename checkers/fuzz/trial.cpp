@@ -81,7 +81,7 @@ class Assessment {
     trial_.choices.merge(result.choices);
     trial_.instructions = result.instructions;
     if (step_ == 0) trial_.touches = std::move(result.touches);
-    if (step_ == 0) trial_.unreached = std::move(result.unreached);
+    if (step_ == 0) trial_.far_remark = std::move(result.far_remark);
     trial_.finished = result.findings.empty();
     if (!trial_.finished) return add({.findings = std::move(result.findings), .within_plan = false});
 

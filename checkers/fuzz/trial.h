@@ -19,7 +19,7 @@ struct Trial {
   bool has_undefined_results = false;  // In a case in which a `given` has undefined elements.
   int64_t judged_steps = 0;
   uint64_t instructions = 0;
-  std::string unreached;  // Why it was not run at its far sizes.
+  std::string far_remark;  // What was left out at its far sizes.
   std::set<std::string> choices;
   std::vector<LaunchTouches> touches;  // Of the first step.
   std::vector<RecordLoss> records;

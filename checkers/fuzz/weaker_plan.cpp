@@ -15,6 +15,7 @@ constexpr double kWork = 4e7;
 constexpr double kWorkOfConfirming = 1.5e7;
 constexpr double kCostOfReadingNode = 500;
 constexpr int64_t kBatch = 16;
+constexpr size_t kMostPaired = 32;
 constexpr size_t kMostDeclarations = 3;
 
 // The kernels of one program, with their results named as in an edited one.
@@ -79,6 +80,10 @@ class Search {
     for (const Weakening& one : weakenings_of(editor_, departure_.roundings, departure_.may_approximate_tanh)) {
       if (work_ < 0 || is_found()) break;
       if (consider({one}) != Fit::Invalid) valid.push_back(one);
+    }
+    for (size_t second = 1; second < std::min(valid.size(), kMostPaired) && best_.declarations.empty(); ++second) {
+      for (size_t first = 0; first < second && work_ > kWork / 3 && !is_found(); ++first)
+        consider({valid[first], valid[second]});
     }
     if (best_.declarations.empty()) combine(std::move(valid));
     if (best_.declarations.empty()) best_.is_exhaustive = work_ >= 0;

@@ -105,9 +105,9 @@ Bound at_extents(const Bound& bound, const Extents& extents) {
 
 // A `given` holds the rounded ideal of its expression, as the reference's narrowest enclosure has it, and any bits
 // where that is undefined. Rounding moves each element by at most u times itself, or by an underflow.
-Bound structured_bound(const Plan& plan, const TensorDecl& tensor, const Givens& givens, const Region& region) {
+Bound structured_bound(const Plan& plan, const TensorDecl& tensor, const Bound& expression) {
   constexpr double kWidthOfReference = 0x1p-45;
-  const Bound expression = bound_region(plan, givens, region, {tensor.definition}).bounds.at(tensor.definition);
+
   Plan limited = plan;
   limited.overflows = true;
   const Format& format = format_of(tensor.type.type);
@@ -129,7 +129,7 @@ Bound structured_bound(const Plan& plan, const TensorDecl& tensor, const Givens&
 
 Bound given_bound(const Plan& plan, int index, const Givens& givens, const Region& region, const Scope& scope) {
   const TensorDecl& tensor = plan.program.tensors[index];
-  if (tensor.is_structured() && !tensor.blocks) return structured_bound(plan, tensor, givens, region);
+
   if (const auto state = givens.states.find(index); state != givens.states.end()) {
     Bound bound = at_extents(state->second, scope.extents(tensor.shape));
     if (!tensor.blocks) bound.held = rules::held_by(tensor, bound);
@@ -211,22 +211,42 @@ Constants constants_of(const Program& program) {
   return constants;
 }
 
-Bounding bound_region(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes) {
+namespace {
+
+// `structured` keeps the bound of each `given`, whose expression may read others.
+Bounding bound_nodes(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes,
+                     std::map<int, Bound>& structured) {
   const Scope scope = {region.box(plan.program), kMostCells};
   Bounding result;
+  const auto of_leaf = [&](NodeId id, int index) {
+    const TensorDecl& tensor = plan.program.tensors[index];
+    if (!tensor.is_structured() || tensor.blocks) return given_bound(plan, index, givens, region, scope);
+    if (!structured.contains(index)) {
+      const Bounding expression = bound_nodes(plan, givens, region, {tensor.definition}, structured);
+      for (const auto& entry : expression.costs) result.costs[id] += entry.second;
+      structured[index] = structured_bound(plan, tensor, expression.bounds.at(tensor.definition));
+    }
+    return structured.at(index);
+  };
   result.bounds = walk<Bound>(plan.program, nodes, [&](NodeId id, const auto& bounds) {
     const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[id].operation);
-    Bound bound = leaf ? given_bound(plan, leaf->tensor, givens, region, scope)
-                       : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
+    Bound bound = leaf ? of_leaf(id, leaf->tensor) : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
     if (leaf) bound = with_blocks(plan, leaf->tensor, givens.constants, std::move(bound));
     if (const auto ceiling = givens.ceilings.find(id); ceiling != givens.ceilings.end())
       bound = within(std::move(bound), at_extents(ceiling->second, scope.extents(plan.program.nodes[id].shape)));
     result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
     const bool rotates = std::holds_alternative<op::Rope>(plan.program.nodes[id].operation);
-    result.costs[id] = kCellsPerNode + static_cast<double>(bound.computed.size()) * (rotates ? kCellsPerRotation : 1);
+    result.costs[id] += kCellsPerNode + static_cast<double>(bound.computed.size()) * (rotates ? kCellsPerRotation : 1);
     return bound;
   });
   return result;
+}
+
+}  // namespace
+
+Bounding bound_region(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes) {
+  std::map<int, Bound> structured;
+  return bound_nodes(plan, givens, region, nodes, structured);
 }
 
 }  // namespace tpcheck

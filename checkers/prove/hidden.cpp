@@ -32,11 +32,12 @@ bool is_undefined(const Program& program, NodeId id) {
   return is_function(program.nodes[id], {F::Divide}) && std::ranges::all_of(program.nodes[id].operands, is_zero);
 }
 
-// The operand of a given's `where` that is `undefined`: 1 or 2, or 0 for none.
+// The operand of a given's `where` that alone is `undefined`: 1 or 2, or 0 for none.
 int undefined_branch(const Program& program, const TensorDecl& tensor) {
   if (!tensor.is_structured() || tensor.blocks || !is_function(program.nodes[tensor.definition], {F::Where})) return 0;
   const std::vector<NodeId>& operands = program.nodes[tensor.definition].operands;
-  return is_undefined(program, operands[2]) ? 2 : is_undefined(program, operands[1]) ? 1 : 0;
+  if (is_undefined(program, operands[1]) == is_undefined(program, operands[2])) return 0;
+  return is_undefined(program, operands[2]) ? 2 : 1;
 }
 
 class Guards {
@@ -52,24 +53,26 @@ class Guards {
     }
   }
 
-  bool is_clean(NodeId id) { return needed(id, fresh(id, id)).empty(); }
+  bool is_clean(NodeId id) { return needed(id, fresh(id, {}, id)).empty(); }
 
  private:
   const SymbolicShape& shape_of(NodeId id) const { return program_.nodes[id].shape; }
   bool is_unit(const Formula& length) const { return length.extent(box_).hi == 1; }
 
-  Index fresh(NodeId reader, NodeId id) const {
+  // Names for the indices of `id` that belong to one element of its reader alone.
+  Index fresh(NodeId reader, const Index& at, NodeId id) {
+    const size_t name = names_.try_emplace({reader, at, id}, names_.size()).first->second;
     Index index;
     for (const Formula& length : shape_of(id))
-      index.push_back(is_unit(length) ? "0" : fmt::format("{}.{}.{}", reader, id, index.size()));
+      index.push_back(is_unit(length) ? "0" : fmt::format("{}.{}", name, index.size()));
     return index;
   }
 
   // Where the element at `at` of a node reads one of its operands.
-  Index index_in(NodeId id, int operand, const Index& at) const {
+  Index index_in(NodeId id, int operand, const Index& at) {
     const Node& node = program_.nodes[id];
     const SymbolicShape& from = shape_of(node.operands[operand]);
-    Index index = fresh(id, node.operands[operand]);
+    Index index = fresh(id, at, node.operands[operand]);
     const Sizes sizes = program_.largest_sizes();
     const LaneAxes axes = axes_into(node, operand, shape_at(from, sizes), shape_at(node.shape, sizes));
     const auto long_axes = [&](const SymbolicShape& shape) {
@@ -131,10 +134,10 @@ class Guards {
   }
 
   // Of k, v or the mask, for the key that has the name `key`.
-  Index index_at_key(NodeId id, int operand, const Index& at, const std::string& key) const {
+  Index index_at_key(NodeId id, int operand, const Index& at, const std::string& key) {
     const Node& node = program_.nodes[id];
     const SymbolicShape& shape = shape_of(node.operands[operand]);
-    Index index = fresh(id, node.operands[operand]);
+    Index index = fresh(id, at, node.operands[operand]);
     const size_t key_axis = shape.size() - (operand == reference::kMask ? 1 : 2);
     for (size_t axis = 0; axis <= key_axis; ++axis) {
       if (!is_unit(shape[axis]) && (axis == key_axis || shape[axis].text() == node.shape[axis].text()))
@@ -149,7 +152,7 @@ class Guards {
     if (!tainted_[source]) return {};
     const bool is_cache = operand == reference::kKeys || operand == reference::kValues;
     if (is_cache && std::holds_alternative<op::Attention>(node.operation) && reference::has_bool_mask(program_, node)) {
-      const std::string key = fmt::format("key{}", id);
+      const std::string key = fmt::format("key{}", ++visits_);
       return without(needed(source, index_at_key(id, operand, at, key)),
                      parts_of(node.operands[reference::kMask], index_at_key(id, reference::kMask, at, key), true));
     }
@@ -177,6 +180,7 @@ class Guards {
   const Program& program_;
   SizeBox box_;
   std::vector<bool> tainted_;  // It depends on a given that has an undefined branch.
+  std::map<std::tuple<NodeId, Index, NodeId>, size_t> names_;
   int visits_ = 0;
 };
 

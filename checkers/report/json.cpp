@@ -77,6 +77,7 @@ Json json_of(const Coverage& coverage) {
   return {{"target", or_null(coverage.target)},
           {"kernels", coverage.built_in ? "built-in" : "user"},
           {"cases", coverage.cases},
+          {"far_cases", coverage.far_cases},
           {"steps", coverage.steps},
           {"judged_steps", coverage.judged_steps},
           {"values", coverage.values},

@@ -61,7 +61,8 @@ struct Coverage {
   std::string target;
   bool built_in = false;
   int64_t cases = 0;
-  int64_t steps = 0;  // 0 without state.
+  int64_t far_cases = 0;  // Of those, with buffers of over 2^31 bytes.
+  int64_t steps = 0;      // 0 without state.
   int64_t judged_steps = 0;
   int64_t values = 0;
   int64_t pinned = 0;

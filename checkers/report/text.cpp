@@ -139,7 +139,9 @@ std::string text_of(const Coverage& coverage) {
       fmt::format("  judged {}{} in {} case{}: {} values, {}% sharply, {}% against one allowed value\n",
                   coverage.built_in ? "each built-in launch" : "your results", on(coverage.target), coverage.cases,
                   coverage.cases == 1 ? "" : "s", coverage.values, share(coverage.sharp), share(coverage.pinned));
-  if (coverage.steps > 0)
+  if (coverage.far_cases > 0)
+    text += fmt::format("  {} of them had buffers of over 2^31 bytes, and ran only some blocks\n", coverage.far_cases);
+  if (coverage.steps > 1)
     text += fmt::format("  measured {} steps, and judged {} of them\n", coverage.steps, coverage.judged_steps);
   if (!coverage.choices.empty())
     text += fmt::format("  choices that PTX leaves open: {}\n", fmt::join(coverage.choices, ", "));

@@ -7,6 +7,7 @@ namespace {
 
 constexpr double kCostOfNode = 100;
 constexpr double kCostOfScore = 4;
+constexpr double kCostOfWarp = 10;
 constexpr double kMostCost = 0x1p33;
 
 double elements(const SymbolicShape& shape, const Sizes& sizes) {
@@ -21,6 +22,18 @@ double scores(const Program& program, const Node& node, const Sizes& sizes) {
   SymbolicShape shape = node.shape;
   shape.back() = program.nodes[node.operands[1]].shape.rbegin()[1];
   return elements(shape, sizes);
+}
+
+// A user's launch may have far more threads than elements.
+double warps(const Launch& launch, const Sizes& sizes) {
+  const auto product = [&](const std::vector<Formula>& lengths) {
+    double all = 1;
+    for (const Formula& length : lengths) all *= length.value(sizes).nearest;
+    return all;
+  };
+  if (launch.when && launch.when->value(sizes).nearest == 0) return 0;
+  const double count = product(launch.grid) * std::ceil(product(launch.block) / 32);
+  return count > 0 && count < kInfinity ? count : 0;
 }
 
 bool is_emulated(const Rounding& acc) {
@@ -71,6 +84,7 @@ std::optional<Unsupported> obstacle(const Program& program, const Sizes& sizes, 
 
 double case_cost(const Program& program, const Sizes& sizes) {
   double cost = 0;
+  for (const Launch& launch : program.launches) cost += kCostOfWarp * warps(launch, sizes);
   for (const Node& node : program.nodes) {
     const double count = elements(node.shape, sizes);
     cost += kCostOfNode + count;

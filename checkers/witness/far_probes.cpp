@@ -69,7 +69,7 @@ void add_far_sizes(const Program& program, const TensorDecl& tensor, std::set<st
 // An offset that wraps must land on other values, so a period is no power of two if that can be helped.
 int64_t period_of(const Dim& dim) {
   const int64_t first = index_near(dim, 3);
-  for (int64_t index = first; index < std::min(first + 4, dim.count()); ++index) {
+  for (int64_t index = first; index < dim.count() && dim.size(index) <= 3 * dim.size(first); ++index) {
     if (!std::has_single_bit(static_cast<uint64_t>(dim.size(index)))) return dim.size(index);
   }
   return dim.size(first);
@@ -94,7 +94,7 @@ Sizes near_sizes(const Program& program, const Sizes& far) {
 
 }  // namespace
 
-std::vector<Probe> far_probes(const Program& program, uint64_t seed) {
+FarProbes far_probes(const Program& program, uint64_t seed) {
   std::set<std::pair<int64_t, Sizes>> all;
   for (const Launch& launch : program.launches) {
     for (const Launch::Argument& argument : launch.arguments) {
@@ -102,12 +102,15 @@ std::vector<Probe> far_probes(const Program& program, uint64_t seed) {
         add_far_sizes(program, program.tensors[buffer->tensor], all);
     }
   }
-  std::vector<Probe> probes;
+  FarProbes result;
+  std::vector<Probe>& probes = result.probes;
   std::set<Sizes> seen;
   for (const auto& entry : all) {
     const Sizes& far = entry.second;
     Recipe recipe = {.sizes = near_sizes(program, far), .seed = seed};
-    if (!seen.insert(far).second || !is_affordable(program, recipe.sizes)) continue;
+    const bool has_period = is_affordable(program, recipe.sizes);
+    result.has_dropped_some |= !has_period;
+    if (!seen.insert(far).second || !has_period) continue;
     for (int index = 0; index < std::ssize(program.tensors); ++index) {
       if (program.tensors[index].is_chosen()) recipe.fills[index] = {Pattern::Moderate};
     }
@@ -118,7 +121,7 @@ std::vector<Probe> far_probes(const Program& program, uint64_t seed) {
                         return input;
                       }});
   }
-  return probes;
+  return result;
 }
 
 }  // namespace tpcheck

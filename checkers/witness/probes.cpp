@@ -137,7 +137,8 @@ void add_drawn_cases(const Program& program, uint64_t seed, Draws draws, std::ve
   }
 }
 
-// An element that a maximum skips at some size shows only if it is a spike, so a cheap size also gets those.
+// An element that a maximum skips at some size shows only if it is a spike, so a cheap size also gets those. A long sum
+// or mean is judged sharply only if its terms are equal.
 void add_size_sweep(const Program& program, const std::vector<int>& varying, uint64_t seed,
                     std::vector<Probe>& probes) {
   Random random(seed, "sweep");
@@ -152,6 +153,33 @@ void add_size_sweep(const Program& program, const std::vector<int>& varying, uin
     };
     add(random.below(2) == 0 ? Pattern::Moderate : Pattern::SmallIntegers);
     if (cost <= kDrawnCase) add(Pattern::Spike);
+    if (cost > kDrawnCase / 4 && spent <= kWholeSweep / 2) add(Pattern::Highest);
+  }
+}
+
+// Lengths and positions pick paths as sizes do, so each small tensor of integers takes the values around their edges.
+void add_integer_sweep(const Program& program, const std::vector<int>& varying, uint64_t seed,
+                       std::vector<Probe>& probes) {
+  constexpr int64_t kSmallTensor = 64;
+  const Sizes sizes = largest_within(program, 2 * kShortRun);
+  const int64_t steps = steps_within(program, sizes, 0, 2);
+  double work = kWholeSweep / 2;
+  for (const int swept : varying) {
+    const TensorDecl& integers = program.tensors[swept];
+    const Range values = value_range(integers, box_of(sizes));
+    const bool is_count = integers.type.type == Scalar::I32 || integers.type.type == Scalar::I64;
+    if (!is_count || !integers.range || element_count(shape_at(integers.shape, sizes)) > kSmallTensor) continue;
+    for (const int64_t edge : edges_up_to(static_cast<int64_t>(std::min(values.hi, 0x1p31)))) {
+      const auto value = static_cast<double>(edge);
+      if (value < values.lo || value > values.hi) continue;
+      if ((work -= case_cost(program, sizes) * static_cast<double>(steps)) < 0) return;
+      const auto one = [&program, swept, value, seed](int index, const Shape& shape, Range range, int64_t step) {
+        const TensorDecl& tensor = program.tensors[index];
+        return filled({Pattern::Moderate}, tensor, shape, index == swept ? Range{value, value} : range,
+                      Random(seed_at_step(seed, step), tensor.name));
+      };
+      probes.push_back(probe_of(program, sizes, steps, 0, "an edge in " + integers.name, one));
+    }
   }
 }
 
@@ -221,6 +249,7 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
   if (has_blocks(program)) add_run_sweep(program, varying, seed, probes);
   add_corners(program, varying, seed, probes);
   add_size_sweep(program, varying, seed, probes);
+  add_integer_sweep(program, varying, seed, probes);
   return probes;
 }
 

@@ -47,17 +47,6 @@ Choice last_choice(const Program& program) {
   return choice;
 }
 
-// Around each power of two, every remainder that a vector width of up to 16 tells apart.
-std::vector<int64_t> edges_up_to(int64_t last) {
-  std::vector<int64_t> edges(16);
-  std::iota(edges.begin(), edges.end(), 1);
-  for (int64_t power = 16; power <= last; power *= 2) {
-    for (const int64_t offset : {-1, 0, 1, 2, 4, 8, 16}) edges.push_back(power + offset);
-    edges.push_back(power + power / 2);
-  }
-  return edges;
-}
-
 // The sizes that the error of `root` depends on: the lengths of its sums, and the dims that it reads as numbers.
 std::vector<double> lengths_that_matter(const Program& program, NodeId root, const Sizes& sizes) {
   std::vector<double> lengths;
@@ -119,6 +108,16 @@ Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) 
   const int64_t lap = turn / std::ssize(ranged) % 3;
   choice[focus] = lap == 0 ? last : lap == 1 ? last - 1 : last - random.below(last / 2 + 1);
   return within_cost(program, choice, kLongCase, focus);
+}
+
+std::vector<int64_t> edges_up_to(int64_t last) {
+  std::vector<int64_t> edges(16);
+  std::iota(edges.begin(), edges.end(), 1);
+  for (int64_t power = 16; power <= last; power *= 2) {
+    for (const int64_t offset : {-1, 0, 1, 2, 4, 8, 16}) edges.push_back(power + offset);
+    edges.push_back(power + power / 2);
+  }
+  return edges;
 }
 
 std::vector<Sizes> size_sweep(const Program& program, Random& random) {

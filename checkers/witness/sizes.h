@@ -15,6 +15,9 @@ enum class Scale { Smallest, Small, Ragged, Long, Largest };
 // A long case has one dim at or near its end, taking the ranged dims in turn, and the others small.
 Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random);
 
+// Small numbers, and around each power of two every remainder that a vector width of up to 16 tells apart.
+std::vector<int64_t> edges_up_to(int64_t last);
+
 // Sizes at which fast paths begin and end, cheapest first: each dim alone through small numbers and around each power
 // of two, and then all dims together at multiples of one.
 std::vector<Sizes> size_sweep(const Program& program, Random& random);

@@ -7,6 +7,10 @@
 namespace tpcheck {
 namespace {
 
+// For one block, in the executor's units: about a second.
+constexpr uint64_t kBudget = 1 << 25;
+constexpr int64_t kFarBefore = 1 << 30;
+
 // With the last axis in bytes.
 Shape in_bytes(Shape shape, Scalar type) {
   if (shape.empty()) shape = {1};
@@ -14,11 +18,9 @@ Shape in_bytes(Shape shape, Scalar type) {
   return shape;
 }
 
-// Without contents it leaves the zeros.
-ptx::SparseMemory::Filler repeating(const Buffer& buffer, const std::optional<Tensor>& contents) {
-  if (!contents) return [](uint64_t, std::span<std::byte>) {};
-  return [far = in_bytes(buffer.shape, buffer.type), near = in_bytes(contents->shape(), buffer.type),
-          contents = *contents](uint64_t offset, std::span<std::byte> bytes) {
+ptx::SparseMemory::Filler repeating(const Buffer& buffer, const Tensor& contents) {
+  return [far = in_bytes(buffer.shape, buffer.type), near = in_bytes(contents.shape(), buffer.type), contents](
+             uint64_t offset, std::span<std::byte> bytes) {
     for (auto at = static_cast<int64_t>(offset); !bytes.empty();) {
       const int64_t column = at % far.back();
       const int64_t count = std::min({std::ssize(bytes), far.back() - column, near.back() - column % near.back()});
@@ -29,51 +31,89 @@ ptx::SparseMemory::Filler repeating(const Buffer& buffer, const std::optional<Te
   };
 }
 
+// What the missing blocks would have written is undefined, so that all that is computed from it is too. Without
+// `tracks_missing` it is zero instead, and nothing that is computed from it can be judged.
+class Sampler {
+ public:
+  Sampler(const Job& job, const StepRequest& request, ptx::Architecture architecture, bool tracks_missing)
+      : job_(job), request_(request), machine_(architecture, job.choice_seed) {
+    machine_.set_budget(kBudget);
+    for (BufferId id = 0; id < std::ssize(job.buffers); ++id) {
+      const Buffer& buffer = job.buffers[id];
+      const auto upload = request.uploads.find(id);
+      const std::optional<Tensor> contents = upload != request.uploads.end() ? upload->second : buffer.contents;
+      ptx::SparseMemory::Filler fill;
+      if (contents) fill = repeating(buffer, *contents);
+      if (!contents && !tracks_missing) fill = [](uint64_t, std::span<std::byte>) {};
+      const auto memory = std::make_shared<ptx::SparseMemory>(fill);
+      addresses_.push_back(machine_.add_sparse(buffer.name, buffer.bytes(), !buffer.read_only, memory));
+      buffers_[addresses_.back()] = {id, memory, fill != nullptr};
+    }
+  }
+
+  Sample run() {
+    for (size_t call = 0; call < job_.calls.size() && !sample_.fault; ++call) launch(call);
+    return sample_;
+  }
+
+ private:
+  struct Held {
+    BufferId id;
+    std::shared_ptr<ptx::SparseMemory> memory;
+    bool is_filled;         // Bytes that the missing blocks would write seem defined.
+    bool is_stale = false;  // Some defined bytes are not what a whole run would leave.
+  };
+
+  void launch(size_t index) {
+    const KernelCall& call = job_.calls[index];
+    const std::vector<Finding> findings =
+        machine_.launch(*call.module, call.kernel, call.shape, arguments_of(job_, index, {addresses_, 0}, request_));
+    const ptx::Touches& touches = machine_.touches();
+    has_stale_variables_ |= touches.wrote_variables;
+    const auto misleads = [&](uint64_t address) {
+      return buffers_.at(address).is_stale || std::ranges::binary_search(touches.writes, address);
+    };
+    const bool was_misled =
+        (has_stale_variables_ && touches.read_variables) || std::ranges::any_of(touches.reads, misleads);
+    if (!findings.empty()) return note_fault(findings[0], call, was_misled);
+    for (const uint64_t address : touches.writes) {
+      Held& buffer = buffers_.at(address);
+      const bool is_only_writer = written_.insert(address).second;
+      sample_.results.erase(buffer.id);
+      if (is_only_writer && !was_misled) sample_.results[buffer.id] = buffer.memory;
+      buffer.is_stale = was_misled || buffer.is_filled || !is_only_writer;
+    }
+  }
+
+  // Stale values may lead a right kernel out of a buffer, but not as far as a wrap does.
+  void note_fault(const Finding& finding, const KernelCall& call, bool was_misled) {
+    Finding& fault = sample_.fault.emplace(finding);
+    if (fault.source.file.empty() || fault.source.line == 0) fault.source = call.location;
+    const bool has_wrapped = std::ranges::any_of(
+        buffers_, [](const auto& entry) { return entry.second.memory->stray_offset < -kFarBefore; });
+    const bool is_certain = fault.kind == FindingKind::OutOfBounds && (!was_misled || has_wrapped);
+    if (!is_certain && fault.kind != FindingKind::Uninitialized) fault.kind = FindingKind::Unsupported;
+  }
+
+  const Job& job_;
+  const StepRequest& request_;
+  ptx::Machine machine_;
+  std::vector<uint64_t> addresses_;
+  std::map<uint64_t, Held> buffers_;  // By address.
+  std::set<uint64_t> written_;
+  bool has_stale_variables_ = false;
+  Sample sample_;
+};
+
 }  // namespace
 
-Sample sample_job(const Job& job, const StepRequest& request, ptx::Architecture architecture, uint64_t budget) {
-  ptx::Machine machine(architecture, job.choice_seed);
-  machine.set_budget(budget);
-  std::vector<uint64_t> addresses;
-  std::map<uint64_t, BufferId> ids;
-  std::vector<std::shared_ptr<ptx::SparseMemory>> memories;
-  for (BufferId id = 0; id < std::ssize(job.buffers); ++id) {
-    const Buffer& buffer = job.buffers[id];
-    const auto upload = request.uploads.find(id);
-    memories.push_back(std::make_shared<ptx::SparseMemory>(
-        repeating(buffer, upload != request.uploads.end() ? upload->second : buffer.contents)));
-    addresses.push_back(machine.add_sparse(buffer.name, buffer.bytes(), !buffer.read_only, memories.back()));
-    ids[addresses.back()] = id;
-  }
-
-  Sample sample;
-  std::set<uint64_t> partial;  // The buffers that a call has written, and so only in part.
-  for (size_t index = 0; index < job.calls.size(); ++index) {
-    const KernelCall& call = job.calls[index];
-    std::vector<Finding> findings =
-        machine.launch(*call.module, call.kernel, call.shape, arguments_of(job, index, {addresses, 0}, request));
-    const ptx::Touches& touches = machine.touches();
-    std::vector<uint64_t> fresh;
-    for (const uint64_t address : touches.writes) {
-      sample.results.erase(ids.at(address));
-      if (partial.insert(address).second) fresh.push_back(address);
-    }
-    const auto is_partial = [&](uint64_t address) { return partial.contains(address); };
-    // Missing integers may be offsets or counts, and would lead a right kernel astray.
-    const auto misleads = [&](uint64_t address) {
-      const Buffer& buffer = job.buffers[ids.at(address)];
-      return is_partial(address) && !is_float(buffer.type) && !buffer.encoded;
-    };
-    if (!findings.empty()) {
-      Finding& fault = sample.fault.emplace(std::move(findings[0]));
-      if (fault.source.file.empty() || fault.source.line == 0) fault.source = call.location;
-      if (fault.kind != FindingKind::OutOfBounds || std::ranges::any_of(touches.reads, misleads))
-        fault.kind = FindingKind::Unsupported;
-      return sample;
-    }
-    if (std::ranges::any_of(touches.reads, is_partial)) continue;
-    for (const uint64_t address : fresh) sample.results[ids.at(address)] = memories[ids.at(address)];
-  }
+Sample sample_job(const Job& job, const StepRequest& request, ptx::Architecture architecture) {
+  const auto needs_missing = [](const Sample& sample) {
+    return sample.fault && sample.fault->kind == FindingKind::Uninitialized;
+  };
+  Sample sample = Sampler(job, request, architecture, true).run();
+  if (needs_missing(sample)) sample = Sampler(job, request, architecture, false).run();
+  if (needs_missing(sample)) sample.fault->kind = FindingKind::Unsupported;
   return sample;
 }
 

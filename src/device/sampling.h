@@ -12,11 +12,11 @@ namespace tpcheck {
 struct Sample {
   // An access outside a buffer, or why the sample could not be taken, which is `Unsupported`.
   std::optional<Finding> fault;
-  // The results that one call wrote from the job's inputs alone, so that the missing blocks changed nothing in them.
+  // The buffers whose written and defined bytes are what a whole run would leave there.
   std::map<BufferId, std::shared_ptr<ptx::SparseMemory>> results;
 };
 
 // The job's buffers may be too large to hold. Smaller contents fill one by repeating along each axis.
-Sample sample_job(const Job& job, const StepRequest& request, ptx::Architecture architecture, uint64_t budget);
+Sample sample_job(const Job& job, const StepRequest& request, ptx::Architecture architecture);
 
 }  // namespace tpcheck

@@ -39,7 +39,7 @@ struct RunResult {
   std::set<std::string> choices;  // The kinds of choice that PTX left open and the executor made.
   std::vector<LaunchTouches> touches;
   uint64_t instructions = 0;  // That warps executed on the CPU, in all steps so far.
-  std::string unreached;      // Why a case was not run at its far sizes.
+  std::string far_remark;     // What was left out at a case's far sizes, and why.
 };
 
 // One case on a target, which keeps the states and scratch buffers from step to step.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/overloaded.h"
+#include "program/case.h"
 
 namespace tpcheck {
 namespace {
@@ -41,6 +42,18 @@ bool keeps_repeats(const Program& program, const Node& node, const Sizes& near, 
     }
   }
   return explained == large && !depends_on_place(program, node, small, large, far);
+}
+
+// An index that ranges over a whole axis moves by that axis's period, and so picks the same values.
+bool gathers_by_period(const Program& program, const Node& node, const Sizes& near, const Sizes& far) {
+  const auto* gather = std::get_if<op::Gather>(&node.operation);
+  const auto* index = gather ? std::get_if<op::Leaf>(&program.nodes[node.operands[1]].operation) : nullptr;
+  if (index == nullptr || !program.tensors[index->tensor].is_chosen()) return false;
+  const Range from = value_range(program.tensors[index->tensor], box_of(near));
+  const Range to = value_range(program.tensors[index->tensor], box_of(far));
+  const int64_t period = program.nodes[node.operands[0]].shape[gather->axis].integer(near);
+  return from.lo == 0 && to.lo == 0 && from.hi + 1 == static_cast<double>(period) && to.hi >= from.hi &&
+         !is_float(program.nodes[node.operands[1]].type);
 }
 
 }  // namespace
@@ -92,13 +105,22 @@ LaneAxes axes_into(const Node& node, int operand, const Shape& from, const Shape
 std::vector<bool> repeating_nodes(const Program& program, const Sizes& near, const Sizes& far) {
   std::vector<bool> repeats;
   for (const Node& node : program.nodes) {
+    if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) {
+      const Range from = value_range(program.tensors[leaf->tensor], box_of(near));
+      const Range to = value_range(program.tensors[leaf->tensor], box_of(far));
+      repeats.push_back(from.lo == to.lo && from.hi == to.hi);
+      continue;
+    }
+    if (gathers_by_period(program, node, near, far)) {
+      repeats.push_back(repeats[node.operands[0]]);
+      continue;
+    }
     // A tile of scales may span several rows.
     const auto* quantize = std::get_if<op::Quantize>(&node.operation);
     const auto* scaled = quantize ? std::get_if<ScaledCodes>(&quantize->encoding) : nullptr;
     const bool mixes_rows = scaled && scaled->rows != 1 && shape_at(node.shape, near) != shape_at(node.shape, far);
-    repeats.push_back(std::holds_alternative<op::Leaf>(node.operation) ||
-                      (std::ranges::all_of(node.operands, [&](NodeId operand) -> bool { return repeats[operand]; }) &&
-                       !mixes_rows && keeps_repeats(program, node, near, far)));
+    repeats.push_back(std::ranges::all_of(node.operands, [&](NodeId operand) -> bool { return repeats[operand]; }) &&
+                      !mixes_rows && keeps_repeats(program, node, near, far));
   }
   return repeats;
 }

@@ -14,7 +14,8 @@ using LaneAxes = std::vector<int>;
 LaneAxes axes_into(const Node& node, int operand, const Shape& from, const Shape& to);
 
 // For each node, whether its values at the sizes `far` are those at `near` repeated along each axis, where every tensor
-// that is not computed repeats so too.
+// that is not computed repeats so too. An integer whose range grows is taken to have moved by whole periods of that
+// range.
 std::vector<bool> repeating_nodes(const Program& program, const Sizes& near, const Sizes& far);
 
 // The flat index in `near` that a flat index in `far` repeats.

@@ -65,6 +65,8 @@ struct LaunchShape {
 struct Touches {
   std::vector<uint64_t> reads;
   std::vector<uint64_t> writes;
+  bool read_variables = false;  // Of the module.
+  bool wrote_variables = false;
   std::map<uint64_t, ByteMarks> traces;  // Of those that are traced.
 };
 

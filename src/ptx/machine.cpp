@@ -107,6 +107,8 @@ struct Machine::State {
   void collect_touches() {
     for (Region* region : touched) {
       const bool is_buffer = region->address >> kWindowBits < kFirstVariableWindow;
+      touches.read_variables |= region->read && !is_buffer;
+      touches.wrote_variables |= region->written && !is_buffer;
       if (std::exchange(region->read, false) && is_buffer) touches.reads.push_back(region->address);
       if (std::exchange(region->written, false) && is_buffer) touches.writes.push_back(region->address);
       if (region->trace) touches.traces[region->address] = std::exchange(*region->trace, ByteMarks(region->size));
@@ -152,7 +154,7 @@ uint64_t Machine::add_undefined(std::string name, size_t bytes) {
 uint64_t Machine::add_sparse(std::string name, size_t bytes, bool writable, std::shared_ptr<SparseMemory> memory) {
   Region& region = state_->add(std::move(name), 0, kDefined);
   region.size = bytes;
-  region.writable = writable;
+  region.writable = region.holds_undefined = writable;
   region.data = reinterpret_cast<uint8_t*>(memory.get());  // Never read, but offsets are added to it.
   region.sparse = std::move(memory);
   return region.address;
@@ -207,6 +209,7 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
   state_->touches.reads.clear();
   state_->touches.writes.clear();
   state_->touches.traces.clear();
+  state_->touches.read_variables = state_->touches.wrote_variables = false;
   const Module::Contents& contents = module.contents();
   const ModuleSyntax& syntax = contents.syntax;
   const auto found = syntax.function_index.find(name);

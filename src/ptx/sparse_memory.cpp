@@ -1,5 +1,7 @@
 #include "ptx/sparse_memory.h"
 
+#include "ptx/memory.h"
+
 namespace tpcheck::ptx {
 
 uint32_t SparseMemory::place(uint64_t offset) {
@@ -7,7 +9,8 @@ uint32_t SparseMemory::place(uint64_t offset) {
     const auto [entry, is_new] = places_.try_emplace(offset / kPage, pages_.size());
     if (is_new) {
       pages_.resize(pages_.size() + kPage);
-      fill_(offset / kPage * kPage, std::span(pages_).last(kPage));
+      if (!fill_) shadow_.resize(pages_.size(), kNeverWritten);
+      if (fill_) fill_(offset / kPage * kPage, std::span(pages_).last(kPage));
     }
     latest_ = *entry;
   }

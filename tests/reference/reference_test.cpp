@@ -282,6 +282,19 @@ TEST_CASE("both tiers agree on every operation, and the first is narrow", "[refe
   }
 }
 
+TEST_CASE("the plain softmax of a long row holds the precise one, and is narrow", "[reference]") {
+  const std::string operand = GENERATE("x", "x * 300", "x / 3", "x * 1e-20", "where(x < 0, -inf, x)", "x * 1e6 + 0.1");
+  const Evaluation evaluation("input x : f64[3, 50] in [-4, 4]", "softmax(" + operand + ")");
+  const Grid<Enclosure> plain = evaluation.first_tier();
+  Ideal precise(evaluation.program, evaluation.input, {}, kAmpleEffort);
+  for (int64_t i = 0; i < plain.size(); ++i) {
+    const Enclosure exact = precise.refine(evaluation.node, i);
+    INFO(fmt::format("{}: [{:a}, {:a}] for [{:a}, {:a}]", operand, plain[i].lo, plain[i].hi, exact.lo, exact.hi));
+    REQUIRE((plain[i].lo <= exact.lo && exact.hi <= plain[i].hi));
+    REQUIRE(plain[i].hi - plain[i].lo <= 1e-8 * exact.hi + 1e-280);
+  }
+}
+
 TEST_CASE("wide operands enclose the result of every choice within them", "[reference]") {
   for (const std::string& expression : kExpressions) {
     for (uint64_t seed = 0; seed < 24; ++seed) {

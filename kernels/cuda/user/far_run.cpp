@@ -8,14 +8,12 @@
 #include "device/sampling.h"
 #include "program/axes.h"
 #include "program/values.h"
+#include "ptx/memory.h"
 
 namespace tpcheck::cuda {
 namespace {
 
 using Written = ptx::SparseMemory::Written;
-
-// For one block, in the executor's units: about a second.
-constexpr uint64_t kBudget = 1 << 25;
 
 // An offset that wraps alike in reading and in writing gives right values in the wrong place. A block of the last half
 // then writes where one of the first half does, and nothing writes the buffer's end.
@@ -51,7 +49,8 @@ Tensor with_far_values(const Tensor& near, const Shape& far, ptx::SparseMemory& 
       const uint32_t place = memory.place(offset);
       uint64_t bits = 0;
       std::memcpy(&bits, memory.data() + place, width);
-      if (bits != near.bits(index)) store_bits(&bytes[index * width], width, bits);
+      const bool is_defined = memory.shadow() == nullptr || memory.shadow()[place] == ptx::kDefined;
+      if (is_defined && bits != near.bits(index)) store_bits(&bytes[index * width], width, bits);
     }
   }
   return {near.type(), near.shape(), std::move(bytes)};
@@ -70,7 +69,7 @@ class FarRun final : public Run {
       if (!device_.is_executor) throw Unsupported({}, "only the executor runs a part of a launch");
       add_sample(result);
     } catch (const LocatedError& error) {
-      result.unreached = error.what();
+      result.far_remark = fmt::format("the kernels were not run: {}", error.what());
     }
     if (!result.findings.empty()) result.values.clear();
     return result;
@@ -79,10 +78,9 @@ class FarRun final : public Run {
   void inspect(ptx::Inspection& inspection) override { near_->inspect(inspection); }
 
  private:
-  // An integer whose range grows with a dim is most likely an index, so it moves up with the range's end. Returns
-  // whether any value changed.
-  bool move_into_ranges(Case& far) const {
-    bool moved = false;
+  // An integer whose range grows with a dim is most likely an index, so it moves up by whole periods of its range, as
+  // far as it can.
+  void move_into_ranges(Case& far) const {
     for (auto& [index, values] : far.values) {
       const TensorDecl& tensor = program_.tensors[index];
       const Range from = value_range(tensor, box_of(input_.sizes));
@@ -90,13 +88,14 @@ class FarRun final : public Run {
       if (from.lo == to.lo && from.hi == to.hi) continue;
       if (tensor.blocks || !tensor.varies() || std::ranges::any_of(program_.tensors, &TensorDecl::is_structured))
         throw Unsupported({}, fmt::format("the range of {} changes with the sizes", tensor.name));
-      const double shift = is_float(values.type()) ? 0 : to.hi - from.hi;
+      const double period = from.hi - from.lo + 1;
       std::vector<double> shifted(values.size());
-      for (int64_t i = 0; i < values.size(); ++i) shifted[i] = std::clamp(values.value(i) + shift, to.lo, to.hi);
+      for (int64_t i = 0; i < values.size(); ++i) {
+        const double shift = is_float(values.type()) ? 0 : std::floor((to.hi - values.value(i)) / period) * period;
+        shifted[i] = std::clamp(values.value(i) + shift, to.lo, to.hi);
+      }
       values = Tensor::rounded(values.type(), values.shape(), shifted);
-      moved = true;
     }
-    return moved;
   }
 
   void require_repeatable(const std::vector<bool>& repeats, const Schedule& schedule) const {
@@ -116,13 +115,13 @@ class FarRun final : public Run {
   void add_sample(RunResult& result) const {
     Case far = input_;
     far.sizes = *input_.far_sizes;
-    const bool has_same_values = !move_into_ranges(far);
+    move_into_ranges(far);
     const Schedule schedule = launches_.schedule(far);
     const std::vector<bool> repeats = repeating_nodes(program_, input_.sizes, far.sizes);
     require_repeatable(repeats, schedule);
     StepRequest request;
     for (const Schedule::Feed& feed : schedule.feeds) feed.give(far.values.at(feed.tensor), request);
-    const Sample sample = sample_job(schedule.job, request, device_.architecture, kBudget);
+    const Sample sample = sample_job(schedule.job, request, device_.architecture);
     if (sample.fault && sample.fault->kind == FindingKind::Unsupported) throw Unsupported({}, sample.fault->message);
     if (sample.fault) return result.findings.push_back(*sample.fault);
 
@@ -135,10 +134,13 @@ class FarRun final : public Run {
       if (tensor.role != Role::Output) continue;
       const Schedule::Placement& placement = schedule.nodes.at(tensor.node);
       const auto written = sample.results.find(placement.buffer);
+      if (written == sample.results.end() || !repeats[tensor.node] || tensor.blocks)
+        result.far_remark =
+            fmt::format("the values of {} were not judged, so an unsigned wrap in a read would be missed", tensor.name);
       if (written == sample.results.end()) continue;
       if (auto finding = wrapped_write(schedule.job.buffers[placement.buffer], written->second->written()))
         return result.findings.push_back(std::move(*finding));
-      if (has_same_values && repeats[tensor.node] && !tensor.blocks)
+      if (repeats[tensor.node] && !tensor.blocks)
         result.values[tensor.node] = with_far_values(result.values.at(tensor.node), placement.shape, *written->second);
     }
   }

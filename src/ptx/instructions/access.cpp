@@ -46,6 +46,7 @@ void report_access(const Warp& warp, const Instruction& instruction, const Reque
   const std::string where =
       fmt::format("{} at offset {} of {}", what, offset, region != nullptr ? region->name : "local memory");
   if (offset < 0 || offset + request.size > size) {
+    if (region != nullptr && region->sparse) region->sparse->stray_offset = offset;
     warp.fault(instruction, lane, FindingKind::OutOfBounds, fmt::format("{}, which has {} bytes", where, size),
                tensor_of(region));
   }
@@ -77,6 +78,7 @@ void place_sparsely(const Warp& warp, const Instruction& instruction, const Requ
     access.offsets[lane] = memory.place(base + access.offsets[lane]);
   });
   access.data = memory.data();
+  access.shadow = memory.shadow();
   access.contiguous = false;
 }
 
@@ -116,7 +118,7 @@ void write_shadows(const Warp& warp, const Instruction& instruction, const Acces
   for_each_lane(access.lanes, [&](int lane) {
     for (uint32_t byte = 0; byte < size; ++byte) {
       const uint8_t state = shadows[lane * size + byte];
-      if (state != kDefined && !access.holds_undefined())
+      if (state != kDefined && (!access.holds_undefined() || access.shadow == nullptr))
         report_undefined(warp, instruction, lane, state, "is stored to " + access.region->name);
       if (access.shadow != nullptr)
         access.shadow[access.offsets[lane] + byte] = global && state != kDefined ? uint8_t{kCopied} : state;

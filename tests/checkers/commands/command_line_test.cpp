@@ -36,6 +36,23 @@ void write_tensor(const Workspace& space, const std::string& file, const std::st
 
 const std::string kThird = "dim N in 1..8\ninput x : f32[N] in [-4, 4]\noutput y : bf16 = x / 3\n";
 
+TEST_CASE("fuzz takes a time and a shard, and reports when it is interrupted", "[cli]") {
+  const Workspace space;
+  space.write("p.tp", kThird);
+  require_exit(call(space, "fuzz p.tp --time 50ms --shard 2/2"), 0, {"fuzzed"});
+  require_exit(call(space, "fuzz p.tp --cases 7 --shard 0/2 --json -"), 0, {"fuzzed 7 cases", "\"branches_taken\""});
+  for (const char* option : {"--time soon", "--time 0", "--time 1,5s", "--shard 3/2", "--shard 1", "--cases -1"})
+    require_exit(call(space, fmt::format("fuzz p.tp {}", option)), 2, {"expected"});
+  // It is interrupted once it has logged its progress.
+  const std::string command = fmt::format(
+      "cd '{}' && {{ '{}' fuzz p.tp --time 1h --json report >log 2>&1 & "
+      "while kill -0 $! && ! grep -qs fuzzed log; do sleep 0.1; done; kill $!; wait $!; }}",
+      space.path("").string(), TPCHECK_PROGRAM);
+  std::filesystem::remove(space.path("log"));
+  CHECK(std::system(command.c_str()) == 0);
+  CHECK(nlohmann::json::parse(read_file(space.path("report")))["programs"][0]["fuzzing"][0]["cases"] > 0);
+}
+
 TEST_CASE("bad input exits with 2, and gives the file, line and cause", "[cli]") {
   const Workspace space;
   write_tensor(space, "w.safetensors", "w", Scalar::F32, {1, 2, 3, 4});

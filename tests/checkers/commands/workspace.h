@@ -22,6 +22,7 @@ class Workspace {
 
   ProgramReport check(const std::string& text) const { return tpcheck::check({write("test.tp", text)}, options).at(0); }
   ProgramReport prove(const std::string& text) const { return tpcheck::prove({write("test.tp", text)}, options).at(0); }
+  ProgramReport fuzz(const std::string& text) const { return tpcheck::fuzz({write("test.tp", text)}, options).at(0); }
 
   Options options;
 
@@ -47,6 +48,18 @@ inline std::string detail(const Finding& finding, const std::string& label) {
 inline void require_verdict(const ProgramReport& report, Verdict verdict) {
   INFO(to_text(report));
   REQUIRE(name_of(report.verdict()) == name_of(verdict));
+}
+
+// The only finding of a report that fails.
+inline Finding only_finding(const ProgramReport& report) {
+  require_verdict(report, Verdict::Fail);
+  INFO(to_text(report));
+  REQUIRE(report.findings.size() == 1);
+  return report.findings[0];
+}
+
+inline bool has_note(const ProgramReport& report, const std::string& part) {
+  return std::ranges::any_of(report.notes, [&](const std::string& note) { return contains(note, part); });
 }
 
 }  // namespace tpcheck::test

@@ -100,8 +100,12 @@ Words tensors() {
        "{N}]|[0, 1 / {N}]}"},
       {"given", "{8#input @1 in @2|param @1 in @2|2#param @1 in @2 = {normal(0, 1)|normal(2, 9)|normal(1, 0.1)}}"},
       {"real",
-       "{16#{given @1 : {float}@2; {range}}|2#{given @1 : {2#f32|bf16|f64}@2; {extreme}}|{whole @1; @2}|"
+       "{16#{given @1 : {float}@2; {range}}|2#{given @1 : {2#f32|bf16|f64}@2; {extreme}}|{whole @1; @2}|{structured "
+       "@1; @2}|"
        "{input @1 : {f16|e4m3|e5m2}@2|param @1 : {float}@2 = {0.1|-3|zeros|2#uniform(-1, 2)}}}"},
+      {"structured",
+       "input @1r : f32@2 in {[-2, 2]|[0, 1]|[-300, 5]}\ngiven @1 : {f32|bf16|f16(rz)|e4m3(sat)|i32} = "
+       "{@1r / 3|@1r * @1r|tanh(@1r)|where(@1r < 0, -1, exp(@1r))}"},
       {"positive", "{given @1 : {float}@2; {above_zero}}"},
       {"fraction", "{given @1 : {f32|bf16}@2; {[0.5, 0.9]|[0, 1]|[0.9, 0.99]|[0.25, 0.25]|[0, 0.5]}}"},
       {"half", "{given @1 : {low}@2; {range}}"},
