@@ -307,9 +307,7 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
 
 TEST_CASE("a part of the language that is not built is unsupported, and named", "[parser]") {
   const Rows rows = {
-      {"given m : bool = 1", "given"},
       {"tensors \"t.json\"", "tensors"},
-      {"y = where(v, x, undefined)", "undefined"},
       {"y = softmax(x, empty = any)", "empty"},
       {"y = sum(x, partials = bf16)", "partials"},
       {"y = matmul(x, v, acc = tensor_core)", "tensor_core"},

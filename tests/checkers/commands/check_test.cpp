@@ -33,18 +33,20 @@ TEST_CASE("the example softmax passes, and each faulty edit fails with a case th
   CHECK(correct.bounds.at(0).hi == 1);
   CHECK(correct.bounds.at(0).found_error > 0.001);
 
-  const std::vector<std::pair<std::string, std::string>> edits = {
-      {"float total = 0;", "float total = 0; top = 0;"},
-      {"i < n; i += 32) total", "i < n - 1; i += 32) total"},
-      {"__float2bfloat16(", "__float2bfloat16_rz("}};
-  for (const auto& [from, to] : edits) {
+  // A fault of logic has no instruction to blame, so its line is the program's.
+  const std::vector<std::tuple<std::string, std::string, std::string, int>> edits = {
+      {"float total = 0;", "float total = 0; top = 0;", "softmax.cu", 15},
+      {"i < n; i += 32) total", "i < n - 1; i += 32) total", "test.tp", 6},
+      {"__float2bfloat16(", "__float2bfloat16_rz(", "softmax.cu", 15}};
+  for (const auto& [from, to, file, line] : edits) {
     INFO(to);
     space.write("softmax.cu", replaced(kernel, from, to));
     const ProgramReport report = space.check(program);
     require_verdict(report, Verdict::Fail);
     const Finding& finding = report.findings.at(0);
     CHECK(finding.tensor == "y");
-    CHECK(finding.source.line == 6);
+    CHECK(finding.source.file.ends_with(file));
+    CHECK(finding.source.line == line);
     for (const char* label : {"element", "computed", "allowed", "ideal"}) CHECK_FALSE(detail(finding, label).empty());
 
     std::filesystem::create_directory(space.path("test.cases"));

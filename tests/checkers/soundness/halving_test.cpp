@@ -23,7 +23,6 @@ struct Slack {
 Slack slack_of(const Rule& rule) {
   static const std::map<std::string, Slack> slacks = {
       {"sqrt, any kernel", {4, "it covers x * rsqrtf(x), which the emulator does not use"}},
-      {"silu", {4, "it grants expf its documented 2 ulps, of which the executor's takes less"}},
       {"softplus", {4, "it counts a fast logarithm even under `math ieee`"}},
       {"gelu, any kernel", {4, "it takes the ulps of erf at 1, twice their size below 1"}},
       {"gelu_tanh", {8, "it takes the ulps of tanh at 1, and every rounding of its argument one way"}},

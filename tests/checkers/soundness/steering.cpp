@@ -82,7 +82,10 @@ void add_functions(Table& table) {
   for (const char* name : {"sqrt", "rsqrt", "log", "log2"}) add(name, fmt::format("{}({{p}})", name));
   for (const char* name : {"exp", "tanh", "erf", "sin", "cos", "sigmoid", "silu", "softplus"})
     add(name, fmt::format("{}({{a}})", name));
-  add("gelu", "gelu({a})");
+  // Just above gelu(x) = 1, every rounding is at its largest.
+  table.own("gelu", "", "{say input x : f32[4096] in [1.15, 1.25]}gelu(x)");
+  table.own_of_any_kernel("gelu", "gelu({a})");
+  table.carried("gelu", "gelu({a})");
   add("gelu_tanh", "gelu({a}, approximate = tanh)");
   table.own("gelu_tanh", "tanh.approx", "{say allow tanh.approx}gelu({a}, approximate = tanh)");
   for (const char* name : {"tanh", "sigmoid", "silu"})
