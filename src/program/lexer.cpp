@@ -30,7 +30,6 @@ struct Stray {
   std::string_view cause;
 };
 constexpr std::string_view kCurlyQuote = "this is a curly quote: write a straight one, \"";
-constexpr std::string_view kNoBreakSpace = "this is a no-break space: write an ordinary space";
 constexpr std::string_view kDash = "this is a Unicode dash: write the minus sign `-`";
 constexpr auto kStrays = std::to_array<Stray>({
     {"**", "write a power with `^`, not `**`"},
@@ -51,8 +50,6 @@ constexpr auto kStrays = std::to_array<Stray>({
     {"\u201c", kCurlyQuote},
     {"\u201d", kCurlyQuote},
     {"\u201e", kCurlyQuote},
-    {"\u00a0", kNoBreakSpace},
-    {"\u202f", kNoBreakSpace},
     {"\u200b", "this is a zero-width space (U+200B): delete it"},
     {"\u00d7", "this is a Unicode multiplication sign: write `*`"},
     {"\u2264", "this is a Unicode less-or-equal sign: write `<=`"},
@@ -66,6 +63,14 @@ size_t run_end(std::string_view text, std::string_view characters, size_t from =
 
 bool has_at(std::string_view text, size_t index, std::string_view characters) {
   return index < text.size() && characters.find(text[index]) != std::string_view::npos;
+}
+
+// Text pasted from a web page has no-break spaces.
+size_t space_length(std::string_view text) {
+  for (const std::string_view space : {"\u00a0", "\u202f"}) {
+    if (text.starts_with(space)) return space.size();
+  }
+  return run_end(text, " \t\f");
 }
 
 void match_brackets(const Token& token, std::vector<Token>& open) {
@@ -120,7 +125,7 @@ std::vector<Token> Lexer::next_statement() {
 bool Lexer::skip_space(bool across_lines) {
   const size_t before = rest_.size();
   for (;;) {
-    take(run_end(rest_, " \t\f"));
+    while (const size_t length = space_length(rest_)) take(length);
     if (rest_.starts_with('#')) take(rest_.find_first_of(kLineEnds));
     if (!across_lines || !has_at(rest_, 0, kLineEnds)) return rest_.size() < before;
     rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);

@@ -286,7 +286,6 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
       {"y = x", 1, "no output"},
       // What word processors and other locales write.
       {"y = x \u2212 1", 7, "Unicode minus"},
-      {"y =\u00a0x", 4, "no-break space"},
       {"source \u201ck.cu\u201d", 8, "curly quote"},
       {"source \"\u00e9.cu\" \u00e9", 15, "U+00E9"},
       {"y = \xe9", 5, "not UTF-8"},
@@ -327,10 +326,11 @@ TEST_CASE("a part of the language that is not built is unsupported, and named", 
         4);
 }
 
-TEST_CASE("line ends, a byte-order mark, tabs and comments change nothing", "[parser]") {
+TEST_CASE("line ends, a byte-order mark, kinds of space and comments change nothing", "[parser]") {
   for (const char* text :
        {"input x : f32[2]\noutput y : f16 = exp(\nx)\n", "\ufeffinput x : f32[2]\r\noutput y : f16 = exp(\r\nx)\r\n",
-        "input\tx:f32[2,] # \u00e9 \u2212 \" (\routput y:f16=exp( # )\r\tx)"}) {
+        "input\tx:f32[2,] # \u00e9 \u2212 \" (\routput y:f16=exp( # )\r\tx)",
+        "input\u00a0x : f32[2]\u00a0\n\u00a0 \u00a0output y\u202f: f16 = exp(x)"}) {
     const Program program = parse(text);
     CHECK(tree(program, program.tensors[1].node) == "f16!(exp(x))");
     CHECK(program.tensors[1].location.line == 2);
