@@ -88,7 +88,9 @@ def print_program(program: Path) -> bool:
 
 def print_corpus() -> bool:
     programs = [
-        path for path in sorted((ROOT / "corpus").rglob("*.tp")) if re.search("^output", path.read_text(), re.M)
+        path
+        for path in sorted((ROOT / "corpus").rglob("*.tp"))
+        if re.search("^output", path.read_text(), re.M) and path.parent.name != "faulty"
     ]
     seconds, slowest = max((prove(path).seconds, path) for path in programs)
     cells = [f"The slowest of the corpus, `{slowest.stem}`", *[""] * 7, f"{seconds:.1f}"]
