@@ -57,9 +57,10 @@ Finding RangeFaults::blaming_range(Finding finding, NodeId cause) const {
   const TensorDecl* widest = nullptr;
   double largest = -1;
   std::vector<NodeId> roots = {cause};
-  for (auto tensor = program_.tensors.rbegin(); tensor != program_.tensors.rend(); ++tensor) {
-    if (tensor->is_structured() && std::ranges::count(schedule(program_, roots), tensor->node) > 0)
-      roots.push_back(tensor->definition);
+  for (size_t index = program_.tensors.size(); index-- > 0;) {
+    const TensorDecl& tensor = program_.tensors[index];
+    if (tensor.is_structured() && std::ranges::count(schedule(program_, roots), tensor.node) > 0)
+      roots.push_back(tensor.definition);
   }
   for (const NodeId ancestor : schedule(program_, roots)) {
     const auto* leaf = std::get_if<op::Leaf>(&program_.nodes[ancestor].operation);

@@ -197,8 +197,8 @@ std::string weakened(const Editor& editor, std::span<const Weakening> weakenings
       splices.insert(splice.text.ends_with("(") ? splices.begin() : splices.end(), splice);
     added += weakening.added;
   }
-  std::ranges::stable_partition(splices,
-                                [](const Splice& splice) { return splice.text.find('=') == std::string::npos; });
+  std::stable_partition(splices.begin(), splices.end(),
+                        [](const Splice& splice) { return splice.text.find('=') == std::string::npos; });
   return editor.spliced(std::move(splices)) + added;
 }
 

@@ -97,7 +97,7 @@ class Guards {
   // Only what every kernel computes exactly has a text that another can equal.
   std::string text_of(NodeId id, const Index& at) {
     const Node& node = program_.nodes[id];
-    const std::string unique = fmt::format("?{}", ++visits_);
+    std::string unique = fmt::format("?{}", ++visits_);
     if (is_float(node.type) || visits_ > kMostVisits) return unique;
     if (const auto* leaf = std::get_if<op::Leaf>(&node.operation))
       return program_.tensors[leaf->tensor].varies() ? fmt::format("t{}[{}]", leaf->tensor, fmt::join(at, ","))

@@ -57,7 +57,7 @@ void add_far_sizes(const Program& program, const TensorDecl& tensor, std::set<st
   std::vector<int> order(program.dims.size());
   std::iota(order.begin(), order.end(), 0);
   const std::vector<int> of_rows = dims_in({tensor.shape.back()});
-  std::ranges::stable_partition(order, [&](int dim) { return std::ranges::binary_search(of_rows, dim); });
+  std::stable_partition(order.begin(), order.end(), [&](int dim) { return std::ranges::binary_search(of_rows, dim); });
   for (const int64_t offset : {kSigned / width, 2 * kSigned / width, kSigned, 2 * kSigned}) {
     const auto is_far = [&](const Sizes& sizes) { return last_start(stored_shape(tensor, sizes)) >= offset; };
     if (!is_far(largest)) continue;

@@ -66,8 +66,8 @@ Edit Editor::replaced(size_t statement, size_t begin, size_t end, const std::str
 std::string Editor::spliced(std::vector<Splice> splices) const {
   std::ranges::stable_sort(splices, {}, [](const Splice& splice) { return std::pair(splice.begin, splice.end); });
   std::vector<std::vector<Token>> statements = statements_;
-  for (auto splice = splices.rbegin(); splice != splices.rend(); ++splice)
-    splice_into(*splice, statements[splice->statement]);
+  std::ranges::reverse(splices);
+  for (const Splice& splice : splices) splice_into(splice, statements[splice.statement]);
   return text_of(statements);
 }
 
