@@ -8,15 +8,6 @@
 #include "program/values.h"
 
 namespace tpcheck {
-namespace {
-
-Tensor moved_into(Range range, const Tensor& tensor) {
-  std::vector<double> values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = std::clamp(tensor.value(i), range.lo, range.hi) + 0.0;
-  return Tensor::rounded(tensor.type(), tensor.shape(), values);
-}
-
-}  // namespace
 
 Script::Script(const Program& program, const Case& input, int64_t most_steps)
     : sizes(input.sizes),
@@ -71,7 +62,7 @@ std::optional<Script> Script::resized(const Program& program, const Sizes& wante
       const Range range = value_range(declared, box_of(wanted));
       if (range.lo <= before.lo && range.hi >= before.hi) continue;
       if (declared.blocks && first_invalid_block(tensor, range)) return std::nullopt;
-      if (!declared.blocks) tensor = moved_into(range, tensor);
+      if (!declared.blocks) tensor = mapped(tensor, [&](double x) { return std::clamp(x, range.lo, range.hi) + 0.0; });
     }
   }
   return result;

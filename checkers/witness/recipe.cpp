@@ -42,12 +42,6 @@ Range part_of(Range range, const Fill& fill, const TensorDecl& tensor) {
   return has_values ? Range{part.lo + 0.0, part.hi + 0.0} : range;
 }
 
-Tensor negated(const Tensor& values, Range range) {
-  std::vector<double> opposite(values.size());
-  for (int64_t i = 0; i < values.size(); ++i) opposite[i] = std::clamp(0 - values.value(i), range.lo, range.hi);
-  return Tensor::rounded(values.type(), values.shape(), opposite);
-}
-
 }  // namespace
 
 Tensor filled(const Fill& how, const TensorDecl& tensor, const Shape& shape, Range range, const Random& random) {
@@ -69,7 +63,8 @@ Tensor filled(const Fill& how, const TensorDecl& tensor, const Shape& shape, Ran
     });
   }
   if (by_columns) values = transposed(values);
-  return how.is_negated && !tensor.blocks ? negated(values, range) : values;
+  if (!how.is_negated || tensor.blocks) return values;
+  return mapped(values, [&](double x) { return std::clamp(0 - x, range.lo, range.hi); });
 }
 
 Probe probe_of(const Program& program, const Sizes& sizes, int64_t steps, uint64_t choice_seed,

@@ -70,4 +70,16 @@ Tensor assembled(const Tensor& model, int64_t length, const std::function<RunSou
   return stored_like(model, model.shape(), std::move(bytes));
 }
 
+Tensor mapped(const Tensor& tensor, const std::function<double(double)>& change) {
+  std::vector<double> values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = change(tensor.value(i));
+  return Tensor::rounded(tensor.type(), tensor.shape(), values);
+}
+
+Tensor overlaid(const Tensor& below, const Tensor& above, double background) {
+  std::vector<double> values(below.size());
+  for (int64_t i = 0; i < below.size(); ++i) values[i] = (above.value(i) == background ? below : above).value(i);
+  return Tensor::rounded(below.type(), below.shape(), values);
+}
+
 }  // namespace tpcheck

@@ -1,6 +1,7 @@
 #include "checkers/witness/worst/attention_head.h"
 
 #include "checkers/witness/worst/feed.h"
+#include "data/rearranged.h"
 #include "reference/attention.h"
 
 namespace tpcheck::witness {
@@ -28,13 +29,6 @@ std::vector<int64_t> visible_keys(const Site& site, int64_t count, std::map<int,
     if (biases[key] > top - kHidingBias) visible.push_back(key);
   }
   return visible;
-}
-
-// Where q, k and v are parts of one tensor, each leaves the others' elements at `background`.
-Tensor overlaid(const Tensor& below, const Tensor& above, double background) {
-  Row values(below.size());
-  for (int64_t i = 0; i < below.size(); ++i) values[i] = (above.value(i) == background ? below : above).value(i);
-  return Tensor::rounded(below.type(), below.shape(), values);
 }
 
 }  // namespace
@@ -71,6 +65,7 @@ Construction AttentionSite::construction(std::string origin, const Head& head) c
     const Tensor own = plugged(site, socket, all);
     const auto [before, is_new] = construction.values.emplace(socket.tensor, own);
     const Range range = value_range(site.program().tensors[socket.tensor], box_of(site.constants.sizes));
+    // Where q, k and v are parts of one tensor, each leaves the rest at the value nearest to zero.
     if (!is_new) before->second = overlaid(before->second, own, std::clamp(0.0, range.lo, range.hi));
   };
   plug(queries, [&](size_t, size_t d) { return head.query[d]; });

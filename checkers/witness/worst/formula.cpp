@@ -5,6 +5,7 @@
 #include "checkers/rules/chain/partition.h"
 #include "checkers/rules/chain/sampling.h"
 #include "checkers/witness/constructions.h"
+#include "data/rearranged.h"
 
 namespace tpcheck::witness {
 namespace {
@@ -167,10 +168,7 @@ class FormulaSite {
   // Two slices of one tensor each leave the rest at the value nearest to zero.
   Tensor merged(const Tensor& first, const Tensor& second, int tensor) const {
     const Range range = value_range(site_.program().tensors[tensor], box_of(site_.constants.sizes));
-    const double rest = std::clamp(0.0, range.lo, range.hi);
-    std::vector<double> values(first.size());
-    for (int64_t i = 0; i < first.size(); ++i) values[i] = first.value(i) != rest ? first.value(i) : second.value(i);
-    return Tensor::rounded(first.type(), first.shape(), values);
+    return overlaid(second, first, std::clamp(0.0, range.lo, range.hi));
   }
 
   const Site& site_;

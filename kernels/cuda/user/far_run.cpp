@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "data/rearranged.h"
 #include "device/sampling.h"
 #include "program/axes.h"
 #include "program/values.h"
@@ -89,12 +90,10 @@ class FarRun final : public Run {
       if (tensor.blocks || !tensor.varies() || std::ranges::any_of(program_.tensors, &TensorDecl::is_structured))
         throw Unsupported({}, fmt::format("the range of {} changes with the sizes", tensor.name));
       const double period = from.hi - from.lo + 1;
-      std::vector<double> shifted(values.size());
-      for (int64_t i = 0; i < values.size(); ++i) {
-        const double shift = is_float(values.type()) ? 0 : std::floor((to.hi - values.value(i)) / period) * period;
-        shifted[i] = std::clamp(values.value(i) + shift, to.lo, to.hi);
-      }
-      values = Tensor::rounded(values.type(), values.shape(), shifted);
+      const bool is_index = !is_float(values.type());
+      values = mapped(values, [&](double x) {
+        return std::clamp(x + (is_index ? std::floor((to.hi - x) / period) * period : 0), to.lo, to.hi);
+      });
     }
   }
 
