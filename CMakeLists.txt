@@ -28,6 +28,7 @@ add_subdirectory(src/ptx)
 add_subdirectory(src/device)
 add_subdirectory(reference)
 add_subdirectory(kernels/cuda)
+add_subdirectory(kernels/rdu)
 add_subdirectory(checkers)
 add_subdirectory(cli)
 

@@ -1,4 +1,4 @@
-tpcheck_layer(rules rules PUBLIC tpcheck_reference PRIVATE tpcheck_kernels)
+tpcheck_layer(rules rules PUBLIC tpcheck_reference tpcheck_rdu PRIVATE tpcheck_kernels)
 tpcheck_layer(solver solver PUBLIC tpcheck_program PRIVATE tpcheck_rules PkgConfig::z3)
 tpcheck_layer(conform conform PUBLIC tpcheck_rules tpcheck_device)
 tpcheck_layer(witness witness PUBLIC tpcheck_conform PRIVATE tpcheck_kernels rapidcheck)

@@ -109,7 +109,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
         ->each(take);
   };
-  add_each("--target", "T", "sm_80, sm_89, sm_90 or gpu, in place of the program's; repeatable",
+  add_each("--target", "T", "sm_80, sm_89, sm_90, gpu, rdu or 'rdu(chips = N)', in place of the program's; repeatable",
            [&](const std::string& text) { options.targets.push_back(text); });
   add_each("--dim", "NAME=N", "Fix a dim's size; repeatable",
            [&](const std::string& text) { add_dim(text, arguments); });
@@ -173,6 +173,8 @@ int run_command_line(int argc, char** argv) {
   CLI::App* running =
       add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
   CLI::App* comparing = add_command(app, "compare", "Judge outputs that were computed elsewhere", arguments);
+  CLI::App* listing = add_command(app, "tensors", "Print a program's tensors as JSON declarations", arguments);
+  listing->add_option("program", arguments.program, "A .tp file")->required();
   for (CLI::App* command : {checking, proving, fuzzing}) {
     command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
     command
@@ -190,26 +192,34 @@ int run_command_line(int argc, char** argv) {
   add_case_files(*comparing, "The safetensors file to judge", arguments);
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command (check, prove, fuzz, run or compare)");
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("A command (check, prove, fuzz, run, compare or tensors)");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_code(Verdict::Error);
   }
 
   const tbb::global_control threads(tbb::global_control::max_allowed_parallelism, arguments.threads);
-  std::FILE* stream = arguments.json == "-" ? stderr : stdout;
+  std::FILE* stream = arguments.json == "-" || *listing ? stderr : stdout;
   Options& options = arguments.options;
   options.on_progress = *fuzzing ? show_or_log_progress : show_progress;
   if (*fuzzing) stop_on_interrupt(options);
   options.on_report = [&](const ProgramReport& report) {
     show_progress("");
+    if (*listing && report.verdict() == Verdict::Pass && report.notes.empty()) return;
     fmt::print(report.bad_input ? stderr : stream, "{}", to_text(report));
     std::fflush(stream);
+  };
+  const auto list = [&] {
+    auto [declarations, report] = tensors(arguments.program, options);
+    if (arguments.json != "-") fmt::print("{}", declarations);
+    return std::move(report);
   };
   const std::vector<ProgramReport> reports =
       *checking  ? check(arguments.paths, options)
       : *fuzzing ? fuzz(arguments.paths, options)
-      : *proving
-          ? prove(arguments.paths, options)
+      : *proving ? prove(arguments.paths, options)
+      : *listing
+          ? std::vector{list()}
           : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};
   if (reports.size() > 1) print_summary(reports, stream);
   if (arguments.json == "-") {

@@ -4,10 +4,12 @@
 
 #include <exception>
 
+#include "checkers/commands/differences.h"
 #include "checkers/commands/discovery.h"
 #include "checkers/commands/explaining.h"
 #include "checkers/commands/fuzzing.h"
 #include "checkers/commands/saved_cases.h"
+#include "checkers/commands/targets.h"
 #include "checkers/fuzz/diagnosis.h"
 #include "checkers/prove/peak.h"
 #include "checkers/witness/constructed.h"
@@ -39,59 +41,45 @@ constexpr double kEffortOfSearches = 2;
 constexpr double kNearEnough = 0.99;
 constexpr double kLargest = std::numeric_limits<double>::max();
 
-class ProgramJob {
+// Once, however many targets there are.
+void add_note(ProgramReport& report, const std::string& text) {
+  if (std::ranges::count(report.notes, text) == 0) report.notes.push_back(text);
+}
+
+void report_interruption(ProgramReport& report, const std::string& target) {
+  report.findings.push_back(unsupported({{report.path}, "interrupted before the cases of `check` had run"}, target));
+}
+
+// One program on one target.
+class TargetJob {
  public:
-  ProgramJob(Job job, const Program& program, Clock::time_point deadline, Invocation& invocation, ProgramReport& report)
+  // `compares` says that there are other targets. The probes are the saved cases.
+  TargetJob(Job job, const Program& program, const TargetSpec& spec, bool compares, std::vector<Probe> probes,
+            Invocation& invocation, ProgramReport& report)
       : job_(job),
-        deadline_(deadline),
         program_(program),
+        spec_(spec),
+        compares_(compares),
         invocation_(invocation),
         options_(invocation.options),
         report_(report),
-        plan_(program, program.launches.empty() ? Kernels::BuiltIn : Kernels::Any) {}
+        plan_(plan_on(program, spec, kernels_on(program, spec))),
+        probes_(std::move(probes)) {}
 
-  void run() {
-    // Bad input shows before any long work.
-    std::vector<std::pair<std::string, std::unique_ptr<Target>>> targets;
-    for (const std::string& name : targets_of(program_, options_)) {
-      if (*options_.stop) return report_interruption(name);
-      progress("loading the kernels for " + name);
-      targets.emplace_back(name, nullptr);
-      try {
-        targets.back().second = make_target(program_, name);
-      } catch (const Unsupported& error) {
-        report_.findings.push_back(unsupported(error, name));
-      }
-    }
-    const std::vector<Probe> saved =
-        job_ != Job::Prove ? saved_probes(program_, options_, report_) : std::vector<Probe>();
-    const int queries = invocation_.queries();
-    for (size_t i = 0; i < targets.size(); ++i) {
-      const auto& [name, target] = targets[i];
-      // The proofs for built-in kernels are about the CUDA ones.
-      if (!target && name.starts_with("rdu")) continue;
-      probes_ = saved;
-      run_on(target.get(), name, Clock::now() + (deadline_ - Clock::now()) / static_cast<int>(targets.size() - i));
-    }
-    if (!options_.searches)
-      note("with --no-search, no case was run: no kernel was tested, and no claim could be refuted");
-    if (options_.smt && invocation_.queries() == queries) note("Z3 was asked nothing, so --smt wrote no file");
-  }
-
- private:
-  // Without a target, it only proves.
-  void run_on(const Target* target, const std::string& name, Clock::time_point deadline) {
-    if (*options_.stop) return report_interruption(name);
+  // Without a target, it only proves. Returns what there is to compare, if the kernels ran well.
+  std::optional<Contender> run(const Target* target, Clock::time_point deadline) {
+    const std::string& name = spec_.name;
     progress("proving");
-    plan_.generation = generation_of(name);
     const Proofs proofs = prove(plan_, invocation_.query_sink(program_));
+    bool has_run = false;
     if (options_.searches) add_generated_cases(proofs);
     Tally tally(plan_, name, invocation_, report_, [&](Exhibit& exhibit) { examine(*target, exhibit); });
     try {
       if (target != nullptr && options_.searches) {
         run_cases(*target, name, tally);
         search_worst_cases(*target, proofs, tally);
-        if (*options_.stop && !tally.has_failed()) report_interruption(name);
+        has_run = true;
+        if (*options_.stop && !tally.has_failed()) report_interruption(report_, name);
         if (job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled()) {
           report_.fuzzing.push_back(fuzz_target(plan_, *target, proofs, witnesses_, deadline, options_, tally));
           if (*options_.stop) note("the search was interrupted");
@@ -101,16 +89,18 @@ class ProgramJob {
       report_.findings.push_back(unsupported(error, name));
     }
     tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = job_ == Job::Prove});
-    if (*options_.stop) return;
+    if (*options_.stop) return std::nullopt;
     progress("explaining");
-    explain(plan_, proofs, name, options_, job_ == Job::Prove, report_);
+    explain(plan_, proofs, spec_, options_, job_ == Job::Prove, report_);
+    if (!compares_ || !has_run || tally.is_settled()) return std::nullopt;
+    Contender contender = {name, target, data_ ? std::optional(case_of(*data_)) : std::nullopt};
+    for (const int tensor : program_.subjects()) {
+      if (std::optional<Case> worst = tally.worst_input(tensor)) contender.worst_inputs.push_back(std::move(*worst));
+    }
+    return contender;
   }
 
-  void report_interruption(const std::string& target) const {
-    report_.findings.push_back(
-        unsupported({{report_.path}, "interrupted before the cases of `check` had run"}, target));
-  }
-
+ private:
   // A saved case stays as it is, and so does one that refutes a measure, or a claim under `prove`.
   void examine(const Target& target, Exhibit& exhibit) const {
     const Case first = exhibit.trial.input;
@@ -130,10 +120,7 @@ class ProgramJob {
     options_.on_progress(fmt::format("{}: {}", program_.path.string(), text));
   }
 
-  // Once, however many targets there are.
-  void note(const std::string& text) const {
-    if (std::ranges::count(report_.notes, text) == 0) report_.notes.push_back(text);
-  }
+  void note(const std::string& text) const { add_note(report_, text); }
 
   void add_generated_cases(const Proofs& proofs) {
     for (Probe& probe : generated_probes(program_, options_.seed, job_ != Job::Prove))
@@ -144,11 +131,12 @@ class ProgramJob {
       probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
     }
     if (job_ != Job::Prove && plan_.any_kernel()) add_witnesses();
-    if (job_ != Job::Prove) data_ = data_probe(program_, options_.seed, has_measures(program_));
+    if (job_ != Job::Prove || compares_)
+      data_ = data_probe(program_, options_.seed, job_ != Job::Prove && has_measures(program_));
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
       note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
-    if (job_ == Job::Prove) return;
+    if (job_ == Job::Prove || !plan_.any_kernel()) return;
     const FarProbes far = far_probes(program_, options_.seed);
     probes_.insert(probes_.end(), far.probes.begin(), far.probes.end());
     if (far.has_dropped_some)
@@ -211,7 +199,11 @@ class ProgramJob {
     }
     if (!data_ || *options_.stop || (tally.is_settled() && !has_measures(program_))) return;
     progress("measuring on " + name);
-    tally.add(trial_of(target, *data_, true));
+    Trial trial = trial_of(target, *data_, true);
+    std::erase_if(trial.claims, [&](const auto& entry) {
+      return job_ == Job::Prove && program_.claims[entry.first].method == Claim::Method::Measure;
+    });
+    tally.add(trial);
   }
 
   // `prove` looks for the worst input of each tensor, and both commands for one that refutes each open claim.
@@ -248,8 +240,9 @@ class ProgramJob {
   }
 
   Job job_;
-  Clock::time_point deadline_;  // For `fuzz`.
   const Program& program_;
+  const TargetSpec& spec_;
+  bool compares_;
   Invocation& invocation_;
   const Options& options_;
   ProgramReport& report_;
@@ -258,6 +251,46 @@ class ProgramJob {
   std::vector<Probe> witnesses_;  // Also among those.
   std::optional<Probe> data_;
 };
+
+// The deadline is for `fuzz`.
+void on_each_target(Job job, const Program& program, Clock::time_point deadline, Invocation& invocation,
+                    ProgramReport& report) {
+  const Options& options = invocation.options;
+  const auto progress = [&](const std::string& text) {
+    options.on_progress(fmt::format("{}: {}", program.path.string(), text));
+  };
+  // Bad input shows before any long work.
+  const std::vector<TargetSpec> specs = targets_of(program, options);
+  std::vector<std::unique_ptr<Target>> targets(specs.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (*options.stop) return report_interruption(report, specs[i].name);
+    progress("loading the kernels for " + specs[i].name);
+    try {
+      report_machine(program, specs[i], program.largest_sizes(), report);
+      targets[i] = make_target(program, specs[i]);
+    } catch (const Unsupported& error) {
+      report.findings.push_back(unsupported(error, specs[i].name));
+    }
+  }
+  const std::vector<Probe> saved = job != Job::Prove ? saved_probes(program, options, report) : std::vector<Probe>();
+  const int queries = invocation.queries();
+  std::vector<Contender> contenders;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (*options.stop) {
+      report_interruption(report, specs[i].name);
+      continue;
+    }
+    const auto end = Clock::now() + (deadline - Clock::now()) / static_cast<int>(specs.size() - i);
+    if (auto contender =
+            TargetJob(job, program, specs[i], specs.size() > 1, saved, invocation, report).run(targets[i].get(), end))
+      contenders.push_back(std::move(*contender));
+  }
+  if (contenders.size() > 1) progress("comparing the targets");
+  if (!*options.stop) report.differences = differences_between(program, contenders);
+  if (!options.searches)
+    add_note(report, "with --no-search, no case was run: no kernel was tested, and no claim could be refuted");
+  if (options.smt && invocation.queries() == queries) add_note(report, "Z3 was asked nothing, so --smt wrote no file");
+}
 
 std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>& paths, const Options& options) {
   Invocation invocation(options);
@@ -284,7 +317,7 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
     reports.push_back(
         invocation.with_program(std::get<fs::path>(programs[i]), [&](const Program& program, ProgramReport& report) {
           if (programs.size() == 1) invocation.require_dims_used();
-          ProgramJob(job, program, deadline, invocation, report).run();
+          on_each_target(job, program, deadline, invocation, report);
         }));
   }
   try {

@@ -49,4 +49,8 @@ ProgramReport run(const std::filesystem::path& path, const std::optional<std::fi
 ProgramReport compare(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,
                       const std::filesystem::path& outputs, const Options& options);
 
+// The program's tensors at its largest sizes, as JSON declarations. On an RDU a sharded one is a tensor for each chip.
+// They are empty unless the verdict is `pass`. The report's notes say what that form cannot hold.
+std::pair<std::string, ProgramReport> tensors(const std::filesystem::path& path, const Options& options);
+
 }  // namespace tpcheck

@@ -1,6 +1,6 @@
 #include "checkers/commands/explaining.h"
 
-#include "checkers/commands/invocation.h"
+#include "checkers/commands/targets.h"
 #include "checkers/fuzz/trial.h"
 #include "checkers/prove/explain/assumptions.h"
 #include "checkers/prove/explain/remedies.h"
@@ -20,7 +20,7 @@ constexpr double kSuspectedShare = 0.1;
 // Tries changes to a program's text on one of its claims.
 class Remedies {
  public:
-  Remedies(const Plan& plan, const Proofs& proofs, const std::string& target, const Options& options)
+  Remedies(const Plan& plan, const Proofs& proofs, const TargetSpec& target, const Options& options)
       : plan_(plan),
         program_(plan.program),
         proofs_(proofs),
@@ -61,7 +61,7 @@ class Remedies {
 
  private:
   bool holds(const Program& edited, size_t index) const {
-    const Plan plan(edited, plan_.kernels, plan_.generation);
+    const Plan plan = plan_.of(edited, plan_.kernels);
     if (edited.claims[index].method == Claim::Method::Prove) return quickly_proves(plan, edited.claims[index]);
     const Case data = data_probe(edited, options_.seed, true).make();
     const Trial trial = assess(plan, *make_target(edited, target_), data, {.is_measured = true, .allowance = 0});
@@ -72,14 +72,14 @@ class Remedies {
   const Plan& plan_;
   const Program& program_;
   const Proofs& proofs_;
-  const std::string& target_;
+  const TargetSpec& target_;
   const Options& options_;
   const Editor editor_;
 };
 
 }  // namespace
 
-void explain(const Plan& plan, const Proofs& proofs, const std::string& target, const Options& options, bool in_full,
+void explain(const Plan& plan, const Proofs& proofs, const TargetSpec& target, const Options& options, bool in_full,
              ProgramReport& report) {
   const Program& program = plan.program;
   // A user's kernel would not follow a change, so a measure of it cannot be tried again.
@@ -88,7 +88,7 @@ void explain(const Plan& plan, const Proofs& proofs, const std::string& target, 
     const bool is_proof = program.claims[claim.index].method == Claim::Method::Prove;
     const bool can_change =
         is_proof ? proofs.open.contains(claim.index) : claim.status == Status::Refuted && !plan.any_kernel();
-    if (claim.target == target && can_change) failed[claim.index] = &claim;
+    if (claim.target == target.name && can_change) failed[claim.index] = &claim;
   }
   std::set<int> wanted;
   for (const auto& entry : failed) wanted.insert(program.claims[entry.first].tensor);
@@ -97,7 +97,7 @@ void explain(const Plan& plan, const Proofs& proofs, const std::string& target, 
     shares = shares_of(plan, proofs);
 
   for (BoundReport& bound : report.bounds) {
-    if (bound.target != target || !bound.proved_error) continue;
+    if (bound.target != target.name || !bound.proved_error) continue;
     const int tensor = program.find_tensor(bound.tensor).value();
     bound.assumptions = assumptions_of(plan, tensor);
     if (in_full || wanted.contains(tensor)) bound.shares = shares[tensor];

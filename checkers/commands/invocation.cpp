@@ -7,19 +7,8 @@
 
 #include "checkers/commands/saved_cases.h"
 #include "core/files.h"
-#include "kernels/cuda/target.h"
 
 namespace tpcheck {
-namespace {
-
-constexpr std::array<std::string_view, 4> kCudaTargets = {"sm_80", "sm_89", "sm_90", "gpu"};
-
-bool is_cuda(const std::string& name) {
-  return std::find(kCudaTargets.begin(), kCudaTargets.end(), name) != kCudaTargets.end();
-}
-bool is_rdu(const std::string& name) { return name == "rdu" || (name.starts_with("rdu(chips") && name.ends_with(")")); }
-
-}  // namespace
 
 ProgramReport Invocation::with_program(const std::filesystem::path& path,
                                        const std::function<void(const Program&, ProgramReport&)>& job) {
@@ -97,34 +86,6 @@ ProgramReport error_report(const std::string& path, const InputError& error) {
 
 Finding unsupported(const Unsupported& error, const std::string& target) {
   return {.kind = FindingKind::Unsupported, .message = error.what(), .source = error.location, .target = target};
-}
-
-std::vector<std::string> targets_of(const Program& program, const Options& options) {
-  std::vector<std::string> targets;
-  for (const std::string& name : options.targets.empty() ? program.targets : options.targets) {
-    if (!is_cuda(name) && !is_rdu(name)) {
-      throw InputError({}, fmt::format("`{}` is not a target: use {} (`run` also takes reference)", name,
-                                       fmt::join(kCudaTargets, ", ")));
-    }
-    if (std::find(targets.begin(), targets.end(), name) == targets.end()) targets.push_back(name);
-  }
-  return targets;
-}
-
-void require_built(const Program& program, const std::string& name) {
-  if (!is_cuda(name))
-    throw Unsupported({program.path.string()}, fmt::format("the target `{}` is not supported yet", name));
-}
-
-std::unique_ptr<Target> make_target(const Program& program, const std::string& name) {
-  require_built(program, name);
-  return make_cuda_target(program, name);
-}
-
-std::optional<Generation> generation_of(const std::string& name) {
-  if (name == "sm_80") return Generation::Ampere;
-  if (name == "sm_89") return Generation::Ada;
-  return name == "sm_90" ? std::optional(Generation::Hopper) : std::nullopt;
 }
 
 std::string describe_sizes(const Program& program, const Sizes& sizes) {

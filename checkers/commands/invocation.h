@@ -7,7 +7,6 @@
 #include "checkers/commands/commands.h"
 #include "checkers/solver/solver.h"
 #include "device/target.h"
-#include "numeric/tensor_core.h"
 
 namespace tpcheck {
 
@@ -45,16 +44,6 @@ class Invocation {
 
 ProgramReport error_report(const std::string& path, const InputError& error);
 Finding unsupported(const Unsupported& error, const std::string& target = "");
-
-// Without repeats. Throws InputError for a name that is no target.
-std::vector<std::string> targets_of(const Program& program, const Options& options);
-
-// Both throw Unsupported: for a target that is not built, and for one that cannot run here.
-void require_built(const Program& program, const std::string& name);
-std::unique_ptr<Target> make_target(const Program& program, const std::string& name);
-
-// Of a target's tensor cores, where its name tells.
-std::optional<Generation> generation_of(const std::string& name);
 
 // "R = 2, N = 33", for the dims that have a range.
 std::string describe_sizes(const Program& program, const Sizes& sizes);

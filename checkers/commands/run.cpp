@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "checkers/commands/tally.h"
+#include "checkers/commands/targets.h"
 #include "checkers/conform/describe.h"
 #include "checkers/fuzz/diagnosis.h"
 #include "checkers/witness/cost.h"
@@ -37,9 +38,15 @@ void note_unread_states(const Program& program, const fs::path& inputs, ProgramR
   }
 }
 
-std::string only_target(const Program& program, const Options& options) {
+TargetSpec only_target(const Program& program, const Options& options) {
   if (options.targets.size() > 1) throw InputError({}, "this command takes one --target");
-  return options.targets == std::vector<std::string>{"reference"} ? "reference" : targets_of(program, options)[0];
+  return targets_of(program, options)[0];
+}
+
+// What a file supplies overrides any `init`.
+Options with_inputs(Options options, const std::optional<fs::path>& inputs) {
+  options.parsing.inits_are_defaults = inputs.has_value();
+  return options;
 }
 
 // The file that `run` writes: the outputs of every step, and the states after the last.
@@ -90,7 +97,8 @@ TensorFile ideal_results(const Program& program, const Case& input, ProgramRepor
 }
 
 // Nothing if the kernels did not finish. The trial then says why.
-std::optional<TensorFile> computed_results(const Program& program, const Target& target, Trial& trial) {
+std::optional<TensorFile> computed_results(const Program& program, const Target& target, Trial& trial,
+                                           ProgramReport& report) {
   const std::optional<Case> input = case_as_run(program, trial);
   if (!input) return std::nullopt;
   Results results(program, input->steps);
@@ -101,6 +109,10 @@ std::optional<TensorFile> computed_results(const Program& program, const Target&
     if (step == 0) trial.touches = std::move(result.touches);
     for (Finding& finding : result.findings) note_step(program, trial.judgement.findings.emplace_back(finding), step);
     if (!result.findings.empty()) return std::nullopt;
+    for (const Finding& finding : result.undeclared) {
+      const std::string note = fmt::format("{}: {}", to_string(finding.source), finding.message);
+      if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(note);
+    }
     results.add(step, [&](const TensorDecl& tensor) { return result.values.at(tensor.node); });
   }
   return std::move(results).finish();
@@ -135,7 +147,8 @@ class Recording final : public Target {
 }  // namespace
 
 ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs,
-                  const Options& options) {
+                  const Options& given) {
+  const Options options = with_inputs(given, inputs);
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
     std::vector<fs::path> read = program.other_files;
@@ -146,33 +159,35 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
       if (fs::equivalent(kept, outputs, ignored))
         throw InputError({outputs.string()}, "--outputs would overwrite a file that the run reads");
     }
-    const std::string target = only_target(program, options);
+    const bool is_ideal = options.targets == std::vector<std::string>{"reference"};
+    const TargetSpec target = is_ideal ? TargetSpec{"reference"} : only_target(program, options);
     Trial trial = {.input = case_of(program, inputs, invocation), .is_measured = true};
     if (inputs && program.steps) note_unread_states(program, *inputs, report);
-    options.on_progress(fmt::format("{}: running on {}", path.string(), target));
-    if (target == "reference") return write_safetensors(outputs, ideal_results(program, trial.input, report));
+    options.on_progress(fmt::format("{}: running on {}", path.string(), target.name));
+    if (is_ideal) return write_safetensors(outputs, ideal_results(program, trial.input, report));
 
-    const std::optional<TensorFile> results = computed_results(program, *make_target(program, target), trial);
+    report_machine(program, target, trial.input.sizes, report);
+    const std::optional<TensorFile> results = computed_results(program, *make_target(program, target), trial, report);
     if (results) write_safetensors(outputs, *results);
     const Plan plan(program, Kernels::Any);
-    Tally(plan, target, invocation, report).add(trial);
+    Tally(plan, target.name, invocation, report).add(trial);
   });
 }
 
 ProgramReport compare(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs,
-                      const Options& options) {
+                      const Options& given) {
+  const Options options = with_inputs(given, inputs);
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
-    const std::string target = only_target(program, options);
-    if (target == "reference") throw InputError({}, "only `run` takes --target reference");
-    require_built(program, target);
+    const TargetSpec target = only_target(program, options);
+    report_machine(program, target, std::nullopt, report);
     Case input = case_of(program, inputs, invocation);
     if (inputs && program.steps && inputs != outputs) note_unread_states(program, *inputs, report);
     input.far_sizes.reset();
     const Recording recording(program, read_results(program, input, outputs));
     options.on_progress(fmt::format("{}: judging", path.string()));
     const Plan plan(program, Kernels::Any);
-    Tally tally(plan, target, invocation, report, [&](Exhibit& exhibit) {
+    Tally tally(plan, target.name, invocation, report, [&](Exhibit& exhibit) {
       diagnose({plan, recording, options.parsing}, exhibit.trial.input, exhibit);
     });
     const bool is_data = input.origin == kDataOrigin;

@@ -56,7 +56,8 @@ std::string keep_case(const Program& program, const Finding& finding, const Opti
         fmt::format("--save kept nothing, as the case needs this command's options: {}", error.what()));
     return "";
   }
-  if (std::ranges::count(program.targets, finding.target) == 0 || options.parsing.state || options.parsing.half_record)
+  if (std::ranges::count(program.targets, finding.target, &TargetSpec::name) == 0 || options.parsing.state ||
+      options.parsing.half_record)
     report.notes.emplace_back("the saved case may pass without this command's --target, --state and --record");
   const std::string contents = read_file(finding.case_path);
   boost::crc_32_type checksum;

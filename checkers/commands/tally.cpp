@@ -124,6 +124,10 @@ void Tally::report_bounds(const Contents& contents) {
       bound.proved_error = facts.error;
       if (const auto& limited = contents.proofs->errors_in_declared_steps; limited.contains(i))
         bound.proved_for_steps = {program_.steps->extent(whole_box(program_)).hi, limited.at(i)};
+      if (const auto& likely = contents.proofs->likely_errors; likely.contains(i)) {
+        bound.likely = {likely.at(i), kLikelihood};
+        if (program_.steps) bound.likely->steps = program_.steps->extent(whole_box(program_)).hi;
+      }
       if (contents.proofs->doubts.contains(i)) bound.doubt = contents.proofs->doubts.at(i);
       bound.built_in = coverage_.built_in;
       if (!may_be(facts.computed, kNotANumber))

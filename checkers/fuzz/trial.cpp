@@ -84,6 +84,7 @@ class Assessment {
     if (step_ == 0) trial_.far_remark = std::move(result.far_remark);
     trial_.finished = result.findings.empty();
     if (!trial_.finished) return add({.findings = std::move(result.findings), .within_plan = false});
+    if (!result.undeclared.empty()) add({.findings = {result.undeclared.front()}});
 
     if (!measures_) {
       ideal_.emplace(program_, now_, std::vector<NodeId>(), -1);
@@ -154,7 +155,7 @@ class Assessment {
     add(std::move(judgement));
   }
 
-  // A fault of the ranges shows once, and not at all if a record has caused it.
+  // A fault of the ranges or of the machine shows once, and not at all if a record has caused it.
   void add(Judgement judgement) {
     Judgement& all = trial_.judgement;
     for (const auto& [node, sharpness] : judgement.sharpness) all.sharpness[node] += sharpness;

@@ -198,7 +198,7 @@ Constants constants_of(const Program& program) {
   const Sizes sizes = program.largest_sizes();
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
     const TensorDecl& tensor = program.tensors[i];
-    if ((tensor.role != Role::Param && tensor.role != Role::State) || !tensor.data ||
+    if ((tensor.role != Role::Param && tensor.role != Role::State) || tensor.varies() ||
         std::holds_alternative<data::Constant>(*tensor.data))
       continue;
     const bool is_written = tensor.loaded() || std::holds_alternative<data::List>(*tensor.data);

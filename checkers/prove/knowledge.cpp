@@ -15,7 +15,7 @@ constexpr int64_t kMostKeptCells = 1 << 20;
 
 Knowledge knowledge_of(const Premises& premises) {
   const Program& program = premises.plan.program;
-  Knowledge knowledge = {program};
+  Knowledge knowledge = {.program = program, .rdu = premises.plan.rdu};
   knowledge.facts = [&premises](NodeId id) {
     const auto known = premises.whole.facts.find(id);
     return known != premises.whole.facts.end() ? known->second : NodeFacts{anything(), kInfinity};

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "checkers/prove/hidden.h"
+#include "checkers/prove/likely.h"
 #include "checkers/prove/solving.h"
 #include "checkers/prove/states/recurrence.h"
 #include "reference/walk.h"
@@ -163,9 +164,10 @@ Proofs prove(const Plan& plan, const QuerySink& sink) {
   const Program& program = plan.program;
   // A built-in attention takes another path where hidden values are not finite, which only the whole plan covers.
   if (const std::optional<Program> hidden = with_undefined_hidden(program))
-    return prove(Plan(*hidden, Kernels::Any, plan.generation), sink);
+    return prove(plan.of(*hidden, Kernels::Any), sink);
   const Constants constants = constants_of(program);
   Proofs proofs = Prover(plan, constants, std::nullopt, Effort::Full, sink).run();
+  proofs.likely_errors = likely_errors(plan, constants, proofs);
   if (!program.steps) return proofs;
 
   const int64_t declared = program.steps->extent(whole_box(program)).hi;
@@ -185,6 +187,8 @@ Proofs prove(const Plan& plan, const QuerySink& sink) {
       const double error = limited.bounds.at(entry.first).error;
       if (steps == declared && is_unbounded(entry) && error < entry.second.error)
         proofs.errors_in_declared_steps[entry.first] = error;
+      const auto likely = proofs.likely_errors.find(entry.first);
+      if (steps == declared && likely != proofs.likely_errors.end()) likely->second = std::min(likely->second, error);
     }
   }
   return proofs;
@@ -199,8 +203,7 @@ std::map<int, double> quick_errors(const Plan& plan, const Constants& constants,
 
 bool quickly_proves(const Plan& plan, const Claim& claim) {
   if (const std::optional<Program> hidden = with_undefined_hidden(plan.program))
-    return quickly_proves(Plan(*hidden, Kernels::Any, plan.generation),
-                          hidden->claims[&claim - plan.program.claims.data()]);
+    return quickly_proves(plan.of(*hidden, Kernels::Any), hidden->claims[&claim - plan.program.claims.data()]);
   return Prover(plan, constants_of(plan.program), most_steps(plan.program, claim), Effort::Quick).proves(claim);
 }
 

@@ -15,6 +15,8 @@ struct Suspect {
   Filling values;
 };
 
+inline constexpr double kLikelihood = 0.999999;
+
 struct Proofs {
   // For each output, state, and tensor in a `prove` claim: its range and error, over all sizes, inputs and steps.
   std::map<int, NodeFacts> bounds;
@@ -23,6 +25,9 @@ struct Proofs {
   // For each `prove` claim that is not proved, by index into `Program::claims`: why not.
   std::map<int, std::string> open;
   std::map<int, std::string> doubts;  // For each state that is not shown to contract: why not.
+  // On an RDU, where stochastic roundings reach the tensor: a bound that holds for any one input, over the declared
+  // steps, with a probability of kLikelihood.
+  std::map<int, double> likely_errors;
   std::vector<Suspect> suspects;
   double quick_cost = 0;  // Of one of the quick proofs below, in cells.
 };

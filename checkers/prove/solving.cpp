@@ -197,7 +197,7 @@ std::vector<Suspect> suspects_of_overflow(const Premises& premises, int tensor, 
 
 std::vector<Suspect> check_again(const Premises& premises, const Claim& claim, std::optional<int64_t> steps,
                                  const QuerySink& sink) {
-  if (!sink) return {};
+  if (!sink && !(premises.plan.rdu && claim.kind == Claim::Kind::Exact)) return {};
   const Program& program = premises.plan.program;
   const NodeId node = node_of(premises, claim);
   Knowledge knowledge = knowledge_of(premises);

@@ -40,6 +40,10 @@ Json json_of(const BoundReport& bound) {
           {"proved_error", or_null(bound.proved_error)},
           {"proved_for", bound.proved_error ? Json(bound.built_in ? "built-in kernels" : "plan") : Json()},
           {"proved_for_steps", limited ? Json({{"steps", limited->first}, {"error", limited->second}}) : Json()},
+          {"likely", bound.likely ? Json({{"error", bound.likely->error},
+                                          {"probability", bound.likely->probability},
+                                          {"steps", bound.likely->steps ? Json(*bound.likely->steps) : Json()}})
+                                  : Json()},
           {"found_error", or_null(bound.found_error)},
           {"witness", or_null(bound.witness)},
           {"measured_error", or_null(bound.measured_error)},
@@ -107,6 +111,24 @@ Json json_of(const LaunchReport& launch) {
           {"writes", launch.writes}};
 }
 
+Json json_of(const DifferenceReport& difference) {
+  return {{"tensor", difference.tensor},
+          {"targets", Json::array({difference.baseline, difference.target})},
+          {"largest", difference.largest},
+          {"measured", or_null(difference.measured)}};
+}
+
+Json json_of(const MemoryReport::Spaces& bytes) {
+  return {{"sram", bytes.sram}, {"hbm", bytes.hbm}, {"dram", bytes.dram}};
+}
+
+Json json_of(const MemoryReport& memory) {
+  return {{"target", memory.target},
+          {"model", memory.machine},
+          {"capacity", json_of(memory.capacity)},
+          {"chips", list_of(memory.chips)}};
+}
+
 Json json_of(const ProgramReport& report);
 
 template <class Items>
@@ -122,6 +144,8 @@ Json json_of(const ProgramReport& report) {
           {"bounds", list_of(report.bounds)},
           {"claims", list_of(report.claims)},
           {"findings", list_of(report.findings)},
+          {"differences", list_of(report.differences)},
+          {"memory", list_of(report.memory)},
           {"coverage", list_of(report.coverage)},
           {"fuzzing", list_of(report.fuzzing)},
           {"records", list_of(report.records)},

@@ -28,6 +28,13 @@ struct BoundReport {
   double hi = std::numeric_limits<double>::infinity();
   std::optional<double> proved_error;
   std::optional<std::pair<int64_t, double>> proved_for_steps;  // Where a state does not contract.
+  // With stochastic roundings: a bound that holds with a probability, for any one input.
+  struct Likely {
+    double error = 0;
+    double probability = 0;
+    std::optional<int64_t> steps;
+  };
+  std::optional<Likely> likely;
   bool built_in = false;                 // The proof is for the built-in kernels, which use less than the whole plan.
   std::optional<double> found_error;     // The largest in any case that was run.
   std::optional<double> measured_error;  // The largest on the program's data, or in `compare`.
@@ -96,12 +103,38 @@ struct LaunchReport {
   std::vector<std::string> writes;
 };
 
+// How far one target's values of a tensor are from another's, on the same inputs.
+struct DifferenceReport {
+  std::string tensor;
+  std::string target;
+  std::string baseline;
+  double largest = 0;              // On the program's data, and on each target's worst inputs.
+  std::optional<double> measured;  // On the data alone.
+};
+
+// The most that each chip of an RDU holds at once.
+struct MemoryReport {
+  struct Spaces {
+    int64_t sram = 0;
+    int64_t hbm = 0;
+    int64_t dram = 0;
+
+    bool operator==(const Spaces&) const = default;
+  };
+  std::string target;
+  std::string machine;
+  Spaces capacity;
+  std::vector<Spaces> chips;
+};
+
 struct ProgramReport {
   std::string path;
   bool bad_input = false;  // The last finding says why.
   std::vector<BoundReport> bounds;
   std::vector<ClaimReport> claims;
   std::vector<Finding> findings;
+  std::vector<DifferenceReport> differences;  // From the first target.
+  std::vector<MemoryReport> memory;
   std::vector<Coverage> coverage;
   std::vector<FuzzReport> fuzzing;
   std::vector<RecordReport> records;

@@ -1,10 +1,13 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
 
+#include "checkers/report/digits.h"
 #include "checkers/report/report.h"
+#include "checkers/report/tables.h"
 
 namespace tpcheck {
 namespace {
@@ -13,17 +16,6 @@ constexpr size_t kLongestQuote = 200;
 // The text lists a few shares of a bound, none below this one.
 constexpr size_t kMostShares = 8;
 constexpr double kLeastShare = 0.005;
-
-// Four digits, rounded in the direction that keeps a bound true.
-std::string rounded_up(double value) {
-  std::string text = fmt::format("{:.4g}", value + 0.0);
-  if (std::strtod(text.c_str(), nullptr) >= value) return text;
-  return fmt::format("{:.4g}", value + 0.5001 * std::pow(10.0, std::floor(std::log10(std::abs(value))) - 3));
-}
-
-std::string rounded_down(double value) {
-  return fmt::format("{:.4g}", 0.0 - std::strtod(rounded_up(-value).c_str(), nullptr));
-}
 
 std::string source_line(const Location& location) {
   std::error_code ignored;
@@ -93,6 +85,11 @@ std::string text_of(const BoundReport& bound, const std::string& path) {
       parts.back() +=
           fmt::format(" for every number of steps, and <= {} for {}", rounded_up(limited->second), limited->first);
     }
+    if (const auto& likely = bound.likely; likely && std::isfinite(likely->error)) {
+      parts.push_back(fmt::format("<= {}{} with probability {}", rounded_up(likely->error),
+                                  likely->steps ? fmt::format(" for {} steps", *likely->steps) : "",
+                                  likely->probability));
+    }
     if (std::isfinite(bound.lo) || std::isfinite(bound.hi))
       parts.push_back(fmt::format("range [{}, {}]", rounded_down(bound.lo), rounded_up(bound.hi)));
   }
@@ -111,6 +108,16 @@ std::string text_of(const RemedyReport& remedy) {
   if (remedy.line == 0) return fmt::format("          it holds with `{}` added\n", remedy.statement);
   if (remedy.statement.empty()) return fmt::format("          it holds without line {}\n", remedy.line);
   return fmt::format("          it holds if line {} is `{}`\n", remedy.line, remedy.statement);
+}
+
+std::string subjects_of_proofs(const ProgramReport& report) {
+  const auto has = [&](bool built_in) {
+    return std::ranges::any_of(report.bounds,
+                               [&](const BoundReport& x) { return x.proved_error && x.built_in == built_in; });
+  };
+  if (!has(false)) return has(true) ? "  proofs are for the built-in kernels\n" : "";
+  return fmt::format("  proofs are for any kernel within the plan; yours is tested against it{}\n",
+                     has(true) ? ". On an RDU they are for the built-in kernels" : "");
 }
 
 // Those of all the bounds, each once.
@@ -184,11 +191,9 @@ std::string to_text(const ProgramReport& report) {
   std::string text = fmt::format("{}: {}\n", report.path, name_of(report.verdict()));
   for (const BoundReport& bound : report.bounds) text += text_of(bound, report.path);
   for (const ClaimReport& claim : report.claims) text += text_of(claim);
-  if (!report.bounds.empty() && report.bounds[0].proved_error) {
-    text += report.bounds[0].built_in ? "  proofs are for the built-in kernels\n"
-                                      : "  proofs are for any kernel within the plan; yours is tested against it\n";
-    if (report.shows_assumptions) text += assumptions_in(report);
-  }
+  text += table_of_targets(report) + subjects_of_proofs(report);
+  if (report.shows_assumptions) text += assumptions_in(report);
+  for (const MemoryReport& memory : report.memory) text += table_of(memory);
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
   for (const FuzzReport& fuzzing : report.fuzzing) text += fmt::format("  {}\n", to_text(fuzzing));
   for (const RecordReport& record : report.records) text += text_of(record);

@@ -21,7 +21,8 @@ std::vector<AttentionOrder> attention_orders(const Plan& plan, const Node& node,
   const auto& operation = std::get<op::Attention>(node.operation);
   const auto operand = [&](int index) -> const Node& { return plan.program.nodes[node.operands[index]]; };
   const std::array types = {operand(kQueries).type, operand(kKeys).type, operand(kValues).type};
-  if (!cuda::is_online(operation) || !std::ranges::all_of(types, is_float)) return {};
+  if (!is_online(operation) || !std::ranges::all_of(types, is_float)) return {};
+  if (plan.rdu) return {AttentionOrder{}};
   const Extents result = scope.extents(node.shape);
   const Extents of_keys = scope.extents(operand(kKeys).shape);
   const Extent queries = result.rbegin()[1];

@@ -10,6 +10,7 @@
 #include "kernels/cuda/builtin/coded_lines.h"
 #include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/device/encoded_arguments.h"
+#include "kernels/rdu/product_plan.h"
 #include "reference/matmul.h"
 
 namespace tpcheck::rules {
@@ -71,18 +72,26 @@ std::optional<IntegerDots> integer_dots(const Step& step) {
   const std::optional<Encoding> a = of(0);
   const std::optional<Encoding> b = of(1);
   if (!a || !b) return std::nullopt;
-  const bool a_is_int8 = cuda::is_int8_activation(*a);
+  const bool a_is_int8 = is_int8_activation(*a);
   const Encoding& weights = a_is_int8 ? *b : *a;
-  if (!cuda::has_integer_codes(weights) || !cuda::is_int8_activation(a_is_int8 ? *a : *b)) return std::nullopt;
+  if (!has_integer_codes(weights) || !is_int8_activation(a_is_int8 ? *a : *b)) return std::nullopt;
   const Encoding two_words = ScaledCodes{ScaledCodes::Code::TwoInt8};
   const int64_t spans = step.operands[0].computed.extents().back().hi / cuda::kSpan;
-  const bool are_both_int8 = cuda::is_int8_activation(weights);
+  const bool are_both_int8 = is_int8_activation(weights);
   const bool splits_words = are_both_int8 && (*a == two_words || *b == two_words);
   const bool has_halves = !are_both_int8 && group_form(std::get<BlockFormat>(weights)).length < cuda::kSpan;
   const int64_t per_span = splits_words || has_halves ? 2 : 1;
   const bool is_thin = cuda::is_matvec(step.extents.rbegin()[1].hi, step.extents.back().hi);
   const int64_t spans_of_thread = (spans + cuda::kWarp - 1) / cuda::kWarp;
   return IntegerDots{spans_of_thread * per_span * 2 + 5, is_thin ? 0 : spans * per_span, splits_words};
+}
+
+// An RDU adds the dots of each chip in turn. In any tree, the i-th addition then has no more runs under it than on one
+// chip, and an all-reduce in f64 rounds no more than one in f32.
+std::optional<IntegerDots> integer_dots_on_rdu(const Step& step) {
+  const rdu::ProductPlan plan(step.plan.program, step.id, step.plan.rdu.value());
+  if (plan.path != rdu::ProductPlan::Path::Codes) return std::nullopt;
+  return IntegerDots{.in_tile = step.operands[0].computed.extents().back().hi / plan.code_run};
 }
 
 // Scales that a program spells out stay in place where it also spells out the order.
@@ -144,7 +153,7 @@ std::optional<BlockDot> BlockDot::of_matmul(const Summation& summation, const St
 
   if (summation.order != op::Order::Any || summation.acc != Rounding{}) return std::nullopt;
   if (!step.operands[0].parts || !step.operands[1].parts) return std::nullopt;
-  dot.integer_dots_ = integer_dots(step);
+  dot.integer_dots_ = step.plan.rdu ? integer_dots_on_rdu(step) : integer_dots(step);
   if (!dot.integer_dots_) return dot;
   dot.summation_.tensor_core_block = 0;
   dot.depth_of_parts_ = dot.summation_.depth = std::max(dot.integer_dots_->in_matvec, dot.integer_dots_->in_tile);
@@ -168,7 +177,7 @@ bool BlockDot::is_exact(const Terms& terms, const PartSums& parts) const {
   const int quantum = std::min(factors_.quantum, terms.quantum);
   const Mag size = max(terms.magnitude, factors_.hidden);
   return parts.excess == 0 && quantum >= -126 && holds(Scalar::F32, quantum, size) &&
-         holds(summation_.acc.type, quantum, size);
+         holds(summation_.acc.type, quantum, size) && summation_.spills.hold(quantum, size);
 }
 
 // Any product or sum may underflow or be flushed, and is then multiplied by the factors that it still lacks.
@@ -203,16 +212,18 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   terms.add(start);
   const Mag size = terms.magnitude + parts.excess + parts.slack;
 
+  const Spills& spills = summation_.spills;
   Summation deepest = summation_;
   deepest.depth = std::max(summation_.depth + 1, parts.excess > 0 ? depth_of_parts_ : 0);
   const Mag u = unit_roundoff(summation_.acc);
   const Mag of_factors = compounded(Mag(kHalfUlp) * (factors_.roundings + 1) + u);
-  const Mag growth = growth_of_sum(count_of_parts, deepest) * (1 + of_factors);
+  const Mag growth = growth_of_sum(count_of_parts, deepest) * (1 + of_factors) * spills.growth(count_of_parts);
   const bool may_overflow =
       factors_.reach * growth * static_cast<double>(count_of_parts) > format_of(Scalar::F32).highest ||
       size * growth > format_of(summation_.acc.type).highest;
   // Even beside zeros: a scale times a sum of codes may overflow before it meets a zero offset.
   if (may_overflow && (plan_->overflows || summation_.acc.saturate)) return unrestricted();
+  if (spills.overflow(size * growth, plan_->overflows)) return unrestricted();
   if (is_all_zeros || (parts.slack == 0 && is_exact(terms, parts))) return {exact, {}};
 
   const auto n = static_cast<double>(terms.count);
@@ -224,11 +235,12 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const Mag of_terms = u * min(terms.magnitude * depth, min(reach * n, of_sizes)) + reach * kUlp * instructions;
   const Mag of_parts =
       parts.excess == 0 ? 0 : u * size * static_cast<double>(std::min(count_of_parts, depth_of_parts_));
-  const Mag floor = underflow(count_of_parts);
+  const Mag floor = underflow(count_of_parts) + spills.underflow(count_of_parts, kNoQuantum) * growth;
+  const Mag of_spills = spills.relative_error(count_of_parts);
   const Mag of_additions = integer_dots_ ? error_of_integer_dots(terms, parts) : max(of_terms, of_parts);
-  const Mag error = (of_additions + of_factors * size) * growth + parts.slack + floor;
+  const Mag error = (of_additions + (of_factors + of_spills) * size) * growth + parts.slack + floor;
   if (!keeps_sign) return {widened(exact, Drift::of(error)), Drift::of(error)};
-  const Drift drift = {error, floor, (u * depth + Mag(kUlp) * instructions + of_factors) * growth};
+  const Drift drift = {error, floor, (u * depth + Mag(kUlp) * instructions + of_factors + of_spills) * growth};
   return limited({widened(exact, drift), drift}, terms.negative == 0 ? 0 : -kInfinity,
                  terms.positive == 0 ? 0 : kInfinity);
 }

@@ -2,11 +2,17 @@
 
 #include <string>
 
+#include "checkers/rules/rdu_product.h"
 #include "checkers/rules/summation.h"
-#include "kernels/cuda/builtin/sum_order.h"
+#include "numeric/sum_order.h"
 
 // Narrows the rule for a sum to the orders in which the built-in kernels add it.
 namespace tpcheck::rules {
+
+// The orders in which the target's built-in kernels add, whoever's kernels the plan is for. See cuda::row_orders and
+// cuda::sum_orders. A product on several chips has only the order that is nearest to theirs.
+std::vector<SumOrder> row_orders(const Plan& plan, const op::Accumulation& accumulation, Extent length);
+std::vector<SumOrder> sum_orders(const Plan& plan, NodeId node, const SizeBox& box);
 
 // One factor of each term of a sum. Without a stride, the first cell stands for all.
 struct FactorLine {
@@ -24,6 +30,7 @@ class KernelOrders {
   // False for a user's kernel, a product of codes, and inside a fused kernel.
   bool known() const { return !orders_.empty(); }
 
+  // With its spills, and for built-in kernels their depth.
   Summation narrowed(Summation summation) const;
   // In a proof, the error that following the orders finds, short of overflow; else no bound. A Reduce has no second
   // factors. For a scan this holds for every running sum.
@@ -33,8 +40,9 @@ class KernelOrders {
   const Step& step_;
   int64_t sums_;
   bool rounds_operands_;
-  std::vector<cuda::SumOrder> orders_;
+  std::vector<SumOrder> orders_;
   std::vector<Generation> generations_;
+  std::optional<RduProduct> on_chips_;
 };
 
 // The outcome of a sum, given another bound on its error that holds unless it overflows.

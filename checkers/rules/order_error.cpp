@@ -6,7 +6,7 @@
 namespace tpcheck::rules {
 namespace {
 
-using Lane = cuda::SumOrder::Lane;
+using Lane = SumOrder::Lane;
 using Mode = Rounding::Mode;
 
 // The most that a multiple of 2^quantum loses when it is cut to a multiple of 2^step.
@@ -144,7 +144,7 @@ Mag loss_of_block(const TensorCore& unit, Mag before, Mag after, int quantum, st
 
 Mag error_in_order(const OrderedSum& sum, std::span<const OrderedTerm> terms) {
   RangeAdder adder(sum, terms);
-  return cuda::OrderWalk(sum.order, adder, false).total().error;
+  return OrderWalk(sum.order, adder, false).total().error;
 }
 
 }  // namespace tpcheck::rules

@@ -2,15 +2,15 @@
 
 #include <span>
 
-#include "kernels/cuda/builtin/sum_order.h"
 #include "numeric/interval.h"
 #include "numeric/mag.h"
+#include "numeric/sum_order.h"
 
 // The error of a sum in one known order, short of overflow. Subnormals are kept.
 namespace tpcheck::rules {
 
 struct OrderedSum {
-  cuda::SumOrder order;
+  SumOrder order;
   Rounding acc;
   Generation generation = Generation::Hopper;
   Mag most = kUnbounded;  // No partial sum is larger, before or after it is rounded.

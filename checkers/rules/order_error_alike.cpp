@@ -8,7 +8,7 @@
 namespace tpcheck::rules {
 namespace {
 
-using Lane = cuda::SumOrder::Lane;
+using Lane = SumOrder::Lane;
 using Mode = Rounding::Mode;
 
 // Results are told apart in this many binades from the top, and in this many sizes.
@@ -234,7 +234,7 @@ Mag error_on_tensor_cores(const OrderedSum& sum, const AlikeTerms& terms) {
 
 Mag error_by_additions(const OrderedSum& sum, const AlikeTerms& terms, bool thoroughly) {
   AlikeAdder adder(sum, terms, thoroughly);
-  return hull(cuda::OrderWalk(sum.order, adder, true).total()).error;
+  return hull(OrderWalk(sum.order, adder, true).total()).error;
 }
 
 // A search asks about the same sum, or nearly, many times. So sizes are rounded up to a few bits, and answers kept.
@@ -243,7 +243,7 @@ Mag thorough_error(OrderedSum sum, AlikeTerms terms) {
   const auto coarse = [](double size) { return round_unbounded(size, Scalar::TF32, Direction::Up); };
   terms.largest = coarse(terms.largest);
   if (sum.most.bounded()) sum.most = coarse(sum.most.value);
-  const cuda::SumOrder& order = sum.order;
+  const SumOrder& order = sum.order;
   const std::tuple question = {order.length, order.lanes,    order.run,     order.lane,    order.join, sum.acc.type,
                                sum.acc.mode, sum.most.value, terms.largest, terms.quantum, terms.bits};
   thread_local std::map<std::remove_const_t<decltype(question)>, Mag> answers;

@@ -17,6 +17,7 @@ bool has_offsets(const GroupForm& form) { return form.bias != 0 || form.has_mini
 // An offset meets a stored sum only where it is the same for all of the sum's 32 terms.
 bool takes_sums(BlockFormat format, const Plan& plan) {
   using enum BlockFormat;
+  if (plan.rdu) return false;
   if (!plan.any_kernel()) return format == Q4_0 || format == Q4_1 || format == Q5_0 || format == Q5_1;
   const GroupForm form = group_form(format);
   return has_offsets(form) && form.length % kSumLength == 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/rdu/product_plan.h"
 #include "reference/layout.h"
 #include "reference/walk.h"
 
@@ -93,6 +94,16 @@ const op::Accumulation* accumulation_of(const Node& node) {
   return only_adds ? &reduce->accumulation : nullptr;
 }
 
+// The built-in CUDA kernels round no partial sum.
+std::optional<Rounding> partials_of(NodeId id, const Plan& plan) {
+  const Operation& operation = plan.program.nodes[id].operation;
+  const auto* matmul = std::get_if<op::Matmul>(&operation);
+  if (plan.rdu) return matmul ? rdu::ProductPlan(plan.program, id, *plan.rdu).partials() : std::nullopt;
+  const auto* reduce = std::get_if<op::Reduce>(&operation);
+  if (!plan.any_kernel() || (!matmul && !reduce)) return std::nullopt;
+  return (matmul ? matmul->accumulation : reduce->accumulation).partials;
+}
+
 // Sums and products commute with wrapping, so nothing sees the bits that a later, narrower wrap drops.
 bool hides_high_bits(const Node& reader, const Plan::NodePlan& plan, Scalar type) {
   if (is_float(reader.type) || reader.type == Scalar::Bool || format_of(reader.type).bytes > format_of(type).bytes)
@@ -126,8 +137,9 @@ void find_addends(Plan& plan, const std::vector<int>& readers) {
       const NodeId view = node.operands[side];
       const std::optional<NodeId> sum = sum_behind(program, view);
       if (!sum || readers[*sum] > 1 || readers[view] > 1) continue;
-      const auto& [acc, order] = *accumulation_of(program.nodes[*sum]);
-      if (order != op::Order::Any || acc.saturate || !format_of(acc.type).has_infinity) continue;
+      const auto& [acc, order, partials] = *accumulation_of(program.nodes[*sum]);
+      const auto keeps_infinity = [](const Rounding& to) { return !to.saturate && format_of(to.type).has_infinity; };
+      if (order != op::Order::Any || !keeps_infinity(acc) || !keeps_infinity(partials.value_or(acc))) continue;
       plan.nodes[*sum].addend = {node.operands[1 - side], view, is_function(node, {F::Subtract})};
     }
   }
@@ -166,8 +178,8 @@ int sign_of_expm1(const Program& program, const Node& node) {
   return 0;
 }
 
-Plan::Plan(const Program& program, Kernels kernels, std::optional<Generation> generation)
-    : program(program), kernels(kernels), generation(generation), nodes(program.nodes.size()) {
+Plan::Plan(const Program& program, Kernels kernels, std::optional<Generation> generation, std::optional<Rdu> rdu)
+    : program(program), kernels(kernels), generation(generation), rdu(std::move(rdu)), nodes(program.nodes.size()) {
   std::vector<int> readers(nodes.size());
   for (size_t id = 0; id < nodes.size(); ++id) {
     const Node& node = program.nodes[id];
@@ -175,6 +187,7 @@ Plan::Plan(const Program& program, Kernels kernels, std::optional<Generation> ge
     nodes[id].wide = is_wide(node, nodes);
     nodes[id].stored = is_stored(node, *this);
     nodes[id].keeps_axes = keeps_axes(node, program);
+    nodes[id].partials = partials_of(static_cast<NodeId>(id), *this);
     for (const NodeId operand : node.operands) ++readers[operand];
   }
   find_wrapping(*this, readers);

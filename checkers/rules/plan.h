@@ -20,7 +20,10 @@ enum class Kernels { Any, BuiltIn };
 
 // What a program permits at each node, beyond what the node itself says.
 struct Plan {
-  Plan(const Program& program, Kernels kernels, std::optional<Generation> generation = std::nullopt);
+  Plan(const Program& program, Kernels kernels, std::optional<Generation> generation = std::nullopt,
+       std::optional<Rdu> rdu = std::nullopt);
+  // Of another program or other kernels, on the same target.
+  Plan of(const Program& other, Kernels others) const { return {other, others, generation, rdu}; }
 
   // What is added to a sum next, or subtracted. A kernel may start the sum from it.
   struct Addend {
@@ -36,6 +39,7 @@ struct Plan {
     bool stored = false;  // Every value was read from memory, so the node's type holds it.
     bool keeps_axes = true;  // False for a Reshape that does more than add or drop axes of length 1.
     std::optional<Addend> addend;
+    std::optional<Rounding> partials;  // Of a sum's parts. On an RDU it is the machine's, whatever is declared.
     // Factors on the error that the node adds, and on the error that it carries from its operands. A proof has 1 for
     // both; other values ask what a bound is owed to.
     double own_weight = 1;
@@ -45,8 +49,12 @@ struct Plan {
   const Program& program;
   Kernels kernels;
   std::optional<Generation> generation;  // Of the target's tensor cores; without one, any.
+  std::optional<Rdu> rdu;
   std::vector<NodePlan> nodes;
   bool overflows = true;  // False asks what the plan would permit if floats had no largest value.
+  // If positive, bounds on an RDU hold only with a probability: each sum of stochastic errors leaves its own with one
+  // of at most 2 e^-surprise.
+  double surprise = 0;
 
   bool fast() const { return program.math == Math::Fast; }
   bool any_kernel() const { return kernels == Kernels::Any; }

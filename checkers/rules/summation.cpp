@@ -1,8 +1,9 @@
 // Below, u is the accumulator's unit roundoff.
 #include "checkers/rules/summation.h"
 
+#include "checkers/rules/kernel_order.h"
 #include "checkers/rules/rounding.h"
-#include "kernels/cuda/builtin/sum_order.h"
+#include "core/arithmetic.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -11,15 +12,6 @@ using op::Order;
 using Mode = Rounding::Mode;
 
 constexpr Rounding kTensorCoreRounding = {Scalar::F32, Mode::TowardZero};
-
-int ceil_log2(int64_t count) { return static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))); }
-
-// Bounds on the magnitudes of the computed partial sums.
-struct Partials {
-  Mag each;  // A partial sum of k terms is at most k * each + offset,
-  Mag offset;
-  Mag most;  // and never above this.
-};
 
 // Rounding is monotone, so a sum of k terms of at most t stays at most k t if the type holds every such k t: round t
 // up until it does. Otherwise allow for growth by the rounding errors.
@@ -85,6 +77,7 @@ class FloatSum {
   FloatSum(const Terms& terms, const Enclosure& start, const Summation& summation, const Plan& plan)
       : summation_(summation),
         acc_(summation.acc),
+        spills_(summation.spills),
         plan_(plan),
         terms_(terms),
         largest_term_(terms.largest),
@@ -94,7 +87,9 @@ class FloatSum {
     depth_ = std::min(terms_.count - 1, summation.depth + (has_start() ? 1 : 0));
     of_terms_ = error_of_terms();
     exact_ = is_exact();
-    if (!exact_) growth_ = growth_of(terms_.count, depth_, acc_);
+    if (exact_) return;
+    growth_ = growth_of(terms_.count, depth_, acc_) * spills_.growth(terms_.count);
+    lost_in_spills_ = spills_.underflow(terms_.count, terms_.quantum);
   }
 
   Outcome outcome(const Enclosure& exact) const { return with_overflow(exact_ ? Outcome{exact, {}} : rounded(exact)); }
@@ -124,6 +119,7 @@ class FloatSum {
   // core keeps 24 bits below its largest term.
   bool is_exact() const {
     return of_terms_.is_zero() && !flushes() && holds(acc_.type, terms_.quantum, reach()) &&
+           spills_.hold(terms_.quantum, reach()) &&
            (!on_tensor_cores() || holds(Scalar::F32, terms_.quantum, terms_.hidden));
   }
 
@@ -134,12 +130,13 @@ class FloatSum {
   }
 
   // What terms whose magnitudes sum to `total` may round to, together.
-  Mag all_rounded(Mag total) const { return total == 0 ? total : total + of_terms_.at(total); }
+  Mag all_rounded(Mag total) const { return total == 0 ? total : total + of_terms_.at(total) + lost_in_spills_; }
 
   Partials partials() const {
     const Mag largest = once_rounded(largest_term_);
-    const Mag each = has_start() ? largest * growth_ : step_bound(largest, terms_.count, growth_, acc_.type);
-    const Mag offset = once_rounded(start_) * growth_;
+    const Mag each =
+        has_start() || !spills_.empty() ? largest * growth_ : step_bound(largest, terms_.count, growth_, acc_.type);
+    const Mag offset = (once_rounded(start_) + lost_in_spills_) * growth_;
     return {each, offset, min(all_rounded(reach()) * growth_, each * count() + offset)};
   }
 
@@ -169,11 +166,45 @@ class FloatSum {
     return {truncated + floor, floor, growth_ * kUlp * instructions};
   }
 
+  Drift error_of_spills(const Partials& partials) const {
+    const Mag relative = spills_.relative_error(terms_.count) * growth_;
+    Mag absolute;
+    for (const SpillSeries& series : spills_) {
+      const Mag by_depth = unit_roundoff(series.rounding) * static_cast<double>(series.depth) * growth_;
+      absolute +=
+          min(series.errors(terms_.count, partials).first, by_depth * all_rounded(terms_.magnitude) + lost_in_spills_);
+    }
+    return {absolute, lost_in_spills_ * (1 + relative), relative};
+  }
+
+  // The error of a sum is the sum of its roundings' errors, and the stochastic ones mostly cancel. `others` bounds
+  // those of the terms and the additions. A stochastic accumulator rounds a term at most once alone, from its exact
+  // value.
+  Mag likely_error(const Partials& partials, Mag others) const {
+    const int64_t count = terms_.count;
+    std::vector<SpillSeries> all(spills_.begin(), spills_.end());
+    if (acc_.is_stochastic()) {
+      all.insert(all.end(), {{acc_, count, 1, 0, 1}, {acc_, count - 1, 2, 1, count}});
+      others = 0;
+    }
+    Mag squares;
+    Mag worst;
+    for (const SpillSeries& series : all) {
+      const auto [sum, of_squares] = series.errors(count, partials);
+      (series.rounding.is_stochastic() ? worst : others) += sum;
+      squares += series.rounding.is_stochastic() ? of_squares : 0;
+    }
+    return others + likely_sum(squares, worst, plan_.surprise);
+  }
+
   // The sum of magnitudes is the sum's own only for terms of one sign.
   Outcome rounded(const Enclosure& exact) const {
     const Partials sizes = partials();
     Drift drift = then(of_terms_, error_of_additions(sizes));
     if (on_tensor_cores()) drift = then(drift, error_of_tensor_cores(sizes));
+    const Mag likely = plan_.surprise > 0 ? likely_error(sizes, drift.absolute) : kUnbounded;
+    if (!spills_.empty()) drift = then(drift, error_of_spills(sizes));
+    drift.absolute = min(drift.absolute, likely);
     if (has_start() || !terms_.have_one_sign()) drift = Drift::of(drift.absolute);
     const Enclosure near = widened(exact, drift);
     const Outcome outcome = {between(near.lo, near.hi, terms_.quantum, exact.specials), drift};
@@ -193,6 +224,9 @@ class FloatSum {
   Outcome with_overflow(const Outcome& outcome) const {
     const bool has_infinity = format_of(acc_.type).has_infinity;
     if (outcome.allowed.specials != kNoSpecial && (acc_.saturate || !has_infinity)) return unrestricted();
+    if (!spills_.empty() && (spills_.overflow(all_rounded(reach()) * growth_, plan_.overflows) ||
+                             (outcome.allowed.specials != kNoSpecial && !spills_.keep_infinities())))
+      return unrestricted();
     const int overflows = overflows_in(acc_.type);
     if (overflows == kNoSpecial) return outcome;
     if (acc_.saturate || acc_.mode == Mode::TowardZero) {
@@ -215,6 +249,7 @@ class FloatSum {
 
   const Summation& summation_;
   const Rounding& acc_;
+  const Spills& spills_;
   const Plan& plan_;
   Terms terms_;       // With the starting value.
   Mag largest_term_;  // Without it.
@@ -223,6 +258,7 @@ class FloatSum {
   Drift of_terms_;
   bool exact_ = true;
   Mag growth_ = 1;
+  Mag lost_in_spills_;  // To underflow.
 };
 
 // Integer sums wrap, which gives the same result in every order. Saturating ones do not.
@@ -257,7 +293,7 @@ Summation row_summation(const op::Accumulation& accumulation, Extent length, con
   Summation summation = summation_of(accumulation, length.hi);
   if (plan.any_kernel()) return summation;
   summation.depth = 0;
-  for (const cuda::SumOrder& order : cuda::row_orders(accumulation, length))
+  for (const SumOrder& order : row_orders(plan, accumulation, length))
     summation.depth = std::max(summation.depth, order.depth());
   return summation;
 }
@@ -270,7 +306,9 @@ int tensor_core_block(const op::Accumulation& accumulation, const Step& step, in
     const int bits = step.plan.any_kernel() ? std::min(of_type, step.operand_facts(operand).bits) : of_type;
     return bits <= format_of(Scalar::TF32).precision;
   };
-  if (accumulation.order != Order::Any || accumulation.acc.type == Scalar::F64 || !fits(left) || !fits(right)) return 0;
+  if (step.plan.rdu || accumulation.order != Order::Any || accumulation.acc.type == Scalar::F64 || !fits(left) ||
+      !fits(right))
+    return 0;
   const auto is = [&](Scalar type) {
     return step.operand_node(left).type == type || step.operand_node(right).type == type;
   };
@@ -324,7 +362,7 @@ std::vector<Enclosure> sequential_sums(std::span<const Enclosure> terms, const S
 bool is_worth_following(const Summation& summation, const Step& step, int64_t total_terms) {
   constexpr int64_t kMostTerms = 1 << 21;
   return summation.order == Order::Sequential && is_float(summation.acc.type) && !step.operands[0].tracks_error() &&
-         total_terms <= kMostTerms;
+         summation.spills.empty() && total_terms <= kMostTerms;
 }
 
 }  // namespace tpcheck::rules

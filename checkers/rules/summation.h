@@ -3,6 +3,7 @@
 #include <span>
 
 #include "checkers/rules/families.h"
+#include "checkers/rules/spills.h"
 
 // The rule for adding many terms, shared by sums, means, scans, matrix products and the normalising operations.
 namespace tpcheck::rules {
@@ -31,6 +32,7 @@ struct Summation {
   int term_bits = 64;         // No term has more significant bits.
   bool rounds_terms = false;  // Each term may be rounded to f32 first, as a product is.
   int tensor_core_block = 0;  // The fewest terms in a tensor-core instruction; 0 where none may be used.
+  Spills spills;
 };
 
 // A sum of `length` terms in any order that `accumulation` permits.

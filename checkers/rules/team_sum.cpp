@@ -1,5 +1,6 @@
 #include "checkers/rules/team_sum.h"
 
+#include "checkers/rules/kernel_order.h"
 #include "checkers/rules/order_error.h"
 
 namespace tpcheck::rules {
@@ -20,8 +21,8 @@ std::optional<TeamSum> TeamSum::of(const op::Accumulation& accumulation, Extent 
   if (plan.any_kernel() || accumulation.acc != Rounding{} || length.lo < 1) return std::nullopt;
   TeamSum sum;
   sum.length_ = length;
-  sum.orders_ = cuda::row_orders(accumulation, length);
-  for (const cuda::SumOrder& order : sum.orders_) {
+  sum.orders_ = row_orders(plan, accumulation, length);
+  for (const SumOrder& order : sum.orders_) {
     if (order.depth() > kDeepestSum) return std::nullopt;
     const int64_t turns = order.terms_in(0);
     sum.teams_.push_back({static_cast<double>(turns), static_cast<int>(order.depth() - (turns - 1))});
@@ -70,7 +71,7 @@ Mag TeamSum::error_per_term(Mag largest) const {
   const AlikeTerms terms = {.largest = round_unbounded(largest.value, Scalar::F32, Direction::Up),
                             .bits = format_of(Scalar::F32).precision};
   Mag worst;
-  for (const cuda::SumOrder& order : orders_) worst = max(worst, error_in_order({order}, terms, false));
+  for (const SumOrder& order : orders_) worst = max(worst, error_in_order({order}, terms, false));
   return min(by_depth, worst / static_cast<double>(length_.lo));
 }
 

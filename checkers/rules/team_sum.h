@@ -1,7 +1,7 @@
 #pragma once
 
 #include "checkers/rules/summation.h"
-#include "kernels/cuda/builtin/sum_order.h"
+#include "numeric/sum_order.h"
 
 // The sums inside a built-in normalising kernel with an f32 accumulator. A team of W lanes adds L terms each, in turn,
 // and joins the lanes in a tree. Below, u is kHalfUlp.
@@ -44,7 +44,7 @@ class TeamSum {
   };
 
   Extent length_;
-  std::vector<cuda::SumOrder> orders_;
+  std::vector<SumOrder> orders_;
   std::vector<Team> teams_;  // Of each order.
   Mag by_depth_;
 };

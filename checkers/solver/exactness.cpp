@@ -68,7 +68,7 @@ Search find_inexact(const Knowledge& knowledge, NodeId node, Inquiry& inquiry) {
 }
 
 Exactness::Exactness(const Knowledge& given, Inquiry& inquiry)
-    : given_(given), inquiry_(inquiry), plan_(given.program, Kernels::Any), knowledge_(given) {
+    : given_(given), inquiry_(inquiry), plan_(given.program, Kernels::Any, std::nullopt, given.rdu), knowledge_(given) {
   knowledge_.facts = [this](NodeId id) { return learnt_.contains(id) ? learnt_.at(id) : given_.facts(id); };
 }
 
@@ -128,11 +128,12 @@ std::optional<Enclosure> Exactness::prove_sum(NodeId id) {
   }
   Enclosure start = addend ? knowledge_.facts(addend->value).computed : point(0);
   if (addend && addend->subtracted) start = -start;
+  const std::optional<Rounding>& partials = plan_.nodes[id].partials;
   const auto ask = [&] {
     std::vector<Grid<Enclosure>> operands;
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(cells_of(operand));
-    return find_misfit_in_sum(program, id, operands, start, inquiry_);
+    return find_misfit_in_sum(program, id, operands, start, inquiry_, partials);
   };
   SumSearch search = ask();
   if (search.outcome == Outcome::Possible &&
@@ -141,10 +142,10 @@ std::optional<Enclosure> Exactness::prove_sum(NodeId id) {
   }
   if (search.outcome == Outcome::Possible && !misfit_) {
     const Formula& length = program.nodes[node.operands[0]].shape[summed_axis(program, node)];
-    misfit_ = {
-        fmt::format("Z3 cannot rule out that {} terms of the `{}` on line {} are more than {} adds exactly",
-                    search.length, name_of(node.operation), node.location.line, to_string(accumulation_in(node)->acc)),
-        least_sizes(program, length, search.length)};
+    misfit_ = {fmt::format("Z3 cannot rule out that {} terms of the `{}` on line {} are more than {} adds exactly",
+                           search.length, name_of(node.operation), node.location.line,
+                           to_string(partials.value_or(accumulation_in(node)->acc))),
+               least_sizes(program, length, search.length)};
   }
   return search.outcome == Outcome::Impossible ? std::optional(search.result) : std::nullopt;
 }

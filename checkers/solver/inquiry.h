@@ -16,6 +16,7 @@ struct Knowledge {
   std::function<Grid<Enclosure>(NodeId)> ideal;  // Element by element, and so dearer than `facts`.
   std::map<NodeId, Enclosure> ideal_ranges;      // Of the states, whose facts may say little of their ideal.
   bool doubts_rules = false;                     // Z3 is told nothing of a node that it can work out.
+  std::optional<Rdu> rdu;                        // The target, whose own roundings count too.
 };
 
 // The queries about one claim, and the work that they may still take together.

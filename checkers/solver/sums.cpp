@@ -175,7 +175,7 @@ bool is_whole(const Enclosure& x) {
 }
 
 SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vector<Grid<Enclosure>>& operands,
-                             const Enclosure& start, Inquiry& inquiry) {
+                             const Enclosure& start, Inquiry& inquiry, const std::optional<Rounding>& partials) {
   const Node& node = program.nodes[id];
   const Rounding& acc = accumulation_in(node)->acc;
   if (inquiry.effort <= 0 || acc.type == Scalar::Bool) return {};
@@ -194,7 +194,9 @@ SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vecto
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   const bool scans = reduce != nullptr && reduce->kind == op::Reduce::Kind::CumulativeSum;
   const bool of_some = scans || is_float(acc.type) || acc.saturate;
-  const Range held = held_by(acc.type, std::min(term.quantum, start.quantum));
+  // The accumulator holds all that a coarser type of its partial sums does.
+  const Rounding& narrowest = partials ? *partials : acc;
+  const Range held = held_by(narrowest.type, std::min(term.quantum, start.quantum));
   const Extent extent = operands[0].extents()[axis];
 
   SumQuery query(held, of_some, whole_part(start), inquiry);
@@ -204,7 +206,7 @@ SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vecto
       misfit, extent.hi,
       fmt::format("Can {} of the `{}` on line {} leave [{:.0f}, {:.0f}], where {} is exact? It has up to {} terms.",
                   of_some ? "a partial sum, in any order," : "the total", name_of(node.operation), node.location.line,
-                  held.lo, held.hi, to_string(acc), extent.hi));
+                  held.lo, held.hi, to_string(narrowest), extent.hi));
   search.result = term * between(scans ? 1.0 : static_cast<double>(extent.lo), static_cast<double>(extent.hi));
   search.result = between(search.result.lo, search.result.hi, term.quantum);
   return search;

@@ -25,6 +25,6 @@ struct SumSearch {
 // Whether a partial sum can leave the run of whole numbers that the accumulator holds. An accumulator that wraps need
 // only hold the total. The operands must be exact, and within these cells; the sum may start from a value in `start`.
 SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vector<Grid<Enclosure>>& operands,
-                             const Enclosure& start, Inquiry& inquiry);
+                             const Enclosure& start, Inquiry& inquiry, const std::optional<Rounding>& partials = {});
 
 }  // namespace tpcheck::solver

@@ -5,7 +5,9 @@
 namespace tpcheck::solver {
 
 Unrolling::Unrolling(const Knowledge& first, const Knowledge& later, int64_t steps)
-    : original_(first.program), steps_(steps), knowledge_{.program = program_, .ideal_ranges = first.ideal_ranges} {
+    : original_(first.program),
+      steps_(steps),
+      knowledge_{.program = program_, .ideal_ranges = first.ideal_ranges, .rdu = first.rdu} {
   program_.dims = original_.dims;
   program_.math = original_.math;
   for (int64_t step = 0; step < steps; ++step) {

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/arithmetic.h"
+
 namespace tpcheck {
 namespace {
 
 using Code = ScaledCodes::Code;
 
 constexpr int64_t kAlignment = 256;
-
-int64_t parts(int64_t length, int64_t part) { return (length + part - 1) / part; }
 
 float scale_for(const ScaledCodes& encoding, float largest) {
   if (encoding.code == Code::TwoInt8) return std::max(largest, 1e-30F) / 127;
@@ -36,10 +36,10 @@ ScaledLayout::ScaledLayout(const ScaledCodes& encoding, const Shape& shape) : co
   columns = one_scale || shape.empty() ? count : shape.back();
   tile_rows = tile_length(encoding.rows, rows);
   tile_columns = tile_length(encoding.columns, columns);
-  tiles_down = parts(rows, tile_rows);
-  tiles_across = parts(columns, tile_columns);
+  tiles_down = count_parts(rows, tile_rows);
+  tiles_across = count_parts(columns, tile_columns);
   scale_count = count / (rows * columns) * tiles_down * tiles_across;
-  low_words_at = parts(count, kAlignment) * kAlignment;
+  low_words_at = count_parts(count, kAlignment) * kAlignment;
   scales_at = encoding.code == Code::TwoInt8 ? 2 * low_words_at : low_words_at;
   bytes = scales_at + scale_count * static_cast<int64_t>(sizeof(float));
 }
@@ -62,23 +62,32 @@ void decode_scaled(const ScaledCodes& encoding, const Shape& shape, const std::b
   });
 }
 
+float put_scale(const ScaledCodes& encoding, const ScaledLayout& layout, int64_t tile, float largest,
+                std::byte* buffer) {
+  const float scale = scale_for(encoding, largest);
+  std::memcpy(buffer + layout.scales_at + tile * sizeof scale, &scale, sizeof scale);
+  return scale;
+}
+
+void put_code(const ScaledCodes& encoding, const ScaledLayout& layout, int64_t index, float value, float scale,
+              bool ties_away, std::byte* buffer) {
+  const Scalar type = encoding.type();
+  const double high = scale == 0 ? 0 : rounded_code(value / scale, type, ties_away);
+  buffer[index] = static_cast<std::byte>(encode(high, type));
+  if (encoding.code != Code::TwoInt8) return;
+  const float rest = std::fma(static_cast<float>(-high), scale, value);
+  buffer[layout.low_words_at + index] =
+      static_cast<std::byte>(encode(rounded_code(rest / (scale / 128), type, ties_away), type));
+}
+
 void quantize_scaled(const ScaledCodes& encoding, const Shape& shape, const float* values, bool ties_away,
                      std::byte* buffer) {
   const ScaledLayout layout(encoding, shape);
-  const Scalar type = encoding.type();
   for_each_tile(layout, [&](int64_t tile, const auto& each) {
     float largest = 0;
     each([&](int64_t i) { largest = std::max(largest, std::abs(values[i])); });
-    const float scale = scale_for(encoding, largest);
-    std::memcpy(buffer + layout.scales_at + tile * sizeof scale, &scale, sizeof scale);
-    each([&](int64_t i) {
-      const double high = scale == 0 ? 0 : rounded_code(values[i] / scale, type, ties_away);
-      buffer[i] = static_cast<std::byte>(encode(high, type));
-      if (encoding.code != Code::TwoInt8) return;
-      const float rest = std::fma(static_cast<float>(-high), scale, values[i]);
-      buffer[layout.low_words_at + i] =
-          static_cast<std::byte>(encode(rounded_code(rest / (scale / 128), type, ties_away), type));
-    });
+    const float scale = put_scale(encoding, layout, tile, largest, buffer);
+    each([&](int64_t i) { put_code(encoding, layout, i, values[i], scale, ties_away, buffer); });
   });
 }
 

@@ -55,7 +55,12 @@ void for_each_tile(const ScaledLayout& layout, Body body) {
   });
 }
 
-// Both take the whole buffer. Quantizing leaves its gaps as they are.
+// These take the whole buffer. Quantizing leaves its gaps as they are. Its two steps store a tile's scale, which they
+// return, and the code of one value.
+float put_scale(const ScaledCodes& encoding, const ScaledLayout& layout, int64_t tile, float largest,
+                std::byte* buffer);
+void put_code(const ScaledCodes& encoding, const ScaledLayout& layout, int64_t index, float value, float scale,
+              bool ties_away, std::byte* buffer);
 void decode_scaled(const ScaledCodes& encoding, const Shape& shape, const std::byte* buffer, double* values);
 void quantize_scaled(const ScaledCodes& encoding, const Shape& shape, const float* values, bool ties_away,
                      std::byte* buffer);

@@ -36,6 +36,8 @@ struct RunResult {
   // `decoded`. Empty if there are findings.
   std::map<NodeId, Tensor> values;
   std::vector<Finding> findings;
+  // Roundings of the machine's own that changed a value, and that the program does not declare. The step went on.
+  std::vector<Finding> undeclared;
   std::set<std::string> choices;  // The kinds of choice that PTX left open and the executor made.
   std::vector<LaunchTouches> touches;
   uint64_t instructions = 0;  // That warps executed on the CPU, in all steps so far.

@@ -64,6 +64,15 @@ constexpr int spacing_exponent(Scalar type, double x) {
   return (exponent_of(x) > format.min_exponent ? exponent_of(x) : format.min_exponent) - format.precision + 1;
 }
 
+// Whether every value of `narrow` is a value of `wide`.
+constexpr bool holds(Scalar wide, Scalar narrow) {
+  const Format& outer = format_of(wide);
+  const Format& inner = format_of(narrow);
+  return outer.precision >= inner.precision && outer.lowest <= inner.lowest && outer.highest >= inner.highest &&
+         (outer.is_float || !inner.is_float) && (outer.has_infinity || !inner.has_infinity) &&
+         spacing_exponent(wide, 0) <= spacing_exponent(narrow, 0);
+}
+
 enum class Direction : uint8_t { Nearest, TowardZero, Down, Up };
 
 // `x` rounded to the spacing of `type`, as if the type had no largest value. Nearest ties to even.
@@ -87,6 +96,7 @@ struct Rounding {
   bool saturate = false;
 
   bool operator==(const Rounding&) const = default;
+  bool is_stochastic() const { return mode == Mode::Stochastic; }
 };
 
 std::string to_string(const Rounding& rounding);

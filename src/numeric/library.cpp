@@ -31,16 +31,6 @@ const std::array<Entry, 9> kEntries = {{
 }};
 
 constexpr size_t kBatch = 256;
-constexpr size_t kLanes = 4;
-
-void library_values(Library function, const double* arguments, double* values, size_t count) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return library_values_avx2(function, arguments, values, count);
-  }
-#endif
-  std::transform(arguments, arguments + count, values, kEntries[static_cast<size_t>(function)].scalar);
-}
 
 // SLEEF promises 1 ulp, and 1.5 for erfc; 2^-50 of a value is at least 4. Near the ends of the doubles' range it is
 // not trusted: it flushes tiny results, and exp overflows a little early.
@@ -54,13 +44,22 @@ Ends<double> bracket(double value) {
 
 }  // namespace
 
+void library_values(Library function, const double* arguments, double* values, size_t count) {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    return library_values_avx2(function, arguments, values, count);
+  }
+#endif
+  std::transform(arguments, arguments + count, values, kEntries[static_cast<size_t>(function)].scalar);
+}
+
 void library_ends(Library function, std::span<const double> arguments, std::span<Ends<double>> results) {
   const Entry& entry = kEntries[static_cast<size_t>(function)];
   std::array<double, kBatch> batch;
   std::array<double, kBatch> values;
   for (size_t start = 0; start < arguments.size(); start += kBatch) {
     const size_t count = std::min(kBatch, arguments.size() - start);
-    const size_t padded = (count + kLanes - 1) / kLanes * kLanes;
+    const size_t padded = (count + kLanesOfLibrary - 1) / kLanesOfLibrary * kLanesOfLibrary;
     std::fill(std::copy_n(&arguments[start], count, batch.begin()), batch.begin() + padded, 1.0);
     library_values(function, batch.data(), values.data(), padded);
     for (size_t i = 0; i < count; ++i) {

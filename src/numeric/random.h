@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "numeric/format.h"
+
 namespace tpcheck {
 
 // Seeded draws from Philox, the same on every machine. Each (seed, stream, part) is an independent sequence.
@@ -27,5 +29,12 @@ class Random {
   std::array<uint64_t, 4> block_{};
   size_t used_ = 4;
 };
+
+// For a stochastic rounding of `x`: up so often that it is unbiased. It takes one draw.
+inline Direction drawn_direction(double x, Scalar type, Random& random) {
+  const double below = round_unbounded(x, type, Direction::Down);
+  const double above = round_unbounded(x, type, Direction::Up);
+  return random.uniform() * (above - below) < x - below ? Direction::Up : Direction::Down;
+}
 
 }  // namespace tpcheck

@@ -40,6 +40,11 @@ class CaseFile {
 
   bool has(const TensorDecl& tensor) const { return file_.tensors.contains(tensor.name); }
 
+  // A tensor that the file lacks keeps the `init` of its declaration.
+  bool gives(const TensorDecl& tensor) const {
+    return tensor.is_chosen() && (has(tensor) || !tensor.declared || !tensor.data);
+  }
+
   bool has_steps(const TensorDecl& tensor) const {
     return program_.steps && (tensor.role == Role::Input || tensor.role == Role::Output);
   }
@@ -89,7 +94,7 @@ class CaseFile {
     // One tensor at a time, to find the first that cannot agree with those before it.
     auto found = space.counterexample(formulas, excluded, SizeSpace::Prefer::Large);
     for (const TensorDecl& tensor : program_.tensors) {
-      if (!tensor.is_chosen()) continue;
+      if (!gives(tensor)) continue;
       const SymbolicShape earlier = formulas;
       const Sizes settled = *found;
       add_lengths(tensor, formulas, lengths);
@@ -265,8 +270,8 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
   result.far_sizes = file->far_sizes(result.sizes);
   result.choice_seed = file->integer<uint64_t>(kSeedKey).value_or(0);
   result.origin = file->text(kOriginKey).value_or(path.filename().string());
-  const auto input = std::find_if(program.tensors.begin(), program.tensors.end(), [](const TensorDecl& tensor) {
-    return tensor.role == Role::Input && tensor.is_chosen();
+  const auto input = std::find_if(program.tensors.begin(), program.tensors.end(), [&](const TensorDecl& tensor) {
+    return tensor.role == Role::Input && file->gives(tensor);
   });
   if (program.steps && input != program.tensors.end()) {
     result.steps = file->steps(*input);
@@ -275,7 +280,8 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
   }
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     const TensorDecl& tensor = program.tensors[index];
-    if (!tensor.is_chosen()) continue;
+    if (tensor.is_chosen() && !file->gives(tensor)) result.values[index] = data_values(tensor, result.sizes, 0);
+    if (!file->gives(tensor)) continue;
     file->require_steps(tensor, result.steps);
     const Tensor& values = result.values[index] = file->values_in_range(tensor, result.sizes, 0);
     const data::Load* load = tensor.loaded();
@@ -286,11 +292,12 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
     }
     if (is_loaded) result.ideals[index] = load->original;
   }
-  result.inputs_at = [&program, file, sizes = result.sizes](int64_t step) {
+  result.inputs_at = [&program, file, sizes = result.sizes, first = result.values](int64_t step) {
     std::map<int, Tensor> inputs;
     for (int index = 0; index < std::ssize(program.tensors); ++index) {
       const TensorDecl& tensor = program.tensors[index];
-      if (tensor.role == Role::Input && tensor.is_chosen()) inputs[index] = file->values(tensor, sizes, step);
+      if (tensor.role == Role::Input && tensor.is_chosen())
+        inputs[index] = file->gives(tensor) ? file->values(tensor, sizes, step) : first.at(index);
     }
     return inputs;
   };

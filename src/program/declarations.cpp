@@ -8,6 +8,7 @@
 #include "program/capacity.h"
 #include "program/statements.h"
 #include "program/types.h"
+#include "program/validity.h"
 
 namespace tpcheck {
 namespace {
@@ -92,11 +93,28 @@ Declarations::Head Declarations::head(Statement& s) {
   head.type = s.atom(Token::Kind::Name, "a type");
   if (s.accept("(")) head.type->items = s.items(")");
   const Location bracket = s.peek().location;
-  if (!s.accept("[")) return head;
-  head.shape = scope_.integers(s.items("]"));
-  graph_.set_location(bracket);
-  graph_.check_shape(*head.shape);
+  if (s.accept("[")) {
+    head.shape = scope_.integers(s.items("]"));
+    graph_.set_location(bracket);
+    graph_.check_shape(*head.shape);
+  }
+  read_placement(s, head.placement);
   return head;
+}
+
+void Declarations::read_placement(Statement& s, Placement& placement) const {
+  if (!placement.space && s.accept("at")) {
+    const Token& word = s.expect(Token::Kind::Name, "a space: dram, hbm or sram");
+    placement.space = kSpaces[choice({Expr::Kind::Name, word.text, word.location}, {"dram", "hbm", "sram"}, "a space")];
+  }
+  if (placement.chip || !s.accept("chip")) return;
+  const Expr number = s.expression();
+  const int64_t chip = scope_.fixed_integer(number);
+  if (chip < 0 || chip >= kMaxChips)
+    throw InputError(number.location,
+                     fmt::format("chips are numbered from 0 to {}, and this is {}", kMaxChips - 1, chip));
+  placement.chip = static_cast<int>(chip);
+  read_placement(s, placement);
 }
 
 void Declarations::buffer(Statement& s, Role role) {
@@ -106,11 +124,13 @@ void Declarations::buffer(Statement& s, Role role) {
   TensorDecl tensor{.name = names_.qualify(name.text),
                     .role = role,
                     .shape = declared.shape.value_or(SymbolicShape()),
-                    .location = name.location};
+                    .location = name.location,
+                    .placement = declared.placement};
   const bool adopts = !declared.type || declared.type->is_name("stored");
   if (!adopts) set_type(tensor, *declared.type);
   if (role != Role::Scratch && s.accept("in"))
     tensor.range = read_range(s, scope_, draft_.sizes, adopts ? nullptr : &tensor);
+  read_placement(s, tensor.placement);
   const Expr data = s.accept("=") ? s.expression() : Expr();
   graph_.set_location(name.location);
   if (adopts && !data.is_call("rows") && !data.is_call("load"))
@@ -140,7 +160,10 @@ void Declarations::given(Statement& s) {
   const Head declared = head(s);
   const Token& name = declared.name;
   if (!declared.type) s.expect(":");
-  TensorDecl tensor{.name = names_.qualify(name.text), .role = Role::Input, .location = name.location};
+  TensorDecl tensor{.name = names_.qualify(name.text),
+                    .role = Role::Input,
+                    .location = name.location,
+                    .placement = declared.placement};
   set_type(tensor, *declared.type);
   s.expect("=");
   const NodeId value = draft_.lowering.value(s.expression());
@@ -193,12 +216,14 @@ void Declarations::results(Statement& s, Role role) {
 
 void Declarations::result(const Head& declared, Role role, const Expr& expr, int older) {
   const Token& name = declared.name;
+  if (names_.at_top_level() && awaited_.contains(name.text)) return define_imported(declared, role, expr);
   const bool plain = role == Role::Computed && !declared.type;
   if (plain && expander_.needs_no_tensor(expr)) return names_.assign(name, symbol_for(expander_.closed(expr)));
   if (plain && expr.symbol && expr.symbol->tensor >= 0) return take_over(name, symbol_for(expr), older);
-  TensorDecl tensor{.role = role, .location = name.location};
+  TensorDecl tensor{.role = role, .location = name.location, .placement = declared.placement};
   if (declared.type) set_type(tensor, *declared.type);
   const Symbol source = draft_.lowering.symbol(expr);
+  draft_.lowering.reads.emplace(source.tensor, expr.location);
   const NodeId value = source.node >= 0 ? source.node : draft_.lowering.value(expr);
 
   graph_.set_location(declared.type ? declared.type->location : name.location);
@@ -254,6 +279,12 @@ NodeId Declarations::stored(NodeId value, const TensorDecl& tensor) {
 
 void Declarations::define(const Token& name, TensorDecl tensor, Symbol symbol) {
   expander_.spend(tensor.name.size());
+  check_placement(tensor);
+  if (awaited_.contains(tensor.name)) {
+    const TensorDecl& awaited = program_.tensors[awaited_.at(tensor.name)];
+    throw InputError(name.location, fmt::format("`{}` is already declared {}", tensor.name,
+                                                earlier_place(awaited.location, name.location)));
+  }
   symbol.tensor = static_cast<int>(program_.tensors.size());
   symbol.carried = !tensor.is_result() && tensor.role != Role::Scratch;
   if (tensor.name != name.text) names_.publish(tensor.name, symbol);

@@ -22,17 +22,21 @@ class Declarations {
   void next(Statement& s);
   // One or more names, `=`, and their values.
   void results(Statement& s, Role role);
+  // The tensors of a file of declarations. `results` defines its Outputs and Activations later.
+  void import(const std::filesystem::path& path, const Location& location);
 
  private:
-  // NAME, NAME : TYPE or NAME : TYPE[SHAPE].
+  // NAME, NAME : TYPE or NAME : TYPE[SHAPE], and after a type perhaps `at SPACE` and `chip N`.
   struct Head {
     Token name;
     std::optional<Expr> type;
     std::optional<SymbolicShape> shape;
+    Placement placement;
   };
 
   void dim_sizes(Statement& s, Dim& dim) const;
   Head head(Statement& s);
+  void read_placement(Statement& s, Placement& placement) const;
   // `older` counts the tensors from before the statement.
   void result(const Head& declared, Role role, const Expr& expr, int older);
   void take_over(const Token& name, Symbol symbol, int older);
@@ -43,6 +47,11 @@ class Declarations {
   NodeId stored(NodeId value, const TensorDecl& tensor);
   void define(const Token& name, TensorDecl tensor, Symbol symbol);
 
+  // imported.cpp
+  void import(Declaration declaration, const Location& location);
+  void define_imported(const Head& declared, Role role, const Expr& expr);
+  void name_imported(int tensor, NodeId node);
+
   Draft& draft_;
   Program& program_ = draft_.program;
   Names& names_ = draft_.names;
@@ -50,6 +59,7 @@ class Declarations {
   Graph& graph_ = draft_.graph;
   Expander& expander_;
   std::set<std::string> retyped_;
+  std::map<std::string, int> awaited_;  // The imported tensors that are not yet defined.
 };
 
 }  // namespace tpcheck

@@ -22,8 +22,20 @@ bool is_literal(const Expr& expr) {
 
 op::Accumulation accumulation_of(const Arguments& arguments) {
   if (!arguments.has("acc")) return {};
-  return {rounding_of(arguments["acc"]),
-          static_cast<op::Order>(choice(arguments["order"], {"any", "sequential", "pairwise"}, "an order"))};
+  op::Accumulation accumulation = {
+      rounding_of(arguments["acc"]),
+      static_cast<op::Order>(choice(arguments["order"], {"any", "sequential", "pairwise"}, "an order"))};
+  if (!arguments.has("partials") || arguments["partials"].is_absent()) return accumulation;
+  const Rounding partials = rounding_of(arguments["partials"]);
+  const Scalar acc = accumulation.acc.type;
+  if (holds(partials.type, acc) && !partials.saturate) return accumulation;
+  if (!is_float(partials.type) || !holds(acc, partials.type)) {
+    throw InputError(arguments["partials"].location,
+                     fmt::format("`partials = {}` must be a float type whose values `acc = {}` holds",
+                                 to_string(partials), name_of(acc)));
+  }
+  accumulation.partials = partials;
+  return accumulation;
 }
 
 }  // namespace
@@ -72,6 +84,7 @@ std::vector<NodeId> Lowering::values(const std::vector<Expr>& exprs) {
 
 NodeId Lowering::named(const Expr& name) {
   const Symbol& symbol = scope_.find(name);
+  reads.emplace(symbol.tensor, name.location);
   if (symbol.node >= 0) return symbol.node;
   if (symbol.formula) return at(name).dim_value(*symbol.formula);
   throw InputError(name.location, fmt::format("`{}` is scratch, which only launches can read", name.text));

@@ -20,6 +20,8 @@ class Lowering {
   // The value, and the named tensor that it is or quantizes.
   Symbol symbol(const Expr& expr);
 
+  std::map<int, Location> reads;  // Where each named tensor is first read.
+
  private:
   // The graph, set to blame `expr`. Operands are lowered first, since they move the blame.
   Graph& at(const Expr& expr);

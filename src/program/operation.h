@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -105,7 +106,12 @@ enum class Order : uint8_t {
 struct Accumulation {
   Rounding acc;
   Order order = Order::Any;
+  // The sum may be split into parts of at least kShortestPart terms, but for one. Each part's sum, and each sum of
+  // parts, may then be rounded to this type, which is coarser than `acc`.
+  std::optional<Rounding> partials;
 };
+
+inline constexpr int64_t kShortestPart = 16;
 
 // Along one axis. The result keeps the operand's rank: without `keepdims`, a Reshape follows.
 struct Reduce {

@@ -13,6 +13,7 @@
 #include "program/statements.h"
 #include "program/states.h"
 #include "program/unbuilt.h"
+#include "program/validity.h"
 
 namespace tpcheck {
 namespace {
@@ -28,6 +29,14 @@ class Parser {
 
   Program parse(std::string_view text) && {
     const Location last = control_.run_file(text, program_.path);
+    if (program_.targets.empty()) program_.targets = {{"sm_90"}};
+    program_.declared_tile = tile_of_declarations(program_);
+    const auto is_imported = [](const TensorDecl& tensor) { return tensor.declared != nullptr; };
+    const auto is_leaf = [](const Node& node) { return std::holds_alternative<op::Leaf>(node.operation); };
+    if (draft_.options.may_only_declare && !program_.tensors.empty() &&
+        std::ranges::all_of(program_.tensors, is_imported) && std::ranges::all_of(program_.nodes, is_leaf))
+      return std::move(program_);
+    check_roles(program_, draft_.lowering.reads);
     finish_states(program_);
     if (std::none_of(program_.tensors.begin(), program_.tensors.end(), std::mem_fn(&TensorDecl::is_result))) {
       const auto is_computed = [](const TensorDecl& tensor) { return tensor.role == Role::Computed; };
@@ -41,7 +50,6 @@ class Parser {
                        "no `launch` runs this source: add one, or remove the `source` to use the built-in kernels");
     if (!program_.launches.empty() && program_.sources.empty())
       throw InputError(program_.launches[0].location, "a launch needs its kernel's file: add `source \"FILE\"`");
-    if (program_.targets.empty()) program_.targets = {"sm_90"};
     drop_unused_nodes(program_);
     for (std::filesystem::path& file : draft_.data.files()) program_.other_files.push_back(std::move(file));
     return std::move(program_);
@@ -70,6 +78,7 @@ class Parser {
         {"measure", [&] { claim(Claim::Method::Measure); }},
         {"launch", [&] { program_.launches.push_back(read_launch(s, draft_.scope, draft_.lowering)); }},
         {"checkpoint", [&] { setting(&Parser::checkpoint); }},
+        {"tensors", [&] { setting(&Parser::tensors); }},
         {"steps", [&] { setting(&Parser::steps); }},
         {"record", [&] { setting(&Parser::record); }},
         {"source", [&] { setting(&Parser::source); }},
@@ -79,7 +88,6 @@ class Parser {
     };
     const Token& keyword = s.expect(Token::Kind::Name, "a statement");
     if (const auto reader = readers.find(keyword.text); reader != readers.end()) return reader->second();
-    refuse_unbuilt(Place::Statement, keyword.text, keyword.location);
     for (const auto& [foreign, ours] : kForeignKeywords) {
       if (keyword.is(foreign)) throw InputError(keyword.location, fmt::format("write `{}`, not `{}`", ours, foreign));
     }
@@ -93,6 +101,8 @@ class Parser {
   }
 
   void checkpoint(Statement& s) { draft_.data.name_checkpoint(read_path(s), s.location()); }
+
+  void tensors(Statement& s) { declarations_.import(read_path(s), s.location()); }
 
   void steps(Statement& s) {
     if (steps_at_)
@@ -120,17 +130,10 @@ class Parser {
 
   void targets(Statement& s) {
     do {
-      const Expr target = s.expression();
-      std::string name = target.text;
-      if (target.is_call("rdu")) {
-        const int64_t chips = draft_.scope.fixed_integer(Arguments(target, "chips")[0]);
-        if (chips < 1) throw InputError(target.location, "`chips` must be at least 1");
-        name = fmt::format("rdu(chips = {})", chips);
-      } else {
-        choice(target, {"sm_80", "sm_89", "sm_90", "gpu", "rdu"}, "a target");
-      }
-      if (std::find(program_.targets.begin(), program_.targets.end(), name) == program_.targets.end())
-        program_.targets.push_back(name);
+      TargetSpec target = read_target(s.expression(), draft_.scope);
+      if (target.machine_file) program_.other_files.push_back(*target.machine_file);
+      if (std::ranges::count(program_.targets, target.name, &TargetSpec::name) == 0)
+        program_.targets.push_back(std::move(target));
     } while (s.accept(","));
   }
 

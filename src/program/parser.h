@@ -15,6 +15,8 @@ struct ParseOptions {
   std::optional<std::filesystem::path> checkpoint;  // Replaces the program's `checkpoint`.
   std::optional<Scalar> state;                      // Replaces the type of each float state that accumulates.
   bool half_record = false;                         // As if the program said `record half`.
+  bool inits_are_defaults = false;                  // A case may replace the `init` of any tensor that a file declares.
+  bool may_only_declare = false;                    // A program that has nothing but `tensors` is no error.
 };
 
 // The file computes nothing, but has functions for others to import.

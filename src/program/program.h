@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,6 +10,7 @@
 #include "core/error.h"
 #include "program/formula.h"
 #include "program/operation.h"
+#include "program/target_spec.h"
 
 namespace tpcheck {
 
@@ -69,9 +71,10 @@ struct Load {
   Tensor original;  // As the checkpoint holds it, in the declared shape.
   Tensor stored;    // Rounded or quantized to the declared type. For `rows`, the same tensor.
 };
+struct Init {};  // As `TensorDecl::declared` has it.
 }  // namespace data
 
-using Data = std::variant<data::Constant, data::List, data::Uniform, data::Normal, data::Load>;
+using Data = std::variant<data::Constant, data::List, data::Uniform, data::Normal, data::Load, data::Init>;
 
 enum class Role { Input, Param, Computed, Output, State, Scratch };
 
@@ -79,6 +82,8 @@ struct DeclaredRange {
   Formula lo;
   Formula hi;
 };
+
+struct Declaration;
 
 // A named tensor.
 struct TensorDecl {
@@ -97,10 +102,15 @@ struct TensorDecl {
   // For a `given`: its expression. It is an input whose values are this node's ideal, rounded, whatever a case chose.
   NodeId definition = -1;
   Location location;
+  Placement placement;
+  std::shared_ptr<const Declaration> declared;  // Where a file of declarations has it.
+  bool data_is_default = false;                 // A param or a state varies though it has data, as an input does.
 
   bool is_structured() const { return definition >= 0; }
   // Whether its values may differ from case to case.
-  bool varies() const { return role == Role::Input || ((role == Role::Param || role == Role::State) && !data); }
+  bool varies() const {
+    return role == Role::Input || ((role == Role::Param || role == Role::State) && (!data || data_is_default));
+  }
   // Whether each case chooses its values.
   bool is_chosen() const { return varies() && !is_structured(); }
   // Whether a run returns it.
@@ -166,7 +176,7 @@ enum class Math { Fast, Ieee };
 
 struct Program {
   std::filesystem::path path;
-  std::vector<std::filesystem::path> other_files;  // Its imports, and the files of its checkpoint.
+  std::vector<std::filesystem::path> other_files;  // Its imports, declarations, machines and checkpoint.
   std::vector<Dim> dims;
   std::vector<TensorDecl> tensors;
   std::vector<Node> nodes;  // Operands come first. Each node is a named tensor's value, or is read by another.
@@ -175,7 +185,8 @@ struct Program {
   std::vector<Claim> claims;
   std::vector<Source> sources;
   std::vector<Launch> launches;
-  std::vector<std::string> targets;  // As declared; "sm_90" by default.
+  std::vector<TargetSpec> targets;   // As declared; sm_90 by default.
+  std::optional<int> declared_tile;  // The side of the tiles that its files of declarations count.
   Math math = Math::Fast;
   bool allow_tanh_approx = false;
   bool half_record = false;

@@ -17,6 +17,7 @@ constexpr std::string_view kUnary = "x";
 constexpr std::string_view kBinary = "a, b";
 constexpr std::string_view kExtreme = "x, axis = -1, keepdims = false";
 constexpr std::string_view kTotal = "x, axis = -1, keepdims = false, acc = f32, order = any";
+constexpr std::string_view kSum = "x, axis = -1, keepdims = false, acc = f32, order = any, partials = None";
 constexpr std::string_view kAlongAxis = "x, axis = -1, acc = f32, order = any";
 constexpr std::string_view kNorm = "x, eps, acc = f32, order = any";
 
@@ -60,13 +61,13 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"gelu", Function::Gelu, "x, approximate = none"},
     {"gelu", Function::GeluTanh, "x, approximate = tanh"},
 
-    {"sum", Reduction::Sum, kTotal},
-    {"mean", Reduction::Mean, kTotal},
+    {"sum", Reduction::Sum, kSum},
+    {"mean", Reduction::Mean, kSum},
     {"amax", Reduction::Max, kExtreme},
     {"amin", Reduction::Min, kExtreme},
     {"cumsum", Reduction::CumulativeSum, kAlongAxis},
     {"logsumexp", Reduction::LogSumExp, kTotal},
-    {"matmul", Form::Matmul, "a, b, acc = f32, order = any"},
+    {"matmul", Form::Matmul, "a, b, acc = f32, order = any, partials = None"},
 
     {"transpose", Form::Transpose, "a, axes = None"},
     {"reshape", Form::Reshape, "a, shape"},

@@ -14,13 +14,12 @@ struct Feature {
 };
 
 constexpr auto kUnbuilt = std::to_array<Feature>({
-    {Place::Statement, "tensors", "tensor declarations in JSON"},
     {Place::Type, "tensor_core", "the tensor core's own accumulator"},
-    {Place::Argument, "products partials chunk", "coarser arithmetic inside a sum"},
+    {Place::Argument, "products chunk", "coarser arithmetic inside a sum"},
+    {Place::Argument, "partials", "split sums in an operation other than matmul, sum and mean"},
     {Place::Argument, "empty", "a choice of result for an empty row"},
     {Place::Trailer, "into", "outputs that overwrite a buffer"},
     {Place::Trailer, "strides offset", "buffers that are not packed"},
-    {Place::Trailer, "at chip", "placement on the RDU"},
     {Place::Trailer, "once", "launches that run all steps"},
     {Place::Allow, "outside-plan", "kernels that rearrange the algebra"},
     {Place::Allow, "at", "waivers of findings"},

@@ -12,6 +12,7 @@
 #include "program/block_values.h"
 #include "program/capacity.h"
 #include "program/case.h"
+#include "program/inits.h"
 #include "program/spelling.h"
 
 namespace tpcheck {
@@ -116,12 +117,8 @@ Tensor stored_values(const Tensor& original, const TensorDecl& tensor) {
   if (original.type() == rounding.type && !rounding.saturate) return original;
   return generate(tensor, original.shape(), 0, [&](int64_t i, Random& random) {
     const double x = original.value(i);
-    Direction direction = direction_of(rounding);
-    if (rounding.mode == Rounding::Mode::Stochastic) {
-      const double below = round_unbounded(x, rounding.type, Direction::Down);
-      const double above = round_unbounded(x, rounding.type, Direction::Up);
-      direction = random.uniform() * (above - below) < x - below ? Direction::Up : Direction::Down;
-    }
+    const Direction direction =
+        rounding.is_stochastic() ? drawn_direction(x, rounding.type, random) : direction_of(rounding);
     return encode(round_to(x, rounding.type, direction, rounding.saturate), rounding.type);
   });
 }
@@ -156,6 +153,10 @@ Tensor data_values(const TensorDecl& tensor, const Sizes& sizes, uint64_t seed) 
                           });
                         },
                         [&](const data::Load& load) { return load.stored; },
+                        [&](const data::Init&) {
+                          require_capacity(tensor, shape);
+                          return stored_values(init_values(*tensor.declared), tensor);
+                        },
                     },
                     *tensor.data);
 }

@@ -26,15 +26,15 @@ TEST_CASE("a product of one encoded operand adds in the order that is given for 
       CAPTURE(text);
       const Trial trial(text);
       const NodeId product = trial.program.nodes[trial.program.tensors.back().node].operands.at(0);
-      const std::vector<cuda::SumOrder> orders = cuda::sum_orders(trial.program, product, {});
+      const std::vector<SumOrder> orders = cuda::sum_orders(trial.program, product, {});
       REQUIRE(orders.size() == 1);
       const Encoding encoding = form == "int8" ? Encoding(ScaledCodes()) : Encoding(BlockFormat::Q8_0);
       const std::vector<double> a = values_of(form.empty() ? trial["a"] : as_floats(quantized(encoding, trial["a"])));
       const std::vector<double> b = values_of(trial["b"]);
       for (int i = 0; i < m * n; i += 1 + m * n / 20) {
-        REQUIRE(trial["y"].value(i) == cuda::add_in_order(orders[0], std::span(a).subspan(i / n * k, k),
-                                                          std::span(b).subspan(i % n * k, k), cuda::fused_add({}),
-                                                          Generation::Hopper));
+        REQUIRE(trial["y"].value(i) == add_in_order(orders[0], std::span(a).subspan(i / n * k, k),
+                                                    std::span(b).subspan(i % n * k, k), fused_add({}),
+                                                    Generation::Hopper));
       }
       for (const auto& touch : trial.result.touches) kernels.insert(touch.kernel);
     }
@@ -75,7 +75,7 @@ TEST_CASE("a product adds in the order that is given for it, however its operand
     CAPTURE(text);
     const Trial trial(text);
     const NodeId product = trial.program.nodes[trial.program.tensors.back().node].operands.at(0);
-    const std::vector<cuda::SumOrder> orders = cuda::sum_orders(trial.program, product, {});
+    const std::vector<SumOrder> orders = cuda::sum_orders(trial.program, product, {});
     if (orders.empty()) continue;
     ++known;
     const Trial operands(
@@ -84,9 +84,9 @@ TEST_CASE("a product adds in the order that is given for it, however its operand
     const std::vector<double> rows = values_of(operands["rows"]);
     const std::vector<double> columns = values_of(operands["columns"]);
     for (int64_t i = 0; i < m * n; i += 1 + m * n / 12) {
-      REQUIRE(trial["y"].value(i) == cuda::add_in_order(orders[0], std::span(rows).subspan(i / n * k, k),
-                                                        std::span(columns).subspan(i % n * k, k), cuda::fused_add({}),
-                                                        Generation::Hopper));
+      REQUIRE(trial["y"].value(i) == add_in_order(orders[0], std::span(rows).subspan(i / n * k, k),
+                                                  std::span(columns).subspan(i % n * k, k), fused_add({}),
+                                                  Generation::Hopper));
     }
   }
   CHECK(known > 150);

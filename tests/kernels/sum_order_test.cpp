@@ -9,7 +9,6 @@
 namespace tpcheck::test {
 namespace {
 
-using cuda::SumOrder;
 using Line = std::vector<double>;
 
 NodeId sum_in(const Program& program) {
@@ -57,7 +56,7 @@ TEST_CASE("each reduction adds in the order that is given for it", "[order]") {
   for (int64_t i = 0; i<trial["y"].size(); i += results> 1000 ? 97 : 1) {
     if (function == "cumsum") given.length = i / inner % length + 1;
     const Line x = line_of(trial["x"], i / inner / results * length * inner + i % inner, inner, length);
-    const double sum = cuda::add_in_order(given, x, Line(length, 1), cuda::fused_add({acc}), Generation::Hopper);
+    const double sum = add_in_order(given, x, Line(length, 1), fused_add({acc}), Generation::Hopper);
     REQUIRE(trial["y"].value(i) == (function == "mean" ? round_to(sum / length, Scalar::F32) : sum));
   }
 }
@@ -68,7 +67,7 @@ TEST_CASE("a norm adds its squares in the order that is given for rows", "[order
   const SumOrder order = cuda::row_orders({}, {length, length}).at(0);
   for (int64_t row = 0; row < 8; ++row) {
     const Line x = line_of(trial["x"], row * length, 1, length);
-    const auto squares = static_cast<float>(cuda::add_in_order(order, x, x, cuda::fused_add({}), Generation::Hopper));
+    const auto squares = static_cast<float>(add_in_order(order, x, x, fused_add({}), Generation::Hopper));
     for (int64_t k = 0; k < 7; ++k)
       REQUIRE(trial["y"].value(row * length + k) == static_cast<float>(x[k]) / std::sqrt(squares));
   }
@@ -107,8 +106,8 @@ TEST_CASE("each product adds in the order that is given for it", "[order]") {
           const SumOrder order = only_order(trial.program, {});
           for (int64_t i = 0; i < m * n; ++i) {
             const Line column = in_rows ? line_of(trial["b"], i % n * k, 1, k) : line_of(trial["b"], i % n, n, k);
-            const double sum = cuda::add_in_order(order, line_of(trial["a"], i / n * k, 1, k), column,
-                                                  cuda::fused_add({}), generation);
+            const double sum =
+                add_in_order(order, line_of(trial["a"], i / n * k, 1, k), column, fused_add({}), generation);
             if (trial["y"].value(i) != sum) FAIL(fmt::format("element {} is {}, not {}", i, trial["y"].value(i), sum));
           }
           for (const auto& touch : trial.result.touches) kernels.insert(touch.kernel);
@@ -130,8 +129,8 @@ TEST_CASE("the large tile adds as the small one does", "[order]") {
   CHECK(trial.result.touches.back().kernel == "large_bf16_bf16");
   const SumOrder order = only_order(trial.program, {});
   for (int64_t i = 0; i < trial["y"].size(); i += 37) {
-    REQUIRE(trial["y"].value(i) == cuda::add_in_order(order, line_of(trial["a"], i / 128 * 100, 1, 100),
-                                                      line_of(trial["b"], i % 128, 128, 100), {}, Generation::Hopper));
+    REQUIRE(trial["y"].value(i) == add_in_order(order, line_of(trial["a"], i / 128 * 100, 1, 100),
+                                                line_of(trial["b"], i % 128, 128, 100), {}, Generation::Hopper));
   }
 }
 
@@ -161,7 +160,7 @@ TEST_CASE("the orders of a box of sizes cover each size in it", "[order]") {
       Line x(box[2].hi);
       for (int64_t k = 0; k < own.length; ++k) x[k] = round_to(random.normal(), Scalar::F32);
       const auto sum_of = [&](const SumOrder& order) {
-        return cuda::add_in_order(order, x, x, cuda::fused_add({Scalar::BF16}), Generation::Hopper);
+        return add_in_order(order, x, x, fused_add({Scalar::BF16}), Generation::Hopper);
       };
       CAPTURE(sizes);
       REQUIRE(std::ranges::any_of(orders, [&](const SumOrder& order) {

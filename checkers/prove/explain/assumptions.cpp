@@ -103,7 +103,9 @@ std::vector<std::string> assumptions_of(const Plan& plan, int tensor) {
     if (const auto* leaf = std::get_if<op::Leaf>(&program.nodes[id].operation))
       add(of_tensor(program.tensors[leaf->tensor]));
   }
-  if (plan.any_kernel()) {
+  if (plan.rdu) {
+    add(fmt::format("the model of the {} runs it, with correctly rounded + - * / sqrt", plan.rdu->machine.name));
+  } else if (plan.any_kernel()) {
     add("the kernels keep to the plan, which is tested and not proved");
     add(plan.fast() ? "they approximate no more than `math fast` permits"
                     : "they round + - * / sqrt correctly, as `math ieee` demands");
@@ -118,10 +120,12 @@ std::vector<std::string> assumptions_of(const Plan& plan, int tensor) {
     if (const std::string order = rules::describe_order(plan, id); !order.empty())
       add(fmt::format("`{}` on line {} adds in {}", name_of(node.operation), node.location.line, order));
     if (plan.any_kernel()) std::ranges::for_each(of_users_node(plan, id), add);
-    if (may_use_tensor_cores(program, node)) add("tensor cores align and truncate as in the published model");
+    if (!plan.rdu && may_use_tensor_cores(program, node))
+      add("tensor cores align and truncate as in the published model");
   }
   if (!functions.empty())
-    add(fmt::format("the library functions in {} are as accurate as NVIDIA documents", fmt::join(functions, ", ")));
+    add(fmt::format("the library functions in {} are as accurate as NVIDIA documents{}", fmt::join(functions, ", "),
+                    plan.rdu ? " for its own" : ""));
   return all;
 }
 

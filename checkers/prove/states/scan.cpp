@@ -10,6 +10,7 @@
 #include "checkers/prove/states/scan_form.h"
 #include "checkers/prove/states/spellings.h"
 #include "checkers/rules/rounding.h"
+#include "checkers/rules/spills.h"
 
 namespace tpcheck {
 namespace {
@@ -113,6 +114,8 @@ class Scan {
     known_ = within(known_, invariant(result.doubt));
     if (const std::optional<Bound> so_far = problem_.steps ? over(*problem_.steps) : std::nullopt)
       known_ = within(known_, *so_far);
+    if (const std::optional<Bound> likely = problem_.steps ? likely_over(*problem_.steps) : std::nullopt)
+      known_ = within(known_, *likely);
     result.state = known_;
     if (size_of(hull(hull_of(known_.computed.cells()), hull_of(known_.ideal.cells()))).bounded())
       result.ceilings = ceilings();
@@ -337,8 +340,7 @@ class Scan {
 
   // The steps go in stages. Within one, the local error is that of a guess which proves to hold the state throughout.
   std::optional<Bound> over(int64_t steps) const {
-    Grid<Affine> maps;
-    for (const Grid<Affine>& corner : whole_.corners) maps = joined(maps, corner);
+    const Grid<Affine> maps = all_maps();
     Values computed = start_.computed;
     Grid<Mag> errors = errors_of(start_);
     Grid<Mag> local = Grid<Mag>::uniform(extents_, 0);
@@ -366,8 +368,54 @@ class Scan {
           whole_.gain, local);
       left -= taken;
     }
-    const auto ideal = [&](const Enclosure& x, const Affine& map) { return after(x, map, 0, steps); };
-    return bound_of(computed, map_cells(extents_, ideal, start_.ideal, maps), errors);
+    return bound_of(computed, ideal_over(steps), errors);
+  }
+
+  Grid<Affine> all_maps() const {
+    Grid<Affine> maps;
+    for (const Grid<Affine>& corner : whole_.corners) maps = joined(maps, corner);
+    return maps;
+  }
+
+  Values ideal_over(int64_t steps) const {
+    const auto one = [&](const Enclosure& x, const Affine& map, const Enclosure& known) {
+      return intersection(after(x, map, 0, steps), known);
+    };
+    return map_cells(extents_, one, start_.ideal, all_maps(), known_.ideal);
+  }
+
+  // For a state that is stored stochastically. The error of each store reaches a later step times a product of the
+  // ideal's slopes, which no draw changes. So those errors are a sum that `likely_sum` bounds, at spacings that fade by
+  // the gain. The spacings and the other errors are those within a guess, which the state then does not leave.
+  std::optional<Bound> likely_over(int64_t steps) const {
+    const Rounding& type = state_.type;
+    const double surprise = problem_.plan.surprise;
+    if (surprise == 0 || !type.is_stochastic() || !is_float(type.type) || before_store() == state_.node)
+      return std::nullopt;
+    const Values ideal = ideal_over(steps);
+    const auto error_of = [&](Mag start, Mag gain, const Drift& local, const Enclosure& unrounded) {
+      if (size_of(unrounded) > format_of(type.type).highest) return kUnbounded;
+      const Mag spacing = rules::rounding_error(magnitude(unrounded), type);
+      return grown(start, gain, local.absolute, steps) +
+             rules::likely_sum(grown(0, gain * gain, spacing * spacing, steps), grown(0, gain, spacing, steps),
+                               surprise);
+    };
+    Grid<Mag> errors = errors_of(start_);
+    for (int round = 0; round <= kGuesses; ++round) {
+      const auto near = [&](double margin) {
+        const auto one = [&](const Enclosure& x, Mag error, const Enclosure& known) {
+          return storable(widened(x, Drift::of(error * margin)), known);
+        };
+        return map_cells(extents_, one, ideal, errors, known_.computed);
+      };
+      const Values guess = near(1 + power_of_two(round - kGuesses));
+      if (!size_of(hull_of(guess.cells())).bounded()) return std::nullopt;
+      const Bound unrounded = step(whole_, guess).at(before_store());
+      errors = map_cells(extents_, error_of, errors_of(start_), whole_.gain, unrounded.drift, unrounded.computed);
+      if (!hull_of(errors.cells()).bounded()) return std::nullopt;
+      if (are_inside(near(1), guess)) return bound_of(near(1), ideal, errors);
+    }
+    return std::nullopt;
   }
 
   // One more step, before the roundings at its end and after them.

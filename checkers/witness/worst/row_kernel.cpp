@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
-#include "kernels/cuda/builtin/sum_order.h"
+#include "checkers/rules/kernel_order.h"
 
 namespace tpcheck::witness {
 namespace {
@@ -115,7 +115,8 @@ std::optional<RowKernel> RowKernel::of(const Site& site) {
   kernel.length = shape[kernel.axis];
   kernel.acc = accumulation.acc;
   kernel.eps_ = normalize ? normalize->eps.lo : 0;
-  kernel.lanes = std::min(kernel.length, cuda::row_orders(accumulation, {kernel.length, kernel.length})[0].lanes);
+  kernel.lanes =
+      std::min(kernel.length, rules::row_orders(site.plan, accumulation, {kernel.length, kernel.length})[0].lanes);
   return kernel;
 }
 

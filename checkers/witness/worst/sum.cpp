@@ -1,7 +1,9 @@
 // Builds one line of terms, and gives it to every sum of the site.
+#include "checkers/rules/kernel_order.h"
 #include "checkers/witness/block_patterns.h"
 #include "checkers/witness/constructions.h"
 #include "checkers/witness/worst/feed.h"
+#include "checkers/witness/worst/spilled_sum.h"
 #include "checkers/witness/worst/sum_ending.h"
 #include "reference/evaluate.h"
 #include "reference/ideal.h"
@@ -167,9 +169,9 @@ Tensor with_factors(const Site& site, const Operand& operand, const TermSource& 
 }
 
 // A user's kernel may well add as the built-in one does, or in turn.
-std::vector<cuda::SumOrder> orders_of(const Site& site, const Products& products) {
-  std::vector<cuda::SumOrder> orders = cuda::sum_orders(site.program(), site.id, box_of(site.constants.sizes));
-  const cuda::SumOrder in_turn = {products.length};
+std::vector<SumOrder> orders_of(const Site& site, const Products& products) {
+  std::vector<SumOrder> orders = rules::sum_orders(site.plan, site.id, box_of(site.constants.sizes));
+  const SumOrder in_turn = {products.length};
   const bool may_be_in_turn = site.plan.any_kernel() && products.accumulation.order == op::Order::Any;
   if (may_be_in_turn && std::ranges::count(orders, in_turn) == 0) orders.push_back(in_turn);
   return orders;
@@ -186,7 +188,7 @@ Constructions of_sum(const Site& site) {
   const Operand& first = operands.front();
   const Operand& second = operands.back();
   const auto elements = static_cast<double>(std::max(first.size(), second.size()));
-  const std::vector<cuda::SumOrder> orders = orders_of(site, *products);
+  const std::vector<SumOrder> orders = orders_of(site, *products);
   if (!is_free(first) || elements > kElements * std::max(site.effort, 0x1p-6) || orders.empty()) return {};
 
   TermSource source = {.a = factor_of(site, first.socket.value()), .product_type = products->rounded_to};
@@ -218,7 +220,18 @@ Constructions of_sum(const Site& site) {
 
   const Ending ending = ending_of(site, source.sign, line);
   Constructions constructions;
-  for (const cuda::SumOrder& order : orders) {
+  const auto add = [&](const char* origin, const std::vector<Term>& terms) {
+    Construction construction = {origin, constants};
+    construction.values.emplace(first.socket->tensor, with_factors(site, first, source, terms, true));
+    if (source.b) construction.values.emplace(second.socket->tensor, with_factors(site, second, source, terms, false));
+    construction.values.insert(ending.biases.begin(), ending.biases.end());
+    constructions.push_back(std::move(construction));
+  };
+  if (site.plan.rdu && site.plan.nodes[site.id].partials) {
+    const rules::RduProduct product(site.plan, site.id, {products->length, products->length});
+    add("partial sums that spill halfway between two values", spilling_terms(source, product, site.plan.rdu->machine));
+  }
+  for (const SumOrder& order : orders) {
     const SumTask task = {source, order, products->accumulation.acc, site.plan.generation.value_or(Generation::Hopper),
                           site.effort / static_cast<double>(orders.size())};
     std::vector<Term> worst;
@@ -227,12 +240,7 @@ Constructions of_sum(const Site& site) {
       if (const double error = land(terms, task, ending); error > most)
         std::tie(most, worst) = std::pair(error, std::move(terms));
     }
-    if (worst.empty()) continue;
-    Construction construction = {"terms that all round the same way", constants};
-    construction.values.emplace(first.socket->tensor, with_factors(site, first, source, worst, true));
-    if (source.b) construction.values.emplace(second.socket->tensor, with_factors(site, second, source, worst, false));
-    construction.values.insert(ending.biases.begin(), ending.biases.end());
-    constructions.push_back(std::move(construction));
+    if (!worst.empty()) add("terms that all round the same way", worst);
   }
   return constructions;
 }

@@ -58,7 +58,7 @@ struct Total {
 
 Total total_of(const std::vector<Term>& terms, const SumTask& task) {
   // Only a tensor core looks at the factors.
-  const bool takes_factors = task.order.lane == cuda::SumOrder::Lane::TensorCores;
+  const bool takes_factors = task.order.lane == SumOrder::Lane::TensorCores;
   std::vector<double> a(terms.size());
   std::vector<double> b(terms.size(), 1);
   double rounded = 0;
@@ -70,7 +70,7 @@ Total total_of(const std::vector<Term>& terms, const SumTask& task) {
     rest += lost_in(rounded, terms[k].value, next) + terms[k].loss;
     rounded = next;
   }
-  return {cuda::add_in_order(task.order, a, b, cuda::fused_add(task.acc), task.generation), rounded + rest};
+  return {add_in_order(task.order, a, b, fused_add(task.acc), task.generation), rounded + rest};
 }
 
 // From the last term back, until they have changed by about `change`, and by no more.

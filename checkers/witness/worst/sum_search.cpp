@@ -11,8 +11,8 @@
 namespace tpcheck::witness {
 namespace {
 
-using Join = cuda::SumOrder::Join;
-using Lane = cuda::SumOrder::Lane;
+using Join = SumOrder::Join;
+using Lane = SumOrder::Lane;
 
 // Terms or pairs tried in about a second.
 constexpr double kTrials = 1.5e7;
@@ -140,7 +140,7 @@ class Searcher {
  public:
   using Sum = const Pool*;
 
-  explicit Searcher(const SumTask& task) : task_(task), order_(task.order), add_(cuda::fused_add(task.acc)) {
+  explicit Searcher(const SumTask& task) : task_(task), order_(task.order), add_(fused_add(task.acc)) {
     const bool alike = task.source.alike();
     const double trials = kTrials * task.effort;
     // Alike terms are chosen a few times in each binade, and their trees have few shapes.
@@ -318,8 +318,8 @@ class Searcher {
   }
 
   const SumTask& task_;
-  const cuda::SumOrder& order_;
-  cuda::FusedAdd add_;
+  const SumOrder& order_;
+  FusedAdd add_;
   int breadth_ = 0;
   Detail detail_;
   std::vector<Term> terms_;
@@ -331,7 +331,7 @@ class Searcher {
 };
 
 // The parts of a sum hold its terms lane by lane, in the order of the join.
-std::vector<Term> terms_of(const Part& total, const cuda::SumOrder& order) {
+std::vector<Term> terms_of(const Part& total, const SumOrder& order) {
   std::vector<Term> terms(order.length);
   int64_t place = 0;
   int64_t i = 0;
@@ -345,14 +345,14 @@ std::vector<Term> terms_of(const Part& total, const cuda::SumOrder& order) {
 }  // namespace
 
 std::vector<std::vector<Term>> losing_terms(const SumTask& task) {
-  const cuda::SumOrder& order = task.order;
+  const SumOrder& order = task.order;
   const auto pools = static_cast<double>(order.lane == Lane::Scan ? order.length : order.lanes);
   const bool is_too_long =
       pools > kMostOwnPools * task.effort || static_cast<double>(order.length) * 32 > kTrials * task.effort;
   if (!task.source.alike() && is_too_long) return {};
 
   Searcher searcher(task);
-  const Pool& pool = *cuda::OrderWalk(order, searcher, task.source.alike()).total();
+  const Pool& pool = *OrderWalk(order, searcher, task.source.alike()).total();
   const auto worst_from = [&](double least) {
     const Part* worst = nullptr;
     for (const Part& part : pool.parts) {

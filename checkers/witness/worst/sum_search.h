@@ -1,14 +1,14 @@
 #pragma once
 
 #include "checkers/witness/worst/sum_terms.h"
-#include "kernels/cuda/builtin/sum_order.h"
+#include "numeric/sum_order.h"
 
 namespace tpcheck::witness {
 
 // One sum, as a kernel adds it.
 struct SumTask {
   const TermSource& source;
-  cuda::SumOrder order;
+  SumOrder order;
   Rounding acc;
   Generation generation = Generation::Hopper;
   double effort = 1;

@@ -5,44 +5,16 @@
 #include <set>
 
 #include "core/overloaded.h"
+#include "device/names.h"
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
 #include "kernels/cuda/builtin/fusions.h"
-#include "kernels/cuda/builtin/names.h"
 #include "kernels/cuda/builtin/quantize.h"
 #include "kernels/cuda/builtin/recurrent.h"
 #include "numeric/random.h"
 
 namespace tpcheck::cuda {
 namespace {
-
-Tensor scalar(Scalar type, uint64_t bits) {
-  std::vector<std::byte> bytes = bytes_of(bits);
-  bytes.resize(format_of(type).bytes);
-  return {type, {}, std::move(bytes)};
-}
-
-Tensor literal(const Number& number, Scalar type) {
-  if (is_float(type)) return scalar(type, encode(round_to(number, type), type));
-  return scalar(type, std::stoll(number.ratio));
-}
-
-bool is_stochastic(const Rounding& rounding) { return rounding.mode == Rounding::Mode::Stochastic; }
-
-// Whether the operation may give another result for the same operands.
-bool draws(const Operation& operation) {
-  return std::visit(Overloaded{
-                        [](const op::Convert& convert) { return is_stochastic(convert.rounding); },
-                        [](const op::Attention& attention) {
-                          return is_stochastic(attention.probabilities) || is_stochastic(attention.accumulation.acc);
-                        },
-                        [](const auto& other) {
-                          if constexpr (requires { other.accumulation; }) return is_stochastic(other.accumulation.acc);
-                          return false;
-                        },
-                    },
-                    operation);
-}
 
 class Scheduler {
  public:

@@ -43,14 +43,4 @@ std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int
                     node.operation);
 }
 
-bool has_integer_codes(const Encoding& encoding) {
-  const auto* scaled = std::get_if<ScaledCodes>(&encoding);
-  return scaled == nullptr || !scaled->is_fp8();
-}
-
-bool is_int8_activation(const Encoding& encoding) {
-  const auto* format = std::get_if<BlockFormat>(&encoding);
-  return format == nullptr ? has_integer_codes(encoding) : *format == BlockFormat::Q8_0 || *format == BlockFormat::Q8_1;
-}
-
 }  // namespace tpcheck::cuda

@@ -10,8 +10,4 @@ namespace tpcheck::cuda {
 // whole rows they are, through views that keep them whole.
 std::optional<Encoding> encoding_of_lines(const Program& program, NodeId id, int axis);
 
-// The kernels take integer dots where one operand has integer codes, and the other is an int8 activation.
-bool has_integer_codes(const Encoding& encoding);
-bool is_int8_activation(const Encoding& encoding);
-
 }  // namespace tpcheck::cuda

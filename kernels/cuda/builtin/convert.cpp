@@ -10,11 +10,6 @@
 namespace tpcheck::cuda {
 namespace {
 
-// Saturation changes an infinity, even in a type that holds it.
-bool changes_nothing(const Rounding& rounding, Scalar from) {
-  return holds(rounding.type, from) && !(rounding.saturate && format_of(from).has_infinity);
-}
-
 const char* conversion_kernel(const Rounding& rounding, Scalar from) {
   const Scalar to = rounding.type;
   if (!is_float(from) && !is_float(to)) return "round_integer";
@@ -84,14 +79,6 @@ void copy(Step& step, const Shape& space, const View& to, const View& from) {
 }
 
 Value cast(Step& step, const Value& value, Scalar type) { return rounded(step, value, {type}); }
-
-bool holds(Scalar wide, Scalar narrow) {
-  const Format& outer = format_of(wide);
-  const Format& inner = format_of(narrow);
-  return outer.precision >= inner.precision && outer.lowest <= inner.lowest && outer.highest >= inner.highest &&
-         (outer.is_float || !inner.is_float) && (outer.has_infinity || !inner.has_infinity) &&
-         spacing_exponent(wide, 0) <= spacing_exponent(narrow, 0);
-}
 
 Scalar native_type(Scalar arithmetic, Scalar type) {
   const bool native = arithmetic == Scalar::F32   ? NativeTypes<float>::has(type)

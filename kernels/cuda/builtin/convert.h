@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "device/arithmetic.h"
 #include "kernels/cuda/builtin/step.h"
 
 // Maps and conversions, which every family uses.
@@ -19,9 +20,6 @@ void copy(Step& step, const Shape& space, const View& to, const View& from);
 
 // The value itself if it has this type, else a copy that is rounded to nearest.
 Value cast(Step& step, const Value& value, Scalar type);
-
-// Whether every value of `narrow` is a value of `wide`.
-bool holds(Scalar wide, Scalar narrow);
 
 // A kernel computes in f32, f64 or i64: its arithmetic. This is `type` if such a kernel can read and write it, and
 // else the arithmetic's own type.

@@ -24,10 +24,6 @@ static_assert(kMostSplits * kWarp == kBlockThreads);
 
 bool fills_sheets(int64_t rows, int64_t columns) { return rows >= kFewestSheetRows && columns >= kFewestSheetColumns; }
 
-bool may_regroup(const op::Accumulation& accumulation) {
-  return accumulation.acc == Rounding{Scalar::F32} && accumulation.order == op::Order::Any;
-}
-
 bool suits_plain_rows(const Product& product) {
   const auto suits = [&](Scalar weights, Scalar activations) {
     return has_whole_float_groups(weights, product.k) && holds(Scalar::F32, activations);
@@ -63,12 +59,6 @@ Teamwork teamwork(const op::Accumulation& accumulation, int64_t length, int64_t 
   const bool repeatable = accumulation.acc.mode != Rounding::Mode::Stochastic;
   if (length >= kLongEnoughForBlock && !pairwise && repeatable) return {kBlockThreads, false};
   return {matvec_team(length, 1), pairwise};
-}
-
-Scalar arithmetic_for_sum(const Rounding& acc, std::initializer_list<Scalar> operands) {
-  if (!is_float(acc.type) && std::ranges::none_of(operands, is_float)) return Scalar::I64;
-  const bool fits = std::ranges::all_of(operands, [](Scalar type) { return holds(Scalar::F32, type); });
-  return fits && acc == Rounding{Scalar::F32} ? Scalar::F32 : Scalar::F64;
 }
 
 bool sums_by_sheets(const op::Reduce& reduce, Scalar type, int64_t rows, int64_t columns) {
@@ -121,13 +111,6 @@ std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const Product& produc
     }
   }
   return std::nullopt;
-}
-
-bool is_online(const op::Attention& attention) {
-  const Rounding& probabilities = attention.probabilities;
-  return may_regroup(attention.accumulation) &&
-         (probabilities == Rounding{} || probabilities == Rounding{Scalar::BF16} ||
-          probabilities == Rounding{Scalar::F16});
 }
 
 std::optional<Scalar> attention_tile_type(const op::Attention& attention, const std::array<Scalar, 3>& operands,

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "program/operation.h"
+#include "device/arithmetic.h"
 
 // Which kernel adds the terms of an operation. The launches and the error rules both ask here.
 namespace tpcheck::cuda {
@@ -18,9 +18,6 @@ struct Teamwork {
 
 // `side_by_side` sums have their terms next to each other's in memory.
 Teamwork teamwork(const op::Accumulation& accumulation, int64_t length, int64_t side_by_side);
-
-// The arithmetic of the kernels that add values of these types with this rounding.
-Scalar arithmetic_for_sum(const Rounding& acc, std::initializer_list<Scalar> operands);
 
 // Whether sheets.cu reduces the last axis of matrices of this size.
 bool sums_by_sheets(const op::Reduce& reduce, Scalar type, int64_t rows, int64_t columns);
@@ -60,8 +57,6 @@ std::optional<std::pair<Scalar, Scalar>> tensor_core_types(const Product& produc
 
 inline constexpr int64_t kMostSplits = 8;
 
-// Whether an online softmax serves the operation. Any other gets the kernel for declared sums.
-bool is_online(const op::Attention& attention);
 // The type of the tensor cores for an online softmax with these types of q, k and v, if it takes them. More queries,
 // or a smaller depth, never rule them out.
 std::optional<Scalar> attention_tile_type(const op::Attention& attention, const std::array<Scalar, 3>& operands,

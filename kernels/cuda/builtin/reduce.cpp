@@ -6,22 +6,6 @@
 namespace tpcheck::cuda {
 namespace {
 
-// For operations whose terms or results are real, whatever the operand is.
-Scalar real_arithmetic(const Rounding& acc, Scalar operand) { return arithmetic_for_sum(acc, {operand, Scalar::F32}); }
-
-Scalar arithmetic_for(const op::Reduce& reduce, Scalar operand) {
-  using enum op::Reduce::Kind;
-  switch (reduce.kind) {
-    case Sum:
-    case CumulativeSum: return arithmetic_for_sum(reduce.accumulation.acc, {operand});
-    case Mean:
-    case LogSumExp: return real_arithmetic(reduce.accumulation.acc, operand);
-    case Max:
-    case Min: return exact_arithmetic(operand);
-  }
-  TPCHECK_UNREACHABLE();
-}
-
 const char* kernel_for(op::Normalize::Kind kind) {
   using enum op::Normalize::Kind;
   switch (kind) {

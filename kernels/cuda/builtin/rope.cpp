@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
 #include "kernels/cuda/device/attention_arguments.h"
@@ -13,11 +11,7 @@ Value schedule(Step& step, const op::Rope& rope) {
 
   Shape pairs = step.shape;
   const int64_t count = pairs.back() /= 2;
-  std::vector<double> table(count);
-  for (int64_t i = 0; i < count; ++i) {
-    table[i] = std::pow(rope.base.nearest, -static_cast<double>(i) / static_cast<double>(count));
-  }
-  const Value frequencies = step.constant(Tensor::rounded(Scalar::F32, {count}, table));
+  const Value frequencies = step.constant(frequencies_of(rope, count));
 
   View firsts = view_of(result);
   firsts.strides.back() = rope.interleaved ? 2 : 1;

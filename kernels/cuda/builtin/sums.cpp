@@ -4,11 +4,6 @@
 
 namespace tpcheck::cuda {
 
-Scalar exact_arithmetic(Scalar type) {
-  if (!is_float(type)) return Scalar::I64;
-  return type == Scalar::F64 ? Scalar::F64 : Scalar::F32;
-}
-
 Summation plan_summation(const Step& step, const op::Accumulation& accumulation, int64_t length, int64_t side_by_side) {
   const Teamwork work = teamwork(accumulation, length, side_by_side);
   return {step.rounder(accumulation.acc), work.team, work.pairwise};

@@ -6,9 +6,6 @@
 // What the operations that add, or that work along an axis, have in common.
 namespace tpcheck::cuda {
 
-// The arithmetic that holds every value of `type`.
-Scalar exact_arithmetic(Scalar type);
-
 // Chooses how to add `length` terms. `side_by_side` sums have their terms next to each other's in memory.
 Summation plan_summation(const Step& step, const op::Accumulation& accumulation, int64_t length, int64_t side_by_side);
 

@@ -206,10 +206,10 @@ double Arithmetic::sum(Values terms, const op::Accumulation& accumulation, bool 
   return sum_in_turn(terms, acc);
 }
 
-double Arithmetic::sum_in_order(const cuda::SumOrder& order, const Values& a, const Values& b, const Rounding& acc) {
+double Arithmetic::sum_in_order(const SumOrder& order, const Values& a, const Values& b, const Rounding& acc) {
   const auto drawing = [&](double x, double y, double sum) { return round(std::fma(x, y, sum), acc); };
-  return cuda::add_in_order(order, a, b, acc.mode == Rounding::Mode::Stochastic ? drawing : cuda::fused_add(acc),
-                            coin() ? Generation::Ampere : Generation::Hopper);
+  return add_in_order(order, a, b, acc.mode == Rounding::Mode::Stochastic ? drawing : fused_add(acc),
+                      coin() ? Generation::Ampere : Generation::Hopper);
 }
 
 double Arithmetic::tensor_core_sum(Values a, Values b, double start, Scalar type, Scalar acc) {

@@ -42,7 +42,7 @@ class Arithmetic {
   double accumulate(double a, double b, const Rounding& acc);
   double sum(Values terms, const op::Accumulation& accumulation, bool in_row = true);
   // a . b as a built-in kernel adds it, on some target.
-  double sum_in_order(const cuda::SumOrder& order, const Values& a, const Values& b, const Rounding& acc);
+  double sum_in_order(const SumOrder& order, const Values& a, const Values& b, const Rounding& acc);
   // start + a . b on the tensor cores of some target, for operands of a type that they take.
   double tensor_core_sum(Values a, Values b, double start, Scalar type, Scalar acc);
 

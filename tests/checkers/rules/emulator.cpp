@@ -399,7 +399,7 @@ class Emulator {
   }
 
   // The order in which a built-in kernel adds the floats of a Reduce or a Matmul, where it has one.
-  std::optional<cuda::SumOrder> order_of(const Node& node, const op::Accumulation& accumulation) const {
+  std::optional<SumOrder> order_of(const Node& node, const op::Accumulation& accumulation) const {
     if (!built_in_ || !is_float(accumulation.acc.type)) return std::nullopt;
     const auto orders =
         cuda::sum_orders(program_, static_cast<NodeId>(&node - program_.nodes.data()), box_of(input_.sizes));
@@ -411,7 +411,7 @@ class Emulator {
     return is_float(source.type) ? mapped(values, [&](double x) { return round_to(x, source.type); }) : values;
   }
 
-  Values reduced_in_order(const op::Reduce& reduce, cuda::SumOrder order, const Values& row) {
+  Values reduced_in_order(const op::Reduce& reduce, SumOrder order, const Values& row) {
     const Values ones(row.size(), 1);
     Values sums;
     const bool scans = reduce.kind == op::Reduce::Kind::CumulativeSum;

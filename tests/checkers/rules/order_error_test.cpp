@@ -14,7 +14,6 @@
 namespace tpcheck::test {
 namespace {
 
-using cuda::SumOrder;
 using Join = SumOrder::Join;
 using Lane = SumOrder::Lane;
 using Mode = Rounding::Mode;
@@ -56,7 +55,7 @@ class ExhaustiveAdder {
 
   double worst() {
     double most = 0;
-    for (const auto& entry : join(cuda::OrderWalk(order_, *this, terms_.size() == 1).total(), {{0, {}}}))
+    for (const auto& entry : join(OrderWalk(order_, *this, terms_.size() == 1).total(), {{0, {}}}))
       most = std::max({most, -entry.second.lo, entry.second.hi});
     return most;
   }
@@ -170,7 +169,7 @@ TEST_CASE("the bounds for tensor cores hold their error, with subnormal factors 
         terms.push_back({point(a[k] * b[k]), exponent(a[k]) + exponent(b[k])});
         exact = exact + terms.back().value;
       }
-      const double error = mignitude(exact - point(cuda::add_in_order(sum.order, a, b, {}, sum.generation)));
+      const double error = mignitude(exact - point(add_in_order(sum.order, a, b, {}, sum.generation)));
       RC_ASSERT(error <= for_all);
       RC_ASSERT(error <= rules::error_in_order(sum, terms).value);
       if (error > 0) nearest = std::max(nearest, error / for_all);

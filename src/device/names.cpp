@@ -1,8 +1,8 @@
-#include "kernels/cuda/builtin/names.h"
+#include "device/names.h"
 
 #include <fmt/core.h>
 
-namespace tpcheck::cuda {
+namespace tpcheck {
 namespace {
 
 // The operand, where the node leaves its values in that operand's buffer.
@@ -39,4 +39,4 @@ std::vector<std::string> buffer_names(const Program& program) {
   return names;
 }
 
-}  // namespace tpcheck::cuda
+}  // namespace tpcheck
