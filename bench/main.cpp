@@ -7,9 +7,9 @@
 #include <exception>
 #include <functional>
 
+#include "checkers/commands/targets.h"
 #include "checkers/prove/prover.h"
 #include "core/memory.h"
-#include "kernels/cuda/target.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
 
@@ -50,10 +50,10 @@ double dgemm_seconds(const Product& p) {
   });
 }
 
-// The built-in kernels through the executor, with every check on.
+// The built-in kernels, through the executor with every check on, or on the model of an RDU.
 double executor_seconds(const Program& program, const std::string& name) {
   const Case input = data_case(program, {}, 0);
-  const auto target = make_cuda_target(program, name);
+  const auto target = make_target(program, target_named(name));
   return seconds([&] { TPCHECK_ASSERT(target->run(input).findings.empty()); });
 }
 
@@ -78,6 +78,10 @@ void time_products() {
     for (const char* type : {"f16", "i8", "f32"}) {
       row(fmt::format("Executor, {}, sm_90", type), executor_seconds(product.program(type), "sm_90"));
     }
+    for (const char* type : {"bf16", "i8", "f32"})
+      row(fmt::format("RDU model, {}", type), executor_seconds(product.program(type), "rdu"));
+    for (const char* target : {"rdu(chips = 8)", "rdu(machine = sn40l_sr)"})
+      row(fmt::format("RDU model, bf16, `{}`", target), executor_seconds(product.program("bf16"), target));
     for (const char* type : {"bf16", "f32"}) {
       row(fmt::format("Reference, enclosed, {}", type), reference_seconds(product.program(type)));
     }
@@ -104,12 +108,12 @@ void time_quantized_products() {
 }
 
 void time_rows() {
-  fmt::print("\n| 1000 x 1000 bf16 values | Executor, M values/s | Reference, M values/s |\n|---|---|---|\n");
+  fmt::print("\n| 1000 x 1000 bf16 values | Executor, M values/s | RDU model | Reference |\n|---|---|---|---|\n");
   for (const char* expression : {"x * x + x", "gelu(x)", "softmax(x)", "layernorm(x, eps = 1e-5)"}) {
     const Program program = parse_program(
         fmt::format("input x : bf16[1000, 1000] in [-8, 8]\noutput y : bf16 = {}", expression), "bench.tp");
-    fmt::print("| `{}` | {:.0f} | {:.0f} |\n", expression, 1 / executor_seconds(program, "sm_90"),
-               1 / reference_seconds(program));
+    fmt::print("| `{}` | {:.0f} | {:.0f} | {:.0f} |\n", expression, 1 / executor_seconds(program, "sm_90"),
+               1 / executor_seconds(program, "rdu"), 1 / reference_seconds(program));
   }
 }
 

@@ -187,14 +187,30 @@ class FloatSum {
       all.insert(all.end(), {{acc_, count, 1, 0, 1}, {acc_, count - 1, 2, 1, count}});
       others = 0;
     }
-    Mag squares;
-    Mag worst;
-    for (const SpillSeries& series : all) {
-      const auto [sum, of_squares] = series.errors(count, partials);
-      (series.rounding.is_stochastic() ? worst : others) += sum;
-      squares += series.rounding.is_stochastic() ? of_squares : 0;
+    const auto error_within = [&](const Partials& sizes, double surprise) {
+      Mag certain = others;
+      Mag squares;
+      Mag worst;
+      for (const SpillSeries& series : all) {
+        const auto [sum, of_squares] = series.errors(count, sizes);
+        (series.rounding.is_stochastic() ? worst : certain) += sum;
+        squares += series.rounding.is_stochastic() ? of_squares : 0;
+      }
+      return certain + likely_sum(squares, worst, surprise);
+    };
+    // The same bound holds for the errors under each rounding, which share the probability. Up to the first partial
+    // sum that errs by more than a guess, all are within that guess of their exact values. If the bound for such sizes
+    // is within the guess, there is no first.
+    double roundings = 1;
+    for (const SpillSeries& series : all) roundings += static_cast<double>(series.count * series.copies);
+    const double shared_surprise = plan_.surprise + std::log(roundings) + 1e-6;
+    const Mag plain = error_within(partials, plan_.surprise);
+    for (Mag guess; guess < plain;) {
+      const Mag error = error_within({largest_term_, start_ + guess, reach() + guess}, shared_surprise);
+      if (error <= guess) return error;
+      guess = error * 1.125;
     }
-    return others + likely_sum(squares, worst, plan_.surprise);
+    return plain;
   }
 
   // The sum of magnitudes is the sum's own only for terms of one sign.

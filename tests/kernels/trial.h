@@ -7,6 +7,7 @@
 #include <string>
 
 #include "kernels/cuda/target.h"
+#include "kernels/rdu/target.h"
 #include "program/parser.h"
 #include "tests/support/test.h"
 
@@ -17,6 +18,7 @@ struct TrialOptions {
   std::map<std::string, Tensor> inputs;  // Replace the program's data.
   std::filesystem::path path = "trial.tp";
   uint64_t choice_seed = 0;
+  std::optional<Rdu> rdu;  // In place of the target.
 };
 
 // One run of a program at its largest sizes.
@@ -25,7 +27,8 @@ struct Trial {
       : program(parse_program(text, options.path)), input(data_case(program, program.largest_sizes(), 1)) {
     for (const auto& [name, tensor] : options.inputs) input.values.at(program.find_tensor(name).value()) = tensor;
     input.choice_seed = options.choice_seed;
-    result = make_cuda_target(program, options.target)->run(input);
+    result =
+        (options.rdu ? make_rdu_target(program, *options.rdu) : make_cuda_target(program, options.target))->run(input);
   }
 
   // A named tensor: what the kernels were given, or what they computed.

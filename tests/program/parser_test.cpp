@@ -172,7 +172,9 @@ TEST_CASE("claims, targets, sources and launches are read", "[parser]") {
             "scratch work : i32[N] = zeros\n"
             "source \"k.cu\" \"-DNAME=\\\"a\\\"\" \"-I$HOME\"\n"
             "launch ops::k<<<(N / 4, 2), 32, 8 * N>>>(x, work, null, 1 / sqrt(N)) when N % 4 == 0\n");
-  CHECK(program.targets == std::vector<std::string>{"sm_80", "rdu(chips = 2)", "gpu"});
+  REQUIRE(program.targets.size() == 3);
+  CHECK(program.targets[1].name == "rdu(chips = 2)");
+  CHECK(program.targets[2].name == "gpu");
   CHECK(program.math == Math::Ieee);
   CHECK(program.allow_tanh_approx);
   REQUIRE(program.claims.size() == 5);
@@ -196,7 +198,7 @@ TEST_CASE("claims, targets, sources and launches are read", "[parser]") {
   CHECK(std::holds_alternative<Launch::NullArgument>(launch.arguments[2]));
   CHECK(std::get<Formula>(launch.arguments[3]).value({16}).nearest == 0.25);
   CHECK(launch.when->integer({6}) == 0);
-  CHECK(parse("output y = 1").targets == std::vector<std::string>{"sm_90"});
+  CHECK(parse("output y = 1").targets.at(0).name == "sm_90");
 }
 
 TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") {
@@ -223,7 +225,7 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
       {"y = x + x[:N / 2]", 7, "2 against 1 when N = 2"},
       {"y = matmul(x, x)", 5, "the inner lengths are 8 against 2 when N = 2"},
       {"y = matmul(x, 2)", 5, "at least one axis"},
-      {"y = matmul(x)", 5, "`b` is missing: the form is matmul(a, b, acc = f32, order = any)"},
+      {"y = matmul(x)", 5, "`b` is missing: the form is matmul(a, b, acc = f32, order = any, partials = None)"},
       {"y = x // 2", 7, "for integers, and an operand is bf16"},
       {"y = gather(x, v)", 5, "integer type, and this one is f16"},
       {"y = sum(x, acc = i32)", 5, "needs integer operands"},
@@ -306,13 +308,11 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
 
 TEST_CASE("a part of the language that is not built is unsupported, and named", "[parser]") {
   const Rows rows = {
-      {"tensors \"t.json\"", "tensors"},
       {"y = softmax(x, empty = any)", "empty"},
-      {"y = sum(x, partials = bf16)", "partials"},
+      {"y = cumsum(x, partials = bf16)", "partials"},
       {"y = matmul(x, v, acc = tensor_core)", "tensor_core"},
       {"output y : bf16 = x into x", "into"},
       {"input z : f32[8] strides [2]", "strides"},
-      {"input z : f32[8] at sram", "RDU"},
       {"allow outside-plan", "outside-plan"},
       {"allow race at \"k.cu:3\"", "waivers"},
       {"source \"k.py\"", "Triton"},
@@ -369,7 +369,7 @@ TEST_CASE("the contract's examples parse", "[parser]") {
   CHECK(load_program(folder / "decay.tp").steps->text() == "2000");
   CHECK(load_program(folder / "quantized_matvec.tp").tensors.at(1).blocks == BlockFormat::Q4_0);
   CHECK(load_program(folder / "dot.tp").claims.size() == 2);
-  CHECK(load_program(folder / "int8_shards.tp").targets.at(0) == "rdu(chips = 2)");
+  CHECK(load_program(folder / "int8_shards.tp").targets.at(0).name == "rdu(chips = 2)");
 }
 
 }  // namespace

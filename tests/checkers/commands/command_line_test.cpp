@@ -105,10 +105,27 @@ TEST_CASE("an unknown instruction exits with 3, and is named", "[cli]") {
   require_exit(call(space, "check p.tp"), 3, {"frobnicate", "k.ptx:5"});
 }
 
+TEST_CASE("tensors prints nothing but declarations, and a target may be spelled in any way", "[cli]") {
+  const Workspace space;
+  space.write("p.tp", "input a : bf16[4, 64] in [-1, 1]\noutput y : f32 = matmul(a, transpose(a))\n");
+  const Exit listed = call(space, "tensors p.tp");
+  REQUIRE(listed.code == 0);
+  CHECK(nlohmann::json::parse(listed.output).at(0)["tiles"]["cols_t"] == 4);
+
+  require_exit(call(space, "check p.tp --target sm_80 --target 'rdu( chips=2 )' --json report.json"), 0,
+               {"rdu(chips = 2) is a model", "largest difference from sm_80", "SRAM of 520 MiB"});
+  const auto report = nlohmann::json::parse(read_file(space.path("report.json")))["programs"][0];
+  CHECK(report["differences"][0]["targets"] == nlohmann::json{"sm_80", "rdu(chips = 2)"});
+  CHECK(report["memory"][0]["chips"].size() == 2);
+  require_exit(call(space, "check p.tp --target 'rdu(chips = 0)'"), 2, {"at least 1"});
+  require_exit(call(space, "check p.tp --target 'rdu(machine = sn41)'"), 2, {"sn41", "sn40l_sr"});
+  require_exit(call(space, "tensors p.tp --target tpu"), 2, {"tpu", "rdu"});
+}
+
 TEST_CASE("over several programs 2 goes before 1, and 1 before 3", "[cli]") {
   const Workspace space;
   space.write("all/pass.tp", kThird);
-  space.write("all/undecided.tp", kThird + "target rdu\n");
+  space.write("all/undecided.tp", kThird + "allow outside-plan\n");
   require_exit(call(space, "check all"), 3);
   space.write("all/deeper/fail.tp", kThird + "prove exact(y)\n");
   require_exit(call(space, "check all"), 1);

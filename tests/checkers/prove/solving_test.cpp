@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "checkers/commands/invocation.h"
+#include "checkers/commands/targets.h"
 #include "checkers/fuzz/trial.h"
 #include "checkers/prove/knowledge.h"
 #include "checkers/prove/states/recurrence.h"
@@ -51,7 +51,7 @@ struct Subject {
 
   // The first of them whose case alone, replayed, refutes the last claim or has a finding.
   std::optional<Suspect> first_failing(const std::vector<Suspect>& suspects) const {
-    const std::unique_ptr<Target> target = make_target(program, "sm_90");
+    const std::unique_ptr<Target> target = make_target(program, {"sm_90"});
     for (const Suspect& suspect : suspects) {
       const Probe probe = constant_probe(program, suspect.sizes, suspect.values, 0);
       Case input = probe.make();

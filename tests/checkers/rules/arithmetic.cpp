@@ -194,6 +194,7 @@ double Arithmetic::sum(Values terms, const op::Accumulation& accumulation, bool 
     const Extent length = {std::ssize(terms), std::ssize(terms)};
     return sum_in_order(cuda::row_orders(accumulation, length).front(), terms, Values(terms.size(), 1), acc);
   }
+  if (accumulation.partials && !built_in_) return sum_in_parts(terms, accumulation);
   if (accumulation.order == op::Order::Pairwise || coin()) {
     for (double& term : terms) term = accumulate(term, 0, acc);
   }
@@ -204,6 +205,21 @@ double Arithmetic::sum(Values terms, const op::Accumulation& accumulation, bool 
   // The largest terms first lose the most.
   std::stable_partition(terms.begin(), terms.end(), [](double term) { return term > 0; });
   return sum_in_turn(terms, acc);
+}
+
+// Each part starts from the rounded sum so far, or from zero.
+double Arithmetic::sum_in_parts(const Values& terms, const op::Accumulation& accumulation) {
+  const Rounding& partials = accumulation.partials.value();
+  const bool reloads = accumulation.order == op::Order::Sequential || coin();
+  const size_t length = op::kShortestPart * (coin() ? 1 : 3);
+  double total = 0;
+  for (size_t first = 0; first < terms.size(); first += length) {
+    Values part(terms.begin() + first, terms.begin() + std::min(first + length, terms.size()));
+    if (reloads) part.insert(part.begin(), total);
+    const double sum = round(sum_in_turn(part, accumulation.acc), partials);
+    total = reloads ? sum : round(accumulate(total, sum, accumulation.acc), partials);
+  }
+  return total;
 }
 
 double Arithmetic::sum_in_order(const SumOrder& order, const Values& a, const Values& b, const Rounding& acc) {

@@ -63,6 +63,7 @@ class Arithmetic {
   double power(double x, double y);
 
   double tree_sum(Values terms, const Rounding& acc, bool random_tree);
+  double sum_in_parts(const Values& terms, const op::Accumulation& accumulation);
   double sum_in_turn(const Values& terms, const Rounding& acc);
 
   Random random_;

@@ -19,10 +19,20 @@ std::string program_of(const Recipe& recipe, Chooser& chooser) {
   return written(rules[chooser.choose(std::vector<int>(rules.size(), 1))].program, steering(), recipe);
 }
 
+std::string rdu_of(Chooser& chooser) {
+  constexpr std::array kShipped = {"rdu", "rdu(chips = 2)", "rdu(chips = 8)", "rdu(chips = 2, machine = sn40l_sr)"};
+  constexpr std::array kOwn = {"small_tiles", "spilling", "narrow_links"};
+  if (chooser.choose({1, 1}) == 0) return kShipped[chooser.choose({1, 1, 1, 1})];
+  const size_t chips = 1 + chooser.choose({1, 1, 2, 0, 1});
+  return fmt::format("rdu(chips = {}, machine = \"{}/tests/checkers/soundness/machines/{}.json\")", chips,
+                     TPCHECK_SOURCE_DIR, kOwn[chooser.choose({1, 1, 1})]);
+}
+
 Experiment experiment_of(const Recipe& recipe) {
   constexpr std::array<std::string_view, 4> kTargets = {"sm_80", "sm_89", "sm_90", kEmulator};
   Chooser chooser(recipe.trial);
-  Experiment experiment = {.target = std::string(kTargets[chooser.choose({2, 1, 2, 2})]),
+  const size_t target = chooser.choose({2, 1, 2, 2, 4});
+  Experiment experiment = {.target = target < kTargets.size() ? std::string(kTargets[target]) : rdu_of(chooser),
                            .depth = static_cast<Depth>(chooser.choose({291, 75, 32, 2})),
                            .seed = recipe.seed};
   // A dear proof is sharp, and deserves cases that come near it.

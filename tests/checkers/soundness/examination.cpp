@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "checkers/commands/invocation.h"
+#include "checkers/commands/targets.h"
 #include "checkers/prove/prover.h"
 #include "checkers/prove/splitting.h"
 #include "checkers/prove/states/recurrence.h"
@@ -30,6 +30,8 @@ constexpr int64_t kMostPatterns = 6;
 // In cells.
 constexpr double kStateEffort = 2e4;
 
+constexpr double kSurprise = 28;
+
 constexpr int64_t kEveryStep = std::numeric_limits<int64_t>::max();
 
 class Examiner {
@@ -41,13 +43,14 @@ class Examiner {
         alter_(alter),
         result_(result),
         target_name_(experiment.target != kEmulator || can_emulate(program) ? experiment.target : "sm_80"),
-        target_(is_emulated() ? make_emulator(program) : make_target(program, target_name_)),
+        spec_(is_emulated() ? TargetSpec{target_name_} : target_named(target_name_)),
+        target_(is_emulated() ? make_emulator(program) : make_target(program, spec_)),
         random_(experiment.seed),
         sizes_(drawn_sizes(program, random_)) {}
 
   void run() {
     if (case_cost(program_, sizes_) > kDearestCase) throw Unsupported({}, "its cases are too dear");
-    count("programs on " + target_name_);
+    count("programs on " + (spec_.rdu ? "rdu" : target_name_));
     run_patterns();
     if (experiment_.cases == Cases::Constructed) run_constructions();
     if (experiment_.cases == Cases::Searched) run_search();
@@ -55,6 +58,7 @@ class Examiner {
 
     if (!is_emulated()) check_rules(plan_of(program_, Kernels::BuiltIn));
     check_rules(plan_of(program_, Kernels::Any));
+    if (spec_.rdu) check_rules(likely_plan());
     if (experiment_.depth == Depth::Rules) return;
     // A claim adds no node, so the sightings serve for the program that has it.
     const std::string claim = experiment_.depth == Depth::Prover ? "" : drawn_claim(program_, sightings_, random_);
@@ -70,14 +74,21 @@ class Examiner {
   Kernels drawn_kernels() { return is_emulated() || random_.below(3) == 0 ? Kernels::Any : Kernels::BuiltIn; }
 
   Plan plan_of(const Program& program, Kernels kernels) const {
-    Plan plan(program, kernels, generation_of(target_name_));
+    Plan plan = plan_on(program, spec_, kernels);
     if (alter_) alter_(plan);
+    return plan;
+  }
+
+  // No campaign has enough roundings to leave a bound that is this likely.
+  Plan likely_plan() const {
+    Plan plan = plan_of(program_, Kernels::BuiltIn);
+    plan.surprise = kSurprise;
     return plan;
   }
 
   void run_case(Case input, const std::string& kind, bool is_judged) {
     input.steps = std::min(input.steps, affordable_steps(program_, input.sizes, kDearestCase));
-    const Plan plan(program_, Kernels::BuiltIn, generation_of(target_name_));
+    const Plan plan = plan_on(program_, spec_, Kernels::BuiltIn);
     const Plan* judged_by = is_judged && !is_emulated() ? &plan : nullptr;
     for (Sighting& sighting : watch(program_, *target_, std::move(input), judged_by)) {
       result_.kernels.merge(sighting.kernels);
@@ -120,14 +131,14 @@ class Examiner {
   }
 
   void run_constructions() {
-    const Plan plan(program_, drawn_kernels(), generation_of(target_name_));
+    const Plan plan = plan_on(program_, spec_, drawn_kernels());
     const int subject = drawn_result();
     run_some(constructed_probes(plan, subject, sizes_, random_.bits(), experiment_.effort), "cases constructed");
   }
 
   void run_search() {
     if (sightings_.empty() || case_cost(program_, program_.largest_sizes()) > kDearestCase) return;
-    const Plan plan(program_, drawn_kernels(), generation_of(target_name_));
+    const Plan plan = plan_on(program_, spec_, drawn_kernels());
     const Search search = {.aim = {drawn_result()},
                            .effort = experiment_.effort,
                            .seed = random_.bits(),
@@ -195,7 +206,7 @@ class Examiner {
   }
 
   void check_rules(const Plan& plan) {
-    const bool is_limited = program_.steps && random_.below(2) == 0;
+    const bool is_limited = program_.steps && (plan.surprise > 0 || random_.below(2) == 0);
     const int64_t steps = is_limited ? 1 + sightings_[random_.below(std::ssize(sightings_))].step : kEveryStep;
     std::vector<NodeId> nodes(program_.nodes.size());
     std::iota(nodes.begin(), nodes.end(), 0);
@@ -250,6 +261,7 @@ class Examiner {
   const std::function<void(Plan&)>& alter_;
   Examination& result_;
   const std::string target_name_;
+  const TargetSpec spec_;
   const std::unique_ptr<Target> target_;
   Random random_;
   const Sizes sizes_;

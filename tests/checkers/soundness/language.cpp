@@ -90,6 +90,8 @@ Words tensors() {
        "{3#|, order = sequential|, order = pairwise}"
        "{4#|, acc = {3#bf16|2#f16|2#f64|tf32|f32(rz)|bf16(rz)|bf16(sr)|f16(sat)|e5m2}}"},
 
+      {"splitting", ", partials = {2#bf16|2#bf16(sr)|f16|bf16(rz)|f16(sat)|e5m2}{3#|, order = sequential}"},
+
       {"size", "{3#1|3|0.7|1.3|2|8|20|0.011|5.9|100|0.25|7.99|448}"},
       {"above_zero", "[{0.5|0.001|0.3|1}, {1|3|1.7|100}]"},
       {"narrow", "{[1, 1.01]|[1.5, 1.5]|[1.9, 2.1]|[-3.02, -3]|[0.99, 1]|[7, 9]|[96, 101.5]|[-0.5, -0.4]|[1.75, 2]}"},
@@ -177,7 +179,8 @@ Words rows() {
        "{norm} * {new source; [{n}]}{| + {y}}|{x} / {n}|{x} * iota({n})}"},
       {"dot",
        "{sum({x} * {y}, keepdims = true{adding})|matmul({x}, {new source; {shape}}{adding})[None]|"
-       "mean(({x} - {y}) ^ 2, keepdims = true)}{2#| + {new source; [1]}}{set n; 1}"},
+       "{sum|mean}({x} * {y}, keepdims = true{splitting})|mean(({x} - {y}) ^ 2, keepdims = true)}{2#| + {new source; "
+       "[1]}}{set n; 1}"},
       {"along_row",
        "{{x}[..., ::-1]|concat([{x}, {earlier}]){set n; (2 * {n})}|repeat({x}, 3){set n; (3 * {n})}|"
        "gather({x}, {new index; [3]}, axis = -1){set n; 3}|topk({x}, 1{2#|, indices = true}){set n; 1}|"
@@ -197,6 +200,7 @@ Words products() {
       {"matrix", "{{new @1; [{n}, {K}]}|transpose({new @1; [{K}, {n}]})}"},
       {"product",
        "{4#matmul({x}, {matrix source}{adding})|"
+       "{set low; bf16}matmul({halved}, {matrix half}{splitting})|"
        "4#{set low; {bf16|f16|tf32}}matmul({halved}, {matrix half}{4#|{adding}})|"
        "2#matmul({{norm}|bf16({norm})|{norm} * {y}|softmax({x}, axis = -2)}, {matrix source})|"
        "matmul({norm}, transpose({l2norm|rmsnorm}({new source; [{K}, {n}]}, {eps})))|"

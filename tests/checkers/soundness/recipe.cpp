@@ -7,7 +7,7 @@
 namespace tpcheck::test {
 namespace {
 
-constexpr size_t kTrialChoices = 5;
+constexpr size_t kTrialChoices = 8;
 constexpr size_t kLineChoices = 48;
 constexpr int kMostLines = 4;
 

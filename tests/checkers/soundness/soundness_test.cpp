@@ -11,7 +11,7 @@
 namespace tpcheck::test {
 namespace {
 
-constexpr int64_t kPrograms = 2000;
+constexpr int64_t kPrograms = 3000;
 
 std::string setting(const std::string& name, const std::string& otherwise) {
   const char* value = std::getenv(("TPCHECK_SOUNDNESS_" + name).c_str());
@@ -38,8 +38,8 @@ void check_reach(const Campaign& campaign) {
   CHECK(campaign.total("programs discarded") * 100 <= programs);
   CHECK(campaign.total("programs with a finite bound") * 100 >= programs * 80);
   for (const char* what : {"programs on sm_80", "programs on sm_89", "programs on sm_90", "programs on emulator",
-                           "bounds for all steps", "bounds for some steps", "cases constructed", "cases from a search",
-                           "cases from the prover", "claims proved", "claims broken"}) {
+                           "programs on rdu", "bounds for all steps", "bounds for some steps", "cases constructed",
+                           "cases from a search", "cases from the prover", "claims proved", "claims broken"}) {
     INFO(what);
     CHECK(campaign.total(what) * 500 >= programs);
   }
@@ -47,12 +47,21 @@ void check_reach(const Campaign& campaign) {
     INFO(kind);
     CHECK(campaign.operations().contains(kind));
   }
-  for (const char* kernel : {"small_", "large_", "small_scaled", "tiled_", "dot_", "matmul_integer", "matvec_integer",
-                             "matvec_decoded", "matvec_plain", "matrix_by_vector", "online", "split_", "rounded_",
-                             "declared", "delta_rule", "ssm_scan", "conv_ring"}) {
+  for (const char* kernel : {"small_",         "large_",
+                             "small_scaled",   "tiled_",
+                             "dot_",           "matmul_integer",
+                             "matvec_integer", "matvec_decoded",
+                             "matvec_plain",   "matrix_by_vector",
+                             "online",         "split_",
+                             "rounded_",       "declared",
+                             "delta_rule",     "ssm_scan",
+                             "conv_ring",      "matmul, bf16",
+                             "matmul, int8",   "matmul, codes",
+                             "matmul, f32",    "matmul, as declared"}) {
     INFO(kernel);
     CHECK(std::ranges::any_of(campaign.kernels(), [&](const std::string& name) { return name.starts_with(kernel); }));
   }
+  CHECK(std::ranges::any_of(campaign.kernels(), [](const std::string& name) { return contains(name, "along K"); }));
 }
 
 TEST_CASE("no target exceeds a proved bound or range", "[soundness]") {
