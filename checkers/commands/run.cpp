@@ -38,6 +38,14 @@ void note_unread_states(const Program& program, const fs::path& inputs, ProgramR
   }
 }
 
+void note_drawn_externals(const Program& program, ProgramReport& report) {
+  for (const TensorDecl& tensor : program.tensors) {
+    if (tensor.declared && tensor.varies() && !tensor.data)
+      report.notes.push_back(
+          fmt::format("`{}` is External, and without --inputs was drawn from its range", tensor.name));
+  }
+}
+
 TargetSpec only_target(const Program& program, const Options& options) {
   if (options.targets.size() > 1) throw InputError({}, "this command takes one --target");
   return targets_of(program, options)[0];
@@ -161,12 +169,15 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
     }
     const bool is_ideal = options.targets == std::vector<std::string>{"reference"};
     const TargetSpec target = is_ideal ? TargetSpec{"reference"} : only_target(program, options);
+    // What does not fit the machine is refused before its data is made.
+    if (!inputs) report_machine(program, target, program.largest_sizes(), report);
     Trial trial = {.input = case_of(program, inputs, invocation), .is_measured = true};
+    if (!inputs) note_drawn_externals(program, report);
     if (inputs && program.steps) note_unread_states(program, *inputs, report);
     options.on_progress(fmt::format("{}: running on {}", path.string(), target.name));
     if (is_ideal) return write_safetensors(outputs, ideal_results(program, trial.input, report));
 
-    report_machine(program, target, trial.input.sizes, report);
+    if (inputs) report_machine(program, target, trial.input.sizes, report);
     const std::optional<TensorFile> results = computed_results(program, *make_target(program, target), trial, report);
     if (results) write_safetensors(outputs, *results);
     const Plan plan(program, Kernels::Any);

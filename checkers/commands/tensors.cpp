@@ -21,19 +21,19 @@ constexpr int64_t kMostListed = 1 << 22;
 // The narrowest that holds its values, where there is one.
 Scalar dtype_for(Scalar type) {
   if (!dtype_name(type).empty()) return type;
-  if (is_float(type)) return type == Scalar::E5M2 ? Scalar::E4M3 : Scalar::F32;
+  if (is_float(type)) return type == Scalar::E5M2 ? Scalar::F16 : Scalar::F32;
   return type == Scalar::Bool ? Scalar::I8 : Scalar::I16;
 }
 
 class Lister {
  public:
-  Lister(const Program& program, const std::optional<Rdu>& rdu, ProgramReport& report)
+  Lister(const Program& program, const std::optional<Rdu>& rdu, uint64_t seed, ProgramReport& report)
       : program_(program),
+        seed_(seed),
         sizes_(program.largest_sizes()),
         side_(rdu ? rdu->machine.tile : program.declared_tile.value_or(kCudaTile)),
         report_(report) {
-    const auto is_undefined = [](const TensorDecl& tensor) { return tensor.node < 0 && tensor.role != Role::Scratch; };
-    if (!rdu || std::ranges::any_of(program.tensors, is_undefined)) return;
+    if (!rdu) return;
     const rdu::Schedule schedule(program, *rdu, sizes_);
     spaces_ = rdu::plan_memory(schedule).spaces;
     sharded_ = rdu::sharded_tensors(schedule);
@@ -44,7 +44,8 @@ class Lister {
     for (int index = 0; index < std::ssize(program_.tensors); ++index) {
       const TensorDecl& tensor = program_.tensors[index];
       const Shape shape = shape_at(tensor.shape, sizes_);
-      const Declaration whole = tensor.declared ? *tensor.declared : declaration_of(index);
+      Declaration whole = tensor.declared ? *tensor.declared : declaration_of(index);
+      if (tensor.declared) whole.type = tensor.type.type;
       const auto add = [&](Declaration part, const Shape& lengths, const Shape& first) {
         part.elements = area_of(lengths);
         part.tiles = part.elements.in_tiles(side_);
@@ -56,6 +57,11 @@ class Lister {
       for (int chip = 0; shards != sharded_.end() && chip < shards->second.shares.chips; ++chip) {
         Declaration part = whole;
         part.name += fmt::format("_c{}", chip);
+        if (program_.find_tensor(part.name)) {
+          throw InputError(tensor.location,
+                           fmt::format("a shard of `{}` would have the name of the tensor `{}`: rename that",
+                                       tensor.name, part.name));
+        }
         part.chip = chip;
         Shape first(shape.size());
         first[shards->second.axis] = chip * shards->second.shares.each;
@@ -132,19 +138,21 @@ class Lister {
       note(tensor, fmt::format("has more than {} values, too many to list, and is written as External", kMostListed));
       return init::External{};
     }
-    const Tensor all = data_values(tensor, sizes_, 0).without_encoding();
+    const Tensor all = data_values(tensor, sizes_, tensor.varies() ? seed_ : 0).without_encoding();
     const Tensor values = shape == all.shape() ? all : window(all, shape, first);
     const auto* list = shape == all.shape() ? std::get_if<data::List>(&*tensor.data) : nullptr;
+    const bool is_whole = !is_float(values.type()) || std::holds_alternative<init::Values>(part.init) ||
+                          std::holds_alternative<init::Pattern>(part.init);
     init::Values wholes;
     init::FloatValues floats;
     for (int64_t i = 0; i < values.size(); ++i) {
-      if (is_float(values.type())) {
+      if (!is_whole) {
         floats.bits.push_back(float_bits(list ? &list->values[i] : nullptr, values.value(i), part.type));
       } else {
         wholes.values.push_back(whole_value(values, i));
       }
     }
-    return is_float(values.type()) ? Init(std::move(floats)) : Init(std::move(wholes));
+    return is_whole ? Init(std::move(wholes)) : Init(std::move(floats));
   }
 
   static int64_t whole_value(const Tensor& values, int64_t index) {
@@ -153,6 +161,7 @@ class Lister {
   }
 
   const Program& program_;
+  uint64_t seed_;
   Sizes sizes_;
   int side_;
   ProgramReport& report_;
@@ -172,7 +181,7 @@ std::pair<std::string, ProgramReport> tensors(const std::filesystem::path& path,
     const std::vector<TargetSpec> targets = targets_of(program, options);
     const auto rdu = std::ranges::find_if(targets, [](const TargetSpec& target) { return target.rdu.has_value(); });
     if (rdu != targets.end()) report_machine(program, *rdu, std::nullopt, report);
-    json = to_json(Lister(program, rdu == targets.end() ? std::nullopt : rdu->rdu, report).list());
+    json = to_json(Lister(program, rdu == targets.end() ? std::nullopt : rdu->rdu, options.seed, report).list());
   });
   return {std::move(json), std::move(result)};
 }

@@ -5,6 +5,7 @@
 #include "data/encoded.h"
 #include "device/names.h"
 #include "kernels/rdu/shards.h"
+#include "program/capacity.h"
 
 namespace tpcheck::rdu {
 namespace {
@@ -15,17 +16,17 @@ class Lister {
       : schedule_(schedule),
         program_(schedule.program),
         rdu_(schedule.rdu),
-        end_(static_cast<NodeId>(program_.nodes.size()) - 1),
+        end_(std::max(static_cast<NodeId>(program_.nodes.size()) - 1, 0)),
         names_(buffer_names(program_)),
         sharded_(sharded_tensors(schedule)),
         last_read_(program_.nodes.size()),
         is_listed_(program_.nodes.size()) {
-    for (NodeId id = 0; id <= end_; ++id) {
+    for (NodeId id = 0; id < std::ssize(program_.nodes); ++id) {
       last_read_[id] = id;
       for (const NodeId operand : program_.nodes[id].operands) last_read_[operand] = id;
     }
     // A pattern of loads keeps its buffer alive.
-    for (NodeId id = end_; id >= 0; --id) {
+    for (auto id = std::ssize(program_.nodes); id-- > 0;) {
       NodeId& of_owner = last_read_[schedule.sites[id].owner];
       of_owner = std::max(of_owner, last_read_[id]);
     }
@@ -38,7 +39,7 @@ class Lister {
         if (lasts == (program_.tensors[index].role != Role::Computed)) add_tensor(index);
       }
     }
-    for (NodeId id = 0; id <= end_; ++id) {
+    for (NodeId id = 0; id < std::ssize(program_.nodes); ++id) {
       if (schedule_.sites[id].demand) add_stage(id);
     }
     return std::move(all_);
@@ -74,17 +75,18 @@ class Lister {
     const TensorDecl& tensor = program_.tensors[index];
     const std::optional<int>& chip = tensor.placement.chip;
     if (chip >= rdu_.chips) {
-      throw InputError(
-          tensor.location,
-          fmt::format("`{}` is on chip {}, which is missing: the target has {} chip{}; use rdu(chips = {})",
-                      tensor.name, *chip, rdu_.chips, rdu_.chips == 1 ? "" : "s", *chip + 1));
+      throw InputError(tensor.location,
+                       fmt::format("`{}` is on chip {}, which is missing: the target has {} chip{}; {}", tensor.name,
+                                   *chip, rdu_.chips, rdu_.chips == 1 ? "" : "s",
+                                   *chip < kMaxChips ? fmt::format("use rdu(chips = {})", *chip + 1)
+                                                     : fmt::format("none has over {}", kMaxChips)));
     }
     if (tensor.role == Role::Scratch) return;
     Allocation allocation = {"`" + tensor.name + "`", tensor.location, tensor.placement, {}, 0, end_, index};
-    const bool is_given = tensor.role == Role::Input || tensor.role == Role::Param;
+    const bool is_given = tensor.role == Role::Input || tensor.role == Role::Param || tensor.node < 0;
     if (tensor.role == Role::Computed && !tensor.placement.space && !chip) return;
     const std::optional<NodeId> stage = is_given ? std::nullopt : take_buffer_of(tensor.node);
-    if (tensor.role == Role::Computed) {
+    if (tensor.role == Role::Computed && !is_given) {
       allocation.first = stage.value_or(tensor.node);
       allocation.last = last_read_[stage.value_or(tensor.node)];
     }

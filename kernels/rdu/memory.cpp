@@ -20,8 +20,8 @@ class Planner {
         rdu_(schedule.rdu),
         capacity_(rdu_.machine.capacity),
         all_(allocations_of(schedule)),
-        starting_(schedule.sites.size()),
-        ending_(schedule.sites.size()) {
+        starting_(std::max<size_t>(schedule.sites.size(), 1)),
+        ending_(starting_.size()) {
     for (Allocation& allocation : all_) {
       starting_[allocation.first].push_back(&allocation);
       ending_[allocation.last].push_back(&allocation);
@@ -61,7 +61,7 @@ class Planner {
         live_.insert(allocation);
       }
       for (int chip = 0; chip < rdu_.chips; ++chip) {
-        const Bytes working = units == 0 ? Bytes() : tiles_at_work(id, chip, units);
+        const Bytes working = units == 0 || schedule_.sites.empty() ? Bytes() : tiles_at_work(id, chip, units);
         for (const Space space : kSpaces)
           peaks[chip][space] = std::max(peaks[chip][space], used_[chip][space] + working[space]);
       }

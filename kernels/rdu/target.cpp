@@ -71,11 +71,32 @@ class RduRun final : public Run {
     result.values[id] = site.demand ? buffers_[id] : schedule_.packed(id, buffers_);
   }
 
+  // Whether only the whole sum is rounded.
+  bool rounds_once(NodeId id) const {
+    const Machine& machine = schedule_.rdu.machine;
+    const int64_t terms = schedule_.sites[program_.nodes[id].operands[0]].layout.shape.back();
+    return terms <= machine.spill.every * machine.tile && schedule_.sites[id].split.along != rdu::Split::Along::Terms;
+  }
+
+  // Whether each reader of the node may round it so.
+  bool is_read_rounded(NodeId id, const Rounding& rounding) const {
+    for (NodeId reader = id + 1; reader < std::ssize(program_.nodes); ++reader) {
+      const Node& node = program_.nodes[reader];
+      if (std::ranges::count(node.operands, id) == 0) continue;
+      const auto* convert = std::get_if<op::Convert>(&node.operation);
+      if (convert ? convert->rounding.type != rounding.type || !rdu::covers(convert->rounding, rounding)
+                  : !std::holds_alternative<op::Reshape>(node.operation) || !is_read_rounded(reader, rounding))
+        return false;
+    }
+    return std::ranges::none_of(subjects_, [&](int tensor) { return program_.tensors[tensor].node == id; });
+  }
+
   void report_if_undeclared(NodeId id, const rdu::Lapse& lapse, RunResult& result) const {
     const Node& node = program_.nodes[id];
     const op::Accumulation& declared = std::get<op::Matmul>(node.operation).accumulation;
     const Rounding needed = rdu::ProductPlan(program_, id, schedule_.rdu).partials().value();
     if (declared.partials && rdu::covers(*declared.partials, needed)) return;
+    if (rounds_once(id) && is_read_rounded(id, needed)) return;
     const bool is_named = program_.find_tensor(names_[id]).has_value();
     result.undeclared.push_back(
         {.kind = FindingKind::OutsidePlan,

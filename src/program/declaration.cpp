@@ -111,7 +111,7 @@ std::string_view dtype_name(Scalar type) { return name_among(kTypes, kTypeNames,
 std::vector<Declaration> read_declarations(const std::filesystem::path& path) {
   Json list = read_json(path);
   if (list.is_object()) list = Json::array({std::move(list)});
-  if (!list.is_array() || list.empty()) Field(list).refuse("a list of tensor declarations");
+  if (!list.is_array() || list.empty()) Field(list).refuse("a list of one or more tensor declarations");
   std::vector<Declaration> declarations;
   for (const Json& item : list) {
     try {

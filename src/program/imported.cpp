@@ -16,13 +16,17 @@ SymbolicShape as_matrix(const SymbolicShape& shape) {
   return {product({shape.begin(), shape.end() - 1}), shape.back()};
 }
 
-// No proof may assume the range of a value that the program computes, so that range is a claim.
+// No proof may assume the range of a value that the program computes, so that range is a claim. A state's is about the
+// declared steps on the data, as few states keep a range for ever.
 Claim claim_of_range(const TensorDecl& tensor, int index, const DeclaredRange& range) {
-  return {.kind = Claim::Kind::InRange,
+  const bool is_measure = tensor.role == Role::State;
+  return {.method = is_measure ? Claim::Method::Measure : Claim::Method::Prove,
+          .kind = Claim::Kind::InRange,
           .tensor = index,
           .first = range.lo,
           .second = range.hi,
-          .text = fmt::format("prove {} in [{}, {}]", tensor.name, range.lo.text(), range.hi.text()),
+          .text = fmt::format("{} {} in [{}, {}]", is_measure ? "measure" : "prove", tensor.name, range.lo.text(),
+                              range.hi.text()),
           .location = tensor.location};
 }
 
@@ -49,7 +53,7 @@ void Declarations::import(Declaration declaration, const Location& location) {
                        .location = location,
                        .placement = {declared->space, declared->chip},
                        .declared = declared,
-                       .data_is_default = declared->range || draft_.options.inits_are_defaults};
+                       .data_is_default = draft_.options.inits_are_defaults};
   const auto fail = [&](const std::string& cause) { graph_.fail(fmt::format("`{}`: {}", tensor.name, cause)); };
   if (tensor.name.empty() || tensor.name == "__metadata__") fail("a case file cannot hold a tensor of this name");
   if (program_.find_tensor(tensor.name)) fail("another tensor has this name");
@@ -77,6 +81,8 @@ void Declarations::import(Declaration declaration, const Location& location) {
   }
   if (retyped_.contains(tensor.name)) tensor.type = {*draft_.options.state};
   tensor.data = data_of(*declared);
+  if (const auto& range = declared->range; range && tensor.role == Role::State)
+    program_.claims.push_back(claim_of_range(tensor, index, {range->first, range->second}));
   const NodeId leaf = graph_.leaf(index, tensor.type.type, tensor.shape);
   (tensor.role == Role::State ? tensor.start : tensor.node) = leaf;
   program_.tensors.push_back(std::move(tensor));

@@ -12,6 +12,7 @@ namespace {
 
 void read_machine_of(const Expr& given, TargetSpec& target, Rdu& rdu) {
   try {
+    if (!given.items.empty()) throw InputError({}, "`machine` takes a machine's name, or a file's in double quotes");
     if (given.kind == Expr::Kind::String && std::ranges::count(shipped_machines(), given.text) == 0) {
       target.machine_file = std::filesystem::path(given.location.file).parent_path() / given.text;
       rdu.machine = read_machine(*target.machine_file);

@@ -106,6 +106,11 @@ TEST_CASE("a rounding of the machine's that the program does not declare is a fi
   CHECK(contains(only_finding(space.check(program(linked, "f32", ""))).message, "all-reduces"));
   require_verdict(space.check(program(spilling, "bf16", ", partials = bf16(sr)")), Verdict::Pass);
   require_verdict(space.check(program(linked, "f32", ", partials = bf16")), Verdict::Pass);
+  const std::string once =
+      "target " + spilling + "\ninput a : bf16[4, 256] in [-1, 1]\noutput y : bf16(sr) = matmul(a, transpose(a))";
+  require_verdict(space.check(once), Verdict::Pass);
+  require_verdict(space.check(replaced(once, "256", "257")), Verdict::Fail);
+  require_verdict(space.check(replaced(once, "bf16(sr)", "bf16")), Verdict::Fail);
   // Only the matrix unit spills.
   require_verdict(space.check(program(spilling, "f32", "")), Verdict::Pass);
 }
@@ -256,11 +261,35 @@ TEST_CASE("shards are written with their chips and their own values, however une
          list[2]["init"]["Values"][8] == whole[40 + 32]));
 }
 
+TEST_CASE("an init is constant whatever its range, and a state is held to its range", "[tensors]") {
+  Workspace space;
+  const std::string json =
+      listed(space, "param w : f32[1, 3] in [0, 100] = [0, 1, 2]\nstate s : f32[1, 3] in [0, 10] = 0\nnext s = s + w");
+  space.write("t.json", json);
+  const std::string program = "tensors \"t.json\"\nnext s = s + w\nprove s in [0, 8.1] for 4 steps\nsteps ";
+  require_verdict(space.check(program + "5"), Verdict::Pass);
+  CHECK(contains(only_finding(space.check(program + "6")).message, "measure s in [0, 10]"));
+  space.options.parsing.state = Scalar::BF16;
+  CHECK(Json::parse(listed(space, program + "5"))[1]["dtype"] == "Bf16");
+}
+
+TEST_CASE("what does not fit an RDU is refused by every command, defined or not", "[tensors]") {
+  const Workspace space;
+  space.write("t.json", R"({"id": 0, "name": "y", "role": "Output", "elems": {"rows": 320000, "cols": 320000},
+      "tiles": {"rows_t": 10000, "cols_t": 10000}, "dtype": "Fp32", "layout": "RowMajorTiles", "space": "Hbm", "init": "Zero"})");
+  CHECK(contains(to_text(tensors(space.write("a.tp", "target rdu\ntensors \"t.json\""), space.options).second),
+                 "too large for HBM: `y`"));
+  const auto large = space.write("b.tp", "target rdu\ninput x : f32[320000, 320000] at hbm\noutput y : f32 = x[0]");
+  CHECK(contains(to_text(run(large, std::nullopt, space.path("y.safetensors"), space.options)),
+                 "too large for HBM: `x`"));
+}
+
 TEST_CASE("a declared range feeds the proofs, and a run's file overrides an init", "[tensors]") {
   const Workspace space;
   const auto program = [&](const std::string& range) {
     Json list = Json::parse(corpus_file("ops/declared_tensors.json"));
     list[1]["range"] = Json::parse(range);
+    if (range != "null") list[1]["init"] = "External";
     space.write("declared_tensors.json", list.dump());
     return corpus_file("ops/declared_tensors.tp");
   };
