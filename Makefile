@@ -9,6 +9,7 @@ demo: dependencies build
 	build/tpcheck check corpus
 
 # Verbose, because ctest otherwise hides the warning of a test that skipped.
+test: MORE_PACKAGES = chromium libxml2-utils
 test: dependencies configure
 	cmake --build build --target tpcheck tests
 	ctest --test-dir build --verbose --no-tests=error
@@ -25,4 +26,4 @@ configure:
 	  -DTPCHECK_NVCC="$$nvcc" -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
 
 dependencies:
-	scripts/install-dependencies
+	scripts/install-dependencies $(MORE_PACKAGES)

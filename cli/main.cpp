@@ -3,12 +3,14 @@
 #include <tbb/info.h>
 
 #include <CLI/CLI.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <charconv>
 #include <csignal>
 
 #include "checkers/commands/commands.h"
+#include "checkers/report/baseline.h"
 #include "cli/progress.h"
-#include "core/files.h"
+#include "cli/report_files.h"
 #include "core/memory.h"
 
 namespace tpcheck {
@@ -20,7 +22,9 @@ struct Arguments {
   std::filesystem::path program;
   std::optional<std::filesystem::path> inputs;
   std::filesystem::path outputs;
-  std::string json;
+  ReportFiles reports;
+  std::string baseline;
+  double slack = 0;
   int threads = tbb::info::default_concurrency();
 };
 
@@ -63,6 +67,15 @@ double seconds_in(const std::string& text) {
   return std::min(count * unit->second, kLongest);
 }
 
+double amount_in(const std::string& text, const char* option, bool takes_percent) {
+  double amount = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  const bool is_percent = takes_percent && std::string_view(end) == "%";
+  if (error != std::errc() || (*end != 0 && !is_percent) || !(amount >= 0) || std::isinf(amount))
+    throw CLI::ValidationError(option, fmt::format("expected a number from 0, such as 0.01, not `{}`", text));
+  return is_percent ? amount / 100 : amount;
+}
+
 // Counting from 0 and from 1 both cover every shard.
 void set_shard(const std::string& text, FuzzOptions& fuzzing) {
   const size_t slash = text.find('/');
@@ -88,14 +101,6 @@ void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
       [&](const std::string& text) { fuzzing.seconds = seconds_in(text); });
   add("--shard", "I/N", "Run part I of a campaign in N parts",
       [&](const std::string& text) { set_shard(text, fuzzing); });
-}
-
-// A slip such as `check --json a.tp b.tp` must not overwrite a program.
-std::string refuse_as_report(const std::string& path) {
-  const std::filesystem::path extension = std::filesystem::path(path).extension();
-  const bool is_input = extension == ".tp" || extension == ".cu" || extension == ".ptx" ||
-                        extension == ".safetensors" || extension == ".gguf" || path.ends_with(".index.json");
-  return path.empty() || is_input ? fmt::format("`{}` is no name for a report", path) : "";
 }
 
 CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& job, Arguments& arguments) {
@@ -135,10 +140,74 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   command->add_option("--threads", arguments.threads, "Threads to use (default: every core)")
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
-  command->add_option("--json", arguments.json, "Write the report as JSON too; - for standard output")
-      ->type_name("FILE")
-      ->check(refuse_as_report);
+  const auto add_report = [&](const char* flag, std::string& path, const char* help) {
+    command->add_option(flag, path, help)->type_name("FILE")->check(refuse_as_report);
+  };
+  add_report("--json", arguments.reports.json, "Write the report as JSON too; - for standard output");
+  add_report("--junit", arguments.reports.junit, "The same as JUnit XML");
+  add_report("--sarif", arguments.reports.sarif, "The same as SARIF 2.1.0");
+  add_report("--markdown", arguments.reports.markdown, "The same as a summary in Markdown");
+  if (name == "audit") add_report("--html", arguments.reports.html, "The same as one page with plots");
+  if (name == "run" || name == "tensors") return command;
+  CLI::Option* baseline = command
+                              ->add_option("--baseline", arguments.baseline,
+                                           "Fail if a bound or a measured error is above that in this report of --json")
+                              ->type_name("FILE")
+                              ->check(CLI::ExistingFile.description(""));
+  command
+      ->add_option_function<std::string>(
+          "--slack", [&](const std::string& text) { arguments.slack = amount_in(text, "--slack", true); },
+          "How far above, as 5% or 0.05")
+      ->type_name("X")
+      ->needs(baseline);
   return command;
+}
+
+void add_audit_options(CLI::App& command, Arguments& arguments) {
+  AuditOptions& auditing = arguments.options.auditing;
+  command.add_option("path", arguments.program, "A GGUF or safetensors checkpoint, its folder, or a .tp file")
+      ->required();
+  const auto add = [&](const char* flag, const char* kind, const char* help,
+                       const std::function<void(const std::string&)>& take) {
+    command.add_option_function<std::string>(flag, take, help)->type_name(kind);
+  };
+  add("--against", "ORIGINAL", "The checkpoint that this one was made from",
+      [&](const std::string& text) { auditing.against = text; });
+  add("--tokens", "FILE", "The token ids to run", [&](const std::string& text) { auditing.tokens = text; });
+  add("--weights", "TYPE", "Run the model as if converted to this type",
+      [&](const std::string& text) { auditing.weights = text; });
+  add("--budget", "X", "A limit on a model's mean KL divergence, or on a program's measured error",
+      [&](const std::string& text) { auditing.budget = amount_in(text, "--budget", false); });
+  add("--ranges", "FILE", "Write the activations' ranges as declarations",
+      [&](const std::string& text) { auditing.ranges = text; });
+  add("--logits", "FILE", "Write the kernels' and the reference's logits, as safetensors",
+      [&](const std::string& text) { auditing.logits = text; });
+  command.add_flag_callback(
+      "--no-model", [&] { auditing.runs_model = false; }, "Audit the weights alone");
+}
+
+// As a shell would need it.
+std::string command_line(std::span<char*> words) {
+  std::string line = "tpcheck";
+  for (const std::string word : words.subspan(1)) {
+    const auto is_plain = [](unsigned char c) {
+      return std::isalnum(c) != 0 || std::string_view("%+,-./:=@_").find(static_cast<char>(c)) != std::string::npos;
+    };
+    line += !word.empty() && std::ranges::all_of(word, is_plain)
+                ? " " + word
+                : " '" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
+  }
+  return line;
+}
+
+// A baseline that was compared with nothing has checked nothing.
+void require_comparison(const Options& options, std::vector<ProgramReport>& reports) {
+  if (!options.baseline || verdict_of(reports) != Verdict::Pass ||
+      std::ranges::any_of(reports, &ProgramReport::compared_figures))
+    return;
+  const std::string path = options.baseline->path().string();
+  options.on_report(reports.emplace_back(ProgramReport{
+      .path = path, .findings = {{FindingKind::Unsupported, "no figure of this run is in the baseline", {path}}}}));
 }
 
 void add_case_files(CLI::App& command, const std::string& outputs_help, Arguments& arguments) {
@@ -162,7 +231,7 @@ void print_summary(const std::vector<ProgramReport>& reports, std::FILE* stream)
 int run_command_line(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Checks low-precision kernels against a high-precision reference, with derived tolerances.", "tpcheck");
-  app.set_version_flag("--version", "tpcheck " TPCHECK_VERSION);
+  app.set_version_flag("--version", fmt::format("tpcheck {}", version()));
   app.footer("Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 undecided.");
   app.require_subcommand(0, 1);
   CLI::App* checking =
@@ -173,6 +242,9 @@ int run_command_line(int argc, char** argv) {
   CLI::App* running =
       add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
   CLI::App* comparing = add_command(app, "compare", "Judge outputs that were computed elsewhere", arguments);
+  CLI::App* auditing =
+      add_command(app, "audit", "Report what a checkpoint's or a program's precision costs", arguments);
+  add_audit_options(*auditing, arguments);
   CLI::App* listing = add_command(app, "tensors", "Print a program's tensors as JSON declarations", arguments);
   listing->add_option("program", arguments.program, "A .tp file")->required();
   for (CLI::App* command : {checking, proving, fuzzing}) {
@@ -193,14 +265,22 @@ int run_command_line(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
-      throw CLI::RequiredError("A command (check, prove, fuzz, run, compare or tensors)");
+      throw CLI::RequiredError("A command (check, prove, fuzz, run, compare, audit or tensors)");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_code(Verdict::Error);
   }
 
   const tbb::global_control threads(tbb::global_control::max_allowed_parallelism, arguments.threads);
-  std::FILE* stream = arguments.json == "-" || *listing ? stderr : stdout;
+  std::FILE* stream = arguments.reports.takes_standard_output() || *listing ? stderr : stdout;
   Options& options = arguments.options;
+  options.auditing.command = command_line({argv, static_cast<size_t>(argc)});
+  std::vector<std::filesystem::path> named = arguments.paths;
+  named.insert(named.end(), {arguments.program, arguments.baseline, arguments.outputs});
+  for (const auto& path : {options.auditing.against, options.auditing.tokens, options.auditing.ranges,
+                           options.auditing.logits, options.parsing.checkpoint, arguments.inputs})
+    named.push_back(path.value_or(""));
+  arguments.reports.require_apart(named);
+  if (!arguments.baseline.empty()) options.baseline = std::make_shared<Baseline>(arguments.baseline, arguments.slack);
   options.on_progress = *fuzzing ? show_or_log_progress : show_progress;
   if (*fuzzing) stop_on_interrupt(options);
   options.on_report = [&](const ProgramReport& report) {
@@ -211,22 +291,20 @@ int run_command_line(int argc, char** argv) {
   };
   const auto list = [&] {
     auto [declarations, report] = tensors(arguments.program, options);
-    if (arguments.json != "-") fmt::print("{}", declarations);
+    if (!arguments.reports.takes_standard_output()) fmt::print("{}", declarations);
     return std::move(report);
   };
-  const std::vector<ProgramReport> reports =
-      *checking  ? check(arguments.paths, options)
-      : *fuzzing ? fuzz(arguments.paths, options)
-      : *proving ? prove(arguments.paths, options)
+  std::vector<ProgramReport> reports =
+      *checking   ? check(arguments.paths, options)
+      : *fuzzing  ? fuzz(arguments.paths, options)
+      : *proving  ? prove(arguments.paths, options)
+      : *auditing ? std::vector{audit(arguments.program, options)}
       : *listing
           ? std::vector{list()}
           : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};
   if (reports.size() > 1) print_summary(reports, stream);
-  if (arguments.json == "-") {
-    fmt::print("{}", to_json(reports));
-  } else if (!arguments.json.empty()) {
-    write_file(arguments.json, to_json(reports));
-  }
+  require_comparison(options, reports);
+  arguments.reports.write(reports);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw InputError({"standard output"}, "cannot write the report");
   return exit_code(verdict_of(reports));

@@ -1,5 +1,5 @@
 // `check`, `prove` and `fuzz`: the same proofs and generated cases. `check` adds saved cases and measures, `prove`
-// keeps the worst inputs, and `fuzz` goes on from where `check` ends.
+// keeps the worst inputs, `audit` does both, and `fuzz` goes on from where `check` ends.
 #include <fmt/format.h>
 
 #include <exception>
@@ -8,6 +8,7 @@
 #include "checkers/commands/discovery.h"
 #include "checkers/commands/explaining.h"
 #include "checkers/commands/fuzzing.h"
+#include "checkers/commands/program_audit.h"
 #include "checkers/commands/saved_cases.h"
 #include "checkers/commands/targets.h"
 #include "checkers/fuzz/diagnosis.h"
@@ -24,7 +25,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-enum class Job { Check, Prove, Fuzz };
+enum class Job { Check, Prove, Fuzz, Audit };
 
 // Cheap cases run side by side in batches of a fixed size, so that the threads change nothing. A dear one runs alone,
 // and spreads over the threads itself.
@@ -88,10 +89,10 @@ class TargetJob {
     } catch (const Unsupported& error) {
       report_.findings.push_back(unsupported(error, name));
     }
-    tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = job_ == Job::Prove});
+    tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = seeks_worst()});
     if (*options_.stop) return std::nullopt;
     progress("explaining");
-    explain(plan_, proofs, spec_, options_, job_ == Job::Prove, report_);
+    explain(plan_, proofs, spec_, options_, seeks_worst(), report_);
     if (!compares_ || !has_run || tally.is_settled()) return std::nullopt;
     Contender contender = {name, target, data_ ? std::optional(case_of(*data_)) : std::nullopt};
     for (const int tensor : program_.subjects()) {
@@ -101,6 +102,8 @@ class TargetJob {
   }
 
  private:
+  bool seeks_worst() const { return job_ == Job::Prove || job_ == Job::Audit; }
+
   // A saved case stays as it is, and so does one that refutes a measure, or a claim under `prove`.
   void examine(const Target& target, Exhibit& exhibit) const {
     const Case first = exhibit.trial.input;
@@ -210,7 +213,7 @@ class TargetJob {
   void search_worst_cases(const Target& target, const Proofs& proofs, Tally& tally) const {
     std::vector<Aim> aims;
     for (const auto& entry : proofs.bounds) {
-      if (job_ == Job::Prove && entry.second.error > 0) aims.push_back({entry.first});
+      if (seeks_worst() && entry.second.error > 0) aims.push_back({entry.first});
     }
     for (const auto& entry : proofs.open)
       aims.push_back({program_.claims[entry.first].tensor, &program_.claims[entry.first]});
@@ -253,14 +256,13 @@ class TargetJob {
 };
 
 // The deadline is for `fuzz`.
-void on_each_target(Job job, const Program& program, Clock::time_point deadline, Invocation& invocation,
-                    ProgramReport& report) {
+void on_each_target(Job job, const Program& program, const std::vector<TargetSpec>& specs, Clock::time_point deadline,
+                    Invocation& invocation, ProgramReport& report) {
   const Options& options = invocation.options;
   const auto progress = [&](const std::string& text) {
     options.on_progress(fmt::format("{}: {}", program.path.string(), text));
   };
   // Bad input shows before any long work.
-  const std::vector<TargetSpec> specs = targets_of(program, options);
   std::vector<std::unique_ptr<Target>> targets(specs.size());
   for (size_t i = 0; i < specs.size(); ++i) {
     if (*options.stop) return report_interruption(report, specs[i].name);
@@ -317,7 +319,7 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
     reports.push_back(
         invocation.with_program(std::get<fs::path>(programs[i]), [&](const Program& program, ProgramReport& report) {
           if (programs.size() == 1) invocation.require_dims_used();
-          on_each_target(job, program, deadline, invocation, report);
+          on_each_target(job, program, targets_of(program, options), deadline, invocation, report);
         }));
   }
   try {
@@ -329,6 +331,11 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
 }
 
 }  // namespace
+
+void check_and_prove(const Program& program, const std::vector<TargetSpec>& targets, Invocation& invocation,
+                     ProgramReport& report) {
+  on_each_target(Job::Audit, program, targets, Clock::now(), invocation, report);
+}
 
 std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Options& options) {
   return on_each_program(Job::Check, paths, options);

@@ -20,6 +20,19 @@ struct FuzzOptions {
   int64_t shards = 1;
 };
 
+struct AuditOptions {
+  std::optional<std::filesystem::path> against;  // The checkpoint that the audited one was made from.
+  std::optional<std::filesystem::path> tokens;
+  std::optional<std::string> weights;  // The type that the matrices are converted to first.
+  std::optional<double> budget;
+  bool runs_model = true;
+  std::optional<std::filesystem::path> ranges;  // Both are written.
+  std::optional<std::filesystem::path> logits;
+  std::string command;  // That repeats it.
+};
+
+class Baseline;
+
 inline const std::atomic<bool> kNever = false;
 
 struct Options {
@@ -32,7 +45,9 @@ struct Options {
   bool searches = true;                      // Otherwise `prove` runs no case.
   bool keeps_cases = false;                  // Failing cases also go to NAME.cases.
   FuzzOptions fuzzing;
-  const std::atomic<bool>* stop = &kNever;  // Once it is set, a command reports what it has and returns.
+  AuditOptions auditing;
+  std::shared_ptr<const Baseline> baseline;  // A figure that has grown since then is a finding.
+  const std::atomic<bool>* stop = &kNever;   // Once it is set, a command reports what it has and returns.
 
   std::function<void(const std::string&)> on_progress = [](const std::string&) {};
   std::function<void(const ProgramReport&)> on_report = [](const ProgramReport&) {};
@@ -42,6 +57,9 @@ struct Options {
 std::vector<ProgramReport> check(const std::vector<std::filesystem::path>& paths, const Options& options);
 std::vector<ProgramReport> prove(const std::vector<std::filesystem::path>& paths, const Options& options);
 std::vector<ProgramReport> fuzz(const std::vector<std::filesystem::path>& paths, const Options& options);
+
+// On a checkpoint, or on a program.
+ProgramReport audit(const std::filesystem::path& path, const Options& options);
 
 // Without `inputs`, these take the program's data.
 ProgramReport run(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,

@@ -6,18 +6,27 @@
 #include <utility>
 
 #include "checkers/commands/saved_cases.h"
+#include "checkers/report/baseline.h"
 #include "core/files.h"
 
 namespace tpcheck {
 
 ProgramReport Invocation::with_program(const std::filesystem::path& path,
                                        const std::function<void(const Program&, ProgramReport&)>& job) {
-  ProgramReport report = {.path = path.string()};
-  try {
+  return with_report(path, [&](ProgramReport& report) {
     const Program program = load_program(path, options.parsing);
     for (const Dim& dim : program.dims) seen_dims_.insert(dim.name);
     report.notes = program.notes;
     job(program, report);
+  });
+}
+
+ProgramReport Invocation::with_report(const std::filesystem::path& path,
+                                      const std::function<void(ProgramReport&)>& job) {
+  ProgramReport report = {.path = path.string()};
+  try {
+    job(report);
+    if (options.baseline) options.baseline->compare(report);
   } catch (const InputError& error) {
     report = error_report(report.path, error);
   } catch (const Unsupported& error) {
@@ -86,6 +95,13 @@ ProgramReport error_report(const std::string& path, const InputError& error) {
 
 Finding unsupported(const Unsupported& error, const std::string& target) {
   return {.kind = FindingKind::Unsupported, .message = error.what(), .source = error.location, .target = target};
+}
+
+void refuse_to_overwrite(const std::filesystem::path& written, const std::vector<std::filesystem::path>& read) {
+  for (const std::filesystem::path& kept : read) {
+    if (std::error_code ignored; std::filesystem::equivalent(kept, written, ignored))
+      throw InputError({written.string()}, "this would overwrite a file that the run reads");
+  }
 }
 
 std::string describe_sizes(const Program& program, const Sizes& sizes) {

@@ -15,7 +15,9 @@ class Invocation {
  public:
   explicit Invocation(const Options& options) : options(options) {}
 
-  // Loads a program and lets `job` fill its report. Exceptions become its verdict.
+  // Lets `job` fill a report, and holds that to the baseline. Exceptions become its verdict.
+  ProgramReport with_report(const std::filesystem::path& path, const std::function<void(ProgramReport&)>& job);
+  // The same with the program there.
   ProgramReport with_program(const std::filesystem::path& path,
                              const std::function<void(const Program&, ProgramReport&)>& job);
 
@@ -44,6 +46,9 @@ class Invocation {
 
 ProgramReport error_report(const std::string& path, const InputError& error);
 Finding unsupported(const Unsupported& error, const std::string& target = "");
+
+// Throws InputError if `written` is one of those files.
+void refuse_to_overwrite(const std::filesystem::path& written, const std::vector<std::filesystem::path>& read);
 
 // "R = 2, N = 33", for the dims that have a range.
 std::string describe_sizes(const Program& program, const Sizes& sizes);

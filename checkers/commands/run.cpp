@@ -162,11 +162,7 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
     std::vector<fs::path> read = program.other_files;
     read.insert(read.end(), {path, inputs.value_or(path)});
     for (const Source& source : program.sources) read.push_back(source.path);
-    for (const fs::path& kept : read) {
-      std::error_code ignored;
-      if (fs::equivalent(kept, outputs, ignored))
-        throw InputError({outputs.string()}, "--outputs would overwrite a file that the run reads");
-    }
+    refuse_to_overwrite(outputs, read);
     const bool is_ideal = options.targets == std::vector<std::string>{"reference"};
     const TargetSpec target = is_ideal ? TargetSpec{"reference"} : only_target(program, options);
     // What does not fit the machine is refused before its data is made.

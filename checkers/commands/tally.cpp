@@ -166,7 +166,8 @@ void Tally::report_bounds(const Contents& contents) {
 void Tally::report_claims(const Contents& contents) {
   for (int i = 0; i < std::ssize(program_.claims); ++i) {
     const Claim& claim = program_.claims[i];
-    ClaimReport result = {.line = claim.location.line, .text = claim.text, .target = target_, .index = i};
+    ClaimReport result = {
+        .line = claim.location.line, .text = claim.text, .target = target_, .index = i, .file = claim.location.file};
     if (refuted_.contains(i)) {
       result.status = Status::Refuted;
       const bool was_proved =

@@ -72,13 +72,17 @@ Enclosure read_back(const Enclosure& stored, const Enclosure& permitted, Scalar 
   return hull(stored, intersection(near, permitted));
 }
 
-// Whether a node comes from integers, and nothing on the way cuts them below 32 bits.
+// Whether a node comes from integers, and nothing on the way saturates them or cuts them below 32 bits.
 bool is_whole_arithmetic(const Program& program, NodeId node) {
   const std::vector<NodeId> ancestors = schedule(program, {node});
   return std::all_of(ancestors.begin(), ancestors.end(), [&](NodeId id) {
     const Node& own = program.nodes[id];
-    return !is_float(own.type) &&
-           (!std::holds_alternative<op::Convert>(own.operation) || format_of(own.type).bytes >= 4);
+    const auto is_coarse = [](const Rounding& type) { return !type.saturate && format_of(type.type).bytes >= 4; };
+    const auto* convert = std::get_if<op::Convert>(&own.operation);
+    const auto* reduce = std::get_if<op::Reduce>(&own.operation);
+    const auto* matmul = std::get_if<op::Matmul>(&own.operation);
+    return !is_float(own.type) && (!convert || is_coarse(convert->rounding)) &&
+           (!reduce || is_coarse(reduce->accumulation.acc)) && (!matmul || is_coarse(matmul->accumulation.acc));
   });
 }
 

@@ -1,15 +1,7 @@
-#include <nlohmann/json.hpp>
-
-#include "checkers/report/report.h"
+#include "checkers/report/json.h"
 
 namespace tpcheck {
 namespace {
-
-// Writes a number that is not finite as null.
-using Json = nlohmann::ordered_json;
-
-Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 template <class Items>
 Json list_of(const Items& items);
@@ -30,9 +22,6 @@ Json json_of(const RemedyReport& remedy) {
 }
 
 Json json_of(const BoundReport& bound) {
-  Json drift = Json::array();
-  for (const DriftPoint& at : bound.drift)
-    drift.push_back({{"step", at.step}, {"error", at.error}, {"rms_error", at.rms}, {"certain", at.is_certain}});
   const auto& limited = bound.proved_for_steps;
   return {{"tensor", bound.tensor},
           {"target", or_null(bound.target)},
@@ -48,7 +37,7 @@ Json json_of(const BoundReport& bound) {
           {"witness", or_null(bound.witness)},
           {"measured_error", or_null(bound.measured_error)},
           {"measured_rms_error", or_null(bound.measured_rms)},
-          {"drift", drift},
+          {"drift", tpcheck::json_of(bound.drift)},
           {"reason", or_null(bound.doubt)},
           {"shares", list_of(bound.shares)},
           {"assumptions", bound.assumptions}};
@@ -129,12 +118,19 @@ Json json_of(const MemoryReport& memory) {
           {"chips", list_of(memory.chips)}};
 }
 
-Json json_of(const ProgramReport& report);
-
 template <class Items>
 Json list_of(const Items& items) {
   Json list = Json::array();
   for (const auto& item : items) list.push_back(json_of(item));
+  return list;
+}
+
+}  // namespace
+
+Json json_of(const std::vector<DriftPoint>& drift) {
+  Json list = Json::array();
+  for (const DriftPoint& at : drift)
+    list.push_back({{"step", at.step}, {"error", at.error}, {"rms_error", at.rms}, {"certain", at.is_certain}});
   return list;
 }
 
@@ -150,14 +146,12 @@ Json json_of(const ProgramReport& report) {
           {"fuzzing", list_of(report.fuzzing)},
           {"records", list_of(report.records)},
           {"launches", list_of(report.launches)},
-          {"notes", report.notes}};
+          {"notes", report.notes},
+          {"audit", report.audit ? json_of(*report.audit) : Json()}};
 }
 
-}  // namespace
-
 std::string to_json(std::span<const ProgramReport> reports) {
-  const Json all = {{"version", 1}, {"programs", list_of(reports)}};
-  return all.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return text_of({{"version", 1}, {"programs", list_of(reports)}});
 }
 
 }  // namespace tpcheck

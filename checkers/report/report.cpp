@@ -34,11 +34,17 @@ int exit_code(Verdict verdict) {
   TPCHECK_UNREACHABLE();
 }
 
+std::string_view version() { return TPCHECK_VERSION; }
+
+Verdict ProgramReport::verdict_of(const Finding& finding) const {
+  if (bad_input && &finding == &findings.back()) return Verdict::Error;
+  if (finding.kind == FindingKind::Coarse) return Verdict::Pass;
+  return finding.kind == FindingKind::Unsupported ? Verdict::Undecided : Verdict::Fail;
+}
+
 Verdict ProgramReport::verdict() const {
   Verdict result = bad_input ? Verdict::Error : Verdict::Pass;
-  for (const Finding& finding : findings) {
-    result = std::max(result, finding.kind == FindingKind::Unsupported ? Verdict::Undecided : Verdict::Fail);
-  }
+  for (const Finding& finding : findings) result = std::max(result, verdict_of(finding));
   for (const ClaimReport& claim : claims) {
     if (claim.status == Status::Unknown) result = std::max(result, Verdict::Undecided);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -61,6 +62,7 @@ struct ClaimReport {
   std::string reason;  // Mostly for an unknown one.
   int index = 0;       // Into `Program::claims`.
   std::vector<RemedyReport> remedies;
+  std::string file;  // That has the line.
 };
 
 // What was run on one target, and how sharply it was judged.
@@ -127,6 +129,8 @@ struct MemoryReport {
   std::vector<Spaces> chips;
 };
 
+struct AuditReport;
+
 struct ProgramReport {
   std::string path;
   bool bad_input = false;  // The last finding says why.
@@ -139,10 +143,14 @@ struct ProgramReport {
   std::vector<FuzzReport> fuzzing;
   std::vector<RecordReport> records;
   std::vector<LaunchReport> launches;  // Of one step of one case, if they were asked for.
+  std::shared_ptr<const AuditReport> audit;
+  int64_t compared_figures = 0;  // With those of a baseline.
   std::vector<std::string> notes;
   bool shows_assumptions = false;  // In the text too.
 
   Verdict verdict() const;
+  // What one of its findings makes of it.
+  Verdict verdict_of(const Finding& finding) const;
 };
 
 Verdict verdict_of(std::span<const ProgramReport> reports);
@@ -150,10 +158,18 @@ Verdict verdict_of(std::span<const ProgramReport> reports);
 // For a terminal. Findings quote their line of source.
 std::string to_text(const ProgramReport& report);
 // One line, without its end.
+std::string to_text(const RemedyReport& remedy);
 std::string to_text(const FuzzReport& fuzzing);
 std::string to_json(std::span<const ProgramReport> reports);
+std::string to_junit(std::span<const ProgramReport> reports);
+std::string to_sarif(std::span<const ProgramReport> reports);
+std::string to_markdown(std::span<const ProgramReport> reports);
+// One page that needs no other file.
+std::string to_html(const ProgramReport& report);
 
 // `text` with its control characters, except tabs and newlines, made visible and harmless.
 std::string printable(std::string_view text);
+
+std::string_view version();
 
 }  // namespace tpcheck

@@ -1,12 +1,14 @@
 #pragma once
 
-#include "checkers/report/report.h"
+#include "checkers/report/document.h"
 
-// The tables of a text report.
+// The tables of a report's text.
 namespace tpcheck {
 
-// A row for each tensor and target. Empty unless there are several targets.
+// Empty if there is one target.
 std::string table_of_targets(const ProgramReport& report);
 std::string table_of(const MemoryReport& memory);
+// The conclusion, and the first rows of the main tables.
+std::string summary_of_audit(const ProgramReport& report);
 
 }  // namespace tpcheck

@@ -32,17 +32,11 @@ std::string source_line(const Location& location) {
 
 std::string on(const std::string& target) { return target.empty() ? "" : " on " + target; }
 
-std::string text_of(const Finding& finding, bool is_error) {
-  const std::string place = finding.source.file.empty() ? "" : to_string(finding.source) + ": ";
-  std::string text = fmt::format("{}{}{}: {}\n", place, is_error ? "error" : name_of(finding.kind), on(finding.target),
-                                 finding.message);
+std::string text_of(const Finding& finding, const ProgramReport& report) {
+  std::string text = headline_of(finding, report) + "\n";
   if (const std::string line = source_line(finding.source); !line.empty())
     text += fmt::format("{:>6} | {}\n", finding.source.line, line);
-  const auto detail = [&](const std::string& label, const std::string& value) {
-    text += fmt::format("    {:<9} {}\n", label + ":", value);
-  };
-  for (const auto& [label, value] : finding.details) detail(label, value);
-  if (!finding.case_path.empty()) detail("case", finding.case_path);
+  for (const std::string& detail : details_of(finding)) text += fmt::format("    {}\n", detail);
   return text;
 }
 
@@ -104,12 +98,6 @@ std::string text_of(const BoundReport& bound, const std::string& path) {
   return text + text_of(bound.drift);
 }
 
-std::string text_of(const RemedyReport& remedy) {
-  if (remedy.line == 0) return fmt::format("          it holds with `{}` added\n", remedy.statement);
-  if (remedy.statement.empty()) return fmt::format("          it holds without line {}\n", remedy.line);
-  return fmt::format("          it holds if line {} is `{}`\n", remedy.line, remedy.statement);
-}
-
 std::string subjects_of_proofs(const ProgramReport& report) {
   const auto has = [&](bool built_in) {
     return std::ranges::any_of(report.bounds,
@@ -135,7 +123,7 @@ std::string assumptions_in(const ProgramReport& report) {
 std::string text_of(const ClaimReport& claim) {
   std::string text = fmt::format("  {:<8}{}  (line {}{}){}\n", name_of(claim.status), claim.text, claim.line,
                                  on(claim.target), claim.reason.empty() ? "" : ": " + claim.reason);
-  for (const RemedyReport& remedy : claim.remedies) text += text_of(remedy);
+  for (const RemedyReport& remedy : claim.remedies) text += fmt::format("          {}\n", to_text(remedy));
   return text;
 }
 
@@ -179,6 +167,12 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string to_text(const RemedyReport& remedy) {
+  if (remedy.line == 0) return fmt::format("it holds with `{}` added", remedy.statement);
+  if (remedy.statement.empty()) return fmt::format("it holds without line {}", remedy.line);
+  return fmt::format("it holds if line {} is `{}`", remedy.line, remedy.statement);
+}
+
 std::string to_text(const FuzzReport& fuzzing) {
   const std::string branches =
       fuzzing.branches == 0 ? "" : fmt::format("{} of {} branches taken, ", fuzzing.branches_taken, fuzzing.branches);
@@ -191,7 +185,7 @@ std::string to_text(const ProgramReport& report) {
   std::string text = fmt::format("{}: {}\n", report.path, name_of(report.verdict()));
   for (const BoundReport& bound : report.bounds) text += text_of(bound, report.path);
   for (const ClaimReport& claim : report.claims) text += text_of(claim);
-  text += table_of_targets(report) + subjects_of_proofs(report);
+  text += table_of_targets(report) + summary_of_audit(report) + subjects_of_proofs(report);
   if (report.shows_assumptions) text += assumptions_in(report);
   for (const MemoryReport& memory : report.memory) text += table_of(memory);
   for (const Coverage& coverage : report.coverage) text += text_of(coverage);
@@ -199,8 +193,7 @@ std::string to_text(const ProgramReport& report) {
   for (const RecordReport& record : report.records) text += text_of(record);
   for (const LaunchReport& launch : report.launches) text += text_of(launch);
   for (const std::string& note : report.notes) text += fmt::format("  note: {}\n", note);
-  for (const Finding& finding : report.findings)
-    text += text_of(finding, report.bad_input && &finding == &report.findings.back());
+  for (const Finding& finding : report.findings) text += text_of(finding, report);
   return printable(text);
 }
 

@@ -93,10 +93,8 @@ class RduRun final : public Run {
 
   void report_if_undeclared(NodeId id, const rdu::Lapse& lapse, RunResult& result) const {
     const Node& node = program_.nodes[id];
-    const op::Accumulation& declared = std::get<op::Matmul>(node.operation).accumulation;
     const Rounding needed = rdu::ProductPlan(program_, id, schedule_.rdu).partials().value();
-    if (declared.partials && rdu::covers(*declared.partials, needed)) return;
-    if (rounds_once(id) && is_read_rounded(id, needed)) return;
+    if (rounds_once(id) && is_read_rounded(id, lapse.rounding)) return;
     const bool is_named = program_.find_tensor(names_[id]).has_value();
     result.undeclared.push_back(
         {.kind = FindingKind::OutsidePlan,

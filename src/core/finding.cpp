@@ -14,6 +14,7 @@ std::string_view name_of(FindingKind kind) {
     case FindingKind::Race: return "race";
     case FindingKind::Deadlock: return "deadlock";
     case FindingKind::StaleQuant: return "stale-quant";
+    case FindingKind::Coarse: return "coarse";
     case FindingKind::Unsupported: return "unsupported";
     case FindingKind::Invalid: return "invalid";
   }

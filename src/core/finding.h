@@ -20,6 +20,7 @@ enum class FindingKind {
   Race,
   Deadlock,
   StaleQuant,
+  Coarse,       // A tensor of a checkpoint is far coarser than the others. It changes no verdict.
   Unsupported,  // Something was out of reach. Alone, it makes the verdict `undecided`.
   Invalid,      // A kernel trapped, or did what PTX or CUDA forbids.
 };

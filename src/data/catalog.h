@@ -22,11 +22,16 @@ struct StoredTensor {
 // By key. A value that is not one number is empty.
 using Metadata = std::map<std::string, std::optional<double>>;
 
+// By key, the values that are short strings.
+using Words = std::map<std::string, std::string>;
+inline constexpr size_t kLongestWord = 256;
+
 // What the header of one file says.
 struct Catalog {
   struct Fault {
     std::string cause;      // Why the tensor cannot be read, which matters only if it is used,
     bool past_end = false;  // unless bytes are missing: they may be missing from anywhere in the file.
+    bool is_unknown_type = false;
   };
   using Entry = std::variant<StoredTensor, Fault>;
 
@@ -35,6 +40,7 @@ struct Catalog {
   std::map<std::string, Entry> tensors;
   std::optional<std::string> damage;  // Why no tensor of the file can be trusted.
   Metadata metadata;
+  Words words;
 };
 
 // Each reads a file's header, and throws InputError if that is malformed or truncated.

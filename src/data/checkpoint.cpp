@@ -31,7 +31,7 @@ auto naming(std::string_view kind, const fs::path& path, Read read) {
   }
 }
 
-bool is_gguf(const MappedFile& file) { return file.text().starts_with("GGUF"); }
+bool starts_as_gguf(const MappedFile& file) { return file.text().starts_with("GGUF"); }
 
 std::string part_suffix(size_t part, size_t count) { return fmt::format("-{:05}-of-{:05}.gguf", part + 1, count); }
 
@@ -72,14 +72,14 @@ json parse_object(const MappedFile& file) {
   return object;
 }
 
-void add_numbers(const json& object, const std::string& prefix, int depth, Metadata& metadata) {
+void add_keys(const json& object, const std::string& prefix, int depth, Catalog& catalog) {
   for (const auto& item : object.items()) {
     const json& value = item.value();
-    std::optional<double>& number = metadata[prefix + item.key()];
+    std::optional<double>& number = catalog.metadata[prefix + item.key()];
     if (value.is_number()) number = value.get<double>();
     if (value.is_boolean()) number = value.get<bool>() ? 1 : 0;
-    if (value.is_object() && depth < kMaxConfigDepth)
-      add_numbers(value, prefix + item.key() + ".", depth + 1, metadata);
+    if (value.is_string()) catalog.words[prefix + item.key()] = value.get<std::string>().substr(0, kLongestWord);
+    if (value.is_object() && depth < kMaxConfigDepth) add_keys(value, prefix + item.key() + ".", depth + 1, catalog);
   }
 }
 
@@ -105,7 +105,7 @@ Checkpoint::Checkpoint(const fs::path& path) {
   path_ = is_folder ? checkpoint_in(path) : path;
   const auto read = [&] {
     const MappedFile file(path_);
-    if (is_gguf(file)) return read_gguf(file);
+    if (starts_as_gguf(file)) return read_gguf(file);
     // A safetensors file begins with a length below 2^32, and JSON has no zero byte.
     if (file.text().substr(4, 4) == std::string(4, '\0')) return shards_.push_back({path_, safetensors_catalog(file)});
     const std::string_view start = file.text().substr(0, 4096);
@@ -155,7 +155,7 @@ const Catalog& Checkpoint::open(size_t shard) {
   return own.catalog.emplace(naming("shard", own.path, [&] {
     const MappedFile file(own.path);
     if (!is_gguf_) return safetensors_catalog(file);
-    if (!is_gguf(file)) fail(own.path, "it is not a GGUF file");
+    if (!starts_as_gguf(file)) fail(own.path, "it is not a GGUF file");
     Catalog catalog = gguf_catalog(file);
     if (const auto place = place_in_split(catalog, own.path); place != std::pair(shard, shards_.size()))
       fail(own.path, fmt::format("it says that it is part {} of {}", place.first + 1, place.second));
@@ -212,13 +212,25 @@ std::vector<std::string> Checkpoint::names() const {
   return names;
 }
 
-const Metadata& Checkpoint::metadata() {
-  if (is_gguf_) return open(0).metadata;
+void Checkpoint::open_all() {
+  for (size_t shard = 0; shard < shards_.size(); ++shard) open(shard);
+}
+
+std::optional<std::string> Checkpoint::unknown_type(const std::string& name) const {
+  for (const Shard& shard : shards_) {
+    if (!shard.catalog || !shard.catalog->tensors.contains(name)) continue;
+    const auto* fault = std::get_if<Catalog::Fault>(&shard.catalog->tensors.at(name));
+    if (fault != nullptr && fault->is_unknown_type) return fault->cause;
+  }
+  return std::nullopt;
+}
+
+const Catalog& Checkpoint::described() {
+  if (is_gguf_) return open(0);
   if (config_) return *config_;
-  Metadata numbers;
-  add_numbers(naming("metadata", config_path(), [&] { return parse_object(MappedFile(config_path())); }), "", 1,
-              numbers);
-  return config_.emplace(std::move(numbers));
+  Catalog config;
+  add_keys(naming("metadata", config_path(), [&] { return parse_object(MappedFile(config_path())); }), "", 1, config);
+  return config_.emplace(std::move(config));
 }
 
 std::vector<fs::path> Checkpoint::files() const {

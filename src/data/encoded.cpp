@@ -41,6 +41,10 @@ void widen(const std::byte* halves, int64_t count, float* __restrict result) {
   }
 }
 
+std::string field_text(std::string_view field, double value) {
+  return fmt::format("the {} {}", field, std::isnan(value) ? "NaN" : fmt::format("{}", value));
+}
+
 }  // namespace
 
 Shape byte_shape(const Encoding& encoding, const Shape& shape) {
@@ -107,37 +111,40 @@ std::string block_name(const Tensor& blocks, int64_t index) {
   return fmt::format("block {} of row {}", index % in_row, index / in_row);
 }
 
-std::optional<std::string> first_bad_block(const Tensor& blocks) {
-  const auto describe = [](const std::string& block, std::string_view field, double value) {
-    return fmt::format("{} has the {} {}", block, field, std::isnan(value) ? "NaN" : fmt::format("{}", value));
-  };
-  const std::byte* buffer = blocks.in_memory().bytes().data();
-  if (const auto* scaled = std::get_if<ScaledCodes>(&blocks.encoded()->encoding)) {
-    const ScaledLayout layout(*scaled, blocks.shape());
-    for (int64_t tile = 0; tile < layout.scale_count; ++tile) {
-      const float scale = layout.scale(buffer, tile);
-      if (!std::isfinite(scale)) return describe(fmt::format("block {}", tile), "scale", scale);
-    }
-    return std::nullopt;
-  }
-  const BlockLayout& layout = layout_of(std::get<BlockFormat>(blocks.encoded()->encoding));
-  const BlockCoding coding = coding_of(layout.format);
-  for (int64_t block = 0; block < blocks.size() / layout.values; ++block) {
-    const BlockFields fields = unpack_block(layout.format, buffer + block * layout.bytes);
+std::optional<std::pair<int64_t, std::string>> first_bad_field(BlockFormat format, std::span<const std::byte> blocks) {
+  const BlockLayout& layout = layout_of(format);
+  const BlockCoding coding = coding_of(format);
+  for (int64_t block = 0; block < std::ssize(blocks) / layout.bytes; ++block) {
+    const BlockFields fields = unpack_block(format, &blocks[block * layout.bytes]);
     // OCP's microscaling specification keeps the last exponent for NaN.
     bool reserved = coding.scale_kind == BlockCoding::Scale::PowerOfTwo && fields.scale == 255;
     // e4m3's NaN, which ggml's CPU code reads as a number and a tensor core does not.
-    for (int group = 0; group < coding.groups() && layout.format == BlockFormat::NVFP4; ++group)
+    for (int group = 0; group < coding.groups() && format == BlockFormat::NVFP4; ++group)
       reserved |= (fields.multipliers[group] & 0x7f) == 0x7f;
     const std::array<std::pair<std::string_view, double>, 3> numbers = {
         {{"scale", reserved ? kNaN : coding.scale(fields.scale)},
          {"minimum", float_of_half(fields.minimum)},
          {"sum", float_of_half(fields.sum)}}};
     for (const auto& [field, value] : numbers) {
-      if (!std::isfinite(value)) return describe(block_name(blocks, block), field, value);
+      if (!std::isfinite(value)) return {{block, field_text(field, value)}};
     }
   }
   return std::nullopt;
+}
+
+std::optional<std::string> first_bad_block(const Tensor& blocks) {
+  const std::span<const std::byte> buffer = blocks.in_memory().bytes();
+  if (const auto* scaled = std::get_if<ScaledCodes>(&blocks.encoded()->encoding)) {
+    const ScaledLayout layout(*scaled, blocks.shape());
+    for (int64_t tile = 0; tile < layout.scale_count; ++tile) {
+      const float scale = layout.scale(buffer.data(), tile);
+      if (!std::isfinite(scale)) return fmt::format("block {} has {}", tile, field_text("scale", scale));
+    }
+    return std::nullopt;
+  }
+  const auto bad = first_bad_field(std::get<BlockFormat>(blocks.encoded()->encoding), buffer);
+  if (!bad) return std::nullopt;
+  return fmt::format("{} has {}", block_name(blocks, bad->first), bad->second);
 }
 
 }  // namespace tpcheck

@@ -31,7 +31,9 @@ Tensor quantized(const Encoding& encoding, const Tensor& values, QuantizerChoice
 // "block 2 of row 5", for the block at this flat index.
 std::string block_name(const Tensor& blocks, int64_t index);
 
-// "block 2 of row 5 has the scale NaN" for the first block with a scale, minimum or sum that is not finite.
+// The first block with a scale, minimum or sum that is not finite, and "the scale NaN".
+std::optional<std::pair<int64_t, std::string>> first_bad_field(BlockFormat format, std::span<const std::byte> blocks);
+// "block 2 of row 5 has the scale NaN".
 std::optional<std::string> first_bad_block(const Tensor& blocks);
 
 }  // namespace tpcheck

@@ -80,7 +80,11 @@ class Reader {
     Catalog catalog;
     for (uint64_t i = 0; i < key_count; ++i) {
       const std::string key = read_name("key");
-      if (!catalog.metadata.emplace(key, read_value(read_type(), 0)).second) malformed("it is there twice");
+      const ValueType type = read_type();
+      const uint64_t text = position_ + sizeof(uint64_t);
+      if (!catalog.metadata.emplace(key, read_value(type, 0)).second) malformed("it is there twice");
+      if (type == ValueType::String && position_ - text <= kLongestWord)
+        catalog.words[key] = file_.text().substr(text, position_ - text);
     }
     std::map<std::string, Description> descriptions;
     for (uint64_t i = 0; i < tensor_count; ++i) {
@@ -207,7 +211,8 @@ class Reader {
     if (scalar == kScalarTypes.end() && !blocks) {
       const bool retired = std::count(kRetiredTypes.begin(), kRetiredTypes.end(), tensor.type) != 0;
       return Catalog::Fault{fmt::format("it has the unknown ggml type {}{}", tensor.type,
-                                        retired ? ", which ggml has retired: quantize the model again" : "")};
+                                        retired ? ", which ggml has retired: quantize the model again" : ""),
+                            false, true};
     }
     Catalog::Entry entry = blocks ? locate_tensor(file_, data_start, tensor.offset, *blocks, tensor.shape)
                                   : locate_tensor(file_, data_start, tensor.offset, scalar->second, tensor.shape);

@@ -1,6 +1,7 @@
 #include "data/mapped_file.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
@@ -26,6 +27,11 @@ MappedFile::MappedFile(const std::filesystem::path& file) : path(file) {
   }
   if (text().starts_with("version https://git-lfs"))
     fail("the file is a git-lfs pointer, and not the data: fetch that with `git lfs pull`");
+}
+
+void release_pages(std::span<const std::byte> bytes) {
+  const size_t before = reinterpret_cast<uintptr_t>(bytes.data()) % boost::interprocess::mapped_region::get_page_size();
+  if (!bytes.empty()) madvise(const_cast<std::byte*>(bytes.data()) - before, before + bytes.size(), MADV_DONTNEED);
 }
 
 }  // namespace tpcheck

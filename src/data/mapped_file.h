@@ -19,4 +19,7 @@ struct MappedFile {
   std::shared_ptr<const void> owner;
 };
 
+// Lets the pages of some bytes of a MappedFile, and of nothing else, leave memory until they are touched again.
+void release_pages(std::span<const std::byte> bytes);
+
 }  // namespace tpcheck

@@ -27,9 +27,15 @@ Tensor transposed(const Tensor& matrices) {
   std::swap(shape[shape.size() - 2], shape.back());
   const int width = format_of(matrices.type()).bytes;
   std::vector<std::byte> bytes(matrices.bytes().size());
-  for (int64_t i = 0; i < matrices.size(); ++i) {
-    const int64_t within = i % (rows * columns);
-    store_bits(&bytes[(i - within + within % columns * rows + within / columns) * width], width, matrices.bits(i));
+  constexpr int64_t kBand = 16;
+  for (int64_t start = 0; start < matrices.size(); start += rows * columns) {
+    for (int64_t top = 0; top < rows; top += kBand) {
+      for (int64_t column = 0; column < columns; ++column) {
+        for (int64_t row = top; row < std::min(top + kBand, rows); ++row)
+          store_bits(&bytes[(start + column * rows + row) * width], width,
+                     matrices.bits(start + row * columns + column));
+      }
+    }
   }
   return {matrices.type(), std::move(shape), std::move(bytes)};
 }

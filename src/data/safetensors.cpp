@@ -170,7 +170,8 @@ class Reader {
     if (entry.end > std::ssize(rest_)) return past_the_end(entry.begin, entry.end - entry.begin, rest_.size());
     const auto type = scalar_of(entry.dtype);
     if (!type)
-      return Catalog::Fault{fmt::format("it has the unknown dtype {}, which is no type of the language", entry.dtype)};
+      return Catalog::Fault{fmt::format("it has the unknown dtype {}, which is no type of the language", entry.dtype),
+                            false, true};
     return StoredTensor{entry.shape, std::nullopt, tensor(entry, *type)};
   }
 

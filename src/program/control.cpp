@@ -214,7 +214,8 @@ void Control::import(Statement& s) {
   if (seen_files_.contains(identity)) return;
   std::string text;
   try {
-    text = read_program_text(path);
+    const auto given = draft_.options.texts.find(path.string());
+    text = given != draft_.options.texts.end() ? std::string(given->second) : read_program_text(path);
   } catch (const InputError& error) {
     throw InputError(s.location(), fmt::format("cannot import {}: {}", path.string(), error.what()));
   }

@@ -238,11 +238,20 @@ void DataReader::adopt(const Expr& data, TensorDecl& tensor, bool with_shape) {
   if (Request(data).transposed) swap_last_two(tensor.shape, data.location);
 }
 
-double DataReader::metadata(const Expr& call) {
-  const std::string key = quoted_text(Arguments(call, "key")[0], call, "a key");
-  return reading(subject(call, fmt::format("the metadata `{}`", key)), call.location, [&] {
+std::string DataReader::stored_type(const Expr& call) {
+  const std::string name = quoted_text(Arguments(call, "name")[0], call, "a tensor's name");
+  const auto stored =
+      reading(subject(call, fmt::format("tensor `{}`", name)), call.location, [&] { return checkpoint().find(name); });
+  return std::string(stored ? stored->type_name() : "None");
+}
+
+std::optional<double> DataReader::metadata(const Expr& call) {
+  const Arguments arguments(call, "key, default = None");
+  const std::string key = quoted_text(arguments[0], call, "a key");
+  return reading(subject(call, fmt::format("the metadata `{}`", key)), call.location, [&]() -> std::optional<double> {
     const Metadata& all = checkpoint().metadata();
     const auto found = all.find(key);
+    if (found == all.end() && !arguments[1].is_absent()) return std::nullopt;
     if (found == all.end()) throw InputError({}, "there is no such key" + suggestion(key, keys_of(all)));
     if (!found->second || !std::isfinite(*found->second)) throw InputError({}, "it is not a finite number");
     return *found->second;

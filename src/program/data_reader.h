@@ -12,8 +12,11 @@ namespace tpcheck {
 class DataReader {
  public:
   // A checkpoint given here replaces the program's.
-  DataReader(const Scope& scope, SizeSpace& sizes, std::optional<std::filesystem::path> checkpoint)
-      : scope_(scope), sizes_(sizes), path_(std::move(checkpoint)) {}
+  DataReader(const Scope& scope, SizeSpace& sizes, std::optional<std::filesystem::path> checkpoint,
+             const Catalog* served)
+      : scope_(scope), sizes_(sizes), path_(std::move(checkpoint)) {
+    if (served != nullptr) checkpoint_.emplace(path_.value(), *served);
+  }
 
   void name_checkpoint(const std::filesystem::path& path, const Location& location);
 
@@ -23,8 +26,10 @@ class DataReader {
   // Before `read` of `rows` or `load`, for a declaration with no type: sets that of the checkpoint's tensor, and with
   // `with_shape` also the shape that would have been declared.
   void adopt(const Expr& data, TensorDecl& tensor, bool with_shape);
-  // The value of `metadata("KEY")`, which is finite.
-  double metadata(const Expr& call);
+  // The value of `metadata("KEY")`, which is finite. Empty if the key is missing and the call has a default.
+  std::optional<double> metadata(const Expr& call);
+  // The value of `stored_type("NAME")`: a type's name, or None.
+  std::string stored_type(const Expr& call);
 
   // Those of the checkpoint.
   std::vector<std::filesystem::path> files() const;

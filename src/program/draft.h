@@ -20,7 +20,7 @@ struct Draft {
   Scope scope{names, sizes};
   Graph graph{program.nodes, sizes};
   Lowering lowering{names, scope, graph};
-  DataReader data{scope, sizes, options.checkpoint};
+  DataReader data{scope, sizes, options.checkpoint, options.served.get()};
 };
 
 }  // namespace tpcheck

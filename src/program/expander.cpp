@@ -115,13 +115,18 @@ void Expander::expand_call(Expr& call) {
   if (const FunctionDef* function = draft_.names.function(call.text)) {
     for (Expr& argument : call.items) argument = closed(std::move(argument));
     replace(call, caller_(*function, call));
-  } else if (call.text == "shape" || call.text == "rank" || call.text == "metadata") {
+  } else if (call.text == "shape" || call.text == "rank" || call.text == "metadata" || call.text == "stored_type") {
     replace(call, query(call));
   }
 }
 
 Expr Expander::query(const Expr& call) {
-  if (call.text == "metadata") return expr_of(constant_formula(draft_.data.metadata(call)), call.location);
+  if (call.text == "stored_type")
+    return {.kind = Kind::Name, .text = draft_.data.stored_type(call), .location = call.location, .closed = true};
+  if (call.text == "metadata") {
+    const std::optional<double> value = draft_.data.metadata(call);
+    return value ? expr_of(constant_formula(*value), call.location) : Arguments(call, "key, default")[1];
+  }
   const Arguments arguments(call, call.text == "rank" ? "x" : "x, axis = None");
   const Symbol symbol = draft_.lowering.symbol(arguments["x"]);
   SymbolicShape shape;

@@ -11,7 +11,7 @@ namespace tpcheck {
 Expr expr_of(const Formula& formula, const Location& location);
 
 // Rewrites an expression so that only tensors, dims and operations are left: it runs the calls of functions, puts in
-// what parameters stand for, answers `shape`, `rank` and `metadata`, and fills the braces of strings.
+// what parameters stand for, answers `shape`, `rank` and questions of the checkpoint, and fills the braces of strings.
 class Expander {
  public:
   // Runs a function on the closed arguments of a call, and gives its closed result.

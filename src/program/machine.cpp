@@ -18,10 +18,12 @@ constexpr std::array<Rounding, 4> kTypes = {
     {{Scalar::F64}, {Scalar::F32}, {Scalar::BF16}, {Scalar::BF16, Rounding::Mode::Stochastic}}};
 constexpr double kMostBytes = 0x1p50;
 
-const std::map<std::string_view, std::string_view>& shipped_texts() {
-  static const std::map<std::string_view, std::string_view> texts = {
+std::map<std::string, std::string_view, std::less<>> shipped_texts() {
+  const std::map<std::string_view, std::string_view> files = {
 #include "machines.inc"
   };
+  std::map<std::string, std::string_view, std::less<>> texts;
+  for (const auto& [file, text] : files) texts.emplace(file.substr(0, file.rfind('.')), text);
   return texts;
 }
 
@@ -57,7 +59,7 @@ void overlay(Json& known, const Field& given) {
 }
 
 Machine machine_of(const Json& given, const std::string& unnamed) {
-  Json all = parse_json(shipped_texts().at(kDefaultMachine));
+  Json all = parse_json(shipped_texts().at(std::string(kDefaultMachine)));
   all["name"] = unnamed;
   overlay(all, Field(given));
   const Field root(all);
@@ -86,8 +88,9 @@ std::string_view name_of(Space space) {
 std::vector<std::string> shipped_machines() { return keys_of(shipped_texts()); }
 
 Machine shipped_machine(std::string_view name) {
-  const auto text = shipped_texts().find(name);
-  if (text == shipped_texts().end()) {
+  const auto texts = shipped_texts();
+  const auto text = texts.find(name);
+  if (text == texts.end()) {
     throw InputError({}, fmt::format("`{}` is not a machine: use one of {}, or a file's name in double quotes", name,
                                      fmt::join(shipped_machines(), ", ")));
   }

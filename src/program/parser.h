@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "data/catalog.h"
 #include "program/program.h"
 
 namespace tpcheck {
@@ -17,6 +18,8 @@ struct ParseOptions {
   bool half_record = false;                         // As if the program said `record half`.
   bool inits_are_defaults = false;                  // A case may replace the `init` of any tensor that a file declares.
   bool may_only_declare = false;                    // A program that has nothing but `tensors` is no error.
+  std::shared_ptr<const Catalog> served;            // Is read in place of the checkpoint, which only names it.
+  std::map<std::string, std::string_view> texts;    // Are imported in place of the files of these names.
 };
 
 // The file computes nothing, but has functions for others to import.

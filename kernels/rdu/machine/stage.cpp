@@ -3,6 +3,7 @@
 #include "core/arithmetic.h"
 #include "core/parallel.h"
 #include "data/encoded.h"
+#include "kernels/rdu/product_plan.h"
 
 namespace tpcheck::rdu {
 namespace {
@@ -66,6 +67,8 @@ void Stage::for_each_window(const Area& area, int height, int width, int64_t wor
 }
 
 void Stage::note(int64_t job, const Lapse& lapse) {
+  const std::optional<Rounding>& declared = std::get<op::Matmul>(program.nodes[id].operation).accumulation.partials;
+  if (declared && covers(*declared, lapse.rounding)) return;
   const std::scoped_lock lock(mutex_);
   if (!lapse_ || job < lapse_->first) lapse_ = {job, lapse};
 }

@@ -57,7 +57,7 @@ class Stage {
     for_each_window(area, side(), side(), 1, kernel);
   }
 
-  // Keeps the lapse of the earliest job.
+  // Of those that the product does not declare, keeps the lapse of the earliest job.
   void note(int64_t job, const Lapse& lapse);
   std::optional<Lapse> lapse() const { return lapse_ ? std::optional(lapse_->second) : std::nullopt; }
 

@@ -211,6 +211,14 @@ TEST_CASE("a fault at one kind of size is found", "[check]") {
                   Verdict::Fail);
 }
 
+TEST_CASE("an i64 that saturates or wraps by a little is within the plan", "[check]") {
+  const Workspace space;
+  require_verdict(space.check("param a : i64[3] = [2^62, 2^62, -1024]\noutput k : i64 = cumsum(a, acc = i64(sat))"),
+                  Verdict::Pass);
+  require_verdict(space.check("param a : i16[2] = 20000\nparam b : i64 = 2^62\noutput k : i64 = sum(a, acc = i16) + b"),
+                  Verdict::Pass);
+}
+
 TEST_CASE("the low bits of an i64 and the byte of a bool are judged", "[check]") {
   const Workspace space;
   space.write("k.cu", R"(__global__ void right(const long* x, long* y) { y[threadIdx.x] = x[threadIdx.x] + 1; }

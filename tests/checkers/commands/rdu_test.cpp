@@ -111,6 +111,16 @@ TEST_CASE("a rounding of the machine's that the program does not declare is a fi
   require_verdict(space.check(once), Verdict::Pass);
   require_verdict(space.check(replaced(once, "256", "257")), Verdict::Fail);
   require_verdict(space.check(replaced(once, "bf16(sr)", "bf16")), Verdict::Fail);
+  // One tile of terms is not all-reduced.
+  space.write("both.json", R"json({"spill": {"type": "bf16"}, "all_reduce": {"type": "bf16(sr)"}})json");
+  const std::string both = program(R"(rdu(chips = 2, machine = "both.json"))", "bf16", ", partials = bf16");
+  require_verdict(space.check(replaced(both, "512", "16")), Verdict::Pass);
+  CHECK(contains(only_finding(space.check(both)).message, "all-reduces"));
+  require_verdict(
+      space.check("target " + spilling +
+                  "\ninput x : bf16[2, 64] in [-1, 1]\nparam w : bf16[3, 8, 64] in [-1, 1]\n"
+                  "input e : i32[2, 2] in [0, 2]\noutput y : f32 = expert_matmul(x, w, e, partials = bf16(sr))"),
+      Verdict::Pass);
   // Only the matrix unit spills.
   require_verdict(space.check(program(spilling, "f32", "")), Verdict::Pass);
 }

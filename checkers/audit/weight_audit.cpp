@@ -1,0 +1,151 @@
+#include "checkers/audit/weight_audit.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "checkers/audit/weight_figures.h"
+
+namespace tpcheck::auditing {
+namespace {
+
+// A tensor is too coarse if it errs by this share of its values, and by this many times the median of the others. The
+// formats of llama.cpp's usual mixtures are within a factor of 2 of their median.
+constexpr double kCoarse = 0.03;
+constexpr double kTimesMedian = 3;
+// A quantizer errs less than one that stores zeros, and shuffled values by sqrt(2).
+constexpr double kUnrelated = 1.05;
+// Fewer values tell little of their step.
+constexpr int64_t kFewestForGaps = 1024;
+constexpr size_t kMostNamed = 5;
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  const auto end = names.begin() + static_cast<int64_t>(std::min(names.size(), kMostNamed));
+  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
+                     end == names.end() ? "" : fmt::format(" and {} more", names.end() - end));
+}
+
+std::optional<WeightReport::Against> compared(const Weight& weight, const Weights& weights, const Weights& original) {
+  const Weight* source = counterpart(weight, original);
+  if (source == nullptr) return std::nullopt;
+  const bool are_alike = weights.is_gguf == original.is_gguf;
+  const int64_t length = std::max(weights.interleaved_length(), original.interleaved_length());
+  const StoredTensor values = are_alike ? weight.stored : weights.in_ggml_layout(weight, length);
+  const StoredTensor exact = are_alike ? source->stored : original.in_ggml_layout(*source, length);
+  if (without_ones(values.shape) != without_ones(exact.shape)) return std::nullopt;
+  const auto is_view = [](const StoredTensor& tensor, const Weight& of) {
+    return tensor.bytes.bytes().data() == of.stored.bytes.bytes().data();
+  };
+  const ErrorFigures error = difference(values, exact, is_view(values, weight) && is_view(exact, *source));
+  for (const Weight* read : {&weight, source}) release_pages(read->stored.bytes.bytes());
+  // Converters of other architectures may rearrange or shift a tensor in ways that are not known here.
+  const bool is_known = are_alike || length > 0 || weights.architecture == "gpt2" || original.architecture == "gpt2";
+  if (!is_known && error.relative > (values.shape.size() < 2 ? kCoarse : kUnrelated)) return std::nullopt;
+  return {{source->name, error}};
+}
+
+std::optional<double> stored_error(const WeightReport& weight) {
+  if (weight.values.nans + weight.values.infinities > 0) return std::nullopt;
+  if (weight.against)
+    return std::isfinite(weight.against->error.relative) ? std::optional(weight.against->error.relative) : std::nullopt;
+  return weight.values.count >= kFewestForGaps ? weight.coarseness : std::nullopt;
+}
+
+std::vector<Finding> coarse_tensors(const std::vector<WeightReport>& weights, const Location& file) {
+  std::vector<double> of_matrices;
+  std::vector<std::pair<double, const WeightReport*>> suspects;
+  for (const WeightReport& weight : weights) {
+    const std::optional<double> error = stored_error(weight);
+    if (error && weight.shape.size() >= 2) of_matrices.push_back(*error);
+    if (error >= kCoarse) suspects.emplace_back(-*error, &weight);
+  }
+  std::ranges::sort(of_matrices);
+  std::ranges::sort(suspects);
+  std::vector<Finding> findings;
+  for (const auto& [negated, weight] : suspects) {
+    // One that is far above the median is in the upper half, so the lower median of all serves for the others'.
+    const double median = of_matrices.empty() ? 0 : of_matrices[(of_matrices.size() - 1) / 2];
+    if (-negated < kTimesMedian * median) continue;
+    findings.push_back(
+        {.kind = FindingKind::Coarse,
+         .message = fmt::format(
+             "{} in {} is far coarser than the other tensors: {} {:.3g}% rms, and the median is {:.3g}%", weight->name,
+             weight->type,
+             weight->against ? "it differs from the original by" : "the gaps between its values imply an error of",
+             -100 * negated, 100 * median),
+         .source = file,
+         .tensor = weight->name});
+  }
+  return findings;
+}
+
+std::optional<Finding> overflow_of(const WeightFigures& figures, const Usage& usage) {
+  const WeightReport& weight = figures.report;
+  if (figures.not_finite) {
+    return {{.kind = FindingKind::NonFinite,
+             .message = *figures.not_finite,
+             .details = {{"values", fmt::format("{} NaN and {} infinite, of {}", weight.values.nans,
+                                                weight.values.infinities, weight.values.count)}}}};
+  }
+  if (usage.half_record && figures.lost_in_record) {
+    return {{.kind = FindingKind::NonFinite,
+             .message = fmt::format("{}, which overflows a half-precision record", *figures.lost_in_record),
+             .details = {{"values", fmt::format("{} of {}", weight.lost_in_record, weight.values.count)}}}};
+  }
+  for (const WeightReport::InFormat& format : weight.formats) {
+    if (!usage.matrices || format.format != name_of(*usage.matrices) || std::isfinite(format.measured.rms)) continue;
+    if (weight.shape.size() < 2 && std::holds_alternative<BlockFormat>(*usage.matrices)) continue;
+    return {{.kind = FindingKind::NonFinite,
+             .message =
+                 fmt::format("{} reaches {:g}, which overflows {}", weight.name, weight.values.peak(), format.format)}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const Weight* counterpart(const Weight& weight, const Weights& original) {
+  const Weight* same = original.find(weight.ggml_name);
+  return same == nullptr && weight.ggml_name == "output.weight" ? original.find("token_embd.weight") : same;
+}
+
+std::vector<WeightReport> audit_weights(const Weights& weights, const Weights* original, const Usage& usage,
+                                        const Progress& progress, ProgramReport& report) {
+  const Location file = {weights.path.string()};
+  std::vector<WeightReport> all;
+  std::vector<std::string> unmatched;
+  std::vector<std::string> beyond_half;
+  for (const Weight& weight : weights.all) {
+    progress(fmt::format("tensor {} of {}", all.size() + 1, weights.all.size()));
+    WeightFigures figures = figures_of(weight);
+    if (std::optional<Finding> finding = overflow_of(figures, usage)) {
+      finding->source = file;
+      finding->tensor = weight.name;
+      report.findings.push_back(std::move(*finding));
+    }
+    if (figures.lost_in_record && !usage.half_record) beyond_half.push_back(weight.name);
+    if (original != nullptr) figures.report.against = compared(weight, weights, *original);
+    if (original != nullptr && !figures.report.against) unmatched.push_back(weight.name);
+    all.push_back(std::move(figures.report));
+  }
+  if (original != nullptr && unmatched.size() == all.size()) {
+    throw InputError(
+        {original->path.string()},
+        fmt::format("it is not the original of {}: no tensor has the same name and shape in both", file.file));
+  }
+  std::ranges::move(coarse_tensors(all, file), std::back_inserter(report.findings));
+  for (const auto& [name, cause] : weights.unreadable)
+    report.findings.push_back(
+        {FindingKind::Unsupported, fmt::format("{} was not audited: {}", name, cause), file, name});
+  if (!beyond_half.empty()) report.notes.push_back("a half-precision record would overflow in " + some_of(beyond_half));
+  if (!unmatched.empty())
+    report.notes.push_back("the original has no tensor of the same name, shape and layout for " + some_of(unmatched));
+  return all;
+}
+
+}  // namespace tpcheck::auditing

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "checkers/audit/storage.h"
+#include "data/checkpoint.h"
+
+namespace tpcheck::auditing {
+
+struct Weight {
+  std::string name;
+  std::string ggml_name;  // Its own, where Hugging Face's is not known.
+  StoredTensor stored;    // A view of the file.
+};
+
+// All of a checkpoint, under ggml's names.
+class Weights {
+ public:
+  // Throws InputError, at the file, unless each tensor can be read or has a type that is not known.
+  explicit Weights(const std::filesystem::path& path);
+
+  const Weight* find(const std::string& ggml_name) const;
+  // GGUF's key for this architecture, or config.json's.
+  std::optional<double> number(const std::string& of_gguf, std::initializer_list<std::string> of_config) const;
+  // The length of a head, if ggml has the members of each rotary pair side by side, and otherwise 0.
+  int64_t interleaved_length() const;
+  // Hugging Face has GPT-2's matrices transposed, and the rows of a Llama's q and k in another order.
+  bool is_transposed(const Weight& weight) const;
+  StoredTensor in_ggml_layout(const Weight& weight, int64_t interleaved_length) const;
+
+  std::filesystem::path path;
+  std::vector<std::filesystem::path> files;
+  bool is_gguf = false;
+  std::vector<Weight> all;                                      // By name, with numbers in their order.
+  std::vector<std::pair<std::string, std::string>> unreadable;  // With the cause.
+  Metadata metadata;
+  Words words;
+  std::string architecture;  // Empty if it is not stated,
+  std::string why_unstated;  // for this reason.
+
+ private:
+  std::map<std::string, size_t> by_ggml_name_;
+};
+
+}  // namespace tpcheck::auditing

@@ -1,0 +1,124 @@
+#include "checkers/report/baseline.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "checkers/report/json.h"
+#include "core/files.h"
+#include "numeric/format.h"
+
+namespace tpcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The reference's last digits depend on the processor's BLAS kernel.
+constexpr double kLeastSlack = 1e-6;
+constexpr uintmax_t kMostBytes = 1 << 30;
+constexpr int kMostDepth = 32;
+
+// Both sides go through their JSON. Where a figure was taken, null stands for infinity.
+Baseline::Figures figures_in(const Json& program) {
+  Baseline::Figures figures;
+  const auto number = [](const Json& value) { return value.is_null() ? kInfinity : value.get<double>(); };
+  const auto has = [](const Json& object, const char* key) {
+    return object.contains(key) && !object.at(key).is_null();
+  };
+  for (const Json& bound : program.at("bounds")) {
+    const auto add = [&](const std::string& figure, const Json& value) {
+      figures[{bound.at("tensor"), has(bound, "target") ? bound.at("target").get<std::string>() : "", figure}] =
+          number(value);
+    };
+    if (has(bound, "proved_for") || has(bound, "proved_error")) add("proved error", bound.at("proved_error"));
+    if (has(bound, "proved_for_steps"))
+      add("proved error for the declared steps", bound.at("proved_for_steps").at("error"));
+    if (has(bound, "measured_error")) add("measured error", bound.at("measured_error"));
+    if (has(bound, "measured_rms_error")) add("measured rms error", bound.at("measured_rms_error"));
+  }
+  if (!has(program, "audit")) return figures;
+  const Json& audit = program.at("audit");
+  for (const Json& weight : audit.at("weights")) {
+    if (has(weight, "against"))
+      figures[{weight.at("name"), "", "relative difference from the original"}] =
+          number(weight.at("against").at("relative_error"));
+  }
+  if (!has(audit, "model") || !has(audit.at("model"), "logits")) return figures;
+  const Json& model = audit.at("model");
+  figures[{"the logits", model.at("target"), "KL divergence"}] = number(model.at("logits").at("kl_divergence"));
+  return figures;
+}
+
+// How many of their last parts two paths share.
+int shared_parts(const fs::path& a, const fs::path& b) {
+  if (a.filename() != b.filename() || a.filename().empty()) return 0;
+  return 1 + shared_parts(a.parent_path(), b.parent_path());
+}
+
+}  // namespace
+
+Baseline::Baseline(fs::path path, double slack) : path_(std::move(path)), slack_(std::max(slack, kLeastSlack)) {
+  const auto refuse = [&](const std::string& cause) {
+    throw InputError({path_.string()}, "it is no baseline, which is a report that --json wrote: " + cause);
+  };
+  if (std::error_code ignored; fs::is_regular_file(path_, ignored) && fs::file_size(path_) > kMostBytes)
+    refuse("it is over 1 GiB");
+  const std::string text = read_file(path_);
+  try {
+    const Json all = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
+      if (depth > kMostDepth) refuse("it nests too deeply");
+      return true;
+    });
+    if (all.at("version") != 1)
+      refuse(fmt::format("its version is {:.20}, and only 1 can be read", all.at("version").dump()));
+    for (const Json& program : all.at("programs"))
+      programs_[fs::path(program.at("path").get<std::string>()).lexically_normal()] = figures_in(program);
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();
+    refuse(fmt::format("{:.200}", cause.substr(cause.find("] ") + 2)));
+  }
+}
+
+// A checkout may lie elsewhere, so one path need only end the other, or be the only one with as long an ending.
+const Baseline::Figures* Baseline::figures_for(const fs::path& program, bool is_checkpoint) const {
+  if (const auto same = programs_.find(program); same != programs_.end()) return &same->second;
+  // A checkpoint is audited alone, and its next version has another name.
+  if (is_checkpoint && programs_.size() == 1) return &programs_.begin()->second;
+  std::multimap<int, const Figures*, std::greater<>> matches;
+  for (const auto& [path, figures] : programs_) {
+    const int shared = shared_parts(path, program);
+    const bool is_ending =
+        shared == std::min(std::distance(path.begin(), path.end()), std::distance(program.begin(), program.end()));
+    if (shared > 0 && (is_ending || path.is_absolute() || program.is_absolute())) matches.emplace(shared, &figures);
+  }
+  return !matches.empty() && matches.count(matches.begin()->first) == 1 ? matches.begin()->second : nullptr;
+}
+
+void Baseline::compare(ProgramReport& report) const {
+  if (report.bad_input) return;
+  const Figures* before =
+      figures_for(fs::path(report.path).lexically_normal(), report.audit && report.audit->is_checkpoint);
+  if (before == nullptr) return report.notes.push_back(fmt::format("the baseline {} does not have it", path_.string()));
+  const Figures now = figures_in(Json::parse(text_of(json_of(report), -1)));
+  std::vector<Key> missing;
+  for (const auto& [key, earlier] : *before) {
+    if (!now.contains(key)) {
+      missing.push_back(key);
+      continue;
+    }
+    ++report.compared_figures;
+    if (now.at(key) <= earlier * (1 + slack_)) continue;
+    report.findings.push_back({.kind = FindingKind::Refuted,
+                               .message = fmt::format("the {} of {} has grown from {:.7g} to {:.7g}", key.figure,
+                                                      key.tensor, earlier, now.at(key)),
+                               .source = {report.path},
+                               .tensor = key.tensor,
+                               .target = key.target,
+                               .details = {{"baseline", path_.string()}}});
+  }
+  if (missing.empty()) return;
+  report.notes.push_back(fmt::format("{} of the baseline's {} figures were not taken this time, such as the {} of {}",
+                                     missing.size(), before->size(), missing[0].figure, missing[0].tensor));
+}
+
+}  // namespace tpcheck
