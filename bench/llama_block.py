@@ -4,51 +4,23 @@ Usage: llama_block.py FOLDER. The files are made there, unless it has them. Need
 on the path, gguf, ml_dtypes, safetensors and huggingface_hub.
 """
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 from typing import TypeAlias
 
 import gguf
-import ml_dtypes  # noqa: F401  NumPy learns bf16 from it.
 import numpy as np
+from checkpoints import SMOLLM2, quantized_files
 from gguf.quants import dequantize
-from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 ROOT = Path(__file__).resolve().parent.parent
 TPCHECK = ROOT / "build" / "tpcheck"
 PROGRAM = ROOT / "examples" / "llama_block.tp"
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Array: TypeAlias = NDArray[np.float64]
-
-
-def write_f16(path: Path) -> None:
-    config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    pairs = config["hidden_size"] // config["num_attention_heads"] // 2
-    for name, stored in load_file(hf_hub_download(MODEL, "model.safetensors")).items():
-        # GGUF has the two members of each rotary pair side by side.
-        turns = "q_proj" in name or "k_proj" in name
-        values = stored.reshape(-1, 2, pairs, stored.shape[1]).swapaxes(1, 2).reshape(stored.shape) if turns else stored
-        own_name = str(names.get_name(name, try_suffixes=[".weight"]))
-        writer.add_tensor(own_name, values.astype(np.float16 if values.ndim == 2 else np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
 
 
 def numpy_block(x: Array, checkpoint: Path) -> Array:
@@ -99,16 +71,7 @@ def passes(checkpoint: Path) -> bool:
 
 
 def main() -> int:
-    folder = Path(sys.argv[1])
-    folder.mkdir(exist_ok=True)
-    original = folder / "smollm2-F16.gguf"
-    if not original.exists():
-        write_f16(original)
-    files = {kind: folder / f"smollm2-{kind}.gguf" for kind in ("Q4_K_M", "Q8_0")}
-    for kind, path in files.items():
-        if not path.exists():
-            subprocess.run(["llama-quantize", original, path, kind], check=True, capture_output=True)
-    results = [passes(path) for path in files.values()]
+    results = [passes(path) for path in quantized_files(SMOLLM2, Path(sys.argv[1])).values()]
     return 0 if all(results) else 1
 
 

@@ -164,7 +164,7 @@ std::string Stage::name_of(NodeId node) const {
     if (tensor.node >= node && tensor.role != Role::Output)
       return call_.name + tensor.name.substr(tensor.name.find('.'));
   }
-  return call_.name + ".out";
+  return call_.name.starts_with("blk.") ? call_.name + ".out" : call_.name;
 }
 
 }  // namespace tpcheck::auditing

@@ -63,6 +63,7 @@ std::optional<Table> heat_map(const NamedFigures& figures) {
     std::vector<Cell>& row = table.rows.emplace_back(1, whole(layer));
     for (const std::string& role : roles) {
       Cell& cell = row.emplace_back(values.contains(role) ? percent(values.at(role)) : "");
+      if (cell.key && *cell.key < 0.1) cell.text = *cell.key < 5e-5 ? "0%" : fmt::format("{:.2f}%", 100 * *cell.key);
       if (cell.key > 0)
         cell.heat =
             std::isinf(*cell.key) ? 1 : std::clamp(std::log(*cell.key / least) / std::log(most / least), 0.0, 1.0);
