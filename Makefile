@@ -12,7 +12,7 @@ demo: dependencies build
 test: MORE_PACKAGES = chromium libxml2-utils
 test: dependencies configure
 	cmake --build build --target tpcheck tests
-	ctest --test-dir build --verbose --no-tests=error
+	ctest --test-dir build --parallel 2 --verbose --no-tests=error
 
 bench: configure
 	cmake --build build --target tpcheck_bench

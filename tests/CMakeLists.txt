@@ -32,6 +32,7 @@ tpcheck_tests(solver checkers/solver tpcheck_solver)
 tpcheck_tests(witness checkers/witness tpcheck_commands)
 tpcheck_tests(prove checkers/prove tpcheck_commands)
 tpcheck_tests(fuzz checkers/fuzz tpcheck_commands)
+tpcheck_tests(audit checkers/audit tpcheck_commands)
 tpcheck_tests(soundness checkers/soundness tpcheck_commands)
 # It shares the emulator of permitted kernels with the tests of the rules.
 file(GLOB emulator CONFIGURE_DEPENDS checkers/rules/*.cpp)

@@ -215,7 +215,7 @@ TEST_CASE("an i64 that saturates or wraps by a little is within the plan", "[che
   const Workspace space;
   require_verdict(space.check("param a : i64[3] = [2^62, 2^62, -1024]\noutput k : i64 = cumsum(a, acc = i64(sat))"),
                   Verdict::Pass);
-  require_verdict(space.check("param a : i16[2] = 20000\nparam b : i64 = 2^62\noutput k : i64 = sum(a, acc = i16) + b"),
+  require_verdict(space.check("input a : i16[2]\nparam b : i64 = 2^62\noutput k : i64 = sum(a, acc = i16) + b"),
                   Verdict::Pass);
 }
 

@@ -6,28 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "data/safetensors.h"
-#include "tests/checkers/commands/workspace.h"
+#include "tests/checkers/commands/shell.h"
 
 namespace tpcheck::test {
 namespace {
-
-struct Exit {
-  int code;
-  std::string output;
-};
-
-Exit call(const Workspace& space, const std::string& arguments) {
-  const std::string command =
-      fmt::format("cd '{}' && '{}' {} >log 2>&1", space.path("").string(), TPCHECK_PROGRAM, arguments);
-  const int status = std::system(command.c_str());
-  return {WEXITSTATUS(status), read_file(space.path("log"))};
-}
-
-void require_exit(const Exit& exit, int code, const std::vector<std::string>& parts = {}) {
-  INFO(exit.output);
-  CHECK(exit.code == code);
-  for (const std::string& part : parts) CHECK(contains(exit.output, part));
-}
 
 void write_tensor(const Workspace& space, const std::string& file, const std::string& name, Scalar type,
                   const std::vector<double>& values) {
