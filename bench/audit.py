@@ -157,7 +157,7 @@ def families_agree(folder: Path) -> bool:
         ("qwen3", sizes | {"head_dim": 32}),
         ("smollm3", sizes),
     ]
-    gaps = []
+    gaps: list[float] = []
     for family, settings in families:
         torch.manual_seed(0)
         model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(family, **settings))

@@ -276,10 +276,10 @@ int run_command_line(int argc, char** argv) {
   options.auditing.command = command_line({argv, static_cast<size_t>(argc)});
   std::vector<std::filesystem::path> named = arguments.paths;
   named.insert(named.end(), {arguments.program, arguments.baseline, arguments.outputs});
-  for (const auto& path : {options.auditing.against, options.auditing.tokens, options.auditing.ranges,
-                           options.auditing.logits, options.parsing.checkpoint, arguments.inputs})
+  for (const auto& path :
+       {options.auditing.against, options.auditing.tokens, options.parsing.checkpoint, arguments.inputs})
     named.push_back(path.value_or(""));
-  arguments.reports.require_apart(named);
+  arguments.reports.require_apart({options.auditing.ranges.value_or(""), options.auditing.logits.value_or("")}, named);
   if (!arguments.baseline.empty()) options.baseline = std::make_shared<Baseline>(arguments.baseline, arguments.slack);
   options.on_progress = *fuzzing ? show_or_log_progress : show_progress;
   if (*fuzzing) stop_on_interrupt(options);

@@ -12,11 +12,14 @@ namespace fs = std::filesystem;
 
 bool ReportFiles::takes_standard_output() const { return std::ranges::count(all(), "-") > 0; }
 
-void ReportFiles::require_apart(const std::vector<fs::path>& others) const {
+void ReportFiles::require_apart(const std::vector<std::string>& also_written,
+                                const std::vector<fs::path>& others) const {
+  std::vector<std::string> written = all();
+  written.insert(written.end(), also_written.begin(), also_written.end());
   std::error_code ignored;
   std::set<fs::path> taken;
   for (const fs::path& path : others) taken.insert(fs::weakly_canonical(fs::absolute(path, ignored), ignored));
-  for (const std::string& path : all()) {
+  for (const std::string& path : written) {
     if (path.empty() || fs::is_other(path, ignored)) continue;
     if (!taken.insert(fs::weakly_canonical(fs::absolute(path, ignored), ignored)).second)
       throw InputError({path}, "a report would overwrite another file that the command names");

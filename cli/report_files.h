@@ -17,8 +17,9 @@ struct ReportFiles {
   std::string html;
 
   bool takes_standard_output() const;
-  // Throws InputError if two are one file, or if one is among `others`.
-  void require_apart(const std::vector<std::filesystem::path>& others) const;
+  // Throws InputError if two of these and of `also_written` are one file, or if one is among `others`.
+  void require_apart(const std::vector<std::string>& also_written,
+                     const std::vector<std::filesystem::path>& others) const;
   // Each file appears whole or not at all. After bad input there is no page, so an earlier one stays.
   void write(std::span<const ProgramReport> reports) const;
 

@@ -48,7 +48,7 @@ class TokenErrors {
     }
     ErrorFigures figures = all.figures();
     figures.relative = std::sqrt(squares / static_cast<double>(of_tokens_.size()));
-    return {figures, widest_ <= kWidthOfCertain * figures.largest + 0x1p-40};
+    return {figures, std::isfinite(widest_) && widest_ <= kWidthOfCertain * figures.largest + 0x1p-40};
   }
 
  private:
@@ -56,20 +56,39 @@ class TokenErrors {
   double widest_ = 0;
 };
 
+// A norm whose sum of squares overflows gives zeros, which are finite.
+int64_t overflowing_rows(const op::Normalize& norm, const Tensor& x) {
+  if (ValueSums(x).figures().peak() < 0x1p40) return 0;
+  int64_t count = 0;
+  for (int64_t first = 0, length = x.shape().back(); first < x.size(); first += length) {
+    double mean = 0;
+    double squares = 0;
+    for (int64_t i = first; i < first + length && norm.kind == op::Normalize::Kind::LayerNorm; ++i)
+      mean += x.value(i) / static_cast<double>(length);
+    for (int64_t i = first; i < first + length; ++i) squares += (x.value(i) - mean) * (x.value(i) - mean);
+    count += squares > format_of(Scalar::F32).highest ? 1 : 0;
+  }
+  return count;
+}
+
 std::optional<Finding> first_overflow(const Stage& stage, const Stage::Values& values) {
   double before = 0;
   for (const auto& [id, tensor] : values) {
     const Node& node = stage.program.nodes[id];
     if (stage.weight_at(id) != nullptr) continue;
     const ValueFigures figures = ValueSums(tensor).figures();
-    if (figures.nans + figures.infinities == 0) continue;
+    const auto* norm = std::get_if<op::Normalize>(&node.operation);
+    const int64_t sums =
+        norm != nullptr && values.contains(node.operands[0]) ? overflowing_rows(*norm, values.at(node.operands[0])) : 0;
+    if (figures.nans + figures.infinities + sums == 0) continue;
     for (const NodeId operand : node.operands) {
       if (values.contains(operand)) before = std::max(before, ValueSums(values.at(operand)).figures().peak());
     }
     return Finding{.kind = FindingKind::NonFinite,
-                   .message = fmt::format("{} overflows: `{}` of values up to {:.4g} gives {} that are infinite or NaN",
-                                          stage.name_of(id), tpcheck::name_of(node.operation), before,
-                                          figures.nans + figures.infinities),
+                   .message = fmt::format(
+                       "{} overflows: `{}` of values up to {:.4g} gives {} {} that are infinite or NaN",
+                       stage.name_of(id), tpcheck::name_of(node.operation), before,
+                       sums > 0 ? sums : figures.nans + figures.infinities, sums > 0 ? "sums of squares" : "results"),
                    .tensor = stage.name_of(id),
                    .details = {{"program", "models/" + to_string(node.location)}}};
   }

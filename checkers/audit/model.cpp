@@ -55,6 +55,9 @@ Model::Model(const Weights& weights, const Weights* original) : weights_(weights
   for (const std::string& name : {kEmbedding, std::string("output_norm.weight")}) {
     if (weights.find(name) == nullptr) refuse(fmt::format("it has no tensor for `{}`", name));
   }
+  require_number(weights, "attention.causal", "is_causal", 1);
+  if (weights.find(kOutput) == nullptr && weights.number("", {"tie_word_embeddings"}) == 0)
+    refuse("its output is not tied to its embedding, and is missing");
   const Shape table = weight(kEmbedding).stored.shape;
   if (table.size() != 2 || element_count(table) == 0 || weight(kOutput).stored.shape != table)
     refuse("its embedding and its output are not matrices of one shape");
@@ -66,6 +69,8 @@ Model::Model(const Weights& weights, const Weights* original) : weights_(weights
     if (std::ranges::any_of(kNoWeights, [&](std::string_view end) { return one.name.ends_with(end); })) continue;
     if (!is_real(type_of(one.stored)) || element_count(one.stored.shape) == 0 || one.stored.shape.empty())
       refuse(fmt::format("the program has no use for the {} tensor {}", one.stored.type_name(), one.name));
+    if (original != nullptr && original_of(one.ggml_name) == nullptr)
+      refuse(fmt::format("the original has no tensor of the same shape for {}", one.name));
     names.push_back(one.ggml_name);
   }
   weights.architecture == "gpt2" ? describe_gpt2() : describe_llama();
@@ -85,11 +90,13 @@ void Model::describe_gpt2() {
 
 void Model::describe_llama() {
   program = "llama.tp";
+  const bool is_smollm3 = weights_.architecture == "smollm3";
   const double heads = required(weights_, "attention.head_count", {"num_attention_heads"});
   const Weight* q = weights_.find("blk.0.attn_q.weight");
   if (q == nullptr) refuse("it has no tensor for `blk.0.attn_q.weight`");
   const double depth = static_cast<double>(q->stored.shape[0]) / heads;
-  const double base = weights_.number("rope.freq_base", {"rope_theta", "rope_parameters.rope_theta"}).value_or(10000);
+  const double base =
+      weights_.number("rope.freq_base", {"rope_parameters.rope_theta", "rope_theta"}).value_or(is_smollm3 ? 2e6 : 1e4);
   require_word(weights_, "hidden_act", {"silu"});
   require_number(weights_, "", "partial_rotary_factor", 1);
   require_number(weights_, "rope.dimension_count", "", depth);
@@ -100,32 +107,40 @@ void Model::describe_llama() {
                required(weights_, "attention.layer_norm_rms_epsilon", {"rms_norm_eps"})},
               {"llama.rope.freq_base", base},
               {"llama.rope.interleaved", weights_.interleaved_length() > 0 ? 1 : 0}};
-  if (weights_.architecture == "smollm3")
-    metadata["llama.rope.skip_period"] = weights_.number("", {"no_rope_layer_interval"}).value_or(4);
+  if (is_smollm3) {
+    const int64_t period = whole(std::max(weights_.number("", {"no_rope_layer_interval"}).value_or(4), 1.0));
+    std::vector<int> turns(layers);
+    for (int64_t layer = 0; layer < layers; ++layer) turns[layer] = (layer + 1) % period == 0 ? 0 : 1;
+    require_word(weights_, "no_rope_layers", {fmt::format("[{}]", fmt::join(turns, ","))});
+    metadata["llama.rope.skip_period"] = period;
+  }
   // Within a window, it changes nothing.
   const double window = weights_.number("attention.sliding_window", {"sliding_window"}).value_or(0);
-  if (window >= 1 && weights_.number("", {"use_sliding_window"}) != 0)
+  if (window >= 1 && weights_.number("", {"use_sliding_window"})
+                             .value_or(weights_.is_gguf || weights_.architecture == "mistral" ? 1 : 0) != 0)
     most_tokens = std::min(most_tokens, whole(window));
   scale_rope(base, whole(depth));
 }
 
 // Llama 3 keeps the pairs that turn often within the first context, slows the others, and blends those between.
 void Model::scale_rope(double base, int64_t depth) {
-  std::string kind = "default";
+  // In GGUF, a factor alone is linear.
+  const double linear =
+      weights_.number("rope.scaling.factor", {}).value_or(weights_.number("rope.scale_linear", {}).value_or(0));
+  std::string kind = linear > 0 && linear != 1 ? "linear" : "default";
   for (const std::string& key :
        {std::string("rope_scaling.type"), std::string("rope_scaling.rope_type"),
         std::string("rope_parameters.rope_type"), weights_.architecture + ".rope.scaling.type"}) {
-    const bool is_interleaved = weights_.interleaved_length() > 0;
-    is_interleaved ? require_word(weights_, key, {"default", "none", "linear", "llama3"})
-                   : require_word(weights_, key, {"default", "none"});
+    require_word(weights_, key, {"default", "none", "linear", "llama3"});
     if (weights_.words.contains(key)) kind = weights_.words.at(key);
   }
   if (const Weight* stored = weights_.find("rope_freqs.weight")) rope_factors = stored->stored;
   if (kind != "linear" && kind != "llama3") return;
+  if (weights_.interleaved_length() == 0 || rope_factors) refuse("the program lacks its scaling of positions");
   const auto setting = [&](const std::string& name) {
     return required(weights_, "rope.scaling." + name, {"rope_scaling." + name, "rope_parameters." + name});
   };
-  std::vector<double> factors(depth / 2, setting("factor"));
+  std::vector<double> factors(depth / 2, linear > 0 ? linear : setting("factor"));
   for (int64_t pair = 0; pair < depth / 2 && kind == "llama3"; ++pair) {
     const double frequency = std::pow(base, -2.0 * static_cast<double>(pair) / static_cast<double>(depth));
     const double turns = setting("original_max_position_embeddings") * frequency / (2 * std::numbers::pi);

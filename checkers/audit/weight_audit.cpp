@@ -9,10 +9,10 @@
 namespace tpcheck::auditing {
 namespace {
 
-// A tensor is too coarse if it errs by this share of its values, and by this many times the median of the others. The
-// formats of llama.cpp's usual mixtures are within a factor of 2 of their median.
+// A tensor is too coarse if it errs by this share of its values, and by this many times what nine in ten matrices keep
+// to. So a type that a mixture gives to many is no exception.
 constexpr double kCoarse = 0.03;
-constexpr double kTimesMedian = 3;
+constexpr double kTimesUsual = 3;
 // A quantizer errs less than one that stores zeros, and shuffled values by sqrt(2).
 constexpr double kUnrelated = 1.05;
 // Fewer values tell little of their step.
@@ -68,16 +68,15 @@ std::vector<Finding> coarse_tensors(const std::vector<WeightReport>& weights, co
   std::ranges::sort(suspects);
   std::vector<Finding> findings;
   for (const auto& [negated, weight] : suspects) {
-    // One that is far above the median is in the upper half, so the lower median of all serves for the others'.
-    const double median = of_matrices.empty() ? 0 : of_matrices[(of_matrices.size() - 1) / 2];
-    if (-negated < kTimesMedian * median) continue;
+    const double usual = of_matrices.empty() ? 0 : of_matrices[(of_matrices.size() - 1) * 9 / 10];
+    if (-negated < kTimesUsual * usual) continue;
     findings.push_back(
         {.kind = FindingKind::Coarse,
          .message = fmt::format(
-             "{} in {} is far coarser than the other tensors: {} {:.3g}% rms, and the median is {:.3g}%", weight->name,
-             weight->type,
+             "{} in {} is far coarser than the other tensors: {} {:.3g}% rms, and most matrices keep to {:.3g}%",
+             weight->name, weight->type,
              weight->against ? "it differs from the original by" : "the gaps between its values imply an error of",
-             -100 * negated, 100 * median),
+             -100 * negated, 100 * usual),
          .source = file,
          .tensor = weight->name});
   }
@@ -130,6 +129,11 @@ std::vector<WeightReport> audit_weights(const Weights& weights, const Weights* o
     }
     if (figures.lost_in_record && !usage.half_record) beyond_half.push_back(weight.name);
     if (original != nullptr) figures.report.against = compared(weight, weights, *original);
+    if (const auto& against = figures.report.against; against && std::isinf(against->error.rms)) {
+      if (const std::optional<std::string> fault = figures_of(*counterpart(weight, *original)).not_finite)
+        report.findings.push_back(
+            {FindingKind::NonFinite, "in the original, " + *fault, {original->path.string()}, against->name});
+    }
     if (original != nullptr && !figures.report.against) unmatched.push_back(weight.name);
     all.push_back(std::move(figures.report));
   }

@@ -160,10 +160,11 @@ Costs costs_of(const StoredTensor& whole, const ValueFigures& figures, int64_t f
   return costs;
 }
 
-double worst_case(const StorageType& type, const ValueFigures& figures) {
+// For f32 values.
+double worst_case(const StorageType& type, const Enclosure& range) {
   const Program none;
   const Plan plan(none, Kernels::BuiltIn);
-  const Enclosure range = between(figures.lo, figures.hi);
+
   const auto* scalar = std::get_if<Scalar>(&type);
   if (scalar != nullptr && !is_fp8(type)) return rules::rounded(range, {*scalar}, plan).drift.absolute.value;
   const Encoding encoding =
@@ -196,10 +197,13 @@ WeightFigures figures_of(const Weight& weight) {
   // A mask or a table of constants is no quantized matrix.
   if (stored.shape.size() >= 2 && figures.lo < 0 && figures.hi > 0 && costs.gaps.squares > 0)
     report.coarseness = std::sqrt(costs.gaps.errors / costs.gaps.squares);
+  // An f64 goes through f32.
+  const Mag on_the_way = type_of(stored) == StorageType(F64) ? rules::rounding_error(figures.peak(), {F32}) : 0;
+  const Enclosure range = between(round_to(figures.lo, F32), round_to(figures.hi, F32));
   for (size_t i = 0; i < kFormats.size() && can_be_rounded(stored, figures); ++i) {
     if (fits(kFormats[i], stored.shape))
-      report.formats.push_back(
-          {std::string(name_of(kFormats[i])), costs.errors[i].figures(), worst_case(kFormats[i], figures)});
+      report.formats.push_back({std::string(name_of(kFormats[i])), costs.errors[i].figures(),
+                                (on_the_way + worst_case(kFormats[i], range)).value});
   }
   return {std::move(report), found.not_finite, found.first_lost};
 }

@@ -8,6 +8,8 @@
 #include "checkers/fuzz/trial.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/probes.h"
+#include "core/files.h"
+#include "program/edited.h"
 
 namespace tpcheck {
 namespace {
@@ -40,14 +42,22 @@ void add_lines(Program program, const TargetSpec& spec, const Options& options, 
 
 // A user's kernel has one type of state, so the built-in ones run both.
 void add_drifts(const Program& given, const TargetSpec& spec, const Options& options, AuditReport& audit) {
+  const Editor editor(read_file(given.path), given.path);
+  std::vector<Splice> removals;
+  for (size_t i = 0; i < editor.statements().size(); ++i) {
+    const std::vector<Token>& tokens = editor.statements()[i];
+    const bool is_of_kernels = tokens[0].text == "launch" || tokens[0].text == "source";
+    if (is_of_kernels && tokens.size() > 1 && tokens[1].text != "=" && tokens[1].text != ":")
+      removals.push_back({i, 0, tokens.size()});
+  }
+  const std::string text = editor.spliced(removals);
   for (const Scalar type : {Scalar::F32, Scalar::BF16}) {
     ParseOptions parsing = options.parsing;
     parsing.state = type;
-    Program program = load_program(given.path, parsing);
+    Program program = parse_program(text, given.path, parsing);
     const Probe data = data_of(program, options);
     program.claims.clear();
-    program.launches.clear();
-    program.sources.clear();
+
     for (const auto& [index, errors] : errors_on_data(program, spec, data)) {
       if (is_float(program.tensors[index].type.type))
         audit.drifts.push_back({program.tensors[index].name, std::string(name_of(type)), errors.drift});

@@ -64,11 +64,8 @@ void conclude_overflow(const ModelReport& model, Sentences& out) {
                                              : fmt::format("the layers up to {}", model.layers[any - 1].name))});
   }
   if (count(NeverInRange) > 0)
-    out.push_back(
-        {"proved",
-         fmt::format(
-             "{} layers cannot overflow while their inputs stay in the ranges listed, which hold twice what was seen.",
-             count(NeverInRange))});
+    out.push_back({"proved", fmt::format("{} layers cannot overflow while their inputs stay in the ranges listed.",
+                                         count(NeverInRange))});
   if (count(NotProved) > 0) {
     const LayerReport& first = *std::ranges::find(model.layers, NotProved, &LayerReport::overflow);
     out.push_back({"", fmt::format("{} layers did not overflow here, but are not proved free of it: {}.",

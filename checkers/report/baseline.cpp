@@ -17,6 +17,7 @@ namespace fs = std::filesystem;
 constexpr double kLeastSlack = 1e-6;
 constexpr uintmax_t kMostBytes = 1 << 30;
 constexpr int kMostDepth = 32;
+constexpr size_t kMostFindings = 20;
 
 // Both sides go through their JSON. Where a figure was taken, null stands for infinity.
 Baseline::Figures figures_in(const Json& program) {
@@ -42,10 +43,16 @@ Baseline::Figures figures_in(const Json& program) {
     if (has(weight, "against"))
       figures[{weight.at("name"), "", "relative difference from the original"}] =
           number(weight.at("against").at("relative_error"));
+    if (has(weight, "coarseness")) figures[{weight.at("name"), "", "coarseness"}] = number(weight.at("coarseness"));
   }
   if (!has(audit, "model") || !has(audit.at("model"), "logits")) return figures;
   const Json& model = audit.at("model");
-  figures[{"the logits", model.at("target"), "KL divergence"}] = number(model.at("logits").at("kl_divergence"));
+  figures[{"the logits", "", "KL divergence"}] = number(model.at("logits").at("kl_divergence"));
+  double& unproved = figures[{"the model", "", "number of layers that some tokens might overflow"}];
+  for (const Json& layer : model.at("layers")) {
+    figures[{layer.at("name"), "", "own relative error"}] = number(layer.at("own").at("relative_error"));
+    unproved += layer.at("no_overflow").at("for_any_tokens").get<bool>() ? 0 : 1;
+  }
   return figures;
 }
 
@@ -96,29 +103,38 @@ const Baseline::Figures* Baseline::figures_for(const fs::path& program, bool is_
 
 void Baseline::compare(ProgramReport& report) const {
   if (report.bad_input) return;
-  const Figures* before =
-      figures_for(fs::path(report.path).lexically_normal(), report.audit && report.audit->is_checkpoint);
+  const bool is_checkpoint = report.audit && report.audit->is_checkpoint;
+  const Figures* before = figures_for(fs::path(report.path).lexically_normal(), is_checkpoint);
   if (before == nullptr) return report.notes.push_back(fmt::format("the baseline {} does not have it", path_.string()));
   const Figures now = figures_in(Json::parse(text_of(json_of(report), -1)));
   std::vector<Key> missing;
+  std::multimap<double, Key, std::greater<>> grown;
   for (const auto& [key, earlier] : *before) {
     if (!now.contains(key)) {
       missing.push_back(key);
-      continue;
+    } else if (now.at(key) > earlier * (1 + slack_)) {
+      grown.emplace(now.at(key) / earlier, key);
     }
-    ++report.compared_figures;
-    if (now.at(key) <= earlier * (1 + slack_)) continue;
+  }
+  report.compared_figures = std::ssize(*before) - std::ssize(missing);
+  for (size_t listed = 0; const auto& [ratio, key] : grown) {
+    if (++listed > kMostFindings) break;
     report.findings.push_back({.kind = FindingKind::Refuted,
                                .message = fmt::format("the {} of {} has grown from {:.7g} to {:.7g}", key.figure,
-                                                      key.tensor, earlier, now.at(key)),
+                                                      key.tensor, before->at(key), now.at(key)),
                                .source = {report.path},
                                .tensor = key.tensor,
                                .target = key.target,
                                .details = {{"baseline", path_.string()}}});
   }
+  if (grown.size() > kMostFindings)
+    report.notes.push_back(fmt::format("{} more figures have grown, by less", grown.size() - kMostFindings));
   if (missing.empty()) return;
-  report.notes.push_back(fmt::format("{} of the baseline's {} figures were not taken this time, such as the {} of {}",
-                                     missing.size(), before->size(), missing[0].figure, missing[0].tensor));
+  const std::string text = fmt::format("{} of the baseline's {} figures were not taken this time, such as the {} of {}",
+                                       missing.size(), before->size(), missing[0].figure, missing[0].tensor);
+  // A program's tensors and targets change with its text, but a checkpoint's figures go only with a part of the audit.
+  if (!is_checkpoint) return report.notes.push_back(text);
+  report.findings.push_back({FindingKind::Unsupported, text, {report.path}});
 }
 
 }  // namespace tpcheck

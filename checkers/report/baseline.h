@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <tuple>
 
 #include "checkers/report/report.h"
 
@@ -22,7 +23,9 @@ class Baseline {
     std::string target;
     std::string figure;
 
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const {
+      return std::tie(tensor, target, figure) < std::tie(other.tensor, other.target, other.figure);
+    }
   };
   using Figures = std::map<Key, double>;
 

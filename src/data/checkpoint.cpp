@@ -79,6 +79,8 @@ void add_keys(const json& object, const std::string& prefix, int depth, Catalog&
     if (value.is_number()) number = value.get<double>();
     if (value.is_boolean()) number = value.get<bool>() ? 1 : 0;
     if (value.is_string()) catalog.words[prefix + item.key()] = value.get<std::string>().substr(0, kLongestWord);
+    if (value.is_array() && std::all_of(value.begin(), value.end(), std::mem_fn(&json::is_number)))
+      catalog.words[prefix + item.key()] = value.dump().substr(0, kLongestWord);
     if (value.is_object() && depth < kMaxConfigDepth) add_keys(value, prefix + item.key() + ".", depth + 1, catalog);
   }
 }

@@ -125,7 +125,7 @@ std::string title_of(const ProductPlan& plan, const Split& split) {
   constexpr std::array kPaths = {"bf16 on the matrix unit", "int8 on the matrix unit", "codes on the matrix unit",
                                  "f32 on the vector unit", "as declared on the vector unit"};
   constexpr std::array kAxes = {"", "along K", "by columns", "by rows"};
-  const std::string path = fmt::format("matmul, {}", kPaths[static_cast<size_t>(plan.path)]);
+  std::string path = fmt::format("matmul, {}", kPaths[static_cast<size_t>(plan.path)]);
   if (split.along == Split::Along::Nothing) return path;
   return fmt::format("{}, split {} over {} chips", path, kAxes[static_cast<size_t>(split.along)], split.shares.chips);
 }

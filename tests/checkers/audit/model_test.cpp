@@ -146,6 +146,8 @@ TEST_CASE("an activation that overflows is a finding, and one that only could is
   CHECK(near.layers[3].overflow == LayerReport::Overflow::NeverInRange);
   const Finding finding = only_finding(audit(with_deviation(10000), space.options));
   CHECK((finding.kind == FindingKind::NonFinite && finding.tensor == "blk.1.v"));
+  model.tensors["token_embd.weight"] = normal_tensor("table", {TinyModel::kVocabulary, 64}, 1e19);
+  CHECK(contains(only_finding(audit(model.write_gguf(space), space.options)).message, "sums of squares"));
 }
 
 TEST_CASE("what was seen is within what is proved, and its declarations make a program", "[model]") {
@@ -176,6 +178,13 @@ TEST_CASE("a model that no program describes keeps its weight audit, and says wh
   TinyModel model("llama");
   CHECK(contains(why(model.write_folder(space, Scalar::F32, R"("hidden_act": "gelu",)")), "hidden_act"));
   CHECK(contains(why(model.write_folder(space, Scalar::F32, R"("rope_scaling": {"type": "yarn"},)")), "yarn"));
+  CHECK(contains(why(model.write_folder(space, Scalar::F32, R"("is_causal": false,)")), "is_causal"));
+  CHECK(contains(why(model.write_folder(space, Scalar::F32, R"("tie_word_embeddings": false,)")), "not tied"));
+  CHECK(contains(why(TinyModel("smollm3").write_folder(space, Scalar::F32, R"("no_rope_layers": [0, 1],)")),
+                 "no_rope_layers"));
+  space.options.auditing.against = TinyModel("gpt2").write_folder(space);
+  CHECK(contains(why(model.write_gguf(space)), "the original has no tensor"));
+  space.options.auditing.against.reset();
   model.tensors["blk.1.post_ffw_norm.weight"] = normal_tensor("extra", {64}, 1);
   CHECK(contains(why(model.write_gguf(space)), "no use for the tensor blk.1.post_ffw_norm.weight"));
   model.tensors.erase("blk.0.ffn_up.weight");
@@ -216,6 +225,7 @@ TEST_CASE("a program's audit has its witnesses, lines, drifts and another target
   const std::vector<StateDrift>& drifts = report.audit->drifts;
   REQUIRE((drifts.size() == 4 && drifts[0].state_type == "f32" && drifts[2].state_type == "bf16"));
   CHECK(drifts[2].points.back().error > 100 * drifts[0].points.back().error);
+  CHECK(audit(source_dir() / "corpus/ops/delta_rule_in_place.tp", space.options).audit->drifts.size() == 4);
   space.options.auditing.budget = 1e-9;
   require_verdict(audit(program, space.options), Verdict::Fail);
 }

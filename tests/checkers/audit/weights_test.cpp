@@ -47,6 +47,14 @@ TEST_CASE("a tensor's errors are those of plain loops, under a worst case that i
   }
 }
 
+TEST_CASE("the worst case of an f64 counts its way through f32", "[weights]") {
+  const double value = GENERATE(65519.999999, 1 + 0x1p-11 + 0x1p-40, 1 + 0x1p-8 + 0x1p-40);
+  const ProgramReport report =
+      audit_of(Workspace(), {{"x", Tensor::rounded(Scalar::F64, {32}, std::vector(32, value))}});
+  for (const WeightReport::InFormat& format : weight_in(report, "x").formats)
+    CHECK(format.measured.largest <= format.worst_case);
+}
+
 TEST_CASE("the vector rounding to narrow floats is the scalar one", "[weights]") {
   const Scalar type = GENERATE(Scalar::F16, Scalar::BF16, Scalar::E4M3, Scalar::E5M2);
   Random random(3, "bits");
@@ -100,6 +108,19 @@ TEST_CASE("a planted fault is the first finding", "[weights]") {
   };
   CHECK(audit(model.write_gguf(space, BlockFormat::Q8_0), space.options).findings.empty());
   CHECK(audit(model.write_gguf(space, BlockFormat::Q4_0), space.options).findings.empty());
+  SECTION("a NaN in the original") {
+    const std::filesystem::path path = model.write_gguf(space);
+    model.tensors[name] = with_value(model.tensors[name], [](int64_t) { return kNaN; });
+    space.options.auditing.against = model.write_folder(space);
+    CHECK(contains(only_finding(audit(path, space.options)).message,
+                   "in the original, model.layers.1.mlp.up_proj.weight[0, 0] is NaN"));
+  }
+  SECTION("none, in a mixture") {
+    for (const auto& [own, values] : model.tensors) {
+      if (contains(own, "ffn") && values.shape().size() == 2) model.formats[own] = BlockFormat::Q4_0;
+    }
+    CHECK(audit(model.write_gguf(space, BlockFormat::Q8_0), space.options).findings.empty());
+  }
   SECTION("an infinite scale") {
     model.spoil = [&](const std::string& own, std::string& bytes) {
       if (own == name) bytes.replace(34 * 7, 2, bytes_of<uint16_t>(0x7c00));

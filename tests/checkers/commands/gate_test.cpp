@@ -10,7 +10,7 @@ namespace {
 using Json = nlohmann::json;
 
 const std::string kThird = "input x : f32[8] in [-4, 4]\noutput y : bf16 = x / 3\n";
-const std::string kOddName = "blk.0.</script><b id=odd>\"&amp;|[a](b)`{0}\x1b\xff\n*x*";
+const std::string kOddName = "blk.0.</script><b id=odd>\"&amp;|[a](b)`{0}\x1b\xff\n*x*\xc2\x9b";
 
 std::string xpath(const Workspace& space, const std::string& path) {
   const Exit exit = shell(space, fmt::format("xmllint --xpath '{}' junit.xml", path));
@@ -69,7 +69,7 @@ TEST_CASE("a name stays text in every format", "[gate]") {
   space.write("<i>'.gguf", Gguf().tensor(kOddName, 0, {1, 2}, bytes_of(1.0F, HUGE_VALF)).bytes());
   const Exit exit =
       call(space, R"(audit "<i>'.gguf" --html r.html --json r.json --junit junit.xml --sarif r.sarif --markdown r.md)");
-  require_exit(exit, 1, {"\\x1b"});
+  require_exit(exit, 1, {"\\x1b", "\\xc2\\x9b"});
   CHECK(contains(xpath(space, "string(//failure/@message)"), "</script><b id=odd>\"&amp;|[a](b)`{0}"));
   CHECK(contains(Json::parse(read_file(space.path("r.sarif")))["runs"][0]["results"][0]["message"]["text"],
                  R"([a\]\(b)`{{0}})"));
@@ -132,6 +132,9 @@ TEST_CASE("a baseline fails what has grown, and never passes with nothing compar
   require_exit(call(space, "audit original --weights q8_0 --baseline model.json --threads 1"), 0);
   require_exit(call(space, "audit original --weights q5_0 --baseline model.json"), 1,
                {"KL divergence of the logits has grown"});
+  require_exit(call(space, "audit original --weights q5_0 --baseline model.json --target rdu"), 1);
+  require_exit(call(space, "audit original --no-model --baseline model.json"), 3, {"were not taken"});
+  require_exit(call(space, "audit original --baseline model.json --ranges model.json"), 2, {"overwrite"});
 }
 
 TEST_CASE("the CMake function adds programs to CTest", "[gate]") {
