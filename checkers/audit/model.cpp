@@ -213,9 +213,8 @@ StoredTensor Model::served(const std::string& name, const Precision& precision, 
 }
 
 void Model::release(const std::string& name) const {
-  for (const Weight* one : {&weight(name), original_of(name)}) {
-    if (one != nullptr) release_pages(one->stored.bytes.bytes());
-  }
+  weights_.release(weight(name));
+  if (const Weight* source = original_of(name)) original_->release(*source);
 }
 
 }  // namespace tpcheck::auditing

@@ -42,7 +42,7 @@ std::optional<WeightReport::Against> compared(const Weight& weight, const Weight
     return tensor.bytes.bytes().data() == of.stored.bytes.bytes().data();
   };
   const ErrorFigures error = difference(values, exact, is_view(values, weight) && is_view(exact, *source));
-  for (const Weight* read : {&weight, source}) release_pages(read->stored.bytes.bytes());
+  original.release(*source);
   // Converters of other architectures may rearrange or shift a tensor in ways that are not known here.
   const bool is_known = are_alike || length > 0 || weights.architecture == "gpt2" || original.architecture == "gpt2";
   if (!is_known && error.relative > (values.shape.size() < 2 ? kCoarse : kUnrelated)) return std::nullopt;
@@ -135,6 +135,7 @@ std::vector<WeightReport> audit_weights(const Weights& weights, const Weights* o
             {FindingKind::NonFinite, "in the original, " + *fault, {original->path.string()}, against->name});
     }
     if (original != nullptr && !figures.report.against) unmatched.push_back(weight.name);
+    weights.release(weight);
     all.push_back(std::move(figures.report));
   }
   if (original != nullptr && unmatched.size() == all.size()) {

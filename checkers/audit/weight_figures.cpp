@@ -38,7 +38,9 @@ auto over_tiles(int64_t count, const std::vector<const StoredTensor*>& views, co
     parallel_for(length, kTile,
                  [&](int64_t begin, int64_t end) { parts[begin / kTile] = of_tile(start + begin, end - begin); });
     for (const auto& part : parts) total.add(part);
-    for (const StoredTensor* view : views) release_pages(run_of(*view, start, length).bytes.bytes());
+    // A fault also maps pages of the slab before.
+    const int64_t before = std::min(start, kSlab);
+    for (const StoredTensor* view : views) release_pages(run_of(*view, start - before, before + length).bytes.bytes());
   }
   return total;
 }

@@ -40,6 +40,10 @@ constexpr auto kLayerNames = std::to_array<Renaming>({{"input_layernorm", "attn_
                                                       {"mlp.c_proj", "ffn_down"}});
 constexpr auto kInterleaved = std::to_array<std::string_view>({"llama", "mistral", "mixtral", "smollm3", "granite"});
 
+// No other memory can lie in a gap that is smaller than a page.
+constexpr int64_t kLeastPage = 4096;
+constexpr int64_t kLargestFault = 2 << 20;
+
 bool take_prefix(std::string_view& text, std::string_view prefix) {
   const bool has_it = text.starts_with(prefix);
   if (has_it) text.remove_prefix(prefix.size());
@@ -85,6 +89,15 @@ Weights::Weights(const std::filesystem::path& file) : path(file) {
     }
     if (!by_ggml_name_.emplace(all.back().ggml_name, all.size() - 1).second) all.back().ggml_name = name;
   }
+  std::map<const std::byte*, const std::byte*> spans;
+  for (const Weight& weight : all) {
+    const std::span<const std::byte> bytes = weight.stored.bytes.bytes();
+    if (!bytes.empty()) spans[bytes.data()] = std::max(spans[bytes.data()], bytes.data() + bytes.size());
+  }
+  for (const std::byte** last = nullptr; const auto& [start, end] : spans) {
+    if (last == nullptr || start - *last >= kLeastPage) last = &extents_[start];
+    *last = std::max(*last, end);
+  }
   const std::string key = is_gguf ? "general.architecture" : "model_type";
   try {
     metadata = checkpoint.metadata();
@@ -94,6 +107,14 @@ Weights::Weights(const std::filesystem::path& file) : path(file) {
     why_unstated = error.what();
   }
   if (words.contains(key)) architecture = words.at(key);
+}
+
+void Weights::release(const Weight& weight) const {
+  const std::span<const std::byte> bytes = weight.stored.bytes.bytes();
+  if (bytes.empty()) return;
+  const auto [start, end] = *std::prev(extents_.upper_bound(bytes.data()));
+  release_pages({bytes.data() - std::min(bytes.data() - start, kLargestFault),
+                 bytes.data() + std::min(end - bytes.data(), std::ssize(bytes) + kLargestFault)});
 }
 
 const Weight* Weights::find(const std::string& ggml_name) const {

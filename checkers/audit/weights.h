@@ -26,6 +26,9 @@ class Weights {
   bool is_transposed(const Weight& weight) const;
   StoredTensor in_ggml_layout(const Weight& weight, int64_t interleaved_length) const;
 
+  // Lets its pages leave memory, and those of its neighbours, which the kernel maps along with them.
+  void release(const Weight& weight) const;
+
   std::filesystem::path path;
   std::vector<std::filesystem::path> files;
   bool is_gguf = false;
@@ -38,6 +41,7 @@ class Weights {
 
  private:
   std::map<std::string, size_t> by_ggml_name_;
+  std::map<const std::byte*, const std::byte*> extents_;  // The start and end of each run of adjacent tensors.
 };
 
 }  // namespace tpcheck::auditing

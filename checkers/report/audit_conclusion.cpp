@@ -58,7 +58,7 @@ void conclude_overflow(const ModelReport& model, Sentences& out) {
     return std::ranges::count(model.layers, kind, &LayerReport::overflow);
   };
   if (const auto any = count(NeverForAnyTokens); any > 0) {
-    out.push_back({"proved", fmt::format("No {} tokens can make {} overflow.", model.tokens.size(),
+    out.push_back({"proved", fmt::format("No prompt of {} tokens can make {} overflow.", model.tokens.size(),
                                          model.logits && any == std::ssize(model.layers)
                                              ? "any layer"
                                              : fmt::format("the layers up to {}", model.layers[any - 1].name))});

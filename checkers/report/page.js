@@ -92,6 +92,8 @@ function sortBy(head) {
 for (const head of document.querySelectorAll("th")) {
   head.onclick = () => sortBy(head);
   const numbers = `td:nth-child(${head.cellIndex + 1})[data-key]`;
-  if (head.cellIndex > 0 && head.closest("table").querySelector(numbers)) head.className = "number";
+  const table = head.closest("table");
+  if (head.cellIndex === 0 || !table.querySelector(numbers)) continue;
+  for (const row of table.rows) row.cells[head.cellIndex].className = "number";
 }
 document.querySelectorAll("figure").forEach(draw);

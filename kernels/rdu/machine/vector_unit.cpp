@@ -28,7 +28,7 @@ int64_t Rounder::whole(__int128 x) const {
 }
 
 // The product's error and the sum's are each found exactly.
-double RoundedAccumulator::fma(double a, double b, double c) {
+double RoundedAccumulator::rounded_fma(double a, double b, double c) {
   const double nearest = std::fma(a, b, c);
   const double product = a * b;
   const double sum = product + c;

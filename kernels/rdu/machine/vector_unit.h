@@ -51,6 +51,8 @@ class Rounder {
   // To an integer type, which wraps unless it saturates.
   int64_t whole(__int128 x) const;
 
+  bool is_plain_double() const { return rounding_ == Rounding{Scalar::F64}; }
+
   std::optional<std::pair<double, double>> first_change;  // A real value before and after.
 
  private:
@@ -69,7 +71,8 @@ struct SingleAccumulator {
 struct RoundedAccumulator : Rounder {
   using Value = double;
   using Rounder::Rounder;
-  double fma(double a, double b, double c);
+  double fma(double a, double b, double c) { return b == 1 && is_plain_double() ? a + c : rounded_fma(a, b, c); }
+  double rounded_fma(double a, double b, double c);
 };
 
 struct WholeAccumulator : Rounder {
