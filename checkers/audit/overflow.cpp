@@ -46,7 +46,8 @@ void OverflowProofs::prove(const Stage& stage, double largest_seen, LayerReport&
     covers_any_tokens_ = false;
     const double reach = std::min(2 * largest_seen, format_of(Scalar::F32).highest);
     const bool is_narrower = !inputs_ || inputs_->lo < -reach || inputs_->hi > reach;
-    inputs_ = {-reach, reach};
+    // Earlier parts of the logits were proved only within the last range.
+    inputs_ = inputs_ ? Range{std::max(inputs_->lo, -reach), std::min(inputs_->hi, reach)} : Range{-reach, reach};
     if (is_narrower) holds_from(*inputs_);
   }
   using enum LayerReport::Overflow;

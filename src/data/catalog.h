@@ -22,7 +22,7 @@ struct StoredTensor {
 // By key. A value that is not one number is empty.
 using Metadata = std::map<std::string, std::optional<double>>;
 
-// By key, the values that are short strings.
+// By key, the values that are short strings. Of a config.json also lists of numbers, as JSON.
 using Words = std::map<std::string, std::string>;
 inline constexpr size_t kLongestWord = 256;
 
