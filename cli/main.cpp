@@ -88,11 +88,15 @@ void set_shard(const std::string& text, FuzzOptions& fuzzing) {
   fuzzing.shard = shard % fuzzing.shards;
 }
 
-void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
-  const auto add = [&](const char* flag, const char* kind, const char* help,
-                       const std::function<void(const std::string&)>& take) {
+auto option_adder(CLI::App& command) {
+  return [&command](const char* flag, const char* kind, const char* help,
+                    const std::function<void(const std::string&)>& take) {
     command.add_option_function<std::string>(flag, take, help)->type_name(kind);
   };
+}
+
+void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
+  const auto add = option_adder(command);
   add("--cases", "N", "Stop after this many new cases for each program and target", [&](const std::string& text) {
     fuzzing.cases = whole_number<uint32_t>(text, "--cases", "a whole number from 0");
     fuzzing.seconds = seconds_in("inf");
@@ -167,10 +171,7 @@ void add_audit_options(CLI::App& command, Arguments& arguments) {
   AuditOptions& auditing = arguments.options.auditing;
   command.add_option("path", arguments.program, "A GGUF or safetensors checkpoint, its folder, or a .tp file")
       ->required();
-  const auto add = [&](const char* flag, const char* kind, const char* help,
-                       const std::function<void(const std::string&)>& take) {
-    command.add_option_function<std::string>(flag, take, help)->type_name(kind);
-  };
+  const auto add = option_adder(command);
   add("--against", "ORIGINAL", "The checkpoint that this one was made from",
       [&](const std::string& text) { auditing.against = text; });
   add("--tokens", "FILE", "The token ids to run", [&](const std::string& text) { auditing.tokens = text; });

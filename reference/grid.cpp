@@ -1,5 +1,7 @@
 #include "reference/grid.h"
 
+#include <numeric>
+
 namespace tpcheck {
 
 Extents extents_of(const Shape& shape) {
@@ -25,6 +27,15 @@ Shape broadcast_strides(const Shape& from, const Shape& to) {
     stride *= length;
   }
   return strides;
+}
+
+std::vector<int64_t> broadcast_sources(const Shape& from, const Shape& to) {
+  std::vector<int64_t> own(element_count(from));
+  std::iota(own.begin(), own.end(), 0);
+  if (from == to) return own;
+  std::vector<int64_t> sources(element_count(to));
+  copy_strided(own.data(), to, broadcast_strides(from, to), 0, std::ssize(sources), sources.data());
+  return sources;
 }
 
 }  // namespace tpcheck

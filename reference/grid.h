@@ -68,6 +68,8 @@ Extents extents_of(const Shape& shape);
 Shape broadcast(const Shape& a, const Shape& b);
 // The steps through cells of shape `from` for each axis of `to`: zero where it broadcasts.
 Shape broadcast_strides(const Shape& from, const Shape& to);
+// For each element of `to`, the one of `from` that is broadcast to it.
+std::vector<int64_t> broadcast_sources(const Shape& from, const Shape& to);
 
 // Copies elements [begin, begin + count) of the view of `source` with this shape and these strides.
 template <class T>

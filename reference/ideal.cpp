@@ -155,4 +155,10 @@ double representative(const Enclosure& x) {
   return x.lo == x.hi ? x.lo : x.lo / 2 + x.hi / 2;
 }
 
+std::vector<double> representatives(const Grid<Enclosure>& grid) {
+  std::vector<double> values(grid.size());
+  std::ranges::transform(grid.cells(), values.begin(), representative);
+  return values;
+}
+
 }  // namespace tpcheck::reference

@@ -73,5 +73,6 @@ bool is_narrow(const Enclosure& x, double relative);
 
 // A member near the middle; NaN if it is not even clear that `x` is real, or which special it is.
 double representative(const Enclosure& x);
+std::vector<double> representatives(const Grid<Enclosure>& grid);
 
 }  // namespace tpcheck::reference

@@ -18,16 +18,8 @@ struct Problem {
   Problem(const Shape& a, const Shape& b)
       : shape(product_shape(a, b)), m(shape[shape.size() - 2]), k(a.back()), n(shape.back()) {
     const Shape batch(shape.begin(), shape.end() - 2);
-    const auto matrices = [&](const Shape& operand) {
-      const Shape own(operand.begin(), operand.end() - 2);
-      std::vector<int64_t> numbers(element_count(own));
-      std::iota(numbers.begin(), numbers.end(), 0);
-      std::vector<int64_t> result(element_count(batch));
-      copy_strided(numbers.data(), batch, broadcast_strides(own, batch), 0, std::ssize(result), result.data());
-      return result;
-    };
-    a_matrix = matrices(a);
-    b_matrix = matrices(b);
+    a_matrix = broadcast_sources(Shape(a.begin(), a.end() - 2), batch);
+    b_matrix = broadcast_sources(Shape(b.begin(), b.end() - 2), batch);
   }
 
   Shape shape;

@@ -25,19 +25,7 @@ Tensor evaluated(const Program& program, const Node& node, const std::vector<Ten
   std::vector<Grid<Enclosure>> grids(operands.size());
   std::ranges::transform(operands, grids.begin(), [](const Tensor& operand) { return reference::enclose(operand); });
   const Grid<Enclosure> result = expanded(reference::evaluate(program, node, grids, {box_of(sizes)}), shape);
-  std::vector<double> values(result.size());
-  std::ranges::transform(result.cells(), values.begin(), reference::representative);
-  return Tensor::rounded(type, shape, values);
-}
-
-// For each element of `to`, the one of `from` that is broadcast to it.
-std::vector<int64_t> broadcast_sources(const Shape& from, const Shape& to) {
-  std::vector<int64_t> own(element_count(from));
-  std::iota(own.begin(), own.end(), 0);
-  if (from == to) return own;
-  std::vector<int64_t> sources(element_count(to));
-  copy_strided(own.data(), to, broadcast_strides(from, to), 0, std::ssize(sources), sources.data());
-  return sources;
+  return Tensor::rounded(type, shape, reference::representatives(result));
 }
 
 // Both activations are x s(u(x)) for the sigmoid s: u = x, or twice the argument of GELU's tanh.

@@ -15,9 +15,7 @@ namespace {
 constexpr double kWidthOfCertain = 1e-3;
 
 Tensor middles_of(const Grid<Enclosure>& grid) {
-  std::vector<double> values(grid.size());
-  std::ranges::transform(grid.cells(), values.begin(), reference::representative);
-  return Tensor::rounded(Scalar::F64, grid.shape(), values);
+  return Tensor::rounded(Scalar::F64, grid.shape(), reference::representatives(grid));
 }
 
 double widest_of(const Grid<Enclosure>& grid) {

@@ -18,6 +18,7 @@ std::vector<int64_t> read_tokens(const std::filesystem::path& path) {
     throw InputError({path.string()}, "a file of tokens is limited to 1 MiB");
   const std::string whole = read_file(path);
   const std::string_view text = std::string_view(whole).substr(whole.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  const bool has_nul = text.find('\0') != std::string::npos;
   std::vector<int64_t> tokens;
   for (size_t at = text.find_first_not_of(kBetween), end = 0; at != std::string::npos;
        at = text.find_first_not_of(kBetween, end)) {
@@ -28,7 +29,7 @@ std::vector<int64_t> read_tokens(const std::filesystem::path& path) {
       refuse("there are several lists, and an audit takes one prompt");
     end = std::min(text.find_first_of(kBetween, at), text.size());
     const auto [stop, error] = std::from_chars(text.data() + at, text.data() + end, tokens.emplace_back());
-    if (text.find('\0') != std::string::npos) refuse("the file is not UTF-8 text");
+    if (has_nul) refuse("the file is not UTF-8 text");
     if (error != std::errc() || stop != text.data() + end || tokens.back() < 0)
       refuse(fmt::format("`{}` is not a token id: give whole numbers from 0, between blanks or commas",
                          text.substr(at, std::min<size_t>(end - at, 40))));

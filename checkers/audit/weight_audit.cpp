@@ -66,9 +66,9 @@ std::vector<Finding> coarse_tensors(const std::vector<WeightReport>& weights, co
   }
   std::ranges::sort(of_matrices);
   std::ranges::sort(suspects);
+  const double usual = of_matrices.empty() ? 0 : of_matrices[(of_matrices.size() - 1) * 9 / 10];
   std::vector<Finding> findings;
   for (const auto& [negated, weight] : suspects) {
-    const double usual = of_matrices.empty() ? 0 : of_matrices[(of_matrices.size() - 1) * 9 / 10];
     if (-negated < kTimesUsual * usual) continue;
     findings.push_back(
         {.kind = FindingKind::Coarse,

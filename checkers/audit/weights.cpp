@@ -107,6 +107,7 @@ Weights::Weights(const std::filesystem::path& file) : path(file) {
     why_unstated = error.what();
   }
   if (words.contains(key)) architecture = words.at(key);
+  interleaved_length_ = find_interleaved_length();
 }
 
 void Weights::release(const Weight& weight) const {
@@ -129,7 +130,7 @@ std::optional<double> Weights::number(const std::string& of_gguf, std::initializ
   return std::nullopt;
 }
 
-int64_t Weights::interleaved_length() const {
+int64_t Weights::find_interleaved_length() const {
   const double heads = number("attention.head_count", {"num_attention_heads"}).value_or(0);
   const auto is_q = [](const Weight& weight) { return weight.ggml_name.ends_with(".attn_q.weight"); };
   const auto q = std::ranges::find_if(all, is_q);

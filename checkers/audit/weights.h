@@ -21,7 +21,7 @@ class Weights {
   // GGUF's key for this architecture, or config.json's.
   std::optional<double> number(const std::string& of_gguf, std::initializer_list<std::string> of_config) const;
   // The length of a head, if ggml has the members of each rotary pair side by side, and otherwise 0.
-  int64_t interleaved_length() const;
+  int64_t interleaved_length() const { return interleaved_length_; }
   // Hugging Face has GPT-2's matrices transposed, and the rows of a Llama's q and k in another order.
   bool is_transposed(const Weight& weight) const;
   StoredTensor in_ggml_layout(const Weight& weight, int64_t interleaved_length) const;
@@ -40,6 +40,9 @@ class Weights {
   std::string why_unstated;  // for this reason.
 
  private:
+  int64_t find_interleaved_length() const;
+
+  int64_t interleaved_length_ = 0;
   std::map<std::string, size_t> by_ggml_name_;
   std::map<const std::byte*, const std::byte*> extents_;  // The start and end of each run of adjacent tensors.
 };

@@ -42,11 +42,6 @@ constexpr double kEffortOfSearches = 2;
 constexpr double kNearEnough = 0.99;
 constexpr double kLargest = std::numeric_limits<double>::max();
 
-// Once, however many targets there are.
-void add_note(ProgramReport& report, const std::string& text) {
-  if (std::ranges::count(report.notes, text) == 0) report.notes.push_back(text);
-}
-
 void report_interruption(ProgramReport& report, const std::string& target) {
   report.findings.push_back(unsupported({{report.path}, "interrupted before the cases of `check` had run"}, target));
 }
@@ -123,7 +118,7 @@ class TargetJob {
     options_.on_progress(fmt::format("{}: {}", program_.path.string(), text));
   }
 
-  void note(const std::string& text) const { add_note(report_, text); }
+  void note(const std::string& text) const { report_.note_once(text); }
 
   void add_generated_cases(const Proofs& proofs) {
     for (Probe& probe : generated_probes(program_, options_.seed, job_ != Job::Prove))
@@ -290,8 +285,8 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
   if (contenders.size() > 1) progress("comparing the targets");
   if (!*options.stop) report.differences = differences_between(program, contenders);
   if (!options.searches)
-    add_note(report, "with --no-search, no case was run: no kernel was tested, and no claim could be refuted");
-  if (options.smt && invocation.queries() == queries) add_note(report, "Z3 was asked nothing, so --smt wrote no file");
+    report.note_once("with --no-search, no case was run: no kernel was tested, and no claim could be refuted");
+  if (options.smt && invocation.queries() == queries) report.note_once("Z3 was asked nothing, so --smt wrote no file");
 }
 
 std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>& paths, const Options& options) {

@@ -118,8 +118,7 @@ std::optional<TensorFile> computed_results(const Program& program, const Target&
     for (Finding& finding : result.findings) note_step(program, trial.judgement.findings.emplace_back(finding), step);
     if (!result.findings.empty()) return std::nullopt;
     for (const Finding& finding : result.undeclared) {
-      const std::string note = fmt::format("{}: {}", to_string(finding.source), finding.message);
-      if (std::ranges::count(report.notes, note) == 0) report.notes.push_back(note);
+      report.note_once(fmt::format("{}: {}", to_string(finding.source), finding.message));
     }
     results.add(step, [&](const TensorDecl& tensor) { return result.values.at(tensor.node); });
   }

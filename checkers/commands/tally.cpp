@@ -19,10 +19,6 @@ Tally::Tally(const Plan& plan, std::string target, Invocation& invocation, Progr
       examine_(std::move(examine)),
       coverage_{.target = target_, .built_in = !plan.any_kernel()} {}
 
-void Tally::note(const std::string& text) {
-  if (std::ranges::count(report_.notes, text) == 0) report_.notes.push_back(text);
-}
-
 void Tally::report_finding(const Finding& found, const Trial& trial, bool is_saved) {
   if (!reported_.emplace(found.kind, found.tensor, found.source.line).second) return;
   Exhibit exhibit = {trial, found, is_saved};
@@ -81,9 +77,9 @@ void Tally::add(const Trial& trial, bool is_saved) {
   }
   coverage_.choices.insert(trial.choices.begin(), trial.choices.end());
   if (!trial.far_remark.empty() && !std::exchange(has_far_remark_, true))
-    note("at some sizes with buffers of over 2^31 bytes, " + trial.far_remark);
+    report_.note_once("at some sizes with buffers of over 2^31 bytes, " + trial.far_remark);
   if (trial.has_undefined_results)
-    note(
+    report_.note_once(
         "some results depend on undefined elements, and were not judged; 0 * undefined is undefined, so select with "
         "`where` or a mask");
   // After the first fault of a kernel, others are most likely the same one.

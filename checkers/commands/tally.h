@@ -41,7 +41,6 @@ class Tally {
   };
 
   void report_finding(const Finding& found, const Trial& trial, bool is_saved);
-  void note(const std::string& text);
   void report_first(const Trial& trial);
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);

@@ -73,8 +73,7 @@ class Lister {
 
  private:
   void note(const TensorDecl& tensor, const std::string& text) {
-    const std::string line = fmt::format("`{}` {}", tensor.name, text);
-    if (std::ranges::count(report_.notes, line) == 0) report_.notes.push_back(line);
+    report_.note_once(fmt::format("`{}` {}", tensor.name, text));
   }
 
   // All but its shape and its init.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -151,6 +152,11 @@ struct ProgramReport {
   Verdict verdict() const;
   // What one of its findings makes of it.
   Verdict verdict_of(const Finding& finding) const;
+
+  // However many targets or cases give rise to it.
+  void note_once(const std::string& text) {
+    if (std::ranges::count(notes, text) == 0) notes.push_back(text);
+  }
 };
 
 Verdict verdict_of(std::span<const ProgramReport> reports);

@@ -85,15 +85,6 @@ bool keeps_axes(const Node& node, const Program& program) {
          long_lengths(node.shape) == long_lengths(program.nodes[node.operands[0]].shape);
 }
 
-// How a node adds, if that is all it does: null for any but a Sum, a scan and a Matmul.
-const op::Accumulation* accumulation_of(const Node& node) {
-  using Kind = op::Reduce::Kind;
-  if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) return &matmul->accumulation;
-  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
-  const bool only_adds = reduce && (reduce->kind == Kind::Sum || reduce->kind == Kind::CumulativeSum);
-  return only_adds ? &reduce->accumulation : nullptr;
-}
-
 // The built-in CUDA kernels round no partial sum.
 std::optional<Rounding> partials_of(NodeId id, const Plan& plan) {
   const Operation& operation = plan.program.nodes[id].operation;
@@ -146,6 +137,14 @@ void find_addends(Plan& plan, const std::vector<int>& readers) {
 }
 
 }  // namespace
+
+const op::Accumulation* accumulation_of(const Node& node) {
+  using Kind = op::Reduce::Kind;
+  if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) return &matmul->accumulation;
+  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
+  const bool only_adds = reduce && (reduce->kind == Kind::Sum || reduce->kind == Kind::CumulativeSum);
+  return only_adds ? &reduce->accumulation : nullptr;
+}
 
 std::span<const NodeId> passed_through(const Node& node) {
   const std::span<const NodeId> operands = node.operands;

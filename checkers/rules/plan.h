@@ -63,6 +63,9 @@ struct Plan {
 // Whether `node` is Elementwise, with one of these functions.
 bool is_function(const Node& node, std::initializer_list<op::Function> functions);
 
+// How a node adds, if that is all it does: null for any but a Sum, a scan and a Matmul.
+const op::Accumulation* accumulation_of(const Node& node);
+
 // The operands of which a node's every value is one, or one's negation.
 std::span<const NodeId> passed_through(const Node& node);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "checkers/rules/plan.h"
 #include "checkers/solver/circuit.h"
 #include "checkers/solver/deepening.h"
 #include "checkers/solver/integers.h"
@@ -94,7 +95,7 @@ bool Exactness::establish(NodeId id) {
 
 std::optional<Enclosure> Exactness::prove(NodeId id) {
   const Node& node = given_.program.nodes[id];
-  if (accumulation_in(node) != nullptr) return prove_sum(id);
+  if (accumulation_of(node) != nullptr) return prove_sum(id);
   if (only_selects(node)) {
     Enclosure range = nothing();
     for (const NodeId operand : node.operands) {
@@ -144,7 +145,7 @@ std::optional<Enclosure> Exactness::prove_sum(NodeId id) {
     const Formula& length = program.nodes[node.operands[0]].shape[summed_axis(program, node)];
     misfit_ = {fmt::format("Z3 cannot rule out that {} terms of the `{}` on line {} are more than {} adds exactly",
                            search.length, name_of(node.operation), node.location.line,
-                           to_string(partials.value_or(accumulation_in(node)->acc))),
+                           to_string(partials.value_or(accumulation_of(node)->acc))),
                least_sizes(program, length, search.length)};
   }
   return search.outcome == Outcome::Impossible ? std::optional(search.result) : std::nullopt;

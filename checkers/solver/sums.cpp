@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <map>
 
+#include "checkers/rules/plan.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/solver/chain.h"
 #include "checkers/solver/query.h"
@@ -157,14 +158,6 @@ bool holds_in_f32(const Enclosure& x) {
 
 }  // namespace
 
-const op::Accumulation* accumulation_in(const Node& node) {
-  using Kind = op::Reduce::Kind;
-  if (const auto* matmul = std::get_if<op::Matmul>(&node.operation)) return &matmul->accumulation;
-  const auto* reduce = std::get_if<op::Reduce>(&node.operation);
-  const bool only_adds = reduce != nullptr && (reduce->kind == Kind::Sum || reduce->kind == Kind::CumulativeSum);
-  return only_adds ? &reduce->accumulation : nullptr;
-}
-
 int summed_axis(const Program& program, const Node& node) {
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   return reduce != nullptr ? reduce->axis : static_cast<int>(program.nodes[node.operands[0]].shape.size()) - 1;
@@ -177,7 +170,7 @@ bool is_whole(const Enclosure& x) {
 SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vector<Grid<Enclosure>>& operands,
                              const Enclosure& start, Inquiry& inquiry, const std::optional<Rounding>& partials) {
   const Node& node = program.nodes[id];
-  const Rounding& acc = accumulation_in(node)->acc;
+  const Rounding& acc = accumulation_of(node)->acc;
   if (inquiry.effort <= 0 || acc.type == Scalar::Bool) return {};
   // With a float accumulator, the operands and their products may be rounded to f32 first.
   const auto is_read_exactly = [&](const Enclosure& x) {

@@ -9,9 +9,7 @@
 // Whether a sum of whole numbers is exact in every order. The terms are counted, never listed.
 namespace tpcheck::solver {
 
-// How a Sum, a CumulativeSum or a Matmul adds; null for any other node.
-const op::Accumulation* accumulation_in(const Node& node);
-// The axis along which it does so, of its first operand.
+// The axis along which a Sum, a CumulativeSum or a Matmul adds, of its first operand.
 int summed_axis(const Program& program, const Node& node);
 
 bool is_whole(const Enclosure& x);

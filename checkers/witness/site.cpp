@@ -126,10 +126,7 @@ std::optional<std::vector<double>> fixed_values(const Site& site, NodeId node) {
     if (leaf && (program.tensors[leaf->tensor].varies() || program.tensors[leaf->tensor].role == Role::State))
       return std::nullopt;
   }
-  const Grid<Enclosure> grid = reference::evaluate(program, site.constants, {node}).at(node);
-  std::vector<double> values(grid.size());
-  std::ranges::transform(grid.cells(), values.begin(), reference::representative);
-  return values;
+  return reference::representatives(reference::evaluate(program, site.constants, {node}).at(node));
 }
 
 std::optional<Rounding> rounding_after(const Site& site) {

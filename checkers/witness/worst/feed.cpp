@@ -206,10 +206,8 @@ std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node,
     const double value = std::min(std::max(range.lo, std::min(wanted, range.hi)), format_of(tensor.type.type).highest);
     input.values[index] = assumed[index] = filled_with(value, tensor.type.type, shape_at(tensor.shape, input.sizes));
   }
-  const Grid<Enclosure> grid = expanded(reference::evaluate(program, input, {node}).at(node), site.shape_of(node));
-  std::vector<double> values(grid.size());
-  std::ranges::transform(grid.cells(), values.begin(), reference::representative);
-  return values;
+  return reference::representatives(
+      expanded(reference::evaluate(program, input, {node}).at(node), site.shape_of(node)));
 }
 
 // Adding zero turns -0, which a range from 0 is not meant to hold, into 0.

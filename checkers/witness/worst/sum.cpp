@@ -129,10 +129,7 @@ std::optional<std::vector<double>> largest_blocks(const Site& site, const Operan
   if (!valid.exist()) return std::nullopt;
   Case input = site.constants;
   input.values[socket->tensor] = tensors[socket->tensor] = largest_values(valid, shape_at(tensor.shape, input.sizes));
-  const Grid<Enclosure> grid = reference::evaluate(site.program(), input, {operand.node}).at(operand.node);
-  std::vector<double> values(grid.size());
-  std::ranges::transform(grid.cells(), values.begin(), reference::representative);
-  return values;
+  return reference::representatives(reference::evaluate(site.program(), input, {operand.node}).at(operand.node));
 }
 
 void choose_sign(TermSource& source) {
