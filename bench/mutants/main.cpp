@@ -15,6 +15,7 @@
 #include "core/parallel.h"
 #include "device/nvcc.h"
 #include "kernels/cuda/target.h"
+#include "program/launch.h"
 #include "reference/givens.h"
 
 namespace tpcheck::bench {

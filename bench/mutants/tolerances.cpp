@@ -5,6 +5,7 @@
 #include "checkers/conform/evidence.h"
 #include "checkers/witness/sizes.h"
 #include "kernels/cuda/target.h"
+#include "program/launch.h"
 #include "reference/givens.h"
 
 namespace tpcheck::bench {

@@ -8,6 +8,7 @@
 #include "checkers/witness/cost.h"
 #include "data/safetensors.h"
 #include "data/stack.h"
+#include "program/launch.h"
 #include "program/values.h"
 #include "reference/givens.h"
 

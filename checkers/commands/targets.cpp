@@ -52,7 +52,7 @@ std::unique_ptr<Target> make_target(const Program& program, const TargetSpec& ta
 }
 
 Kernels kernels_on(const Program& program, const TargetSpec& target) {
-  return program.launches.empty() || target.rdu ? Kernels::BuiltIn : Kernels::Any;
+  return !program.has_launches() || target.rdu ? Kernels::BuiltIn : Kernels::Any;
 }
 
 Plan plan_on(const Program& program, const TargetSpec& target, Kernels kernels) {
@@ -66,7 +66,7 @@ void report_machine(const Program& program, const TargetSpec& target, const std:
   report.notes.push_back(fmt::format("{} is a model of the {}, and no real RDU: {}", target.name, machine.name,
                                      description_of(*target.rdu)));
   if (!sizes) return;
-  if (!program.launches.empty())
+  if (program.has_launches())
     report.notes.push_back(
         fmt::format("{} runs the built-in kernels, and none of the program's launches", target.name));
   MemoryReport memory = {target.name, machine.name, spaces_of(machine.capacity)};

@@ -46,7 +46,7 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
                    .faults = {trial.input, first},
                    .probes = diagnostics.probes,
                    .roundings = found.roundings,
-                   .may_approximate_tanh = !plan.program.allow_tanh_approx &&
+                   .may_approximate_tanh = !plan.program.allows(Approximation::Tanh) &&
                                            (!found.was_watched || trial.choices.contains("tanh.approx"))});
   const bool is_placed = !found.deed.empty() && !(found.is_doubtful && weaker.declarations.empty());
   const std::string verdict = verdict_of(weaker, !diagnostics.probes.empty(), is_placed && !found.roundings.empty());

@@ -6,6 +6,7 @@
 #include "checkers/fuzz/weakenings.h"
 #include "checkers/witness/cost.h"
 #include "program/clause.h"
+#include "program/launch.h"
 
 namespace tpcheck {
 namespace {

@@ -113,7 +113,9 @@ Mag sigmoid_error(const Enclosure& x, const Plan& plan) {
 }
 
 // As 0.5 + 0.5 tanh(x / 2), the sigmoid has half of tanh.approx's absolute error, and two roundings.
-Mag sigmoid_floor(const Plan& plan) { return plan.program.allow_tanh_approx ? kTanhApproxError / 2 + kUlp : 0; }
+Mag sigmoid_floor(const Plan& plan) {
+  return plan.program.allows(Approximation::Tanh) ? kTanhApproxError / 2 + kUlp : 0;
+}
 
 // Where e^-x overflows the result is zero, in place of a value below 2^-126. The relative error's growth with -x is
 // outweighed by the value's decay: -x sigmoid(x) < 0.28. Only a fast division can take the result past 1.
@@ -261,7 +263,7 @@ Outcome function_result(const Enclosure& exact, const Enclosure& x, const Enclos
     case F::Exp: return exponential(exact, x, plan);
     case F::Log: return logarithm(exact, x, 1, plan);
     case F::Log2: return logarithm(exact, x, 1.443, plan);
-    case F::Tanh: return within_one(exact, plan.program.allow_tanh_approx ? kTanhApproxError : ulps(2), plan);
+    case F::Tanh: return within_one(exact, plan.program.allows(Approximation::Tanh) ? kTanhApproxError : ulps(2), plan);
     case F::Erf: return within_one(exact, ulps(2), plan);
     case F::Sin:
     case F::Cos: return sine_or_cosine(exact, x, plan);

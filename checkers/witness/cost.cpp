@@ -1,6 +1,7 @@
 #include "checkers/witness/cost.h"
 
 #include <fmt/core.h>
+#include "program/launch.h"
 
 namespace tpcheck {
 namespace {

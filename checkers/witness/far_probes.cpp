@@ -10,6 +10,7 @@
 #include "data/encoded.h"
 #include "program/axes.h"
 #include "program/dim_index.h"
+#include "program/launch.h"
 #include "program/size_space.h"
 
 namespace tpcheck {

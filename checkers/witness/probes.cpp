@@ -243,9 +243,9 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
     if (timing.steps > std::min(kFewSteps, program.steps->integer(sizes)))
       probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
   }
-  add_drawn_cases(program, seed, program.launches.empty() ? kDrawsForBuiltIn : kDrawsForUsers, probes);
+  add_drawn_cases(program, seed, !program.has_launches() ? kDrawsForBuiltIn : kDrawsForUsers, probes);
   // The built-in kernels have their own tests of sizes.
-  if (program.launches.empty()) return probes;
+  if (!program.has_launches()) return probes;
   if (has_blocks(program)) add_run_sweep(program, varying, seed, probes);
   add_corners(program, varying, seed, probes);
   add_size_sweep(program, varying, seed, probes);

@@ -114,7 +114,7 @@ class CudaTarget final : public Target {
  public:
   CudaTarget(const Program& program, std::string name, std::unique_ptr<Device> device)
       : program_(program), name_(std::move(name)), device_(std::move(device)) {
-    if (!program.launches.empty()) launches_.emplace(program, device_->properties());
+    if (program.has_launches()) launches_.emplace(program, device_->properties());
   }
 
   std::unique_ptr<Run> start(const Case& input) const override {

@@ -102,7 +102,7 @@ class Replica {
   void launch(const KernelCall& call, KernelArguments arguments) {
     driver::Function function = nullptr;
     api_.get_function(&function, loaded(*call.module), call.kernel.c_str());
-    const auto& [grid, block, shared_bytes] = call.shape;
+    const auto& [grid, block, shared_bytes, cluster] = call.shape;
     api_.set_attribute(function, driver::FunctionAttribute::MaxDynamicSharedBytes, static_cast<int>(shared_bytes));
 
     std::vector<void*> pointers;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "program/program.h"
+#include "program/launch.h"
 #include "ptx/executor.h"
 
 namespace tpcheck {

@@ -109,6 +109,11 @@ struct Accumulation {
   // The sum may be split into parts of at least kShortestPart terms, but for one. Each part's sum, and each sum of
   // parts, may then be rounded to this type, which is coarser than `acc`.
   std::optional<Rounding> partials;
+  std::optional<Rounding> products;  // Each product may be rounded to this type before it is added.
+  // `acc = tensor_core`: terms may gather in the fp8 unit's own accumulator, which is emptied into f32 after at most
+  // `chunk` of them. With no `chunk` it is never emptied.
+  bool in_tensor_core = false;
+  std::optional<int64_t> chunk;
 };
 
 inline constexpr int64_t kShortestPart = 16;
@@ -132,6 +137,7 @@ struct Normalize {
   Kind kind = Kind::Softmax;
   Number eps;
   Accumulation accumulation;
+  bool empty_is_any = false;  // A row that is all -inf may give anything.
 };
 
 // Of q [..., T, D], k [..., S, D], v [..., S, E], a scalar scale, and perhaps a mask that broadcasts to [..., T, S]. A
@@ -142,6 +148,7 @@ struct Attention {
   bool causal = false;
   Rounding probabilities;
   Accumulation accumulation;
+  bool empty_is_any = false;  // A row with no visible key may give anything.
 };
 
 // Of x [..., D], with D even, and positions that broadcast to x's other axes, given with a last axis of length 1. Pair

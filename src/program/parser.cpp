@@ -152,7 +152,7 @@ class Parser {
     while (s.peek().kind != Token::Kind::End && !s.peek().is("at")) what += s.next().text;
     refuse_unbuilt(Place::Allow, s.peek().text, s.peek().location);
     if (what == "tanh.approx") {
-      program_.allow_tanh_approx = true;
+      program_.approximations.insert(Approximation::Tanh);
       return;
     }
     refuse_unbuilt(Place::Allow, what.ends_with(".approx") ? ".approx" : what, location);

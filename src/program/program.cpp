@@ -2,7 +2,18 @@
 
 #include <algorithm>
 
+#include "program/launch.h"
+
 namespace tpcheck {
+
+Program::Program() = default;
+Program::Program(const Program&) = default;
+Program::Program(Program&&) noexcept = default;
+Program& Program::operator=(const Program&) = default;
+Program& Program::operator=(Program&&) noexcept = default;
+Program::~Program() = default;
+
+bool Program::has_launches() const { return !launches.empty(); }
 
 bool Dim::admits(int64_t size) const {
   if (!listed.empty()) return std::binary_search(listed.begin(), listed.end(), size);

@@ -3,11 +3,12 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "core/error.h"
+#include "core/finding.h"
 #include "program/formula.h"
 #include "program/operation.h"
 #include "program/target_spec.h"
@@ -83,6 +84,12 @@ struct DeclaredRange {
   Formula hi;
 };
 
+// Where a buffer's elements lie, counted in elements, or in blocks of a block format.
+struct Strides {
+  std::vector<Formula> steps;  // One for each axis. Empty if only the offset is declared.
+  Formula offset;
+};
+
 struct Declaration;
 
 // A named tensor.
@@ -105,6 +112,9 @@ struct TensorDecl {
   Placement placement;
   std::shared_ptr<const Declaration> declared;  // Where a file of declarations has it.
   bool data_is_default = false;                 // A param or a state varies though it has data, as an input does.
+
+  std::optional<Strides> strides;  // Of a buffer that is not packed, or not aligned.
+  int into = -1;                   // The input or scratch tensor whose buffer this output overwrites.
 
   bool is_structured() const { return definition >= 0; }
   // Whether its values may differ from case to case.
@@ -138,31 +148,9 @@ struct Claim {
   Location location;
 };
 
-struct Source {
-  std::filesystem::path path;  // Joined to the program's folder.
-  std::vector<std::string> flags;
-  Location location;
-};
-
-struct Launch {
-  struct TensorArgument {
-    int tensor = 0;
-  };
-  struct QuantArgument {
-    int tensor = 0;
-    NodeId node = 0;  // The Quantize that reads it.
-  };
-  struct NullArgument {};
-  using Argument = std::variant<TensorArgument, QuantArgument, Formula, NullArgument>;
-
-  std::string kernel;
-  std::vector<Formula> grid;  // One to three lengths each.
-  std::vector<Formula> block;
-  Formula shared_bytes;
-  std::vector<Argument> arguments;
-  std::optional<Formula> when;  // Runs where this is not zero.
-  Location location;
-};
+// In launch.h, so that few files depend on them.
+struct Source;
+struct Launch;
 
 // A call of a function of the standard library. Its nodes say what it means, and a target may run one kernel for them.
 struct LibraryCall {
@@ -174,7 +162,24 @@ struct LibraryCall {
 
 enum class Math { Fast, Ieee };
 
+// Approximations that are coarser than `math fast` permits.
+enum class Approximation : uint8_t { Tanh, HalfExp2 };
+
+// `allow KIND at "FILE:LINE"`
+struct Waiver {
+  FindingKind kind = FindingKind::Race;
+  Location place;  // Its file is joined to the program's folder.
+  Location location;
+};
+
 struct Program {
+  Program();
+  Program(const Program&);
+  Program(Program&&) noexcept;
+  Program& operator=(const Program&);
+  Program& operator=(Program&&) noexcept;
+  ~Program();
+
   std::filesystem::path path;
   std::vector<std::filesystem::path> other_files;  // Its imports, declarations, machines and checkpoint.
   std::vector<Dim> dims;
@@ -188,10 +193,14 @@ struct Program {
   std::vector<TargetSpec> targets;   // As declared; sm_90 by default.
   std::optional<int> declared_tile;  // The side of the tiles that its files of declarations count.
   Math math = Math::Fast;
-  bool allow_tanh_approx = false;
+  std::set<Approximation> approximations;
+  std::vector<Waiver> waivers;
+  std::optional<Location> allow_outside_plan;  // The line that says so.
   bool half_record = false;
   std::vector<std::string> notes;  // For the report.
 
+  bool has_launches() const;
+  bool allows(Approximation approximation) const { return approximations.contains(approximation); }
   // An index into `tensors`.
   std::optional<int> find_tensor(const std::string& name) const;
   // The first tensor whose value is this node, or null.

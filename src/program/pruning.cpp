@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include "program/launch.h"
 
 namespace tpcheck {
 namespace {

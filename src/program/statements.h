@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "program/launch.h"
 #include "program/lowering.h"
 
 // Statements that define no name. Each reads on from after its keyword.

@@ -91,7 +91,7 @@ void check_roles(const Program& program, const std::map<int, Location>& reads) {
                                                     "Output from that",
                                                     tensor.name));
     }
-    if (tensor.role == Role::Computed && !reads.contains(index) && program.launches.empty()) {
+    if (tensor.role == Role::Computed && !reads.contains(index) && !program.has_launches()) {
       throw InputError(tensor.location,
                        fmt::format("the Activation `{}` is never read: use it, or make it an Output", tensor.name));
     }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -58,7 +59,8 @@ class Module {
 struct LaunchShape {
   std::array<uint32_t, 3> grid = {1, 1, 1};
   std::array<uint32_t, 3> block = {1, 1, 1};
-  uint32_t shared_bytes = 0;  // Dynamic shared memory.
+  uint32_t shared_bytes = 0;                       // Dynamic shared memory.
+  std::optional<std::array<uint32_t, 3>> cluster;  // In blocks. A kernel with `__cluster_dims__` needs none.
 };
 
 // The buffers that a launch read and wrote, by their addresses, in ascending order. An atomic operation does both.

@@ -1,6 +1,7 @@
 #include <fstream>
 #include "core/files.h"
 #include "data/safetensors.h"
+#include "program/launch.h"
 #include "tests/program/parsing.h"
 
 namespace tpcheck {

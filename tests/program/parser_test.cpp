@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "program/launch.h"
 #include "tests/program/parsing.h"
 
 namespace tpcheck {
@@ -176,7 +177,7 @@ TEST_CASE("claims, targets, sources and launches are read", "[parser]") {
   CHECK(program.targets[1].name == "rdu(chips = 2)");
   CHECK(program.targets[2].name == "gpu");
   CHECK(program.math == Math::Ieee);
-  CHECK(program.allow_tanh_approx);
+  CHECK(program.allows(Approximation::Tanh));
   REQUIRE(program.claims.size() == 5);
   CHECK(program.claims[0].text == "prove error(y) <= eps + abs(y) / 256");
   CHECK(program.claims[0].first.value({2}).ratio == "1/1000");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/device.h"
-#include "program/program.h"
+#include "program/launch.h"
 
 namespace tpcheck::cuda {
 

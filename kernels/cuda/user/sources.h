@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "device/signature.h"
-#include "program/program.h"
+#include "program/launch.h"
 
 namespace tpcheck::cuda {
 

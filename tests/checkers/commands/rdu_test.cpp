@@ -35,7 +35,7 @@ TEST_CASE("every program of the corpus without launches passes on 1, 2 and 8 chi
   std::erase_if(paths, [&](const std::filesystem::path& path) {
     const Program program = load_program(path);
     const auto multiplies = [](const Node& node) { return std::holds_alternative<op::Matmul>(node.operation); };
-    return !program.launches.empty() || (chips > 1 && std::ranges::none_of(program.nodes, multiplies));
+    return program.has_launches() || (chips > 1 && std::ranges::none_of(program.nodes, multiplies));
   });
   CHECK(paths.size() > 15);
   for (const ProgramReport& report : check(paths, space.options)) {

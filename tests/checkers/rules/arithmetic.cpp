@@ -19,7 +19,7 @@ Arithmetic::Arithmetic(const Program& program, bool built_in, uint64_t seed)
     : random_(seed, "kernel"),
       built_in_(built_in),
       fast_(program.math == Math::Fast),
-      tanh_approx_(program.allow_tanh_approx),
+      tanh_approx_(program.allows(Approximation::Tanh)),
       flushes_(chooses_fast()),
       keeping_(coin()   ? Keeping::Never
                : coin() ? Keeping::Always
