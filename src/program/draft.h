@@ -8,8 +8,10 @@ namespace tpcheck {
 
 // A program while it is being read.
 struct Draft {
-  Draft(const std::filesystem::path& path, const ParseOptions& given)
-      : options(given), program{.path = path, .half_record = given.half_record} {}
+  Draft(const std::filesystem::path& path, const ParseOptions& given) : options(given) {
+    program.path = path;
+    program.half_record = given.half_record;
+  }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
 
