@@ -128,9 +128,10 @@ void find_addends(Plan& plan, const std::vector<int>& readers) {
       const NodeId view = node.operands[side];
       const std::optional<NodeId> sum = sum_behind(program, view);
       if (!sum || readers[*sum] > 1 || readers[view] > 1) continue;
-      const auto& [acc, order, partials] = *accumulation_of(program.nodes[*sum]);
+      const op::Accumulation& how = *accumulation_of(program.nodes[*sum]);
       const auto keeps_infinity = [](const Rounding& to) { return !to.saturate && format_of(to.type).has_infinity; };
-      if (order != op::Order::Any || !keeps_infinity(acc) || !keeps_infinity(partials.value_or(acc))) continue;
+      if (how.order != op::Order::Any || !keeps_infinity(how.acc) || !keeps_infinity(how.partials.value_or(how.acc)))
+        continue;
       plan.nodes[*sum].addend = {node.operands[1 - side], view, is_function(node, {F::Subtract})};
     }
   }

@@ -47,7 +47,8 @@ Unfolding::Unfolding(const Knowledge& source, NodeId root, const Sizes& sizes, i
         if (count_of(patch.part[axis]) == 1 && singles.size() < kMostSingles) singles.insert(patch.part[axis][0].first);
       }
     }
-    program_ = {.math = source.program.math};
+    program_ = {};
+    program_.math = source.program.math;
     ranges_.clear();
     scalars_.clear();
     visits_left_ = kMostVisits;
