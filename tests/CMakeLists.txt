@@ -5,12 +5,15 @@ target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(test_main PUBLIC TPCHECK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_main PUBLIC Catch2::Catch2 rapidcheck)
 
+add_library(test_cache OBJECT support/cache.cpp)
+target_compile_definitions(test_cache PRIVATE TPCHECK_TEST_CACHE="${CMAKE_CURRENT_BINARY_DIR}/cache")
+
 add_custom_target(tests)
 
 # One executable for each folder of tests. RC_PARAMS seeds the property tests.
 function(tpcheck_tests name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(test_${name} ${sources})
+  add_executable(test_${name} ${sources} $<TARGET_OBJECTS:test_cache>)
   target_compile_options(test_${name} PRIVATE -O1)
   target_link_libraries(test_${name} PRIVATE test_main ${ARGN})
   add_dependencies(tests test_${name})

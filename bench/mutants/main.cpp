@@ -54,7 +54,7 @@ class Subject {
   explicit Subject(const fs::path& path)
       : text_(read_file(path)),
         original_(load_program(path)),
-        ptx_(compile_cuda(original_.sources[0], path.parent_path(), ptx::Architecture::Sm90).ptx),
+        ptx_(Nvcc(original_.sources[0], path.parent_path(), ptx::Architecture::Sm90).compile().ptx),
         program_(load_program(write_program(text_, ptx_, folder_.path()))),
         target_(make_cuda_target(program_, "sm_90")),
         tolerances_(program_, *target_) {

@@ -177,6 +177,10 @@ class TargetJob {
   }
 
   void run_cases(const Target& target, const std::string& name, Tally& tally) const {
+    std::vector<Sizes> sizes(probes_.size());
+    std::ranges::transform(probes_, sizes.begin(), &Probe::sizes);
+    if (data_) sizes.push_back(data_->sizes);
+    target.prepare(sizes);
     const auto is_cheap = [&](size_t i) { return case_cost(program_, probes_[i].sizes) <= kCheapCase; };
     for (size_t first = 0, end = 0; first < probes_.size() && !tally.is_settled() && !*options_.stop; first = end) {
       progress(fmt::format("case {} of {} on {}", first + 1, probes_.size(), name));

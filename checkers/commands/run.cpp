@@ -110,6 +110,10 @@ std::optional<TensorFile> computed_results(const Program& program, const Target&
                                            ProgramReport& report) {
   const std::optional<Case> input = case_as_run(program, trial);
   if (!input) return std::nullopt;
+  if (runs_steps_at_once(program, input->sizes) && input->steps % program.steps->integer(input->sizes) != 0)
+    throw InputError({program.path.string()},
+                     fmt::format("a launch that ends in `once` takes {} steps, and the inputs have {}",
+                                 program.steps->integer(input->sizes), input->steps));
   Results results(program, input->steps);
   const std::unique_ptr<Run> run = target.start(*input);
   for (int64_t step = 0; step < input->steps; ++step) {

@@ -8,6 +8,7 @@
 #include "checkers/rules/rounding.h"
 #include "ptx/inspection.h"
 #include "reference/walk.h"
+#include "program/launch.h"
 
 namespace tpcheck {
 namespace {
@@ -92,7 +93,7 @@ class Inquest {
     Replay replay = {case_as_run(program_, copy).value_or(trial_.input)};
     replay.inspection.alteration = alteration;
     const std::unique_ptr<Run> run = target_.start(replay.start);
-    for (int64_t step = 0; step < replay.start.steps && replay.result.findings.empty(); ++step) {
+    for (int64_t step = 0; step < trial_.taken_steps && replay.result.findings.empty(); ++step) {
       for (int i = 0; i < std::ssize(program_.tensors) && step > 0; ++i) {
         const auto next = replay.result.values.find(program_.tensors[i].node);
         if (program_.tensors[i].role == Role::State && next != replay.result.values.end())
@@ -100,7 +101,7 @@ class Inquest {
       }
       const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : replay.start.inputs_at(step);
       take_inputs(replay.start, inputs);
-      if (step + 1 == replay.start.steps) run->inspect(replay.inspection);
+      if (step + 1 == (runs_steps_at_once(program_, replay.start.sizes) ? 1 : trial_.taken_steps)) run->inspect(replay.inspection);
       replay.result = run->step(inputs, Detail::Everything);
     }
     return replay;

@@ -5,6 +5,7 @@
 #include "checkers/conform/record_faults.h"
 #include "checkers/conform/unseen_states.h"
 #include "checkers/witness/cost.h"
+#include "program/launch.h"
 #include "reference/givens.h"
 
 namespace tpcheck {
@@ -60,7 +61,8 @@ class Assessment {
     if (inspection_ != nullptr) run->inspect(*inspection_);
     for (; step_ < now_.steps && trial_.judgement.within_plan; ++step_) take_step(*run);
     trial_.finished = trial_.finished && step_ == now_.steps;
-    trial_.input.steps = step_;
+    trial_.taken_steps = step_;
+    if (!runs_steps_at_once(program_, now_.sizes)) trial_.input.steps = step_;
     for (auto& entry : trial_.claims) {
       if (trial_.finished) entry.second.finish();
     }

@@ -17,6 +17,7 @@ struct Trial {
   bool is_covered = true;              // Proofs cover it: no input was rounded by `load`.
   bool finished = false;               // The kernels ran every step, and wrote everything.
   bool has_undefined_results = false;  // In a case in which a `given` has undefined elements.
+  int64_t taken_steps = 0;             // Fewer than the input's only where one launch reads later ones.
   int64_t judged_steps = 0;
   uint64_t instructions = 0;
   std::string far_remark;  // What was left out at its far sizes.

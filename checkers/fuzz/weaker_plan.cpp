@@ -25,10 +25,9 @@ class Relabelled final : public Target {
   Relabelled(const Target& target, const Program& from, const Program& to) : target_(target) {
     for (size_t i = 0; i < from.tensors.size(); ++i) nodes_[from.tensors[i].node] = to.tensors[i].node;
     for (size_t i = 0; i < from.launches.size(); ++i) {
-      for (size_t j = 0; j < from.launches[i].arguments.size(); ++j) {
-        if (const auto* quant = std::get_if<Launch::QuantArgument>(&from.launches[i].arguments[j]))
-          nodes_[quant->node] = std::get<Launch::QuantArgument>(to.launches[i].arguments[j]).node;
-      }
+      const std::vector<NodeId> before = from.launches[i].activations();
+      const std::vector<NodeId> after = to.launches[i].activations();
+      for (size_t j = 0; j < before.size(); ++j) nodes_[before[j]] = after[j];
     }
   }
 
@@ -58,9 +57,8 @@ class Relabelled final : public Target {
 bool has_same_buffers(const Program& program, const Program& edited) {
   if (!std::ranges::equal(program.tensors, edited.tensors, {}, &TensorDecl::name, &TensorDecl::name)) return false;
   for (const Launch& launch : program.launches) {
-    for (const Launch::Argument& argument : launch.arguments) {
-      const auto* buffer = std::get_if<Launch::TensorArgument>(&argument);
-      if (buffer && program.tensors[buffer->tensor].type.type != edited.tensors[buffer->tensor].type.type) return false;
+    for (const int index : launch.tensors()) {
+      if (program.tensors[index].type.type != edited.tensors[index].type.type) return false;
     }
   }
   return true;

@@ -9,12 +9,22 @@ namespace {
 constexpr double kCostOfNode = 100;
 constexpr double kCostOfScore = 4;
 constexpr double kCostOfWarp = 10;
+constexpr double kCostOfGap = 0.1;
 constexpr double kMostCost = 0x1p33;
 
 double elements(const SymbolicShape& shape, const Sizes& sizes) {
   double count = 1;
   for (const int64_t length : shape_at(shape, sizes)) count *= static_cast<double>(length);
   return count;
+}
+
+// The elements of a buffer that has strides, gaps included.
+double spanned(const TensorDecl& tensor, const Sizes& sizes) {
+  if (!tensor.strides) return 0;
+  double longest = 0;
+  for (size_t axis = 0; axis < tensor.strides->steps.size(); ++axis)
+    longest = std::max(longest, elements({tensor.shape[axis], tensor.strides->steps[axis]}, sizes));
+  return longest + elements({tensor.strides->offset}, sizes);
 }
 
 // The scores of an Attention node, and none for any other.
@@ -32,7 +42,7 @@ double warps(const Launch& launch, const Sizes& sizes) {
     for (const Formula& length : lengths) all *= length.value(sizes).nearest;
     return all;
   };
-  if (launch.when && launch.when->value(sizes).nearest == 0) return 0;
+  if (!launch.runs_at(sizes)) return 0;
   const double count = product(launch.grid) * std::ceil(product(launch.block) / 32);
   return count > 0 && count < kInfinity ? count : 0;
 }
@@ -86,6 +96,7 @@ std::optional<Unsupported> obstacle(const Program& program, const Sizes& sizes, 
 double case_cost(const Program& program, const Sizes& sizes) {
   double cost = 0;
   for (const Launch& launch : program.launches) cost += kCostOfWarp * warps(launch, sizes);
+  for (const TensorDecl& tensor : program.tensors) cost += kCostOfGap * spanned(tensor, sizes);
   for (const Node& node : program.nodes) {
     const double count = elements(node.shape, sizes);
     cost += kCostOfNode + count;

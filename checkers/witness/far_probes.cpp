@@ -20,8 +20,16 @@ constexpr int64_t kSigned = int64_t{1} << 31;
 constexpr size_t kMostProbes = 12;
 constexpr double kNearCase = 1e6;
 
+// With strides, that of the rows that are longest in memory, gaps included.
 Shape stored_shape(const TensorDecl& tensor, const Sizes& sizes) {
-  const Shape shape = shape_at(tensor.shape, sizes);
+  Shape shape = shape_at(tensor.shape, sizes);
+  if (tensor.strides && !tensor.strides->steps.empty()) {
+    const int64_t unit = tensor.blocks ? layout_of(*tensor.blocks).values : 1;
+    const Shape steps = shape_at(tensor.strides->steps, sizes);
+    const auto outer = std::ranges::max_element(steps) - steps.begin();
+    if (shape[outer] > 1 && steps[outer] > 1 && steps[outer] < kSigned / unit && shape[outer] < kSigned)
+      shape = {shape[outer], steps[outer] * unit};
+  }
   return tensor.blocks ? byte_shape(*tensor.blocks, shape) : shape;
 }
 
@@ -98,10 +106,7 @@ Sizes near_sizes(const Program& program, const Sizes& far) {
 FarProbes far_probes(const Program& program, uint64_t seed) {
   std::set<std::pair<int64_t, Sizes>> all;
   for (const Launch& launch : program.launches) {
-    for (const Launch::Argument& argument : launch.arguments) {
-      if (const auto* buffer = std::get_if<Launch::TensorArgument>(&argument))
-        add_far_sizes(program, program.tensors[buffer->tensor], all);
-    }
+    for (const int index : launch.tensors()) add_far_sizes(program, program.tensors[index], all);
   }
   FarProbes result;
   std::vector<Probe>& probes = result.probes;

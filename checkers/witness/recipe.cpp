@@ -8,6 +8,7 @@
 #include "checkers/witness/cost.h"
 #include "data/rearranged.h"
 #include "program/values.h"
+#include "program/launch.h"
 
 namespace tpcheck {
 namespace {
@@ -113,6 +114,7 @@ Case case_of(const Probe& probe) {
 
 int64_t steps_within(const Program& program, const Sizes& sizes, double work, int64_t fewest, int64_t most) {
   if (!program.steps) return 1;
+  if (runs_steps_at_once(program, sizes)) return program.steps->integer(sizes);
   const int64_t declared = std::min(program.steps->integer(sizes), most);
   const double affordable = std::min(work / case_cost(program, sizes), static_cast<double>(declared));
   return std::min(std::max(static_cast<int64_t>(affordable), fewest), declared);

@@ -20,6 +20,11 @@ std::vector<ByteRange> gaps_of(const Encoding& encoding, const Shape& shape) {
 }  // namespace
 
 Tensor Schedule::Placement::values(const Tensor& contents) const {
+  if (layout) {
+    std::vector<std::byte> bytes = layout->gathered(contents.bytes());
+    return encoding ? decoded(*encoding, shape, {Scalar::U8, byte_shape(*encoding, shape), std::move(bytes)})
+                    : Tensor(type, shape, std::move(bytes));
+  }
   return encoding ? decoded(*encoding, shape, contents.reshaped(byte_shape(*encoding, shape)))
                   : contents.reshaped(shape);
 }

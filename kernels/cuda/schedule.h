@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "device/job.h"
@@ -26,6 +27,8 @@ struct Schedule {
     BufferId buffer = 0;
     Shape shape;
     std::optional<Encoding> encoding;  // Of the buffer's bytes. `shape` is that of the decoded values.
+    std::optional<Layout> layout;      // Where the values do not fill the buffer, or are not of its type.
+    Scalar type = Scalar::F32;         // With a layout and no encoding.
 
     // The node's values, given the buffer's contents.
     Tensor values(const Tensor& contents) const;
@@ -41,6 +44,9 @@ struct Schedule {
   std::map<NodeId, Placement> nodes;
   std::vector<Feed> feeds;
   std::vector<Activation> activations;
+  // Of a user's launches: those that end in `once`, and the buffers that then have a leading axis of steps.
+  std::set<size_t> calls_of_all_steps;
+  std::set<BufferId> of_each_step;
 
   // Feeds an input to a buffer, as memory holds it.
   void upload_each_step(int tensor, BufferId buffer);

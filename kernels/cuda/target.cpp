@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/cuda/builtin/builtin.h"
+#include "kernels/cuda/user/all_steps.h"
 #include "kernels/cuda/user/far_run.h"
 #include "kernels/cuda/user/freshness.h"
 #include "kernels/cuda/user/launches.h"
@@ -20,7 +21,7 @@ class CudaRun final : public Run {
       : program_(program),
         target_(std::move(target)),
         schedule_(std::move(schedule)),
-        execution_(device.start(schedule_.job)),
+        execution_(schedule_.calls_of_all_steps.empty() ? device.start(schedule_.job) : cuda::start_all_steps(program, schedule_, input, device)),
         freshness_(program, schedule_) {
     for (const Schedule::Feed& feed : schedule_.feeds) given_[feed.tensor] = input.values.at(feed.tensor);
     for (const auto& [node, placement] : schedule_.nodes) all_nodes_.push_back(node);
@@ -37,7 +38,7 @@ class CudaRun final : public Run {
 
     RunResult result = {
         .findings = std::move(done.findings), .choices = std::move(done.choices), .instructions = done.instructions};
-    if (std::optional<Finding> stale = freshness_.step(done.touches)) {
+    if (std::optional<Finding> stale = schedule_.calls_of_all_steps.empty() ? freshness_.step(done.touches) : std::nullopt) {
       std::erase_if(result.findings, [](const Finding& finding) { return finding.kind == FindingKind::Uninitialized; });
       result.findings.insert(result.findings.begin(), std::move(*stale));
     }
@@ -76,13 +77,13 @@ class CudaRun final : public Run {
     return request;
   }
 
-  // Null for a buffer that stayed empty.
+  // Null for a buffer that stayed empty, and for a state within a launch of all steps.
   const Tensor* contents_of(BufferId id, const StepRequest& request, const StepResult& done) const {
     for (const std::map<BufferId, Tensor>* source : {&done.contents, &request.uploads}) {
       if (const auto found = source->find(id); found != source->end()) return &found->second;
     }
-    const std::optional<Tensor>& constant = schedule_.job.buffers[id].contents;
-    return constant ? &*constant : nullptr;
+    const Buffer& buffer = schedule_.job.buffers[id];
+    return buffer.contents && buffer.read_only ? &*buffer.contents : nullptr;
   }
 
   std::vector<std::string> names_of(const std::vector<BufferId>& ids) const {
@@ -115,6 +116,10 @@ class CudaTarget final : public Target {
   CudaTarget(const Program& program, std::string name, std::unique_ptr<Device> device)
       : program_(program), name_(std::move(name)), device_(std::move(device)) {
     if (program.has_launches()) launches_.emplace(program, device_->properties());
+  }
+
+  void prepare(std::span<const Sizes> all) const override {
+    if (launches_) launches_->prepare(all);
   }
 
   std::unique_ptr<Run> start(const Case& input) const override {

@@ -25,6 +25,7 @@ class Device {
     ptx::Architecture architecture = ptx::Architecture::Sm90;  // What to compile for.
     uint32_t max_shared_bytes = 0;                             // For one block, after opting in.
     bool is_executor = false;
+    bool is_later_device = false;  // Than `architecture`, whose own instructions it then lacks.
   };
 
   virtual ~Device() = default;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace tpcheck {
@@ -13,9 +14,10 @@ BufferId Job::add(Buffer buffer) {
 
 KernelArguments arguments_of(const Job& job, size_t call, Addresses addresses, const StepRequest& request) {
   KernelArguments arguments = job.calls[call].arguments(addresses);
-  const auto end = request.arguments.lower_bound({call + 1, 0});
-  for (auto given = request.arguments.lower_bound({call, 0}); given != end; ++given) {
-    arguments[given->first.second] = given->second;
+  const auto end = request.arguments.lower_bound({call + 1, 0, 0});
+  for (auto given = request.arguments.lower_bound({call, 0, 0}); given != end; ++given) {
+    const auto& [ignored, parameter, offset] = given->first;
+    std::ranges::copy(given->second, &arguments[parameter][offset]);
   }
   return arguments;
 }
@@ -27,8 +29,9 @@ std::optional<Finding> find_unwritten(const Buffer& buffer, const std::function<
   }
   if (byte >= buffer.bytes()) return std::nullopt;
 
-  const auto element = static_cast<int64_t>(byte / format_of(buffer.type).bytes);
-  const std::string index = buffer.shape.empty() ? "" : to_string(coordinates(buffer.shape, element));
+  const Layout layout = buffer.layout.value_or(Layout::packed(buffer.shape, format_of(buffer.type).bytes));
+  const int64_t element = layout.index_at(static_cast<int64_t>(byte)).value_or(0);
+  const std::string index = layout.shape.empty() ? "" : to_string(coordinates(layout.shape, element));
   const std::string place = buffer.encoded ? fmt::format("byte {} of {}", byte, buffer.name) : buffer.name + index;
   return Finding{.kind = FindingKind::Unwritten,
                  .message = "no launch writes a defined value to " + place,

@@ -9,22 +9,18 @@
 #include <set>
 #include <span>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "core/finding.h"
 #include "data/tensor.h"
+#include "device/layout.h"
 #include "ptx/executor.h"
 
 namespace tpcheck {
 
 using BufferId = int;  // An index into `Job::buffers`.
-
-// The bytes from `begin` up to `end`.
-struct ByteRange {
-  size_t begin = 0;
-  size_t end = 0;
-};
 
 struct Buffer {
   std::string name;
@@ -39,8 +35,10 @@ struct Buffer {
   bool lasting = false;         // It keeps what earlier steps left in it.
   bool internal = false;        // A table of a kernel's own, which means nothing to the user.
   bool encoded = false;         // Its elements are the bytes of codes and scales.
+  bool poisoned_gaps = false;   // Its gaps read as undefined, and must not be written.
   bool traced = false;          // Touches say which of its bytes they were.
   std::vector<ByteRange> gaps;  // Of a result, in ascending order: they need not be written.
+  std::optional<Layout> layout;  // Of a tensor that is not packed. `shape` then counts the gaps too.
 
   size_t bytes() const { return element_count(shape) * format_of(type).bytes; }
   bool is_forgotten_each_step() const { return !contents && !lasting; }
@@ -71,6 +69,8 @@ struct KernelCall {
   Location location;  // The program's line, for findings that have no line in a file: generated PTX has no name.
   std::string title;  // The name that its author knows it by.
   bool first_step_only = false;
+  // Where the arguments hold a ptx::TensorMap: the index of one, and a byte of it.
+  std::vector<std::pair<size_t, size_t>> tensor_maps;
 };
 
 // The work of one step, as any device takes it: buffers, and calls in order.
@@ -94,8 +94,8 @@ struct StepRequest {
   // New contents for buffers that are read-only or lasting. A lasting one holds them until a call writes to it: a call
   // that makes them again must then make them all.
   std::map<BufferId, Tensor> uploads;
-  // By the index of a call and of its parameter: bytes in place of those that the call gives.
-  std::map<std::pair<size_t, size_t>, std::vector<std::byte>> arguments;
+  // By the index of a call, of its parameter and of a byte in that: bytes in place of those that the call gives.
+  std::map<std::tuple<size_t, size_t, size_t>, std::vector<std::byte>> arguments;
   std::set<BufferId> wanted;
 };
 

@@ -7,9 +7,12 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
+#include <sstream>
 #include <system_error>
 
 #include "core/error.h"
+#include "core/files.h"
 
 namespace tpcheck {
 
@@ -36,6 +39,22 @@ bool run_process(std::vector<std::string> arguments, const std::filesystem::path
     if (errno != EINTR) return false;
   }
   return WIFEXITED(status) && WEXITSTATUS(status) == 0;
+}
+
+std::optional<std::string> output_of(std::vector<std::string> arguments) {
+  const TemporaryFolder temporary;
+  const std::filesystem::path log = std::filesystem::absolute(temporary.path() / "log");
+  return run_process(std::move(arguments), ".", log) ? std::optional(read_file(log)) : std::nullopt;
+}
+
+std::optional<std::filesystem::path> find_on_path(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    const std::filesystem::path candidate = std::filesystem::path(folder) / name;
+    if (access(candidate.c_str(), X_OK) == 0) return std::filesystem::absolute(candidate);
+  }
+  return std::nullopt;
 }
 
 }  // namespace tpcheck

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,5 +11,11 @@ namespace tpcheck {
 // prints goes to the file `log`. Throws Unsupported if it cannot be started.
 bool run_process(std::vector<std::string> arguments, const std::filesystem::path& folder,
                  const std::filesystem::path& log);
+
+// What it prints, if it succeeds.
+std::optional<std::string> output_of(std::vector<std::string> arguments);
+
+// The absolute path of a program.
+std::optional<std::filesystem::path> find_on_path(const std::string& name);
 
 }  // namespace tpcheck

@@ -18,7 +18,27 @@ Shape in_bytes(Shape shape, Scalar type) {
   return shape;
 }
 
+// The contents are packed.
+ptx::SparseMemory::Filler repeating(const Layout& layout, const Tensor& contents) {
+  Shape far = layout.shape.empty() ? Shape{1} : layout.shape;
+  far.back() *= layout.unit_bytes;
+  return [layout, far, near = in_bytes(contents.shape(), contents.type()), contents](uint64_t offset, std::span<std::byte> bytes) {
+    for (auto at = static_cast<int64_t>(offset); !bytes.empty();) {
+      const int64_t within = at % layout.unit_bytes;
+      const int64_t count = std::min(std::ssize(bytes), layout.unit_bytes - within);
+      if (const std::optional<int64_t> index = layout.index_at(at)) {
+        std::copy_n(&contents.bytes()[folded(*index * layout.unit_bytes + within, far, near)], count, bytes.begin());
+      } else {
+        std::fill_n(bytes.begin(), count, Layout::kGapByte);
+      }
+      bytes = bytes.subspan(count);
+      at += count;
+    }
+  };
+}
+
 ptx::SparseMemory::Filler repeating(const Buffer& buffer, const Tensor& contents) {
+  if (buffer.layout) return repeating(*buffer.layout, contents);
   return [far = in_bytes(buffer.shape, buffer.type), near = in_bytes(contents.shape(), buffer.type), contents](
              uint64_t offset, std::span<std::byte> bytes) {
     for (auto at = static_cast<int64_t>(offset); !bytes.empty();) {

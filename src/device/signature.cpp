@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/core/demangle.hpp>
 #include <map>
 #include <optional>
@@ -34,7 +35,7 @@ std::optional<Demangled> demangle(const std::string& mangled) {
   if (!text.ends_with(')')) return std::nullopt;
   const size_t open = rfind_outermost(text, '(');
   const size_t start = text.starts_with("void ") ? 5 : 0;  // Only a template's name has its return type.
-  Demangled result = {text.substr(start, open - start)};
+  Demangled result = {boost::algorithm::erase_all_copy(text.substr(start, open - start), "(anonymous namespace)::")};
   for (std::string list = text.substr(open + 1, text.size() - open - 2); !list.empty();) {
     const size_t comma = rfind_outermost(list, ',');
     result.parameters.push_back(comma == std::string::npos ? list : list.substr(comma + 2));
@@ -44,15 +45,10 @@ std::optional<Demangled> demangle(const std::string& mangled) {
   return result;
 }
 
-// Whether `name` is `wanted` in some namespace.
-bool ends_with_name(std::string_view name, std::string_view wanted) {
-  return name == wanted || name.ends_with("::" + std::string(wanted));
-}
-
 ParameterType from_ptx(const ptx::Parameter& parameter) {
   static const std::map<std::string, Scalar> kFloats = {
       {"f16", Scalar::F16}, {"f32", Scalar::F32}, {"f64", Scalar::F64}};
-  ParameterType type = {.bytes = parameter.size, .spelling = "." + parameter.type};
+  ParameterType type = {.bytes = parameter.size, .alignment = parameter.alignment, .spelling = "." + parameter.type};
   if (parameter.type == "b8" && parameter.size > 1) {
     type.spelling += fmt::format("[{}]", parameter.size);
     if (parameter.size > 2) type.kind = Kind::Struct;  // nvcc passes __half and __nv_bfloat16 as two bytes.
@@ -74,11 +70,11 @@ ParameterType from_ptx(const ptx::Parameter& parameter) {
 ParameterType from_cpp(std::string spelling, const ptx::Parameter& parameter) {
   static const std::map<std::string, Scalar> kFloats = {
       {"double", Scalar::F64},         {"float", Scalar::F32},          {"__half", Scalar::F16},
-      {"__nv_bfloat16", Scalar::BF16}, {"__nv_fp8_e4m3", Scalar::E4M3}, {"__nv_fp8_e5m2", Scalar::E5M2}};
+      {"__nv_bfloat16", Scalar::BF16}, {"__nv_fp8_e4m3", Scalar::E4M3}, {"__nv_fp8_e5m2", Scalar::E5M2}, {"c10::Half", Scalar::F16}, {"c10::BFloat16", Scalar::BF16}, {"c10::Float8_e4m3fn", Scalar::E4M3}, {"c10::Float8_e5m2", Scalar::E5M2}, {"cutlass::half_t", Scalar::F16}, {"cutlass::bfloat16_t", Scalar::BF16}};
   static const std::set<std::string> kSigned = {"signed char", "short", "int", "long", "long long"};
   if (spelling.ends_with(" const")) spelling.resize(spelling.rfind(' '));
 
-  ParameterType type = {.kind = Kind::Struct, .bytes = parameter.size, .spelling = spelling};
+  ParameterType type = {.kind = Kind::Struct, .bytes = parameter.size, .alignment = parameter.alignment, .spelling = spelling};
   if (rfind_outermost(spelling, '*') != std::string::npos || spelling.ends_with('&') ||
       spelling.find(" (*)") != std::string::npos) {
     if (parameter.type != "b8") type.kind = Kind::Pointer;
@@ -117,9 +113,17 @@ KernelDeclaration declaration_of(const ptx::KernelSignature& kernel, const std::
 
 }  // namespace
 
+bool ends_with_name(std::string_view name, std::string_view wanted) {
+  return name == wanted || name.ends_with("::" + std::string(wanted));
+}
+
 bool KernelDeclaration::answers_to(std::string_view wanted) const {
   const std::string plain = name.substr(0, name.ends_with('>') ? rfind_outermost(name, '<') : std::string::npos);
-  return wanted == entry || ends_with_name(plain, wanted);
+  const auto unspaced = [](std::string text) {
+    std::erase(text, ' ');
+    return text;
+  };
+  return wanted == entry || ends_with_name(plain, wanted) || ends_with_name(unspaced(name), unspaced(std::string(wanted)));
 }
 
 std::string KernelDeclaration::text() const {
@@ -131,7 +135,9 @@ std::string KernelDeclaration::text() const {
 
 std::vector<KernelDeclaration> declarations_of(const ptx::Module& module, std::vector<std::string> mangled_names) {
   // What remains belongs to extern "C" kernels, and not to C++ overloads of them.
-  for (const ptx::KernelSignature& kernel : module.kernels()) std::erase(mangled_names, kernel.name);
+  std::set<std::string_view> entries;
+  for (const ptx::KernelSignature& kernel : module.kernels()) entries.insert(kernel.name);
+  std::erase_if(mangled_names, [&](const std::string& name) { return entries.contains(name); });
   std::vector<KernelDeclaration> declarations;
   for (const ptx::KernelSignature& kernel : module.kernels())
     declarations.push_back(declaration_of(kernel, mangled_names));

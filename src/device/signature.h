@@ -23,6 +23,7 @@ struct ParameterType {
   };
   Kind kind = Kind::Bits;
   int bytes = 0;
+  int alignment = 1;
   Scalar format = Scalar::F32;  // Of a Float.
   bool may_be_pointer = false;  // 64 bits, of which only the PTX is known, and not seen to be an address.
   std::string spelling;         // "float const*", or ".b32".
@@ -34,11 +35,14 @@ struct KernelDeclaration {
   std::string name;   // With its namespaces and template arguments: "ops::scale<4>".
   std::vector<ParameterType> parameters;
 
-  // Whether `wanted` is the entry, or the name without its template arguments. Outer namespaces may be left out.
+  // Whether `wanted` is the entry, or the name, with or without its template arguments. Outer namespaces may be left out.
   bool answers_to(std::string_view wanted) const;
   // "ops::scale<4>(float*, int)"
   std::string text() const;
 };
+
+// Whether `name` is `wanted` in some namespace.
+bool ends_with_name(std::string_view name, std::string_view wanted);
 
 // Types come from a kernel's mangled name, which for extern "C" is one of `mangled_names`, or else from the PTX.
 std::vector<KernelDeclaration> declarations_of(const ptx::Module& module, std::vector<std::string> mangled_names);

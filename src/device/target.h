@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,9 @@ class Run {
 class Target {
  public:
   virtual ~Target() = default;
+
+  // Says which sizes are about to run, so that their kernels can be compiled together.
+  virtual void prepare(std::span<const Sizes>) const {}
 
   // The target must outlive the run. Safe to call from several threads. Throws InputError for a launch that these sizes
   // make impossible.

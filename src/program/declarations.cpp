@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "program/algebra.h"
@@ -98,8 +99,68 @@ Declarations::Head Declarations::head(Statement& s) {
     graph_.set_location(bracket);
     graph_.check_shape(*head.shape);
   }
+  read_strides(s, head.strides);
   read_placement(s, head.placement);
   return head;
+}
+
+void Declarations::read_strides(Statement& s, std::optional<Strides>& strides) const {
+  if (strides || (!s.peek().is("strides") && !s.peek().is("offset"))) return;
+  const auto require_natural = [&](const Formula& count, const Location& location) {
+    if (const auto at = draft_.sizes.counterexample(at_most(0, count)))
+      throw InputError(location, fmt::format("a stride or offset cannot be negative, and `{}` is {}{}", count.text(),
+                                             count.integer(*at), draft_.sizes.when({count}, *at)));
+  };
+  strides.emplace();
+  if (s.accept("strides")) {
+    const Expr list = s.expression();
+    if (list.kind != Expr::Kind::List || list.items.empty())
+      throw InputError(list.location, "`strides` takes a list with a stride for each axis, such as [S, 1]");
+    strides->steps = scope_.integers(list.items);
+    for (const Formula& step : strides->steps) require_natural(step, list.location);
+  }
+  if (!s.accept("offset")) return;
+  const Expr offset = s.expression();
+  strides->offset = scope_.integer(offset);
+  require_natural(strides->offset, offset.location);
+}
+
+SymbolicShape Declarations::set_strides(TensorDecl& tensor, const std::optional<Strides>& strides) const {
+  SymbolicShape shape = tensor.shape;
+  tensor.strides = strides;
+  if (!strides || strides->steps.empty()) return shape;
+  if (strides->steps.size() != shape.size())
+    throw InputError(tensor.location, fmt::format("`{}` has the shape {}, so it takes {} strides, and not {}",
+                                                  tensor.name, to_string(shape), shape.size(), strides->steps.size()));
+  const bool is_only_read = tensor.role == Role::Input || tensor.role == Role::Param;
+  for (size_t axis = 0; axis < shape.size() && is_only_read; ++axis) {
+    const bool holds_blocks = tensor.blocks && axis + 1 == shape.size();
+    if (!holds_blocks && draft_.sizes.always(equal(strides->steps[axis], 0))) tensor.shape[axis] = 1;
+  }
+  return shape;
+}
+
+void Declarations::read_into(Statement& s, Role role) {
+  const Location location = s.peek().location;
+  if (!s.accept("into")) return;
+  const auto fail = [&](const std::string& cause) { throw InputError(location, cause); };
+  if (role != Role::Output)
+    fail("only `output NAME : TYPE = EXPR` can go `into` a buffer");
+  const Expr name = s.atom(Token::Kind::Name, "the name of an input or of scratch");
+  const int index = name.kind == Expr::Kind::Name ? scope_.find(name).tensor : -1;
+  if (index < 0 || (program_.tensors[index].role != Role::Input && program_.tensors[index].role != Role::Scratch))
+    fail(fmt::format("`{}` is neither an input nor scratch, so no output can overwrite it", name.text));
+  const TensorDecl& host = program_.tensors[index];
+  if (const auto other = std::ranges::find(program_.tensors, index, &TensorDecl::into); other != program_.tensors.end())
+    fail(fmt::format("the output `{}` already overwrites `{}`", other->name, host.name));
+  TensorDecl& output = program_.tensors.back();
+  output.into = index;
+  if (!host.strides) return;
+  if (graph_.mismatch(host.shape, output.shape) || host.blocks != output.blocks ||
+      format_of(host.type.type).bytes != format_of(output.type.type).bytes)
+    fail(fmt::format("`{}` takes the strides of `{}`, so it needs the shape {} and a type of the same width",
+                     output.name, host.name, to_string(host.shape)));
+  if (!output.strides) output.strides = host.strides;
 }
 
 void Declarations::read_placement(Statement& s, Placement& placement) const {
@@ -130,6 +191,8 @@ void Declarations::buffer(Statement& s, Role role) {
   if (!adopts) set_type(tensor, *declared.type);
   if (role != Role::Scratch && s.accept("in"))
     tensor.range = read_range(s, scope_, draft_.sizes, adopts ? nullptr : &tensor);
+  std::optional<Strides> strides = declared.strides;
+  read_strides(s, strides);
   read_placement(s, tensor.placement);
   const Expr data = s.accept("=") ? s.expression() : Expr();
   graph_.set_location(name.location);
@@ -143,6 +206,8 @@ void Declarations::buffer(Statement& s, Role role) {
     tensor.shape = stored.shape;
   }
   if (retyped_.contains(tensor.name)) tensor.type = {*draft_.options.state};
+  read_strides(s, strides);
+  const SymbolicShape named_shape = set_strides(tensor, strides);
   // Which axis of `rows` holds the blocks is not known until they are read.
   if (!data.is_call("rows")) check_blocks(tensor);
   if (data.kind != Expr::Kind::Omitted) draft_.data.read(data, tensor);
@@ -152,7 +217,8 @@ void Declarations::buffer(Statement& s, Role role) {
     s.fail_expecting(fmt::format("the starting values of `{}`, such as `= zeros`, or their range", name.text));
   const NodeId leaf = graph_.leaf(static_cast<int>(program_.tensors.size()), tensor.type.type, tensor.shape);
   (role == Role::State ? tensor.start : tensor.node) = leaf;
-  const NodeId read = oriented(leaf, tensor);
+  const bool repeats = strides && to_string(named_shape) != to_string(tensor.shape) && !tensor.transposed;
+  const NodeId read = repeats ? graph_.broadcast_to("`" + name.text + "`", leaf, named_shape) : oriented(leaf, tensor);
   define(name, std::move(tensor), {.node = read});
 }
 
@@ -172,6 +238,9 @@ void Declarations::given(Statement& s) {
   if (const TensorDecl* state = state_behind(program_, tensor.definition))
     graph_.fail(fmt::format("`{}` is an input, so it cannot depend on the state `{}`", name.text, state->name));
   tensor.shape = graph_.shape(tensor.definition);
+  set_strides(tensor, declared.strides);
+  if (to_string(tensor.shape) != to_string(graph_.shape(tensor.definition)))
+    graph_.fail("a `given` has no stride of 0: give that axis one element");
   check_blocks(tensor);
   const NodeId leaf = graph_.leaf(static_cast<int>(program_.tensors.size()), tensor.type.type, tensor.shape);
   tensor.node = leaf;
@@ -199,7 +268,12 @@ void Declarations::results(Statement& s, Role role) {
   while (s.accept(",")) heads.push_back(head(s));
   s.expect("=");
   const auto older = static_cast<int>(program_.tensors.size());
-  if (heads.size() == 1) return result(heads[0], role, s.expression(), older);
+  if (heads.size() == 1) {
+    const Expr value = s.expression();
+    read_strides(s, heads[0].strides);
+    result(heads[0], role, value, older);
+    return read_into(s, std::ssize(program_.tensors) > older && !names_.in_library() ? role : Role::Computed);
+  }
 
   // All are evaluated before any name changes its meaning.
   std::vector<Expr> values;
@@ -233,6 +307,7 @@ void Declarations::result(const Head& declared, Role role, const Expr& expr, int
     graph_.fail(fmt::format("`{}` is declared with the shape {}, and its value has {}: {}", name.text,
                             to_string(*declared.shape), to_string(tensor.shape), *difference));
   if (!declared.type) tensor.type = {default_type(graph_.type(value))};
+  set_strides(tensor, declared.strides);
   check_blocks(tensor);
   const bool narrows = format_of(graph_.type(value)).bytes > format_of(tensor.type.type).bytes;
   if (role == Role::Output) tensor.node = stored(value, tensor);

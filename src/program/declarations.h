@@ -26,17 +26,24 @@ class Declarations {
   void import(const std::filesystem::path& path, const Location& location);
 
  private:
-  // NAME, NAME : TYPE or NAME : TYPE[SHAPE], and after a type perhaps `at SPACE` and `chip N`.
+  // NAME, NAME : TYPE or NAME : TYPE[SHAPE], and after a type perhaps strides, `at SPACE` and `chip N`.
   struct Head {
     Token name;
     std::optional<Expr> type;
     std::optional<SymbolicShape> shape;
     Placement placement;
+    std::optional<Strides> strides;
   };
 
   void dim_sizes(Statement& s, Dim& dim) const;
   Head head(Statement& s);
   void read_placement(Statement& s, Placement& placement) const;
+  // `strides [STEPS]` and `offset N`, if they are next.
+  void read_strides(Statement& s, std::optional<Strides>& strides) const;
+  // Gives the shape that the name has. In the tensor's own, an axis with the stride 0 has one element.
+  SymbolicShape set_strides(TensorDecl& tensor, const std::optional<Strides>& strides) const;
+  // `into NAME`, if that is next. The last tensor is the one that it is about.
+  void read_into(Statement& s, Role role);
   // `older` counts the tensors from before the statement.
   void result(const Head& declared, Role role, const Expr& expr, int older);
   void take_over(const Token& name, Symbol symbol, int older);

@@ -8,6 +8,7 @@
 
 #include "program/control.h"
 #include "program/declarations.h"
+#include "program/launch_reader.h"
 #include "program/pruning.h"
 #include "program/spelling.h"
 #include "program/statements.h"
@@ -76,7 +77,7 @@ class Parser {
         {"next", [&] { declarations_.next(s); }},
         {"prove", [&] { claim(Claim::Method::Prove); }},
         {"measure", [&] { claim(Claim::Method::Measure); }},
-        {"launch", [&] { program_.launches.push_back(read_launch(s, draft_.scope, draft_.lowering)); }},
+        {"launch", [&] { program_.launches.push_back(read_launch(s, draft_)); }},
         {"checkpoint", [&] { setting(&Parser::checkpoint); }},
         {"tensors", [&] { setting(&Parser::tensors); }},
         {"steps", [&] { setting(&Parser::steps); }},

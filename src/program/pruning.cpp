@@ -1,7 +1,9 @@
 #include "program/pruning.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
+
 #include "program/launch.h"
 
 namespace tpcheck {
@@ -15,9 +17,7 @@ std::vector<NodeId*> roots_of(Program& program) {
     }
   }
   for (Launch& launch : program.launches) {
-    for (Launch::Argument& argument : launch.arguments) {
-      if (auto* quant = std::get_if<Launch::QuantArgument>(&argument)) roots.push_back(&quant->node);
-    }
+    std::ranges::copy(launch.activations_to_renumber(), std::back_inserter(roots));
   }
   return roots;
 }

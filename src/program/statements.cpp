@@ -7,7 +7,6 @@
 #include "program/algebra.h"
 #include "program/capacity.h"
 #include "program/types.h"
-#include "program/unbuilt.h"
 
 namespace tpcheck {
 namespace {
@@ -80,41 +79,6 @@ void read_horizon(Statement& statement, Claim& claim, const Scope& scope, SizeSp
     throw InputError(location, "`for N steps` belongs to `prove`: a `measure` runs for the program's `steps`");
   claim.steps = read_steps(statement, scope, sizes);
   if (!statement.accept("step")) statement.expect("steps");
-}
-
-std::string kernel_name(Statement& statement) {
-  if (statement.peek().kind == Token::Kind::String) {
-    const Token& quoted = statement.peek();
-    if (quoted.text.find('<') != std::string::npos) refuse_unbuilt(Place::Launch, "<", quoted.location);
-    return statement.string("a kernel's name");
-  }
-  std::string name = statement.expect(Token::Kind::Name, "a kernel's name").text;
-  while (statement.accept(":")) {
-    statement.expect(":");
-    name += "::" + statement.expect(Token::Kind::Name, "a kernel's name").text;
-  }
-  return name;
-}
-
-std::vector<Formula> launch_lengths(const Expr& expr, const Scope& scope, const Formula& guard) {
-  const std::vector<Expr> lengths = expr.is_call("dim3") ? expr.items : expr.as_list();
-  if (lengths.empty() || lengths.size() > 3)
-    throw InputError(expr.location, "a grid or block has one to three lengths");
-  return scope.integers(lengths, guard);
-}
-
-Launch::Argument launch_argument(const Expr& expr, const Scope& scope, Lowering& lowering, const Formula& guard) {
-  if (expr.is_name("null")) return Launch::NullArgument{};
-  if (expr.kind == Expr::Kind::Set) refuse_unbuilt(Place::Launch, expr.text, expr.location);
-  if (expr.kind == Expr::Kind::Name || expr.is_call("quant")) {
-    const Symbol symbol = lowering.symbol(expr);
-    if (symbol.is_quant && symbol.quantized < 0)
-      throw InputError(expr.location,
-                       "a launch takes `quant(t)` of a named tensor: give the operand a line of its own");
-    if (symbol.is_quant) return Launch::QuantArgument{symbol.quantized, symbol.node};
-    if (symbol.tensor >= 0) return Launch::TensorArgument{symbol.tensor};
-  }
-  return scope.number(expr, guard);
 }
 
 }  // namespace
@@ -190,27 +154,6 @@ Claim read_claim(Statement& statement, Claim::Method method, const Program& prog
     read_limit(statement, claim, name, scope, sizes);
   read_horizon(statement, claim, scope, sizes);
   return claim;
-}
-
-Launch read_launch(Statement& statement, const Scope& scope, Lowering& lowering) {
-  Launch launch{.kernel = kernel_name(statement), .location = statement.location()};
-  const Token& opening = statement.peek();
-  refuse_unbuilt(Place::Launch, opening.text, opening.location);
-  statement.expect("<<<");
-  const std::vector<Expr> setup = statement.items(">>>");
-  if (setup.size() < 2 || setup.size() > 3)
-    throw InputError(opening.location, "a launch takes <<<GRID, BLOCK>>> or <<<GRID, BLOCK, BYTES>>>");
-  statement.expect("(");
-  const std::vector<Expr> arguments = statement.items(")");
-  if (statement.accept("when")) launch.when = scope.number(statement.expression());
-
-  // `N / 4` need be an integer only where the launch runs.
-  const Formula guard = launch.when.value_or(1);
-  launch.grid = launch_lengths(setup[0], scope, guard);
-  launch.block = launch_lengths(setup[1], scope, guard);
-  if (setup.size() == 3) launch.shared_bytes = scope.integer(setup[2], guard);
-  for (const Expr& argument : arguments) launch.arguments.push_back(launch_argument(argument, scope, lowering, guard));
-  return launch;
 }
 
 }  // namespace tpcheck

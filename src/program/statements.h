@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "program/launch.h"
 #include "program/lowering.h"
 
 // Statements that define no name. Each reads on from after its keyword.
@@ -16,7 +15,5 @@ Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes);
 
 Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
                  SizeSpace& sizes);
-
-Launch read_launch(Statement& statement, const Scope& scope, Lowering& lowering);
 
 }  // namespace tpcheck

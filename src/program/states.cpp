@@ -87,10 +87,9 @@ std::set<std::string> states_to_retype(Program& program, Scalar type) {
   if (!any)
     program.notes.push_back(fmt::format("--state {} changes nothing: no float state accumulates", name_of(type)));
   for (const Launch& launch : program.launches) {
-    for (const Launch::Argument& argument : launch.arguments) {
-      const auto* buffer = std::get_if<Launch::TensorArgument>(&argument);
-      if (buffer == nullptr || !names.contains(program.tensors[buffer->tensor].name)) continue;
-      const TensorDecl& state = program.tensors[buffer->tensor];
+    for (const int index : launch.tensors()) {
+      const TensorDecl& state = program.tensors[index];
+      if (!names.contains(state.name)) continue;
       throw InputError(launch.location, fmt::format("--state {} cannot change `{}`, which this launch takes as {}",
                                                     name_of(type), state.name, name_of(state.type.type)));
     }

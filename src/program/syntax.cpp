@@ -81,7 +81,6 @@ void Statement::expect_end() { expect(Token::Kind::End, "the end of the statemen
 
 void Statement::fail_expecting(std::string_view what) const {
   const Token& token = peek();
-  if (token.kind == Token::Kind::Name) refuse_unbuilt(Place::Trailer, token.text, token.location);
   const std::string found = token.kind == Token::Kind::End ? "the end of the line" : "`" + written(token) + "`";
   const std::string cause = fmt::format("expected {}, found {}", what, found);
   if (token.is(",")) throw Miscount(token.location, cause);
@@ -91,6 +90,15 @@ void Statement::fail_expecting(std::string_view what) const {
 Expr Statement::expression() {
   Expr result = written_expression();
   rewrite_(result);
+  return result;
+}
+
+Expr Statement::expression_in(std::string_view text, const Location& location) const {
+  std::vector<Token> tokens = Lexer(text, location).next_statement();
+  if (tokens.empty()) tokens.push_back({.location = location});
+  Statement inner(std::move(tokens), rewrite_);
+  Expr result = inner.expression();
+  inner.expect_end();
   return result;
 }
 

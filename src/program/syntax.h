@@ -83,6 +83,8 @@ class Statement {
   [[noreturn]] void fail_expecting(std::string_view what) const;
 
   Expr expression();
+  // Of text that lies within one of its strings.
+  Expr expression_in(std::string_view text, const Location& location) const;
   // Not rewritten.
   Expr written_expression();
   // One token, as an expression.

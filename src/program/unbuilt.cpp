@@ -18,15 +18,10 @@ constexpr auto kUnbuilt = std::to_array<Feature>({
     {Place::Argument, "products chunk", "coarser arithmetic inside a sum"},
     {Place::Argument, "partials", "split sums in an operation other than matmul, sum and mean"},
     {Place::Argument, "empty", "a choice of result for an empty row"},
-    {Place::Trailer, "into", "outputs that overwrite a buffer"},
-    {Place::Trailer, "strides offset", "buffers that are not packed"},
-    {Place::Trailer, "once", "launches that run all steps"},
     {Place::Allow, "outside-plan", "kernels that rearrange the algebra"},
     {Place::Allow, "at", "waivers of findings"},
     {Place::Allow, ".approx", "allowing approximations other than tanh.approx"},
-    {Place::Launch, "<", "kernel templates"},
     {Place::Launch, "[", "Triton launches"},
-    {Place::Launch, "{", "struct arguments"},
     {Place::SourceFile, ".py", "Triton sources"},
 });
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdlib>
+
 #include "core/files.h"
 #include "tests/kernels/trial.h"
 
@@ -27,5 +29,24 @@ class Project {
  private:
   TemporaryFolder folder_;
 };
+
+// Sets a variable of the environment while it lives.
+class Variable {
+ public:
+  Variable(const char* name, const std::string& value) : name_(name) {
+    if (const char* before = std::getenv(name)) before_ = before;
+    setenv(name, value.c_str(), 1);
+  }
+  ~Variable() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> before_;
+};
+
+inline void check_starts(const std::string& text, const std::string& place, const std::string& cause) {
+  CAPTURE(text, place, cause);
+  CHECK((text.starts_with(place) && contains(text, cause)));
+}
 
 }  // namespace tpcheck::test

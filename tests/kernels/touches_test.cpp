@@ -57,7 +57,7 @@ const Project& project() {
   static const Project project;
   if (!std::filesystem::exists(project.path("k.ptx"))) {
     project.add("k.cu", kKernels);
-    project.add("k.ptx", compile_cuda({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).ptx);
+    project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
   }
   return project;
 }

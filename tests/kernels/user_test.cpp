@@ -1,6 +1,4 @@
 // Users' kernels: sources, launches and arguments.
-#include <cstdlib>
-
 #include "core/files.h"
 #include "device/nvcc.h"
 #include "tests/kernels/project.h"
@@ -29,26 +27,12 @@ struct Pair { int a, b; };
 extern "C" __global__ void pair(Pair p) {}
 )";
 
-// Sets a variable of the environment while it lives.
-class Variable {
- public:
-  Variable(const char* name, const std::string& value) : name_(name) {
-    if (const char* before = std::getenv(name)) before_ = before;
-    setenv(name, value.c_str(), 1);
-  }
-  ~Variable() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
-
- private:
-  const char* name_;
-  std::optional<std::string> before_;
-};
-
 // The kernels above as k.cu, and as k.ptx, which saves compiling them where the PTX tells enough.
 const Project& kernels() {
   static const Project project;
   if (!fs::exists(project.path("k.cu"))) {
     project.add("k.cu", kKernels);
-    project.add("k.ptx", compile_cuda({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).ptx);
+    project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
   }
   return project;
 }
@@ -57,11 +41,6 @@ const Project& kernels() {
 std::string with_launch(const std::string& launch, const std::string& source = "k.ptx") {
   return fmt::format("dim N = 4\ninput x : f32 = 1.5\noutput y : f32 = x + 0 * iota(N)\nsource \"{}\"\nlaunch {}",
                      source, launch);
-}
-
-void check_starts(const std::string& text, const std::string& place, const std::string& cause) {
-  CAPTURE(text, place, cause);
-  CHECK((text.starts_with(place) && contains(text, cause)));
 }
 
 TEST_CASE("a scalar is converted to its parameter's own type") {

@@ -1,4 +1,5 @@
 #include "core/files.h"
+#include "program/launch.h"
 #include "program/libraries.h"
 #include "tests/program/parsing.h"
 

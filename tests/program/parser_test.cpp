@@ -312,15 +312,10 @@ TEST_CASE("a part of the language that is not built is unsupported, and named", 
       {"y = softmax(x, empty = any)", "empty"},
       {"y = cumsum(x, partials = bf16)", "partials"},
       {"y = matmul(x, v, acc = tensor_core)", "tensor_core"},
-      {"output y : bf16 = x into x", "into"},
-      {"input z : f32[8] strides [2]", "strides"},
       {"allow outside-plan", "outside-plan"},
       {"allow race at \"k.cu:3\"", "waivers"},
       {"source \"k.py\"", "Triton"},
       {"launch f[N](x, BLOCK = 8)", "Triton"},
-      {"launch \"f<{N}>\"<<<1, 1>>>(x)", "templates"},
-      {"launch f<<<1, 1>>>({i64(N), x})", "struct"},
-      {"launch f<<<1, 1>>>(x) once", "once"},
   };
   for (const auto& [statement, feature] : rows) check_refused<Unsupported>(kHead + statement, "6:", feature);
   CHECK(parse("input rows : f32[2]\nstate = sum(rows)\nmean = mean(rows)\noutput next = state + mean").tensors.size() ==

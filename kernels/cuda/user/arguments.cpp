@@ -12,6 +12,8 @@ namespace {
 
 using Kind = ParameterType::Kind;
 
+bool is_integer(Kind kind) { return kind == Kind::Signed || kind == Kind::Unsigned || kind == Kind::Integer; }
+
 // Nothing for a fraction, or for an integer that is wider than both i64 and u64.
 std::optional<__int128> exact_integer(const Number& number) {
   const bool negative = number.ratio.starts_with('-');
@@ -35,7 +37,26 @@ Number number_in(const Tensor& scalar) {
 
 }  // namespace
 
+Parameter Parameter::with_type(Scalar type) const {
+  Parameter typed = *this;
+  typed.has_own_type_ = true;
+  typed.type_ = {.kind = type == Scalar::Bool ? Kind::Bool : is_float(type) ? Kind::Float : Kind::Integer,
+                 .bytes = format_of(type).bytes,
+                 .format = type,
+                 .spelling = std::string(name_of(type))};
+  return typed;
+}
+
+bool Parameter::takes_bits_of(Scalar type) const {
+  return (type_.kind == Kind::Bits || type_.kind == Kind::Struct || (!is_float(type) && is_integer(type_.kind))) &&
+         type_.bytes == format_of(type).bytes;
+}
+
 std::string Parameter::mismatch(const std::string& argument, const std::string& problem) const {
+  if (has_own_type_) {
+    return fmt::format("argument {} of `{}` has {}({}), but {} {}", index_ + 1, kernel_.name, type_.spelling, argument,
+                       type_.spelling, problem);
+  }
   return fmt::format("argument {} of `{}` is {}, but its parameter, a `{}`, {}", index_ + 1, kernel_.name, argument,
                      type_.spelling, problem);
 }
@@ -46,7 +67,14 @@ void Parameter::require_pointer(const std::string& argument) const {
 
 void Parameter::require_number(const std::string& argument) const {
   if (is_pointer()) throw InputError(launch_, mismatch(argument, "is a pointer: pass a tensor or `null`"));
-  if (type_.kind == Kind::Struct) throw InputError(launch_, mismatch(argument, "is not a number"));
+  if (type_.kind == Kind::Struct) throw InputError(launch_, mismatch(argument, "is not a number: pass a struct in braces"));
+}
+
+void Parameter::require_struct(const std::string& argument, size_t bytes) const {
+  if (type_.kind != Kind::Struct && type_.kind != Kind::Bits)
+    throw InputError(launch_, mismatch(argument, is_pointer() ? "is a pointer" : "is a number"));
+  if (bytes != static_cast<size_t>(type_.bytes))
+    throw InputError(launch_, mismatch(fmt::format("{} of {} bytes", argument, bytes), fmt::format("has {}", type_.bytes)));
 }
 
 uint64_t Parameter::integer_bits(const Number& number) const {
@@ -80,7 +108,7 @@ uint64_t Parameter::bits_for(const Number& number) const {
       if (number.lo == 0 && number.hi == 0) return 0;  // The same bits in every type.
       throw Unsupported(
           launch_,
-          mismatch(text_of(number), "has no known type. Pass a scalar `param` of the type that the kernel reads"));
+          mismatch(text_of(number), "has no known type. Write the type that the kernel reads, as in f32(1)"));
     case Kind::Pointer:
     case Kind::Struct: break;
   }

@@ -18,11 +18,18 @@ class Parameter {
   Parameter(const KernelDeclaration& kernel, size_t index, const Location& launch)
       : kernel_(kernel), type_(kernel.parameters[index]), index_(index), launch_(launch) {}
 
+  // For a number in its argument that has a type of its own.
+  Parameter with_type(Scalar type) const;
+
+  const ParameterType& type() const { return type_; }
   bool is_pointer() const { return type_.kind == ParameterType::Kind::Pointer; }
+  // Whether it has that size, and no known type to convert to.
+  bool takes_bits_of(Scalar type) const;
 
   // Each throws InputError if the parameter takes no such thing. `argument` describes it.
   void require_pointer(const std::string& argument) const;
   void require_number(const std::string& argument) const;
+  void require_struct(const std::string& argument, size_t bytes) const;
 
   // The bytes of the value in the parameter's type. Each throws InputError for one that the type cannot take, and
   // Unsupported where the type is not known.
@@ -35,7 +42,8 @@ class Parameter {
   uint64_t integer_bits(const Number& number) const;
 
   const KernelDeclaration& kernel_;
-  const ParameterType& type_;
+  ParameterType type_;
+  bool has_own_type_ = false;
   size_t index_;
   const Location& launch_;
 };

@@ -19,6 +19,7 @@ using Written = ptx::SparseMemory::Written;
 // An offset that wraps alike in reading and in writing gives right values in the wrong place. A block of the last half
 // then writes where one of the first half does, and nothing writes the buffer's end.
 std::optional<Finding> wrapped_write(const Buffer& buffer, std::vector<Written> written) {
+  if (buffer.layout) return std::nullopt;
   const auto reaches_end = [&](const Written& part) { return part.end == buffer.bytes(); };
   if (written.empty() || buffer.bytes() <= UINT32_MAX || std::ranges::any_of(written, reaches_end)) return std::nullopt;
   const uint64_t middle = std::ranges::max(written, {}, &Written::block).block / 2;
@@ -41,12 +42,15 @@ std::optional<Finding> wrapped_write(const Buffer& buffer, std::vector<Written> 
 }
 
 // `near`, with each value that the blocks wrote and that differs from the one it repeats.
-Tensor with_far_values(const Tensor& near, const Shape& far, ptx::SparseMemory& memory) {
+Tensor with_far_values(const Tensor& near, const Schedule::Placement& far, ptx::SparseMemory& memory) {
   const int width = format_of(near.type()).bytes;
   std::vector<std::byte> bytes(near.bytes().begin(), near.bytes().end());
   for (const Written& part : memory.written()) {
     for (uint64_t offset = (part.begin + width - 1) / width * width; offset + width <= part.end; offset += width) {
-      const int64_t index = folded(static_cast<int64_t>(offset / width), far, near.shape());
+      const auto at = static_cast<int64_t>(offset);
+      const std::optional<int64_t> element = far.layout ? far.layout->index_at(at) : at / width;
+      if (!element) continue;
+      const int64_t index = folded(*element, far.shape, near.shape());
       const uint32_t place = memory.place(offset);
       uint64_t bits = 0;
       std::memcpy(&bits, memory.data() + place, width);
@@ -68,6 +72,8 @@ class FarRun final : public Run {
     if (!result.findings.empty() || std::exchange(has_started_, true)) return result;
     try {
       if (!device_.is_executor) throw Unsupported({}, "only the executor runs a part of a launch");
+      if (runs_steps_at_once(program_, input_.sizes) || runs_steps_at_once(program_, *input_.far_sizes))
+        throw Unsupported({}, "a launch takes all steps");
       add_sample(result);
     } catch (const LocatedError& error) {
       result.far_remark = fmt::format("the kernels were not run: {}", error.what());
@@ -115,7 +121,7 @@ class FarRun final : public Run {
     Case far = input_;
     far.sizes = *input_.far_sizes;
     move_into_ranges(far);
-    const Schedule schedule = launches_.schedule(far);
+    const Schedule schedule = launches_.schedule(far, true);
     const std::vector<bool> repeats = repeating_nodes(program_, input_.sizes, far.sizes);
     require_repeatable(repeats, schedule);
     StepRequest request;
@@ -140,7 +146,7 @@ class FarRun final : public Run {
       if (auto finding = wrapped_write(schedule.job.buffers[placement.buffer], written->second->written()))
         return result.findings.push_back(std::move(*finding));
       if (repeats[tensor.node] && !tensor.blocks)
-        result.values[tensor.node] = with_far_values(result.values.at(tensor.node), placement.shape, *written->second);
+        result.values[tensor.node] = with_far_values(result.values.at(tensor.node), placement, *written->second);
     }
   }
 

@@ -13,6 +13,8 @@ using Lengths = std::array<uint32_t, 3>;
 constexpr Lengths kMaxGrid = {INT32_MAX, 65535, 65535};
 constexpr Lengths kMaxBlock = {1024, 1024, 64};
 constexpr uint32_t kMaxBlockThreads = 1024;
+// An H100's, after opting in to more than the portable 8.
+constexpr uint32_t kMaxClusterBlocks = 16;
 
 class Evaluator {
  public:
@@ -45,13 +47,25 @@ class Evaluator {
 
 ptx::LaunchShape launch_shape(const Launch& launch, const Sizes& sizes, const Device::Properties& device) {
   const Evaluator evaluate(launch, sizes);
-  const ptx::LaunchShape shape = {
+  ptx::LaunchShape shape = {
       evaluate.lengths(launch.grid, "grid", kMaxGrid), evaluate.lengths(launch.block, "block", kMaxBlock),
       evaluate.integer(launch.shared_bytes, "the size of shared memory", 0, device.max_shared_bytes)};
   const uint32_t threads = shape.block[0] * shape.block[1] * shape.block[2];
   if (threads > kMaxBlockThreads) {
     throw InputError(launch.location,
                      fmt::format("the block has {} threads, and the most is {}", threads, kMaxBlockThreads));
+  }
+  if (launch.cluster.empty()) return shape;
+  if (device.architecture != ptx::Architecture::Sm90) throw InputError(launch.location, "a cluster needs sm_90");
+  const Lengths& cluster = shape.cluster.emplace(
+      evaluate.lengths(launch.cluster, "cluster", {kMaxClusterBlocks, kMaxClusterBlocks, kMaxClusterBlocks}));
+  if (const uint32_t blocks = cluster[0] * cluster[1] * cluster[2]; blocks > kMaxClusterBlocks)
+    throw InputError(launch.location,
+                     fmt::format("the cluster has {} blocks, and the most is {}", blocks, kMaxClusterBlocks));
+  for (size_t i = 0; i < cluster.size(); ++i) {
+    if (shape.grid[i] % cluster[i] != 0)
+      throw InputError(launch.location, fmt::format("the grid's {} is {}, which is not a multiple of the cluster's {}",
+                                                    "xyz"[i], shape.grid[i], cluster[i]));
   }
   return shape;
 }

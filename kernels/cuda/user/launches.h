@@ -1,6 +1,6 @@
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "device/device.h"
 #include "kernels/cuda/schedule.h"
@@ -12,16 +12,18 @@ namespace tpcheck::cuda {
 // A program's own launches, bound to their kernels.
 class UserLaunches {
  public:
-  // Compiles the sources. Throws InputError for a launch that fits no kernel at any size.
-  UserLaunches(const Program& program, const Device::Properties& device);
+  // Compiles the sources. Throws InputError for a launch that names no kernel.
+  UserLaunches(const Program& program, const Device::Properties& device)
+      : program_(program), device_(device), kernels_(program, device) {}
 
-  // Throws InputError for a launch that this case makes impossible.
-  Schedule schedule(const Case& input) const;
+  void prepare(std::span<const Sizes> all) const { kernels_.prepare(all); }
+  // Throws InputError for a launch that does not fit its kernel, or that this case makes impossible.
+  Schedule schedule(const Case& input, bool is_far = false) const;
 
  private:
   const Program& program_;
   Device::Properties device_;
-  std::vector<UserKernel> kernels_;  // One for each launch.
+  UserKernels kernels_;
 };
 
 }  // namespace tpcheck::cuda
