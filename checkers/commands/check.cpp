@@ -214,8 +214,10 @@ class TargetJob {
     for (const auto& entry : proofs.bounds) {
       if (seeks_worst() && entry.second.error > 0) aims.push_back({entry.first});
     }
-    for (const auto& entry : proofs.open)
-      aims.push_back({program_.claims[entry.first].tensor, &program_.claims[entry.first]});
+    for (const auto& entry : proofs.open) {
+      if (!program_.allow_outside_plan)
+        aims.push_back({program_.claims[entry.first].tensor, &program_.claims[entry.first]});
+    }
     // Past its declared steps, a program may overflow, or a user's kernel leave its buffers, by no fault of theirs.
     const auto is_bounded = [](const auto& entry) { return entry.second.error < kInfinity; };
     const bool may_outlast = !plan_.any_kernel() && std::ranges::all_of(proofs.bounds, is_bounded);

@@ -82,6 +82,7 @@ class Remedies {
 void explain(const Plan& plan, const Proofs& proofs, const TargetSpec& target, const Options& options, bool in_full,
              ProgramReport& report) {
   const Program& program = plan.program;
+  if (program.allow_outside_plan) return;
   // A user's kernel would not follow a change, so a measure of it cannot be tried again.
   std::map<size_t, ClaimReport*> failed;
   for (ClaimReport& claim : report.claims) {

@@ -175,7 +175,7 @@ void Tally::report_claims(const Contents& contents) {
       if (open == contents.proofs->open.end())
         result.status = Status::Proved;
       else
-        result.reason = open->second + ", and no case refuted it";
+        result.reason = open->second + (program_.allow_outside_plan ? "" : ", and no case refuted it");
     } else if (!contents.measures) {
       continue;
     } else if (measured_doubts_.contains(i)) {
@@ -190,11 +190,38 @@ void Tally::report_claims(const Contents& contents) {
   }
 }
 
+// Under `allow outside-plan`, only a measure can tell a right value from a wrong one.
+void Tally::report_unjudged() {
+  const Location& line = program_.allow_outside_plan.value();
+  report_.note_once(
+      fmt::format("`allow outside-plan` on line {}: nothing is proved, and the results are held only to "
+                  "their measures, and to being finite",
+                  line.line));
+  if (has_failed_ || coverage_.cases == 0) return;
+  std::set<int> measured;
+  for (const auto& entry : measured_doubts_) {
+    if (program_.claims[entry.first].kind != Claim::Kind::Finite) measured.insert(program_.claims[entry.first].tensor);
+  }
+  if (measured.empty()) {
+    return report_.findings.push_back(
+        {.kind = FindingKind::Unsupported,
+         .message = "no value was checked: with `allow outside-plan` that takes a `measure` claim, such as `measure "
+                    "error(y) <= 0.01`, on the program's data",
+         .source = line,
+         .target = target_});
+  }
+  for (int i = 0; i < std::ssize(program_.tensors); ++i) {
+    if (program_.tensors[i].role == Role::Output && !measured.contains(i))
+      report_.note_once(fmt::format("{} has no measure, so any finite values of it pass", program_.tensors[i].name));
+  }
+}
+
 void Tally::report_sharpness() {
   Sharpness all;
   for (const auto& entry : sharpness_) all += entry.second;
   std::tie(coverage_.values, coverage_.pinned, coverage_.sharp) = std::tuple(all.values, all.pinned, all.sharp);
   report_.coverage.push_back(coverage_);
+  if (program_.allow_outside_plan && !coverage_.built_in) return report_unjudged();
   if (settled_) return;
   for (const auto& entry : sharpness_) {
     if (!entry.second.vacuous()) continue;

@@ -44,6 +44,7 @@ class Tally {
   void report_first(const Trial& trial);
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);
+  void report_unjudged();
   void report_sharpness();
 
   const Program& program_;

@@ -114,6 +114,10 @@ class Judge {
     const Node& node = program_.nodes[id];
     Bound bound = evidence_.permitted(id, bounds);
     ranges_.observe(id, bound, bounds);
+    if (may_leave_plan(evidence_.plan)) {
+      require_finite(id, bound);
+      return bound;
+    }
     if (const auto selection = result_.within_plan ? judge_selection(evidence_, id, bound, bounds) : std::nullopt) {
       bound.computed = selection->indices;
       if (selection->fault) result_.findings.push_back(*selection->fault);
@@ -141,6 +145,17 @@ class Judge {
     if (!evidence_.plan.any_kernel() || is_unread) return {.computed = values, .parts = bound.parts};
     const auto read = [&](const Enclosure& value, const Enclosure& before) { return read_back(value, before, type); };
     return {.computed = map_cells(values.extents(), read, values, permitted), .parts = bound.parts};
+  }
+
+  // A kernel that rearranges the algebra may keep anything in its other buffers, and only its results must be finite.
+  void require_finite(NodeId id, const Bound& permitted) {
+    const auto stored = evidence_.computed.find(id);
+    if (stored == evidence_.computed.end() || std::ranges::count(result_nodes(program_), id) == 0) return;
+    const Grid<Enclosure> values = reference::enclose(stored->second);
+    const auto one = [](const Enclosure& x) { return anything(is_finite(x) ? kNoSpecial : kAnySpecial); };
+    const Grid<Enclosure> allowed = map_cells(values.extents(), one, expanded(permitted.computed, values.shape()));
+    if (result_.within_plan) check(id, values, allowed);
+    result_.sharpness[id] = {.values = values.size()};
   }
 
   // A quantizer is judged on its own, so that its error is no part of any later tolerance. A buffer holds codes even

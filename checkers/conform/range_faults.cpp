@@ -28,7 +28,36 @@ bool is_flushed_by_record(const Evidence& evidence, int tensor) {
   return false;
 }
 
+using Results = std::map<NodeId, Bound>;
+
+// What the results of a program with the same nodes could be in this case, if nothing overflowed.
+Results without_overflow(const Evidence& evidence, const Program& program) {
+  Plan plan = evidence.plan.of(program, evidence.plan.kernels);
+  plan.overflows = false;
+  const Evidence unlimited = {plan, evidence.input, evidence.computed, evidence.ideal, evidence.unseen_states};
+  return walk<Bound>(program, result_nodes(program),
+                     [&](NodeId id, const auto& earlier) { return unlimited.permitted(id, earlier); });
+}
+
+// None if the program has no `empty = any`.
+std::optional<Program> with_empty_rows_as_zeros(const Program& program) {
+  std::optional<Program> strict;
+  for (size_t id = 0; id < program.nodes.size(); ++id) {
+    const auto clear = [&]<class Op>(const Op& operation) {
+      if constexpr (requires { operation.empty_is_any; }) {
+        if (!operation.empty_is_any) return;
+        if (!strict) strict = program;
+        std::get<Op>(strict->nodes[id].operation).empty_is_any = false;
+      }
+    };
+    std::visit(clear, program.nodes[id].operation);
+  }
+  return strict;
+}
+
 }  // namespace
+
+bool may_leave_plan(const Plan& plan) { return plan.any_kernel() && plan.program.allow_outside_plan; }
 
 void RangeFaults::observe(NodeId id, const Bound& permitted, const std::map<NodeId, Bound>& earlier) {
   const Node& node = program_.nodes[id];
@@ -109,17 +138,25 @@ std::optional<Finding> RangeFaults::first() const {
   if (!bad_index_ && summed && summed->is_result() && is_finite(evidence_.ideal_at(summed->node, infinite_sum_->index)))
     return blaming_range(spoiled_sum(), summed->node);
   if (bad_index_ || !saw_specials_) return bad_index_;
-  if (auto finding = spoiled_output([](NodeId, int64_t, const Enclosure& value) { return !is_finite(value); }))
-    return finding;
-  Plan unlimited = evidence_.plan;
-  unlimited.overflows = false;
-  const Evidence without_overflow = {unlimited, evidence_.input, evidence_.computed, evidence_.ideal,
-                                     evidence_.unseen_states};
-  const auto bounds = walk<Bound>(program_, result_nodes(program_), [&](NodeId id, const auto& earlier) {
-    return without_overflow.permitted(id, earlier);
-  });
+  std::optional<Results> declared;
+  const auto allowed = [&](NodeId id, int64_t i) {
+    if (!declared) declared = without_overflow(evidence_, program_);
+    return declared->at(id).computed[i];
+  };
+  // What `empty = any` alone leaves free is no fault of the ranges.
+  const std::optional<Program> strict = with_empty_rows_as_zeros(program_);
+  std::optional<Results> with_zeros;
+  const auto is_of_empty_row = [&](NodeId id, int64_t i) {
+    if (!strict || !may_be(allowed(id, i), kNotANumber)) return false;
+    if (!with_zeros) with_zeros = without_overflow(evidence_, *strict);
+    return is_finite(with_zeros->at(id).computed[i]);
+  };
+  const auto has_blown_up = [&](NodeId id, int64_t i, const Enclosure& value) {
+    return !is_finite(value) && !is_of_empty_row(id, i);
+  };
+  if (auto finding = spoiled_output(has_blown_up); finding || may_leave_plan(evidence_.plan)) return finding;
   return spoiled_output([&](NodeId id, int64_t i, const Enclosure& value) {
-    return !overlap(widened(value, Drift::of(kNegligible)), bounds.at(id).computed[i]);
+    return !overlap(widened(value, Drift::of(kNegligible)), allowed(id, i));
   });
 }
 

@@ -6,6 +6,9 @@
 
 namespace tpcheck {
 
+// Whether `allow outside-plan` frees the kernels' values. The built-in kernels are still held to the plan.
+bool may_leave_plan(const Plan& plan);
+
 // Finds the faults that are no kernel's: the declared ranges let the plan itself overflow, or index past an axis.
 class RangeFaults {
  public:

@@ -6,6 +6,7 @@
 
 #include "checkers/conform/describe.h"
 #include "checkers/rules/rounding.h"
+#include "program/approximation.h"
 #include "ptx/inspection.h"
 #include "reference/walk.h"
 #include "program/launch.h"
@@ -60,7 +61,11 @@ bool rounds_inside(const Program& program, const Node& node, Scalar type) {
     return is_function(node, {op::Function::Floor, op::Function::Ceil, op::Function::Round}) ||
            (convert && !is_float(node.type) && convert->rounding.mode != Rounding::Mode::Nearest);
   const auto accumulates = [&](const auto& operation) {
-    if constexpr (requires { operation.accumulation; }) return operation.accumulation.acc.type == type;
+    if constexpr (requires { operation.accumulation; }) {
+      const op::Accumulation& how = operation.accumulation;
+      return how.acc.type == type || how.products.value_or(how.acc).type == type ||
+             how.partials.value_or(how.acc).type == type;
+    }
     return false;
   };
   return std::visit(accumulates, node.operation);
@@ -219,6 +224,10 @@ class Inquest {
   void blame_rounding() {
     const std::map<NodeId, Bound> operands = operands_of_roundings();
     for (const Event& event : seen_.inspection.events) {
+      if (const HalfApproximation* half = half_approximation_named(event.site.mnemonic)) {
+        if (program_.allows(half->approximation)) continue;
+        blame_.approximations.emplace(half->name);
+      }
       const auto is_inside = [&](const Node& node) { return rounds_inside(program_, node, event.type); };
       const bool is_narrow =
           event.kind == Kind::Rounding || (event.kind == Kind::Overflow && format_of(event.type).bytes < 4);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,8 @@ struct Blame {
   std::string deed;  // What happened there; empty if no line is to blame.
   // Of the roundings that the plan does not account for. One of them may be a declared one of a value that is wrong.
   std::vector<Rounding> roundings;
-  bool is_doubtful = false;  // The line may be just that.
+  std::set<std::string> approximations;  // Of 16 bits, by the names that `allow` takes.
+  bool is_doubtful = false;              // The line may be just that.
 };
 
 // Runs the last step again while it watches each floating-point instruction. A line is named where an infinity or NaN

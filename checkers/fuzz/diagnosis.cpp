@@ -4,6 +4,7 @@
 
 #include "checkers/fuzz/blame.h"
 #include "checkers/fuzz/weaker_plan.h"
+#include "device/arithmetic.h"
 
 namespace tpcheck {
 namespace {
@@ -16,6 +17,11 @@ std::string verdict_of(const WeakerPlan& plan, bool has_other_cases, bool is_rou
   const std::string declarations = fmt::format("{}", fmt::join(plan.declarations, " and "));
   if (plan.overflows) return fmt::format("it keeps to the plan with {}, but that plan overflows", declarations);
   return fmt::format("{} passes with {}", has_other_cases ? "it" : "this case", declarations);
+}
+
+bool holds_fp8(const Node& node) {
+  const auto* quantize = std::get_if<op::Quantize>(&node.operation);
+  return node.type == Scalar::E4M3 || node.type == Scalar::E5M2 || (quantize && !has_integer_codes(quantize->encoding));
 }
 
 }  // namespace
@@ -39,15 +45,15 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
     return;
   }
   if (!found.was_watched) found.roundings = {{Scalar::TF32}, {Scalar::F16}, {Scalar::BF16}};
-  const WeakerPlan weaker =
-      weaker_plan({.program = plan.program,
-                   .parsing = diagnostics.parsing,
-                   .target = diagnostics.target,
-                   .faults = {trial.input, first},
-                   .probes = diagnostics.probes,
-                   .roundings = found.roundings,
-                   .may_approximate_tanh = !plan.program.allows(Approximation::Tanh) &&
-                                           (!found.was_watched || trial.choices.contains("tanh.approx"))});
+  Habits habits = {found.roundings, found.approximations, std::ranges::any_of(plan.program.nodes, holds_fp8)};
+  if (!plan.program.allows(Approximation::Tanh) && (!found.was_watched || trial.choices.contains("tanh.approx")))
+    habits.approximations.emplace("tanh.approx");
+  const WeakerPlan weaker = weaker_plan({.program = plan.program,
+                                         .parsing = diagnostics.parsing,
+                                         .target = diagnostics.target,
+                                         .faults = {trial.input, first},
+                                         .probes = diagnostics.probes,
+                                         .habits = std::move(habits)});
   const bool is_placed = !found.deed.empty() && !(found.is_doubtful && weaker.declarations.empty());
   const std::string verdict = verdict_of(weaker, !diagnostics.probes.empty(), is_placed && !found.roundings.empty());
   if (!is_placed) {

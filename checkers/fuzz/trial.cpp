@@ -182,7 +182,7 @@ class Assessment {
   // A proof is about the plan, so a kernel that left the plan says nothing of it.
   bool applies(const Claim& claim) const {
     if (claim.method == Claim::Method::Measure) return trial_.is_measured;
-    return trial_.is_covered && trial_.judgement.within_plan &&
+    return trial_.is_covered && trial_.judgement.within_plan && !program_.allow_outside_plan &&
            (!claim.steps || step_ < claim.steps->integer(now_.sizes));
   }
 

@@ -103,7 +103,14 @@ class Finder {
       if (tokens_[at - 1].is("order") && tokens_[at].is("=") && !tokens_[at + 1].is("any"))
         add("order = any", {splice({at + 1, at + 2}, " any")});
     }
+    for (size_t at = 2; at + 2 < tokens_.size(); ++at) {
+      if (tokens_[at - 1].is(",") && tokens_[at].is("chunk") && tokens_[at + 1].is("=") && expression_)
+        add("acc = tensor_core` without `chunk", {splice({at - 1, at + 3}, "")});
+    }
+    add_to_calls({"softmax", "attention"}, "empty = any");
   }
+
+  void add_fp8_unit(const char* options) const { add_to_calls({"matmul", "attention"}, options); }
 
   // A kernel can truncate with no instruction that rounds: by dropping bits, or in a tensor core.
   void add_truncations() const {
@@ -122,11 +129,15 @@ class Finder {
     }
   }
 
+  // The terms of a plain sum are rounded by a type around its operand.
   void add_options(const Rounding& rounding) const {
+    const std::string type = " = " + to_string(rounding);
+    add_to_calls({"attention"}, "probs" + type);
+    add_to_calls({"matmul", "attention", "rmsnorm", "layernorm", "l2norm", "expert_matmul"}, "products" + type);
+    add_to_calls({"expert_matmul"}, "partials" + type);
     for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
       if (!is_call(tokens_, at) || !accumulates(tokens_[at].text)) continue;
-      if (tokens_[at].is("attention")) add_option(at + 1, "probs", rounding);
-      add_option(at + 1, "acc", rounding);
+      for (const char* option : {"partials", "acc"}) add_option(at + 1, option + type);
     }
   }
 
@@ -148,8 +159,15 @@ class Finder {
     found_.push_back({fmt::format("`{}` on line {}", declaration, tokens_[0].location.line), std::move(splices)});
   }
 
-  void add_option(size_t open, std::string_view option, const Rounding& rounding) const {
-    const std::string text = fmt::format("{} = {}", option, to_string(rounding));
+  void add_to_calls(std::initializer_list<std::string_view> operations, const std::string& option) const {
+    for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
+      if (is_call(tokens_, at) && std::ranges::count(operations, tokens_[at].text) > 0) add_option(at + 1, option);
+    }
+  }
+
+  // `text` starts with the option's name.
+  void add_option(size_t open, const std::string& text) const {
+    const std::string option = text.substr(0, text.find(' '));
     const std::vector<Span> items = items_of(tokens_, open);
     const auto given = std::ranges::find_if(
         items, [&](Span item) { return is_keyword(tokens_, item) && tokens_[item.begin].is(option); });
@@ -172,16 +190,21 @@ class Finder {
 
 }  // namespace
 
-std::vector<Weakening> weakenings_of(const Editor& editor, std::vector<Rounding> roundings, bool with_tanh) {
+std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits) {
   std::vector<Weakening> found;
   const auto in_each_statement = [&](auto add, const auto&... arguments) {
     for (size_t i = 0; i < editor.statements().size(); ++i) (Finder(editor, i, found).*add)(arguments...);
   };
   in_each_statement(&Finder::add_freedoms);
-  if (with_tanh) found.push_back({.name = "`allow tanh.approx`", .added = "allow tanh.approx\n"});
+  for (const std::string& name : habits.approximations)
+    found.push_back({.name = fmt::format("`allow {}`", name), .added = fmt::format("allow {}\n", name)});
+  for (const char* options : {"acc = tensor_core, chunk = 128", "acc = tensor_core"}) {
+    if (habits.may_use_fp8_unit) in_each_statement(&Finder::add_fp8_unit, options);
+  }
   in_each_statement(&Finder::add_truncations);
-  std::ranges::stable_sort(roundings, std::greater<>(), [](const Rounding& r) { return format_of(r.type).precision; });
-  for (const Rounding& rounding : roundings) {
+  std::ranges::stable_sort(habits.roundings, std::greater<>(),
+                           [](const Rounding& r) { return format_of(r.type).precision; });
+  for (const Rounding& rounding : habits.roundings) {
     for (const auto add : {&Finder::add_type, &Finder::add_options, &Finder::add_roundings})
       in_each_statement(add, rounding);
   }

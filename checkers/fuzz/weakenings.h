@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,9 +17,16 @@ struct Weakening {
   std::string added;  // A new statement.
 };
 
-// The mildest first: freedoms that need no type, and then for each of `roundings`, the finest first, an option of an
+// What the kernels may be doing.
+struct Habits {
+  std::vector<Rounding> roundings;
+  std::set<std::string> approximations;  // By the names that `allow` takes.
+  bool may_use_fp8_unit = false;
+};
+
+// The mildest first: freedoms that need no type, and then for each of the roundings, the finest first, an option of an
 // operation, a type on a result, and a rounding inside an expression. Not every one gives a valid program.
-std::vector<Weakening> weakenings_of(const Editor& editor, std::vector<Rounding> roundings, bool with_tanh);
+std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits);
 
 std::string weakened(const Editor& editor, std::span<const Weakening> weakenings);
 

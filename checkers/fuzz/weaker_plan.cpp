@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "checkers/fuzz/weakenings.h"
 #include "checkers/witness/cost.h"
 #include "program/clause.h"
 #include "program/launch.h"
@@ -76,7 +75,7 @@ class Search {
 
   WeakerPlan run() {
     std::vector<Weakening> valid;
-    for (const Weakening& one : weakenings_of(editor_, departure_.roundings, departure_.may_approximate_tanh)) {
+    for (const Weakening& one : weakenings_of(editor_, departure_.habits)) {
       if (work_ < 0 || is_found()) break;
       if (consider({one}) != Fit::Invalid) valid.push_back(one);
     }
@@ -159,7 +158,8 @@ class Search {
     std::erase_if(all, [&](const Weakening& one) {
       const bool is_option = one.splices.size() == 1;
       const Splice& at = is_option ? one.splices[0] : Splice();
-      const std::string place = std::to_string(at.statement) + " " + std::to_string(at.begin) + one.name.substr(0, 4);
+      const std::string place =
+          std::to_string(at.statement) + " " + std::to_string(at.begin) + one.name.substr(0, one.name.find(' '));
       return is_option && !options.insert(place).second;
     });
     const auto covers = [&](const std::vector<Weakening>& some) {

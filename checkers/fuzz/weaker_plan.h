@@ -3,6 +3,7 @@
 #include <span>
 
 #include "checkers/fuzz/trial.h"
+#include "checkers/fuzz/weakenings.h"
 #include "checkers/witness/recipe.h"
 #include "program/parser.h"
 
@@ -13,10 +14,9 @@ struct Departure {
   const Program& program;
   const ParseOptions& parsing;
   const Target& target;
-  std::vector<Case> faults;         // Cases that show it, the cheapest first.
-  std::span<const Probe> probes;    // Those that a weaker plan must pass too.
-  std::vector<Rounding> roundings;  // Which the kernels may make.
-  bool may_approximate_tanh = false;
+  std::vector<Case> faults;       // Cases that show it, the cheapest first.
+  std::span<const Probe> probes;  // Those that a weaker plan must pass too.
+  Habits habits;
 };
 
 struct WeakerPlan {

@@ -158,10 +158,21 @@ class Prover {
   Proofs proofs_;
 };
 
+Proofs without_a_plan(const Program& program) {
+  Proofs proofs;
+  for (int i = 0; i < std::ssize(program.claims); ++i) {
+    if (program.claims[i].method == Claim::Method::Prove)
+      proofs.open[i] = fmt::format("`allow outside-plan` on line {} leaves no plan to prove it from",
+                                   program.allow_outside_plan.value().line);
+  }
+  return proofs;
+}
+
 }  // namespace
 
 Proofs prove(const Plan& plan, const QuerySink& sink) {
   const Program& program = plan.program;
+  if (program.allow_outside_plan) return without_a_plan(program);
   // A built-in attention takes another path where hidden values are not finite, which only the whole plan covers.
   if (const std::optional<Program> hidden = with_undefined_hidden(program))
     return prove(plan.of(*hidden, Kernels::Any), sink);
@@ -202,6 +213,7 @@ std::map<int, double> quick_errors(const Plan& plan, const Constants& constants,
 }
 
 bool quickly_proves(const Plan& plan, const Claim& claim) {
+  if (plan.program.allow_outside_plan) return false;
   if (const std::optional<Program> hidden = with_undefined_hidden(plan.program))
     return quickly_proves(plan.of(*hidden, Kernels::Any), hidden->claims[&claim - plan.program.claims.data()]);
   return Prover(plan, constants_of(plan.program), most_steps(plan.program, claim), Effort::Quick).proves(claim);

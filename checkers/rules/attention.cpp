@@ -43,14 +43,16 @@ auto for_each_query(const AttentionScores& scores, const Grid<Mag>& errors, cons
 // The errors of the logits of an operation.
 class LogitErrors {
  public:
-  LogitErrors(const Step& step, const AttentionBlocks& blocks)
+  LogitErrors(const op::Accumulation& declared, const Step& step, const AttentionBlocks& blocks)
       : step_(step),
         parts_(LogitParts::of(step, blocks)),
         summation_(summation_of({}, step.operands[kQueries].computed.extents().back().hi)),
         scale_(step.operands[kScale].computed[0]),
         query_norms_(computed_norms(step.operands[kQueries])),
         key_norms_(computed_norms(step.operands[kKeys])),
-        of_built_in_(built_in_score_error(step)) {
+        of_built_in_(built_in_score_error(step)),
+        products_(step.plan.any_kernel() ? declared.products : std::nullopt),
+        fp8_unit_(Fp8Unit::of(declared, summation_.length, step, 2)) {
     summation_.term_bits = step.operand_facts(kQueries).bits + step.operand_facts(kKeys).bits;
     summation_.rounds_terms = true;
     summation_.tensor_core_block = tensor_core_block({}, step, kQueries, kKeys);
@@ -67,21 +69,45 @@ class LogitErrors {
       if (!is_finite(dot) || !is_finite(scale_) || may_be(bias, kPlusInfinity | kNotANumber)) return kUnbounded;
       const Enclosure exact = restricted(dot, -size.value, size.value);
       if (!of_parts.bounded()) return kUnbounded;
-      return with_scale_and_bias(exact, max(of_scaled_dot(exact, size, query, key), of_parts * magnitude(scale_)),
-                                 bias);
+      const Terms terms = products_of(exact, size, query, key);
+      const Mag in_f32 = max(of_scaled_dot(exact, terms, key), of_parts * magnitude(scale_));
+      return with_scale_and_bias(exact, in_f32 + of_coarser_arithmetic(terms), bias);
     };
     const Grid<Mag> of_parts = parts_ ? parts_->errors(block, sizes) : Grid<Mag>::uniform(extents, 0);
     return map_cells(extents, one, scores.dots, sizes, of_parts, collapsed(q, 1), collapsed(k, 0), scores.biases);
   }
 
  private:
-  // A user's kernel may scale q first. That rounds each factor and each product, which a flush may lose, and leaves
-  // each addition its relative error alone.
-  Mag of_scaled_dot(const Enclosure& exact, Mag size, const Enclosure& query, const Enclosure& key) const {
+  Terms products_of(const Enclosure& exact, Mag size, const Enclosure& query, const Enclosure& key) const {
     const Enclosure product = query * key;
     const Mag reach = min(size, (size + magnitude(exact)) * 0.5);
     const Mag hidden = max(hidden_size(query, kQueries, key), hidden_size(key, kKeys, query));
-    const Terms terms = {summation_.length, min(size, magnitude(product)), reach, reach, size, product.quantum, hidden};
+    return {summation_.length, min(size, magnitude(product)), reach, reach, size, product.quantum, hidden};
+  }
+
+  // What `products` and `acc = tensor_core` add to a logit. The scale, and log2(e), may come before either or after.
+  // The f32 additions of the changed terms err by a little more, which `growth` covers.
+  Mag of_coarser_arithmetic(const Terms& terms) const {
+    if (terms.magnitude == 0 || (!products_ && !fp8_unit_)) return 0;
+    const Mag scale = magnitude(scale_);
+    const Mag growth =
+        1 + (growth_of_sum(terms.count + 2, summation_) + kUlp) * kUlp * static_cast<double>(terms.count + 2);
+    Mag error = fp8_unit_ ? fp8_unit_->error(terms, terms.largest).absolute * scale : 0;
+    if (!products_) return error * growth;
+    const Spills rounding = declared_spills({.products = products_}, terms.count);
+    if (rounding.overflow(kUnbounded, terms.largest * max(scale * kLog2OfE, 1), step_.plan.overflows))
+      return kUnbounded;
+    const Drift each = rounding.once_each();
+    error += (error + terms.magnitude * scale) * each.relative +
+             each.floor * max(scale, 1) * static_cast<double>(terms.count);
+    return error * growth;
+  }
+
+  // A user's kernel may scale q first. That rounds each factor and each product, which a flush may lose, and leaves
+  // each addition its relative error alone.
+  Mag of_scaled_dot(const Enclosure& exact, const Terms& terms, const Enclosure& key) const {
+    const Mag size = terms.magnitude;
+    const Mag reach = terms.positive;
     const Mag as_written = size == 0 ? 0 : summed(exact, terms, summation_, step_).drift.absolute * magnitude(scale_);
     if (!step_.plan.any_kernel()) return min(as_written, of_built_in_ * magnitude(scale_));
     const auto depth = static_cast<double>(summation_.length);
@@ -115,6 +141,8 @@ class LogitErrors {
   RowNorms query_norms_;
   RowNorms key_norms_;
   Mag of_built_in_;
+  std::optional<Rounding> products_;
+  std::optional<Fp8Unit> fp8_unit_;
 };
 
 // How far the logits of a block's computed operands are from the ideal ones. With s the scale and ' for computed,
@@ -150,7 +178,7 @@ Grid<Outcome> permitted(const op::Attention& operation, const Step& step) {
   const auto stored = [](const Bound& operand) { return operand.computed.shape(); };
   const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
   const std::vector<Grid<Enclosure>> operands = facts_of(blocks, step, &Bound::computed);
-  const LogitErrors errors(step, blocks);
+  const LogitErrors errors(operation.accumulation, step, blocks);
   const Grid<Outcome> by_keys = blocks.map<Outcome>([&](const AttentionBlock& block) {
     const std::vector<Grid<Enclosure>> parts = blocks.cut(block, operands);
     const AttentionScores scores = blocks.scores(block, parts);

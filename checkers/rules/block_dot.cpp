@@ -177,7 +177,8 @@ bool BlockDot::is_exact(const Terms& terms, const PartSums& parts) const {
   const int quantum = std::min(factors_.quantum, terms.quantum);
   const Mag size = max(terms.magnitude, factors_.hidden);
   return parts.excess == 0 && quantum >= -126 && holds(Scalar::F32, quantum, size) &&
-         holds(summation_.acc.type, quantum, size) && summation_.spills.hold(quantum, size);
+         holds(summation_.acc.type, quantum, size) && summation_.spills.hold(quantum, size, terms.largest) &&
+         (!summation_.fp8_unit || summation_.fp8_unit->holds(terms));
 }
 
 // Any product or sum may underflow or be flushed, and is then multiplied by the factors that it still lacks.
@@ -200,6 +201,13 @@ Mag BlockDot::error_of_integer_dots(const Terms& terms, const PartSums& parts) c
   return (max(of_tile, of_matvec) + parts.excess * 2) * kHalfUlp;
 }
 
+// Offsets are summed apart from the codes, whose products may then have any signs.
+Drift BlockDot::error_of_fp8_unit(Terms terms, Mag size, Mag largest_part, const Enclosure& start) const {
+  if (!summation_.fp8_unit) return {};
+  if (factors_.parts > 1) terms = {summation_.length + 1, largest_part, size, size, size};
+  return summation_.fp8_unit->error(terms, largest_part, magnitude(start));
+}
+
 // A partial sum that lacks its scale lies in another binade, so each addition errs by u times its size, and not by half
 // an ulp of that. The i-th largest has at most i terms under it, and a term is in at most `depth` of them. A tensor
 // core also truncates once an instruction. Where parts are summed apart, nothing is known of their signs. On top of
@@ -209,6 +217,7 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const bool is_all_zeros = terms.magnitude + parts.excess + parts.slack == 0;
   const bool keeps_sign = terms.have_one_sign() && parts.excess + parts.slack + magnitude(start) == 0;
   const int64_t count_of_parts = factors_.parts * std::max(parts.count, terms.count) + 1;
+  const Mag largest_part = terms.largest + min(parts.excess, factors_.largest * 8);
   terms.add(start);
   const Mag size = terms.magnitude + parts.excess + parts.slack;
 
@@ -217,13 +226,13 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   deepest.depth = std::max(summation_.depth + 1, parts.excess > 0 ? depth_of_parts_ : 0);
   const Mag u = unit_roundoff(summation_.acc);
   const Mag of_factors = compounded(Mag(kHalfUlp) * (factors_.roundings + 1) + u);
-  const Mag growth = growth_of_sum(count_of_parts, deepest) * (1 + of_factors) * spills.growth(count_of_parts);
+  const Mag growth = growth_of_sum(count_of_parts, deepest) * (1 + of_factors);
   const bool may_overflow =
       factors_.reach * growth * static_cast<double>(count_of_parts) > format_of(Scalar::F32).highest ||
       size * growth > format_of(summation_.acc.type).highest;
   // Even beside zeros: a scale times a sum of codes may overflow before it meets a zero offset.
   if (may_overflow && (plan_->overflows || summation_.acc.saturate)) return unrestricted();
-  if (spills.overflow(size * growth, plan_->overflows)) return unrestricted();
+  if (spills.overflow(size * growth, largest_part * (1 + of_factors), plan_->overflows)) return unrestricted();
   if (is_all_zeros || (parts.slack == 0 && is_exact(terms, parts))) return {exact, {}};
 
   const auto n = static_cast<double>(terms.count);
@@ -238,9 +247,11 @@ Outcome BlockDot::in_parts(const Enclosure& exact, Terms terms, const PartSums& 
   const Mag floor = underflow(count_of_parts) + spills.underflow(count_of_parts, kNoQuantum) * growth;
   const Mag of_spills = spills.relative_error(count_of_parts);
   const Mag of_additions = integer_dots_ ? error_of_integer_dots(terms, parts) : max(of_terms, of_parts);
-  const Mag error = (of_additions + (of_factors + of_spills) * size) * growth + parts.slack + floor;
+  const Drift of_unit = error_of_fp8_unit(terms, size, largest_part, start);
+  const Mag error = (of_additions + of_unit.absolute + (of_factors + of_spills) * size) * growth + parts.slack + floor;
   if (!keeps_sign) return {widened(exact, Drift::of(error)), Drift::of(error)};
-  const Drift drift = {error, floor, (u * depth + Mag(kUlp) * instructions + of_factors + of_spills) * growth};
+  const Drift drift = {error, floor + of_unit.floor * growth,
+                       (u * depth + Mag(kUlp) * instructions + of_factors + of_spills + of_unit.relative) * growth};
   return limited({widened(exact, drift), drift}, terms.negative == 0 ? 0 : -kInfinity,
                  terms.positive == 0 ? 0 : kInfinity);
 }

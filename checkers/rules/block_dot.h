@@ -40,6 +40,7 @@ class BlockDot {
 
   Outcome in_parts(const Enclosure& exact, Terms terms, const PartSums& parts, const Enclosure& start) const;
   Mag error_of_integer_dots(const Terms& terms, const PartSums& parts) const;
+  Drift error_of_fp8_unit(Terms terms, Mag size, Mag largest_part, const Enclosure& start) const;
   bool is_exact(const Terms& terms, const PartSums& parts) const;
   Mag underflow(int64_t additions) const;
 

@@ -1,6 +1,7 @@
 // What each elementwise function may return. Below, u is kHalfUlp and U is kUlp.
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/element.h"
+#include "checkers/rules/half_functions.h"
 #include "checkers/rules/rounding.h"
 
 namespace tpcheck::rules {
@@ -71,7 +72,7 @@ Outcome exponential(const Enclosure& exact, const Enclosure& x, const Plan& plan
       max(Mag(exact.hi) * std::min(std::abs(x.hi), kDeepestExponent), x.lo < 0 && x.hi > -1 ? kInverseOfE : 0);
   const Drift drift = {floor + Mag(exact.hi) * kExpError + exp_slope(plan) * peak, floor,
                        exp_error(magnitude(x), plan)};
-  return limited(approximately(exact, drift, plan), 0, kInfinity);
+  return HalfExponential(plan).or_half(limited(approximately(exact, drift, plan), 0, kInfinity), exact);
 }
 
 // expm1f errs relative to e^x - 1, so by more than exp and a subtraction do where e^x is small. `exact` holds that
@@ -99,6 +100,13 @@ Outcome within_one(const Enclosure& exact, Mag relative, const Plan& plan) {
   return limited(approximately_with_sign(exact, relative, plan), -1, 1);
 }
 
+Outcome hyperbolic_tangent(const Enclosure& exact, const Plan& plan) {
+  const Outcome outcome =
+      within_one(exact, plan.program.allows(Approximation::Tanh) ? kTanhApproxError : ulps(2), plan);
+  const Mag of_half = half_tanh_error(plan);
+  return of_half == 0 ? outcome : hull(outcome, limited(approximately(exact, Drift::of(of_half), plan), -1, 1));
+}
+
 Outcome sine_or_cosine(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   if (!approximates(plan)) return within_one(exact, ulps(2), plan);
   return limited(approximately(exact, Drift::of(fast_sine_error(magnitude(x))), plan), -1, 1);
@@ -114,7 +122,9 @@ Mag sigmoid_error(const Enclosure& x, const Plan& plan) {
 
 // As 0.5 + 0.5 tanh(x / 2), the sigmoid has half of tanh.approx's absolute error, and two roundings.
 Mag sigmoid_floor(const Plan& plan) {
-  return plan.program.allows(Approximation::Tanh) ? kTanhApproxError / 2 + kUlp : 0;
+  if (plan.program.approximations.empty()) return 0;
+  const Mag of_tanh = max(plan.program.allows(Approximation::Tanh) ? kTanhApproxError : 0, half_tanh_error(plan));
+  return max(of_tanh == 0 ? 0 : of_tanh * 0.5 + kUlp, HalfExponential(plan).in_sigmoid());
 }
 
 // Where e^-x overflows the result is zero, in place of a value below 2^-126. The relative error's growth with -x is
@@ -173,8 +183,9 @@ Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, cons
 // absolute errors of the result. x sigmoid(x) is below max(0.28, softplus(x)). Returning x from 20 on loses e^-20.
 Outcome softplus(const Enclosure& exact, const Plan& plan) {
   const Mag floor = kHalfUlp + kExpError + exp_slope(plan) * 0.28 + log_floor(plan) + 2.1e-9;
-  return limited(approximately(exact, Drift::of(floor, exp_slope(plan) + kFastLogError + kHalfUlp), plan), 0,
-                 kInfinity);
+  const Drift of_half = HalfExponential(plan).in_softplus();
+  const Drift drift = Drift::of(floor + of_half.floor, exp_slope(plan) + kFastLogError + kHalfUlp + of_half.relative);
+  return limited(approximately(exact, drift, plan), 0, kInfinity);
 }
 
 // __powf is exp2(y log2 x), whose exponent errs by 3U relatively and 2^-22 |y| absolutely, on top of `relative`. The
@@ -205,7 +216,9 @@ Outcome power(const Enclosure& exact, const Enclosure& base, const Enclosure& ex
   if (may_be(exact, kNotANumber) || inverts_subnormal) return unrestricted();
   const Drift underflow = Drift::of(may_be_subnormal(exact) ? kLeastNormal : 0);
   const Drift drift = then(power_drift(exact, magnitude(exponent), plan), underflow);
-  const Outcome outcome = with_sign_of(exact, approximately(exact, drift, plan));
+  Outcome outcome = with_sign_of(exact, approximately(exact, drift, plan));
+  if (base.lo > 0 && may_use_half_function(plan.program, step.node))
+    outcome = HalfExponential(plan).or_half(outcome, exact);
   return inverts && may_be_zero(base) ? at_signed_zero(outcome) : outcome;
 }
 
@@ -263,7 +276,7 @@ Outcome function_result(const Enclosure& exact, const Enclosure& x, const Enclos
     case F::Exp: return exponential(exact, x, plan);
     case F::Log: return logarithm(exact, x, 1, plan);
     case F::Log2: return logarithm(exact, x, 1.443, plan);
-    case F::Tanh: return within_one(exact, plan.program.allows(Approximation::Tanh) ? kTanhApproxError : ulps(2), plan);
+    case F::Tanh: return hyperbolic_tangent(exact, plan);
     case F::Erf: return within_one(exact, ulps(2), plan);
     case F::Sin:
     case F::Cos: return sine_or_cosine(exact, x, plan);

@@ -78,8 +78,15 @@ KernelOrders::KernelOrders(const Step& step, int64_t sums)
 }
 
 Summation KernelOrders::narrowed(Summation summation) const {
-  if (const std::optional<Rounding>& partials = step_.facts().partials)
-    summation.spills = on_chips_ ? on_chips_->spills() : declared_spills(*partials, summation.length);
+  if (step_.plan.any_kernel()) {
+    const auto* matmul = std::get_if<op::Matmul>(&step_.node.operation);
+    op::Accumulation declared = matmul ? matmul->accumulation : std::get<op::Reduce>(step_.node.operation).accumulation;
+    declared.partials = step_.facts().partials;
+    summation.spills = declared_spills(declared, summation.length);
+    summation.fp8_unit = Fp8Unit::of(declared, summation.length, step_, matmul ? 2 : 1);
+  } else if (on_chips_ && step_.facts().partials) {
+    summation.spills = on_chips_->spills();
+  }
   if (step_.plan.any_kernel() || summation.order != op::Order::Any) return summation;
   if (on_chips_) {
     summation.depth = on_chips_->order_on(0).depth() + on_chips_->depth_of_all_reduce();

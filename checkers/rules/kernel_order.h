@@ -30,7 +30,7 @@ class KernelOrders {
   // False for a user's kernel, a product of codes, and inside a fused kernel.
   bool known() const { return !orders_.empty(); }
 
-  // With its spills, and for built-in kernels their depth.
+  // With its coarser roundings, and for built-in kernels their depth.
   Summation narrowed(Summation summation) const;
   // In a proof, the error that following the orders finds, short of overflow; else no bound. A Reduce has no second
   // factors. For a scan this holds for every running sum.

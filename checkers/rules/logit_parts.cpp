@@ -1,6 +1,7 @@
 #include "checkers/rules/logit_parts.h"
 
 #include "checkers/rules/parts.h"
+#include "checkers/rules/rounding.h"
 
 namespace tpcheck::rules {
 
@@ -26,11 +27,13 @@ LogitParts::LogitParts(const Step& step, const reference::AttentionBlocks& block
     (operand == kQueries ? of_queries_ : of_keys_) = parts.factors;
   }
   rows_ = blocks.merged(rows_);
+  if (const auto& products = std::get<op::Attention>(step.node.operation).accumulation.products)
+    of_products_ = unit_roundoff(*products);
 }
 
 // As BlockDot does for a matmul, from each row's largest. The magnitudes of the n parts add up to the terms' own and
 // 2 oq (|k| + 2 ok) + 2 |q| ok a term. Each is rounded as it is formed and scaled, and passes through at most n
-// additions; a tensor core loses a whole ulp more for every 8.
+// additions; a tensor core loses a whole ulp more for every 8. `products` may round the parts' excess too.
 Grid<Mag> LogitParts::errors(const reference::AttentionBlock& block, const Grid<Mag>& sizes) const {
   const Factors factors = of_queries_ * of_keys_;
   const Mag count = Mag(depth_) * factors.parts;
@@ -42,7 +45,9 @@ Grid<Mag> LogitParts::errors(const reference::AttentionBlock& block, const Grid<
                       (of_queries_.takes_sums ? through_gap(k.gap, q.offset) : 0) +
                       through_gap(q.slack, k.value + k.offset * 2) + through_gap(k.slack, q.value + q.offset * 2);
     const Mag excess = (q.offset * (k.value + k.offset * 2) + q.value * k.offset) * 2;
-    return may_overflow ? kUnbounded : (size + (excess + slack) * depth_) * relative + slack * depth_ + floor;
+    const Mag of_excess = excess * depth_ * of_products_ * (1 + relative);
+    return may_overflow ? kUnbounded
+                        : (size + (excess + slack) * depth_) * relative + slack * depth_ + of_excess + floor;
   };
   const std::vector<Grid<Row>> rows = blocks_->cut(block, rows_);
   return map_cells(sizes.extents(), one, sizes, rows[kQueries], rows[kKeys]);

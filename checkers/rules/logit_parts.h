@@ -37,6 +37,7 @@ class LogitParts {
   Factors of_queries_;
   Factors of_keys_;
   double depth_;
+  Mag of_products_;  // The relative error that `products` permits.
 };
 
 }  // namespace tpcheck::rules

@@ -91,6 +91,9 @@ class RowErrors {
     const Mag spread = sqrt(divisor() * band_.hi) * (rows_.welford() ? 2 : 1) + mean_.shift * sqrt(Mag(length_));
     const Mag total = max(spread * spread + operation_.eps.hi, centres() ? terms_.magnitude : 0);
     const Mag largest = total * growth_of_sum(squares(), summation_) * (1 + expm1(error_of_squares()));
+    const Mag term = centres() ? min(spread, terms_.largest * 2 + mean_.shift) : terms_.largest;
+    if (summation_.spills.overflow(largest, term * term * (1 + expm1(error_of_squares())), plan_.overflows))
+      return true;
     const bool stops = summation_.acc.saturate || summation_.acc.mode == Rounding::Mode::TowardZero;
     return (plan_.overflows || stops) &&
            largest > std::min(format_of(summation_.acc.type).highest, format_of(Scalar::F32).highest);

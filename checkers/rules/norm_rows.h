@@ -20,7 +20,9 @@ struct NormRows {
   bool centres() const { return operation.kind == op::Normalize::Kind::LayerNorm; }
   bool welford() const { return centres() && plan.any_kernel(); }
   Mag unit() const { return max(unit_roundoff(summation.acc), kHalfUlp); }
-  Mag underflow() const { return max(underflow_error(summation.acc), kLeastNormal); }
+  Mag underflow() const {
+    return max(underflow_error(summation.acc), kLeastNormal) + summation.spills.once_each().floor;
+  }
   bool divides_exactly() const { return length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.hi)); }
 
   const op::Normalize& operation;

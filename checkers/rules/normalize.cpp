@@ -15,6 +15,9 @@ Grid<Outcome> permitted(const op::Normalize& operation, const Step& step) {
   const Grid<Enclosure>& x = step.operands[0].computed;
   const int axis = x.rank() - 1;
   const auto of_row = [&](const Row& row, const Row& exact) {
+    const auto may_be_hidden = [](const Enclosure& element) { return may_be(element, kMinusInfinity); };
+    if (operation.empty_is_any && step.plan.any_kernel() && std::ranges::all_of(row, may_be_hidden))
+      return std::vector(row.size(), unrestricted());
     switch (operation.kind) {
       case Kind::Softmax: return softmax(row, x.copies(axis), exact, operation.accumulation, step.plan);
       case Kind::LogSoftmax: return log_softmax(row, x.copies(axis), exact, operation.accumulation, step.plan);

@@ -1,5 +1,6 @@
 #include "checkers/rules/parts.h"
 
+#include "checkers/rules/fp8_unit.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/summation.h"
 #include "core/overloaded.h"
@@ -109,15 +110,17 @@ std::optional<Parts> of_product(const Step& step) {
 
 // A value is rounded as its scale meets its multiplier, its code and its offset, and once more when tpcheck decodes it.
 // Neither a code, with its multiplier, nor an f16 scale exceeds 2^16; any other scale is within the largest value, or
-// `largest_scale`. A subnormal e5m2 code counts as 2^-14, which is less than 2^-29 of its tile's largest.
+// `largest_scale`. A subnormal e5m2 code counts as 2^-14, which is less than 2^-29 of its tile's largest. Only
+// the fp8 unit sees a subnormal e4m3 code, as 2^-6: less than 2^-14 of that.
 Factors factors_of(const Encoding& encoding, Mag largest, Mag largest_scale, const Plan& plan) {
   using Code = ScaledCodes::Code;
   const auto* format = std::get_if<BlockFormat>(&encoding);
   const auto is = [&](Code code) { return !format && std::get<ScaledCodes>(encoding).code == code; };
   const bool splits = format ? has_offsets(group_form(*format)) : is(Code::TwoInt8);
+  const Mag of_e4m3 = is(Code::E4M3) && uses_fp8_unit(plan) ? max(largest * 0x1p-14, 0x1p-6 * kLeastNormal) : 0;
   return {.largest = largest,
           .reach = max(0x1p16, max(largest * 3, largest_scale)),
-          .hidden = is(Code::E5M2) ? max(largest * 0x1p-29, 0x1p-14 * kLeastNormal) : 0,
+          .hidden = is(Code::E5M2) ? max(largest * 0x1p-29, 0x1p-14 * kLeastNormal) : of_e4m3,
           .quantum = kNoQuantum,
           .roundings = 4,
           .parts = splits ? 2 : 1,
@@ -159,11 +162,11 @@ Parts operand_parts(const Step& step, int operand) {
   const Enclosure all = hull_of(bound.computed.cells());
   const Scalar type = step.operand_node(operand).type;
   const int bits = std::min(format_of(type).precision, step.operand_facts(operand).bits);
-  const bool may_hide =
-      bits <= format_of(Scalar::TF32).precision && all.quantum < exponent_of(least_normal_factor(type));
+  const double least_normal = type == Scalar::E4M3 && uses_fp8_unit(step.plan) ? 0x1p-6 : least_normal_factor(type);
+  const bool may_hide = bits <= format_of(Scalar::TF32).precision && all.quantum < exponent_of(least_normal);
   return without_offsets({.largest = magnitude(all),
                           .reach = std::max(magnitude(all), 1.0),
-                          .hidden = may_hide ? least_normal_factor(type) : 0,
+                          .hidden = may_hide ? least_normal : 0,
                           .quantum = std::min<int>(all.quantum, 0)},
                          bound.computed.extents());
 }

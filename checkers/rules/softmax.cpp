@@ -3,6 +3,7 @@
 #include "checkers/rules/softmax.h"
 
 #include "checkers/rules/accuracy.h"
+#include "checkers/rules/half_functions.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/team_sum.h"
 #include "reference/reduce.h"
@@ -60,22 +61,27 @@ Mag subtraction_error(Mag gap, int quantum) {
 struct ExponentialSum {
   ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
                  double heaviest = 0)
-      : top(reference::largest<double>(row)), length{std::ssize(row) * copies.lo, std::ssize(row) * copies.hi} {
+      : half(plan),
+        top(reference::largest<double>(row)),
+        length{std::ssize(row) * copies.lo, std::ssize(row) * copies.hi} {
     const Mag u = max(unit_roundoff(accumulation.acc), kHalfUlp);
     const Census census(row, copies, top, u * 0.25);
     const auto n = static_cast<double>(census.all);
     const Summation summation = row_summation(accumulation, length, plan);
-    const Mag underflow = max(underflow_error(accumulation.acc), kLeastNormal) * (2 * n);
+    const Spills& spills = summation.spills;
+    of_spilling_once = spills.once_each().relative;
+    const Mag underflow =
+        (max(underflow_error(accumulation.acc), kLeastNormal) + spills.once_each().floor + half.floor) * (2 * n);
     log_count = Mag(std::log(n)) * kLibraryMargin;
     // Subtracting m errs by u |x - m|. So does scaling by log2(e), twice for a kernel that scales x and m apart.
-    slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp : kHalfUlp;
+    slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp + half.slope : kHalfUlp;
     scaling_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
     shift_error = plan.any_kernel() ? stable_shift_error(magnitude(top)) : 0;
     const Enclosure all = hull_of<Enclosure>(row);
     widest_gap = has_reals(all) ? sum_ends(all.hi, -all.lo).up : 0;
     of_subtracting = plan.any_kernel() ? kUnbounded : subtraction_error(widest_gap, all.quantum);
     // sum w (m - x) is the entropy of w less log S, so at most log n.
-    const Mag of_terms = kExpError + min(slope * log_count, of_subtracting) + shift_error + underflow;
+    const Mag of_terms = kExpError + half.error + min(slope * log_count, of_subtracting) + shift_error + underflow;
     // An online softmax rescales a term once for each larger one, at the cost of an exp and a product. The weights
     // fall as that count rises, so its weighted mean is at most (n - 1) / 2, and n - 1 times the weight of the rest.
     const Mag of_rescaling = plan.any_kernel() ? kExpError + u : 0;
@@ -88,17 +94,18 @@ struct ExponentialSum {
     };
     // An addition errs by no more than its smaller operand, unless it is stochastic. So a sum of light terms adds
     // between nothing and twice its computed value, and the heavy ones err as if they were alone. Only a term that is
-    // light itself, though it was counted as heavy, is rescaled for a light one.
+    // light itself, though it was counted as heavy, is rescaled for a light one. Rounding a sum of parts doubles that
+    // again.
     const Mag growth = growth_of_sum(census.all, summation);
     const Mag excess_of_light = expm1(of_terms + slope * kWidestGap + of_rescaling * n);
-    const Mag of_light = census.light_sum * (1 + excess_of_light) * growth * 2 +
+    const Mag of_light = census.light_sum * (1 + excess_of_light) * growth * (spills.empty() ? 2 : 4) +
                          excess_of_light * u * (0.25 * static_cast<double>(census.heavy));
-    const bool is_stochastic = accumulation.acc.mode == Rounding::Mode::Stochastic;
+    const bool is_stochastic = accumulation.acc.is_stochastic() || spills.may_be_stochastic();
     const Mag by_weight = is_stochastic ? kUnbounded : of_adding(census.heavy) + compounded(of_light * growth);
     error = of_terms + min(of_adding(census.all), by_weight);
     // No term is above 1, but for its error.
     const Mag largest = (1 + expm1(of_terms)) * n * growth;
-    if (largest > format_of(accumulation.acc.type).highest) error = kUnbounded;
+    if (largest > format_of(accumulation.acc.type).highest || spills.overflow(largest, 2, true)) error = kUnbounded;
   }
 
   // The absolute error of log S.
@@ -109,8 +116,10 @@ struct ExponentialSum {
     return error + min(size, rounded.bounded() ? power_of_two(exponent_of(rounded.value)) : kInfinity) * kLogError;
   }
 
+  HalfExponential half;
   Enclosure top;
   Extent length;
+  Mag of_spilling_once;
   Mag widest_gap;      // Between two real elements.
   Mag of_subtracting;  // The error of any x - m in the built-in kernels.
   Mag log_count;
@@ -124,7 +133,7 @@ struct ExponentialSum {
 // division or a reciprocal and a product. A user's numerator may also be rescaled once, or be e^(x - m - log S).
 Mag numerator_error(const ExponentialSum& sum, const Plan& plan) {
   if (!plan.any_kernel()) return kExpError + compounded(kHalfUlp);
-  const Mag direct = kExpError + kFastDivisionError + kHalfUlp;
+  const Mag direct = kExpError + sum.half.error + kFastDivisionError + kHalfUlp;
   const Mag of_logarithm = kFastLogNearOne + sum.log_count * (kFastLogError + sum.slope);
   return direct + kExpError + kHalfUlp + of_logarithm + sum.shift_error;
 }
@@ -133,7 +142,8 @@ Mag numerator_error(const ExponentialSum& sum, const Plan& plan) {
 // the largest numerator; a user's kernel may compute the two apart. Rounding is monotone and x <= m, so scaling raises
 // the one and lowers the other by one rounding each: the shift's error counts once.
 Mag highest_probability(const ExponentialSum& sum, const Rounding& acc, const Plan& plan) {
-  const Mag mismatch = plan.any_kernel() ? expm1(numerator_error(sum, plan) + kExpError) : 0;
+  const Mag mismatch =
+      plan.any_kernel() ? expm1(numerator_error(sum, plan) + kExpError + sum.half.error + sum.of_spilling_once) : 0;
   return (1 + mismatch) * (1 + (acc == Rounding{} ? 0 : compounded(unit_roundoff(acc))));
 }
 
@@ -196,11 +206,12 @@ std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, co
   const Mag ceiling = highest_probability(sum, accumulation.acc, plan);
   const Mag of_built_in = built_in_error(sum, row, magnitude(hull_of<Enclosure>(exact)),
                                          base + slope * min(sum.widest_gap, kWidestGap), accumulation, plan);
+  const Mag of_half = sum.half.floor * (1 + base);
   // A product that underflows loses far less than the floor, which every y near that has.
   const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
     if (!has_reals(x)) return {y, {}};
     const double gap = std::min(sum.top.hi - x.lo, kWidestGap);
-    const double floor = y.lo < 0x1p-120 ? 2 * kLeastNormal : 0;
+    const double floor = (y.lo < 0x1p-120 ? 2 * kLeastNormal : 0) + of_half.value;
     const double of_size = (base.value * y.hi + slope.value * std::min(gap * y.hi, kInverseOfE)) * kMargin;
     const double absolute = (floor + std::min(of_size, of_built_in.value)) * kMargin;
     const double relative = (base.value + slope.value * gap) * kMargin;

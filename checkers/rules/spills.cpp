@@ -47,15 +47,17 @@ Mag Spills::underflow(int64_t terms, int quantum) const {
   return error;
 }
 
-bool Spills::hold(int quantum, Mag size) const {
-  return std::ranges::all_of(all_,
-                             [&](const SpillSeries& series) { return holds(series.rounding.type, quantum, size); });
+bool Spills::hold(int quantum, Mag size, Mag largest) const {
+  return std::ranges::all_of(all_, [&](const SpillSeries& series) {
+    return holds(series.rounding.type, quantum, series.of_products ? min(size, largest) : size);
+  });
 }
 
-bool Spills::overflow(Mag size, bool plan_overflows) const {
+bool Spills::overflow(Mag size, Mag largest, bool plan_overflows) const {
   return std::ranges::any_of(all_, [&](const SpillSeries& series) {
     const bool stops = series.rounding.saturate || series.rounding.mode != Rounding::Mode::Nearest;
-    return size > format_of(series.rounding.type).highest && (plan_overflows || stops);
+    const Mag rounded = series.of_products ? min(size, largest) : size;
+    return rounded > format_of(series.rounding.type).highest && (plan_overflows || stops);
   });
 }
 
@@ -65,13 +67,37 @@ bool Spills::keep_infinities() const {
   });
 }
 
+bool Spills::may_be_stochastic() const {
+  return std::ranges::any_of(all_, [](const SpillSeries& series) { return series.rounding.is_stochastic(); });
+}
+
+Drift Spills::once_each() const {
+  Drift drift = Drift::of(0, 0);
+  for (const SpillSeries& series : all_) {
+    drift.floor += underflow_error(series.rounding);
+    drift.relative += compounded(unit_roundoff(series.rounding));
+  }
+  return drift;
+}
+
+// A kernel with a fixed number of splits cuts a short sum into shorter parts.
+int64_t most_parts(int64_t length) {
+  constexpr int64_t kFixedSplits = 16;
+  return std::max(count_parts(length, op::kShortestPart), std::min(length, kFixedSplits));
+}
+
 // The parts share no terms. Of their sums in any tree, the j-th smallest lacks a whole part for each larger one, and
-// all those parts but one are at least the shortest.
-Spills declared_spills(const Rounding& partials, int64_t length) {
-  const int64_t parts = count_parts(length, op::kShortestPart);
+// all those parts but one are at least the shortest. Where that is a 16th of a short sum, the j-th has fewer terms
+// still.
+Spills declared_spills(const op::Accumulation& accumulation, int64_t length) {
   Spills spills;
-  spills.add({partials, parts, length, 0, length, 1});
-  spills.add({partials, parts - 1, 3 * op::kShortestPart, op::kShortestPart, length, parts - 1});
+  if (accumulation.products) spills.add({*accumulation.products, length, 1, 0, 1, 1, 1, true});
+  if (!accumulation.partials) return spills;
+  const int64_t parts = most_parts(length);
+  const int64_t depth =
+      accumulation.order == op::Order::Pairwise ? std::min<int64_t>(ceil_log2(length), parts - 1) : parts - 1;
+  spills.add({*accumulation.partials, parts, length, 0, length, 1});
+  spills.add({*accumulation.partials, parts - 1, 3 * op::kShortestPart, op::kShortestPart, length, depth});
   return spills;
 }
 

@@ -119,7 +119,8 @@ class FloatSum {
   // core keeps 24 bits below its largest term.
   bool is_exact() const {
     return of_terms_.is_zero() && !flushes() && holds(acc_.type, terms_.quantum, reach()) &&
-           spills_.hold(terms_.quantum, reach()) &&
+           spills_.hold(terms_.quantum, reach(), largest_term_) &&
+           (!summation_.fp8_unit || summation_.fp8_unit->holds(terms_)) &&
            (!on_tensor_cores() || holds(Scalar::F32, terms_.quantum, terms_.hidden));
   }
 
@@ -164,6 +165,13 @@ class FloatSum {
         min(worst * instructions, any_tree_error(summation_.length, partials, kTensorCoreRounding) / block + worst * 4);
     const Mag floor = count() * (terms_.hidden * kHalfUlp + (terms_.quantum < -149 ? 0x1p-148 : 0));
     return {truncated + floor, floor, growth_ * kUlp * instructions};
+  }
+
+  // Any other rounding may have made the terms and the running sum grow.
+  Drift error_of_fp8_unit() const {
+    const Drift drift = summation_.fp8_unit->error(terms_, largest_term_, start_);
+    const Mag growth = growth_ * (1 + kUlp);
+    return {drift.absolute * growth, drift.floor * growth, drift.relative * growth};
   }
 
   Drift error_of_spills(const Partials& partials) const {
@@ -218,6 +226,7 @@ class FloatSum {
     const Partials sizes = partials();
     Drift drift = then(of_terms_, error_of_additions(sizes));
     if (on_tensor_cores()) drift = then(drift, error_of_tensor_cores(sizes));
+    if (summation_.fp8_unit) drift = then(drift, error_of_fp8_unit());
     const Mag likely = plan_.surprise > 0 ? likely_error(sizes, drift.absolute) : kUnbounded;
     if (!spills_.empty()) drift = then(drift, error_of_spills(sizes));
     drift.absolute = min(drift.absolute, likely);
@@ -240,7 +249,7 @@ class FloatSum {
   Outcome with_overflow(const Outcome& outcome) const {
     const bool has_infinity = format_of(acc_.type).has_infinity;
     if (outcome.allowed.specials != kNoSpecial && (acc_.saturate || !has_infinity)) return unrestricted();
-    if (!spills_.empty() && (spills_.overflow(all_rounded(reach()) * growth_, plan_.overflows) ||
+    if (!spills_.empty() && (spills_.overflow(all_rounded(reach()) * growth_, largest_term_, plan_.overflows) ||
                              (outcome.allowed.specials != kNoSpecial && !spills_.keep_infinities())))
       return unrestricted();
     const int overflows = overflows_in(acc_.type);
@@ -307,7 +316,10 @@ Summation summation_of(const op::Accumulation& accumulation, int64_t length) {
 // Along any other axis the order is the same, or pairwise, and no tree is shallower than that.
 Summation row_summation(const op::Accumulation& accumulation, Extent length, const Plan& plan) {
   Summation summation = summation_of(accumulation, length.hi);
-  if (plan.any_kernel()) return summation;
+  if (plan.any_kernel()) {
+    summation.spills = declared_spills(accumulation, length.hi);
+    return summation;
+  }
   summation.depth = 0;
   for (const SumOrder& order : row_orders(plan, accumulation, length))
     summation.depth = std::max(summation.depth, order.depth());
@@ -352,11 +364,14 @@ Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summ
 
 // Each term is rounded once, and once more by each addition above it. Zeros keep their places in the tree.
 Mag log_error_of_sum(int64_t count, const Summation& summation) {
-  return compounded(unit_roundoff(summation.acc)) * static_cast<double>(std::min(count, summation.depth + 1));
+  Mag error = compounded(unit_roundoff(summation.acc)) * static_cast<double>(std::min(count, summation.depth + 1));
+  for (const SpillSeries& series : summation.spills)
+    error += compounded(unit_roundoff(series.rounding)) * static_cast<double>(std::min(count, series.depth));
+  return error;
 }
 
 Mag growth_of_sum(int64_t count, const Summation& summation) {
-  return growth_of(count, std::min(count, summation.depth + 1), summation.acc);
+  return growth_of(count, std::min(count, summation.depth + 1), summation.acc) * summation.spills.growth(count);
 }
 
 std::vector<Enclosure> sequential_sums(std::span<const Enclosure> terms, const Summation& summation, const Plan& plan) {
@@ -378,7 +393,7 @@ std::vector<Enclosure> sequential_sums(std::span<const Enclosure> terms, const S
 bool is_worth_following(const Summation& summation, const Step& step, int64_t total_terms) {
   constexpr int64_t kMostTerms = 1 << 21;
   return summation.order == Order::Sequential && is_float(summation.acc.type) && !step.operands[0].tracks_error() &&
-         summation.spills.empty() && total_terms <= kMostTerms;
+         summation.spills.empty() && !summation.fp8_unit && total_terms <= kMostTerms;
 }
 
 }  // namespace tpcheck::rules

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "checkers/rules/families.h"
+#include "checkers/rules/fp8_unit.h"
 #include "checkers/rules/spills.h"
 
 // The rule for adding many terms, shared by sums, means, scans, matrix products and the normalising operations.
@@ -33,6 +34,7 @@ struct Summation {
   bool rounds_terms = false;  // Each term may be rounded to f32 first, as a product is.
   int tensor_core_block = 0;  // The fewest terms in a tensor-core instruction; 0 where none may be used.
   Spills spills;
+  std::optional<Fp8Unit> fp8_unit;
 };
 
 // A sum of `length` terms in any order that `accumulation` permits.

@@ -6,6 +6,7 @@
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/attention_order.h"
 #include "checkers/rules/attention_ranges.h"
+#include "checkers/rules/half_functions.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/softmax.h"
 
@@ -143,7 +144,13 @@ struct Algorithm {
         sum(summation_of(operation.accumulation, step.operands[reference::kKeys].computed.extents().rbegin()[1].hi)),
         rounds_probabilities(format_of(operation.probabilities.type).precision < format_of(Scalar::F32).precision),
         narrow(sum.acc != Rounding{} && sum.acc.type != Scalar::F64),
-        u(max(unit_roundoff(sum.acc), kHalfUlp)) {
+        u(max(unit_roundoff(sum.acc), kHalfUlp)),
+        half(step.plan),
+        coarser(any ? declared_spills(operation.accumulation, sum.length) : Spills()),
+        products(any ? operation.accumulation.products : std::nullopt),
+        partials(any ? operation.accumulation.partials : std::nullopt),
+        fp8_unit(Fp8Unit::of(operation.accumulation, sum.length, step.plan)) {
+    if (fp8_unit) fp8_unit->is_rescaled = true;
     const int64_t blocks = (sum.length + kBlockKeys - 1) / kBlockKeys;
     rescalings = any ? sum.length - 1 : blocks + 2;
     divisor_depth = any ? sum.length - 1 : kBlockKeys + blocks + kMostSplits;
@@ -172,6 +179,11 @@ struct Algorithm {
   bool rounds_probabilities;
   bool narrow;  // Whether the accumulator is worse than f32,
   Mag u;        // and its unit roundoff.
+  HalfExponential half;
+  Spills coarser;  // The next two.
+  std::optional<Rounding> products;
+  std::optional<Rounding> partials;
+  std::optional<Fp8Unit> fp8_unit;
   int64_t rescalings;
   int64_t divisor_depth;  // The divisor is added in f32.
   Drift of_probabilities;
@@ -188,6 +200,8 @@ class Mean {
     count_heavy_keys();
     add_exponentials();
     add_roundings(operation.probabilities);
+    if (by_.partials) in_parts_ = census(unit_roundoff(*by_.partials) * 0.125);
+    if (by_.fp8_unit) in_unit_ = census(0x1p-14);
     const Mag of_additions = kHalfUlp * (at_most(by_.divisor_depth) + at_most(by_.rescalings));
     const Mag of_truncations = kUlp * at_most(by_.any ? by_.instructions(by_.sum.length) : 0);
     of_divisor_ = expm1(compounded(of_divisor_ + of_additions + of_truncations + kFastDivisionError + kHalfUlp));
@@ -202,7 +216,10 @@ class Mean {
     if (largest == 0) return {point(0), {}};
     const Mag output = min(magnitude(exact) + column.shared, largest);
     const Mag apart = min(column.apart, (apart_.relative + apart_.floor * 2) * largest) + apart_.at(1) * column.shared;
-    const Mag of_sum = error_of_sum(column.size + apart, output + apart, largest);
+    Mag coarse = error_of_products(column.size + apart);
+    coarse += error_of_fp8_unit(column.size + apart + coarse, output + apart + coarse, largest);
+    coarse += error_of_partials(column.size + apart + coarse, output + apart + coarse, largest);
+    const Mag of_sum = coarse + error_of_sum(column.size + apart + coarse, output + apart + coarse, largest);
     const Mag own = (apart + of_sum) / excess(1, rounded_) * (1 + of_divisor_) + of_divisor_ * output;
     const Enclosure range = may_be_empty ? hull(column.range, point(0)) : column.range;
     const Drift drift = Drift::of(column.shared + own);
@@ -211,6 +228,24 @@ class Mean {
   }
 
  private:
+  // The keys whose numerators may be above a threshold, and the sum of the others'.
+  struct Census {
+    int64_t heavy = 0;
+    Mag heaviest;
+    Mag light;
+  };
+
+  Census census(Mag threshold) const {
+    Census census;
+    for (const Share& share : weights_.shares) {
+      const Mag numerator = share.weight + share.apart;
+      census.heaviest = max(census.heaviest, numerator);
+      census.heavy += numerator > threshold ? static_cast<int64_t>(weights_.copies().value) : 0;
+      census.light += numerator > threshold ? 0 : numerator * weights_.copies();
+    }
+    return census;
+  }
+
   // Of something that happens at most once for each heavy key but one, and at most `limit` times.
   Mag at_most(int64_t limit) const { return min(merges_, static_cast<double>(limit)); }
 
@@ -241,14 +276,14 @@ class Mean {
   // splits by their log-sum-exp, a numerator also has a second exponential, a division and a logarithm that the divisor
   // lacks; and the rescaling is the divisor's alone. sum p gap is at most log n.
   void add_exponentials() {
-    const Mag slope = kFastExpSlope + (by_.any ? 3 : 1) * kHalfUlp;
+    const Mag slope = kFastExpSlope + (by_.any ? 3 : 1) * kHalfUlp + by_.half.slope;
     const Mag of_rescaling = at_most(by_.rescalings) * (kExpError / 2);
     weights_.shake(of_rescaling + (by_.any ? slope * kLogOfMostLag : 0));
 
     const Mag log_count = Mag(std::log(count_.value)) * kLibraryMargin;
     const Mag of_passes = kExpError + kFastDivisionError + kUlp + kFastLogNearOne +
                           log_count * (kFastLogError + slope) + stable_shift_error(magnitude(weights_.top));
-    const Mag base = kExpError + (by_.any ? of_passes : 0);
+    const Mag base = kExpError + by_.half.error + (by_.any ? of_passes : 0);
     const Mag higher_orders = 1 + expm1(base + slope * kWidestGap);
     const Mag with_rounding = higher_orders * (1 + by_.of_probabilities.relative);
     for (Share& share : weights_.shares) share.apart += share.weight * (base + slope * share.gap) * with_rounding;
@@ -257,13 +292,14 @@ class Mean {
   }
 
   // Rounded before it is normalised, a probability's underflow is divided by the sum of the exponentials, which is at
-  // least 1 / the largest p. Rounded after, it is not. Only a stochastic rounding loses more than the probability.
+  // least 1 / the largest p. Rounded after, it is not. Only a stochastic rounding, or an exponential of 16 bits, loses
+  // more than the probability.
   void add_roundings(const Rounding& rounding) {
     Mag heaviest;
     for (const Share& share : weights_.shares) heaviest = max(heaviest, share.weight);
     const Mag units = by_.any ? max(heaviest * kMostHeadroom, 1) : heaviest;
-    const Mag underflow = max(by_.of_probabilities.floor, kLeastNormal) * units;
-    const bool may_grow = by_.rounds_probabilities && rounding.mode == Rounding::Mode::Stochastic;
+    const Mag underflow = (max(by_.of_probabilities.floor, kLeastNormal) + by_.half.floor) * units;
+    const bool may_grow = by_.half.is_allowed() || (by_.rounds_probabilities && rounding.is_stochastic());
     Mag lost;
     for (Share& share : weights_.shares) {
       const Mag relative = share.weight * by_.of_probabilities.relative;
@@ -273,6 +309,50 @@ class Mean {
     }
     apart_ = {kUnbounded, apart_.floor + lost, apart_.relative + by_.of_probabilities.relative};
     rounded_ = by_.of_probabilities.relative + lost;
+  }
+
+  // These three take `size` and `total` as `error_of_sum` does. In the units of the result, an underflow is at most
+  // kMostHeadroom times its own size.
+  Mag error_of_products(Mag size) const {
+    if (!by_.products) return 0;
+    return unit_roundoff(*by_.products) * size + underflow_error(*by_.products) * count_ * kMostHeadroom;
+  }
+
+  // A light term loses at most itself. If it is not dropped, a step is no larger, and its result loses at most two.
+  Mag error_of_fp8_unit(Mag size, Mag total, Mag largest) const {
+    if (!by_.fp8_unit) return 0;
+    const Mag reach = min(size, (size + total) * 0.5);
+    const auto of_keys = [&](int64_t count) {
+      const Mag term = min(size, in_unit_.heaviest * largest);
+      return by_.fp8_unit->error({count, term, reach, reach, size}, term).absolute;
+    };
+    const Mag by_weight = of_keys(in_unit_.heavy) + in_unit_.light * largest * 3;
+    return min(of_keys(static_cast<int64_t>(count_.value)), by_weight) * growth_;
+  }
+
+  // A part may be rounded as it is or once it is normalised, which is the same relative error. The parts share no keys,
+  // and each sum of parts is at most the terms of one sign. To nearest, merging a light group into a rounded one errs
+  // by no more than it changes that: twice the group's share of the values, and a few roundings to f32.
+  Mag error_of_partials(Mag size, Mag total, Mag largest) const {
+    if (!by_.partials) return 0;
+    const Mag u = unit_roundoff(*by_.partials);
+    const Mag reach = min(size, (size + total) * 0.5);
+    const auto parts = static_cast<double>(most_parts(by_.sum.length));
+    const auto merges = [&](double keys) { return std::max(std::min(parts, keys) - 1, 0.0); };
+    const auto depth = [&](double keys) {
+      return by_.sum.order == op::Order::Pairwise ? std::min<double>(merges(keys), by_.sum.depth) : merges(keys);
+    };
+    const auto growth = [&](double keys) { return 1 + expm1(u * (depth(keys) + 1)); };
+    const auto of_keys = [&](double keys) {
+      return u * (size + min(reach * merges(keys), size * depth(keys))) * growth(keys);
+    };
+    const Mag floor = underflow_error(*by_.partials) * (2 * kMostHeadroom) * (merges(count_.value) + 1);
+    const Mag of_all = of_keys(count_.value) + floor * growth(count_.value);
+    if (by_.partials->mode != Rounding::Mode::Nearest) return of_all;
+    const auto heavy = static_cast<double>(in_parts_.heavy);
+    const Mag of_light = (in_parts_.light * largest * 3 + floor) * growth(count_.value) +
+                         (8 * kUlp + by_.u * 2) * merges(count_.value) * reach;
+    return min(of_all, of_keys(heavy) + of_light * growth(heavy));
   }
 
   // Of sum a v, where sum |a v| is at most `size` and |sum a v| at most `total`. Rescaling changes no ratio, so in the
@@ -298,8 +378,11 @@ class Mean {
   }
 
   // Before the largest logit is seen, every key may have an exponential of 1. A kernel lets its maximum lag only where
-  // the accumulator has f32's range.
+  // the accumulator has f32's range. A part is normalised where it would otherwise overflow, and the maximum does not
+  // lag where a product would.
   Outcome with_overflow(const Outcome& outcome, Mag largest) const {
+    const Mag term = largest * (1 + apart_.relative);
+    if (by_.coarser.overflow(term + outcome.drift.absolute, term, plan_.overflows)) return unrestricted();
     const Format& format = format_of(by_.narrow ? by_.sum.acc.type : Scalar::F32);
     const double lag = by_.any && format.highest > 0x1p127 ? kMostLag : 1;
     const Mag unnormalised = largest * count_ * lag * growth_ * (1 + apart_.relative);
@@ -315,10 +398,12 @@ class Mean {
   const Algorithm by_;
   Weights weights_;
   Mag count_;
-  Mag merges_;      // One less than the heavy keys.
-  Mag growth_;      // Of a partial sum, by its roundings.
-  Drift apart_;     // The sum of the shares' `apart`: in proportion to their weights, and the rest.
-  Mag rounded_;     // The part of that by which a divisor of rounded probabilities may fall.
+  Mag merges_;   // One less than the heavy keys.
+  Mag growth_;   // Of a partial sum, by its roundings.
+  Drift apart_;  // The sum of the shares' `apart`: in proportion to their weights, and the rest.
+  Mag rounded_;  // The part of that by which a divisor of rounded probabilities may fall.
+  Census in_parts_;
+  Census in_unit_;
   Mag of_divisor_;  // Its other errors, and the division's.
 };
 
@@ -330,7 +415,8 @@ bool is_bounded(const Query& query) {
 
 // A weight may underflow to zero, so an infinite value may give NaN.
 std::vector<Outcome> weighted_means(const Query& query, const op::Attention& operation, const Step& step) {
-  if (!is_bounded(query)) return {query.outputs.size(), unrestricted()};
+  const bool is_free = operation.empty_is_any && step.plan.any_kernel() && query.scores.may_be_empty[query.row];
+  if (is_free || !is_bounded(query)) return {query.outputs.size(), unrestricted()};
   const Mean mean(query, operation, step);
   if (mean.is_empty()) return reference::each(exact_unless_undefined, query.outputs);
   const auto one = [&](const Column& column, const Enclosure& exact) {

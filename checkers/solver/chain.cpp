@@ -6,6 +6,7 @@
 #include <cmath>
 #include <deque>
 
+#include "checkers/rules/half_functions.h"
 #include "core/overloaded.h"
 #include "numeric/interval.h"
 
@@ -97,6 +98,8 @@ Chain::Chain(const Knowledge& knowledge, NodeId root, int limit)
   const Program& program = program_;
   const std::vector<bool> integral = integral_nodes(program, root, facts_);
   const auto has_encoding = [&](NodeId id, Function function) {
+    // These err by more than the encodings of the library allow for, so the rules alone bound them.
+    if (rules::may_use_half_function(program, program.nodes[id])) return false;
     if (function == Function::Power) return small_exponent(program.nodes[id]).has_value();
     return integral[id] || (function != Function::FloorDivide && function != Function::Modulo);
   };

@@ -16,8 +16,8 @@ struct Sample {
   double hi = 0;  // The greatest at or below it.
 };
 
-// Bounds the relative and the absolute error of every library function, with room to spare: the coarsest that a plan
-// can permit, tanh.approx, errs by 2^-11.
+// Bounds the relative and the absolute error of every library function, with room to spare: the coarsest that a chain
+// expands, tanh.approx, errs by 2^-11.
 inline constexpr double kLibrarySlack = 0x1p-8;
 
 bool is_logarithm(op::Function function);

@@ -170,8 +170,9 @@ bool is_whole(const Enclosure& x) {
 SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vector<Grid<Enclosure>>& operands,
                              const Enclosure& start, Inquiry& inquiry, const std::optional<Rounding>& partials) {
   const Node& node = program.nodes[id];
-  const Rounding& acc = accumulation_of(node)->acc;
-  if (inquiry.effort <= 0 || acc.type == Scalar::Bool) return {};
+  const op::Accumulation& declared = *accumulation_of(node);
+  const Rounding& acc = declared.acc;
+  if (inquiry.effort <= 0 || acc.type == Scalar::Bool || declared.in_tensor_core) return {};
   // With a float accumulator, the operands and their products may be rounded to f32 first.
   const auto is_read_exactly = [&](const Enclosure& x) {
     return is_whole(x) && (!is_float(acc.type) || holds_in_f32(x));
@@ -183,6 +184,7 @@ SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vecto
   const Lines lines = lines_of(operands, axis);
   const Enclosure term = lines.any_term();
   if (!is_read_exactly(start) || (acc.type == Scalar::F64 && !is_read_exactly(term))) return {};
+  if (declared.products && magnitude(term) > held_by(declared.products->type, term.quantum).hi) return {};
 
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   const bool scans = reduce != nullptr && reduce->kind == op::Reduce::Kind::CumulativeSum;

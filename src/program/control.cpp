@@ -264,7 +264,7 @@ Expr Control::library_call(const FunctionDef& function, const Arguments& argumen
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Expr& value = arguments[i];
     Symbol symbol{.alias = value};
-    if (!truth_of(value) && arguments.name(i) != "partials") {
+    if (!truth_of(value) && !expander_.is_word(value)) {
       // A number gets its node here, outside the call.
       symbol = {.node = draft_.lowering.value(value)};
       if (draft_.scope.is_formula(value)) symbol.formula = draft_.scope.formula(value);

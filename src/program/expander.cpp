@@ -16,8 +16,9 @@ using Kind = Expr::Kind;
 using op::Function;
 
 constexpr auto kDataCalls = std::to_array<std::string_view>({"uniform", "normal", "load", "rows"});
-constexpr auto kOptions = std::to_array<std::string_view>(
-    {"None", "null", "zeros", "stored", "any", "sequential", "pairwise", "none", "row", "tensor", "rz", "sr", "sat"});
+constexpr auto kOptions =
+    std::to_array<std::string_view>({"None", "null", "zeros", "stored", "any", "sequential", "pairwise", "none", "row",
+                                     "tensor", "tensor_core", "rz", "sr", "sat"});
 
 template <class Words>
 bool is_among(std::string_view word, const Words& words) {
@@ -296,7 +297,6 @@ bool Expander::is_callable(const std::string& word) const {
   return names_type(word) || find_function(word) != nullptr || draft_.names.function(word) != nullptr;
 }
 
-// A name that the program has not defined and the language knows, or a type with options.
 bool Expander::is_word(const Expr& expr) const {
   if (expr.kind == Kind::Call)
     return scalar_named(expr.text) && !expr.items.empty() && is_among(expr.items[0].text, kOptions) &&

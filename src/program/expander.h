@@ -24,6 +24,8 @@ class Expander {
   Expr closed(Expr expr);
   // Whether a name for this expanded expression is only an alias.
   bool needs_no_tensor(const Expr& expr) const;
+  // A name that the program has not defined and the language knows, or a type with options.
+  bool is_word(const Expr& expr) const;
   // Of an expression as written. `==` and `!=` also compare words, strings and lists, and `and` and `or` stop early.
   Formula condition(const Expr& written);
 
@@ -42,7 +44,6 @@ class Expander {
   void spend(const Expr& expr);
   void bind_names(Expr& expr) const;
   bool is_callable(const std::string& word) const;
-  bool is_word(const Expr& expr) const;
   bool is_type(const Expr& expr) const;
   bool is_integer_formula(const Expr& expr) const;
 

@@ -9,7 +9,6 @@
 #include "core/overloaded.h"
 #include "program/spelling.h"
 #include "program/types.h"
-#include "program/unbuilt.h"
 
 namespace tpcheck {
 namespace {
@@ -20,22 +19,43 @@ bool is_literal(const Expr& expr) {
   return expr.kind == Expr::Kind::Number || (expr.is_operator(Function::Negate) && is_literal(expr.items[0]));
 }
 
-op::Accumulation accumulation_of(const Arguments& arguments) {
-  if (!arguments.has("acc")) return {};
-  op::Accumulation accumulation = {
-      rounding_of(arguments["acc"]),
-      static_cast<op::Order>(choice(arguments["order"], {"any", "sequential", "pairwise"}, "an order"))};
-  if (!arguments.has("partials") || arguments["partials"].is_absent()) return accumulation;
-  const Rounding partials = rounding_of(arguments["partials"]);
-  const Scalar acc = accumulation.acc.type;
-  if (holds(partials.type, acc) && !partials.saturate) return accumulation;
-  if (!is_float(partials.type) || !holds(acc, partials.type)) {
-    throw InputError(arguments["partials"].location,
-                     fmt::format("`partials = {}` must be a float type whose values `acc = {}` holds",
-                                 to_string(partials), name_of(acc)));
+// The rounding that an argument permits, unless the accumulator loses as much.
+std::optional<Rounding> coarser_than(Scalar acc, const Arguments& arguments, std::string_view name) {
+  const Expr& type = arguments[name];
+  if (type.is_absent()) return std::nullopt;
+  const Rounding rounding = rounding_of(type);
+  if (holds(rounding.type, acc) && !rounding.saturate &&
+      (name == "partials" || rounding.mode == Rounding::Mode::Nearest))
+    return std::nullopt;
+  if (!is_float(rounding.type) || !holds(acc, rounding.type) || !is_float(acc)) {
+    throw InputError(type.location, fmt::format("`{} = {}` must be a float type whose values `acc = {}` holds", name,
+                                                to_string(rounding), name_of(acc)));
   }
-  accumulation.partials = partials;
+  return rounding;
+}
+
+op::Accumulation accumulation_of(const Arguments& arguments, const Scope& scope) {
+  if (!arguments.has("acc")) return {};
+  const Expr& acc = arguments["acc"];
+  op::Accumulation accumulation = {
+      .order = static_cast<op::Order>(choice(arguments["order"], {"any", "sequential", "pairwise"}, "an order")),
+      .in_tensor_core = acc.is_word("tensor_core")};
+  if (!accumulation.in_tensor_core) accumulation.acc = rounding_of(acc);
+  accumulation.partials = coarser_than(accumulation.acc.type, arguments, "partials");
+  accumulation.products = coarser_than(accumulation.acc.type, arguments, "products");
+  if (accumulation.in_tensor_core && !arguments.has("chunk"))
+    throw InputError(acc.location, "`acc = tensor_core` is for matmul, attention, sum, mean and cumsum");
+  if (!arguments.has("chunk") || arguments["chunk"].is_absent()) return accumulation;
+  const Expr& chunk = arguments["chunk"];
+  if (!accumulation.in_tensor_core)
+    throw InputError(chunk.location, "`chunk` needs `acc = tensor_core`; for the parts of another sum, use `partials`");
+  accumulation.chunk = scope.fixed_integer(chunk);
+  if (*accumulation.chunk < 1) throw InputError(chunk.location, "a `chunk` has at least 1 term");
   return accumulation;
+}
+
+bool empty_is_any(const Arguments& arguments) {
+  return arguments.has("empty") && choice(arguments["empty"], {"zeros", "any"}, "a result for an empty row") == 1;
 }
 
 }  // namespace
@@ -154,7 +174,6 @@ NodeId Lowering::call(const Expr& expr) {
   }
   const Signature* signature = find_function(expr.text);
   if (signature == nullptr) {
-    refuse_unbuilt(Place::Type, expr.text, expr.location);
     at(expr).fail(fmt::format("`{}` is not an operation{}", expr.text, suggestion(expr.text, names_.callable())));
   }
   if ((expr.text == "min" || expr.text == "max") &&
@@ -191,12 +210,12 @@ NodeId Lowering::reduce(const Expr& call, op::Reduce::Kind kind, const Arguments
   }
   if (along.empty()) at(call).fail(fmt::format("`{}` needs at least one axis", call.text));
   const bool keepdims = arguments.has("keepdims") && flag(arguments["keepdims"]);
-  return at(call).reduce(x, {kind, 0, accumulation_of(arguments)}, along, keepdims);
+  return at(call).reduce(x, {kind, 0, accumulation_of(arguments, scope_)}, along, keepdims);
 }
 
 NodeId Lowering::normalize(const Expr& call, op::Normalize::Kind kind, const Arguments& arguments) {
   const NodeId x = value(arguments["x"]);
-  op::Normalize operation{kind, {}, accumulation_of(arguments)};
+  op::Normalize operation{kind, {}, accumulation_of(arguments, scope_), empty_is_any(arguments)};
   if (arguments.has("eps")) {
     operation.eps = scope_.fixed_number(arguments["eps"]);
     if (operation.eps.lo < 0 || operation.eps.hi == kInfinity)
@@ -219,7 +238,7 @@ NodeId Lowering::form(const Expr& call, Form form, const Arguments& arguments) {
     case Form::Matmul: {
       const NodeId a = value(arguments["a"]);
       const NodeId b = value(arguments["b"]);
-      return at(call).matmul(a, b, accumulation_of(arguments));
+      return at(call).matmul(a, b, accumulation_of(arguments, scope_));
     }
     case Form::Reshape: {
       const NodeId a = value(arguments["a"]);
@@ -288,7 +307,8 @@ NodeId Lowering::attention(const Expr& call, const Arguments& arguments) {
   const NodeId v = value(arguments["v"]);
   const auto scale = optional(arguments["scale"]);
   const auto mask = optional(arguments["mask"]);
-  const op::Attention operation{flag(arguments["causal"]), rounding_of(arguments["probs"]), accumulation_of(arguments)};
+  const op::Attention operation{flag(arguments["causal"]), rounding_of(arguments["probs"]),
+                                accumulation_of(arguments, scope_), empty_is_any(arguments)};
   if (!is_float(operation.probabilities.type)) at(arguments["probs"]).fail("`probs` must be a float type");
   return at(call).attention(q, k, v, scale, mask, operation);
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <set>
 
+#include "program/allow.h"
 #include "program/control.h"
 #include "program/declarations.h"
 #include "program/launch_reader.h"
@@ -31,6 +32,9 @@ class Parser {
   Program parse(std::string_view text) && {
     const Location last = control_.run_file(text, program_.path);
     if (program_.targets.empty()) program_.targets = {{"sm_90"}};
+    if (needs_fast_at_ && program_.math == Math::Ieee)
+      throw InputError(*needs_fast_at_,
+                       "this approximation is permitted only with all of `math fast`: remove `math ieee`");
     program_.declared_tile = tile_of_declarations(program_);
     const auto is_imported = [](const TensorDecl& tensor) { return tensor.declared != nullptr; };
     const auto is_leaf = [](const Node& node) { return std::holds_alternative<op::Leaf>(node.operation); };
@@ -148,16 +152,7 @@ class Parser {
   }
 
   void allow(Statement& s) {
-    const Location location = s.peek().location;
-    std::string what;
-    while (s.peek().kind != Token::Kind::End && !s.peek().is("at")) what += s.next().text;
-    refuse_unbuilt(Place::Allow, s.peek().text, s.peek().location);
-    if (what == "tanh.approx") {
-      program_.approximations.insert(Approximation::Tanh);
-      return;
-    }
-    refuse_unbuilt(Place::Allow, what.ends_with(".approx") ? ".approx" : what, location);
-    throw InputError(location, fmt::format("expected `tanh.approx`, found `{}`", what));
+    if (read_allow(s, program_)) needs_fast_at_ = s.location();
   }
 
   Draft draft_;
@@ -165,6 +160,7 @@ class Parser {
   Control control_{draft_, [this](Statement& s) { read(s); }};
   Declarations declarations_;
   std::optional<Location> math_at_;
+  std::optional<Location> needs_fast_at_;
   std::optional<Location> record_at_;
   std::optional<Location> steps_at_;
 };

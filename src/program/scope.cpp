@@ -8,7 +8,6 @@
 
 #include "program/algebra.h"
 #include "program/signature.h"
-#include "program/unbuilt.h"
 
 namespace tpcheck {
 namespace {
@@ -142,7 +141,8 @@ bool flag(const Expr& expr) {
 Rounding rounding_of(const Expr& type, size_t skip) {
   const auto scalar = scalar_named(type.text);
   if (!scalar || type.kind == Expr::Kind::String) {
-    refuse_unbuilt(Place::Type, type.text, type.location);
+    if (type.text == "tensor_core")
+      throw InputError(type.location, "`tensor_core` is no type, and only `acc` takes it");
     if (block_format_named(type.text))
       throw InputError(type.location,
                        fmt::format("`{}` is a block format, and a scalar type is needed here", type.text));

@@ -16,10 +16,15 @@ using Norm = op::Normalize::Kind;
 constexpr std::string_view kUnary = "x";
 constexpr std::string_view kBinary = "a, b";
 constexpr std::string_view kExtreme = "x, axis = -1, keepdims = false";
-constexpr std::string_view kTotal = "x, axis = -1, keepdims = false, acc = f32, order = any";
-constexpr std::string_view kSum = "x, axis = -1, keepdims = false, acc = f32, order = any, partials = None";
-constexpr std::string_view kAlongAxis = "x, axis = -1, acc = f32, order = any";
-constexpr std::string_view kNorm = "x, eps, acc = f32, order = any";
+constexpr std::string_view kTotal =
+    "x, axis = -1, keepdims = false, acc = f32, order = any, partials = None, products = None";
+constexpr std::string_view kSum =
+    "x, axis = -1, keepdims = false, acc = f32, order = any, partials = None, products = None, chunk = None";
+constexpr std::string_view kScan =
+    "x, axis = -1, acc = f32, order = any, partials = None, products = None, chunk = None";
+constexpr std::string_view kSoftmax =
+    "x, axis = -1, acc = f32, order = any, partials = None, products = None, empty = zeros";
+constexpr std::string_view kNorm = "x, eps, acc = f32, order = any, partials = None, products = None";
 
 constexpr auto kSignatures = std::to_array<Signature>({
     {"or", Function::Or, kBinary, kOrPrecedence},
@@ -65,9 +70,9 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"mean", Reduction::Mean, kSum},
     {"amax", Reduction::Max, kExtreme},
     {"amin", Reduction::Min, kExtreme},
-    {"cumsum", Reduction::CumulativeSum, kAlongAxis},
+    {"cumsum", Reduction::CumulativeSum, kScan},
     {"logsumexp", Reduction::LogSumExp, kTotal},
-    {"matmul", Form::Matmul, "a, b, acc = f32, order = any, partials = None"},
+    {"matmul", Form::Matmul, "a, b, acc = f32, order = any, partials = None, products = None, chunk = None"},
 
     {"transpose", Form::Transpose, "a, axes = None"},
     {"reshape", Form::Reshape, "a, shape"},
@@ -77,15 +82,16 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"gather", Form::Gather, "a, index, axis = 0"},
     {"topk", Form::TopK, "x, k, axis = -1, indices = false"},
 
-    {"softmax", Norm::Softmax, kAlongAxis},
-    {"log_softmax", Norm::LogSoftmax, kAlongAxis},
+    {"softmax", Norm::Softmax, kSoftmax},
+    {"log_softmax", Norm::LogSoftmax, kSoftmax},
     {"rmsnorm", Norm::RmsNorm, kNorm},
     {"layernorm", Norm::LayerNorm, kNorm},
     {"l2norm", Norm::L2Norm, kNorm},
 
     {"quant", Form::Quant, "x, format = None, words = None, scale = None"},
     {"attention", Form::Attention,
-     "q, k, v, scale = None, causal = false, mask = None, probs = f32, acc = f32, order = any"},
+     "q, k, v, scale = None, causal = false, mask = None, probs = f32, acc = f32, order = any, partials = None, "
+     "products = None, chunk = None, empty = zeros"},
     {"rope", Form::Rope, "x, position, base = 10000, interleaved = false"},
 });
 

@@ -247,7 +247,6 @@ Arguments::Arguments(const Expr& call, std::string_view parameters) {
     named = !argument.keyword.empty();
     const size_t index = named ? index_of(argument.keyword) : position;
     if (index == size()) {
-      if (has("acc")) refuse_unbuilt(Place::Argument, argument.keyword, argument.location);
       throw InputError(argument.location, cause(fmt::format("there is no argument `{}`", argument.keyword)));
     }
     if (given_[index] != nullptr)

@@ -14,13 +14,6 @@ struct Feature {
 };
 
 constexpr auto kUnbuilt = std::to_array<Feature>({
-    {Place::Type, "tensor_core", "the tensor core's own accumulator"},
-    {Place::Argument, "products chunk", "coarser arithmetic inside a sum"},
-    {Place::Argument, "partials", "split sums in an operation other than matmul, sum and mean"},
-    {Place::Argument, "empty", "a choice of result for an empty row"},
-    {Place::Allow, "outside-plan", "kernels that rearrange the algebra"},
-    {Place::Allow, "at", "waivers of findings"},
-    {Place::Allow, ".approx", "allowing approximations other than tanh.approx"},
     {Place::Launch, "[", "Triton launches"},
     {Place::SourceFile, ".py", "Triton sources"},
 });

@@ -7,7 +7,7 @@
 namespace tpcheck {
 
 // Where a word of the language stands.
-enum class Place { Type, Argument, Trailer, Allow, Launch, SourceFile };
+enum class Place { Trailer, Launch, SourceFile };
 
 // Throws Unsupported if `word`, in that place, belongs to a part of the language that is not built.
 void refuse_unbuilt(Place place, std::string_view word, const Location& location);

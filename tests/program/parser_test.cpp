@@ -309,11 +309,6 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
 
 TEST_CASE("a part of the language that is not built is unsupported, and named", "[parser]") {
   const Rows rows = {
-      {"y = softmax(x, empty = any)", "empty"},
-      {"y = cumsum(x, partials = bf16)", "partials"},
-      {"y = matmul(x, v, acc = tensor_core)", "tensor_core"},
-      {"allow outside-plan", "outside-plan"},
-      {"allow race at \"k.cu:3\"", "waivers"},
       {"source \"k.py\"", "Triton"},
       {"launch f[N](x, BLOCK = 8)", "Triton"},
   };

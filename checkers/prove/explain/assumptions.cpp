@@ -80,6 +80,12 @@ std::vector<std::string> of_users_node(const Plan& plan, NodeId id) {
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   std::vector<std::string> all;
   if (may_use_tensor_cores(plan.program, node)) all.emplace_back("tensor-core instructions are filled");
+  const auto splits = [](const auto& operation) {
+    if constexpr (requires { operation.accumulation; }) return operation.accumulation.partials.has_value();
+    return false;
+  };
+  if (std::visit(splits, node.operation))
+    all.emplace_back("a split sum has at most 16 parts of like length, or parts of at least 16 terms");
   if (adds_exponentials(node))
     all.emplace_back("a maximum is subtracted before each exponential, and scaled apart from it only up to 11000");
   if ((normalize && normalize->kind == Kind::LayerNorm) || (reduce && reduce->kind == op::Reduce::Kind::Mean))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "kernels/cuda/builtin/sum_order.h"
@@ -21,6 +22,7 @@ class Arithmetic {
   bool coin() { return random_.below(2) == 0; }
   bool chooses() { return !built_in_ && coin(); }
   bool chooses_fast() { return fast_ && chooses(); }
+  bool approximates_in_half() const { return half_exp_.has_value(); }
   bool skips_rounding() { return keeping_ == Keeping::Always || (keeping_ == Keeping::Sometimes && coin()); }
 
   double round(double x, const Rounding& rounding);
@@ -33,6 +35,9 @@ class Arithmetic {
   double rsqrt(double x);
   double exp(double x);
   double exp2(double x);
+  // Either of those, or ex2.approx of 16 bits where that is allowed: e^x, and 2^x.
+  double coarse_exp(double x);
+  double coarse_exp2(double x);
   double log(double x);
   // A function of floats, by one of its usual formulas.
   double apply(op::Function function, double x, double y);
@@ -46,6 +51,12 @@ class Arithmetic {
   // start + a . b on the tensor cores of some target, for operands of a type that they take.
   double tensor_core_sum(Values a, Values b, double start, Scalar type, Scalar acc);
 
+  // The same on the fp8 unit, which is emptied into f32 after at most `chunk` terms. `scale` multiplies each such sum.
+  double fp8_unit_sum(Values a, Values b, double start, Scalar a_type, Scalar b_type, std::optional<int64_t> chunk,
+                      double scale = 1);
+  // A term, as `products` lets a kernel add it.
+  double product(double term, const op::Accumulation& accumulation);
+
  private:
   enum class Keeping { Never, Always, Sometimes };
 
@@ -55,6 +66,8 @@ class Arithmetic {
   double library(double exact, int ulps);
   double off_by(double exact, double error);
 
+  // A value of the type that is as far from `exact` as `error` allows.
+  double half_off_by(double exact, double error, Scalar type);
   double tanh(double x);
   double sine_or_cosine(double exact, double x);
   double sigmoid(double x);
@@ -62,7 +75,7 @@ class Arithmetic {
   double gelu_tanh(double x);
   double power(double x, double y);
 
-  double tree_sum(Values terms, const Rounding& acc, bool random_tree);
+  double tree_sum(Values terms, const Rounding& acc, bool random_tree, const std::optional<Rounding>& partials = {});
   double sum_in_parts(const Values& terms, const op::Accumulation& accumulation);
   double sum_in_turn(const Values& terms, const Rounding& acc);
 
@@ -70,6 +83,8 @@ class Arithmetic {
   bool built_in_;
   bool fast_;
   bool tanh_approx_;
+  std::optional<Scalar> half_exp_;
+  std::optional<Scalar> half_tanh_;
   bool flushes_;
   Keeping keeping_;  // Of more precision than is declared.
   int leaning_;      // 0 where each approximation leans its own way.

@@ -33,6 +33,7 @@ class Attention {
       : math_(math),
         built_in_(built_in),
         operation_(operation),
+        declared_(built_in ? op::Accumulation{} : operation.accumulation),
         acc_(operation.accumulation.acc),
         any_order_(operation.accumulation.order == op::Order::Any),
         row_(row),
@@ -45,6 +46,9 @@ class Attention {
   }
 
   Values run() {
+    const bool is_empty = *std::max_element(logits_.begin(), logits_.end()) == -kInfinity;
+    if (is_empty && operation_.empty_is_any && math_.chooses()) return Values(row_.values[0].size(), kNaN);
+    if (declared_.partials && any_order_ && math_.chooses()) return in_rounded_parts(*declared_.partials);
     const bool is_declared = built_in_ && (acc_ != Rounding{} || !any_order_);
     if (is_declared || operation_.accumulation.order == op::Order::Pairwise || (math_.chooses() && math_.coin())) {
       return in_two_passes();
@@ -62,6 +66,9 @@ class Attention {
   double constant(double exact) { return round_to(exact, Scalar::F32); }
 
   double dot(const Values& query, const Values& key, bool may_use_tensor_cores) {
+    if (declared_.in_tensor_core && may_use_tensor_cores && is_fp8(row_.query_type) && is_fp8(row_.key_type) &&
+        fits(query, row_.query_type) && fits(key, row_.key_type))
+      return math_.fp8_unit_sum(query, key, 0, row_.query_type, row_.key_type, declared_.chunk);
     const Scalar type = is_half(row_.query_type) ? row_.query_type : Scalar::F16;
     const bool is_narrow =
         (is_half(row_.query_type) || is_fp8(row_.query_type)) && (row_.key_type == type || is_fp8(row_.key_type));
@@ -70,7 +77,7 @@ class Attention {
     }
     Values products(query.size());
     for (size_t d = 0; d < query.size(); ++d) products[d] = math_.f32(query[d] * key[d]);
-    return math_.sum(products, {}, false);
+    return math_.sum(products, {.products = declared_.products}, false);
   }
 
   // In base 2, the product with the scale may stay unrounded, as it does in an FMA with the maximum.
@@ -104,6 +111,12 @@ class Attention {
     return base_two_ ? math_.exp2(gap) : math_.exp(gap);
   }
 
+  // Of a key, and not of a factor that rescales a sum.
+  double numerator(double logit, double top) {
+    if (!math_.approximates_in_half() || logit == -kInfinity) return exponential(logit, top);
+    return base_two_ ? math_.coarse_exp2(logit - top) : math_.coarse_exp(logit - top);
+  }
+
   double rounded(double p) { return math_.round(p, operation_.probabilities); }
   double rescaled(double sum, double factor) { return math_.accumulate(sum * factor, 0, acc_); }
 
@@ -128,6 +141,13 @@ class Attention {
 
   // start * factor + p . v
   double add_block(double start, double factor, const Values& p, const Values& v) {
+    const Scalar of_p = operation_.probabilities.type;
+    if (declared_.in_tensor_core && is_fp8(row_.value_type) && is_fp8(of_p) && fits(v, row_.value_type) &&
+        fits(p, of_p)) {
+      if (!declared_.chunk)
+        return math_.fp8_unit_sum(p, v, rescaled(start, factor), of_p, row_.value_type, std::nullopt);
+      return math_.f32(start * factor + math_.fp8_unit_sum(p, v, 0, of_p, row_.value_type, declared_.chunk));
+    }
     const Scalar type = is_half(row_.value_type) ? row_.value_type : Scalar::F16;
     const bool may_use_unit = on_tensor_cores_ && fits(v, type) && fits(p, Scalar::F64) && acc_ == Rounding{};
     const bool is_rounded = operation_.probabilities.type == type;
@@ -140,14 +160,16 @@ class Attention {
       block = split_product(p, v, type);
     }
     double sum = built_in_ ? 0 : rescaled(start, factor);
-    for (size_t i = 0; i < p.size() && !block; ++i) sum = math_.accumulate(sum, p[i] * v[i], acc_);
+    for (size_t i = 0; i < p.size() && !block; ++i)
+      sum = math_.accumulate(sum, math_.product(p[i] * v[i], declared_), acc_);
     return built_in_ || block ? math_.accumulate(start * factor, block.value_or(sum), acc_) : sum;
   }
 
   Partial online(size_t begin, size_t end, size_t block) {
     const double unit = base_two_ ? 1 : ln2;
     const bool is_modest = std::abs(top_of(begin, end)) < 11000;
-    const bool has_range = format_of(acc_.type).highest > 1e38;
+    const bool has_range =
+        format_of(acc_.type).highest > 1e38 && format_of(declared_.products.value_or(acc_).type).highest > 1e38;
     const double lag = has_range && math_.chooses() ? 7.9 * unit : 0;
     const double headroom = lag == 0 && is_modest && math_.chooses() ? 2.9 * unit : 0;
     const bool descends = any_order_ && math_.chooses();
@@ -165,7 +187,7 @@ class Attention {
       Values p;
       partial.divisor = math_.f32(partial.divisor * factor);
       for (size_t key = first; key < last; ++key) {
-        const double exact = exponential(logits_[key], top);
+        const double exact = numerator(logits_[key], top);
         p.push_back(rounded(exact));
         partial.divisor = math_.f32(partial.divisor + (divides_by_rounded_ ? p.back() : exact));
       }
@@ -182,8 +204,8 @@ class Attention {
   }
 
   // Directly, or as flash-decoding does: each split is normalised, and weighted by its log-sum-exp.
-  Partial merged(std::vector<Partial> splits) {
-    const bool by_logs = math_.chooses() && std::abs(top_of(0, logits_.size())) < 10000;
+  Partial merged(std::vector<Partial> splits, bool may_take_logs = true) {
+    const bool by_logs = may_take_logs && math_.chooses() && std::abs(top_of(0, logits_.size())) < 10000;
     Partial all = {Values(row_.values[0].size())};
     for (Partial& split : splits) {
       if (by_logs && split.divisor > 0) {
@@ -201,11 +223,30 @@ class Attention {
     return all;
   }
 
+  // Each split is normalised and stored. They are merged all at once, or in turn into a running result that is stored
+  // too.
+  Values in_rounded_parts(const Rounding& partials) {
+    const size_t length = std::min<size_t>(op::kShortestPart, (logits_.size() + 15) / 16) * (math_.coin() ? 1 : 4);
+    const bool in_turn = math_.coin();
+    const auto stored = [&](const Partial& part) {
+      Partial result = {normalised(part), part.top, part.divisor};
+      for (double& x : result.sums) x = math_.round(x, partials) * part.divisor;
+      return result;
+    };
+    std::vector<Partial> splits;
+    for (size_t first = 0; first < logits_.size(); first += length) {
+      splits.push_back(stored(online(first, std::min(first + length, logits_.size()), 32)));
+      if (splits.back().divisor == 0 && splits.size() > 1) splits.pop_back();
+      if (in_turn && splits.size() > 1) splits = {stored(merged(splits, false))};
+    }
+    return normalised(merged(splits, !in_turn));
+  }
+
   Values in_two_passes() {
     Partial partial = {.top = top_of(0, logits_.size())};
     const bool normalises_first = math_.chooses();
     Values p;
-    for (const double logit : logits_) p.push_back(exponential(logit, partial.top));
+    for (const double logit : logits_) p.push_back(numerator(logit, partial.top));
     partial.divisor = math_.sum(p, {});
     if (partial.divisor == 0) return Values(row_.values[0].size());
     for (size_t key = 0; key < p.size(); ++key) {
@@ -216,7 +257,7 @@ class Attention {
     for (size_t e = 0; e < row_.values[0].size(); ++e) {
       Values terms = column(0, p.size(), e);
       for (size_t key = 0; key < p.size(); ++key) terms[key] = math_.f32(terms[key] * p[key]);
-      partial.sums.push_back(math_.sum(terms, {acc_, order}, false));
+      partial.sums.push_back(math_.sum(terms, {.acc = acc_, .order = order, .products = declared_.products}, false));
     }
     return normalises_first ? partial.sums : normalised(partial);
   }
@@ -234,6 +275,7 @@ class Attention {
   Arithmetic& math_;
   bool built_in_;
   const op::Attention& operation_;
+  op::Accumulation declared_;  // For its coarser arithmetic, which the built-in kernels do not use.
   Rounding acc_;
   bool any_order_;
   const AttentionRow& row_;

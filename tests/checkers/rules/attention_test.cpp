@@ -58,6 +58,25 @@ TEST_CASE("attention contains every permitted result", "[attention]") {
   });
 }
 
+TEST_CASE("attention with coarser arithmetic contains every permitted result", "[attention][declared]") {
+  check_containment(3, [] {
+    const std::string coarse = pick({"bf16", "f16", "f16", "bf16(rz)", "f16(sr)"});
+    const auto range = [] { return pick({"[-1, 1]", "[-1, 1]", "[-8, 8]", "[0.5, 2]", "[0, 0.01]"}); };
+    const int kind = *rc::gen::element(0, 1, 2, 3, 4);
+    const std::string type = kind == 3 ? "e4m3" : pick({"bf16", "f16", "f32"});
+    const std::array<std::string, 5> options = {
+        "products = " + coarse, "partials = " + coarse, "partials = bf16, products = f16, empty = any",
+        "probs = e4m3, acc = tensor_core, chunk = " + pick({"None", "32", "128"}), "probs = " + pick({"f32", "f16"})};
+    std::string text = kind == 4 ? pick({"allow ex2.approx.f16\n", "allow ex2.approx.bf16\n"}) : "";
+    text += fmt::format("dim S {}\ndim D {}\ninput m : bool[S]\n", pick({"= 1", "= 9", "= 70", "= 300", "in 1..40"}),
+                        pick({"= 1", "= 16", "= 40"}));
+    text += fmt::format("input q : {0}[2, D] in {1}\ninput k : {0}[S, D] in {2}\ninput v : {0}[S, 2] in {3}\n", type,
+                        range(), range(), range());
+    return text + fmt::format("output y : f32 = attention(q, k, v, scale = {}, mask = {}, {})\n",
+                              pick({"None", "0.3", "2"}), pick({"None", "None", "m"}), options.at(kind));
+  });
+}
+
 TEST_CASE("rope contains every permitted result", "[rope]") {
   check_containment(3, [] {
     std::string text =

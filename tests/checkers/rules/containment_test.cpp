@@ -71,6 +71,12 @@ std::string filled(const Choices& forms, const std::string& first, const std::st
 
 std::string accumulation() { return fmt::format("acc = {}, order = {}", pick(kAccumulators), pick(kOrders)); }
 
+std::string coarser_arithmetic() {
+  const Choices types = {"f16", "f16", "bf16", "bf16", "tf32", "bf16(rz)", "f16(sr)", "f16(sat)", "e5m2"};
+  const Choices forms = {"products = {0}", "partials = {1}", "products = {0}, partials = {1}"};
+  return fmt::format(fmt::runtime(pick(forms)), pick(types), pick(types)) + ", order = " + pick(kOrders);
+}
+
 std::string preamble() {
   return fmt::format("dim N {}\n{}\n", pick(kLengths), pick({"", "", "math ieee", "allow tanh.approx"}));
 }
@@ -185,6 +191,36 @@ TEST_CASE("matrix products contain every permitted result") {
     const std::string adding = suits_tensor_cores ? pick({"acc = f32", "acc = f32", "acc = f16"}) : accumulation();
     return preamble() + factors + input("c", pick({"2", "2, 1", "2, 2"}), {"f32", "bf16"}) +
            output(fmt::format("matmul(a, b, {}){}", adding, pick({"", " + c", " - c"})));
+  });
+}
+
+TEST_CASE("rounded products and parts contain every permitted result", "[declared]") {
+  check_programs(8, [] {
+    const std::string start = preamble() + operand("x", "2, N");
+    const Choices forms =
+        *rc::gen::element(kReductions, kSoftmaxes, kNorms, Choices{"matmul({0}, w, {1})", "matmul({0}, w, {1}) + c"});
+    return start + input("w", "N, 2") + input("c", "2") + output(filled(forms, "x", coarser_arithmetic()));
+  });
+}
+
+TEST_CASE("the fp8 unit's sums are contained", "[declared]") {
+  check_programs(4, [] {
+    const Choices codes = {"e4m3", "e4m3", "e5m2"};
+    return fmt::format("dim N {}\n", pick({"= 1", "= 2", "= 32", "= 200", "= 512", "in 1..300"})) +
+           input("a", "2, N", codes) + input("b", "N, 2", codes) + "input s : f32 in [0.001, 3]\n" +
+           input("c", "2", {"f32"}) +
+           fmt::format("output y : f32 = matmul({}, {}, acc = tensor_core, chunk = {}){}\n", pick({"a", "a * s"}),
+                       pick({"b", "b", "b * s"}), pick({"None", "128", "32", "20"}), pick({"", "", " + c"}));
+  });
+}
+
+TEST_CASE("functions of 16 bits contain every permitted result", "[declared]") {
+  check_programs(10, [] {
+    const Choices forms = {"exp({0})",     "2 ^ {0}",          "0.3 ^ {0}",     "tanh({0})",
+                           "sigmoid({0})", "silu({0})",        "softplus({0})", "gelu({0}, approximate = tanh)",
+                           "softmax({0})", "log_softmax({0})", "logsumexp({0})"};
+    return preamble() + fmt::format("allow {}.approx.{}\n", pick({"ex2", "ex2", "tanh"}), pick({"f16", "bf16"})) +
+           operand("x", "2, N") + fmt::format("output y : f32 = {}\n", filled(forms, "x"));
   });
 }
 

@@ -61,6 +61,8 @@ class RowKernel {
   Values normalize(const op::Normalize& operation, const Values& row, const std::optional<Rounding>& early = {}) {
     using Kind = op::Normalize::Kind;
     if (operation.kind != Kind::Softmax && operation.kind != Kind::LogSoftmax) return norm(operation, row);
+    if (operation.empty_is_any && largest(row) == -kInfinity && math_.chooses())
+      return Values(row.size(), math_.coin() ? kNaN : 7);
     Exponentials all = exponentials(row);
     if (early) {
       all.terms = mapped(all.terms, [&](double term) { return math_.round(term, *early); });
@@ -112,8 +114,8 @@ class RowKernel {
     const double top = std::isinf(largest(row)) ? 0 : largest(row);
     const bool scales_first = std::abs(top) <= kLargestStableShift && math_.chooses();
     const auto term = [&](double x, double shift) {
-      if (!scales_first) return math_.exp(math_.f32(x - shift));
-      return math_.exp2(math_.f32(math_.f32(x * kLog2E) - math_.f32(shift * kLog2E)));
+      if (!scales_first) return math_.coarse_exp(math_.f32(x - shift));
+      return math_.coarse_exp2(math_.f32(math_.f32(x * kLog2E) - math_.f32(shift * kLog2E)));
     };
     const Values terms = mapped(row, [&](double x) { return term(x, top); });
     if (accumulation_.order == op::Order::Pairwise || !math_.chooses()) return {top, terms, sum(terms)};
@@ -144,13 +146,15 @@ class RowKernel {
       const double before = math_.f32(x - moments.mean);
       moments.mean = math_.f32(moments.mean + math_.divide(before, ++count));
       const double term = math_.f32(before * math_.f32(x - moments.mean));
-      moments.squares = math_.accumulate(moments.squares, term, accumulation_.acc);
+      moments.squares = math_.accumulate(moments.squares, math_.product(term, accumulation_), accumulation_.acc);
     }
     return moments;
   }
 
   Moments two_passes(const Values& row, bool centres) {
-    const double centre = centres ? divided({sum(row)}, static_cast<double>(row.size()))[0] : 0;
+    op::Accumulation of_mean = accumulation_;
+    of_mean.products.reset();
+    const double centre = centres ? divided({math_.sum(row, of_mean)}, static_cast<double>(row.size()))[0] : 0;
     const auto square = [&](double x) { return math_.f32(std::pow(math_.f32(x - centre), 2)); };
     return {centre, sum(mapped(row, square))};
   }
@@ -386,6 +390,8 @@ class Emulator {
     const F function = elementwise.function;
     if (may_start_from_bias(function, node) && math_.chooses()) return with_bias_first(node);
     const int last = static_cast<int>(node.operands.size()) - 1;
+    const bool has_constant_base =
+        function == F::Power && std::holds_alternative<op::Literal>(operand(node, 0).operation);
     const bool on_integers =
         !is_float(node.type) && !is_float(operand(node, 0).type) && !is_float(operand(node, last).type);
     return each_element(node, [&](const Shape& place) {
@@ -394,6 +400,8 @@ class Emulator {
       if (function == F::Where) return math_.flush(x) != 0 ? at(node, 1, place) : y;
       if (on_integers) return integer_result(function, static_cast<int64_t>(x), static_cast<int64_t>(y));
       const double first = read(x);
+      if (has_constant_base && first > 0 && std::isfinite(y) && math_.approximates_in_half())
+        return math_.coarse_exp2(y * std::log2(first));
       return math_.apply(function, first, node.operands[0] == node.operands[last] ? first : read(y));
     });
   }
@@ -453,6 +461,27 @@ class Emulator {
            (type == Scalar::F16 || type == Scalar::BF16 || type == Scalar::TF32);
   }
 
+  // Of an operand of fp8 codes, or of those times one number.
+  struct Codes {
+    Scalar type;
+    double scale = 1;
+  };
+
+  std::optional<Codes> codes_of(const Node& source) const {
+    const auto is_fp8 = [](const Node& node) {
+      return (node.type == Scalar::E4M3 || node.type == Scalar::E5M2) &&
+             std::holds_alternative<op::Leaf>(node.operation);
+    };
+    if (is_fp8(source)) return Codes{source.type};
+    const auto* elementwise = std::get_if<op::Elementwise>(&source.operation);
+    if (!elementwise || elementwise->function != F::Multiply || !is_fp8(operand(source, 0)) ||
+        !operand(source, 1).shape.empty())
+      return std::nullopt;
+    const double scale = values_[source.operands[1]][0];
+    return std::abs(scale) > 1e-9 && std::abs(scale) < 1e9 ? std::optional(Codes{operand(source, 0).type, scale})
+                                                           : std::nullopt;
+  }
+
   // One element of a Matmul.
   double dot(const Node& node, const Shape& place, std::optional<double> start) {
     const op::Accumulation& accumulation = std::get<op::Matmul>(node.operation).accumulation;
@@ -468,6 +497,15 @@ class Emulator {
     if (const auto order = order_of(node, accumulation))
       return math_.sum_in_order(*order, as_stored(a, operand(node, 0)), as_stored(b, operand(node, 1)),
                                 accumulation.acc);
+    const std::optional<Codes> of_a = codes_of(operand(node, 0));
+    const std::optional<Codes> of_b = codes_of(operand(node, 1));
+    if (accumulation.in_tensor_core && of_a && of_b && !built_in_) {
+      const auto unscaled = [](const Values& values, const Codes& codes) {
+        return mapped(values, [&](double x) { return round_to(x / codes.scale, codes.type); });
+      };
+      return math_.fp8_unit_sum(unscaled(a, *of_a), unscaled(b, *of_b), start.value_or(0), of_a->type, of_b->type,
+                                accumulation.chunk, of_a->scale * of_b->scale);
+    }
     if (may_use_tensor_cores(accumulation, node) && math_.coin()) {
       return math_.tensor_core_sum(a, b, start.value_or(0), operand(node, 0).type, accumulation.acc.type);
     }
@@ -478,9 +516,9 @@ class Emulator {
     Values terms = start ? Values{*start} : Values{};
     for (size_t k = 0; k < a.size(); ++k) {
       const double product = in_f64 || !is_float(node.type) ? a[k] * b[k] : read(a[k]) * read(b[k]);
-      terms.push_back(fuses || !is_float(node.type) ? product : math_.f32(product));
+      terms.push_back(math_.product(fuses || !is_float(node.type) ? product : math_.f32(product), accumulation));
     }
-    if (is_float(node.type)) return math_.sum(terms, accumulation, false);
+    if (is_float(node.type)) return math_.sum(terms, {accumulation.acc, accumulation.order, accumulation.partials}, false);
     return RowKernel(math_, accumulation).reduce(op::Reduce::Kind::Sum, terms)[0];
   }
 
@@ -495,6 +533,7 @@ class Emulator {
     };
     return (function == F::Add || function == F::Subtract) && matmul && is_float(operand(node, 0).type) &&
            matmul->accumulation.order == op::Order::Any && !matmul->accumulation.acc.saturate &&
+ !matmul->accumulation.partials.value_or(Rounding{}).saturate &&
            shape(node) == shape(operand(node, 0)) && std::holds_alternative<op::Leaf>(operand(node, 1).operation) &&
            std::count_if(program_.nodes.begin(), program_.nodes.end(), reads_it) == 1;
   }

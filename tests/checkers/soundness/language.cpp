@@ -8,7 +8,8 @@ namespace {
 Words frames() {
   return {
       {"program",
-       "{2#|{say math ieee}}{11#|{say allow tanh.approx}}{15#|{say record half}}{family}"
+       "{2#|{say math ieee}}{22#|2#{say allow tanh.approx}|{say allow {2#ex2|tanh}.approx.{f16|bf16}}}{15#|{say record "
+       "half}}{family}"
        "{say {source t0; {shape}}}{keep t0}{lines}output y : {stored} = {ending}\n"},
       {"family",
        "{20#{formulas}|14#{vectors}|22#{matrices}|4#{batches}|7#{attending}|11#{blocks}|2#{superblocks}|"
@@ -88,7 +89,10 @@ Words tensors() {
       {"stored", "{8#f32|6#{coarse}|f64}"},
       {"adding",
        "{3#|, order = sequential|, order = pairwise}"
-       "{4#|, acc = {3#bf16|2#f16|2#f64|tf32|f32(rz)|bf16(rz)|bf16(sr)|f16(sat)|e5m2}}"},
+       "{7#|2#, acc = {3#bf16|2#f16|2#f64|tf32|f32(rz)|bf16(rz)|bf16(sr)|f16(sat)|e5m2}|{coarser}}"},
+      {"coarser",
+       "{, products = {2#f16|2#bf16|bf16(rz)|f16(sr)}|, partials = {2#f16|2#bf16|bf16(sr)}|, products = f16, partials "
+       "= bf16}"},
 
       {"splitting", ", partials = {2#bf16|2#bf16(sr)|f16|bf16(rz)|f16(sat)|e5m2}{3#|, order = sequential}"},
 
@@ -158,7 +162,8 @@ Words rows() {
       {"reduction", "{3#sum|2#mean|logsumexp}"},
       {"eps", "eps = {1e-5|1e-3|0.1|1e-12|2}"},
       {"reduced", "{4#{reduction}({x}, keepdims = true@1{adding})|{amax|amin}({x}, keepdims = true@1)}"},
-      {"norm", "{2#{softmax|log_softmax}({x}{adding})|3#{rmsnorm|layernorm|l2norm}({x}, {eps}{adding})}"},
+      {"norm",
+       "{2#{softmax|log_softmax}({x}{adding}{7#|, empty = any})|3#{rmsnorm|layernorm|l2norm}({x}, {eps}{adding})}"},
       {"row", "{6#{norm}|2#{reduced }{set n; 1}|2#{earlier} {+|-|*} {reduced }|cumsum({x}{adding})|2#{spelled_out}}"},
       {"column",
        "{2#{reduced , axis = -2}{set m; 1}|2#{earlier} {+|-} {reduced , axis = -2}|"
@@ -205,10 +210,12 @@ Words products() {
        "2#matmul({{norm}|bf16({norm})|{norm} * {y}|softmax({x}, axis = -2)}, {matrix source})|"
        "matmul({norm}, transpose({l2norm|rmsnorm}({new source; [{K}, {n}]}, {eps})))|"
        "matmul(i8({x}, sat), {matrix byte}{|, acc = i32})|"
-       "matmul({fp8 {x}}, transpose({fp8 {new real; [{K}, {n}]}}))|"
+       "matmul({fp8 {x}}, transpose({fp8 {new real; [{K}, {n}]}}){|{in_fp8_unit}})|"
+       "{set low; {e4m3|e5m2}}matmul({new half; {shape}}{| * {new positive; }}, {new half; [{n}, {K}]}{in_fp8_unit})|"
        "matmul({x}, {new source; [{n}]}{adding})[..., None] * {new source; [{K}]}|"
        "matmul(matmul({x}, transpose({earlier}){adding}), {new source; [{m}, {K}]})}"
        "{3#| {+|-} {new source; [{K}]}}{set n; {K}}"},
+      {"in_fp8_unit", ", acc = tensor_core{|, chunk = {32|128}}"},
       {"fp8", "quant(@1, {e4m3|e5m2}, scale = {row|tensor|32|[4, 32]})"},
       {"input_codes", "{say input q$ : {q8_0|q8_1}{shape} in {[-1, 1]|[-20, 7]}}q$"},
       {"encoding", "{3#|, words = 2|2#, q8_1|2#, {block}}"},
@@ -235,7 +242,8 @@ Words products() {
 Words attention() {
   return {
       {"attention_options",
-       "{2#|, causal = true}{3#|, scale = {1|0.1|-0.5}}{2#|, probs = {bf16|f16|e4m3}}{5#|{adding}}"},
+       "{2#|, causal = true}{3#|, scale = {1|0.1|-0.5}}{2#|, probs = "
+       "{bf16|f16|e4m3}}{7#|2#{adding}|{coarser}|{in_fp8_unit}}{7#|, empty = any}"},
       {"keys", "{new @1; [{K}, {n}]}"},
       {"attention",
        "{3#attention({x}, {keys source}, {keys source}|"
