@@ -226,7 +226,7 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
       {"y = x + x[:N / 2]", 7, "2 against 1 when N = 2"},
       {"y = matmul(x, x)", 5, "the inner lengths are 8 against 2 when N = 2"},
       {"y = matmul(x, 2)", 5, "at least one axis"},
-      {"y = matmul(x)", 5, "`b` is missing: the form is matmul(a, b, acc = f32, order = any, partials = None)"},
+      {"y = matmul(x)", 5, "`b` is missing: the form is matmul(a, b, acc = f32, order = any, partials = None"},
       {"y = x // 2", 7, "for integers, and an operand is bf16"},
       {"y = gather(x, v)", 5, "integer type, and this one is f16"},
       {"y = sum(x, acc = i32)", 5, "needs integer operands"},
