@@ -48,6 +48,9 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
   Habits habits = {found.roundings, found.approximations, std::ranges::any_of(plan.program.nodes, holds_fp8)};
   if (!plan.program.allows(Approximation::Tanh) && (!found.was_watched || trial.choices.contains("tanh.approx")))
     habits.approximations.emplace("tanh.approx");
+  for (const TensorDecl& tensor : plan.program.tensors) {
+    if (tensor.role == Role::Scratch) habits.scratch_types.insert(tensor.type.type);
+  }
   const WeakerPlan weaker = weaker_plan({.program = plan.program,
                                          .parsing = diagnostics.parsing,
                                          .target = diagnostics.target,

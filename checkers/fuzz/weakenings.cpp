@@ -134,12 +134,14 @@ class Finder {
     const std::string type = " = " + to_string(rounding);
     add_to_calls({"attention"}, "probs" + type);
     add_to_calls({"matmul", "attention", "rmsnorm", "layernorm", "l2norm", "expert_matmul"}, "products" + type);
-    add_to_calls({"expert_matmul"}, "partials" + type);
-    for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
-      if (!is_call(tokens_, at) || !accumulates(tokens_[at].text)) continue;
-      for (const char* option : {"partials", "acc"}) add_option(at + 1, option + type);
-    }
   }
+
+  void add_partials(const Rounding& rounding) const {
+    add_to_calls({"expert_matmul"}, "partials = " + to_string(rounding));
+    add_to_sums("partials = " + to_string(rounding));
+  }
+
+  void add_accumulators(const Rounding& rounding) const { add_to_sums("acc = " + to_string(rounding)); }
 
   void add_type(const Rounding& rounding) const {
     if (expression_ && tokens_[1].is("="))
@@ -162,6 +164,12 @@ class Finder {
   void add_to_calls(std::initializer_list<std::string_view> operations, const std::string& option) const {
     for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
       if (is_call(tokens_, at) && std::ranges::count(operations, tokens_[at].text) > 0) add_option(at + 1, option);
+    }
+  }
+
+  void add_to_sums(const std::string& option) const {
+    for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
+      if (is_call(tokens_, at) && accumulates(tokens_[at].text)) add_option(at + 1, option);
     }
   }
 
@@ -205,7 +213,10 @@ std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits) {
   std::ranges::stable_sort(habits.roundings, std::greater<>(),
                            [](const Rounding& r) { return format_of(r.type).precision; });
   for (const Rounding& rounding : habits.roundings) {
-    for (const auto add : {&Finder::add_type, &Finder::add_options, &Finder::add_roundings})
+    const bool is_stored = habits.scratch_types.contains(rounding.type);
+    for (const auto add :
+         {&Finder::add_type, is_stored ? &Finder::add_partials : &Finder::add_options,
+          is_stored ? &Finder::add_options : &Finder::add_partials, &Finder::add_accumulators, &Finder::add_roundings})
       in_each_statement(add, rounding);
   }
   return found;

@@ -22,6 +22,7 @@ struct Habits {
   std::vector<Rounding> roundings;
   std::set<std::string> approximations;  // By the names that `allow` takes.
   bool may_use_fp8_unit = false;
+  std::set<Scalar> scratch_types;  // Of the work buffers, which are likely to hold the parts of a sum.
 };
 
 // The mildest first: freedoms that need no type, and then for each of the roundings, the finest first, an option of an
