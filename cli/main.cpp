@@ -22,6 +22,7 @@ struct Arguments {
   std::filesystem::path program;
   std::optional<std::filesystem::path> inputs;
   std::filesystem::path outputs;
+  std::vector<std::string> kernels;
   ReportFiles reports;
   std::string baseline;
   double slack = 0;
@@ -152,7 +153,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
   add_report("--sarif", arguments.reports.sarif, "The same as SARIF 2.1.0");
   add_report("--markdown", arguments.reports.markdown, "The same as a summary in Markdown");
   if (name == "audit") add_report("--html", arguments.reports.html, "The same as one page with plots");
-  if (name == "run" || name == "tensors") return command;
+  if (name == "run" || name == "tensors" || name == "init") return command;
   CLI::Option* baseline = command
                               ->add_option("--baseline", arguments.baseline,
                                            "Fail if a bound or a measured error is above that in this report of --json")
@@ -248,6 +249,11 @@ int run_command_line(int argc, char** argv) {
   add_audit_options(*auditing, arguments);
   CLI::App* listing = add_command(app, "tensors", "Print a program's tensors as JSON declarations", arguments);
   listing->add_option("program", arguments.program, "A .tp file")->required();
+  CLI::App* drafting = add_command(app, "init", "Print a draft of a program for a file's kernels", arguments);
+  drafting->add_option("file", arguments.program, "A .cu, .ptx or Triton .py file")->required();
+  drafting->add_option("--kernel", arguments.kernels, "Draft only this kernel; repeatable")
+      ->type_name("NAME")
+      ->allow_extra_args(false);
   for (CLI::App* command : {checking, proving, fuzzing}) {
     command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
     command
@@ -266,13 +272,14 @@ int run_command_line(int argc, char** argv) {
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
-      throw CLI::RequiredError("A command (check, prove, fuzz, run, compare, audit or tensors)");
+      throw CLI::RequiredError("A command (check, prove, fuzz, run, compare, audit, tensors or init)");
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_code(Verdict::Error);
   }
 
   const tbb::global_control threads(tbb::global_control::max_allowed_parallelism, arguments.threads);
-  std::FILE* stream = arguments.reports.takes_standard_output() || *listing ? stderr : stdout;
+  const bool prints_text = *listing || *drafting;
+  std::FILE* stream = arguments.reports.takes_standard_output() || prints_text ? stderr : stdout;
   Options& options = arguments.options;
   options.auditing.command = command_line({argv, static_cast<size_t>(argc)});
   std::vector<std::filesystem::path> named = arguments.paths;
@@ -286,13 +293,14 @@ int run_command_line(int argc, char** argv) {
   if (*fuzzing) stop_on_interrupt(options);
   options.on_report = [&](const ProgramReport& report) {
     show_progress("");
-    if (*listing && report.verdict() == Verdict::Pass && report.notes.empty()) return;
+    if (prints_text && report.verdict() == Verdict::Pass && report.notes.empty()) return;
     fmt::print(report.bad_input ? stderr : stream, "{}", to_text(report));
     std::fflush(stream);
   };
   const auto list = [&] {
-    auto [declarations, report] = tensors(arguments.program, options);
-    if (!arguments.reports.takes_standard_output()) fmt::print("{}", declarations);
+    auto [text, report] =
+        *listing ? tensors(arguments.program, options) : draft(arguments.program, arguments.kernels, options);
+    if (!arguments.reports.takes_standard_output()) fmt::print("{}", text);
     return std::move(report);
   };
   std::vector<ProgramReport> reports =
@@ -300,7 +308,7 @@ int run_command_line(int argc, char** argv) {
       : *fuzzing  ? fuzz(arguments.paths, options)
       : *proving  ? prove(arguments.paths, options)
       : *auditing ? std::vector{audit(arguments.program, options)}
-      : *listing
+      : prints_text
           ? std::vector{list()}
           : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};
   if (reports.size() > 1) print_summary(reports, stream);

@@ -39,7 +39,7 @@ void ReportFiles::write(std::span<const ProgramReport> reports) const {
 
 std::string refuse_as_report(const std::string& path) {
   const fs::path extension = fs::path(path).extension();
-  const bool is_input = extension == ".tp" || extension == ".cu" || extension == ".ptx" ||
+  const bool is_input = extension == ".tp" || extension == ".cu" || extension == ".ptx" || extension == ".py" ||
                         extension == ".safetensors" || extension == ".gguf" || path.ends_with(".index.json") ||
                         fs::path(path).filename() == "config.json";
   return path.empty() || is_input ? fmt::format("`{}` is no name for a report", path) : "";

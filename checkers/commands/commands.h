@@ -71,4 +71,9 @@ ProgramReport compare(const std::filesystem::path& path, const std::optional<std
 // They are empty unless the verdict is `pass`. The report's notes say what that form cannot hold.
 std::pair<std::string, ProgramReport> tensors(const std::filesystem::path& path, const Options& options);
 
+// A draft of a program for the named kernels of a .cu, .ptx or Triton file, or for all of them. It is empty unless the
+// verdict is `pass`.
+std::pair<std::string, ProgramReport> draft(const std::filesystem::path& file, const std::vector<std::string>& kernels,
+                                            const Options& options);
+
 }  // namespace tpcheck

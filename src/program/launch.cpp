@@ -27,9 +27,9 @@ int VectorType::alignment() const { return std::min(16, format_of(element).bytes
 
 std::optional<VectorType> vector_type_named(std::string_view name) {
   static const std::map<std::string_view, Scalar> kElements = {
-      {"char", Scalar::I8},    {"uchar", Scalar::U8},      {"short", Scalar::I16},      {"ushort", Scalar::I16},
-      {"int", Scalar::I32},    {"uint", Scalar::I32},      {"long", Scalar::I64},       {"ulong", Scalar::I64},
-      {"float", Scalar::F32},  {"longlong", Scalar::I64},  {"ulonglong", Scalar::I64},  {"double", Scalar::F64}};
+      {"char", Scalar::I8},   {"uchar", Scalar::U8},     {"short", Scalar::I16},     {"ushort", Scalar::I16},
+      {"int", Scalar::I32},   {"uint", Scalar::I32},     {"long", Scalar::I64},      {"ulong", Scalar::I64},
+      {"float", Scalar::F32}, {"longlong", Scalar::I64}, {"ulonglong", Scalar::I64}, {"double", Scalar::F64}};
   if (name == "dim3") return VectorType{Scalar::I32, 3};
   if (name == "half2" || name == "__half2") return VectorType{Scalar::F16, 2};
   if (name == "nv_bfloat162" || name == "__nv_bfloat162") return VectorType{Scalar::BF16, 2};
@@ -40,9 +40,12 @@ std::optional<VectorType> vector_type_named(std::string_view name) {
 }
 
 bool Launch::runs_at(const Sizes& sizes) const {
-  if (!when) return true;
-  const Number condition = when->value(sizes);
-  return condition.lo != 0 || condition.hi != 0;
+  const auto is_zero = [&](const Formula& formula) {
+    const Number number = formula.value(sizes);
+    return number.lo == 0 && number.hi == 0;
+  };
+  // Triton skips an empty grid, which CUDA refuses.
+  return !(when && is_zero(*when)) && !(triton && std::ranges::any_of(grid, is_zero));
 }
 
 std::string Launch::kernel_at(const Sizes& sizes) const {
@@ -80,8 +83,9 @@ std::vector<NodeId*> Launch::activations_to_renumber() {
 }
 
 bool runs_steps_at_once(const Program& program, const Sizes& sizes) {
-  return program.steps &&
-         std::ranges::any_of(program.launches, [&](const Launch& launch) { return launch.once && launch.runs_at(sizes); });
+  return program.steps && std::ranges::any_of(program.launches, [&](const Launch& launch) {
+           return launch.once && launch.runs_at(sizes);
+         });
 }
 
 }  // namespace tpcheck

@@ -16,6 +16,8 @@ struct Source {
   std::filesystem::path path;  // Joined to the program's folder.
   std::vector<std::string> flags;
   Location location;
+
+  bool is_triton() const { return path.extension() == ".py"; }
 };
 
 // One of CUDA's vector types, such as float2 or dim3.
@@ -61,6 +63,24 @@ struct Launch {
     int alignment = 1;  // Where it is more than that of the members.
   };
 
+  // An argument of a Triton kernel.
+  struct PythonValue {
+    enum class Kind {
+      Tensor,  // The first four are one of `arguments`. This one may also be null, or a scalar of its own type.
+      Integer,
+      Real,
+      Bool,
+      String,
+      Code,  // A Python expression.
+      Tuple,
+    };
+    Kind kind = Kind::Tensor;
+    int argument = 0;
+    std::string text;
+    std::vector<PythonValue> items;
+    std::string keyword;
+  };
+
   // The kernel's name, with `{}` in the place of each of `name_values`, which change with the sizes.
   std::string kernel;
   std::vector<Formula> name_values;
@@ -69,6 +89,8 @@ struct Launch {
   std::vector<Formula> cluster;  // Or none.
   Formula shared_bytes;
   std::vector<Argument> arguments;
+  // For `NAME[GRID](...)`. Triton then decides the block, the shared memory and which arguments are passed.
+  std::optional<std::vector<PythonValue>> triton;
   std::optional<Formula> when;  // Runs where this is not zero.
   bool once = false;            // It takes all steps.
   Location location;

@@ -5,12 +5,15 @@
 #include <algorithm>
 
 #include "program/algebra.h"
-#include "program/unbuilt.h"
+#include "program/python_values.h"
 
 namespace tpcheck {
 namespace {
 
 using op::Function;
+
+// Its default, for estimates of cost.
+constexpr int kTritonThreads = 128;
 
 // The language has no unsigned types of these widths, but a kernel's arguments do.
 std::optional<Scalar> number_type_named(const std::string& name) {
@@ -26,7 +29,7 @@ class LaunchReader {
     launch_.location = statement_.location();
     const Token name = kernel_name();
     const Token& opening = statement_.peek();
-    refuse_unbuilt(Place::Launch, opening.text, opening.location);
+    if (statement_.accept("[")) return std::move(*this).read_triton(name);
     if (opening.is("<"))
       throw InputError(opening.location, fmt::format(R"(a template goes in quotes: "{}<...>")", name.text));
     statement_.expect("<<<");
@@ -46,6 +49,20 @@ class LaunchReader {
   }
 
  private:
+  Launch read_triton(const Token& name) && {
+    std::vector<Expr> grid = statement_.items("]");
+    statement_.expect("(");
+    const std::vector<Expr> arguments = statement_.arguments();
+    read_trailers();
+    if (!launch_.cluster.empty()) throw InputError(launch_.location, "Triton makes a cluster for `num_ctas = N`");
+
+    launch_.kernel = name.text;
+    launch_.grid = lengths(grid.size() == 1 ? grid[0] : Expr{Expr::Kind::Tuple, "(", name.location, std::move(grid)});
+    launch_.block = {kTritonThreads};
+    launch_.triton = read_python_values(arguments, launch_, draft_, [&](const Expr& expr) { return argument(expr); });
+    return std::move(launch_);
+  }
+
   // `N / 4` need be an integer only where the launch runs.
   Formula guard() const { return launch_.when.value_or(1); }
   Formula integer(const Expr& expr) const { return scope_.integer(expr, guard()); }
@@ -204,7 +221,8 @@ class LaunchReader {
       }
       const Expr& start = item.kind == Expr::Kind::Slice ? item.items[0] : item;
       const Formula written = item.kind == Expr::Kind::Slice && start.is_absent() ? 0 : integer(start);
-      first.push_back(formula_of(Function::Where, {at_most(0, written), written, written + tensor.shape[first.size()]}));
+      first.push_back(
+          formula_of(Function::Where, {at_most(0, written), written, written + tensor.shape[first.size()]}));
     }
     first.resize(tensor.shape.size());
     if (!tensor.blocks) return first;

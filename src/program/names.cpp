@@ -94,6 +94,7 @@ const Symbol* Names::lookup(const Expr& name) const {
 const Symbol& Names::find(const Expr& name) const {
   if (const Symbol* symbol = lookup(name)) return *symbol;
   if (name.closed) throw InputError(name.location, fmt::format("expected a tensor or a number, found `{}`", name.text));
+  if (name.text == "TODO") throw InputError(name.location, "this is still a draft: fill in the `TODO`");
   std::vector<std::string> visible;
   for (const Frame& frame : frames_) {
     for (const auto& entry : frame.symbols) {

@@ -14,7 +14,6 @@
 #include "program/spelling.h"
 #include "program/statements.h"
 #include "program/states.h"
-#include "program/unbuilt.h"
 #include "program/validity.h"
 
 namespace tpcheck {
@@ -128,7 +127,6 @@ class Parser {
 
   void source(Statement& s) {
     Source source{.path = read_path(s), .location = s.location()};
-    refuse_unbuilt(Place::SourceFile, source.path.extension().string(), s.location());
     while (s.peek().kind != Token::Kind::End) source.flags.push_back(s.string("a flag in double quotes"));
     program_.sources.push_back(std::move(source));
   }

@@ -6,7 +6,6 @@
 
 #include "program/capacity.h"
 #include "program/signature.h"
-#include "program/unbuilt.h"
 
 namespace tpcheck {
 namespace {
@@ -195,6 +194,12 @@ Expr Statement::subscript() {
 }
 
 std::vector<Expr> Statement::items(std::string_view close) { return items(close, &Statement::expression); }
+
+std::vector<Expr> Statement::arguments() {
+  std::vector<Expr> result = items(")", &Statement::argument);
+  for (Expr& item : result) rewrite_(item);
+  return result;
+}
 
 std::vector<Expr> Statement::items(std::string_view close, Expr (Statement::*item)()) {
   std::vector<Expr> result;

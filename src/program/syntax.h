@@ -93,6 +93,8 @@ class Statement {
   std::string string(std::string_view what);
   // Expressions between commas, up to and including `close`.
   std::vector<Expr> items(std::string_view close);
+  // The same up to `)`, each perhaps with a keyword.
+  std::vector<Expr> arguments();
 
   const Location& location() const { return tokens_[0].location; }
   // With single spaces and no comment. The name `from` is written `to`.

@@ -307,12 +307,7 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
   check_refused("scratch s : f32\noutput y = s", "2:12:", "only launches can read");
 }
 
-TEST_CASE("a part of the language that is not built is unsupported, and named", "[parser]") {
-  const Rows rows = {
-      {"source \"k.py\"", "Triton"},
-      {"launch f[N](x, BLOCK = 8)", "Triton"},
-  };
-  for (const auto& [statement, feature] : rows) check_refused<Unsupported>(kHead + statement, "6:", feature);
+TEST_CASE("a tensor may have the name of a statement or an operation", "[parser]") {
   CHECK(parse("input rows : f32[2]\nstate = sum(rows)\nmean = mean(rows)\noutput next = state + mean").tensors.size() ==
         4);
 }

@@ -11,7 +11,8 @@ namespace {
 // Launches of one step that follow each other take all steps before the next `once` starts. So a state that they
 // shared with it would be from another step.
 void refuse_shared_states(const Program& program, const Sizes& sizes) {
-  std::map<int, std::pair<int, bool>> takers;  // By state: a launch's place among those of `once`, and whether it is one.
+  std::map<int, std::pair<int, bool>>
+      takers;  // By state: a launch's place among those of `once`, and whether it is one.
   int place = 0;
   for (const Launch& launch : program.launches) {
     if (!launch.runs_at(sizes)) continue;
@@ -39,9 +40,13 @@ Schedule UserLaunches::schedule(const Case& input, bool is_far) const {
   for (size_t i = 0; i < kernels.size(); ++i) {
     const Launch& launch = program_.launches[i];
     if (!launch.runs_at(input.sizes)) continue;
+    if (launch.once && program_.steps) schedule.calls_of_all_steps.insert(schedule.job.calls.size());
+    if (launch.triton) {
+      schedule.job.calls.push_back(triton_.call(launch, input, buffers, schedule));
+      continue;
+    }
     const KernelDeclaration& kernel = kernels[i]->declaration;
     const Binding binding = bind_arguments(program_, input, launch, kernel, buffers, schedule);
-    if (launch.once && program_.steps) schedule.calls_of_all_steps.insert(schedule.job.calls.size());
     schedule.job.calls.push_back({.module = kernels[i]->module.get(),
                                   .kernel = kernel.entry,
                                   .shape = launch_shape(launch, input.sizes, device_),

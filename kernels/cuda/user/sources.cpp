@@ -44,7 +44,7 @@ std::optional<Nvcc> compiler_for(const Source& source, const Device::Properties&
                 device.is_later_device);
   }
   if (source.path.extension() != ".ptx")
-    throw InputError(source.location, path + " is not a .cu file, a header or a .ptx file");
+    throw InputError(source.location, path + " is not a .cu file, a header, a .ptx file or a .py file");
   if (!source.flags.empty()) throw InputError(source.location, "flags are for nvcc, and a .ptx file is not compiled");
   return std::nullopt;
 }
@@ -128,6 +128,7 @@ const UserKernels::Compiled* UserKernels::Unit::having(const Wanted& wanted) con
 UserKernels::UserKernels(const Program& program, const Device::Properties& device) : program_(program) {
   const bool has_templates = std::ranges::any_of(program.launches, &Launch::names_template);
   for (const Source& source : program.sources) {
+    if (source.is_triton()) continue;
     Unit& unit = units_.emplace_back(Unit{source, compiler_for(source, device)});
     if (has_templates && unit.nvcc) unit.names = unit.nvcc->kernel_names();
   }
@@ -242,12 +243,16 @@ std::vector<const UserKernel*> UserKernels::at(const Sizes& sizes) const {
   for (Unit& unit : units_) modules.push_back(&compiled_for(unit, sizes));
   std::vector<const UserKernel*> kernels;
   for (size_t i = 0; i < names.size(); ++i)
-    kernels.push_back(names[i].empty() && !program_.launches[i].kernel.empty() ? nullptr : &find(names[i], program_.launches[i], modules));
+    kernels.push_back(program_.launches[i].triton || (names[i].empty() && !program_.launches[i].kernel.empty())
+                          ? nullptr
+                          : &find(names[i], program_.launches[i], modules));
   return known_[names] = std::move(kernels);
 }
 
 const UserKernel& UserKernels::find(const std::string& name, const Launch& launch,
                                     const std::vector<const Compiled*>& modules) const {
+  if (units_.empty())
+    throw InputError(launch.location, fmt::format("a Triton kernel is launched as {}[GRID](ARGUMENTS)", name));
   const auto instantiated = template_for(name, launch);
   std::vector<const UserKernel*> all;
   std::vector<const UserKernel*> answering;

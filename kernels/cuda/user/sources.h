@@ -29,7 +29,7 @@ class UserKernels {
 
   // Compiles for many sizes in few runs. What fails is left for `at` to report.
   void prepare(std::span<const Sizes> all) const;
-  // One for each launch, which may be null if it does not run. Throws as the constructor does.
+  // One for each launch, which may be null if it does not run or is Triton's. Throws as the constructor does.
   std::vector<const UserKernel*> at(const Sizes& sizes) const;
 
  private:
@@ -53,11 +53,13 @@ class UserKernels {
   // The name of each launch's kernel. It is empty if it is a template or changes, and the launch does not run.
   std::vector<std::string> names_at(const Sizes& sizes) const;
   // The unit that declares this template, if one does.
-  std::optional<std::pair<const Unit*, Instantiation>> template_for(const std::string& name, const Launch& launch) const;
+  std::optional<std::pair<const Unit*, Instantiation>> template_for(const std::string& name,
+                                                                    const Launch& launch) const;
   Wanted wanted_from(const Unit& unit, const std::vector<std::string>& names) const;
   std::vector<Wanted> batches(const Unit& unit, std::span<const Sizes> all) const;
   const Compiled& compiled_for(Unit& unit, const Sizes& sizes) const;
-  const UserKernel& find(const std::string& name, const Launch& launch, const std::vector<const Compiled*>& modules) const;
+  const UserKernel& find(const std::string& name, const Launch& launch,
+                         const std::vector<const Compiled*>& modules) const;
 
   const Program& program_;
   mutable std::mutex mutex_;

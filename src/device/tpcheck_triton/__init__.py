@@ -1,0 +1,1 @@
+"""Compiles Triton kernels to PTX without a GPU. tpcheck embeds this package, and talks to `serve`."""

@@ -1,0 +1,231 @@
+// Triton files as people write them, from the launch statement to a verdict.
+#include <fmt/format.h>
+
+#include "tests/checkers/commands/shell.h"
+
+namespace tpcheck::test {
+namespace {
+
+const std::string kImports = "import triton\nimport triton.language as tl\n";
+
+// The kernel's body starts on line 6.
+std::string kernel(const std::string& parameters, const std::string& body,
+                   const std::string& decorators = "@triton.jit") {
+  return fmt::format("{}{}\ndef k(x, y, {}):\n    i = tl.arange(0, 32)\n    {}\n", kImports, decorators, parameters,
+                     body);
+}
+
+std::string program(const std::string& formula, const std::string& launch, const std::string& file = "k.py") {
+  return fmt::format("input x : f32[32] in [1, 2]\noutput y : f32 = {}\nsource \"{}\"\nlaunch {}\n", formula, file,
+                     launch);
+}
+
+void require_error(const ProgramReport& report, const std::string& file, int line, const std::string& part) {
+  require_verdict(report, Verdict::Error);
+  INFO(to_text(report));
+  CHECK(std::filesystem::path(report.findings.at(0).source.file).filename() == file);
+  CHECK(report.findings[0].source.line == line);
+  CHECK(contains(report.findings[0].message, part));
+}
+
+TEST_CASE("a Triton launch passes each kind of Python value", "[triton]") {
+  const Workspace space;
+  space.write("k.py",
+              kernel("one, count, scale, pair, absent, TYPE: tl.constexpr, MODE: tl.constexpr, ON: tl.constexpr, "
+                     "STEP: tl.constexpr, shift=0.5, SIZE: tl.constexpr = 3",
+                     R"(tl.static_assert(one.dtype == tl.float32 and count.dtype == tl.int64 and absent is None)
+    tl.static_assert(TYPE == tl.bfloat16 and MODE == "fast" and ON and SIZE == 3)
+    tl.static_assert(tl.extra.cuda.num_warps() == 2)
+    value = STEP(tl.load(x + i)) * one * scale + (count >> 32) + tl.load(pair[0] + i) * pair[1] + shift
+    tl.store(y + i, value)
+
+@triton.jit
+def twice(value):
+    return 2 * value)"));
+  require_verdict(space.check("param s : f32 in [1, 2]\n" +
+                              program("2 * x * s + 4 + x * 8 + 0.5",
+                                      R"(k[1](x, y, 1.0, 2 ^ 34, s, (x, next_power_of_2(5)), null, bf16, ON = 2 > 1,
+                                              MODE = "fast", STEP = python("twice"), num_warps = 2))")),
+                  Verdict::Pass);
+}
+
+TEST_CASE("a Triton kernel is specialised at each size as the JIT would", "[triton]") {
+  const Workspace space;
+  // An integer that is 1 becomes a constant, which has no `to`.
+  const std::string text = "dim N in 1..3\n" + program("x * N / N", "k[1](x, y, N)");
+  space.write("k.py", kernel("n", "tl.store(y + i, tl.load(x + i) * n.to(tl.float32) / n)"));
+  require_error(space.check(text), "k.py", 6, "n = 1");
+  space.write("k.py", kernel("n", "tl.store(y + i, tl.load(x + i) * n.to(tl.float32) / n)",
+                             "@triton.jit(do_not_specialize=['n'])"));
+  require_verdict(space.check(text), Verdict::Pass);
+
+  // Vector loads are for aligned pointers and lengths alone.
+  const std::string add = replaced(corpus_file("triton/add.tp"), "1..5000", "31..32");
+  space.write("add.py", corpus_file("triton/add.py"));
+  require_verdict(space.check(replaced(add, "x : f16[N]", "x : f16[N] offset 1")), Verdict::Pass);
+}
+
+TEST_CASE("a scalar input of a Triton kernel changes from step to step", "[triton]") {
+  const Workspace space;
+  space.write("k.py", kernel("n", "tl.store(y + i, tl.load(y + i) * 0.5 + tl.load(x + i) * n)"));
+  require_verdict(
+      space.check("steps 4\ninput x : f32[32] in [1, 2]\ninput n : i32 in [0, 2]\nstate y : f32[32] = zeros\n"
+                  "next y = y * 0.5 + x * n\nsource \"k.py\"\nlaunch k[1](x, y, n)\n"),
+      Verdict::Pass);
+}
+
+TEST_CASE("findings are at the line of the Python file", "[triton]") {
+  const Workspace space;
+  space.write("k.py", kernel("n", "value = tl.load(x + i)\n    tl.store(y + i, value + tl.load(x + i + n) * 0)"));
+  const Finding overrun = only_finding(space.check(program("x", "k[1](x, y, 2)")));
+  CHECK(overrun.kind == FindingKind::OutOfBounds);
+  CHECK(to_string(overrun.source) == space.path("k.py").string() + ":7");
+}
+
+TEST_CASE("the autotuner's first configuration that agrees with the launch and fits is taken", "[triton]") {
+  const Workspace space;
+  space.write("k.py",
+              kernel("A: tl.constexpr, B: tl.constexpr, C: tl.constexpr",
+                     "tl.static_assert(B != 5)\n    tl.store(y + i, tl.load(x + i) * (A + B + C))",
+                     "@triton.autotune([triton.Config({'A': a, 'B': b}) for a, b in [(1, 2), (3, 5), (3, 7)]], [])\n"
+                     "@triton.heuristics({'C': lambda given: given['A'] * given['x'].shape[0]})\n@triton.jit"));
+  require_verdict(space.check(program("x * 35", "k[1](x, y)")), Verdict::Pass);
+  require_verdict(space.check(program("x * 106", "k[1](x, y, A = 3)")), Verdict::Pass);
+}
+
+TEST_CASE("only what a kernel needs of its package is run, and the cache follows its imports", "[triton]") {
+  const Workspace space;
+  space.write("src/library/__init__.py", "import absent_extension\nraise SystemExit\n");
+  space.write("src/library/device.py", R"(import torch
+import triton
+import absent_extension
+DEVICE = triton.runtime.driver.active.get_active_torch_device()
+IS_HOPPER = torch.cuda.get_device_capability()[0] == 9
+EXTRA = absent_extension.extra()
+)");
+  const std::string factors = kImports + R"(from library.device import *
+factors = []
+for power in range(3):
+    factors.append(2**power)
+FACTOR = tl.constexpr(factors[2 if IS_HOPPER else 1])
+factors = None
+)";
+  space.write("src/library/ops/factors.py", factors);
+  space.write("src/library/ops/01-k.py", "import torch\nfrom . import factors\nfrom ..device import DEVICE, EXTRA\n" +
+                                             kernel("", "tl.store(y + i, tl.load(x + i) * factors.FACTOR)") + R"(
+@triton.jit
+def other(x, y):
+    tl.store(y, EXTRA)
+
+x = torch.rand(32, device=DEVICE)
+k[(1,)](x, x)
+while True:
+    print(x)
+)");
+  const std::string file = "src/library/ops/01-k.py";
+  require_verdict(space.check(program("x * 4", "k[1](x, y)", file)), Verdict::Pass);
+  require_verdict(space.check("target sm_80\n" + program("x * 2", "k[1](x, y)", file)), Verdict::Pass);
+  space.write("src/library/ops/factors.py", replaced(factors, "2**power", "4**power"));
+  require_verdict(space.check(program("x * 16", "k[1](x, y)", file)), Verdict::Pass);
+
+  const ProgramReport needy = space.check(program("x", "other[1](x, y)", file));
+  require_verdict(needy, Verdict::Undecided);
+  CHECK(contains(to_text(needy), "absent_extension"));
+}
+
+TEST_CASE("bad Triton input names its line and cause", "[triton]") {
+  const Workspace space;
+  space.write("k.py", kernel("N: tl.constexpr", "tl.store(y + i, part(x, N))") +
+                          "@triton.jit\ndef part(x, N: tl.constexpr):\n    return tl.load(x + tl.arange(0, N))\n");
+  require_error(space.check(program("x", "k[1](x, y, 33)")), "k.py", 9, "power of 2");
+  require_error(space.check(program("x", "k[1](x, y)")), "test.tp", 4, "no `N`");
+  require_error(space.check(program("x", "k[1](x, y, 32, M = 1)")), "test.tp", 4, "`M`");
+  require_error(space.check(program("x", "q[1](x, y)")), "test.tp", 4, "`k`");
+  require_error(space.check(program("x", "k<<<1, 32>>>(x, y)")), "test.tp", 4, "[GRID]");
+  require_error(space.check(program("x", "k[1](x = x, y)")), "test.tp", 4, "without a name");
+  space.write("k.py", kImports + "def (");
+  require_error(space.check(program("x", "k[1](x, y)")), "k.py", 3, "syntax");
+
+  space.write("p.tp", program("x", "k[1](x, y)"));
+  require_exit(shell(space, fmt::format("TPCHECK_PYTHON=./none '{}' check p.tp", TPCHECK_PROGRAM)), 3, {"./none"});
+  space.write("shadow/triton.py", "raise ImportError('no Triton here')");
+  require_exit(shell(space, fmt::format("PYTHONPATH=shadow '{}' check p.tp", TPCHECK_PROGRAM)), 3, {"no Triton here"});
+}
+
+// ---- Drafts
+
+std::string draft_of(const Workspace& space, const std::string& file, const std::string& text,
+                     const std::vector<std::string>& parts, const std::vector<std::string>& kernels = {}) {
+  const auto [draft, report] = tpcheck::draft(space.write(file, text), kernels, space.options);
+  require_verdict(report, Verdict::Pass);
+  INFO(draft);
+  for (const std::string& part : parts) CHECK(contains(draft, part));
+  const ProgramReport unedited = space.check(draft);
+  require_verdict(unedited, Verdict::Error);
+  CHECK(contains(unedited.findings.at(0).message, "TODO"));
+  return draft;
+}
+
+TEST_CASE("a draft of a CUDA file has its names and types, and passes once it is filled in", "[init]") {
+  const Workspace space;
+  space.write("types.cuh", "#include <cuda_fp16.h>\ntypedef __half real;\n");
+  std::string draft = draft_of(space, "k.cu", R"(#include "types.cuh"
+// __global__ void commented(int a) {}
+namespace ops {
+struct Sizes { long count; float low, high; __device__ float span() const { return high - low; } };
+template <typename T, int STEP = 2>
+__global__ void __launch_bounds__(256) scale(const real* __restrict__ in, T* out, const Sizes sizes, float factor) {
+  if (threadIdx.x < sizes.count) out[threadIdx.x] = float(in[threadIdx.x]) * factor * STEP;
+}
+}
+extern "C" __global__ void other(const block_q4_0* w, unsigned char* codes, size_t n, int row_stride);
+)",
+                               {"dim count in", "dim STEP = 2", "input in_ : f16[count]", "param factor : f32",
+                                "launch \"ops::scale<float, {STEP}>\"", "{i64(count), f32(low), f32(high)}"});
+  CHECK(!contains(draft, "commented"));
+  space.write("k.cu", replaced(read_file(space.path("k.cu")), "block_q4_0", "char"));
+  draft = replaced(replaced(draft, "f32[count] = TODO", "f32[count] = in_ * factor * STEP"), "TODO, TODO", "1, 256");
+  require_verdict(space.check(draft), Verdict::Pass);
+
+  const std::string two =
+      "__global__ void a(const float* x, float* t, int n) {}\n"
+      "__global__ void b(const float* t, const block_q4_0* w, unsigned char* y, int n, int ld) {}\n";
+  draft_of(space, "two.cu", two, {"launch a<<<", "(t, w, y, n, ld)", "w : q4_0", "y : u8", "dim ld = TODO"});
+  CHECK(!contains(draft_of(space, "two.cu", two, {"input t"}, {"b"}), "launch a"));
+  require_exit(call(space, "init two.cu --kernel c"), 2, {"has a, b"});
+  require_exit(call(space, "init types.cuh"), 2, {"no kernel"});
+  require_exit(call(space, "init two.cu"), 0, {"source \"two.cu\""});
+}
+
+TEST_CASE("a draft of PTX follows its loads and stores", "[init]") {
+  draft_of(Workspace(), "k.ptx", R"(.version 8.0
+.target sm_80
+.address_size 64
+.visible .entry copy(.param .u64 from, .param .u64 to, .param .u32 n, .param .f32 copy_param_3) {
+  .reg .b64 %rd<4>;
+  .reg .f32 %f<2>;
+  ld.param.u64 %rd1, [from];
+  ld.param.u64 %rd2, [to];
+  add.s64 %rd3, %rd2, 4;
+  ld.global.f32 %f1, [%rd1+4];
+  st.global.f32 [%rd3], %f1;
+  ret;
+}
+)",
+           {"input from : f32[n]", "output to : f32[n]", "param param_3 : f32"});
+}
+
+TEST_CASE("a draft of a Triton file follows its pointers, and passes once it is filled in", "[init]") {
+  const Workspace space;
+  draft_of(
+      space, "k.py",
+      kernel("total, n, eps, FAST: tl.constexpr", "tl.atomic_add(total + i, read(x))\n    if FAST: tl.store(y, 0)") +
+          "@triton.jit\ndef read(p):\n    return tl.load(p)\n",
+      {"input x :", "output y :", "into total", "dim n in", "param eps : f32", "FAST = false"});
+  std::string draft = draft_of(space, "add.py", corpus_file("triton/add.py"), {"(x, y, total, count, BLOCK = BLOCK)"});
+  draft = replaced(replaced(replaced(draft, "BLOCK = TODO", "BLOCK = 256"), "] = TODO", "] = x + y"), "[TODO]", "[1]");
+  require_verdict(space.check(draft), Verdict::Pass);
+}
+
+}  // namespace
+}  // namespace tpcheck::test
