@@ -9,6 +9,7 @@ import runpy
 import sys
 import tempfile
 import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -62,7 +63,7 @@ WORKLOADS = [
 ]
 
 
-def seconds(job: "partial[object]") -> float:
+def seconds(job: Callable[[], object]) -> float:
     return min(timeit.repeat(job, number=1, repeat=3))
 
 

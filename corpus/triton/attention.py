@@ -5,7 +5,17 @@ import triton.language as tl
 
 
 @triton.jit
-def attention(q, k, v, o, length, scale, D: tl.constexpr, TILE: tl.constexpr, CAUSAL: tl.constexpr):
+def attention(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    o: tl.tensor,
+    length: int,
+    scale: float,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    CAUSAL: tl.constexpr,
+) -> None:
     head = tl.program_id(1).to(tl.int64) * length * D + tl.arange(0, D)[None, :]
     first = tl.program_id(0) * TILE
     rows = (first + tl.arange(0, TILE))[:, None]

@@ -6,7 +6,9 @@ import triton.language as tl
 
 @triton.autotune([triton.Config({"DEPTH": depth}, num_stages=3) for depth in (32, 64)], key=["K"])
 @triton.jit
-def matmul(a, b, c, M, N, K, TILE: tl.constexpr, DEPTH: tl.constexpr):
+def matmul(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, M: int, N: int, K: int, TILE: tl.constexpr, DEPTH: tl.constexpr
+) -> None:
     rows = (tl.program_id(0) * TILE + tl.arange(0, TILE))[:, None]
     columns = (tl.program_id(1) * TILE + tl.arange(0, TILE))[None, :]
     total = tl.zeros((TILE, TILE), tl.float32)
@@ -19,7 +21,9 @@ def matmul(a, b, c, M, N, K, TILE: tl.constexpr, DEPTH: tl.constexpr):
 
 
 @triton.jit
-def matmul_by_descriptors(a, b, c, M, N, K, TILE: tl.constexpr, DEPTH: tl.constexpr):
+def matmul_by_descriptors(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, M: int, N: int, K: int, TILE: tl.constexpr, DEPTH: tl.constexpr
+) -> None:
     """The host describes `a`, and the kernel describes the others."""
     right = tl.make_tensor_descriptor(b, [K, N], [N, 1], [DEPTH, TILE])
     result = tl.make_tensor_descriptor(c, [M, N], [N, 1], [TILE, TILE])

@@ -5,7 +5,7 @@ import triton.language as tl
 
 
 @triton.jit
-def softmax(x, y, width, BLOCK: tl.constexpr):
+def softmax(x: tl.tensor, y: tl.tensor, width: int, BLOCK: tl.constexpr) -> None:
     columns = tl.arange(0, BLOCK)
     places = tl.program_id(0).to(tl.int64) * width + columns
     row = tl.load(x + places, mask=columns < width, other=float("-inf")).to(tl.float32)
@@ -15,7 +15,9 @@ def softmax(x, y, width, BLOCK: tl.constexpr):
 
 @triton.heuristics({"BLOCK": lambda arguments: triton.next_power_of_2(arguments["width"])})
 @triton.jit
-def layernorm(x, gain, bias, y, width, eps, BLOCK: tl.constexpr):
+def layernorm(
+    x: tl.tensor, gain: tl.tensor, bias: tl.tensor, y: tl.tensor, width: int, eps: float, BLOCK: tl.constexpr
+) -> None:
     columns = tl.arange(0, BLOCK)
     inside = columns < width
     places = tl.program_id(0).to(tl.int64) * width + columns

@@ -47,6 +47,7 @@ struct Schedule {
   // Of a user's launches: those that end in `once`, and the buffers that then have a leading axis of steps.
   std::set<size_t> calls_of_all_steps;
   std::set<BufferId> of_each_step;
+  std::set<std::string> choices;  // Made for the launches, as an autotuner's are.
 
   // Feeds an input to a buffer, as memory holds it.
   void upload_each_step(int tensor, BufferId buffer);

@@ -21,7 +21,8 @@ class CudaRun final : public Run {
       : program_(program),
         target_(std::move(target)),
         schedule_(std::move(schedule)),
-        execution_(schedule_.calls_of_all_steps.empty() ? device.start(schedule_.job) : cuda::start_all_steps(program, schedule_, input, device)),
+        execution_(schedule_.calls_of_all_steps.empty() ? device.start(schedule_.job)
+                                                        : cuda::start_all_steps(program, schedule_, input, device)),
         freshness_(program, schedule_) {
     for (const Schedule::Feed& feed : schedule_.feeds) given_[feed.tensor] = input.values.at(feed.tensor);
     for (const auto& [node, placement] : schedule_.nodes) all_nodes_.push_back(node);
@@ -38,7 +39,9 @@ class CudaRun final : public Run {
 
     RunResult result = {
         .findings = std::move(done.findings), .choices = std::move(done.choices), .instructions = done.instructions};
-    if (std::optional<Finding> stale = schedule_.calls_of_all_steps.empty() ? freshness_.step(done.touches) : std::nullopt) {
+    result.choices.insert(schedule_.choices.begin(), schedule_.choices.end());
+    if (std::optional<Finding> stale =
+            schedule_.calls_of_all_steps.empty() ? freshness_.step(done.touches) : std::nullopt) {
       std::erase_if(result.findings, [](const Finding& finding) { return finding.kind == FindingKind::Uninitialized; });
       result.findings.insert(result.findings.begin(), std::move(*stale));
     }

@@ -127,7 +127,7 @@ TritonSource::Call TritonSource::call(const std::string& kernel, const json& arg
     lock.unlock();
     const std::lock_guard obtaining(entry.mutex);
     if (!entry.variant) entry.variant = obtain(key, launch);
-    if (reply.contains("parameters")) return {*entry.variant, std::move(reply["parameters"]), reply["constants"]};
+    if (reply.contains("parameters")) return {*entry.variant, std::move(reply["parameters"]), reply["tuned"]};
   }
 }
 

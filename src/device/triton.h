@@ -27,7 +27,7 @@ class TritonSource {
   struct Call {
     const Variant& variant;
     nlohmann::json parameters;
-    std::string constants;  // "BLOCK = 128, num_warps = 4"
+    std::string tuned;  // What an autotuner chose: "BLOCK = 128, num_warps = 4".
   };
 
   TritonSource(const Source& source, const Device::Properties& device);

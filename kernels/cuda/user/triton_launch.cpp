@@ -59,26 +59,26 @@ class Describer {
     if (value.kind == Value::Kind::Code) return {{"python", value.text}};
     if (value.kind == Value::Kind::String) return {{"value", value.text}};
     json result = std::visit(
-        Overloaded{
-            [&](const Launch::TensorArgument& argument) {
-              return argument.value ? number(*argument.value, value.kind) : pointer(argument);
-            },
-            [&](const Formula& formula) { return number(formula, value.kind); },
-            [&](const Launch::TypedArgument& argument) {
-              const auto* formula = std::get_if<Formula>(&argument.value);
-              return formula ? number(*formula, value.kind) : scalar(std::get<int>(argument.value), value.kind);
-            },
-            [&](const Launch::TensorMapArgument& argument) {
-              json map = pointer({argument.tensor});
-              map.update({{"box", shape_at(argument.box, input_.sizes)}, {"nan", argument.fills_with_nan}});
-              return map;
-            },
-            [&](const Launch::QuantArgument& argument) {
-              return tensor(Scalar::I8, Layout::packed(shape_at(program_.nodes[argument.node].shape, input_.sizes), 1));
-            },
-            [&](const auto&) {
-              return json{{"value", nullptr}};
-            }},
+        Overloaded{[&](const Launch::TensorArgument& argument) {
+                     return argument.value ? number(*argument.value, value.kind) : pointer(argument);
+                   },
+                   [&](const Formula& formula) { return number(formula, value.kind); },
+                   [&](const Launch::TypedArgument& argument) {
+                     const auto* formula = std::get_if<Formula>(&argument.value);
+                     return formula ? number(*formula, value.kind) : scalar(std::get<int>(argument.value), value.kind);
+                   },
+                   [&](const Launch::TensorMapArgument& argument) {
+                     json map = pointer({argument.tensor});
+                     map.update({{"box", shape_at(argument.box, input_.sizes)}, {"nan", argument.fills_with_nan}});
+                     return map;
+                   },
+                   [&](const Launch::QuantArgument& argument) {
+                     return tensor(Scalar::I8,
+                                   Layout::packed(shape_at(program_.nodes[argument.node].shape, input_.sizes), 1));
+                   },
+                   [&](const auto&) {
+                     return json{{"value", nullptr}};
+                   }},
         launch_.arguments[value.argument]);
     result["index"] = value.argument;
     return result;
@@ -95,15 +95,18 @@ class Describer {
     const int64_t whole = held.type() == Scalar::I64 ? static_cast<int64_t>(held.bits(0))
                           : is_float(held.type())    ? 0
                                                      : static_cast<int64_t>(held.value(0));
-    json result = kind == Value::Kind::Real || is_float(held.type())          ? real(held.value(0))
+    json result = kind == Value::Kind::Real || is_float(held.type())         ? real(held.value(0))
                   : kind == Value::Kind::Bool || held.type() == Scalar::Bool ? json{{"value", whole != 0}}
-                                                                              : json{{"value", whole}};
+                                                                             : json{{"value", whole}};
     result["varies"] = program_.steps && program_.tensors[index].role == Role::Input;
     return result;
   }
 
   static json tensor(Scalar type, const Layout& layout) {
-    return {{"tensor", torch_name(type)}, {"shape", layout.shape}, {"strides", layout.steps}, {"offset", 0},
+    return {{"tensor", torch_name(type)},
+            {"shape", layout.shape},
+            {"strides", layout.steps},
+            {"offset", 0},
             {"filled", true}};
   }
 
@@ -200,7 +203,8 @@ TritonKernels::~TritonKernels() = default;
 
 KernelCall TritonKernels::call(const Launch& launch, const Case& input, Buffers& buffers, Schedule& schedule) const {
   const json arguments = Describer(program_, input, launch).all(*launch.triton);
-  const auto [variant, parameters, constants] = homes_.at(launch.kernel)->call(launch.kernel, arguments, launch.location);
+  const auto [variant, parameters, tuned] = homes_.at(launch.kernel)->call(launch.kernel, arguments, launch.location);
+  if (!tuned.empty()) schedule.choices.insert(fmt::format("autotuning of {} ({})", launch.kernel, tuned));
   const ptx::KernelSignature& signature = variant.module->kernels().at(0);
 
   // The same launch as CUDA would have it. Triton adds pointers to its own scratch memory after the parameters.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import importlib
 import inspect
 import re
@@ -20,6 +19,7 @@ from .problems import Missing, Problem
 from .stand_ins import Device, Tensor
 
 Arguments = dict[str, Any]
+MOST_REFUSED_CONFIGS = 16
 
 
 class Varying:
@@ -54,6 +54,7 @@ class Launch:
         self.device = device
         self.compiler = compiler
         self.varying: dict[str, Varying] = {}
+        self.tuned: Arguments = {}
 
     def value_of(self, argument: dict[str, Any], name: str) -> Any:
         if "items" in argument:
@@ -115,6 +116,8 @@ class Launch:
         elif isinstance(layers[0], Autotuner):
             for config in self.configs(layers[0], positional, keywords):
                 tuned = {name: value for name, value in config.all_kwargs().items() if name not in positional}
+                is_open = len(layers[0].configs) > 1
+                self.tuned = {name: value for name, value in tuned.items() if is_open and name not in keywords}
                 if config.pre_hook is not None:
                     config.pre_hook(positional | tuned | keywords)
                 yield from self.candidates(layers[1:], values, tuned | keywords)
@@ -147,10 +150,11 @@ class Launch:
             raise
 
     def resolve(self, arguments: list[dict[str, Any]]) -> tuple[Variant, list[dict[str, Any]], str]:
-        """The first configuration that fits the device, its parameters, and its constants in words."""
+        """The first configuration that fits the device, its parameters, and what the autotuner chose."""
         problems = []
-        for keywords in self.candidates(self.layers[:-1], *(bound := self.bind(arguments))):
-            variant, given = self.specialise(bound[0], keywords)
+        values, named = self.bind(arguments)
+        for keywords in self.candidates(self.layers[:-1], values, named):
+            variant, given = self.specialise(values, keywords)
             constants = {name: given[name] for name, kind in variant.source.signature.items() if kind == "constexpr"}
             words = describe(constants | {name: variant.options[name] for name in ("num_warps", "num_stages")})
             try:
@@ -160,10 +164,11 @@ class Launch:
                         f"the kernel needs {result['shared']} bytes of shared memory, and the target has "
                         f"{self.device.max_shared_bytes}: use smaller blocks or fewer stages"
                     )
-                return variant, list(self.parameters(variant.source.signature, given, result["maps"])), words
+                parameters = list(self.parameters(variant.source.signature, given, result["maps"]))
+                return variant, parameters, describe({n: v for n, v in self.tuned.items() if (n, v) != ("num_ctas", 1)})
             except Problem as problem:
                 problems.append(Problem(**vars(problem) | {"message": f"{problem.message} (with {words})"}))
-            if len(problems) == 8:
+            if len(problems) == MOST_REFUSED_CONFIGS:
                 break
         raise problems[0]
 
@@ -198,7 +203,7 @@ def flattened(kind: Any, value: Any, layouts: Iterator[Any]) -> Iterator[dict[st
             raise Problem(f"the number {value} is given for a pointer")
         yield {"type": "*"} if value is None else {"type": "*", "index": value.index}
     elif kind != "constexpr":
-        with contextlib.suppress(TypeError):
-            yield {"type": kind, "value": float(value).hex() if kind.startswith(("f", "b")) else range(value).stop}
-            return
-        raise Problem(f"a parameter of type {kind} is given a {type(value).__name__}")
+        is_real = kind.startswith(("f", "b"))
+        if not isinstance(value, (int, float) if is_real else int):
+            raise Problem(f"a parameter of type {kind} is given a {type(value).__name__}")
+        yield {"type": kind, "value": float(value).hex() if is_real else int(value)}

@@ -56,4 +56,4 @@ class Missing:
     __hash__ = object.__hash__
     __call__ = __bool__ = __eq__ = __lt__ = __gt__ = __le__ = __ge__ = __iter__ = __getitem__ = _use
     __index__ = __float__ = __neg__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _use
-    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mro_entries__ = __deepcopy__ = _use
+    __truediv__ = __rtruediv__ = __floordiv__ = __rfloordiv__ = __mro_entries__ = __deepcopy__ = __repr__ = _use

@@ -4,7 +4,7 @@
 |----------------------|--------------------------------------------------------------------------------------|
 | `outline`            | `kernels`, each with its parameters. This needs no Triton.                           |
 | `find`               | `found`: whether the source has that kernel                                          |
-| `launch, arguments`  | A `variant`. Once that is compiled or remembered, also `parameters` and `constants`. |
+| `launch, arguments`  | A `variant`. Once that is compiled or remembered, also `parameters` and `tuned`.     |
 | `start`              | The `lock` that is held while that variant is compiled                               |
 | `collect`            | What was compiled                                                                    |
 | `remember, compiled` | Its `ptx`, with the user's names for the files                                       |
@@ -92,10 +92,10 @@ class Server:
             return {"ptx": re.sub(r'(\.file\s+\d+\s+")([^"]*)', lambda found: found[1] + self.shown(found[2]), ptx)}
         try:
             launch = Launch(module, self.kernel(request["launch"]), self.device, self.compiler)
-            variant, parameters, constants = launch.resolve(request["arguments"])
+            variant, parameters, tuned = launch.resolve(request["arguments"])
         except Uncompiled as uncompiled:
             return {"variant": uncompiled.key}
-        return {"variant": variant.key, "parameters": parameters, "constants": constants}
+        return {"variant": variant.key, "parameters": parameters, "tuned": tuned}
 
     def reply(self, request: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -152,7 +152,9 @@ class Tensor:
 
     def zero_(self) -> Tensor:
         if not self.description["filled"]:
-            raise Problem("the kernel's hook zeroes a buffer: pass a `scratch` with `= zeros`, and `output ... into` it")
+            raise Problem(
+                "the kernel's hook zeroes a buffer: pass a `scratch` with `= zeros`, and `output ... into` it"
+            )
         return self
 
 

@@ -90,7 +90,9 @@ TEST_CASE("the autotuner's first configuration that agrees with the launch and f
                      "@triton.autotune([triton.Config({'A': a, 'B': b}) for a, b in [(1, 2), (3, 5), (3, 7)]], [])\n"
                      "@triton.heuristics({'C': lambda given: given['A'] * given['x'].shape[0]})\n@triton.jit"));
   require_verdict(space.check(program("x * 35", "k[1](x, y)")), Verdict::Pass);
-  require_verdict(space.check(program("x * 106", "k[1](x, y, A = 3)")), Verdict::Pass);
+  const ProgramReport report = space.check(program("x * 106", "k[1](x, y, A = 3)"));
+  require_verdict(report, Verdict::Pass);
+  CHECK(contains(to_text(report), "autotuning of k (B = 7,"));
 }
 
 TEST_CASE("only what a kernel needs of its package is run, and the cache follows its imports", "[triton]") {
