@@ -7,6 +7,7 @@
 
 #include "program/algebra.h"
 #include "program/capacity.h"
+#include "program/launch.h"
 #include "program/term.h"
 
 namespace tpcheck {
@@ -26,6 +27,12 @@ bool is_among(std::string_view word, const Words& words) {
 }
 
 bool names_type(const std::string& word) { return scalar_named(word) || block_format_named(word); }
+
+// What only a launch takes.
+bool is_struct(const Expr& expr) {
+  return expr.kind == Kind::Set || expr.is_call("tensor_map") ||
+         (expr.kind == Kind::Call && vector_type_named(expr.text));
+}
 
 // Where `old` stood, as the same argument.
 void replace(Expr& old, Expr fresh) {
@@ -217,7 +224,7 @@ Expr Expander::closed(Expr expr) {
   } else if (expr.kind != Kind::String && !is_word(expr) && is_integer_formula(expr)) {
     // A sum that a loop carries would otherwise grow deeper at each iteration.
     replace(expr, expr_of(draft_.scope.number(expr), expr.location));
-  } else if (expr.kind == Kind::String || is_word(expr) || draft_.scope.is_formula(expr)) {
+  } else if (expr.kind == Kind::String || is_word(expr) || is_struct(expr) || draft_.scope.is_formula(expr)) {
     // A formula stays as written, since 2.0 is no integer and 1 / 3 is a division.
     bind_names(expr);
   } else {
@@ -238,7 +245,7 @@ void Expander::bind_names(Expr& expr) const {
 }
 
 bool Expander::needs_no_tensor(const Expr& expr) const {
-  if (expr.kind == Kind::String || is_type(expr)) return true;
+  if (expr.kind == Kind::String || is_type(expr) || is_struct(expr)) return true;
   if (expr.kind == Kind::List) {
     // A shape, or a list of types or strings.
     const auto is_no_tensor = [&](const Expr& item) {

@@ -70,15 +70,18 @@ std::vector<double> doubled(const Tensor& x) {
 
 // The launch of the template is on line 5.
 std::string with_template(const std::string& sizes, const std::string& launch) {
-  return fmt::format("dim D in {}\noutput y : f32 = 2 * D\nsource \"t.cuh\"\nlaunch store<<<1, 1>>>(2)\nlaunch {}", sizes, launch);
+  return fmt::format("dim D in {}\noutput y : f32 = 2 * D\nsource \"t.cuh\"\nlaunch store<<<1, 1>>>(2)\nlaunch {}",
+                     sizes, launch);
 }
 
 TEST_CASE("a template is instantiated for each size, in the module of the other kernels of its source") {
-  const Program program = parse_program(with_template("14..4000", "\"scale<{D}>\"<<<1, 1>>>(y)"), project().path("p.tp"));
+  const Program program =
+      parse_program(with_template("14..4000", "\"scale<{D}>\"<<<1, 1>>>(y)"), project().path("p.tp"));
   const std::unique_ptr<Target> target = make_cuda_target(program, "sm_90");
   target->prepare(std::vector<Sizes>{{14}, {4000}});
   for (const int64_t size : {14, 4000, 1000, 1001})
-    CHECK(target->run(data_case(program, {size}, 1)).values.begin()->second.value(0) == 2.0 * static_cast<double>(size));
+    CHECK(target->run(data_case(program, {size}, 1)).values.begin()->second.value(0) ==
+          2.0 * static_cast<double>(size));
 }
 
 TEST_CASE("a template is instantiated only where its launch runs, with the names of its own namespace") {
@@ -87,7 +90,8 @@ TEST_CASE("a template is instantiated only where its launch runs, with the names
   check_starts(project().error(with_template("{12, 20}", launch)), "t.cuh:9:", "unlucky");
   check_starts(project().error(with_template("{1}", "\"scale<1, nonsense>\"<<<1, 1>>>(y)")), "p.tp:5:", "nonsense");
   check_starts(project().error(with_template("{1}", "scale<<<1, 1>>>(y)")), "p.tp:5:", "is a template");
-  check_starts(project().error(with_template("{1}", "\"scal<1>\"<<<1, 1>>>(y)")), "p.tp:5:", "the template `ops::scale`");
+  check_starts(project().error(with_template("{1}", "\"scal<1>\"<<<1, 1>>>(y)")),
+               "p.tp:5:", "the template `ops::scale`");
 }
 
 TEST_CASE("kernels are found in preprocessed text, whatever surrounds them") {
@@ -109,8 +113,9 @@ TEST_CASE("a struct has C's layout, and an input in it is new at each step") {
                              input s : f16 in [1, 2]
                              param x : f32[2, 2] = [1, 2, 3, 4]
                              output y : f32 = iota(9)
-      launch members<<<1, 1>>>(y, {i64(N), f32(s), x[-1] + 1, {i8(-3), float2(0, 0.5)}, null, true, uint3(0, 0, 2^31)},
-                               {1, N + 1, 1}))");
+                             function last(n) = uint3(0, 0, 2^n)
+                             inner = {i8(-3), float2(0, 0.5)}
+      launch members<<<1, 1>>>(y, {i64(N), f32(s), x[-1] + 1, inner, null, true, last(31)}, {1, N + 1, 1}))");
   for (int step = 0; step < 2; ++step) {
     steps.step();
     require_close(steps.after("y"), {5, steps.before("s").value(0), 4, -3, 0.5, 1, 1, 0x1p31, 6});
@@ -134,13 +139,16 @@ TEST_CASE("an argument that cannot be what the kernel reads is an error") {
 }
 
 TEST_CASE("a name for a number goes by value") {
-  const Trial trial = run("input x : f32[4] in [0, 1]\nstep = 3 - 2\noutput y : f32 = 2 * x\n"
-                          "launch twice<<<1, 4>>>(y, x, 0, 0, step)");
+  const Trial trial =
+      run("input x : f32[4] in [0, 1]\nstep = 3 - 2\noutput y : f32 = 2 * x\n"
+          "launch twice<<<1, 4>>>(y, x, 0, 0, step)");
   require_close(trial["y"], doubled(trial["x"]));
 }
 
 std::string strided(const std::string& x, const std::string& y, const std::string& arguments) {
-  return fmt::format("input x : f32[3, 4] {} in [1, 2]\noutput y : f32[3, 4] {} = 2 * x\nlaunch twice<<<3, 4>>>(y, x, {})", x, y, arguments);
+  return fmt::format(
+      "input x : f32[3, 4] {} in [1, 2]\noutput y : f32[3, 4] {} = 2 * x\nlaunch twice<<<3, 4>>>(y, x, {})", x, y,
+      arguments);
 }
 
 TEST_CASE("strides and offsets place a tensor, on the executor and through the driver") {
@@ -186,8 +194,10 @@ TEST_CASE("an output overwrites the buffer of an input, which is new at each ste
 
 TEST_CASE("an output takes a part of scratch, and must fill that part") {
   const auto text = [](int work, int threads) {
-    return fmt::format("input x : f32[4] in [1, 2]\nscratch w : u8[{}]\noutput y : f32 = 2 * x into w\n"
-                       "launch twice<<<1, {}>>>(w, x, 0, 0, 1)", work, threads);
+    return fmt::format(
+        "input x : f32[4] in [1, 2]\nscratch w : u8[{}]\noutput y : f32 = 2 * x into w\n"
+        "launch twice<<<1, {}>>>(w, x, 0, 0, 1)",
+        work, threads);
   };
   const Trial trial = run(text(64, 4));
   require_close(trial["y"], doubled(trial["x"]));
@@ -210,7 +220,9 @@ TEST_CASE("`once` takes all steps, after the launches of one step that come befo
   const Case input = data_case(steps.program, {3}, 1);
   const std::unique_ptr<Target> target = make_cuda_target(steps.program, GENERATE("sm_80", "sm_90"));
   const std::unique_ptr<Run> all = target->start(input);
-  const auto node = [&](const char* name) { return steps.program.tensors[steps.program.find_tensor(name).value()].node; };
+  const auto node = [&](const char* name) {
+    return steps.program.tensors[steps.program.find_tensor(name).value()].node;
+  };
   std::vector<double> total(4, 10);
   for (int step = 0; step < 3; ++step) {
     const std::map<int, Tensor> inputs = input.inputs_at(step);
@@ -229,11 +241,14 @@ TEST_CASE("`once` refuses what changes between steps and has no axis for them") 
 }
 
 std::string with_map(const std::string& tensor, const std::string& options) {
-  return fmt::format("input x : {}\noutput y : u8 = iota(128)\nlaunch map_bytes<<<1, 128>>>(y, {{i32(0), tensor_map(x, {})}})", tensor, options);
+  return fmt::format(
+      "input x : {}\noutput y : u8 = iota(128)\nlaunch map_bytes<<<1, 128>>>(y, {{i32(0), tensor_map(x, {})}})", tensor,
+      options);
 }
 
 TEST_CASE("a tensor map describes its tensor with the innermost axis first") {
-  const Trial trial = run(with_map("bf16[3, 5, 70] strides [800, 72, 1] offset 8", "box = [1, 4, 64], swizzle = 128, fill = nan"));
+  const Trial trial =
+      run(with_map("bf16[3, 5, 70] strides [800, 72, 1] offset 8", "box = [1, 4, 64], swizzle = 128, fill = nan"));
   ptx::TensorMap map;
   std::ranges::copy(trial["y"].bytes(), std::as_writable_bytes(std::span(&map, 1)).begin());
   CHECK(map.address % 256 == 16);
@@ -279,7 +294,8 @@ TEST_CASE("the cache compiles again only when the key or an input differs") {
   files.add("absent.h", "");
   CHECK((get("k", cache) == "k1" && runs == 4));
 
-  for (const fs::path& file : fs::directory_iterator(files.path("cache"))) fs::resize_file(file, fs::file_size(file) - 1);
+  for (const fs::path& file : fs::directory_iterator(files.path("cache")))
+    fs::resize_file(file, fs::file_size(file) - 1);
   CHECK((get("k", cache) == "k1" && runs == 5));
   CHECK(get("k", CompileCache(files.path("a.h/cannot be made"))) == "k1");
   files.add("cache/not ours", "kept");
@@ -292,9 +308,11 @@ TEST_CASE("a cached source follows its headers, and a header that comes to hide 
   files.add("k.cu", "#include <value.h>\n__global__ void k(float* y) { *y = kValue + __CUDA_ARCH__; }\n");
   const auto value_with = [&](const std::string& header, int value) {
     files.add(header, fmt::format("constexpr int kValue = {};\n", value));
-    return files.run(R"(output y : f32 = 1
+    return files
+        .run(R"(output y : f32 = 1
                         source "k.cu" "-Ifirst" "-I" "se cond" "-arch=sm_75" "-gencode" "arch=compute_80,code=sm_80" "-std=c++20"
-                        launch k<<<1, 1>>>(y))")["y"].value(0);
+                        launch k<<<1, 1>>>(y))")["y"]
+        .value(0);
   };
   CHECK(value_with("se cond/value.h", 1) == 901);
   CHECK(value_with("se cond/value.h", 2) == 902);
@@ -311,9 +329,10 @@ TEST_CASE("PyTorch's headers are found from one flag, or from python3") {
 #endif
 namespace c10 { struct BFloat16 { unsigned short bits; }; }
 )");
-  files.add("k.cu", "#include <torch/extension.h>\n"
-                    "__global__ void k(c10::BFloat16* y, c10::BFloat16 value) { *y = value; }\n"
-                    "void host() { k<<<1, 1>>>(nullptr, {}); }\n");
+  files.add("k.cu",
+            "#include <torch/extension.h>\n"
+            "__global__ void k(c10::BFloat16* y, c10::BFloat16 value) { *y = value; }\n"
+            "void host() { k<<<1, 1>>>(nullptr, {}); }\n");
   const auto text = [](const std::string& flags) {
     return fmt::format("output y : bf16 = 1.5\nsource \"k.cu\" {}\nlaunch k<<<1, 1>>>(y, 1.5)", flags);
   };
