@@ -6,6 +6,7 @@
 
 #include "checkers/witness/cost.h"
 #include "program/dim_index.h"
+#include "program/launch.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
@@ -13,6 +14,7 @@ namespace {
 
 constexpr double kOrdinaryCase = 1e5;
 constexpr double kLongCase = 1e6;
+constexpr double kCostOfUnseenStep = 4;
 
 // On both sides of the sizes of vectors, warps and tiles.
 constexpr std::array<int64_t, 6> kSmallSizes = {2, 3, 4, 5, 7, 8};
@@ -27,10 +29,16 @@ Sizes sizes_of(const Program& program, const Choice& choice) {
   return sizes;
 }
 
+// A launch that ends in `once` cannot stop early, and each of its steps is judged from a state that is not seen.
+double least_cost(const Program& program, const Sizes& sizes) {
+  const double steps = runs_steps_at_once(program, sizes) ? kCostOfUnseenStep * program.steps->value(sizes).nearest : 1;
+  return case_cost(program, sizes) * steps;
+}
+
 // Halves the largest dim, and `spared` last, until the case costs at most `limit` or nothing can shrink.
 Sizes within_cost(const Program& program, Choice choice, double limit, int spared = -1) {
   Sizes sizes = sizes_of(program, choice);
-  for (; case_cost(program, sizes) > limit; sizes = sizes_of(program, choice)) {
+  for (; least_cost(program, sizes) > limit; sizes = sizes_of(program, choice)) {
     const auto weight = [&](int dim) { return choice[dim] == 0 ? 0 : dim == spared ? 1 : 1 + sizes[dim]; };
     int largest = -1;
     for (int dim = 0; dim < std::ssize(choice); ++dim)
