@@ -213,11 +213,11 @@ std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits) {
   std::ranges::stable_sort(habits.roundings, std::greater<>(),
                            [](const Rounding& r) { return format_of(r.type).precision; });
   for (const Rounding& rounding : habits.roundings) {
-    const bool is_stored = habits.scratch_types.contains(rounding.type);
-    for (const auto add :
-         {&Finder::add_type, is_stored ? &Finder::add_partials : &Finder::add_options,
-          is_stored ? &Finder::add_options : &Finder::add_partials, &Finder::add_accumulators, &Finder::add_roundings})
-      in_each_statement(add, rounding);
+    // `partials` has room for many an accumulator too, so it comes before `acc` only where parts seem to be stored.
+    std::vector adders = {&Finder::add_type, &Finder::add_options, &Finder::add_accumulators, &Finder::add_roundings};
+    adders.insert(habits.scratch_types.contains(rounding.type) ? adders.begin() + 1 : adders.end(),
+                  &Finder::add_partials);
+    for (const auto add : adders) in_each_statement(add, rounding);
   }
   return found;
 }

@@ -82,7 +82,7 @@ Summation KernelOrders::narrowed(Summation summation) const {
     const auto* matmul = std::get_if<op::Matmul>(&step_.node.operation);
     op::Accumulation declared = matmul ? matmul->accumulation : std::get<op::Reduce>(step_.node.operation).accumulation;
     declared.partials = step_.facts().partials;
-    summation.spills = declared_spills(declared, summation.length);
+    summation.spills = declared_spills(declared, summation.length, step_.facts().addend.has_value());
     summation.fp8_unit = Fp8Unit::of(declared, summation.length, step_, matmul ? 2 : 1);
   } else if (on_chips_ && step_.facts().partials) {
     summation.spills = on_chips_->spills();

@@ -89,11 +89,11 @@ int64_t most_parts(int64_t length) {
 // The parts share no terms. Of their sums in any tree, the j-th smallest lacks a whole part for each larger one, and
 // all those parts but one are at least the shortest. Where that is a 16th of a short sum, the j-th has fewer terms
 // still.
-Spills declared_spills(const op::Accumulation& accumulation, int64_t length) {
+Spills declared_spills(const op::Accumulation& accumulation, int64_t length, bool has_start) {
   Spills spills;
   if (accumulation.products) spills.add({*accumulation.products, length, 1, 0, 1, 1, 1, true});
   if (!accumulation.partials) return spills;
-  const int64_t parts = most_parts(length);
+  const int64_t parts = most_parts(length) + (has_start ? 1 : 0);
   const int64_t depth =
       accumulation.order == op::Order::Pairwise ? std::min<int64_t>(ceil_log2(length), parts - 1) : parts - 1;
   spills.add({*accumulation.partials, parts, length, 0, length, 1});

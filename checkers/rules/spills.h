@@ -60,8 +60,8 @@ class Spills {
 // Into how many parts `partials = TYPE` lets a kernel cut a sum of this length.
 int64_t most_parts(int64_t length);
 
-// What `products` and `partials` permit in a sum of this length.
-Spills declared_spills(const op::Accumulation& accumulation, int64_t length);
+// What `products` and `partials` permit in a sum of this length. A starting value may be a part of its own.
+Spills declared_spills(const op::Accumulation& accumulation, int64_t length, bool has_start = false);
 
 // Bounds a sum of stochastic errors, but for a probability of 2 e^-surprise. `squares` bounds the sum of the squares of
 // the spacings at which they round, and `worst` the sum of those spacings.
