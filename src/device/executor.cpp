@@ -12,6 +12,7 @@ class MachineExecution final : public Execution {
     addresses_.reserve(job.buffers.size());
     for (const Buffer& buffer : job.buffers) {
       addresses_.push_back(allocate(buffer));
+      if (buffer.poisoned_gaps) poison(buffer.gaps);
       if (buffer.traced) machine_.trace(addresses_.back());
     }
   }
@@ -56,6 +57,14 @@ class MachineExecution final : public Execution {
     return machine_.add_initialized(buffer.name, buffer.contents->bytes());
   }
 
+  // In the latest buffer.
+  void poison(const std::vector<ByteRange>& gaps) {
+    std::vector<std::pair<size_t, size_t>> ranges;
+    ranges.reserve(gaps.size());
+    for (const ByteRange& gap : gaps) ranges.emplace_back(gap.begin, gap.end);
+    machine_.add_gaps(addresses_.back(), ranges);
+  }
+
   void leave_last_step() {
     machine_.set_step(step_);
     for (const Job::Carry& carry : job_.carries) machine_.swap_contents(addresses_[carry.from], addresses_[carry.to]);
@@ -69,6 +78,8 @@ class MachineExecution final : public Execution {
   void upload(BufferId id, const Tensor& tensor) {
     if (job_.buffers[id].read_only) {
       machine_.view(addresses_[id], (viewed_[id] = tensor).bytes());
+    } else if (job_.buffers[id].contents) {
+      machine_.fill(addresses_[id], tensor.bytes());
     } else {
       machine_.fill_until_written(addresses_[id], tensor.bytes());
       progress_[id] = Progress::Whole;

@@ -107,7 +107,7 @@ void add_any_block(const TensorCore& unit, const float* a_values, const float* b
       int top = std::max(c.exponent[output], least);
 #pragma GCC unroll 16
       for (int k = 0; k < Block; ++k) top = std::max(top, exponent(k));
-      // Each term is below 2^27 steps, so sixteen fit in an int.
+      // Each term is below 2^27 steps, so sixteen fit in an int. Longer blocks keep far fewer bits.
       const int step = top - fraction_bits;
       const int bias = 127 - 2 - step;
       int sum = 0;
@@ -192,7 +192,8 @@ auto block_adder(Scalar output) {
 }
 
 auto block_adder(int block, Scalar output) {
-  TPCHECK_ASSERT(block == 4 || block == 8 || block == 16);
+  TPCHECK_ASSERT(block == 4 || block == 8 || block == 16 || block == 32);
+  if (block == 32) return block_adder<32>(output);
   return block == 16 ? block_adder<16>(output) : block == 8 ? block_adder<8>(output) : block_adder<4>(output);
 }
 

@@ -3,105 +3,83 @@
 #include <array>
 #include <vector>
 
-#include "ptx/definedness.h"
-#include "ptx/inspection.h"
+#include "ptx/launch.h"
 #include "ptx/warp.h"
 
 namespace tpcheck::ptx {
 
-class Footprint;
-
-struct Launch {
-  const Kernel& kernel;
-  LaunchShape shape;
-  Choices choices;
-  GlobalMemory memory;
-  uint64_t budget = 0;  // The work that may be done without a block finishing.
-  Inspection* inspection = nullptr;
-  BranchCounts* branches = nullptr;  // The inspection's, for each statement.
-  bool used_global_atomics = false;
-
-  uint32_t threads() const { return shape.block[0] * shape.block[1] * shape.block[2]; }
-  uint64_t blocks() const { return uint64_t{shape.grid[0]} * shape.grid[1] * shape.grid[2]; }
-};
-
-struct Tally {
-  uint64_t instructions = 0;
-  uint64_t work = 0;  // The sum of their costs.
-  uint32_t choices = 0;
-
-  void operator+=(const Tally& other) {
-    instructions += other.instructions;
-    work += other.work;
-    choices |= other.choices;
-  }
-};
+class Cluster;
 
 // The `variant` of a barrier instruction. Its sources are the barrier, the thread count or 0, and a predicate.
-enum class BarrierKind : uint8_t { Sync, Arrive, Count, All, Any };
+enum class BarrierKind : uint8_t { Sync, Arrive, Count, All, Any, Warpgroup, ClusterArrive, ClusterWait };
 
-// The x, y and z of the `linear`-th of `extents`.
-inline std::array<uint32_t, 3> coordinates(uint64_t linear, const std::array<uint32_t, 3>& extents) {
-  const uint64_t rest = linear / extents[0];
-  return {static_cast<uint32_t>(linear % extents[0]), static_cast<uint32_t>(rest % extents[1]),
-          static_cast<uint32_t>(rest / extents[1])};
-}
+inline constexpr uint32_t kWarpgroupWarps = 4;
 
-// Runs thread blocks, one after another, in the same storage.
+// The warps, shared memory and barriers of one block of a cluster.
 class Block {
  public:
-  explicit Block(Launch& launch, Footprint* footprint = nullptr);
+  Block(Cluster& cluster, uint32_t rank);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
 
-  void start(uint64_t linear_index);
-  // Returns true when every thread has exited, and false when it seems to be waiting for another block.
-  // Throws a Fault, which is that the budget is spent if `tally.work` passes `work_limit`.
-  bool run(uint64_t work_limit);
+  void start(uint64_t cluster_number);
+  // Gives a turn to each warp that is not waiting, and returns whether there was one. Throws a Fault.
+  bool take_turns();
+  // Lets a warp go on from the barrier instruction that it is at.
+  void release(Warp& warp, uint32_t result = 0);
+
+  // The one agent of the products of the warp's warpgroup.
+  Agent agent_of_warpgroup(Warp& warp) {
+    constexpr auto kProducts = Knowledge::Stream::Products;
+    const Agent agent = warps_[warp.index / kWarpgroupWarps * kWarpgroupWarps].knowledge.agent_of(kProducts);
+    return warp.knowledge.queue(kProducts).agent.emplace(agent);
+  }
+
+  bool has_exited() const { return live_warps_ == 0; }
+  std::vector<Warp>& warps() { return warps_; }
+  std::vector<Region>& shared() { return shared_; }
 
   // The shared variable that `address` is meant for.
   Region& shared_at(uint32_t address) {
+    if (launch.kernel.module->packs_shared) return nearest_shared(address);
     const size_t stretch = (address + kSharedStretch / 2) / kSharedStretch;
     return shared_[stretch < shared_.size() ? stretch : 0];
   }
+  Region& reserved_shared() { return shared_[1]; }
 
   Launch& launch;
-  Footprint* const footprint;  // Set while other threads run blocks of the same launch.
-  std::array<uint32_t, 3> index{};
+  const uint32_t rank;
+  Extents index{};
   std::array<std::vector<Row>, 3> thread_index;  // For each warp.
-  Tally tally;
-  uint64_t work_limit = 0;
-  uint32_t yields = 0;
-  std::vector<Origin> origins;
-  std::array<Row, Warp::kScratchRows> scratch;
 
  private:
+  static constexpr uint32_t kNamedBarriers = 16;
+
   struct Barrier {
-    uint32_t arrived = 0;  // One bit for each warp.
-    uint32_t waiting = 0;
-    uint32_t arrivals = 0;
-    uint32_t expected = 0;  // Warps; 0 for all.
-    uint32_t true_threads = 0;
-    uint32_t threads = 0;
+    struct Counts {
+      uint32_t arrived = 0;  // One bit for each warp.
+      uint32_t waiting = 0;
+      uint32_t arrivals = 0;
+      uint32_t expected = 0;  // Warps; 0 for all.
+      uint32_t true_threads = 0;
+      uint32_t threads = 0;
+    } counts;
+    Handover handover;
   };
 
+  Region& nearest_shared(uint32_t address);
   void arrive(Warp& warp);
   void release_barriers();
   void complete(Barrier& barrier);
-  void release(Warp& warp, const Barrier& barrier);
-  [[noreturn]] void report_deadlock();
 
+  Cluster& cluster_;
   std::vector<Warp> warps_;
   std::vector<uint32_t> order_;
-  std::vector<Region> shared_;  // By address.
-  std::array<Barrier, 16> barriers_{};
+  std::vector<Region> shared_;  // Dynamic memory, the reserved memory, and the static variables.
+  std::array<Barrier, kNamedBarriers + kLanes / kWarpgroupWarps> barriers_;  // The last are the warpgroups'.
+  Handover exited_;
   uint32_t live_warps_ = 0;
   uint32_t waiting_warps_ = 0;
 };
-
-// Runs every block of a launch, adding to `tally`. Throws a Fault.
-void run_grid(Launch& launch, Tally& tally);
-// Runs the blocks at the grid's corners, and then its first ones, as far as the budget goes. Throws a Fault.
-void run_sample(Launch& launch, Tally& tally);
 
 }  // namespace tpcheck::ptx

@@ -110,6 +110,7 @@ void Decoder::begin(const Statement& statement) {
   extensions_.clear();
   linker.kernel.statements.push_back({mnemonic(statement), statement.line, statement.source});
   linker.kernel.statements.back().is_conditional = statement.guard || statement.opcode == "selp";
+  linker.kernel.statements.back().is_library = !syntax_.is_kernel && !linker.module.is_users(statement.source);
 }
 
 void Decoder::decode_statement(const Statement& statement) {
@@ -204,7 +205,7 @@ Space Decoder::take_space() {
   if (take("global")) return Space::Global;
   if (take("const")) return Space::Const;
   if (take("local")) return Space::Local;
-  if (take_any({"shared", "shared::cta"})) return Space::Shared;
+  if (take_any({"shared", "shared::cta", "shared::cluster"})) return Space::Shared;
   return take_any({"param", "param::entry", "param::func"}) ? Space::Param : Space::Generic;
 }
 

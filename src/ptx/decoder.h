@@ -60,7 +60,11 @@ class Decoder {
   std::vector<Value> results(size_t i, const Type& type, size_t count);
   // `d|p`; a missing or ignored part is a temporary.
   std::pair<Value, Value> result_pair(const Type& first, const Type& second);
+  // An integer that is written out.
+  int64_t number(size_t i) const;
   Address address(size_t i, Space space);
+  // From what stands between the brackets.
+  Address address(Operand inner, Space space);
   // The variable, in this function or the module, that a name means.
   const Variable* find_variable(std::string_view name) const;
   bool is_kernel_parameter(const Variable& variable) const;

@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "numeric/vectorized.h"
-#include "ptx/block.h"
+#include "ptx/cluster.h"
 
 namespace tpcheck::ptx {
 namespace {
 
 constexpr size_t kMaxOrigins = 256 - kFirstOrigin;
+constexpr uint64_t kWorkAfterSuspect = 1 << 25;
 
 // 0xff in each byte of `word` that is not zero.
 uint32_t nonzero_bytes(uint32_t word) { return ((((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) >> 7 & 0x01010101) * 0xff; }
@@ -118,29 +119,39 @@ void start_tracking(Warp& warp) {
 uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane,
                     const std::function<void(Origin&)>& describe) {
   start_tracking(warp);
-  std::vector<Origin>& origins = warp.block->origins;
+  std::vector<Origin>& origins = warp.cluster->origins;
   const auto known = std::find_if(origins.begin(), origins.end(),
                                   [&](const Origin& origin) { return origin.instruction == &instruction; });
   const size_t index = known - origins.begin();
   if (index == kMaxOrigins) return kCopied;
   if (known == origins.end()) {
-    origins.push_back({&instruction, warp.locate(instruction, lane)});
+    origins.push_back({&instruction, &warp.blamed(instruction, lane)});
     describe(origins.back());
   }
   return kFirstOrigin + index;
 }
 
 [[gnu::noinline]] void report_undefined(const Warp& warp, const Instruction& instruction, int lane, uint32_t shadow,
-                                        const std::string& use) {
+                                        std::string_view use, std::string_view object) {
+  Cluster& cluster = *warp.cluster;
+  if (cluster.launch.suspect) return;
   const uint8_t byte = spread(shadow);
-  if (byte < kFirstOrigin) warp.fault(instruction, lane, FindingKind::Uninitialized, "an undefined value " + use);
-  const Origin& origin = warp.block->origins[byte - kFirstOrigin];
-  const std::string message =
-      fmt::format("{}; the value {} at {}", origin.description, use, to_string(warp.locate(instruction, lane)));
-  Finding finding = warp.finding(instruction, lane, FindingKind::Uninitialized, message);
-  finding.source = origin.location;
-  finding.tensor = origin.tensor;
-  throw Fault{finding};
+  const Origin* origin = byte >= kFirstOrigin ? &cluster.origins[byte - kFirstOrigin] : nullptr;
+  if (cluster.worker.waives(FindingKind::Uninitialized,
+                            origin != nullptr ? *origin->blamed : warp.blamed(instruction, lane)))
+    return;
+  if (origin == nullptr)
+    warp.fault(instruction, lane, FindingKind::Uninitialized, fmt::format("an undefined value {}{}", use, object));
+  Finding finding = warp.finding(instruction, lane, FindingKind::Uninitialized,
+                                 fmt::format("{}; the value {}{} at {}", origin->description, use, object,
+                                             to_string(warp.locate(instruction, lane))));
+  finding.source = warp.kernel->location_of(*origin->blamed);
+  finding.tensor = origin->tensor;
+  if (origin->unwritten == nullptr || cluster.worker.footprint != nullptr) throw Fault{finding};
+  // What follows computes with rubbish, and may never end.
+  cluster.launch.suspect = {finding, origin->unwritten->name, origin->unwritten->address >> kWindowBits != 0};
+  cluster.launch.budget = std::min(cluster.launch.budget, kWorkAfterSuspect);
+  cluster.work_limit = std::min(cluster.work_limit, cluster.tally.work + kWorkAfterSuspect);
 }
 
 void require_defined(const Warp& warp, const Instruction& instruction, Slot slot, Lanes lanes, const char* use) {
@@ -153,7 +164,10 @@ void require_defined(const Warp& warp, const Instruction& instruction, Slot slot
 Lanes lanes_with_undefined_guard(Warp& warp, const Instruction& instruction, Lanes lanes) {
   const bool only_computes =
       instruction.flow == Flow::Next && instruction.tracking != Tracking::Own && instruction.results != 0;
-  if (!only_computes) require_defined(warp, instruction, instruction.guard, lanes, "decides a branch");
+  if (!only_computes) {
+    require_defined(warp, instruction, instruction.guard, lanes, "decides a branch");
+    return 0;
+  }
   const Row guard = warp.shadow(instruction.guard);
   warp.active = nonzero_lanes(guard) & lanes;
   for (size_t i = 0; warp.active != 0 && i < instruction.results; ++i) {

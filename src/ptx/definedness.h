@@ -13,9 +13,10 @@ namespace tpcheck::ptx {
 // Where an undefined value entered the registers.
 struct Origin {
   const Instruction* instruction = nullptr;
-  Location location;
+  const Instruction* blamed = nullptr;
   std::string description;
   std::string tensor;
+  const Region* unwritten = nullptr;  // The shared or global memory that it was read from, if nothing had written it.
 };
 
 // Gives the warp's registers shadows, from now on.
@@ -25,9 +26,10 @@ void start_tracking(Warp& warp);
 // `describe` is called the first time in a block, to fill in the description and the tensor.
 uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const std::function<void(Origin&)>& describe);
 
-// `shadow` has a byte that is not defined. `use` completes "the value ...".
-[[noreturn]] void report_undefined(const Warp& warp, const Instruction& instruction, int lane, uint32_t shadow,
-                                   const std::string& use);
+// `shadow` has a byte that is not defined. `use` and `object` complete "the value ...". Returns if the finding is
+// waived, or has become the launch's Suspect.
+void report_undefined(const Warp& warp, const Instruction& instruction, int lane, uint32_t shadow, std::string_view use,
+                      std::string_view object = {});
 void require_defined(const Warp& warp, const Instruction& instruction, Slot slot, Lanes lanes, const char* use);
 
 // Those of `lanes` whose guard is undefined. That makes the results of arithmetic undefined, and is a fault for any

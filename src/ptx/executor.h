@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -72,6 +73,10 @@ struct Touches {
   std::map<uint64_t, ByteMarks> traces;  // Of those that are traced.
 };
 
+// Says whether a finding of this kind at this line is waived. The launch then goes on: a race is ignored, an undefined
+// value is used as it is, and an access out of bounds reads an undefined value or writes nothing.
+using Waivers = std::function<bool(FindingKind, const Location&)>;
+
 // One simulated device, with its global memory.
 class Machine {
  public:
@@ -89,11 +94,16 @@ class Machine {
   // Storing an undefined value to global memory is a fault, except in a work buffer that was made by `add_undefined`
   // and named here. There the bytes stay undefined, and are a fault only if they go on to matter.
   void allow_undefined_stores(uint64_t buffer);
+  // These bytes of a buffer, as pairs of begin and end, belong to no element. They read as undefined, and a write to
+  // them is out of bounds.
+  void add_gaps(uint64_t buffer, std::span<const std::pair<size_t, size_t>> gaps);
   // Each launch's touches will say which of its bytes they were.
   void trace(uint64_t buffer);
 
   // Between launches. A read-only buffer views other contents of the same size.
   void view(uint64_t buffer, std::span<const std::byte> contents);
+  // Gives new contents to a buffer that is not read-only.
+  void fill(uint64_t buffer, std::span<const std::byte> contents);
   // Fills a buffer that was made by `add_undefined`. The first write to it makes all the rest undefined again.
   void fill_until_written(uint64_t buffer, std::span<const std::byte> contents);
   // Makes a buffer from `add_undefined` undefined again.
@@ -106,6 +116,8 @@ class Machine {
   // A launch is Unsupported once it has done this much work without finishing a block. A simple warp instruction is
   // one unit; the default takes some ten seconds.
   void set_budget(uint64_t work);
+
+  void waive(Waivers waivers);
 
   // Later launches report to it. It must outlive them.
   void inspect(Inspection& inspection);

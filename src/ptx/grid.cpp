@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <tbb/global_control.h>
 #include <tbb/task_arena.h>
 
@@ -6,7 +7,7 @@
 #include <list>
 
 #include "core/parallel.h"
-#include "ptx/block.h"
+#include "ptx/cluster.h"
 #include "ptx/footprint.h"
 
 // A launch means its blocks run in turn on one thread. Threads are a speculation on top of that: it is kept only if
@@ -23,35 +24,41 @@ constexpr uint64_t kBytesPerWork = 2;
 
 class Grid {
  public:
-  Grid(Launch& launch, Tally& tally) : launch_(launch), tally_(tally), work_before_(tally.work) {}
+  Grid(Launch& launch, Tally& tally) : launch_(launch), worker_(launch), tally_(tally), work_before_(tally.work) {}
 
   void run() {
     bool may_speculate = launch_.inspection == nullptr;
-    std::list<Block> resident;  // Those after the first were started because it seemed to wait for them.
-    std::list<Block> idle;
-    while (turn_ < launch_.blocks() || !resident.empty()) {
-      if (may_speculate && resident.empty() && tally_.work - work_before_ >= kSampleWork) {
+    std::list<Cluster> resident;  // Those after the first were started because it seemed to wait for them.
+    std::list<Cluster> idle;
+    while (turn_ < launch_.clusters() || !resident.empty()) {
+      if (may_speculate && resident.empty() && !launch_.suspect && tally_.work - work_before_ >= kSampleWork) {
         may_speculate = false;
         if (run_rest_on_threads()) return;
       }
-      if (turn_ < launch_.blocks() && resident.size() < kMaxResidentBlocks) {
-        if (idle.empty()) idle.emplace_back(launch_);
+      if (turn_ < launch_.clusters() && resident.size() < kMaxResidentBlocks) {
+        if (idle.empty()) idle.emplace_back(worker_);
         resident.splice(resident.end(), idle, idle.begin());
-        resident.back().start(launch_.choices.in_turn(turn_++, launch_.blocks()));
+        resident.back().start(launch_.choices.in_turn(turn_++, launch_.clusters()));
+      } else if (std::ranges::all_of(resident, &Cluster::is_stuck)) {
+        if (turn_ == launch_.clusters()) resident.front().report_deadlock();
+        throw Fault{
+            {FindingKind::Unsupported, fmt::format("more than {} blocks wait for each other", kMaxResidentBlocks)}};
       }
-      for (auto block = resident.begin(); block != resident.end();) {
-        const auto current = block++;
-        if (resume(*current)) idle.splice(idle.begin(), resident, current);
+      for (auto cluster = resident.begin(); cluster != resident.end();) {
+        const auto current = cluster++;
+        if (current->is_stuck() || !resume(*current)) continue;
+        if (launch_.suspect && !launch_.suspect->is_global) return;
+        idle.splice(idle.begin(), resident, current);
       }
     }
   }
 
  private:
-  bool resume(Block& block) {
-    block.tally = {};
-    const bool finished = block.run(launch_.budget - std::min(unfinished_work_, launch_.budget));
-    tally_ += block.tally;
-    unfinished_work_ = finished ? 0 : unfinished_work_ + block.tally.work;
+  bool resume(Cluster& cluster) {
+    cluster.tally = {};
+    const bool finished = cluster.run(launch_.budget - std::min(unfinished_work_, launch_.budget));
+    tally_ += cluster.tally;
+    unfinished_work_ = finished ? 0 : unfinished_work_ + cluster.tally.work;
     return finished;
   }
 
@@ -72,14 +79,15 @@ class Grid {
     std::atomic<bool> failed = false;
     parallel_for(static_cast<int64_t>(threads), 1, [&](int64_t thread, int64_t) {
       try {
-        Block block(launch_, &footprints[thread]);
-        for (uint64_t first = 0; !failed && (first = next.fetch_add(batch)) < launch_.blocks();) {
-          for (uint64_t turn = first; turn < std::min(first + batch, launch_.blocks()); ++turn) {
-            block.start(launch_.choices.in_turn(turn, launch_.blocks()));
-            if (!block.run(block.tally.work + launch_.budget)) throw Conflict();
+        Worker worker(worker_, footprints[thread]);
+        Cluster cluster(worker);
+        for (uint64_t first = 0; !failed && (first = next.fetch_add(batch)) < launch_.clusters();) {
+          for (uint64_t turn = first; turn < std::min(first + batch, launch_.clusters()); ++turn) {
+            cluster.start(launch_.choices.in_turn(turn, launch_.clusters()));
+            if (!cluster.run(cluster.tally.work + launch_.budget)) throw Conflict();
           }
         }
-        tallies[thread] = block.tally;
+        tallies[thread] = cluster.tally;
       } catch (const Conflict&) {
         failed = true;
       } catch (const Fault&) {
@@ -94,7 +102,7 @@ class Grid {
   }
 
   bool run_rest_on_threads() {
-    const uint64_t rest = launch_.blocks() - turn_;
+    const uint64_t rest = launch_.clusters() - turn_;
     const size_t threads =
         std::min<size_t>({rest, static_cast<size_t>(tbb::this_task_arena::max_concurrency()),
                           tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism)});
@@ -116,6 +124,7 @@ class Grid {
   }
 
   Launch& launch_;
+  Worker worker_;
   Tally& tally_;
   const uint64_t work_before_;
   uint64_t turn_ = 0;

@@ -7,6 +7,7 @@
 
 #include "numeric/tensor_core.h"
 #include "ptx/choices.h"
+#include "ptx/races/history.h"
 #include "ptx/row.h"
 #include "ptx/syntax.h"
 
@@ -88,7 +89,14 @@ struct Instruction {
   Tracking tracking = Tracking::Mix;
   bool short_results = false;  // They are registers of at most 16 bits.
   Space space = Space::Generic;
-  bool polls = false;       // It reads memory in a way that can wait for another thread.
+  Strength strength = Strength::Weak;
+  bool accesses : 1 = false;  // Memory.
+  bool acquires : 1 = false;  // It reads memory in a way that can wait for another thread.
+  bool signals : 1 = false;   // It writes memory in a way that another thread can wait for.
+  bool releases : 1 = false;  // With a fence of its own.
+  bool rechecks : 1 = false;  // It is an atomic compare-and-swap, minimum or maximum.
+  bool is_guess : 1 = false;  // It is a plain load ahead of one of those, which mends a stale value.
+  uint16_t site = 0;
   bool is_counted = false;  // For coverage: by its guard, or without one by its first source.
   uint8_t controls = 0;     // One bit for each source that steers the instruction and is not its data.
   uint8_t variant = 0;      // This and `immediate` mean what the handler or the flow makes of them.
@@ -116,6 +124,7 @@ struct Provenance {
   int line = 0;  // In the PTX.
   SourceLine source;
   bool is_conditional = false;
+  bool is_library = false;  // It is in a function that is called, and not on a line of the user's.
 };
 
 struct Extent {
@@ -160,6 +169,11 @@ struct MatrixProduct {
 using SpecialRegister = Row (*)(const Warp&);
 
 struct Kernel {
+  // The instruction's own line in the source, or in the PTX where that is not known.
+  Location location_of(const Instruction& instruction) const;
+  // Null for site 0, which is that of the accesses for which no number was left.
+  const Instruction* at_site(uint32_t site) const { return site != 0 ? &code[sites[site]] : nullptr; }
+
   const ModuleSyntax* module = nullptr;
   const FunctionSyntax* syntax = nullptr;
   std::vector<Instruction> code;
@@ -170,6 +184,7 @@ struct Kernel {
   std::vector<uint32_t> variables;  // The module's global and constant variables that it can reach.
   std::vector<SharedVariable> shared;
   std::vector<Provenance> statements;
+  std::vector<uint32_t> sites;  // Places in the code.
 
   // Tables that an instruction's `immediate` indexes.
   std::vector<CallSite> calls;

@@ -6,6 +6,7 @@
 
 #include "ptx/decoder.h"
 #include "ptx/module.h"
+#include "ptx/passes.h"
 
 namespace tpcheck::ptx {
 
@@ -22,6 +23,7 @@ Kernel Linker::link(uint32_t entry) {
       use_names_in_initializer(module.variables[kernel.variables[variable]]);
   }
   kernel.function_at.erase(function_address(entry));
+  number_sites(kernel);
   return std::move(kernel);
 }
 
@@ -81,11 +83,20 @@ uint32_t Linker::use_shared(const Variable& variable) {
   if (address == 0) {
     if (kernel.shared.size() == kMaxSharedVariables)
       throw Unsupported({}, fmt::format("more than {} shared variables are not supported", kMaxSharedVariables));
-    address = kStaticSharedAddress + kernel.shared.size() * kSharedStretch;
     const auto size = static_cast<uint32_t>(std::min<uint64_t>(variable.size, UINT32_MAX));
+    address = module.packs_shared ? pack_shared(size, variable.alignment)
+                                  : kStaticSharedAddress + kernel.shared.size() * kSharedStretch;
     kernel.shared.push_back({"shared variable " + source_name(variable.name), {address, size}});
   }
   return address;
+}
+
+// A little room is left after each variable, so that a small overrun is still found. A kernel whose variables do not
+// fit is refused when it is launched.
+uint32_t Linker::pack_shared(uint32_t size, uint32_t alignment) const {
+  constexpr uint32_t kRoom = 128;
+  const uint32_t end = kernel.shared.empty() ? kPackedReservedAddress : kernel.shared.back().extent.offset;
+  return (end - kRoom - size) & -std::max(alignment, size >= 1024 ? 1024 : kRoom);
 }
 
 void Linker::use_names_in_initializer(const Variable& variable) {

@@ -32,6 +32,7 @@ class Linker {
 
  private:
   Function decode(uint32_t function);
+  uint32_t pack_shared(uint32_t size, uint32_t alignment) const;
   void use_names_in_initializer(const Variable& variable);
 
   std::vector<uint32_t> functions_;  // The module's index of each of the kernel's.

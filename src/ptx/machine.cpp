@@ -4,8 +4,9 @@
 #include <cstring>
 #include <utility>
 
-#include "ptx/block.h"
+#include "ptx/launch.h"
 #include "ptx/module.h"
+#include "ptx/warp.h"
 
 namespace tpcheck::ptx {
 namespace {
@@ -22,8 +23,24 @@ constexpr std::array<uint32_t, 3> kMaxGrid = {INT32_MAX, 65535, 65535};
 constexpr std::array<uint32_t, 3> kMaxBlock = {1024, 1024, 64};
 constexpr uint32_t kMaxStaticShared = 48 * 1024;
 
-std::string triple(const std::array<uint32_t, 3>& extents) {
-  return fmt::format("({}, {}, {})", extents[0], extents[1], extents[2]);
+Extents cluster_of(const FunctionSyntax& kernel, const LaunchShape& shape) {
+  return shape.cluster.value_or(kernel.cluster.value_or(Extents{1, 1, 1}));
+}
+
+std::string refusal_of_cluster(const FunctionSyntax& kernel, const LaunchShape& shape, const Device& device) {
+  const Extents cluster = cluster_of(kernel, shape);
+  if (kernel.needs_cluster && !kernel.cluster && !shape.cluster) return "it needs a cluster, and the launch gives none";
+  if (cluster != kernel.cluster.value_or(cluster))
+    return fmt::format("the cluster is {}, and the kernel requires {}", triple(cluster), triple(*kernel.cluster));
+  const uint64_t most = device.number >= 90 ? kernel.max_cluster : 1;
+  if (volume(cluster) == 0 || volume(cluster) > most || std::ranges::max(cluster) > most)
+    return fmt::format("the cluster is {}, and may have 1 to {} blocks", triple(cluster), most);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (shape.grid[axis] % cluster[axis] != 0)
+      return fmt::format("the grid is {}, which is not a multiple of the cluster, {}", triple(shape.grid),
+                         triple(cluster));
+  }
+  return {};
 }
 
 // Why CUDA would refuse the launch, or nothing.
@@ -55,7 +72,7 @@ std::string refusal(const Kernel& kernel, const LaunchShape& shape, const Device
     return fmt::format("it needs {} bytes of shared memory, and sm_{} has {}", shared + shape.shared_bytes,
                        device.number, device.shared_bytes);
   }
-  return {};
+  return refusal_of_cluster(syntax, shape, device);
 }
 
 Region parameter_space(const Kernel& kernel, std::span<const std::vector<std::byte>> arguments, const Location& where) {
@@ -103,6 +120,7 @@ struct Machine::State {
   std::vector<Region*> touched;  // In the launch that is running.
   Touches touches;
   Inspection* inspection = nullptr;
+  Waivers waivers;
 
   void collect_touches() {
     for (Region* region : touched) {
@@ -167,6 +185,18 @@ void Machine::allow_undefined_stores(uint64_t buffer) {
   region.holds_undefined = !region.shadow.empty();
 }
 
+void Machine::waive(Waivers waivers) { state_->waivers = std::move(waivers); }
+
+void Machine::add_gaps(uint64_t buffer, std::span<const std::pair<size_t, size_t>> gaps) {
+  Region& region = state_->buffer(buffer);
+  region.has_gaps = !gaps.empty();
+  if (region.has_gaps) region.shadow.resize(region.size, kDefined);
+  for (const auto& [begin, end] : gaps) {
+    TPCHECK_ASSERT(begin <= end && end <= region.size);
+    std::fill(region.shadow.data() + begin, region.shadow.data() + end, kGap);
+  }
+}
+
 void Machine::trace(uint64_t buffer) {
   Region& region = state_->buffer(buffer);
   region.trace.emplace(region.size);
@@ -178,18 +208,24 @@ void Machine::view(uint64_t buffer, std::span<const std::byte> contents) {
   region.data = reinterpret_cast<uint8_t*>(const_cast<std::byte*>(contents.data()));
 }
 
-void Machine::fill_until_written(uint64_t buffer, std::span<const std::byte> contents) {
+void Machine::fill(uint64_t buffer, std::span<const std::byte> contents) {
   Region& region = state_->buffer(buffer);
-  TPCHECK_ASSERT(region.shadow.size() == contents.size());
+  TPCHECK_ASSERT(region.writable && region.size == contents.size());
   std::copy(contents.begin(), contents.end(), reinterpret_cast<std::byte*>(region.data));
-  std::fill(region.shadow.begin(), region.shadow.end(), kDefined);
+  for (uint8_t& state : region.shadow) state = state == kGap ? kGap : kDefined;
+  }
+
+void Machine::fill_until_written(uint64_t buffer, std::span<const std::byte> contents) {
+  fill(buffer, contents);
+  Region& region = state_->buffer(buffer);
+  TPCHECK_ASSERT(region.shadow.size() == region.size);
   region.provisional = true;
 }
 
 void Machine::forget(uint64_t buffer) {
   Region& region = state_->buffer(buffer);
   TPCHECK_ASSERT(region.shadow.size() == region.size);
-  std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
+  region.forget();
 }
 
 void Machine::swap_contents(uint64_t a, uint64_t b) {
@@ -218,10 +254,8 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
     throw InputError({syntax.file}, fmt::format("there is no kernel named {}", name));
   }
   const Location where = {syntax.file, function->body.line};
-  if (syntax.address_bits != 64 || function->needs_clusters) {
-    const char* what = function->needs_clusters ? "clusters of blocks" : "32-bit addresses";
-    return {{FindingKind::Unsupported, fmt::format("{} uses {}, which are not supported", name, what), where}};
-  }
+  if (syntax.address_bits != 64)
+    return {{FindingKind::Unsupported, fmt::format("{} uses 32-bit addresses, which are not supported", name), where}};
   Inspection* const inspection = state_->inspection;
   const Kernel& kernel = contents.kernel(found->second, state_->architecture, state_->choices.fusing,
                                          inspection != nullptr && inspection->watches_values);
@@ -237,9 +271,11 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
   }
   Launch launch = {kernel,
                    shape,
+                   cluster_of(*function, shape),
                    state_->choices,
                    {state_->buffers, variables, parameter_space(kernel, arguments, where), state_->touched},
                    state_->budget,
+                   state_->waivers,
                    inspection,
                    inspection != nullptr ? branches_of(kernel, *inspection) : nullptr};
   const bool is_sampled = !state_->buffers.empty() && state_->buffers[0].sparse;
@@ -249,6 +285,8 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
   } catch (const Fault& fault) {
     findings.push_back(fault.finding);
   }
+  if (launch.suspect && (findings.empty() || findings[0].kind != FindingKind::Race))
+    findings = {launch.suspect->finding};
   state_->collect_touches();
   return findings;
 }

@@ -15,6 +15,16 @@ Region::Region(std::string name, uint64_t address, size_t size, Shadow state)
   data = storage.data();
 }
 
+std::string Region::tensor() const {
+  const uint64_t window = address >> kWindowBits;
+  return window >= kFirstBufferWindow && window < kFirstVariableWindow ? name : "";
+}
+
+void Region::forget() {
+  if (!has_gaps) return std::fill(shadow.begin(), shadow.end(), kNeverWritten);
+  for (uint8_t& state : shadow) state = state == kGap ? kGap : kNeverWritten;
+}
+
 void GlobalMemory::note_read(Region& region) {
   if (!region.read && !region.written && &region != &parameters) touched.push_back(&region);
   region.read = true;
@@ -23,7 +33,7 @@ void GlobalMemory::note_read(Region& region) {
 void GlobalMemory::note_write(Region& region) {
   if (!region.read && !region.written) touched.push_back(&region);
   region.written = true;
-  if (std::exchange(region.provisional, false)) std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
+  if (std::exchange(region.provisional, false)) region.forget();
 }
 
 }  // namespace tpcheck::ptx

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ptx/byte_marks.h"
+#include "ptx/races/history.h"
 
 namespace tpcheck::ptx {
 
@@ -35,6 +36,15 @@ inline constexpr uint32_t kReservedSharedBytes = 1024;
 inline constexpr uint32_t kStaticSharedAddress = 2 * kSharedStretch;
 inline constexpr uint32_t kMaxSharedVariables = 2000;
 
+// Where addresses must be as short as the hardware's, for a matrix descriptor or to leave room for a block's rank, the
+// static variables are packed below the reserved memory, which ends at 256 KiB.
+inline constexpr uint32_t kPackedReservedAddress = (1 << 18) - kReservedSharedBytes;
+// An address in another block of the cluster has one more than that block's rank from this bit up.
+inline constexpr int kRankShift = 24;
+constexpr uint32_t in_block(uint32_t address, uint32_t rank) {
+  return (rank + 1) << kRankShift | address % (1 << kRankShift);
+}
+
 inline constexpr uint32_t kMaxLocalBytes = 512 * 1024;  // For each thread, as in CUDA.
 
 constexpr uint64_t align_up(uint64_t offset, uint64_t alignment) {
@@ -45,7 +55,7 @@ constexpr uint64_t align_up(uint64_t offset, uint64_t alignment) {
 enum Shadow : uint8_t {
   kDefined,
   kNeverWritten,
-  kInFlight,     // An asynchronous copy to it has not been waited for.
+  kGap,          // It lies between the elements of a strided buffer.
   kCopied,       // An undefined value was stored here.
   kFirstOrigin,  // From here on: the block's record of the instruction that first read the undefined value.
 };
@@ -60,6 +70,11 @@ struct Region {
   Region(Region&&) = default;
   Region& operator=(Region&&) = default;
 
+  // The name of a buffer, and nothing for any other region.
+  std::string tensor() const;
+  // Makes all but its gaps undefined.
+  void forget();
+
   std::string name;  // As findings give it.
   uint64_t address = 0;
   size_t size = 0;
@@ -67,12 +82,14 @@ struct Region {
   bool writable = false;
   bool holds_undefined = false;  // Storing an undefined value here is no fault.
   bool provisional = false;      // The next write makes the rest undefined.
-  bool read = false;             // In this launch.
+  bool has_gaps = false;
+  bool read = false;  // In this launch.
   bool written = false;
   std::vector<uint8_t> storage;          // Empty where `data` views the caller's memory.
   std::vector<uint8_t> shadow;           // Empty where every byte is always defined.
   std::optional<ByteMarks> trace;        // Of this launch, where it was asked for.
   std::shared_ptr<SparseMemory> sparse;  // In place of `data` and `shadow`.
+  History history;                       // Of shared memory. Each worker has its own of global memory.
 };
 
 // What a launch can reach through global addresses.

@@ -103,7 +103,8 @@ Value Decoder::name_value(const Operand& operand, const Type& type) {
   if (symbol.variable == nullptr) {
     const auto function = linker.module.function_index.find(operand.name);
     if (function != linker.module.function_index.end()) return constant(linker.use_function(function->second), width);
-    return special_register(*this, operand);
+    const Value special = special_register(*this, operand);
+    return type == kPred ? Value{special.low, {}, 1} : special;
   }
   if (symbol.variable->space != Space::Register) {
     const Address address = address_of(*symbol.variable);
@@ -182,10 +183,18 @@ std::pair<Value, Value> Decoder::result_pair(const Type& first, const Type& seco
   return {result(pair.items[0], first), result(pair.items[1], second)};
 }
 
+int64_t Decoder::number(size_t i) const {
+  if (operand(i).kind != Kind::Integer) malformed(fmt::format("operand {} of {} must be a number", i + 1, opcode()));
+  return static_cast<int64_t>(operand(i).bits);
+}
+
 Address Decoder::address(size_t i, Space space) {
   if (operand(i).kind != Kind::Address || operand(i).items.size() != 1)
     malformed(fmt::format("operand {} of {} must be an address", i + 1, opcode()));
-  Operand inner = operand(i).items[0];
+  return address(operand(i).items[0], space);
+}
+
+Address Decoder::address(Operand inner, Space space) {
   const auto offset = static_cast<int64_t>(std::exchange(inner.bits, 0));
   // Only a kernel's parameters have addresses in the parameter space. A function's are in local memory.
   const Space actual = space != Space::Param ? space : syntax_.is_kernel ? Space::Global : Space::Local;

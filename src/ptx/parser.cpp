@@ -128,13 +128,17 @@ FunctionSyntax parse_function(Lexer& lexer, bool is_kernel) {
       const auto [x, y, z] = parse_extents(lexer);
       function.max_threads = std::min(function.max_threads, uint64_t{x} * y * z);
     } else if (lexer.take(".reqnctapercluster")) {
-      function.needs_clusters = parse_extents(lexer) != std::array<uint32_t, 3>{1, 1, 1};
+      function.cluster = parse_extents(lexer);
+    } else if (lexer.take(".explicitcluster")) {
+      function.needs_cluster = true;
+    } else if (lexer.take(".maxclusterrank")) {
+      function.max_cluster = std::min(function.max_cluster, parse_count(lexer));
     } else if (lexer.take(".pragma")) {
       lexer.skip_statement();
-    } else if (take_any(lexer, {".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank", ".abi_preserve",
-                                ".abi_preserve_control"})) {
+    } else if (take_any(lexer,
+                        {".minnctapersm", ".maxnctapersm", ".maxnreg", ".abi_preserve", ".abi_preserve_control"})) {
       parse_count(lexer);
-    } else if (!take_any(lexer, {".noreturn", ".explicitcluster", ".blocksareclusters"})) {
+    } else if (!take_any(lexer, {".noreturn", ".blocksareclusters"})) {
       lexer.fail_expecting("a function's body");
     }
   }
@@ -344,6 +348,8 @@ bool ModuleSyntax::is_users(SourceLine source) const {
 
 ModuleSyntax parse_module(std::string_view text, std::string file) {
   ModuleSyntax module = {.file = std::move(file)};
+  for (const std::string_view opcode : {"wgmma.", "mapa.", "multicast::cluster"})
+    module.packs_shared |= text.find(opcode) != std::string_view::npos;
   Lexer lexer(text, module.file);
   lexer.expect(".version");
   lexer.expect(Token::Kind::Number, "a version");

@@ -24,4 +24,7 @@ void allocate_rows(Kernel& kernel, Function& function, const std::vector<bool>& 
 // lanes first, so lanes then meet wherever their paths do.
 void order_blocks(Kernel& kernel, const Function& function);
 
+// Gives the instructions that access memory, and calls, the short numbers by which a Stamp names them.
+void number_sites(Kernel& kernel);
+
 }  // namespace tpcheck::ptx

@@ -2,7 +2,7 @@
 #include <set>
 #include <utility>
 
-#include "ptx/block.h"
+#include "ptx/cluster.h"
 #include "ptx/sparse_memory.h"
 
 namespace tpcheck::ptx {
@@ -31,22 +31,24 @@ std::set<uint64_t, std::greater<>> corners_of(const std::array<uint32_t, 3>& gri
 }  // namespace
 
 void run_sample(Launch& launch, Tally& tally) {
-  Block block(launch);
+  Worker worker(launch);
+  Cluster cluster(worker);
   const auto run = [&](uint64_t index) {
     for (Region& region : launch.memory.buffers) region.sparse->begin_block(index);
-    block.start(index);
-    if (!block.run(block.tally.work + launch.budget))
+    cluster.start(index);
+    if (!cluster.run(cluster.tally.work + launch.budget))
       throw Fault{{FindingKind::Unsupported, "a block waits for others, which were not run"}};
   };
-  const auto corners = corners_of(launch.shape.grid);
+  const auto corners = corners_of(launch.cluster_grid());
   for (const uint64_t index : corners) {
-    if (block.tally.work < kWorkOfCorners || index == 0) run(index);
+    if (cluster.tally.work < kWorkOfCorners || index == 0) run(index);
   }
-  const uint64_t limit = block.tally.work + kWorkOfFirstBlocks;
-  for (uint64_t index = 1; index < std::min(launch.blocks(), kMostFirstBlocks) && block.tally.work < limit; ++index) {
+  const uint64_t limit = cluster.tally.work + kWorkOfFirstBlocks;
+  for (uint64_t index = 1; index < std::min(launch.clusters(), kMostFirstBlocks) && cluster.tally.work < limit;
+       ++index) {
     if (!corners.contains(index)) run(index);
   }
-  tally += block.tally;
+  tally += cluster.tally;
 }
 
 }  // namespace tpcheck::ptx

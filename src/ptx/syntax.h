@@ -95,7 +95,9 @@ struct FunctionSyntax {
   std::vector<Variable> parameters;
   std::optional<std::array<uint32_t, 3>> required_threads;
   uint64_t max_threads = 1024;
-  bool needs_clusters = false;
+  std::optional<std::array<uint32_t, 3>> cluster;
+  bool needs_cluster = false;  // From the launch, if it has none of its own.
+  uint64_t max_cluster = 16;
   Excerpt body;  // Empty for a function that is only declared.
 };
 
@@ -103,6 +105,7 @@ struct ModuleSyntax {
   std::string file;
   int target = 0;  // 80 for sm_80.
   int address_bits = 32;
+  bool packs_shared = false;  // It has instructions that need short addresses in shared memory.
   std::vector<FunctionSyntax> functions;
   std::vector<Variable> variables;
   std::unordered_map<std::string_view, uint32_t> function_index;

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "numeric/vectorized.h"
-#include "ptx/block.h"
+#include "ptx/cluster.h"
 #include "ptx/module.h"
 
 // Lanes have their own program counters. The group that is deepest in calls, and then earliest in the code, runs
@@ -19,6 +19,12 @@ using State = Group::State;
 void execute(Warp& warp, const Instruction& instruction) {
   if (warp.tracking) warp.track(warp, instruction);
   instruction.run(warp, instruction);
+}
+
+// Lanes that have waited for each other are in order. `__syncwarp` looks at its own masks.
+void execute_together(Warp& warp, const Instruction& instruction) {
+  if (instruction.flow == Flow::Aligned || instruction.results != 0) warp.knowledge.meet(warp.active, warp.alive);
+  execute(warp, instruction);
 }
 
 // The lanes of `waiting`, at a collective instruction, whose every living partner is among `arrived`.
@@ -40,7 +46,7 @@ void execute_collective(Warp& warp, const Instruction& instruction) {
     report(warp, instruction, warp.active, FindingKind::Invalid,
            "this instruction needs all 32 threads of the warp, but some have exited or were never launched");
   }
-  execute(warp, instruction);
+  execute_together(warp, instruction);
 }
 
 // Lanes in different branches may meet in different copies of one collective instruction. Their operands are brought
@@ -69,7 +75,7 @@ bool meet_across_branches(Warp& warp, const Instruction& model) {
   const Lanes complete = complete_lanes(warp, joint, arrived, arrived);
   if (complete == 0) return false;
   warp.active = complete;
-  execute(warp, joint);
+  execute_together(warp, joint);
   for (Group& group : warp.groups) group.lanes &= ~complete;
   std::erase_if(warp.groups, [](const Group& group) { return group.lanes == 0; });
   for (const Group& group : meeting) {
@@ -92,7 +98,7 @@ bool meet_across_branches(Warp& warp) {
 
 // Every loop takes a backward branch and every recursion makes a call, so the budget is checked at those.
 void check_budget(const Warp& warp, const Instruction& instruction, uint64_t uncounted_work = 0) {
-  if (warp.block->tally.work + uncounted_work <= warp.block->work_limit) return;
+  if (warp.cluster->tally.work + uncounted_work <= warp.cluster->work_limit) return;
   report(warp, instruction, warp.active, FindingKind::Unsupported,
          "the instruction budget is spent: this loop may never end");
 }
@@ -102,7 +108,7 @@ void check_budget(const Warp& warp, const Instruction& instruction, uint64_t unc
   const auto jump = [&](uint32_t target, Lanes lanes) {
     if (target <= pc) check_budget(warp, instruction);
     const bool yields = target <= pc && std::exchange(warp.polled, false);
-    warp.block->yields += yields;
+    warp.cluster->yields += yields;
     warp.add({target, warp.frame, lanes, yields ? State::Yielded : State::Ready});
   };
   for (size_t i = 0; instruction.flow > Flow::Aligned && i < instruction.sources(); ++i) {
@@ -165,8 +171,10 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
       if (active == 0) continue;
     }
     warp.active = active;
-    if (instruction.flow == Flow::Next || (instruction.flow <= Flow::Aligned && active == kAllLanes)) {
+    if (instruction.flow == Flow::Next) {
       execute(warp, instruction);
+    } else if (instruction.flow <= Flow::Aligned && active == kAllLanes) {
+      execute_together(warp, instruction);
     } else if (instruction.flow == Flow::Branch && active == lanes && !warp.polled) {
       next = code + instruction.immediate;
       if (next <= &instruction) check_budget(warp, instruction, tally.work);
@@ -175,7 +183,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
       break;
     }
   }
-  warp.block->tally += tally;
+  warp.cluster->tally += tally;
   const auto pc = static_cast<uint32_t>(next - code);
   warp.add({pc, group.frame, lanes & ~leaving});
   if (leaving != 0) transfer(warp, code[pc - 1], pc - 1);
@@ -187,11 +195,11 @@ void Warp::start(Lanes threads) {
   alive = active = threads;
   tracking = polled = false;
   clock = 0;
-  copies.clear();
-  assign(committed_groups, kZeroRow);
+  cluster_phase = 0;
+  issuer.reset();
   specials.resize(kernel->specials.size());
   for (size_t i = 0; i < specials.size(); ++i) specials[i] = kernel->specials[i](*this);
-  banks = {nullptr, const_cast<Row*>(kernel->constants.data()), specials.data(), block->scratch.data()};
+  banks = {nullptr, const_cast<Row*>(kernel->constants.data()), specials.data(), cluster->scratch.data()};
   frame = 0;
   enter(kernel->functions[0], kZeroRow);
   groups.assign(1, {kernel->functions[0].entry, 0, threads});
@@ -243,31 +251,32 @@ void Warp::run() {
   } while (meet_across_branches(*this));
 }
 
-Location Warp::locate(const Instruction& instruction, int lane) const {
-  const ModuleSyntax& module = *kernel->module;
-  const Provenance* statement = &kernel->statements[instruction.statement];
-  for (uint32_t row = frame; row != 0 && !module.is_users(statement->source);) {
-    const Instruction& caller = kernel->code[registers[row + kReturnAddress.index()][lane] - 1];
-    if (kernel->statements[caller.statement].source.line != 0) statement = &kernel->statements[caller.statement];
+void Warp::poll(const Instruction& instruction, bool of_memory) {
+  polled = true;
+  last_poll = &blamed(instruction, first_lane(active));
+  cluster->polls_memory |= of_memory;
+}
+
+const Instruction& Warp::caller_of(const Instruction& instruction, int lane) const {
+  const Instruction* found = &instruction;
+  for (uint32_t row = frame; row != 0 && kernel->statements[found->statement].is_library;) {
+    const Instruction& caller = kernel->code[registers[row + kReturnAddress.index()][issuer.value_or(lane)] - 1];
+    if (kernel->statements[caller.statement].source.line != 0) found = &caller;
     row -= kernel->functions[kernel->calls[caller.immediate].caller].rows;
   }
-  const auto file = module.source_files.find(statement->source.file);
-  if (statement->source.line == 0 || file == module.source_files.end()) return {module.file, statement->line};
-  return {file->second, statement->source.line};
+  return *found;
 }
 
 Finding Warp::finding(const Instruction& instruction, int lane, FindingKind kind, const std::string& message) const {
-  const auto triple = [](const std::array<uint32_t, 3>& at) {
-    return fmt::format("({}, {}, {})", at[0], at[1], at[2]);
-  };
   const Provenance& statement = kernel->statements[instruction.statement];
-  return {.kind = kind,
-          .message = message,
-          .source = locate(instruction, lane),
-          .details = {{"kernel", demangled(kernel->syntax->name)},
-                      {"block", triple(block->index)},
-                      {"thread", triple(coordinates(index * kLanes + lane, block->launch.shape.block))},
-                      {"instruction", fmt::format("{} (PTX line {})", statement.mnemonic, statement.line)}}};
+  return {
+      .kind = kind,
+      .message = message,
+      .source = locate(instruction, lane),
+      .details = {{"kernel", demangled(kernel->syntax->name)},
+                  {"block", triple(block->index)},
+                  {"thread", triple(coordinates(index * kLanes + issuer.value_or(lane), block->launch.shape.block))},
+                  {"instruction", fmt::format("{} (PTX line {})", statement.mnemonic, statement.line)}}};
 }
 
 [[gnu::noinline]] void Warp::fault(const Instruction& instruction, int lane, FindingKind kind,

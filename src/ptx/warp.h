@@ -1,16 +1,20 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/finding.h"
 #include "ptx/kernel.h"
 #include "ptx/memory.h"
+#include "ptx/races/ordering.h"
 
 namespace tpcheck::ptx {
 
 class Block;
+class Cluster;
 
 // Thrown to end a launch.
 struct Fault {
@@ -31,20 +35,15 @@ struct Group {
   State state = State::Ready;
 };
 
-// One `cp.async` of a warp that has not been waited for.
-struct AsyncCopy {
-  Row offsets;
-  Row group;  // How many groups each lane had committed.
-  Region* region = nullptr;
-  Lanes lanes = 0;
-  uint32_t size = 0;
-  std::vector<uint8_t> shadow;  // Of the source, `size` bytes for each lane. Empty if all is defined.
-};
-
 struct Warp {
   static constexpr uint32_t kScratchRows = 32;
 
   Row& row(Slot slot) const { return banks[static_cast<int>(slot.bank())][slot.index()]; }
+  // One lane's 64 bits, from two sources.
+  uint64_t wide(const Instruction& instruction, size_t first_source, int lane) const {
+    return uint64_t{row(instruction.source(first_source + 1))[lane]} << 32 |
+           row(instruction.source(first_source))[lane];
+  }
   void write(Slot slot, const Row& value) const { assign(row(slot), value, active); }
 
   // Shadows exist only once the warp is `tracking`.
@@ -65,13 +64,22 @@ struct Warp {
   void enter(const Function& function, const Row& local_begin);
   // Adds a group, or joins it to one at the same place.
   void add(Group group);
+  bool has_group(Group::State state) const { return std::ranges::find(groups, state, &Group::state) != groups.end(); }
+  // Notes an instruction in a loop that may be waiting for another thread.
+  void poll(const Instruction& instruction, bool of_memory = true);
 
   // A finding at `instruction` that names the thread. `fault` throws it.
   Finding finding(const Instruction& instruction, int lane, FindingKind kind, const std::string& message) const;
   [[noreturn]] void fault(const Instruction& instruction, int lane, FindingKind kind, const std::string& message,
                           const std::string& tensor = {}) const;
-  // The user's line for `instruction`: its own, or that of the call which led to it.
-  Location locate(const Instruction& instruction, int lane) const;
+  // The instruction on the user's line: this one, or the call which led to it.
+  const Instruction& blamed(const Instruction& instruction, int lane) const {
+    return frame == 0 ? instruction : caller_of(instruction, lane);
+  }
+  const Instruction& caller_of(const Instruction& instruction, int lane) const;
+  Location locate(const Instruction& instruction, int lane) const {
+    return kernel->location_of(blamed(instruction, lane));
+  }
 
   std::array<Row*, 4> banks{};
   Lanes active = 0;  // The lanes that execute the current instruction.
@@ -79,6 +87,7 @@ struct Warp {
   bool polled = false;      // Since it last yielded.
   bool tracking = false;    // It has read an undefined value.
   Handler track = nullptr;  // Then this updates the shadows before each instruction.
+  Cluster* cluster = nullptr;
   Block* block = nullptr;
   const Kernel* kernel = nullptr;
   uint32_t index = 0;
@@ -92,8 +101,10 @@ struct Warp {
   std::vector<Row> specials;
   LocalMemory local;
 
-  std::vector<AsyncCopy> copies;
-  Row committed_groups;
+  Knowledge knowledge;
+  std::optional<int> issuer;  // The thread that started a bulk copy, while the lanes stand for its pieces.
+  const Instruction* last_poll = nullptr;
+  uint32_t cluster_phase = 0;  // How many phases of the cluster's barrier must end before its wait does.
   uint64_t clock = 0;
 };
 

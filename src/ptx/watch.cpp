@@ -153,7 +153,7 @@ void watch_product(Decoder& d, const Type& type) {
 
 void decode_watched(Decoder& d, const std::function<void()>& decode) {
   const std::vector<Type> types = d.types();
-  const bool is_product = d.opcode() == "mma" || (d.opcode() == "wmma" && d.has("mma"));
+  const bool is_product = d.opcode() == "mma" || d.has("mma_async") || (d.opcode() == "wmma" && d.has("mma"));
   const bool is_watched = !types.empty() && (is_product || std::ranges::count(kWatched, d.opcode()) > 0) &&
                           (types[0].is_float() || (d.opcode() == "cvt" && d.has("rzi"))) && d.operand(0).name != "_";
   if (!is_watched) return decode();

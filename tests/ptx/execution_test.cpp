@@ -191,7 +191,7 @@ TEST_CASE("each fault is found, at the user's line", "[ptx]") {
       {"unwritten_shared", Kind::Uninitialized, "byte 252 of shared variable tile"},
       {"undefined_index", Kind::Uninitialized, "used as an address"},
       {"undefined_branch", Kind::Uninitialized, "decides a branch"},
-      {"early_read", Kind::Uninitialized, "before the wait"},
+      
       {"exited_lane", Kind::Uninitialized, "lane 19 shuffles from lane 20"},
       {"missing_lanes", Kind::Deadlock, "threads of its warp"},
       {"asserts", Kind::Invalid, "`in[threadIdx.x] < 40` failed"},
@@ -251,7 +251,7 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
                            "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
                            "atom.shared.add.u32 %r0, [s+4], 1;"}) {
     INFO(body);
-    CHECK(fault_of(setup + body + "st.u32 [%out], %r0;").kind == FindingKind::Uninitialized);
+    CHECK(fault_of(setup + body + "setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%out], %r0;").kind == FindingKind::Uninitialized);
   }
 }
 
@@ -422,16 +422,14 @@ TEST_CASE("launches that CUDA refuses are findings", "[ptx]") {
 
 TEST_CASE("what is not implemented is named when it is reached", "[ptx]") {
   const std::vector<std::pair<std::string, std::string>> statements = {
-      {"wgmma.fence.sync.aligned;", "wgmma.fence.sync.aligned"},
+      {"tcgen05.fence::before_thread_sync;", "tcgen05.fence"},
       {"frobnicate.b32 %r0, %r1;", "frobnicate.b32"},
       {"add.rn.weird.f32 %r0, %r1, %r2;", ".weird"},
       {"cvt.rs.f16x2.f32 %r0, %r1, %r2, %r3;", "cvt.rs"},
       {"sub.u16x2 %r0, %r1, %r2;", "sub.u16x2"},
       {"vabsdiff4.u32.u32.u32 %r0.b0, %r1, %r2, %r3;", "selector .b0"},
       {"mov.u32 %r0, %smid;", "%smid"},
-      {"cp.async.bulk.commit_group;", "cp.async.bulk"},
-      {"barrier.cluster.arrive;", "barrier.cluster"},
-      {"ld.shared::cluster.u32 %r0, [%r1];", "shared::cluster"},
+      {"cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%r0];", ".im2col"},
       {"tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%x0, {%r4}];", "tex.1d"},
   };
   for (const auto& [statement, name] : statements) {

@@ -2,23 +2,13 @@
 
 #include <cstring>
 
-#include "ptx/block.h"
+#include "ptx/cluster.h"
 #include "ptx/footprint.h"
 #include "ptx/instructions/instructions.h"
+#include "ptx/races/detector.h"
 
 // Checked accesses to memory, a warp at a time.
 namespace tpcheck::ptx {
-
-// What the lanes ask for.
-struct Request {
-  const Row& low;
-  const Row& high;
-  int64_t offset;
-  Space space;
-  uint32_t size;
-  uint32_t alignment;
-  bool writes;
-};
 
 // The request of an instruction whose first two sources are an address, and whose immediate is added to it.
 inline Request request_of(const Warp& warp, const Instruction& instruction, uint32_t size, bool writes) {
@@ -38,29 +28,23 @@ inline Instruction& emit_access(Decoder& d, Handler handler, const std::vector<V
   Instruction& instruction = d.emit(handler, results, sources).tracked(Tracking::Own, 0b11);
   instruction.space = address.space;
   instruction.immediate = address.offset;
+  instruction.accesses = true;
   instruction.cost = 6;
   return instruction;
 }
 
-// Those of the lanes that fall in one region, with their bounds and alignment checked.
-struct Access {
-  Row offsets;     // From `data` and `shadow`.
-  Region* region;  // Null for local memory.
-  uint8_t* data;
-  uint8_t* shadow;  // Null where all is defined.
-  Lanes lanes;
-  bool contiguous;  // All 32 lanes, each right after the one before.
+// Throws the Fault for a lane whose request is not allowed. `region` is the one that it is meant for, if any. Where
+// that is waived, `access` becomes that lane's, to memory that is undefined and that nothing else reads.
+void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane, Space space,
+                   const Region* region, Access& access);
+// The same for a write to a gap, if there is one.
+void check_gaps(const Warp& warp, const Instruction& instruction, const Request& request, Access& access);
 
-  bool is_global() const { return region != nullptr && region->address >> kWindowBits != 0; }
-  bool holds_undefined() const { return region == nullptr || region->holds_undefined; }
-};
-
-// Throws the Fault for a lane whose request is not allowed. `region` is the one that it is meant for, if any.
-[[noreturn]] void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane,
-                                Space space, const Region* region);
+// The block whose shared memory is at an address that names a rank, or the warp's own if there is no such block.
+Block& block_named(const Warp& warp, const Instruction& instruction, uint32_t address, int lane);
 
 // For a launch's first read of a global region, or its first write.
-void note_touch(Block& block, Region& region, bool writes);
+void note_touch(Worker& worker, Region& region, bool writes);
 
 // Points an access at `base + offsets` of a sparse region to the pages that hold those bytes.
 void place_sparsely(const Warp& warp, const Instruction& instruction, const Request& request, int64_t base,
@@ -93,20 +77,29 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   if (space == Space::Generic && upper == kLocalWindow << kWindowBits) space = Space::Local;
 
   // Offsets are counted from `start` in the low word, which lies `base` bytes into the region.
-  Block& block = *warp.block;
   Region* region = nullptr;
-  if (space != Space::Local) {
-    region = space == Space::Shared ? &block.shared_at(low(first)) : block.launch.memory.find(upper);
-    if (region == nullptr) report_access(warp, instruction, request, first, space, nullptr);
+  uint32_t start = 0;
+  if (space == Space::Shared) {
+    if (low(first) >> kRankShift != 0 && warp.kernel->module->packs_shared) [[unlikely]] {
+      start = low(first) >> kRankShift << kRankShift;
+      region = &block_named(warp, instruction, low(first), first).shared_at(low(first) - start);
+      if (start >> kRankShift > warp.cluster->blocks.size()) start = 0;
+    } else {
+      region = &warp.block->shared_at(low(first));
+    }
+    start += region->address;
+  } else if (space != Space::Local) {
+    region = warp.block->launch.memory.find(upper);
+    if (region == nullptr) return report_access(warp, instruction, request, first, space, nullptr, access);
   }
   const bool global = space != Space::Shared && space != Space::Local;
-  const uint32_t start = space == Space::Shared ? region->address : 0;
+
   const auto base = global ? static_cast<int64_t>(upper - region->address) : 0;
   const uint32_t size = request.size;
   const int64_t room =
       static_cast<int64_t>(region != nullptr ? region->size : warp.row(kLocalEnd)[first]) - size - base;
   if (base < 0 || room < 0 || (request.writes && region != nullptr && !region->writable))
-    report_access(warp, instruction, request, first, space, region);
+    return report_access(warp, instruction, request, first, space, region, access);
 
   const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
   const uint32_t misalignment = request.alignment - 1;
@@ -119,9 +112,10 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   access.contiguous = regular && lanes == kAllLanes && region != nullptr && origin < origin + kLanes * size;
   if (!together) [[unlikely]] {
     lanes &= lanes_where([&](int lane) { return strays(lane) == 0; });
-    if (!has_lane(lanes, first)) report_access(warp, instruction, request, first, space, region);
+    if (!has_lane(lanes, first)) return report_access(warp, instruction, request, first, space, region, access);
   }
   access.region = region;
+  access.may_race = region != nullptr && region->writable;
   if (region == nullptr) {
     // Lanes that came through different calls can have stacks of different sizes.
     access.lanes = lanes & lanes_equal(warp.row(kLocalEnd), warp.row(kLocalEnd)[first]);
@@ -135,15 +129,19 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   access.data = region->data + base;
   access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
   if (!global) return;
-  if (!(request.writes ? region->written : region->read)) note_touch(block, *region, request.writes);
-  if (block.footprint != nullptr) {
+  Worker& worker = warp.cluster->worker;
+  if (!(request.writes ? region->written : region->read)) note_touch(worker, *region, request.writes);
+  if (worker.footprint != nullptr) {
+    access.may_race = region->written;  // Threads stop at the first write to any other.
     if (Footprint::covers(*region))
-      mark(block.footprint->marks_of(*region), base, access.offsets, lanes, size, request.writes);
+      mark(worker.footprint->marks_of(*region), base, access.offsets, lanes, size, request.writes);
   } else if (region->trace) [[unlikely]] {
     mark(*region->trace, base, access.offsets, lanes, size, request.writes);
   } else if (region->sparse) [[unlikely]] {
     place_sparsely(warp, instruction, request, base, access);
   }
+  if (region->has_gaps && request.writes) [[unlikely]]
+    check_gaps(warp, instruction, request, access);
 }
 
 template <typename F>
@@ -162,7 +160,7 @@ struct alignas(64) Packed {
   template <typename T>
   T get(int index) const {
     T value;
-    std::memcpy(&value, &bytes[index * sizeof(T)], sizeof(T));
+    std::memcpy(static_cast<void*>(&value), &bytes[index * sizeof(T)], sizeof(T));
     return value;
   }
   template <typename T>
@@ -227,42 +225,66 @@ uint8_t note_read(Warp& warp, const Instruction& instruction, const Access& acce
 // Copies the shadows of an access that is not wholly defined, `stride` apart, with `instruction` as their origin.
 void read_shadows(Warp& warp, const Instruction& instruction, const Access& access, uint32_t size, uint32_t stride,
                   uint8_t* shadows);
-// Stores shadows that are `size` apart, or reports an undefined one that the region may not hold.
+// Stores shadows that are `stride` apart, or reports an undefined one that the region may not hold.
 void write_shadows(const Warp& warp, const Instruction& instruction, const Access& access, uint32_t size,
-                   const uint8_t* shadows);
+                   uint32_t stride, const uint8_t* shadows);
 
-// Reads for `lanes`. `shadows` is filled only if the warp is tracking afterwards.
-template <uint32_t Size>
-void read_memory(Warp& warp, const Instruction& instruction, Lanes lanes, Packed<Size>& values, Packed<Size>& shadows) {
-  if (warp.tracking) shadows = {};
-  for_each_access(warp, instruction, request_of(warp, instruction, Size, false), lanes, [&](const Access& access) {
-    values.gather(access, access.data);
-    if (is_defined<Size>(access)) return;
-    if (!warp.tracking) shadows = {};
-    const uint8_t origin = note_read(warp, instruction, access, Size);
-    shadows.gather(access, access.shadow);
-    for (uint8_t& state : shadows.bytes) state = lacks_origin(state) ? origin : state;
-  });
-}
+// The same as Parcel's `read` and `write`, for fewer bytes than each lane has room for.
+void read_start(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, uint32_t stride,
+                uint8_t* values, uint8_t* shadows);
+void write_start(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, uint32_t stride,
+                 const uint8_t* values, const uint8_t* shadows);
 
-// Writes for `lanes`. `shadows` is read only if the warp is tracking.
+// Each lane's bytes on their way from or to memory.
 template <uint32_t Size>
-void write_memory(Warp& warp, const Instruction& instruction, Lanes lanes, const Packed<Size>& values,
-                  const Packed<Size>& shadows) {
-  for_each_access(warp, instruction, request_of(warp, instruction, Size, true), lanes, [&](const Access& access) {
-    uint8_t any = kDefined;
-    if (warp.tracking) {
-      for (const uint8_t state : shadows.bytes) any |= state;
-    }
-    if (any == kDefined) {
-      fill_shadow<Size>(access, kDefined);
-    } else if (access.is_global()) {
-      write_shadows(warp, instruction, access, Size, shadows.bytes.data());
-    } else {
-      shadows.scatter(access, access.shadow);
-    }
-    values.scatter(access, access.data);
-  });
-}
+struct Parcel {
+  explicit Parcel(const Warp& warp) {
+    if (warp.tracking) shadows = {};
+  }
+
+  void read(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
+    for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
+      if (access.may_race) check_races(warp, instruction, request, access);
+      values.gather(access, access.data);
+      if (is_defined<Size>(access)) return;
+      if (!warp.tracking) shadows = {};
+      const uint8_t origin = note_read(warp, instruction, access, Size);
+      shadows.gather(access, access.shadow);
+      for (uint8_t& state : shadows.bytes) state = lacks_origin(state) ? origin : state;
+    });
+  }
+
+  void write(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) const {
+    for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
+      if (access.may_race) check_races(warp, instruction, request, access, values.bytes.data(), Size);
+      if (access.is_global()) ++warp.cluster->worker.changes;
+      uint8_t any = kDefined;
+      if (warp.tracking) {
+        for (const uint8_t state : shadows.bytes) any |= state;
+      }
+      if (any == kDefined) {
+        fill_shadow<Size>(access, kDefined);
+      } else if (access.is_global()) {
+        write_shadows(warp, instruction, access, Size, Size, shadows.bytes.data());
+      } else {
+        shadows.scatter(access, access.shadow);
+      }
+      values.scatter(access, access.data);
+    });
+  }
+
+  // These also take a request for fewer bytes.
+  void read_any(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
+    if (request.size == Size) return read(warp, instruction, request, lanes);
+    read_start(warp, instruction, request, lanes, Size, values.bytes.data(), shadows.bytes.data());
+  }
+  void write_any(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) const {
+    if (request.size == Size) return write(warp, instruction, request, lanes);
+    write_start(warp, instruction, request, lanes, Size, values.bytes.data(), shadows.bytes.data());
+  }
+
+  Packed<Size> values;
+  Packed<Size> shadows;  // They count only while the warp is tracking.
+};
 
 }  // namespace tpcheck::ptx

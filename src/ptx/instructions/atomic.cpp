@@ -1,53 +1,15 @@
 #include "ptx/instructions/access.h"
-#include "ptx/instructions/rounding.h"
+#include "ptx/instructions/atomic_update.h"
 
 // atom and red. Lanes take their turns in the order that the seed chooses.
 namespace tpcheck::ptx {
 namespace {
 
-enum class Operation : uint8_t { Add, Min, Max, And, Or, Xor, Increment, Decrement, Exchange, CompareAndSwap };
+using Operation = AtomicOperation;
 
 // An instruction's variant holds its operation and the position of its type here.
 constexpr std::array<std::string_view, 13> kAtomicTypes = {"b16", "b32", "b64", "u32",  "u64",   "s32",   "s64",
                                                            "f32", "f64", "f16", "bf16", "f16x2", "bf16x2"};
-
-template <Scalar Format>
-uint32_t updated_half(Operation operation, uint32_t old, uint32_t operand) {
-  if (operation == Operation::Add) return half_fma<Format>(old, narrowed<Format>(1, kNearest), operand, kNearest);
-  const float a = widened<Format>(old);
-  const float b = widened<Format>(operand);
-  return narrowed<Format>(operation == Operation::Max ? extremum<true>(a, b, 0) : extremum<false>(a, b, 0), kNearest);
-}
-
-// Addition of f32 flushes subnormals in global memory only.
-uint64_t updated_float(Operation operation, const Type& type, uint64_t old, uint64_t operand, bool global) {
-  if (type.format == Scalar::F64)
-    return bits_of(canonical(std::bit_cast<double>(old) + std::bit_cast<double>(operand)));
-  if (type.format == Scalar::F32) {
-    const uint32_t limit = global ? kLeastNormalBits : 0;
-    return bits_of(canonical(flushed(flushed(single_of(old), limit) + flushed(single_of(operand), limit), limit)));
-  }
-  const auto half = type.format == Scalar::F16 ? updated_half<Scalar::F16> : updated_half<Scalar::BF16>;
-  return half(operation, old, operand) | (type.packed ? half(operation, old >> 16, operand >> 16) << 16 : 0);
-}
-
-// The operands have no bits above the type's.
-uint64_t updated_integer(Operation operation, const Type& type, uint64_t old, uint64_t operand, uint64_t replacement) {
-  const uint64_t sign = type.is_signed() ? uint64_t{1} << (type.bits - 1) : 0;
-  switch (operation) {
-    case Operation::Add: return old + operand;
-    case Operation::Min: return std::min(old ^ sign, operand ^ sign) ^ sign;
-    case Operation::Max: return std::max(old ^ sign, operand ^ sign) ^ sign;
-    case Operation::And: return old & operand;
-    case Operation::Or: return old | operand;
-    case Operation::Xor: return old ^ operand;
-    case Operation::Increment: return old >= operand ? 0 : old + 1;
-    case Operation::Decrement: return old == 0 || old > operand ? operand : old - 1;
-    case Operation::Exchange: return operand;
-    case Operation::CompareAndSwap: return old == operand ? replacement : old;
-  }
-  TPCHECK_UNREACHABLE();
-}
 
 // One lane's update. Its results are the old elements; its sources are the address, the operands and, for a
 // compare-and-swap, the replacement.
@@ -71,11 +33,11 @@ class Update {
     for (size_t i = 0; i < count_; ++i) {
       std::memcpy(&old[i], place + i * type_.bytes(), type_.bytes());
       const uint64_t replacement = operation_ == Operation::CompareAndSwap ? operand(1, lane) : 0;
-      const uint64_t value = type_.is_float()
-                                 ? updated_float(operation_, type_, old[i], operand(i, lane), global)
-                                 : updated_integer(operation_, type_, old[i], operand(i, lane), replacement);
+      const uint64_t value = atomic_update(operation_, type_, global, old[i], operand(i, lane), replacement);
       std::memcpy(place + i * type_.bytes(), &value, type_.bytes());
-      warp_.polled |= instruction_.polls && value == old[i];  // An update that changes nothing may be a wait.
+      // An update that changes nothing may be a wait.
+      if (value == old[i] && instruction_.acquires) warp_.poll(instruction_);
+      if (value != old[i] && global) ++warp_.cluster->worker.changes;
     }
     for (size_t row = 0; row < instruction_.results; ++row) {
       warp_.row(instruction_.result(row))[lane] = old[row / rows_] >> (32 * (row % rows_));
@@ -112,7 +74,7 @@ class Update {
     for (size_t i = 2; i < instruction_.sources(); ++i)
       updated = std::max<uint8_t>(updated, spread(warp_.shadow(instruction_.source(i))[lane]));
     std::fill_n(own, size(), updated);
-    write_shadows(warp_, instruction_, access, size(), shadows.bytes.data());
+    write_shadows(warp_, instruction_, access, size(), size(), shadows.bytes.data());
     return spread(old);
   }
 
@@ -127,29 +89,29 @@ class Update {
 void atomic(Warp& warp, const Instruction& instruction) {
   Update update(warp, instruction);
   Block& block = *warp.block;
-  for_each_access(warp, instruction, request_of(warp, instruction, update.size(), true), warp.active,
-                  [&](const Access& access) {
-                    if (access.region == nullptr)
-                      warp.fault(instruction, first_lane(access.lanes), FindingKind::Invalid,
-                                 "an atomic operation on local memory");
-                    if (access.is_global()) {
-                      if (block.footprint != nullptr) throw Conflict();
-                      block.launch.used_global_atomics = true;
-                      block.launch.memory.note_read(*access.region);
-                    }
-                    for (int turn = 0; turn < kLanes; ++turn) {
-                      const int lane = block.launch.choices.reversed ? kLanes - 1 - turn : turn;
-                      if (has_lane(access.lanes, lane)) update.apply(access, lane);
-                    }
-                  });
+  const Request request = request_of(warp, instruction, update.size(), true);
+  for_each_access(warp, instruction, request, warp.active, [&](const Access& access) {
+    if (access.region == nullptr)
+      warp.fault(instruction, first_lane(access.lanes), FindingKind::Invalid, "an atomic operation on local memory");
+    if (access.is_global()) {
+      if (warp.cluster->worker.footprint != nullptr) throw Conflict();
+      block.launch.used_global_atomics = true;
+      block.launch.memory.note_read(*access.region);
+    }
+    if (access.may_race) check_races(warp, instruction, request, access);
+    for (int turn = 0; turn < kLanes; ++turn) {
+      const int lane = block.launch.choices.reversed ? kLanes - 1 - turn : turn;
+      if (has_lane(access.lanes, lane)) update.apply(access, lane);
+    }
+  });
 }
 
 void decode_atomic(Decoder& d) {
   const bool returns = d.opcode() == "atom";
-  take_access_hints(d);
+  const bool completes = take_async_store(d);
+  const Manner manner = take_access_hints(d, true);
   const Space space = d.take_space();
-  const auto operation =
-      static_cast<Operation>(d.take_one({"add", "min", "max", "and", "or", "xor", "inc", "dec", "exch", "cas"}));
+  const auto operation = take_atomic_operation(d);
   const size_t count = take_vector_width(d);
   const Type type = d.take_type();
   const size_t position = std::find(kAtomicTypes.begin(), kAtomicTypes.end(), type.name) - kAtomicTypes.begin();
@@ -157,7 +119,7 @@ void decode_atomic(Decoder& d) {
   d.require(type.is_half() ? d.take("noftz") && operation <= Operation::Max
                            : !type.is_float() || operation == Operation::Add);
   const bool swaps = operation == Operation::CompareAndSwap;
-  d.expect_operands(2 + returns + swaps + d.take("L2::cache_hint"));
+  d.expect_operands(2 + returns + swaps + completes + d.take("L2::cache_hint"));
 
   std::vector<Value> results;
   if (returns && d.operand(0).name != "_") results = d.results(0, type, count);
@@ -167,8 +129,13 @@ void decode_atomic(Decoder& d) {
   Instruction& instruction =
       emit_access(d, atomic, results, d.address(returns, space), sources).chooses(Choice::AtomicOrder);
   instruction.variant = static_cast<uint8_t>(operation) << 4 | position;
-  instruction.polls = returns && !type.is_float();
+  instruction.strength = manner.strength;
+  instruction.acquires = returns && !type.is_float();
+  instruction.signals = !type.is_float();
+  instruction.releases = manner.releases;
+  instruction.rechecks = swaps || operation == Operation::Min || operation == Operation::Max;
   instruction.cost = 60;
+  if (completes) emit_completion(d, 2, type.bytes());
 }
 
 }  // namespace

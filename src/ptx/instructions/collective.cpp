@@ -176,6 +176,21 @@ void decode_redux(Decoder& d) {
   emit_collective(d, vectorized<reduce>(), {d.result(0, type)}, {d.source(1, type)}, static_cast<int>(reduction));
 }
 
+// The lowest lane leads.
+void elect(Warp& warp, const Instruction& instruction) {
+  const Row members = members_of(warp, instruction);
+  const Row leaders = make_row([&](int lane) { return first_lane(members[lane]); });
+  warp.write(instruction.result(0), leaders);
+  warp.write(instruction.result(1),
+             make_row([&](int lane) { return leaders[lane] == static_cast<uint32_t>(lane) ? UINT32_MAX : 0; }));
+}
+
+void decode_elect(Decoder& d) {
+  take_sync(d, 2);
+  const auto [leader, leads] = d.result_pair(kB32, kPred);
+  emit_collective(d, elect, {leader, leads}, {});
+}
+
 void decode_activemask(Decoder& d) {
   d.require(d.take_type() == kB32);
   d.expect_operands(1);
@@ -187,11 +202,8 @@ void decode_activemask(Decoder& d) {
 }  // namespace
 
 Opcodes collective_opcodes() {
-  return {{"shfl", decode_shfl},
-          {"vote", decode_vote},
-          {"match", decode_match},
-          {"redux", decode_redux},
-          {"activemask", decode_activemask}};
+  return {{"shfl", decode_shfl},   {"vote", decode_vote},   {"match", decode_match},
+          {"redux", decode_redux}, {"elect", decode_elect}, {"activemask", decode_activemask}};
 }
 
 }  // namespace tpcheck::ptx

@@ -3,7 +3,7 @@
 #include "ptx/block.h"
 #include "ptx/instructions/instructions.h"
 
-// Branches, calls, barriers, and instructions that do nothing here.
+// Branches and calls.
 namespace tpcheck::ptx {
 namespace {
 
@@ -39,8 +39,7 @@ std::string string_at(GlobalMemory& memory, uint64_t address) {
 
 void fail_assertion(Warp& warp, const Instruction& instruction) {
   const int lane = first_lane(warp.active);
-  const uint64_t address =
-      uint64_t{warp.row(instruction.source(1))[lane]} << 32 | warp.row(instruction.source(0))[lane];
+  const uint64_t address = warp.wide(instruction, 0, lane);
   warp.fault(instruction, lane, FindingKind::Invalid,
              fmt::format("the assertion `{}` failed", string_at(warp.block->launch.memory, address)));
 }
@@ -118,45 +117,6 @@ void decode_ret(Decoder& d) {
   d.emit_return();
 }
 
-void decode_barrier(Decoder& d) {
-  if (d.take("warp")) {
-    d.require(d.take("sync"));
-    d.expect_operands(1);
-    d.emit([](Warp&, const Instruction&) {}, {}, {d.source(0, kB32)}).flow = Flow::Collective;
-    return;
-  }
-  d.ignore({"cta", "aligned"});
-  const int form = d.take_one({"sync", "arrive", "red"});
-  const bool reduces = form == 2;
-  const auto kind = static_cast<BarrierKind>(form + (reduces ? d.take_one({"popc", "and", "or"}) : 0));
-  d.require(!d.has("cluster"));
-  std::vector<Value> results;
-  if (reduces) results.push_back(d.result(0, d.take_type()));
-  const size_t least = reduces ? 3 : 1;
-  if (d.operands() != least) d.expect_operands(least + 1);
-  std::vector<Value> sources = {d.source(results.size(), kB32),
-                                d.operands() > least ? d.source(results.size() + 1, kB32) : d.constant(0)};
-  if (reduces) sources.push_back(d.source(d.operands() - 1, kPred));
-  d.emit(Flow::Barrier, results, sources).variant = static_cast<uint8_t>(kind);
-  d.last().cost = 8;
-}
-
-// A loop that holds a fence or a sleep may be waiting for another thread.
-void note_poll(Warp& warp, const Instruction& /*instruction*/) { warp.polled = true; }
-
-// Every access takes effect at once and in order, so there is nothing to wait for.
-void decode_fence(Decoder& d) {
-  d.ignore({"sc", "acq_rel", "acquire", "release", "cta", "gl", "gpu", "sys", "cluster"});
-  d.expect_operands(0);
-  d.emit(note_poll, {}, {});
-}
-
-void decode_nanosleep(Decoder& d) {
-  d.take_type();
-  d.expect_operands(1);
-  d.emit(note_poll, {}, {});
-}
-
 }  // namespace
 
 Opcodes control_opcodes() {
@@ -167,11 +127,6 @@ Opcodes control_opcodes() {
       {"ret", decode_ret},
       {"exit", [](Decoder& d) { d.emit(Flow::Exit); }},
       {"trap", [](Decoder& d) { d.emit_fault(FindingKind::Invalid, "the kernel trapped"); }},
-      {"bar", decode_barrier},
-      {"barrier", decode_barrier},
-      {"membar", decode_fence},
-      {"fence", decode_fence},
-      {"nanosleep", decode_nanosleep},
   };
 }
 

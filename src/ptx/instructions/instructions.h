@@ -26,8 +26,13 @@ Opcodes integer_opcodes();
 Opcodes load_store_opcodes();
 Opcodes matrix_move_opcodes();
 Opcodes matrix_opcodes();
+Opcodes mbarrier_opcodes();
 Opcodes move_opcodes();
 Opcodes packed_integer_opcodes();
+Opcodes remote_opcodes();
+Opcodes synchronize_opcodes();
+Opcodes tensor_map_opcodes();
+Opcodes warpgroup_matrix_opcodes();
 // These two take precedence when the type is a float.
 Opcodes approximate_opcodes();
 Opcodes float_opcodes();
@@ -49,6 +54,9 @@ Value select(Decoder& d, const Value& condition, const Value& if_true, const Val
 
 // integer.cpp
 Value add_wide(Decoder& d, const Value& a, const Value& b);
+inline Value whole_address(Decoder& d, const Address& address) {
+  return address.offset == 0 ? address.base : add_wide(d, address.base, d.constant(address.offset, 64));
+}
 // max(value, 0), of an s32.
 Value rectify(Decoder& d, const Value& value);
 
@@ -78,10 +86,31 @@ void emit_load(Decoder& d, const std::vector<Value>& results, int element_bytes,
 void emit_store(Decoder& d, const std::vector<Value>& sources, int element_bytes, const Address& address);
 void load_local(Decoder& d, const Value& result, Extent extent);
 void store_local(Decoder& d, const Value& source, Extent extent);
-// Takes the modifiers that only order accesses or steer caches. Returns whether the access can see another thread's
-// progress, as a volatile or acquiring one does.
-bool take_access_hints(Decoder& d);
+struct Manner {
+  Strength strength = Strength::Weak;
+  bool releases = false;
+};
+// Takes the modifiers that only order accesses or steer caches.
+Manner take_access_hints(Decoder& d, bool is_atomic = false);
+// Whether it is `st.async` or `red.async`, which completes on an mbarrier.
+bool take_async_store(Decoder& d);
 // The N of `.vN`, or 1.
 size_t take_vector_width(Decoder& d);
+
+// matrix_move.cpp
+// As ldmatrix, for the warpgroup's tensor cores.
+void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes);
+
+// async_copy.cpp
+void emit_commit(Decoder& d, Knowledge::Stream stream);
+void emit_wait(Decoder& d, Knowledge::Stream stream, int64_t remaining);
+
+// bulk_copy.cpp and mbarrier.cpp: other forms of `cp`.
+void decode_bulk_copy(Decoder& d);
+void decode_arrival_of_copies(Decoder& d);
+
+// remote.cpp
+// Completes each lane's bytes on the mbarrier that is this operand.
+void emit_completion(Decoder& d, size_t operand, uint32_t bytes);
 
 }  // namespace tpcheck::ptx

@@ -7,10 +7,10 @@ namespace {
 // A lane's access is `Count` elements, each of which fills one row.
 template <typename Element, int Count>
 void load(Warp& warp, const Instruction& instruction) {
-  Packed<sizeof(Element) * Count> values;
-  Packed<sizeof(Element) * Count> shadows;
-  read_memory(warp, instruction, warp.active, values, shadows);
-  warp.polled |= instruction.polls;
+  constexpr uint32_t kSize = sizeof(Element) * Count;
+  Parcel<kSize> parcel(warp);
+  parcel.read(warp, instruction, request_of(warp, instruction, kSize, false), warp.active);
+  if (instruction.acquires) warp.poll(instruction);
   const auto unpack = [&](const auto& packed, auto write) {
     std::array<Row, Count> rows;
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -19,8 +19,8 @@ void load(Warp& warp, const Instruction& instruction) {
     }
     for (int i = 0; i < Count; ++i) write(instruction.result(i), rows[i]);
   };
-  unpack(values, [&](Slot slot, const Row& row) { warp.write(slot, row); });
-  if (warp.tracking) unpack(shadows, [&](Slot slot, const Row& row) { warp.write_shadow(slot, row); });
+  unpack(parcel.values, [&](Slot slot, const Row& row) { warp.write(slot, row); });
+  if (warp.tracking) unpack(parcel.shadows, [&](Slot slot, const Row& row) { warp.write_shadow(slot, row); });
 }
 
 template <typename Element, int Count>
@@ -33,11 +33,11 @@ void store(Warp& warp, const Instruction& instruction) {
       for (int i = 0; i < Count; ++i) packed.set(lane * Count + i, static_cast<Element>((*rows[i])[lane]));
     }
   };
-  Packed<sizeof(Element) * Count> values;
-  Packed<sizeof(Element) * Count> shadows;
-  pack(values, [&](Slot slot) -> const Row& { return warp.row(slot); });
-  if (warp.tracking) pack(shadows, [&](Slot slot) -> const Row& { return warp.shadow(slot); });
-  write_memory(warp, instruction, warp.active, values, shadows);
+  constexpr uint32_t kSize = sizeof(Element) * Count;
+  Parcel<kSize> parcel(warp);
+  pack(parcel.values, [&](Slot slot) -> const Row& { return warp.row(slot); });
+  if (warp.tracking) pack(parcel.shadows, [&](Slot slot) -> const Row& { return warp.shadow(slot); });
+  parcel.write(warp, instruction, request_of(warp, instruction, kSize, true), warp.active);
 }
 
 // A word of a kernel's parameter, whose bounds the decoder has checked.
@@ -66,25 +66,26 @@ Handler handler_for(const Decoder& d, int element_bytes, size_t count, bool stor
 }
 
 struct Form {
-  bool polls;
+  Manner manner;
   Space space;
   size_t count;
   Type type;
 };
 
-Form take_form(Decoder& d) {
+Form take_form(Decoder& d, size_t operands) {
   const Form form = {take_access_hints(d), d.take_space(), take_vector_width(d), d.take_type()};
   d.require(form.type.bits >= 8);
-  d.expect_operands(d.take("L2::cache_hint") ? 3 : 2);
+  d.expect_operands(operands + d.take("L2::cache_hint"));
   return form;
 }
 
 void decode_load(Decoder& d) {
-  const auto [polls, space, count, type] = take_form(d);
+  const auto [manner, space, count, type] = take_form(d, 2);
   const Address address = d.address(1, space);
   const std::vector<Value> results = d.results(0, type, count);
   emit_load(d, results, type.bytes(), address);
-  d.last().polls = polls;
+  d.last().strength = manner.strength;
+  d.last().acquires = manner.strength != Strength::Weak;
   for (const Value& result : results) {
     if (type.is_signed() && type.bits < std::min(result.bits, 32))
       d.assign(result, extract(d, result, 0, type.bits, true));
@@ -92,14 +93,19 @@ void decode_load(Decoder& d) {
 }
 
 void decode_store(Decoder& d) {
-  const auto [polls, space, count, type] = take_form(d);
+  const bool completes = take_async_store(d);
+  const auto [manner, space, count, type] = take_form(d, completes ? 3 : 2);
   emit_store(d, d.sources(1, type, count), type.bytes(), d.address(0, space));
+  d.last().strength = manner.strength;
+  d.last().signals = manner.strength != Strength::Weak;
+  d.last().releases = manner.releases;
+  if (completes) emit_completion(d, 2, count * type.bytes());
 }
 
 // Hints to the caches, which may name any address.
 void decode_prefetch(Decoder& d) {
   take_access_hints(d);
-  d.ignore({"global", "local", "L1", "L2"});
+  d.ignore({"global", "local", "const", "param", "L1", "L2", "tensormap"});
   d.expect_operands(1);
 }
 
@@ -139,11 +145,18 @@ void store_local(Decoder& d, const Value& source, Extent extent) {
   emit_store(d, {source}, static_cast<int>(extent.size), local_address(d, extent));
 }
 
-bool take_access_hints(Decoder& d) {
-  const bool polls = d.take_any({"volatile", "relaxed", "acquire", "release", "acq_rel", "cv"}).has_value();
+bool take_async_store(Decoder& d) {
+  const bool is_async = d.take("async");
+  d.require(!is_async || d.take("mbarrier::complete_tx::bytes"));
+  return is_async;
+}
+
+Manner take_access_hints(Decoder& d, bool is_atomic) {
+  const bool releases = d.take_any({"release", "acq_rel"}).has_value();
+  const bool is_strong = d.take_any({"volatile", "relaxed", "acquire", "cv"}) || releases || is_atomic;
+  const Strength strength = d.take("cta") ? Strength::Block : Strength::Grid;
   d.ignore({"weak",
             "mmio",
-            "cta",
             "cluster",
             "gpu",
             "sys",
@@ -166,7 +179,7 @@ bool take_access_hints(Decoder& d) {
             "L2::evict_unchanged",
             "L2::evict_first",
             "L2::evict_last"});
-  return polls;
+  return {is_strong ? strength : Strength::Weak, releases};
 }
 
 size_t take_vector_width(Decoder& d) { return size_t{1} << (d.take_any({"v2", "v4", "v8"}).value_or(-1) + 1); }

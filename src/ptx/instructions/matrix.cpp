@@ -70,26 +70,6 @@ size_t register_count(const Decoder& d, Role role, const Shape& shape, const Typ
   return d.opcode() == "wmma" && role != Role::Accumulator && type == kF16 ? 8 : layout(d, role, shape, type).size();
 }
 
-void check_types(const Decoder& d, const MatrixProduct& product) {
-  const auto& [a, b, c, result, depth, unit] = product;
-  d.require(!a.packed && !b.packed && a.bits == b.bits && a.is_float() == b.is_float());
-  if (a.is_integer()) return d.require((a.bits == 1 || a.bits == 4 || a.bits == 8) && c == kS32 && result == kS32);
-  const auto accumulates = [&](const Type& type) {
-    return product.a == kF64 ? type == kF64
-                             : type == kF32 || (type == kF16 && (product.a == kF16 || product.a.bits == 8));
-  };
-  d.require(a != kF32 && (a == b || a.bits == 8) && accumulates(c) && accumulates(result));
-}
-
-ProductForm take_form(Decoder& d, const Type& factor) {
-  if (factor == kF64) d.take("rn");
-  if (factor.bits == 1) {
-    d.require(d.take("popc"));
-    return d.take_one({"and", "xor"}) == 0 ? ProductForm::AndCount : ProductForm::XorCount;
-  }
-  return factor.is_integer() && d.take("satfinite") ? ProductForm::Saturating : ProductForm::Plain;
-}
-
 MatrixProduct take_product(Decoder& d, int depth) {
   MatrixProduct product = {.a = kF16, .b = kF16, .d = d.take_type(), .depth = depth};
   product.c = d.take_type();
@@ -112,7 +92,7 @@ MatrixProduct take_product(Decoder& d, int depth) {
 void decode_product(Decoder& d) {
   const Shape shape = take_shape(d);
   const MatrixProduct product = take_product(d, shape.k);
-  const ProductForm form = take_form(d, product.a);
+  const ProductForm form = take_product_form(d, product.a);
   const int stretches = stretches_of(d, shape, product.a);
   d.expect_operands(4);
   const auto fragment = [&](size_t i, Role role, const Type& type) {

@@ -33,30 +33,34 @@ void require_addresses(const Warp& warp, const Instruction& instruction, Lanes l
   if (warp.tracking) require_defined(warp, instruction, instruction.source(0), lanes, "is used as an address");
 }
 
+template <bool ForWarpgroup>
 void load_matrices(Warp& warp, const Instruction& instruction) {
-  Matrices values;
-  Matrices shadows;
+  Parcel<16> parcel(warp);
+  Request request = request_of(warp, instruction, 16, false);
+  if (ForWarpgroup) {
+    request.agent = warp.block->agent_of_warpgroup(warp);
+    request.through_async_proxy = true;
+  }
   require_addresses(warp, instruction, addressing_lanes(instruction.results));
-  read_memory(warp, instruction, addressing_lanes(instruction.results), values, shadows);
+  parcel.read(warp, instruction, request, addressing_lanes(instruction.results));
   for (int i = 0; i < instruction.results; ++i) {
     const auto matrix = [&](const Matrices& packed) {
       return oriented(instruction, make_row([&](int lane) { return packed.get<uint32_t>(i * kLanes + lane); }));
     };
-    warp.write(instruction.result(i), matrix(values));
-    if (warp.tracking) warp.write_shadow(instruction.result(i), matrix(shadows));
+    warp.write(instruction.result(i), matrix(parcel.values));
+    if (warp.tracking) warp.write_shadow(instruction.result(i), matrix(parcel.shadows));
   }
 }
 
 void store_matrices(Warp& warp, const Instruction& instruction) {
-  Matrices values;
-  Matrices shadows;
+  Parcel<16> parcel(warp);
   const auto count = static_cast<int>(instruction.sources() - 2);
   require_addresses(warp, instruction, addressing_lanes(count));
   for (int i = 0; i < count; ++i) {
-    values.set(i, oriented(instruction, warp.row(instruction.source(2 + i))));
-    if (warp.tracking) shadows.set(i, oriented(instruction, warp.shadow(instruction.source(2 + i))));
+    parcel.values.set(i, oriented(instruction, warp.row(instruction.source(2 + i))));
+    if (warp.tracking) parcel.shadows.set(i, oriented(instruction, warp.shadow(instruction.source(2 + i))));
   }
-  write_memory(warp, instruction, addressing_lanes(count), values, shadows);
+  parcel.write(warp, instruction, request_of(warp, instruction, 16, true), addressing_lanes(count));
 }
 
 void move_matrix(Warp& warp, const Instruction& instruction) {
@@ -66,6 +70,12 @@ void move_matrix(Warp& warp, const Instruction& instruction) {
 
 void take_common(Decoder& d) { d.require(d.take("sync") && d.take("aligned") && d.take("m8n8") && d.take("b16")); }
 
+void finish(Instruction& instruction, bool transposes) {
+  instruction.tracked(Tracking::Own).flow = Flow::Aligned;
+  instruction.variant = transposes;
+  instruction.cost = 12;
+}
+
 void decode_load_or_store(Decoder& d) {
   take_common(d);
   const size_t count = size_t{1} << d.take_one({"x1", "x2", "x4"});
@@ -73,13 +83,11 @@ void decode_load_or_store(Decoder& d) {
   const Space space = d.take_space();
   d.expect_operands(2);
   if (d.opcode() == "ldmatrix") {
-    emit_access(d, vectorized<load_matrices>(), d.results(0, kB32, count), d.address(1, space));
+    emit_access(d, vectorized<load_matrices<false>>(), d.results(0, kB32, count), d.address(1, space));
   } else {
     emit_access(d, vectorized<store_matrices>(), {}, d.address(0, space), d.sources(1, kB32, count));
   }
-  d.last().tracked(Tracking::Own).flow = Flow::Aligned;
-  d.last().variant = transposes;
-  d.last().cost = 12;
+  finish(d.last(), transposes);
 }
 
 void decode_movmatrix(Decoder& d) {
@@ -91,6 +99,11 @@ void decode_movmatrix(Decoder& d) {
 }
 
 }  // namespace
+
+void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes) {
+  const Address shared = {{address.low, d.constant(0).low, 64}, 0, Space::Shared};
+  finish(emit_access(d, vectorized<load_matrices<true>>(), results, shared), transposes);
+}
 
 Opcodes matrix_move_opcodes() {
   return {{"ldmatrix", decode_load_or_store}, {"stmatrix", decode_load_or_store}, {"movmatrix", decode_movmatrix}};

@@ -238,6 +238,26 @@ Handler handler_for(const MatrixProduct& product) {
 
 }  // namespace
 
+void check_types(const Decoder& d, const MatrixProduct& product) {
+  const auto& [a, b, c, result, depth, unit] = product;
+  d.require(!a.packed && !b.packed && a.bits == b.bits && a.is_float() == b.is_float());
+  if (a.is_integer()) return d.require((a.bits == 1 || a.bits == 4 || a.bits == 8) && c == kS32 && result == kS32);
+  const auto accumulates = [&](const Type& type) {
+    return product.a == kF64 ? type == kF64
+                             : type == kF32 || (type == kF16 && (product.a == kF16 || product.a.bits == 8));
+  };
+  d.require(a != kF32 && (a == b || a.bits == 8) && accumulates(c) && accumulates(result));
+}
+
+ProductForm take_product_form(Decoder& d, const Type& factor) {
+  if (factor == kF64) d.take("rn");
+  if (factor.bits == 1) {
+    d.require(d.take("popc"));
+    return d.take_one({"and", "xor"}) == 0 ? ProductForm::AndCount : ProductForm::XorCount;
+  }
+  return factor.is_integer() && d.take("satfinite") ? ProductForm::Saturating : ProductForm::Plain;
+}
+
 void emit_product(Decoder& d, const MatrixProduct& product, ProductForm form, const std::vector<Value>& results,
                   const std::vector<Value>& a, const std::vector<Value>& b, const std::vector<Value>& c) {
   std::vector<Value> sources = a;

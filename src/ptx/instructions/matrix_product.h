@@ -15,6 +15,10 @@ inline int elements_per_word(const Type& type) { return std::max(32 / type.bits,
 // `variant`s of the instruction.
 enum class ProductForm : uint8_t { Plain, Saturating, AndCount, XorCount };
 
+// Unsupported unless the hardware multiplies these types.
+void check_types(const Decoder& d, const MatrixProduct& product);
+ProductForm take_product_form(Decoder& d, const Type& factor);
+
 void emit_product(Decoder& d, const MatrixProduct& product, ProductForm form, const std::vector<Value>& results,
                   const std::vector<Value>& a, const std::vector<Value>& b, const std::vector<Value>& c);
 

@@ -13,9 +13,11 @@ struct Decoders {
 const std::map<std::string_view, Decoders>& table() {
   static const auto decoders = [] {
     std::map<std::string_view, Decoders> all;
-    for (const auto family : {async_copy_opcodes, atomic_opcodes, bit_opcodes, collective_opcodes, compare_opcodes,
-                              control_opcodes, convert_opcodes, integer_opcodes, load_store_opcodes,
-                              matrix_move_opcodes, matrix_opcodes, move_opcodes, packed_integer_opcodes}) {
+    for (const auto family :
+         {async_copy_opcodes, atomic_opcodes, bit_opcodes, collective_opcodes, compare_opcodes, control_opcodes,
+          convert_opcodes, integer_opcodes, load_store_opcodes, matrix_move_opcodes, matrix_opcodes, mbarrier_opcodes,
+          move_opcodes, packed_integer_opcodes, remote_opcodes, synchronize_opcodes, tensor_map_opcodes,
+          warpgroup_matrix_opcodes}) {
       for (const Opcode& opcode : family()) all[opcode.name].general = opcode.decode;
     }
     for (const auto family : {approximate_opcodes, float_opcodes}) {

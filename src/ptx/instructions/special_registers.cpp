@@ -23,6 +23,14 @@ void add_axis(std::map<std::string, SpecialRegister>& table) {
   table["%ntid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.block[Axis]); };
   table["%ctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->index[Axis]); };
   table["%nctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.grid[Axis]); };
+  table["%cluster_ctaid" + axis] = [](const Warp& warp) {
+    return uniform_row(warp.block->index[Axis] % warp.block->launch.cluster[Axis]);
+  };
+  table["%cluster_nctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.cluster[Axis]); };
+  table["%clusterid" + axis] = [](const Warp& warp) {
+    return uniform_row(warp.block->index[Axis] / warp.block->launch.cluster[Axis]);
+  };
+  table["%nclusterid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.cluster_grid()[Axis]); };
 }
 
 std::map<std::string, SpecialRegister> special_registers() {
@@ -34,7 +42,13 @@ std::map<std::string, SpecialRegister> special_registers() {
       {"%lanemask_le", [](const Warp&) { return make_row([](int lane) { return 2 * kLaneBit[lane] - 1; }); }},
       {"%lanemask_ge", [](const Warp&) { return make_row([](int lane) { return -kLaneBit[lane]; }); }},
       {"%lanemask_gt", [](const Warp&) { return make_row([](int lane) { return -(2 * kLaneBit[lane]); }); }},
-      {"%reserved_smem_offset_1", [](const Warp&) { return uniform_row(kReservedSharedAddress); }},
+      {"%reserved_smem_offset_1", [](const Warp& warp) { return uniform_row(warp.block->reserved_shared().address); }},
+      {"%cluster_ctarank", [](const Warp& warp) { return uniform_row(warp.block->rank); }},
+      {"%cluster_nctarank", [](const Warp& warp) { return uniform_row(volume(warp.block->launch.cluster)); }},
+      {"%is_explicit_cluster",
+       [](const Warp& warp) {
+         return uniform_row(warp.block->launch.shape.cluster || warp.kernel->syntax->cluster ? UINT32_MAX : 0);
+       }},
       {"%dynamic_smem_size", [](const Warp& warp) { return uniform_row(warp.block->launch.shape.shared_bytes); }},
   };
   add_axis<0>(table);
@@ -57,9 +71,8 @@ Value special_register(Decoder& d, const Operand& operand) {
     return time;
   }
   for (const std::string_view prefix :
-       {"%clock", "%globaltimer", "%smid", "%nsmid", "%nwarpid", "%gridid", "%cluster", "%ncluster",
-        "%is_explicit_cluster", "%envreg", "%pm", "%total_smem", "%aggr_smem", "%reserved_smem", "%current_graph",
-        "%tid", "%ntid", "%ctaid", "%nctaid"}) {
+       {"%clock", "%globaltimer", "%smid", "%nsmid", "%nwarpid", "%gridid", "%cluster", "%ncluster", "%envreg", "%pm",
+        "%total_smem", "%aggr_smem", "%reserved_smem", "%current_graph", "%tid", "%ntid", "%ctaid", "%nctaid"}) {
     if (name.starts_with(prefix)) d.unsupported("the special register " + name);
   }
   d.malformed(fmt::format("`{}` is not declared", name));

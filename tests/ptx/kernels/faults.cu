@@ -1,6 +1,5 @@
 // Faulty kernels. The comment that names a kernel is on the line which its finding must give.
 #include <cuda_bf16.h>
-#include <cuda_pipeline.h>
 
 #include <cassert>
 
@@ -70,24 +69,13 @@ KERNEL(unwritten_shared) {
 }
 
 KERNEL(undefined_index) {
-  const int index = out[0];  // undefined_index
+  const int index = out[threadIdx.x];  // undefined_index
   out[threadIdx.x] = in[index % 4];
 }
 
 KERNEL(undefined_branch) {
   const int count = out[0];  // undefined_branch
   for (int i = 0; i < count; ++i) __syncthreads();
-}
-
-KERNEL(early_read) {
-  __shared__ int staged[128];
-  for (int stage = 0; stage < 2; ++stage) {
-    __pipeline_memcpy_async(&staged[64 * stage + threadIdx.x], &in[threadIdx.x], sizeof(int));
-    __pipeline_commit();
-  }
-  __pipeline_wait_prior(1);
-  out[threadIdx.x] = staged[threadIdx.x];
-  out[threadIdx.x] += staged[64 + threadIdx.x];  // early_read
 }
 
 KERNEL(exited_lane) {

@@ -1,0 +1,33 @@
+#include "ptx/launch.h"
+
+#include <fmt/core.h>
+
+#include "ptx/footprint.h"
+
+namespace tpcheck::ptx {
+
+std::string triple(const Extents& extents) { return fmt::format("({}, {}, {})", extents[0], extents[1], extents[2]); }
+
+Extents Launch::block_index(uint64_t cluster_number, uint32_t rank) const {
+  Extents index = coordinates(rank, cluster);
+  const Extents corner = coordinates(cluster_number, cluster_grid());
+  for (int axis = 0; axis < 3; ++axis) index[axis] += corner[axis] * cluster[axis];
+  return index;
+}
+
+History& Worker::history_of(const Region& global) {
+  if (const auto found = histories_.find(&global); found != histories_.end()) return found->second;
+  const bool is_known = earlier_ != nullptr && earlier_->histories_.contains(&global);
+  return histories_.try_emplace(&global, global.size, is_known ? &earlier_->histories_.at(&global) : nullptr)
+      .first->second;
+}
+
+bool Worker::waives(FindingKind kind, const Instruction& instruction) {
+  if (!launch.waivers) return false;
+  if (footprint != nullptr) throw Conflict();
+  const auto [entry, added] = waived_.try_emplace({kind, &instruction});
+  if (added) entry->second = launch.waivers(kind, launch.kernel.location_of(instruction));
+  return entry->second;
+}
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "ptx/inspection.h"
+#include "ptx/kernel.h"
+#include "ptx/memory.h"
+
+namespace tpcheck::ptx {
+
+class Footprint;
+
+using Extents = std::array<uint32_t, 3>;
+
+inline uint64_t volume(const Extents& extents) { return uint64_t{extents[0]} * extents[1] * extents[2]; }
+
+// The x, y and z of the `linear`-th of `extents`.
+inline Extents coordinates(uint64_t linear, const Extents& extents) {
+  const uint64_t rest = linear / extents[0];
+  return {static_cast<uint32_t>(linear % extents[0]), static_cast<uint32_t>(rest % extents[1]),
+          static_cast<uint32_t>(rest / extents[1])};
+}
+
+// "(1, 2, 3)"
+std::string triple(const Extents& extents);
+
+// An undefined value that mattered, from memory that another thread may yet write. Then the fault is a race.
+struct Suspect {
+  Finding finding;
+  std::string region;
+  bool is_global = false;
+};
+
+struct Launch {
+  const Kernel& kernel;
+  LaunchShape shape;
+  Extents cluster;  // In blocks.
+  Choices choices;
+  GlobalMemory memory;
+  uint64_t budget = 0;  // The work that may be done without a cluster finishing.
+  const Waivers& waivers;
+  Inspection* inspection = nullptr;
+  BranchCounts* branches = nullptr;  // The inspection's, for each statement.
+  bool used_global_atomics = false;
+  std::optional<Suspect> suspect;
+
+  uint32_t threads() const { return volume(shape.block); }
+  uint32_t warps() const { return (threads() + kLanes - 1) / kLanes; }
+  Extents cluster_grid() const {
+    return {shape.grid[0] / cluster[0], shape.grid[1] / cluster[1], shape.grid[2] / cluster[2]};
+  }
+  uint64_t clusters() const { return volume(cluster_grid()); }
+  Extents block_index(uint64_t cluster_number, uint32_t rank) const;
+};
+
+struct Tally {
+  uint64_t instructions = 0;
+  uint64_t work = 0;  // The sum of their costs.
+  uint32_t choices = 0;
+
+  void operator+=(const Tally& other) {
+    instructions += other.instructions;
+    work += other.work;
+    choices |= other.choices;
+  }
+};
+
+// What one thread of the host keeps while it runs clusters of a launch.
+class Worker {
+ public:
+  explicit Worker(Launch& launch) : launch(launch) {}
+  // One of several that go on from where `earlier` is, which then stays unchanged.
+  Worker(const Worker& earlier, Footprint& footprint)
+      : launch(earlier.launch), footprint(&footprint), timeline(earlier.timeline), earlier_(&earlier) {}
+
+  History& history_of(const Region& global);
+  // Whether such a finding at the instruction's own line is waived.
+  bool waives(FindingKind kind, const Instruction& instruction);
+
+  Launch& launch;
+  Footprint* const footprint = nullptr;  // Set while other threads run clusters of the same launch.
+  Timeline timeline;
+  std::unordered_map<uint64_t, Chain> chains;  // In global memory.
+  uint64_t changes = 0;                        // Accesses that may have changed global memory.
+
+ private:
+  const Worker* earlier_ = nullptr;
+  std::map<const Region*, History> histories_;
+  std::map<std::pair<FindingKind, const Instruction*>, bool> waived_;
+};
+
+// Runs every cluster of a launch, adding to `tally`. Throws a Fault.
+void run_grid(Launch& launch, Tally& tally);
+// Runs the clusters at the grid's corners, and then its first ones, as far as the budget goes. Throws a Fault.
+void run_sample(Launch& launch, Tally& tally);
+
+}  // namespace tpcheck::ptx

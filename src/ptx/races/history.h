@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ptx/races/clock.h"
+
+// Who last wrote and read each part of a region.
+namespace tpcheck::ptx {
+
+// Two accesses that are both strong, in scopes that hold each other's threads, do not race.
+enum class Strength : uint8_t {
+  Weak,
+  Grid,    // Atomic, volatile or relaxed.
+  Block,   // The same, in the scope `.cta`.
+  Agreed,  // Only in stamps: weak writes of one value by threads in no order, any of which a read may follow.
+};
+
+// One thread's access. All zeros is none.
+class Stamp {
+ public:
+  static constexpr uint32_t kSites = 1 << 14;
+  static constexpr Agent kAgents = 1 << 10;
+
+  Stamp() = default;
+  Stamp(Time time, uint32_t site, bool writes, Strength strength, Agent agent)
+      : bits_(uint64_t{time} << 32 | site << 18 | (writes ? 1 << 17 : 0) | static_cast<uint32_t>(strength) << 15 |
+              agent << 5) {}
+
+  Time time() const { return bits_ >> 32; }
+  uint32_t site() const { return bits_ >> 18 & (kSites - 1); }
+  bool writes() const { return (bits_ >> 17 & 1) != 0; }
+  Strength strength() const { return static_cast<Strength>(bits_ >> 15 & 3); }
+  Agent agent() const { return bits_ >> 5 & (kAgents - 1); }
+  int lane() const { return static_cast<int>(bits_ & 31); }
+
+  bool operator==(const Stamp&) const = default;
+  // The higher, the less their threads have in common, if both are of one cluster.
+  uint32_t distance(Stamp other) const { return (bits_ ^ other.bits_) & (kAgents * 32 - 1); }
+
+  Stamp by(int lane) const { return Stamp((bits_ & ~uint64_t{31}) | lane); }
+  Stamp agreed() const { return Stamp(bits_ | 3 << 15); }
+
+ private:
+  explicit Stamp(uint64_t bits) : bits_(bits) {}
+
+  uint64_t bits_ = 0;
+};
+
+// Of the reads that no other read follows, the latest and the one whose thread is farthest from it. Barriers of a
+// whole warp or block need no more. With narrower ones, a write that races only with a third read is missed.
+struct Readers {
+  Stamp latest;
+  Stamp farthest;
+};
+
+class History {
+ public:
+  static constexpr uint32_t kPageBytes = 1024;
+
+  // Its cells are as large as every access to it so far allows.
+  struct Page {
+    static constexpr uint32_t kUnused = 32;
+
+    uint32_t shift = kUnused;  // A cell has 2^shift bytes.
+    std::vector<Stamp> writes;
+    std::vector<Readers> readers;  // Empty until it is read.
+  };
+
+  // It starts as `earlier` is, which must stay unchanged.
+  explicit History(size_t bytes = 0, const History* earlier = nullptr)
+      : pages_(bytes / kPageBytes + 1), earlier_(earlier) {}
+
+  // The page that holds a byte, with cells of at most 2^shift bytes.
+  Page& page(uint64_t offset, uint32_t shift) {
+    Page& found = pages_[offset / kPageBytes];
+    if (found.shift > shift) [[unlikely]]
+      refine(offset / kPageBytes, shift);
+    return found;
+  }
+  static void make_readable(Page& page);
+
+  void clear();
+
+ private:
+  void refine(size_t index, uint32_t shift);
+
+  std::vector<Page> pages_;
+  const History* earlier_;
+};
+
+}  // namespace tpcheck::ptx

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "ptx/warp.h"
+
+namespace tpcheck::ptx {
+
+// What the lanes of a warp ask of memory.
+struct Request {
+  const Row& low;
+  const Row& high;
+  int64_t offset;
+  Space space;
+  uint32_t size;  // At most 16 bytes.
+  uint32_t alignment;
+  bool writes;
+  std::optional<Agent> agent;        // Of an asynchronous operation.
+  bool through_async_proxy = false;  // It is the copy engine's or the tensor cores'.
+};
+
+// Those of the lanes that fall in one region, with their bounds and alignment checked.
+struct Access {
+  Row offsets;     // From `data` and `shadow`.
+  Region* region;  // Null for local memory.
+  uint8_t* data;
+  uint8_t* shadow;  // Null where all is defined.
+  Lanes lanes;
+  bool contiguous;  // All 32 lanes, each right after the one before.
+  bool may_race;
+
+  bool is_global() const { return region != nullptr && region->address >> kWindowBits != 0; }
+  bool holds_undefined() const { return region == nullptr || region->holds_undefined; }
+};
+
+}  // namespace tpcheck::ptx
