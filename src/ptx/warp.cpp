@@ -25,6 +25,7 @@ void execute(Warp& warp, const Instruction& instruction) {
 void execute_together(Warp& warp, const Instruction& instruction) {
   if (instruction.flow == Flow::Aligned || instruction.results != 0) warp.knowledge.meet(warp.active, warp.alive);
   execute(warp, instruction);
+  if (instruction.accesses) warp.knowledge.meet(warp.active, warp.alive);  // The access is the whole warp's.
 }
 
 // The lanes of `waiting`, at a collective instruction, whose every living partner is among `arrived`.

@@ -191,7 +191,7 @@ TEST_CASE("each fault is found, at the user's line", "[ptx]") {
       {"unwritten_shared", Kind::Uninitialized, "byte 252 of shared variable tile"},
       {"undefined_index", Kind::Uninitialized, "used as an address"},
       {"undefined_branch", Kind::Uninitialized, "decides a branch"},
-      
+
       {"exited_lane", Kind::Uninitialized, "lane 19 shuffles from lane 20"},
       {"missing_lanes", Kind::Deadlock, "threads of its warp"},
       {"asserts", Kind::Invalid, "`in[threadIdx.x] < 40` failed"},
@@ -251,7 +251,8 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
                            "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
                            "atom.shared.add.u32 %r0, [s+4], 1;"}) {
     INFO(body);
-    CHECK(fault_of(setup + body + "setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%out], %r0;").kind == FindingKind::Uninitialized);
+    CHECK(fault_of(setup + "bar.warp.sync -1;" + body + "setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%out], %r0;").kind ==
+          FindingKind::Uninitialized);
   }
 }
 

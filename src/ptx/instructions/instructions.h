@@ -101,6 +101,10 @@ size_t take_vector_width(Decoder& d);
 // As ldmatrix, for the warpgroup's tensor cores.
 void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes);
 
+// synchronize.cpp
+// Waits for the whole warp.
+void emit_meeting(Decoder& d);
+
 // async_copy.cpp
 void emit_commit(Decoder& d, Knowledge::Stream stream);
 void emit_wait(Decoder& d, Knowledge::Stream stream, int64_t remaining);

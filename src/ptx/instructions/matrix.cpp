@@ -236,7 +236,11 @@ void decode_wmma(Decoder& d) {
   const int step = d.take_one({"load", "store", "mma"});
   d.require(d.take("sync"));
   d.take("aligned");
-  if (step != 2) return Transfer(d, step == 1).decode();
+  if (step != 2) {
+    emit_meeting(d);
+    Transfer(d, step == 1).decode();
+    return emit_meeting(d);
+  }
   // Loading has put the elements in their places, whatever the layout was.
   d.take_one({"row", "col"});
   d.take_one({"row", "col"});

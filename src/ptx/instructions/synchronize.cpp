@@ -92,6 +92,10 @@ void decode_setmaxnreg(Decoder& d) {
 
 }  // namespace
 
+void emit_meeting(Decoder& d) {
+  d.emit([](Warp&, const Instruction&) {}, {}, {}).flow = Flow::Aligned;
+}
+
 Opcodes synchronize_opcodes() {
   return {{"bar", decode_barrier},          {"barrier", decode_barrier},     {"membar", decode_fence},
           {"fence", decode_fence},          {"nanosleep", decode_nanosleep}, {"griddepcontrol", decode_griddepcontrol},

@@ -59,7 +59,6 @@ void publish(Warp& warp, const Instruction& instruction) {
   const TensorMap map = read_tensor_map(warp, instruction, warp.wide(instruction, 2, 0), Space::Shared);
   write_tensor_map(warp, instruction, warp.wide(instruction, 0, 0), Space::Global, map);
   warp.issuer.reset();
-  warp.knowledge.meet(warp.active, warp.alive);
 }
 
 Instruction& emit(Decoder& d, Handler handler, const std::vector<Value>& sources) {

@@ -125,12 +125,8 @@ void decode_wgmma(Decoder& d) {
         static_cast<uint8_t>(BarrierKind::Warpgroup);
     return;
   }
-  if (step == Wait) {
-    emit_wait(d, Knowledge::Stream::Products, d.number(0));
-  } else {
-    d.emit([](Warp&, const Instruction&) {}, {}, {});
-  }
-  d.last().flow = Flow::Aligned;
+  emit_meeting(d);
+  if (step == Wait) emit_wait(d, Knowledge::Stream::Products, d.number(0));
 }
 
 }  // namespace

@@ -19,11 +19,12 @@ bool feeds_atomic(const std::vector<Instruction>& code, size_t pc) {
 
 void number_sites(Kernel& kernel) {
   kernel.sites = {0};
+  const bool rechecks = std::ranges::any_of(kernel.code, [](const Instruction& each) { return each.rechecks; });
   for (size_t pc = 0; pc < kernel.code.size(); ++pc) {
     Instruction& instruction = kernel.code[pc];
     if ((!instruction.accesses && instruction.flow != Flow::Call) || kernel.sites.size() == Stamp::kSites) continue;
     instruction.site = kernel.sites.size();
-    instruction.is_guess = feeds_atomic(kernel.code, pc);
+    instruction.is_guess = rechecks && feeds_atomic(kernel.code, pc);
     kernel.sites.push_back(pc);
   }
 }

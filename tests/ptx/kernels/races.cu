@@ -28,7 +28,7 @@ KERNEL(warp_exchange) {
 // Order passes from lane 0 to lane 2 through lane 1.
 KERNEL(relay) {
   __shared__ int value;
-  if (threadIdx.x == 0) value = 5;  // relay 1
+  if (threadIdx.x == 0) value = in[5];  // relay 1
   if (threadIdx.x < 2 && omit != 1) __syncwarp(0b011);
   if (threadIdx.x == 1 || threadIdx.x == 2) __syncwarp(0b110);
   if (threadIdx.x == 2) out[0] = value;  // relay 1
@@ -132,7 +132,8 @@ KERNEL(staged) {
   __shared__ int tile[2][64];
   int total = 0;
   for (int round = 0; round < 3; ++round) {
-    __pipeline_memcpy_async(&tile[round % 2][threadIdx.x], &in[threadIdx.x + round], 4);  // staged 1, staged 2, staged 3
+    int* const slot = &tile[round % 2][threadIdx.x];
+    __pipeline_memcpy_async(slot, &in[threadIdx.x + round], 4);  // staged 1, staged 2, staged 3
     __pipeline_commit();
     if (round == 0) continue;
     if (omit != 1) __pipeline_wait_prior(1);
