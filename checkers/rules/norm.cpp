@@ -145,12 +145,37 @@ class RowErrors {
     return max(of_energy, kRounding) + kRounding;
   }
 
+  // To nearest, adding a light part to a rounded sum errs by no more than that part, and so does rounding the result.
+  // So the coarser roundings cost what they would for the heavy squares alone, and a few times the light ones' share.
+  Mag error_of_users_sum() const {
+    const Mag of_all = log_error_of_sum(squares(), summation_);
+    const auto is_nearest = [](const SpillSeries& series) { return series.rounding.mode == Rounding::Mode::Nearest; };
+    const double total =
+        product_ends(band_.lo, operation_.kind == Kind::L2Norm ? 1 : static_cast<double>(rows_.length.lo)).down;
+    if (summation_.spills.empty() || !std::ranges::all_of(summation_.spills, is_nearest) || !(total > 0) ||
+        summation_.acc.is_stochastic())
+      return of_all;
+    const int64_t copies = summation_.length / std::ssize(rows_.deviations);
+    const Mag threshold = summation_.spills.once_each().relative / 32;
+    int64_t heavy = 0;
+    Mag light;
+    for (const Enclosure& deviation : rows_.deviations) {
+      const Mag size = mean_.shift + magnitude(deviation);
+      const Mag share = size * size / total;
+      heavy += share > threshold ? copies : 0;
+      light += share > threshold ? 0 : share * static_cast<double>(copies);
+    }
+    Summation plain = summation_;
+    plain.spills = {};
+    const Mag of_light = compounded(light * growth_of_sum(squares(), summation_) * 4);
+    return min(of_all, log_error_of_sum(squares(), plain) + log_error_of_sum(heavy, summation_) + of_light);
+  }
+
   // The relative error of y from all roundings but the last: half that of s^2, then a root. A user's kernel also has a
   // division before that last product, and rounds each deviation. Each square may underflow, and so may their mean and
   // eps.
   Mag rounding_error() const {
-    const Mag of_radicand =
-        plan_.any_kernel() ? log_error_of_sum(squares(), summation_) + error_of_squares() : built_in_radicand_error();
+    const Mag of_radicand = plan_.any_kernel() ? error_of_users_sum() + error_of_squares() : built_in_radicand_error();
     const Mag lost =
         rows_.underflow() * ((operation_.kind == Kind::L2Norm ? length_ : 1) + 2) * (1 + expm1(of_radicand));
     const Mag of_quotient = plan_.any_kernel() ? kFastRootError + kFastDivisionError + kHalfUlp : kRounding;

@@ -31,13 +31,13 @@ class Means {
     if (terms_.count > 0) shift_ = mean_error();
     if (rows.welford()) running_shift_ = min(shift_, stalling_error());
     if (sums_exactly()) shift_ = min(shift_, max(running_shift_, mean_error_besides_additions()));
+    if (rows.plan.any_kernel()) shift_ += error_of_parts();
   }
 
   CentringErrors errors() const { return {shift_, factor_error(), wobble(), rows_.welford() ? variance_error() : 0}; }
 
  private:
   Mag deviation() const { return sqrt(Mag(band_.hi)); }
-  bool rounds_parts() const { return rows_.plan.any_kernel() && rows_.operation.accumulation.partials; }
   bool is_constant() const { return !band_.whole && band_.hi == 0; }
 
   // In a row that is not constant, whose largest magnitude lies in (X / 2, X] for a power of two X, the elements that
@@ -58,20 +58,26 @@ class Means {
     const int64_t count = rows_.welford() ? summation_.length : terms_.count;
     const Mag partials = min(max(terms_.positive, terms_.negative), largest_ * ((length_ + 1) / 2));
     const Summation of_mean = summation_of_mean();
-    const Mag of_spills = of_mean.spills.relative_error(count) * largest_;
-    const Mag by_partials = (rows_.unit() * (partials + largest_) + of_spills) * growth_of_sum(count, of_mean);
+    const Mag by_partials = rows_.unit() * growth_of_sum(count, of_mean) * (partials + largest_);
     const Mag by_depth =
         expm1(log_error_of_sum(count, of_mean)) * (rows_.welford() ? largest_ : terms_.magnitude / length_);
     return min(min(by_partials, by_depth), of_built_in_sum_) + mean_error_besides_additions();
   }
 
-  // A running mean is no partial sum, so it may be held in f32 beside an f64 accumulator. It adds no products.
+  // What `partials` adds to the mean of a first pass. Each rounding is relative to the magnitudes under it.
+  Mag error_of_parts() const {
+    const op::Accumulation& declared = rows_.operation.accumulation;
+    const Spills spills = declared_spills({.order = declared.order, .partials = declared.partials}, summation_.length);
+    if (spills.empty()) return 0;
+    const Mag size = min(terms_.magnitude / static_cast<double>(rows_.length.lo), largest_);
+    return expm1(spills.relative_error(terms_.count)) * size * growth_of_sum(terms_.count, summation_of_mean());
+  }
+
+  // A running mean is no partial sum, so it may be held in f32 beside an f64 accumulator.
   Summation summation_of_mean() const {
     Summation of_mean = summation_;
     if (rows_.welford() && of_mean.acc.type == Scalar::F64) of_mean.acc = {};
-    op::Accumulation declared = rows_.operation.accumulation;
-    declared.products.reset();
-    if (rows_.plan.any_kernel()) of_mean.spills = declared_spills(declared, of_mean.length);
+    of_mean.spills = {};
     return of_mean;
   }
 
@@ -103,7 +109,7 @@ class Means {
   // grows by |x - mean_(k-1)| / k at most, and by 2 L / K in all. The best K gives 2 sqrt(u X L) + u X. From the mean,
   // L is at most n times the deviation.
   Mag stalling_error() const {
-    if (summation_.acc.mode != Rounding::Mode::Nearest || rounds_parts()) return kUnbounded;
+    if (summation_.acc.mode != Rounding::Mode::Nearest) return kUnbounded;
     const Mag scatter = min(rows_.scatter, deviation() * length_);
     const Mag step = rows_.unit() * largest_;
     return (sqrt(step * scatter) * 2 + step) * 1.01 + mean_error_besides_additions();
@@ -111,7 +117,7 @@ class Means {
 
   // Whether no order of a first pass rounds. A user's may divide each term, which is exact only for a power of two.
   bool sums_exactly() const {
-    if (rounds_parts() || (rows_.plan.any_kernel() && !rows_.divides_exactly())) return false;
+    if (rows_.plan.any_kernel() && !rows_.divides_exactly()) return false;
     const Scalar acc = summation_.acc.type;
     // The multiples of one value have its bits and those of the count.
     if (is_constant() && acc == Scalar::F32 && std::ldexp(length_, rows_.bits) <= 0x1p24) return true;
@@ -141,7 +147,6 @@ class Means {
   // L is at most n sigma. No distance is below |m| 2^-bits, and their squares add up to at most 2 n sigma^2, so L |m|
   // is at most 2^(bits + 1) n sigma^2. And X is at most |m| + (sqrt(n) + 1) sigma.
   Mag variance_error_of_few_bits() const {
-    if (rounds_parts()) return kUnbounded;
     const Mag u = rows_.unit() * growth_of_sum(summation_.length, summation_of_mean());
     const Mag levels = Mag(std::log(length_)) * kLibraryMargin * 4;
     const Mag per_size = u * length_ + levels * (u * 1.5 + running_mean_roundings());

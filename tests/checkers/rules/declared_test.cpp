@@ -56,6 +56,14 @@ TEST_CASE("the parts of an attention cost one rounding where one key rules", "[d
   CHECK(looseness(program, {{1}, {20, 0}, {1 + 0x1p-8, -1}}) < 1.1);
 }
 
+TEST_CASE("the parts of a long norm cost a few roundings where one element rules", "[declared]") {
+  for (const std::string norm : {"rmsnorm", "layernorm"}) {
+    const Subject subject("input x : f32[4096]\noutput y : f32 = " + norm + "(x, eps = 1e-5, partials = bf16)");
+    const Enclosure allowed = subject.allowed(subject.case_of({{100, 0.001}})).at(0);
+    CHECK(allowed.hi - allowed.lo < 64 * 0.04);
+  }
+}
+
 TEST_CASE("functions of 16 bits are allowed about their documented error", "[declared]") {
   const std::string input = "input x : f32[1]\noutput y : f32 = ";
   CHECK(looseness("allow ex2.approx.f16\n" + input + "exp(x)", {{0.01}}) < 2);
