@@ -8,6 +8,7 @@
 #include "checkers/conform/record_faults.h"
 #include "checkers/prove/region.h"
 #include "numeric/interval.h"
+#include "program/launch.h"
 
 namespace tpcheck {
 
@@ -69,9 +70,10 @@ void Tally::add(const Trial& trial, bool is_saved) {
   coverage_.far_cases += trial.input.far_sizes ? 1 : 0;
   coverage_.steps += program_.steps ? trial.input.steps : 0;
   coverage_.judged_steps += program_.steps ? trial.judged_steps : 0;
-  if (trial.first_vacuous_step) {
-    report_.notes.push_back(
-        fmt::format("the states between steps are not in the file, and from step {} on the values that the plan allows "
+  // Of many cases, the extreme ones may always tell little.
+  if (trial.first_vacuous_step && (trial.is_measured || !runs_steps_at_once(program_, trial.input.sizes))) {
+    report_.note_once(
+        fmt::format("the states between steps are not seen, and from step {} on the values that the plan allows "
                     "are too wide to test much; a `measure` claim covers every step",
                     *trial.first_vacuous_step + 1));
   }

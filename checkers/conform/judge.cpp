@@ -10,6 +10,7 @@
 #include "checkers/rules/copied_blocks.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/rounding.h"
+#include "program/launch.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
 
@@ -94,6 +95,7 @@ class Judge {
     std::vector<NodeId> roots;
     for (const TensorDecl& tensor : program_.tensors) {
       if (evidence_.computed.contains(tensor.node) || tensor.role == Role::State) roots.push_back(tensor.node);
+      if (may_stay_unrounded(tensor)) roots.push_back(program_.nodes[tensor.node].operands[0]);
     }
     for (const auto& [id, values] : evidence_.computed) {
       if (values.encoded()) roots.push_back(id);
@@ -101,14 +103,22 @@ class Judge {
     const auto last = walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
     for (int i = 0; i < std::ssize(program_.tensors); ++i) {
       const TensorDecl& tensor = program_.tensors[i];
-      if (tensor.role == Role::State && !evidence_.computed.contains(tensor.node))
-        result_.unseen_states[i] = last.at(tensor.node).computed;
+      if (tensor.role != Role::State || evidence_.computed.contains(tensor.node)) continue;
+      Grid<Enclosure>& next = result_.unseen_states[i] = last.at(tensor.node).computed;
+      if (!may_stay_unrounded(tensor)) continue;
+      next = map_cells(next.extents(), hull<double>, next, last.at(program_.nodes[tensor.node].operands[0]).computed);
     }
     if (const auto fault = result_.within_plan ? ranges_.first() : std::nullopt) result_.findings.push_back(*fault);
     return std::move(result_);
   }
 
  private:
+  // A launch of all steps may keep a state in registers, unless a proof counts on its rounding.
+  bool may_stay_unrounded(const TensorDecl& tensor) const {
+    return tensor.role == Role::State && !tensor.blocks && is_float(tensor.type.type) &&
+           !evidence_.computed.contains(tensor.node) && runs_steps_at_once(program_, evidence_.input.sizes) && std::ranges::count(program_.claims, Claim::Method::Prove, &Claim::method) == 0;
+  }
+
   // Judges a node if it was computed, and returns what later nodes may have read.
   Bound judged(NodeId id, const std::map<NodeId, Bound>& bounds) {
     const Node& node = program_.nodes[id];

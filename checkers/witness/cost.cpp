@@ -9,7 +9,7 @@ namespace {
 constexpr double kCostOfNode = 100;
 constexpr double kCostOfScore = 4;
 constexpr double kCostOfWarp = 10;
-constexpr double kCostOfGap = 0.1;
+constexpr double kCostOfGap = 0.5;
 constexpr double kMostCost = 0x1p33;
 
 double elements(const SymbolicShape& shape, const Sizes& sizes) {

@@ -1,33 +1,15 @@
 #include "device/nvcc_flags.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <regex>
 #include <sstream>
 
+#include "core/environment.h"
 #include "device/process.h"
 
 namespace tpcheck {
 namespace fs = std::filesystem;
 namespace {
-
-// Replaces $NAME and ${NAME}.
-std::string expand_variables(const std::string& flag, const Location& where) {
-  static const std::regex kVariable(R"(\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}))");
-  std::string expanded;
-  std::string rest = flag;
-  for (std::smatch match; std::regex_search(rest, match, kVariable); rest = match.suffix()) {
-    const std::string name = match.str(1) + match.str(2);
-    const char* value = std::getenv(name.c_str());
-    if (value == nullptr)
-      throw InputError(where, fmt::format("the flag \"{}\" needs ${}, which is not set", flag, name));
-    expanded += match.prefix().str() + value;
-  }
-  return expanded + rest;
-}
 
 bool chooses_architecture(std::string_view flag) {
   constexpr auto kOptions = std::to_array<std::string_view>(

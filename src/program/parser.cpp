@@ -7,6 +7,7 @@
 #include <set>
 
 #include "program/allow.h"
+#include "core/environment.h"
 #include "program/control.h"
 #include "program/declarations.h"
 #include "program/launch_reader.h"
@@ -126,7 +127,8 @@ class Parser {
   }
 
   void source(Statement& s) {
-    Source source{.path = read_path(s), .location = s.location()};
+    const std::string file = expand_variables(s.string("a file's name in double quotes"), s.location());
+    Source source{.path = std::filesystem::path(s.location().file).parent_path() / file, .location = s.location()};
     while (s.peek().kind != Token::Kind::End) source.flags.push_back(s.string("a flag in double quotes"));
     program_.sources.push_back(std::move(source));
   }
