@@ -45,8 +45,8 @@ __global__ void merge_parts(const __nv_bfloat16* parts, const float* logs, float
 }
 
 // y [16, 8] = a [16, n] times b [8, n], in e4m3 with a scale for each `chunk` of a row.
-__global__ void fp8_product(const unsigned* a, const float* a_scales, const unsigned* b, const float* b_scales, float* y,
-                            int n, int chunk) {
+__global__ void fp8_product(const unsigned* a, const float* a_scales, const unsigned* b, const float* b_scales,
+                            float* y, int n, int chunk) {
   const int row = threadIdx.x / 4, quad = threadIdx.x % 4, words = n / 4, chunks = n / chunk;
   float total[4] = {};
   for (int part = 0; part < chunks; ++part) {
@@ -59,9 +59,10 @@ __global__ void fp8_product(const unsigned* a, const float* a_scales, const unsi
             "r"(a[(row + 8) * words + k + 4]), "r"(b[row * words + k]), "r"(b[row * words + k + 4]));
     }
     for (int i = 0; i < 4; ++i) {
-      total[i] += a_scales == nullptr ? c[i]
-                                      : c[i] * (a_scales[(row + i / 2 * 8) * chunks + part] *
-                                                b_scales[(quad * 2 + i % 2) * chunks + part]);
+      total[i] +=
+          a_scales == nullptr
+              ? c[i]
+              : c[i] * (a_scales[(row + i / 2 * 8) * chunks + part] * b_scales[(quad * 2 + i % 2) * chunks + part]);
     }
   }
   for (int i = 0; i < 4; ++i) y[(row + i / 2 * 8) * 8 + quad * 2 + i % 2] = total[i];

@@ -88,7 +88,8 @@ TEST_CASE("any result for an empty row is declared, and no proof ignores it", "[
 
 TEST_CASE("approximations of 16 bits are declared", "[declarations]") {
   const std::string row = "@\ninput x : f32[32] in [-10, 10]\n";
-  require_needed(row + "output y : f32 = softmax(x)\nlaunch plain_softmax<<<1, 1>>>(x, y, 32, 1)", "allow ex2.approx.f16");
+  require_needed(row + "output y : f32 = softmax(x)\nlaunch plain_softmax<<<1, 1>>>(x, y, 32, 1)",
+                 "allow ex2.approx.f16");
   require_needed(row + "output y : f32 = tanh(x)\nlaunch half_tanh<<<1, 32>>>(x, y)", "allow tanh.approx.f16");
 }
 

@@ -518,7 +518,8 @@ class Emulator {
       const double product = in_f64 || !is_float(node.type) ? a[k] * b[k] : read(a[k]) * read(b[k]);
       terms.push_back(math_.product(fuses || !is_float(node.type) ? product : math_.f32(product), accumulation));
     }
-    if (is_float(node.type)) return math_.sum(terms, {accumulation.acc, accumulation.order, accumulation.partials}, false);
+    if (is_float(node.type))
+      return math_.sum(terms, {accumulation.acc, accumulation.order, accumulation.partials}, false);
     return RowKernel(math_, accumulation).reduce(op::Reduce::Kind::Sum, terms)[0];
   }
 
@@ -533,8 +534,8 @@ class Emulator {
     };
     return (function == F::Add || function == F::Subtract) && matmul && is_float(operand(node, 0).type) &&
            matmul->accumulation.order == op::Order::Any && !matmul->accumulation.acc.saturate &&
- !matmul->accumulation.partials.value_or(Rounding{}).saturate &&
-           shape(node) == shape(operand(node, 0)) && std::holds_alternative<op::Leaf>(operand(node, 1).operation) &&
+           !matmul->accumulation.partials.value_or(Rounding{}).saturate && shape(node) == shape(operand(node, 0)) &&
+           std::holds_alternative<op::Leaf>(operand(node, 1).operation) &&
            std::count_if(program_.nodes.begin(), program_.nodes.end(), reads_it) == 1;
   }
 
