@@ -116,7 +116,8 @@ class Judge {
   // A launch of all steps may keep a state in registers, unless a proof counts on its rounding.
   bool may_stay_unrounded(const TensorDecl& tensor) const {
     return tensor.role == Role::State && !tensor.blocks && is_float(tensor.type.type) &&
-           !evidence_.computed.contains(tensor.node) && runs_steps_at_once(program_, evidence_.input.sizes) && std::ranges::count(program_.claims, Claim::Method::Prove, &Claim::method) == 0;
+           !evidence_.computed.contains(tensor.node) && runs_steps_at_once(program_, evidence_.input.sizes) &&
+           std::ranges::count(program_.claims, Claim::Method::Prove, &Claim::method) == 0;
   }
 
   // Judges a node if it was computed, and returns what later nodes may have read.

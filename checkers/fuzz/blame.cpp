@@ -7,9 +7,9 @@
 #include "checkers/conform/describe.h"
 #include "checkers/rules/rounding.h"
 #include "program/approximation.h"
+#include "program/launch.h"
 #include "ptx/inspection.h"
 #include "reference/walk.h"
-#include "program/launch.h"
 
 namespace tpcheck {
 namespace {
@@ -106,7 +106,8 @@ class Inquest {
       }
       const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : replay.start.inputs_at(step);
       take_inputs(replay.start, inputs);
-      if (step + 1 == (runs_steps_at_once(program_, replay.start.sizes) ? 1 : trial_.taken_steps)) run->inspect(replay.inspection);
+      if (step + 1 == (runs_steps_at_once(program_, replay.start.sizes) ? 1 : trial_.taken_steps))
+        run->inspect(replay.inspection);
       replay.result = run->step(inputs, Detail::Everything);
     }
     return replay;

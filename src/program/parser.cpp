@@ -6,8 +6,8 @@
 #include <array>
 #include <set>
 
-#include "program/allow.h"
 #include "core/environment.h"
+#include "program/allow.h"
 #include "program/control.h"
 #include "program/declarations.h"
 #include "program/launch_reader.h"
