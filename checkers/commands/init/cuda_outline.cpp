@@ -19,14 +19,17 @@ using Span = std::span<const std::string>;
 constexpr int kDeepest = 8;  // Of aliases and structs, which may be circular in a file that does not compile.
 constexpr int kLongestArray = 16;
 
-bool is_name(const std::string& word) { return std::isalpha(static_cast<unsigned char>(word[0])) != 0 || word[0] == '_'; }
+bool is_name(const std::string& word) {
+  return std::isalpha(static_cast<unsigned char>(word[0])) != 0 || word[0] == '_';
+}
 
 bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
   return std::ranges::find(words, word) != words.end();
 }
 
 bool is_attribute(const std::string& word) {
-  return is_among(word, {"__launch_bounds__", "__attribute__", "__cluster_dims__", "__maxnreg__", "__align__", "alignas"});
+  return is_among(word,
+                  {"__launch_bounds__", "__attribute__", "__cluster_dims__", "__maxnreg__", "__align__", "alignas"});
 }
 
 // Just past the bracket that closes the one at `open`. Angle brackets count only outside the others.
@@ -42,7 +45,9 @@ size_t past(Span words, size_t open) {
   return words.size();
 }
 
-Span inside(Span words, size_t open) { return words.subspan(open + 1, std::max(past(words, open), open + 2) - open - 2); }
+Span inside(Span words, size_t open) {
+  return words.subspan(open + 1, std::max(past(words, open), open + 2) - open - 2);
+}
 
 // At each separator outside brackets. A function's body ends a part too.
 std::vector<Span> split(Span words, std::string_view separator) {
@@ -133,7 +138,8 @@ class Reader {
         if (word == "}" && !scopes.empty()) scopes.pop_back();
         const bool is_named = word == "{" && words_[start] == "namespace" && at > start + 1;
         if (word == "{")
-          scopes.push_back(is_named ? fmt::format("{}::", fmt::join(words_.subspan(start + 1, at - start - 1), "")) : "");
+          scopes.push_back(is_named ? fmt::format("{}::", fmt::join(words_.subspan(start + 1, at - start - 1), ""))
+                                    : "");
         template_list = {};
         start = at + 1;
       }
@@ -169,7 +175,7 @@ class Reader {
 
   void read_kernel(size_t at, const std::string& scope, Span template_list) {
     for (++at; at + 1 < words_.size() && (words_[at + 1] != "(" || is_attribute(words_[at]) || is_macro_call(at));)
-      at = words_[at + 1] == "(" ? past(words_, at + 1) : at + 1;
+      at = is_among(words_[at + 1], {"(", "<"}) ? past(words_, at + 1) : at + 1;
     if (at + 1 >= words_.size() || !is_name(words_[at])) return;  // Or it is an instantiation.
     const size_t end = past(words_, at + 1);
     if (end >= words_.size() || words_[end] == ";") return;
@@ -221,6 +227,8 @@ class Reader {
     }
     Outline::Parameter result = parameter_of_type(declarator.name, type, declarator.pointers, declarator.is_const);
     if (open_types_.contains(written)) result.remark = fmt::format("its type is the template's `{}`", written);
+    if (declarator.pointers > 0 && declarator.value == Words{"nullptr"})
+      return {.name = result.name, .value = "null", .remark = "an optional pointer"};
     if (result.kind != Kind::Other) result.value = literal(declarator.value);
     const auto found = structs_.find(unqualified(type));
     if (result.kind != Kind::Other || declarator.pointers > 0 || found == structs_.end() || depth == kDeepest)

@@ -26,7 +26,8 @@ size_t token_length(std::string_view text) {
   if (text.starts_with("\\\n") || text.starts_with("::")) return 2;
   size_t length = 1;
   if (text[0] == '"' || text[0] == '\'') {
-    while (length < text.size() && text[length] != text[0] && text[length] != '\n') length += text[length] == '\\' ? 2 : 1;
+    while (length < text.size() && text[length] != text[0] && text[length] != '\n')
+      length += text[length] == '\\' ? 2 : 1;
     return std::min(length + 1, text.size());
   }
   const bool is_number = std::isdigit(static_cast<unsigned char>(text[0])) != 0;
@@ -50,10 +51,11 @@ std::vector<Words> lines_of(std::string_view text) {
   return lines;
 }
 
-// Returns the file's own words. Both sides of a condition are read, unless it is `#if 0`.
+// Returns the file's own words. Both sides of a condition are read, unless it is `#if 0`, or each opens a bracket.
 Words read(const fs::path& file, std::set<fs::path>& seen, CudaTokens& tokens) {
   Words own;
   int skipped_depth = 0;
+  std::ptrdiff_t branch = 0;  // Where the latest began.
   for (const Words& line : lines_of(read_file(file))) {
     const std::string directive = line.size() > 1 && line[0] == "#" ? line[1] : "";
     if (skipped_depth > 0) {
@@ -63,6 +65,11 @@ Words read(const fs::path& file, std::set<fs::path>& seen, CudaTokens& tokens) {
       std::ranges::copy_if(line, std::back_inserter(own), [](const std::string& word) { return !word.ends_with('"'); });
     } else if (line == Words{"#", "if", "0"}) {
       skipped_depth = 1;
+    } else if (directive.starts_with("if")) {
+      branch = std::ssize(own);
+    } else if (directive.starts_with("el")) {
+      const auto count = [&](const char* word) { return std::count(own.begin() + branch, own.end(), word); };
+      if (count("(") + count("{") > count(")") + count("}")) skipped_depth = 1;
     } else if (directive == "define" && line.size() > 2) {
       if (line.size() == 3 || line[3] != "(") tokens.macros[line[2]] = Words(line.begin() + 3, line.end());
       if (std::ranges::count(line, "__global__") > 0) tokens.has_kernel_macro = true;

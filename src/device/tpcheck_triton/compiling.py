@@ -74,6 +74,11 @@ def at_users_lines(llvm: str) -> str:
     return re.sub(r"!DILocation\(.*\)", outside_library, llvm)
 
 
+def without_lines_of_assembly(ptx: str) -> str:
+    """The LLVM of Triton 3.9 puts the second line of an inline assembly on the source's next line."""
+    return re.sub(r"(?s)// begin inline asm.*?// end inline asm", lambda part: re.sub(r"\.loc\s.*", "", part[0]), ptx)
+
+
 def stop_at_ptx() -> None:
     """Leaves out ptxas, and the hash of Triton's whole installation, which take longer than many a kernel."""
     backend = triton.backends.backends["nvidia"].compiler
@@ -119,7 +124,7 @@ def compiled(variant: Variant, log: Path) -> dict[str, Any]:
         return {"problem": vars(compile_problem(error, log.read_text(errors="replace")))}
     metadata = kernel.metadata._asdict()
     return {
-        "ptx": kernel.asm["ptx"],
+        "ptx": without_lines_of_assembly(kernel.asm["ptx"]),
         "entry": metadata["name"],
         "threads": 32 * metadata["num_warps"],
         "shared": metadata["shared"],
@@ -134,6 +139,7 @@ class Compiler:
         self.work = work
         self.variants: dict[str, Variant] = {}
         self.results: dict[str, dict[str, Any]] = {}
+        self.children: dict[str, int] = {}
         triton.compiler.compile = variant_of
         stop_at_ptx()
 
@@ -151,7 +157,8 @@ class Compiler:
         folder.mkdir()
         with open(folder / "log", "w") as log:
             fcntl.flock(log, fcntl.LOCK_EX)
-            if os.fork() == 0:
+            self.children[key] = os.fork()
+            if self.children[key] == 0:
                 try:
                     os.dup2(log.fileno(), sys.stderr.fileno())
                     os.environ["TRITON_CACHE_DIR"] = str(folder)  # The user's cache gets no kernel without its binary.
@@ -162,6 +169,7 @@ class Compiler:
 
     def collect(self, key: str) -> dict[str, Any]:
         folder = self.work / key
+        os.waitpid(self.children.pop(key), 0)
         try:
             self.results[key] = json.loads((folder / "result").read_text())
         except (OSError, ValueError):

@@ -45,7 +45,7 @@ class Slicer:
         self.running: list[int] = []  # More than one in a circular import.
         self.own_getattr: Any = None
         self.globals.update(__getattr__=self.attribute, __dir__=self.names)
-        self.flags = 0
+        self.has_lazy_annotations = False
 
     def read(self) -> None:
         user_files[self.path] = Path(self.path).read_bytes()
@@ -70,8 +70,7 @@ class Slicer:
             elif isinstance(node, ast.Import):
                 yield from (ast.copy_location(ast.Import([alias]), node) for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module == "__future__":
-                if any(alias.name == "annotations" for alias in node.names):
-                    self.flags = __future__.annotations.compiler_flag
+                self.has_lazy_annotations |= any(alias.name == "annotations" for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 for alias in self.exports(node) if node.names[0].name == "*" else node.names:
                     yield ast.copy_location(ast.ImportFrom(node.module, [alias], node.level), node)
@@ -131,7 +130,9 @@ class Slicer:
         statement.has_run = True
         before = {name: self.globals.get(name, UNBOUND) for name in statement.affects}
         try:
-            code = compile(ast.Module([statement.node], []), self.path, "exec", self.flags, dont_inherit=True)
+            is_lazy = self.has_lazy_annotations or statements.annotates_with_torch(statement.node)
+            flags = __future__.annotations.compiler_flag if is_lazy else 0
+            code = compile(ast.Module([statement.node], []), self.path, "exec", flags, dont_inherit=True)
             exec(code, self.globals)
         except (Exception, Problem, SystemExit) as error:
             self.globals.update(dict.fromkeys(statement.affects, Missing(problem_of(error, user_files), error)))
@@ -143,12 +144,12 @@ class Slicer:
     def attribute(self, name: str) -> Any:
         """The module's `__getattr__`. Triton takes no subclass of ModuleType for a module."""
         self.run(self.affecting(name))
-        if name not in self.globals and not self.affecting(name) and not name.startswith("__"):
-            # No statement is seen to bind it. The module's own `__getattr__`, or a `setattr`, may.
+        if name not in self.globals and not name.startswith("__"):
+            # The module's own `__getattr__`, or a `setattr`, may give it.
             self.run(self.affecting("__getattr__"))
             if self.own_getattr is not None:
                 return self.own_getattr(name)
-            if not self.has_submodule(name):
+            if not self.affecting(name) and not self.has_submodule(name):
                 self.run({i for i, s in enumerate(self.statements) if isinstance(s.node, (ast.Expr, ast.For))})
         if name not in self.globals:
             raise AttributeError(f"module {self.globals['__name__']!r} has no attribute {name!r}")

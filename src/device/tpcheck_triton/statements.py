@@ -101,5 +101,10 @@ def sets_environment(node: ast.AST) -> bool:
     return any(ast.unparse(target) in ("sys.path", "os.environ") for target in (*targets(node), *augmented))
 
 
+def annotates_with_torch(node: ast.AST) -> bool:
+    annotations = (getattr(inner, "annotation", None) or getattr(inner, "returns", None) for inner in executed(node))
+    return any(annotation and "torch" in read_now(annotation) for annotation in annotations)
+
+
 def is_main_guard(node: ast.AST) -> bool:
     return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"

@@ -33,8 +33,8 @@ TEST_CASE("a Triton launch passes each kind of Python value", "[triton]") {
   space.write("k.py",
               kernel("one, count, scale, pair, absent, TYPE: tl.constexpr, MODE: tl.constexpr, ON: tl.constexpr, "
                      "STEP: tl.constexpr, shift=0.5, SIZE: tl.constexpr = 3",
-                     R"(tl.static_assert(one.dtype == tl.float32 and count.dtype == tl.int64 and absent is None)
-    tl.static_assert(TYPE == tl.bfloat16 and MODE == "fast" and ON and SIZE == 3)
+                     R"(tl.static_assert((one.dtype == tl.float32 and count.dtype == tl.int64) and absent is None)
+    tl.static_assert((TYPE == tl.bfloat16 and MODE == "fast") and (ON and SIZE == 3))
     tl.static_assert(tl.extra.cuda.num_warps() == 2)
     value = STEP(tl.load(x + i)) * one * scale + (count >> 32) + tl.load(pair[0] + i) * pair[1] + shift
     tl.store(y + i, value)
