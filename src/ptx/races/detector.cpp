@@ -30,8 +30,10 @@ class Check {
     const bool strong = is_strong(stamp_);
     for_each_cell([&](History::Page& page, uint32_t cell, int lane, Stamp stamp) {
       Stamp& written = page.writes[cell];
-      if (!precedes(written, stamp)) [[unlikely]]
-        settle(written, stamp, lane);
+      if (!precedes(written, stamp)) [[unlikely]] {
+        const Stamp other_reader = page.readers.empty() ? Stamp() : page.readers[cell].latest;
+        if (is_foreign(written) || !is_spare_copy(stamp, written, other_reader)) settle(written, stamp, lane);
+      }
       if (request_.through_async_proxy && written.time() > time_.proxy_fence) [[unlikely]]
         require_proxy_fence(written, stamp, lane);
       // To observe a write is to follow it, which no clock says unless a fence came before that write.
@@ -54,9 +56,11 @@ class Check {
       if (!follows) [[unlikely]]
         settle(written, stamp, lane);
       if (!page.readers.empty()) {
-        for (const Stamp reader : {page.readers[cell].latest, page.readers[cell].farthest}) {
-          if (!precedes(reader, stamp)) [[unlikely]]
-            settle(reader, stamp, lane);
+        const auto [latest, farthest] = page.readers[cell];
+        for (const Stamp reader : {latest, farthest}) {
+          if (!precedes(reader, stamp)) [[unlikely]] {
+            if (is_foreign(reader) || !is_spare_copy(reader, stamp, farthest)) settle(reader, stamp, lane);
+          }
         }
       }
       // Other threads' atomic operations must still follow a plain write, such as the one that zeroes a counter.
@@ -128,6 +132,16 @@ class Check {
     return values != nullptr && written.agreed() == stamp_.by(other).agreed() && other != lane &&
            has_lane(access_.lanes, other) && access_.offsets[other] == access_.offsets[lane] &&
            std::memcmp(values + other * stride, values + lane * stride, request_.size) == 0;
+  }
+
+  // Triton gives each element of a small tensor to several threads. All of them load it and one stores it, so a program
+  // that loads and then stores has spare loads which nothing orders. Their values are mostly dropped. Where one is not,
+  // the warp that comes after the store in this case's order reads the new value, and the result shows it.
+  // Both accesses are of one block, and `other_reader` is any read of the cell but the latest.
+  bool is_spare_copy(Stamp reader, Stamp writer, Stamp other_reader) const {
+    const bool comes_first = reader.site() != 0 && (writer.site() == 0 || reader.site() < writer.site());
+    return warp_.kernel->is_from_triton && access_.is_global() && !reader.writes() && comes_first &&
+           other_reader.time() != 0 && time_.is_warp(reader.agent());
   }
 
   // For two accesses in no order, of which one writes.

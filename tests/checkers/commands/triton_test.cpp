@@ -33,8 +33,12 @@ TEST_CASE("a Triton launch passes each kind of Python value", "[triton]") {
   space.write("k.py",
               kernel("one, count, scale, pair, absent, TYPE: tl.constexpr, MODE: tl.constexpr, ON: tl.constexpr, "
                      "STEP: tl.constexpr, shift=0.5, SIZE: tl.constexpr = 3",
-                     R"(tl.static_assert((one.dtype == tl.float32 and count.dtype == tl.int64) and absent is None)
-    tl.static_assert((TYPE == tl.bfloat16 and MODE == "fast") and (ON and SIZE == 3))
+                     R"(tl.static_assert(one.dtype == tl.float32)
+    tl.static_assert(count.dtype == tl.int64)
+    tl.static_assert(absent is None)
+    tl.static_assert(TYPE == tl.bfloat16)
+    tl.static_assert(MODE == "fast")
+    tl.static_assert(ON * SIZE == 3)
     tl.static_assert(tl.extra.cuda.num_warps() == 2)
     value = STEP(tl.load(x + i)) * one * scale + (count >> 32) + tl.load(pair[0] + i) * pair[1] + shift
     tl.store(y + i, value)
@@ -80,6 +84,26 @@ TEST_CASE("findings are at the line of the Python file", "[triton]") {
   const Finding overrun = only_finding(space.check(program("x", "k[1](x, y, 2)")));
   CHECK(overrun.kind == FindingKind::OutOfBounds);
   CHECK(to_string(overrun.source) == space.path("k.py").string() + ":7");
+}
+
+TEST_CASE("the spare loads of a Triton kernel that works in place are no race", "[triton]") {
+  const Workspace space;
+  const auto check = [&](const std::string& body, const std::string& formula) {
+    space.write("k.py", kernel("", body));
+    return space.check("input x : f32[256] in [1, 2]\n" +
+                       fmt::format("output y : f32 = {} into x\nsource \"k.py\"\nlaunch k[1](x, y)\n", formula));
+  };
+  // Each of the four warps loads all 32 elements.
+  require_verdict(check("tl.store(y + i, tl.load(x + i) * 2)", "concat([x[:32] * 2, x[32:]])"), Verdict::Pass);
+  // Here the other warps use their copy of x[0], which may be the new one.
+  require_verdict(check("j = tl.arange(0, 256)\n    tl.store(y + j, tl.load(x + j) + tl.load(x))", "x + x[0]"),
+                  Verdict::Fail);
+  // Neither a load that only one thread makes, nor one after the store, is spare.
+  const std::string shifted = "j = tl.arange(0, 256)\n    tl.store(y + j, tl.load(x + (j + 33) % 256))";
+  CHECK(only_finding(check(shifted, "concat([x[33:], x[:33]])")).kind == FindingKind::Race);
+  const std::string reread =
+      "j = tl.arange(0, 128) + 128\n    tl.store(y, tl.load(x) * 2)\n    tl.store(y + j, tl.load(y))";
+  CHECK(only_finding(check(reread, "concat([x[:1] * 2, x[1:128], repeat(x[:1] * 2, 128)])")).kind == FindingKind::Race);
 }
 
 TEST_CASE("the autotuner's first configuration that agrees with the launch and fits is taken", "[triton]") {
