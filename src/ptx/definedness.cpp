@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <optional>
+#include <set>
+
 #include <algorithm>
 
 #include "numeric/vectorized.h"
@@ -161,18 +164,62 @@ void require_defined(const Warp& warp, const Instruction& instruction, Slot slot
   if (undefined != 0) report_undefined(warp, instruction, first_lane(undefined), shadow[first_lane(undefined)], use);
 }
 
+namespace {
+
+bool only_computes(const Instruction& instruction) {
+  return instruction.flow == Flow::Next && instruction.tracking != Tracking::Own && instruction.results != 0;
+}
+
+// The ways from a branch, up to where they meet.
+struct Fork {
+  uint32_t meeting = 0;
+  std::vector<const Instruction*> computations;
+};
+
+// Nothing if one of them loops, or does more than compute.
+std::optional<Fork> fork_at(const Kernel& kernel, const Instruction& branch) {
+  Fork fork;
+  std::set<uint32_t> ahead = {static_cast<uint32_t>(&branch - kernel.code.data())};
+  do {
+    const uint32_t pc = ahead.extract(ahead.begin()).value();
+    const Instruction& instruction = kernel.code[pc];
+    const bool branches = instruction.flow == Flow::Branch;
+    if (branches ? instruction.immediate <= pc : !only_computes(instruction)) return std::nullopt;
+    if (branches) ahead.insert(instruction.immediate);
+    if (!branches) fork.computations.push_back(&instruction);
+    if (!branches || instruction.guard) ahead.insert(pc + 1);
+  } while (ahead.size() > 1);
+  fork.meeting = *ahead.begin();
+  return fork;
+}
+
+// In the active lanes.
+void spoil_results(Warp& warp, const Instruction& instruction, const Row& guard) {
+  for (size_t i = 0; warp.active != 0 && i < instruction.results; ++i) {
+    warp.write_shadow(instruction.result(i), make_row([&](int lane) { return spread(guard[lane]); }));
+  }
+}
+
+}  // namespace
+
+Lanes skip_undefined_fork(Warp& warp, const Instruction& branch, Lanes lanes) {
+  const Row guard = warp.shadow(branch.guard);
+  warp.active = nonzero_lanes(guard) & lanes;
+  const std::optional<Fork> fork = warp.active != 0 ? fork_at(*warp.kernel, branch) : std::nullopt;
+  if (!fork) return 0;
+  for (const Instruction* instruction : fork->computations) spoil_results(warp, *instruction, guard);
+  warp.add({fork->meeting, warp.frame, warp.active});
+  return warp.active;
+}
+
 Lanes lanes_with_undefined_guard(Warp& warp, const Instruction& instruction, Lanes lanes) {
-  const bool only_computes =
-      instruction.flow == Flow::Next && instruction.tracking != Tracking::Own && instruction.results != 0;
-  if (!only_computes) {
+  if (!only_computes(instruction)) {
     require_defined(warp, instruction, instruction.guard, lanes, "decides a branch");
     return 0;
   }
   const Row guard = warp.shadow(instruction.guard);
   warp.active = nonzero_lanes(guard) & lanes;
-  for (size_t i = 0; warp.active != 0 && i < instruction.results; ++i) {
-    warp.write_shadow(instruction.result(i), make_row([&](int lane) { return spread(guard[lane]); }));
-  }
+  spoil_results(warp, instruction, guard);
   return warp.active;
 }
 

@@ -36,6 +36,10 @@ void require_defined(const Warp& warp, const Instruction& instruction, Slot slot
 // other instruction.
 Lanes lanes_with_undefined_guard(Warp& warp, const Instruction& instruction, Lanes lanes);
 
+// A branch whose ways only compute until they meet is a selection. This sends those of `lanes` whose guard is undefined
+// on to where they meet, with all that either way computes undefined, and returns them.
+Lanes skip_undefined_fork(Warp& warp, const Instruction& branch, Lanes lanes);
+
 // A word whose bytes are all the largest byte of `shadow`.
 inline uint32_t spread(uint32_t shadow) {
   const uint32_t even = std::max(shadow & 0xff, shadow >> 16 & 0xff);

@@ -160,6 +160,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
   const Instruction* next = code + group.pc;
   const Lanes lanes = group.lanes;
   Lanes leaving = 0;
+  Lanes skipping = 0;
   Tally tally;
   while (next < end) {
     const Instruction& instruction = *next++;
@@ -167,7 +168,14 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
     if (kCounts && instruction.is_counted) count_outcome(warp, instruction, lanes);
     Lanes active = lanes;
     if (instruction.guard) {
-      if (warp.tracking) active &= ~lanes_with_undefined_guard(warp, instruction, lanes);
+      if (warp.tracking) {
+        if (instruction.flow == Flow::Branch) skipping = skip_undefined_fork(warp, instruction, lanes);
+        if (skipping != 0) {
+          --next;  // The other lanes come back to it.
+          break;
+        }
+        active &= ~lanes_with_undefined_guard(warp, instruction, lanes);
+      }
       active &= nonzero_lanes(warp.row(instruction.guard)) ^ (instruction.guard_negated ? kAllLanes : 0);
       if (active == 0) continue;
     }
@@ -186,7 +194,7 @@ void run_group(Warp& warp, Group group, uint32_t meeting) {
   }
   warp.cluster->tally += tally;
   const auto pc = static_cast<uint32_t>(next - code);
-  warp.add({pc, group.frame, lanes & ~leaving});
+  warp.add({pc, group.frame, lanes & ~leaving & ~skipping});
   if (leaving != 0) transfer(warp, code[pc - 1], pc - 1);
 }
 

@@ -239,6 +239,9 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
       {"add.f16x2 %r3, %r1, %r1; and.b32 %r0, %r3, 0xffff;", 0x1634},
       {"setp.eq.u32 %p0, %r2, 0; setp.gt.and.u32 %p1, %i, 99, %p0; mov.u32 %r0, 1; @%p1 mov.u32 %r0, 2;", 1},
       {"setp.eq.u32 %p0, %r2, 0; @%p0 mov.u32 %r0, %r2; mov.u32 %r0, 3;", 3},
+      // Only the odd lanes branch on an undefined value, and they drop what they chose.
+      {R"(and.b32 %r3, %i, 1; setp.eq.u32 %p1, %r3, 0; selp.b32 %r4, 1, %r2, %p1; setp.eq.u32 %p0, %r4, 0;
+          @%p0 bra A; mov.u32 %r5, 7; bra B; A: mov.u32 %r5, 8; B: selp.b32 %r0, %r5, 7, %p1;)", 7},
   };
   for (const auto& [body, result] : harmless) {
     INFO(body);
@@ -249,7 +252,10 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
                            "mul.f32 %r0, %r2, 0.0;", "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
                            "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
                            "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
-                           "atom.shared.add.u32 %r0, [s+4], 1;"}) {
+                           "atom.shared.add.u32 %r0, [s+4], 1;",
+  "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; mov.u32 %r0, 2; A:",
+  "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @!%p0 bra A; mov.u32 %r0, 2; A:",
+  "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; st.shared.u32 [s], 0; A:"}) {
     INFO(body);
     CHECK(fault_of(setup + "bar.warp.sync -1;" + body + "setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%out], %r0;").kind ==
           FindingKind::Uninitialized);
