@@ -32,7 +32,8 @@ class Check {
       Stamp& written = page.writes[cell];
       if (!precedes(written, stamp)) [[unlikely]] {
         const Stamp other_reader = page.readers.empty() ? Stamp() : page.readers[cell].latest;
-        if (is_foreign(written) || !is_spare_copy(stamp, written, other_reader)) settle(written, stamp, lane);
+        if (is_foreign(written) || !time_.is_warp(written.agent()) || !is_spare_copy(stamp, other_reader))
+          settle(written, stamp, lane);
       }
       if (request_.through_async_proxy && written.time() > time_.proxy_fence) [[unlikely]]
         require_proxy_fence(written, stamp, lane);
@@ -59,7 +60,7 @@ class Check {
         const auto [latest, farthest] = page.readers[cell];
         for (const Stamp reader : {latest, farthest}) {
           if (!precedes(reader, stamp)) [[unlikely]] {
-            if (is_foreign(reader) || !is_spare_copy(reader, stamp, farthest)) settle(reader, stamp, lane);
+            if (is_foreign(reader) || !is_spare_copy(reader, farthest)) settle(reader, stamp, lane);
           }
         }
       }
@@ -135,13 +136,12 @@ class Check {
   }
 
   // Triton gives each element of a small tensor to several threads. All of them load it and one stores it, so a program
-  // that loads and then stores has spare loads which nothing orders. Their values are mostly dropped. Where one is not,
-  // the warp that comes after the store in this case's order reads the new value, and the result shows it.
-  // Both accesses are of one block, and `other_reader` is any read of the cell but the latest.
-  bool is_spare_copy(Stamp reader, Stamp writer, Stamp other_reader) const {
-    const bool comes_first = reader.site() != 0 && (writer.site() == 0 || reader.site() < writer.site());
-    return warp_.kernel->is_from_triton && access_.is_global() && !reader.writes() && comes_first &&
-           other_reader.time() != 0 && time_.is_warp(reader.agent());
+  // that works in place has spare loads which nothing orders, and whose values are mostly dropped. One that is used
+  // shows: warps run from barrier to barrier in either order, so it is wrong, or undefined, in some case.
+  // The store is of the reader's block, and `other_reader` is another read of the cell.
+  bool is_spare_copy(Stamp reader, Stamp other_reader) const {
+    return warp_.kernel->is_from_triton && access_.is_global() && !reader.writes() && other_reader.time() != 0 &&
+           time_.is_warp(reader.agent()) && !warp_.cluster->launch.suspect;
   }
 
   // For two accesses in no order, of which one writes.

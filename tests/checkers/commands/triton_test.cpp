@@ -98,12 +98,22 @@ TEST_CASE("the spare loads of a Triton kernel that works in place are no race", 
   // Here the other warps use their copy of x[0], which may be the new one.
   require_verdict(check("j = tl.arange(0, 256)\n    tl.store(y + j, tl.load(x + j) + tl.load(x))", "x + x[0]"),
                   Verdict::Fail);
-  // Neither a load that only one thread makes, nor one after the store, is spare.
+  const std::string twice = "tl.store(y + i, tl.load(x + i) * 2)\n    tl.store(y + i, tl.load(y + i) * 4)";
+  require_verdict(check(twice, "concat([x[:32] * 8, x[32:]])"), Verdict::Pass);
+  // A load that only one thread makes is not spare.
   const std::string shifted = "j = tl.arange(0, 256)\n    tl.store(y + j, tl.load(x + (j + 33) % 256))";
   CHECK(only_finding(check(shifted, "concat([x[33:], x[:33]])")).kind == FindingKind::Race);
-  const std::string reread =
-      "j = tl.arange(0, 128) + 128\n    tl.store(y, tl.load(x) * 2)\n    tl.store(y + j, tl.load(y))";
-  CHECK(only_finding(check(reread, "concat([x[:1] * 2, x[1:128], repeat(x[:1] * 2, 128)])")).kind == FindingKind::Race);
+
+  // All warps need what one thread stores.
+  const std::string text =
+      "input x : f32[1] in [1, 2]\noutput y : f32 = repeat(x, 128)\nscratch z : f32[1]\n"
+      "source \"k.py\"\nlaunch k[1](x, y, z)\n";
+  const std::string passed = kernel("z", "tl.store(z, tl.load(x))\n    tl.store(y + tl.arange(0, 128), tl.load(z))");
+  space.write("k.py", passed);
+  CHECK(only_finding(space.check(text)).kind == FindingKind::Race);
+  require_verdict(space.check(replaced(text, "z : f32[1]", "z : f32[1] = 0")), Verdict::Fail);
+  space.write("k.py", replaced(passed, "tl.store(y", "tl.debug_barrier(); tl.store(y"));
+  require_verdict(space.check(text), Verdict::Pass);
 }
 
 TEST_CASE("the autotuner's first configuration that agrees with the launch and fits is taken", "[triton]") {
