@@ -62,7 +62,7 @@ TritonSource::TritonSource(const Source& source, const Device::Properties& devic
   // Run as a file, so that the working folder is not searched for modules.
   write_file(folder / "start.py", kStart);
   try {
-    python_.emplace(std::vector<std::string>{python, folder / "start.py", line_of(setup)}, folder / "log");
+    python_ = std::make_unique<Conversation>(std::vector<std::string>{python, folder / "start.py", line_of(setup)}, folder / "log");
   } catch (const Unsupported& error) {
     throw Unsupported(location_,
                       fmt::format("a .py source needs python3 on PATH, or $TPCHECK_PYTHON: {}", error.what()));
@@ -78,7 +78,8 @@ json TritonSource::ask(const json& request, const Location& where) {
   }
   if (!reply.contains("problem")) return reply;
   const json& problem = reply["problem"];
-  const Location place = problem["file"] == "" ? where : Location{problem["file"], problem["line"]};
+  const std::string file = problem["file"];
+  const Location place = file.empty() ? where : Location{file, problem["line"]};
   if (problem["unsupported"]) throw Unsupported(place, problem["message"]);
   throw InputError(place, problem["message"]);
 }

@@ -50,7 +50,7 @@ class TritonSource {
 
   Location location_;
   TemporaryFolder folder_;
-  std::optional<Conversation> python_;
+  std::unique_ptr<Conversation> python_;
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };

@@ -50,14 +50,14 @@ class LaunchReader {
 
  private:
   Launch read_triton(const Token& name) && {
-    std::vector<Expr> grid = statement_.items("]");
+    const std::vector<Expr> grid = statement_.items("]");
     statement_.expect("(");
     const std::vector<Expr> arguments = statement_.arguments();
     read_trailers();
     if (!launch_.cluster.empty()) throw InputError(launch_.location, "Triton makes a cluster for `num_ctas = N`");
 
     launch_.kernel = name.text;
-    launch_.grid = lengths(grid.size() == 1 ? grid[0] : Expr{Expr::Kind::Tuple, "(", name.location, std::move(grid)});
+    launch_.grid = lengths(grid.size() == 1 ? grid[0] : Expr{Expr::Kind::Tuple, "(", name.location, grid});
     launch_.block = {kTritonThreads};
     launch_.triton = read_python_values(arguments, launch_, draft_, [&](const Expr& expr) { return argument(expr); });
     return std::move(launch_);

@@ -193,6 +193,7 @@ TritonKernels::TritonKernels(const Program& program, const Device::Properties& d
     if (sources_.empty())
       throw InputError(launch.location, "`NAME[GRID]` launches a Triton kernel, and no source is a .py file");
     std::vector<std::string> known;
+    known.reserve(sources_.size());
     for (const auto& source : sources_) known.push_back(kernels_of(*source));
     throw InputError(launch.location, fmt::format("there is no Triton kernel `{}`; the sources have {}", launch.kernel,
                                                   fmt::join(known, "; ")));
@@ -202,7 +203,7 @@ TritonKernels::TritonKernels(const Program& program, const Device::Properties& d
 TritonKernels::~TritonKernels() = default;
 
 KernelCall TritonKernels::call(const Launch& launch, const Case& input, Buffers& buffers, Schedule& schedule) const {
-  const json arguments = Describer(program_, input, launch).all(*launch.triton);
+  const json arguments = Describer(program_, input, launch).all(launch.triton.value_or(std::vector<Value>()));
   const auto [variant, parameters, tuned] = homes_.at(launch.kernel)->call(launch.kernel, arguments, launch.location);
   if (!tuned.empty()) schedule.choices.insert(fmt::format("autotuning of {} ({})", launch.kernel, tuned));
   const ptx::KernelSignature& signature = variant.module->kernels().at(0);

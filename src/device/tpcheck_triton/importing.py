@@ -28,6 +28,12 @@ user_files: dict[str, bytes] = {}  # The contents of each module so far.
 UNBOUND = object()
 
 
+def ignore_settings() -> None:
+    """With these, Triton would make no PTX, or none with lines for the target."""
+    for name in ("TRITON_INTERPRET", "TRITON_DISABLE_LINE_INFO", "TRITON_OVERRIDE_ARCH", "TRITON_CACHE_MANAGER"):
+        os.environ.pop(name, None)
+
+
 @dataclass
 class Statement:
     node: ast.stmt
@@ -51,15 +57,20 @@ class Slicer:
         user_files[self.path] = Path(self.path).read_bytes()
         effects: dict[str, set[str]] = {}
         imported: set[str] = set()
+        containers: set[str] = set()
         for node in self.split(ast.parse(user_files[self.path], self.path).body):
             binds = statements.bound(node)
             imported.update(*(statements.bound(n) for n in statements.executed(node) if isinstance(n, ast.alias)))
             if isinstance(node, ast.FunctionDef):
                 effects[node.name] = statements.changed_by_call(node)
             changes = statements.changed(node).union(*(effects.get(name, ()) for name in statements.called(node)))
-            self.statements.append(Statement(node, binds, binds | (changes - imported)))
+            containers |= binds if statements.makes_container(node) else set()
+            changes |= statements.handed_over(node) & containers
+            # `torch.manual_seed(0)` and `kernel.warmup(x)` change nothing that is compiled.
+            self.statements.append(Statement(node, binds, binds | (changes - imported - effects.keys())))
             if statements.sets_environment(node):
                 self.run({len(self.statements) - 1})
+                ignore_settings()
         self.hide_unsettled()
 
     def split(self, nodes: list[ast.stmt]) -> Iterator[ast.stmt]:

@@ -26,7 +26,7 @@ from types import ModuleType
 from typing import Any
 
 from . import stand_ins
-from .importing import import_source, user_files
+from .importing import ignore_settings, import_source, user_files
 from .outline import outline
 from .problems import Problem, problem_of
 
@@ -34,8 +34,7 @@ OLDEST_TRITON = (3, 3)
 
 
 def import_triton(tools: str) -> None:
-    for name in ("TRITON_INTERPRET", "TRITON_DISABLE_LINE_INFO", "TRITON_OVERRIDE_ARCH", "TRITON_CACHE_MANAGER"):
-        os.environ.pop(name, None)
+    ignore_settings()
     sys.path.append(f"{tools}/triton-{sys.implementation.cache_tag}")
     try:
         version = importlib.import_module("triton").__version__
@@ -68,7 +67,7 @@ class Server:
         return import_source(self.source, [os.path.abspath(folder) for folder in self.setup["include"]])
 
     def kernel(self, name: str) -> Any:
-        first, *rest = name.split("::")
+        first, *rest = name.split(".")
         if first not in dir(self.module):
             return None
         return reduce(lambda owner, part: getattr(owner, part, None), rest, getattr(self.module, first, None))

@@ -64,16 +64,27 @@ def read_later(node: ast.AST) -> set[str]:
 
 
 def targets(node: ast.AST) -> Iterator[ast.expr]:
-    """The objects that it may change in place: `a` in `a[i] = v`, `a.b = v`, `a.append(v)` and `fill(a)`."""
+    """The objects that it may change in place: `a` in `a[i] = v`, `a.b = v` and `a.append(v)`."""
     for inner in executed(node):
         if isinstance(inner, (ast.Attribute, ast.Subscript)) and not isinstance(inner.ctx, ast.Load):
             yield inner.value
         elif isinstance(inner, ast.Expr) and isinstance(inner.value, ast.Call):
-            function = inner.value.func
-            if isinstance(function, ast.Attribute):
-                yield function.value
-            elif isinstance(function, ast.Name) and function.id != "print":
-                yield from (argument for argument in inner.value.args if isinstance(argument, ast.Name))
+            if isinstance(inner.value.func, ast.Attribute):
+                yield inner.value.func.value
+
+
+def handed_over(node: ast.AST) -> set[str]:
+    """`a` in a statement `fill(a)`."""
+    calls = (inner.value for inner in executed(node) if isinstance(inner, ast.Expr))
+    arguments = (argument for call in calls if isinstance(call, ast.Call) for argument in call.args)
+    return {argument.id for argument in arguments if isinstance(argument, ast.Name)}
+
+
+def makes_container(node: ast.AST) -> bool:
+    value = getattr(node, "value", None)
+    if isinstance(value, ast.Call):
+        return ast.unparse(value.func).lower().endswith(("list", "dict", "set"))
+    return isinstance(value, (ast.List, ast.Dict, ast.Set, *COMPREHENSIONS))
 
 
 def changed(node: ast.AST) -> set[str]:

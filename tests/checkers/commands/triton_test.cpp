@@ -147,7 +147,7 @@ FACTOR = tl.constexpr(factors[2 if IS_HOPPER else 1])
 factors = None
 )";
   space.write("src/library/ops/factors.py", factors);
-  space.write("src/library/ops/01-k.py", "import torch\nfrom . import factors\nfrom ..device import DEVICE, EXTRA\n" +
+  space.write("src/library/ops/01-k.py", "import os, torch\nos.environ['TRITON_INTERPRET'] = '1'\nfrom . import factors\nfrom ..device import DEVICE, EXTRA\n" +
                                              kernel("", "tl.store(y + i, tl.load(x + i) * factors.FACTOR)") + R"(
 @triton.jit
 def other(x, y):
@@ -155,6 +155,8 @@ def other(x, y):
 
 x = torch.rand(32, device=DEVICE)
 k[(1,)](x, x)
+k.warmup(x, x, grid=(1,))
+benchmark(k)
 while True:
     print(x)
 )");
