@@ -49,13 +49,14 @@ std::string deed_of(const Event& event, const Event::Sample& sample) {
   return fmt::format("rounds to {} where the plan does not ({})", type, example);
 }
 
-// Whether the operation itself may round to the type, at values that are no node's.
-bool rounds_inside(const Program& program, const Node& node, Scalar type) {
+// Whether the operation itself may round as the event does, at values that are no node's.
+bool rounds_inside(const Program& program, const Node& node, const Event& event) {
+  const Scalar type = event.type;
   const auto* convert = std::get_if<op::Convert>(&node.operation);
   if (convert && convert->rounding.type == type && !convert->stored)
     return std::holds_alternative<op::Normalize>(program.nodes[node.operands[0]].operation);
   const auto* attention = std::get_if<op::Attention>(&node.operation);
-  if (attention && attention->probabilities.type == type) return true;
+  if (attention && attention->probabilities.type == type) return event.site.mnemonic.starts_with("cvt");
   if (std::holds_alternative<op::Quantize>(node.operation)) return is_float(type) && type != Scalar::BF16;
   if (!is_float(type))
     return is_function(node, {op::Function::Floor, op::Function::Ceil, op::Function::Round}) ||
@@ -189,7 +190,8 @@ class Inquest {
     return any_cause([&](const Node& node) {
       const auto* convert = std::get_if<op::Convert>(&node.operation);
       if (!convert || convert->rounding.type != event.type) return false;
-      if (std::isnan(sample.exact)) return !convert->stored;
+      // What a tensor core rounds is a partial sum, and no node's value.
+      if (std::isnan(sample.exact)) return !convert->stored && event.site.mnemonic.find("mma") == std::string::npos;
       const Enclosure given = widened(point(sample.exact), Drift::of(kLeastNormal, kUlp));
       const Enclosure results = rules::rounded(point(sample.exact), convert->rounding, plan_).allowed;
       const auto holds_it = [&](const Enclosure& x) { return overlap(x, given); };
@@ -229,7 +231,7 @@ class Inquest {
         if (program_.allows(half->approximation)) continue;
         blame_.approximations.emplace(half->name);
       }
-      const auto is_inside = [&](const Node& node) { return rounds_inside(program_, node, event.type); };
+      const auto is_inside = [&](const Node& node) { return rounds_inside(program_, node, event); };
       const bool is_narrow =
           event.kind == Kind::Rounding || (event.kind == Kind::Overflow && format_of(event.type).bytes < 4);
       if (!is_narrow || any_cause(is_inside) || stores_result(event)) continue;

@@ -117,6 +117,22 @@ TEST_CASE("a declared f16 accumulator may be used, but the range must not let it
   CHECK(contains(report.findings[0].message, "declared ranges"));
 }
 
+TEST_CASE("declared probabilities do not hide other arithmetic in their type", "[attention]") {
+  const ProgramReport report =
+      check_edited("online_attention", {{"p * float(v[cache + s * 32])", "float(__half(p) * v[cache + s * 32])"}},
+                   {{"mask = visible", "mask = visible, probs = f16"}});
+  require_finding(report, FindingKind::OutsidePlan);
+  CHECK(contains(detail(report.findings[0], "cause"), "passes with `products = f16`"));
+}
+
+TEST_CASE("a tensor core's f16 sums are blamed beside a declared rounding to f16", "[attention]") {
+  const ProgramReport report =
+      check_edited("wmma_matmul", {{"16, 16, 16, float>", "16, 16, 16, __half>"}, {"float* y", "__half* y"}},
+                   {{"output y : f32 = matmul(a, b)", "output y : f16 = matmul(f16(a * 1), b)"}, {"sm_80, ", ""}});
+  require_finding(report, FindingKind::OutsidePlan);
+  CHECK(contains(detail(report.findings[0], "cause"), "passes with `acc = f16`"));
+}
+
 TEST_CASE("rounded probabilities must be declared", "[attention]") {
   require_finding(check_edited("flash_attention", {}, {{", probs = bf16", ""}}), FindingKind::OutsidePlan);
 }
