@@ -65,6 +65,8 @@ class Decoder {
   Address address(size_t i, Space space);
   // From what stands between the brackets.
   Address address(Operand inner, Space space);
+  // The whole address of a kernel's parameter, which a register may hold in 32 bits.
+  Value parameter_address(const Value& address);
   // The variable, in this function or the module, that a name means.
   const Variable* find_variable(std::string_view name) const;
   bool is_kernel_parameter(const Variable& variable) const;

@@ -97,6 +97,10 @@ Address Decoder::address_of(const Variable& variable) {
   return {constant(linker.use_variable(index->second), 64), 0, Space::Global};
 }
 
+Value Decoder::parameter_address(const Value& address) {
+  return {address.low, constant(window_address(kParameterWindow) >> 32).low, 64};
+}
+
 Value Decoder::name_value(const Operand& operand, const Type& type) {
   const Symbol symbol = find(operand.name);
   const int width = type.bits == 64 ? 64 : 32;
@@ -108,7 +112,7 @@ Value Decoder::name_value(const Operand& operand, const Type& type) {
   }
   if (symbol.variable->space != Space::Register) {
     const Address address = address_of(*symbol.variable);
-    require(width == 64 || address.space == Space::Shared || address.space == Space::Local);
+    require(width == 64 || address.space != Space::Global);
     const Value sum = add_wide(*this, address.base, constant(address.offset + operand.bits, 64));
     return width == 64 ? sum : sum.low_word();
   }
@@ -203,6 +207,7 @@ Address Decoder::address(Operand inner, Space space) {
   if (variable == nullptr) malformed(fmt::format("`{}` in an address is not declared", inner.name));
   if (variable->space == Space::Register) {
     const Value base = name_value(inner, kB32);
+    if (space == Space::Param && syntax_.is_kernel) return {parameter_address(base), offset, actual};
     return {{base.low, base.high ? base.high : constant(0).low, 64}, offset, actual};
   }
   Address address = address_of(*variable);

@@ -119,6 +119,18 @@ TEST_CASE("structs are passed by value, and threads are numbered in three dimens
   CHECK(rig.read<int>(out) == tabulate(6 * 45, [](int i) { return -7 + 2 * i + 100 * (i % 3 + 1); }));
 }
 
+TEST_CASE("a parameter's address may be held in 32 bits", "[ptx]") {
+  const ptx::Module module(kernel_text(R"({ .reg .b32 %short; .reg .b64 %wide, %first, %second;
+    mov.b32 %short, in; ld.param.u64 %first, [%short];
+    cvt.u64.u32 %wide, %short; cvta.param.u64 %wide, %wide; ld.u64 %second, [%wide];
+    st.global.v2.u64 [%out], {%first, %second}; })"),
+                           "k.ptx");
+  Rig rig;
+  const uint64_t out = rig.output<uint64_t>(2);
+  rig.run(module, "k", shape(1, 1), uint64_t{77}, out);
+  CHECK(rig.read<uint64_t>(out) == std::vector<uint64_t>{77, 77});
+}
+
 TEST_CASE("signatures give the parameters' sizes and which are pointers", "[ptx]") {
   const auto parameters = [](const std::string& module, const std::string& kernel) {
     std::string text;
@@ -241,21 +253,22 @@ TEST_CASE("definedness is followed byte by byte", "[ptx]") {
       {"setp.eq.u32 %p0, %r2, 0; @%p0 mov.u32 %r0, %r2; mov.u32 %r0, 3;", 3},
       // Only the odd lanes branch on an undefined value, and they drop what they chose.
       {R"(and.b32 %r3, %i, 1; setp.eq.u32 %p1, %r3, 0; selp.b32 %r4, 1, %r2, %p1; setp.eq.u32 %p0, %r4, 0;
-          @%p0 bra A; mov.u32 %r5, 7; bra B; A: mov.u32 %r5, 8; B: selp.b32 %r0, %r5, 7, %p1;)", 7},
+          @%p0 bra A; mov.u32 %r5, 7; bra B; A: mov.u32 %r5, 8; B: selp.b32 %r0, %r5, 7, %p1;)",
+       7},
   };
   for (const auto& [body, result] : harmless) {
     INFO(body);
     CHECK(results_of(setup + body) == Ints(32, result));
   }
-  for (const char* body : {"mov.b32 %r0, %r1;", "and.b32 %r0, %r1, 0x1ffff;", "shr.u32 %r0, %r1, 9;",
-                           "shl.b32 %r0, 1, %r2;", "setp.eq.u32 %p0, %r2, 1; @%p0 mov.u32 %r0, 1;",
-                           "mul.f32 %r0, %r2, 0.0;", "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
-                           "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
-                           "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
-                           "atom.shared.add.u32 %r0, [s+4], 1;",
-  "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; mov.u32 %r0, 2; A:",
-  "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @!%p0 bra A; mov.u32 %r0, 2; A:",
-  "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; st.shared.u32 [s], 0; A:"}) {
+  for (const char* body :
+       {"mov.b32 %r0, %r1;", "and.b32 %r0, %r1, 0x1ffff;", "shr.u32 %r0, %r1, 9;", "shl.b32 %r0, 1, %r2;",
+        "setp.eq.u32 %p0, %r2, 1; @%p0 mov.u32 %r0, 1;", "mul.f32 %r0, %r2, 0.0;",
+        "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
+        "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
+        "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
+        "atom.shared.add.u32 %r0, [s+4], 1;", "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; mov.u32 %r0, 2; A:",
+        "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @!%p0 bra A; mov.u32 %r0, 2; A:",
+        "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; st.shared.u32 [s], 0; A:"}) {
     INFO(body);
     CHECK(fault_of(setup + "bar.warp.sync -1;" + body + "setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%out], %r0;").kind ==
           FindingKind::Uninitialized);

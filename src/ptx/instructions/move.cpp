@@ -64,6 +64,7 @@ void decode_cvta(Decoder& d) {
   d.require(d.take_type().bits == 64 && space != Space::Generic);
   const Value address = uniform_sources(d, kB64, 1)[0];
   const Value result = d.result(0, kB64);
+  if (space == Space::Param && !from_generic) return d.assign(result, d.parameter_address(address));
   const uint64_t offset = from_generic ? -window_offset(space) : window_offset(space);
   d.assign(result, offset == 0 ? address : add_wide(d, address, d.constant(offset, 64)));
 }
