@@ -1,7 +1,8 @@
 """Times the corpus's Triton kernels in `tpcheck run`, with every check on, and in Triton's own interpreter.
 
-Needs triton, torch and safetensors. tpcheck's time is the whole command on one thread, from start to exit, with the PTX
-in its cache. The interpreter's is the launch alone. Each is the best of three, and the two results must agree.
+tpcheck's time is the whole command on one thread, from start to exit, with the PTX in its cache. The interpreter's is
+the launch alone. Each is the best of three, and the results must agree. Needs triton, torch and safetensors; the
+interpreter of Triton 3.6 needs a NumPy before 2.4.
 """
 
 import os
