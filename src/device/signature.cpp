@@ -68,13 +68,23 @@ ParameterType from_ptx(const ptx::Parameter& parameter) {
 }
 
 ParameterType from_cpp(std::string spelling, const ptx::Parameter& parameter) {
-  static const std::map<std::string, Scalar> kFloats = {
-      {"double", Scalar::F64},         {"float", Scalar::F32},          {"__half", Scalar::F16},
-      {"__nv_bfloat16", Scalar::BF16}, {"__nv_fp8_e4m3", Scalar::E4M3}, {"__nv_fp8_e5m2", Scalar::E5M2}, {"c10::Half", Scalar::F16}, {"c10::BFloat16", Scalar::BF16}, {"c10::Float8_e4m3fn", Scalar::E4M3}, {"c10::Float8_e5m2", Scalar::E5M2}, {"cutlass::half_t", Scalar::F16}, {"cutlass::bfloat16_t", Scalar::BF16}};
+  static const std::map<std::string, Scalar> kFloats = {{"double", Scalar::F64},
+                                                        {"float", Scalar::F32},
+                                                        {"__half", Scalar::F16},
+                                                        {"__nv_bfloat16", Scalar::BF16},
+                                                        {"__nv_fp8_e4m3", Scalar::E4M3},
+                                                        {"__nv_fp8_e5m2", Scalar::E5M2},
+                                                        {"c10::Half", Scalar::F16},
+                                                        {"c10::BFloat16", Scalar::BF16},
+                                                        {"c10::Float8_e4m3fn", Scalar::E4M3},
+                                                        {"c10::Float8_e5m2", Scalar::E5M2},
+                                                        {"cutlass::half_t", Scalar::F16},
+                                                        {"cutlass::bfloat16_t", Scalar::BF16}};
   static const std::set<std::string> kSigned = {"signed char", "short", "int", "long", "long long"};
   if (spelling.ends_with(" const")) spelling.resize(spelling.rfind(' '));
 
-  ParameterType type = {.kind = Kind::Struct, .bytes = parameter.size, .alignment = parameter.alignment, .spelling = spelling};
+  ParameterType type = {
+      .kind = Kind::Struct, .bytes = parameter.size, .alignment = parameter.alignment, .spelling = spelling};
   if (rfind_outermost(spelling, '*') != std::string::npos || spelling.ends_with('&') ||
       spelling.find(" (*)") != std::string::npos) {
     if (parameter.type != "b8") type.kind = Kind::Pointer;
@@ -93,6 +103,9 @@ ParameterType from_cpp(std::string spelling, const ptx::Parameter& parameter) {
 
 std::optional<Demangled> demangle_kernel(const ptx::KernelSignature& kernel, const std::vector<std::string>& mangled) {
   if (kernel.name.starts_with("_Z")) return demangle(kernel.name);
+  // With -rdc, a kernel that only its own file sees has the file's name before its own.
+  if (const size_t own = kernel.name.find("__Z"); kernel.name.starts_with("__nv_static_") && own != std::string::npos)
+    return demangle(kernel.name.substr(own + 1));
   for (const std::string& name : mangled) {
     std::optional<Demangled> candidate = demangle(name);
     if (candidate && ends_with_name(candidate->name, kernel.name)) return candidate;
@@ -123,7 +136,8 @@ bool KernelDeclaration::answers_to(std::string_view wanted) const {
     std::erase(text, ' ');
     return text;
   };
-  return wanted == entry || ends_with_name(plain, wanted) || ends_with_name(unspaced(name), unspaced(std::string(wanted)));
+  return wanted == entry || ends_with_name(plain, wanted) ||
+         ends_with_name(unspaced(name), unspaced(std::string(wanted)));
 }
 
 std::string KernelDeclaration::text() const {

@@ -70,8 +70,9 @@ std::vector<double> doubled(const Tensor& x) {
 
 // The launch of the template is on line 5.
 std::string with_template(const std::string& sizes, const std::string& launch) {
-  return fmt::format("dim D in {}\noutput y : f32 = 2 * D\nsource \"t.cuh\"\nlaunch store<<<1, 1>>>(2)\nlaunch {}",
-                     sizes, launch);
+  return fmt::format(
+      "dim D in {}\noutput y : f32 = 2 * D\nsource \"t.cuh\" \"-rdc=true\"\nlaunch store<<<1, 1>>>(2)\nlaunch {}",
+      sizes, launch);
 }
 
 TEST_CASE("a template is instantiated for each size, in the module of the other kernels of its source") {
