@@ -8,6 +8,7 @@
 #include "checkers/conform/record_faults.h"
 #include "checkers/prove/region.h"
 #include "numeric/interval.h"
+#include "program/allow.h"
 #include "program/launch.h"
 
 namespace tpcheck {
@@ -20,13 +21,25 @@ Tally::Tally(const Plan& plan, std::string target, Invocation& invocation, Progr
       examine_(std::move(examine)),
       coverage_{.target = target_, .built_in = !plan.any_kernel()} {}
 
-void Tally::report_finding(const Finding& found, const Trial& trial, bool is_saved) {
-  if (!reported_.emplace(found.kind, found.tensor, found.source.line).second) return;
+bool Tally::waives(const Finding& finding) {
+  const std::optional<size_t> waiver = find_waiver(program_, finding.kind, finding.source);
+  if (waiver) waivers_.insert(*waiver);
+  return waiver.has_value();
+}
+
+bool Tally::report_finding(const Finding& found, const Trial& trial, bool is_saved) {
+  if (waives(found)) return false;
+  const auto [entry, is_new] = reported_.try_emplace({found.kind, found.tensor, found.source.line}, true);
+  if (!is_new) return entry->second;
   Exhibit exhibit = {trial, found, is_saved};
   Finding& finding = exhibit.finding;
   if (found.kind != FindingKind::Unsupported) examine_(exhibit);
+  if (waives(finding)) return entry->second = false;  // At the kernel's line, which is known only now.
   finding.target = target_;
-  if (found.kind == FindingKind::Unsupported) return report_.findings.push_back(std::move(finding));
+  if (found.kind == FindingKind::Unsupported) {
+    report_.findings.push_back(std::move(finding));
+    return true;
+  }
 
   has_failed_ = true;
   const Case& input = exhibit.trial.input;
@@ -45,6 +58,7 @@ void Tally::report_finding(const Finding& found, const Trial& trial, bool is_sav
       finding.details.emplace_back("saved", kept);
   }
   report_.findings.push_back(std::move(finding));
+  return true;
 }
 
 // What is reported of one case only: the launches of the first, and the record of the program's data.
@@ -84,9 +98,15 @@ void Tally::add(const Trial& trial, bool is_saved) {
     report_.note_once(
         "some results depend on undefined elements, and were not judged; 0 * undefined is undefined, so select with "
         "`where` or a mask");
+  waivers_.insert(trial.waivers.begin(), trial.waivers.end());
   // After the first fault of a kernel, others are most likely the same one.
   if (!settled_) {
-    for (const Finding& finding : trial.judgement.findings) report_finding(finding, trial, is_saved);
+    bool is_waived = !trial.judgement.findings.empty();
+    for (const Finding& finding : trial.judgement.findings) is_waived &= !report_finding(finding, trial, is_saved);
+    if (is_waived && !trial.judgement.within_plan) {
+      ++waived_cases_;
+      return;
+    }
   }
   settled_ = settled_ || !trial.judgement.within_plan;
   for (const auto& [node, sharpness] : trial.judgement.sharpness) sharpness_[node] += sharpness;
@@ -245,7 +265,27 @@ void Tally::report_sharpness() {
   }
 }
 
+void Tally::report_waivers() {
+  for (size_t i = 0; i < program_.waivers.size(); ++i) {
+    const Waiver& waiver = program_.waivers[i];
+    if (coverage_.built_in && !waivers_.contains(i)) continue;
+    report_.note_once(fmt::format("line {} waives {} at {}, which was {} on {}", waiver.location.line,
+                                  name_of(waiver.kind), to_string(waiver.place),
+                                  waivers_.contains(i) ? "found" : "not found", target_));
+  }
+  if (waived_cases_ == 0) return;
+  const std::string text = fmt::format("{} of {} cases ended at a waived finding, and were not judged further",
+                                       waived_cases_, coverage_.cases);
+  if (has_failed_ || std::ranges::any_of(sharpness_, [](const auto& entry) { return entry.second.sharp > 0; }))
+    return report_.note_once(text);
+  report_.findings.push_back({.kind = FindingKind::Unsupported,
+                              .message = "nothing was checked: " + text,
+                              .source = program_.waivers[*waivers_.begin()].location,
+                              .target = target_});
+}
+
 void Tally::finish(const Contents& contents) {
+  report_waivers();
   report_bounds(contents);
   report_claims(contents);
   report_sharpness();

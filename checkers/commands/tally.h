@@ -40,7 +40,10 @@ class Tally {
     Case input;  // Up to the step of that error.
   };
 
-  void report_finding(const Finding& found, const Trial& trial, bool is_saved);
+  // Returns false if it is waived.
+  bool report_finding(const Finding& found, const Trial& trial, bool is_saved);
+  bool waives(const Finding& finding);
+  void report_waivers();
   void report_first(const Trial& trial);
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);
@@ -56,7 +59,9 @@ class Tally {
   bool has_failed_ = false;
   bool has_far_remark_ = false;
   bool settled_ = false;
-  std::set<std::tuple<FindingKind, std::string, int>> reported_;
+  int64_t waived_cases_ = 0;
+  std::map<std::tuple<FindingKind, std::string, int>, bool> reported_;  // False for one that is waived.
+  std::set<size_t> waivers_;                                            // Those that were used.
   std::map<NodeId, Sharpness> sharpness_;
   std::map<int, Worst> worst_;                  // By tensor.
   std::map<int, Trial::Errors> measured_;       // By tensor.

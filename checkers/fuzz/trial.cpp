@@ -81,6 +81,7 @@ class Assessment {
       if (end == 2 && step_ > 0) ideal_->advance(inputs);
     });
     trial_.choices.merge(result.choices);
+    trial_.waivers.merge(result.waivers);
     trial_.instructions = result.instructions;
     if (step_ == 0) trial_.touches = std::move(result.touches);
     if (step_ == 0) trial_.far_remark = std::move(result.far_remark);

@@ -22,6 +22,7 @@ struct Trial {
   uint64_t instructions = 0;
   std::string far_remark;  // What was left out at its far sizes.
   std::set<std::string> choices;
+  std::set<size_t> waivers;            // Under which the executor went on.
   std::vector<LaunchTouches> touches;  // Of the first step.
   std::vector<RecordLoss> records;
   Judgement judgement;

@@ -9,6 +9,7 @@
 #include "kernels/cuda/user/far_run.h"
 #include "kernels/cuda/user/freshness.h"
 #include "kernels/cuda/user/launches.h"
+#include "kernels/cuda/user/waivers.h"
 
 namespace tpcheck {
 namespace {
@@ -20,7 +21,7 @@ class CudaRun final : public Run {
   CudaRun(const Program& program, const Device& device, std::string target, Schedule schedule, const Case& input)
       : program_(program),
         target_(std::move(target)),
-        schedule_(std::move(schedule)),
+        schedule_(with_waivers(std::move(schedule))),
         execution_(schedule_.calls_of_all_steps.empty() ? device.start(schedule_.job)
                                                         : cuda::start_all_steps(program, schedule_, input, device)),
         freshness_(program, schedule_) {
@@ -39,6 +40,7 @@ class CudaRun final : public Run {
 
     RunResult result = {
         .findings = std::move(done.findings), .choices = std::move(done.choices), .instructions = done.instructions};
+    result.waivers = waivers_;
     result.choices.insert(schedule_.choices.begin(), schedule_.choices.end());
     if (std::optional<Finding> stale =
             schedule_.calls_of_all_steps.empty() ? freshness_.step(done.touches) : std::nullopt) {
@@ -62,6 +64,11 @@ class CudaRun final : public Run {
   void inspect(ptx::Inspection& inspection) override { execution_->inspect(inspection); }
 
  private:
+  Schedule with_waivers(Schedule schedule) {
+    schedule.job.waivers = cuda::waivers_of(program_, waivers_);
+    return schedule;
+  }
+
   StepRequest request_for(const std::map<int, Tensor>& inputs, const std::vector<NodeId>& nodes) {
     for (const auto& [tensor, values] : inputs) {
       TPCHECK_ASSERT(program_.tensors[tensor].role == Role::Input);
@@ -105,6 +112,7 @@ class CudaRun final : public Run {
 
   const Program& program_;
   std::string target_;
+  std::set<size_t> waivers_;
   Schedule schedule_;
   std::unique_ptr<Execution> execution_;
   cuda::Freshness freshness_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <stdexcept>
@@ -30,7 +31,24 @@ enum class Status : int {
 // CUdevice_attribute
 enum class DeviceAttribute : int { CapabilityMajor = 75, CapabilityMinor = 76, MaxSharedBytesOptIn = 97 };
 // CUfunction_attribute
-enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
+enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8, AllowsLargeClusters = 14 };
+
+// CUlaunchAttribute, of the kind CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+struct ClusterAttribute {
+  int id = 4;
+  alignas(8) std::array<unsigned, 3> blocks{};
+  std::array<char, 52> padding{};
+};
+
+// CUlaunchConfig
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  void* stream;
+  ClusterAttribute* attributes;
+  unsigned attribute_count;
+};
 
 class Error : public std::runtime_error {
  public:
@@ -86,9 +104,13 @@ struct Api {
   EntryPoint<uint64_t, unsigned char, size_t> fill{library, "cuMemsetD8_v2"};
   EntryPoint<uint64_t, const void*, size_t> upload{library, "cuMemcpyHtoD_v2"};
   EntryPoint<void*, uint64_t, size_t> download{library, "cuMemcpyDtoH_v2"};
-  // The function, the grid, the block, bytes of shared memory, the stream, the arguments, and extra options.
-  EntryPoint<Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**>
-      launch{library, "cuLaunchKernel"};
+  // After the function come its arguments, and extra options.
+  EntryPoint<const LaunchConfig*, Function, void**, void**> launch{library, "cuLaunchKernelEx"};
+  // The map, its element type, rank, address, sizes, strides, box and steps, and its interleave, swizzle, promotion to
+  // the L2 cache and fill.
+  EntryPoint<void*, int, uint32_t, uint64_t, const uint64_t*, const uint64_t*, const uint32_t*, const uint32_t*, int,
+             int, int, int>
+      encode_tensor_map{library, "cuTensorMapEncodeTiled"};
 };
 
 }  // namespace tpcheck::driver

@@ -9,6 +9,7 @@ class MachineExecution final : public Execution {
  public:
   MachineExecution(const Job& job, ptx::Architecture architecture)
       : job_(job), machine_(architecture, job.choice_seed), progress_(job.buffers.size(), Progress::Empty) {
+    machine_.waive(job.waivers);
     addresses_.reserve(job.buffers.size());
     for (const Buffer& buffer : job.buffers) {
       addresses_.push_back(allocate(buffer));

@@ -1,12 +1,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <utility>
 
 #include "device/device.h"
 #include "device/driver.h"
+#include "ptx/tensor_map.h"
 
 namespace tpcheck {
 namespace {
@@ -105,11 +107,30 @@ class Replica {
     const auto& [grid, block, shared_bytes, cluster] = call.shape;
     api_.set_attribute(function, driver::FunctionAttribute::MaxDynamicSharedBytes, static_cast<int>(shared_bytes));
 
+    if (cluster) api_.set_attribute(function, driver::FunctionAttribute::AllowsLargeClusters, 1);
+    for (const auto& [argument, byte] : call.tensor_maps) encode_tensor_map(&arguments[argument][byte]);
+
     std::vector<void*> pointers;
     for (std::vector<std::byte>& argument : arguments) pointers.push_back(argument.data());
-    api_.launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes, nullptr,
-                pointers.data(), nullptr);
+    driver::ClusterAttribute attribute = {.blocks = cluster.value_or(std::array<uint32_t, 3>{1, 1, 1})};
+    const driver::LaunchConfig config = {grid, block, shared_bytes, nullptr, &attribute, cluster ? 1U : 0U};
+    api_.launch(&config, function, pointers.data(), nullptr);
     api_.synchronize();
+  }
+
+  // Turns the executor's form of a tensor map into the device's.
+  void encode_tensor_map(std::byte* place) const {
+    // CUtensorMapDataType, for each TensorMap::Element.
+    constexpr std::array kTypes = {0, 1, 2, 3, 4, 5, 6, 7, 10, 8, 9, 11, 12};
+    ptx::TensorMap map;
+    std::memcpy(static_cast<void*>(&map), place, sizeof map);
+    std::array<uint64_t, ptx::TensorMap::kMaxRank> sizes{};
+    std::ranges::copy(map.sizes, sizes.begin());
+    alignas(128) std::array<std::byte, sizeof map> encoded{};
+    api_.encode_tensor_map(encoded.data(), kTypes.at(static_cast<size_t>(map.element)), map.last_axis + 1, map.address,
+                           sizes.data(), map.strides.data(), map.box.data(), map.steps.data(), map.interleave,
+                           static_cast<int>(map.swizzle), 0, map.fills_with_nan ? 1 : 0);
+    std::ranges::copy(encoded, place);
   }
 
   driver::Module loaded(const ptx::Module& source) {
@@ -221,6 +242,7 @@ class Gpu final : public Device {
     for (const auto architecture : {ptx::Architecture::Sm80, ptx::Architecture::Sm89, ptx::Architecture::Sm90}) {
       if (compute_capability(architecture) <= capability) properties_.architecture = architecture;
     }
+    properties_.is_later_device = capability > compute_capability(properties_.architecture);
     properties_.max_shared_bytes = attribute(driver::DeviceAttribute::MaxSharedBytesOptIn);
     api_.retain_context(&context_, device_);
   }

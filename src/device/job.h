@@ -30,14 +30,14 @@ struct Buffer {
   // At the start of the first step. Without them it is undefined at the start of each, unless it is `lasting`.
   std::optional<Tensor> contents;
   bool read_only = false;
-  bool result = false;          // It must be wholly defined at the end of each step.
-  bool may_stay_empty = false;  // A result that may also be wholly undefined.
-  bool lasting = false;         // It keeps what earlier steps left in it.
-  bool internal = false;        // A table of a kernel's own, which means nothing to the user.
-  bool encoded = false;         // Its elements are the bytes of codes and scales.
-  bool poisoned_gaps = false;   // Its gaps read as undefined, and must not be written.
-  bool traced = false;          // Touches say which of its bytes they were.
-  std::vector<ByteRange> gaps;  // Of a result, in ascending order: they need not be written.
+  bool result = false;           // It must be wholly defined at the end of each step.
+  bool may_stay_empty = false;   // A result that may also be wholly undefined.
+  bool lasting = false;          // It keeps what earlier steps left in it.
+  bool internal = false;         // A table of a kernel's own, which means nothing to the user.
+  bool encoded = false;          // Its elements are the bytes of codes and scales.
+  bool poisoned_gaps = false;    // Its gaps read as undefined, and must not be written.
+  bool traced = false;           // Touches say which of its bytes they were.
+  std::vector<ByteRange> gaps;   // Of a result, in ascending order: they need not be written.
   std::optional<Layout> layout;  // Of a tensor that is not packed. `shape` then counts the gaps too.
 
   size_t bytes() const { return element_count(shape) * format_of(type).bytes; }
@@ -85,6 +85,7 @@ struct Job {
   std::vector<KernelCall> calls;
   std::vector<Carry> carries;  // No buffer is in two.
   uint64_t choice_seed = 0;
+  ptx::Waivers waivers;
 
   BufferId add(Buffer buffer);
 };

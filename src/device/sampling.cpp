@@ -22,7 +22,8 @@ Shape in_bytes(Shape shape, Scalar type) {
 ptx::SparseMemory::Filler repeating(const Layout& layout, const Tensor& contents) {
   Shape far = layout.shape.empty() ? Shape{1} : layout.shape;
   far.back() *= layout.unit_bytes;
-  return [layout, far, near = in_bytes(contents.shape(), contents.type()), contents](uint64_t offset, std::span<std::byte> bytes) {
+  return [layout, far, near = in_bytes(contents.shape(), contents.type()), contents](uint64_t offset,
+                                                                                     std::span<std::byte> bytes) {
     for (auto at = static_cast<int64_t>(offset); !bytes.empty();) {
       const int64_t within = at % layout.unit_bytes;
       const int64_t count = std::min(std::ssize(bytes), layout.unit_bytes - within);
@@ -58,6 +59,7 @@ class Sampler {
   Sampler(const Job& job, const StepRequest& request, ptx::Architecture architecture, bool tracks_missing)
       : job_(job), request_(request), machine_(architecture, job.choice_seed) {
     machine_.set_budget(kBudget);
+    machine_.waive(job.waivers);
     for (BufferId id = 0; id < std::ssize(job.buffers); ++id) {
       const Buffer& buffer = job.buffers[id];
       const auto upload = request.uploads.find(id);

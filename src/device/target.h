@@ -40,6 +40,7 @@ struct RunResult {
   // Roundings of the machine's own that changed a value, and that the program does not declare. The step went on.
   std::vector<Finding> undeclared;
   std::set<std::string> choices;  // The kinds of choice that PTX left open and the executor made.
+  std::set<size_t> waivers;       // Those of the program under which the executor went on.
   std::vector<LaunchTouches> touches;
   uint64_t instructions = 0;  // That warps executed on the CPU, in all steps so far.
   std::string far_remark;     // What was left out at a case's far sizes, and why.

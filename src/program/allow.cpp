@@ -18,11 +18,12 @@ FindingKind kind_named(const std::string& name, const Location& location) {
   std::vector<std::string> names;
   for (int i = 0; i <= static_cast<int>(FindingKind::Invalid); ++i) {
     const auto kind = static_cast<FindingKind>(i);
-    if (kind == FindingKind::Coarse) continue;
+    if (kind == FindingKind::Coarse || kind == FindingKind::Refuted || kind == FindingKind::Unsupported) continue;
     if (name_of(kind) == name) return kind;
     names.emplace_back(name_of(kind));
   }
-  throw InputError(location, fmt::format("`{}` is not a kind of finding: use one of {}", name, fmt::join(names, ", ")));
+  throw InputError(location, fmt::format("`{}` is not a kind of finding that can be waived: use one of {}", name,
+                                         fmt::join(names, ", ")));
 }
 
 Location read_place(Statement& s) {
@@ -43,6 +44,20 @@ std::string without_suffix(std::string name, std::string_view suffix) {
 }
 
 }  // namespace
+
+std::optional<size_t> find_waiver(const Program& program, FindingKind kind, const Location& place) {
+  namespace fs = std::filesystem;
+  for (size_t i = 0; i < program.waivers.size(); ++i) {
+    const Waiver& waiver = program.waivers[i];
+    if (waiver.kind != kind || waiver.place.line != place.line) continue;
+    const fs::path found = fs::absolute(place.file).lexically_normal();
+    const fs::path named = fs::absolute(waiver.place.file).lexically_normal();
+    const fs::path written =
+        named.lexically_relative(fs::absolute(waiver.location.file).lexically_normal().parent_path());
+    if (found == named || (!fs::exists(named) && found.string().ends_with("/" + written.string()))) return i;
+  }
+  return std::nullopt;
+}
 
 bool read_allow(Statement& s, Program& program) {
   const Location location = s.peek().location;

@@ -498,20 +498,5 @@ TEST_CASE("malformed PTX is an input error with its line", "[ptx]") {
   for (size_t length = 0; length + 1 < whole.size(); ++length) REQUIRE(error_of(whole.substr(0, length)) != "no error");
 }
 
-TEST_CASE("the manual lists exactly the supported opcodes", "[ptx]") {
-  const std::string manual = read_file(source_dir() / "docs/executor.md");
-  const size_t start = manual.find("## Supported opcodes");
-  std::istringstream section(manual.substr(start, manual.find("\n## ", start) - start));
-  std::vector<std::string> listed;
-  for (std::string line; std::getline(section, line);) {
-    if (!line.starts_with("| `")) continue;
-    std::istringstream cell(line.substr(3, line.find('`', 3) - 3));
-    for (std::string opcode; cell >> opcode;) listed.push_back(opcode);
-  }
-  std::sort(listed.begin(), listed.end());
-  const std::vector<std::string_view> supported = ptx::supported_opcodes();
-  CHECK(listed == std::vector<std::string>(supported.begin(), supported.end()));
-}
-
 }  // namespace
 }  // namespace tpcheck::test

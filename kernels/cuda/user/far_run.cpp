@@ -1,5 +1,7 @@
 #include "kernels/cuda/user/far_run.h"
 
+#include "kernels/cuda/user/waivers.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -71,10 +73,11 @@ class FarRun final : public Run {
     RunResult result = near_->step(inputs, detail);
     if (!result.findings.empty() || std::exchange(has_started_, true)) return result;
     try {
-      if (!device_.is_executor) throw Unsupported({}, "only the executor runs a part of a launch");
       if (runs_steps_at_once(program_, input_.sizes) || runs_steps_at_once(program_, *input_.far_sizes))
         throw Unsupported({}, "a launch takes all steps");
       add_sample(result);
+      if (!device_.is_executor)
+        result.far_remark = "the executor ran those blocks, since a GPU cannot run a part of a launch";
     } catch (const LocatedError& error) {
       result.far_remark = fmt::format("the kernels were not run: {}", error.what());
     }
@@ -121,7 +124,8 @@ class FarRun final : public Run {
     Case far = input_;
     far.sizes = *input_.far_sizes;
     move_into_ranges(far);
-    const Schedule schedule = launches_.schedule(far, true);
+    Schedule schedule = launches_.schedule(far, true);
+    schedule.job.waivers = waivers_of(program_, result.waivers);
     const std::vector<bool> repeats = repeating_nodes(program_, input_.sizes, far.sizes);
     require_repeatable(repeats, schedule);
     StepRequest request;
