@@ -17,7 +17,7 @@ Block::Block(Cluster& cluster, uint32_t rank)
     warps_[i].block = this;
     warps_[i].kernel = &launch.kernel;
     warps_[i].index = i;
-    order_.push_back(launch.choices.in_turn(i, warps_.size()));
+    order_.push_back(launch.choices.in_turn(launch.reverses_warps ? warps_.size() - 1 - i : i, warps_.size()));
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int axis = 0; axis < 3; ++axis) thread_index[axis][i][lane] = at[axis];
       for (int axis = 0; axis < 3 && ++at[axis] == launch.shape.block[axis]; ++axis) at[axis] = 0;
@@ -33,7 +33,7 @@ Block::Block(Cluster& cluster, uint32_t rank)
 
   for (Region& region : shared_) {
     region.holds_undefined = true;
-    region.history = History(region.size);
+    region.history = History::of_shared(region.size);
   }
 }
 
@@ -148,8 +148,17 @@ void Block::release_barriers() {
   }
 }
 
+// Every warp will follow every read that a warp has made.
+void Block::settle_reads() {
+  ClusterTime& time = cluster_.time;
+  time.settled = time.close();
+  for (Region& region : shared_)
+    std::erase_if(region.history.pending_reads, [&](const Visit& read) { return time.is_warp(read.stamp.agent()); });
+}
+
 void Block::complete(Barrier& barrier) {
   const Barrier::Counts& counts = barrier.counts;
+  if (counts.waiting == live_warps_ && counts.expected == warps_.size() && cluster_.blocks.size() == 1) settle_reads();
   for_each_lane(counts.waiting, [&](int i) {
     Warp& warp = warps_[i];
     const auto kind = static_cast<BarrierKind>(launch.kernel.code[warp.groups[0].pc].variant);

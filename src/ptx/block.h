@@ -70,6 +70,7 @@ class Block {
   Region& nearest_shared(uint32_t address);
   void arrive(Warp& warp);
   void release_barriers();
+  void settle_reads();
   void complete(Barrier& barrier);
 
   Cluster& cluster_;

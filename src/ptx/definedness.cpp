@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <optional>
 #include <set>
-
-#include <algorithm>
 
 #include "numeric/vectorized.h"
 #include "ptx/cluster.h"
@@ -119,12 +118,13 @@ void start_tracking(Warp& warp) {
   warp.select_frame(warp.frame);
 }
 
-uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane,
-                    const std::function<void(Origin&)>& describe) {
+uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const std::function<void(Origin&)>& describe,
+                    bool of_race) {
   start_tracking(warp);
   std::vector<Origin>& origins = warp.cluster->origins;
-  const auto known = std::find_if(origins.begin(), origins.end(),
-                                  [&](const Origin& origin) { return origin.instruction == &instruction; });
+  const auto known = std::find_if(origins.begin(), origins.end(), [&](const Origin& origin) {
+    return origin.instruction == &instruction && origin.race.has_value() == of_race;
+  });
   const size_t index = known - origins.begin();
   if (index == kMaxOrigins) return kCopied;
   if (known == origins.end()) {
@@ -140,6 +140,7 @@ uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane,
   if (cluster.launch.suspect) return;
   const uint8_t byte = spread(shadow);
   const Origin* origin = byte >= kFirstOrigin ? &cluster.origins[byte - kFirstOrigin] : nullptr;
+  if (origin != nullptr && origin->race) throw Fault{*origin->race};
   if (cluster.worker.waives(FindingKind::Uninitialized,
                             origin != nullptr ? *origin->blamed : warp.blamed(instruction, lane)))
     return;

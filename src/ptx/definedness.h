@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "ptx/warp.h"
@@ -16,6 +17,7 @@ struct Origin {
   const Instruction* blamed = nullptr;
   std::string description;
   std::string tensor;
+  std::optional<Finding> race;        // That spoilt the value.
   const Region* unwritten = nullptr;  // The shared or global memory that it was read from, if nothing had written it.
 };
 
@@ -24,7 +26,8 @@ void start_tracking(Warp& warp);
 
 // Starts tracking in the warp, and returns the shadow byte for undefined values that `instruction` reads.
 // `describe` is called the first time in a block, to fill in the description and the tensor.
-uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const std::function<void(Origin&)>& describe);
+uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const std::function<void(Origin&)>& describe,
+                    bool of_race = false);
 
 // `shadow` has a byte that is not defined. `use` and `object` complete "the value ...". Returns if the finding is
 // waived, or has become the launch's Suspect.

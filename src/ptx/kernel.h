@@ -185,7 +185,6 @@ struct Kernel {
   std::vector<SharedVariable> shared;
   std::vector<Provenance> statements;
   std::vector<uint32_t> sites;  // Places in the code.
-  bool is_from_triton = false;
 
   // Tables that an instruction's `immediate` indexes.
   std::vector<CallSite> calls;

@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "ptx/footprint.h"
+#include "ptx/warp.h"
 
 namespace tpcheck::ptx {
 
@@ -15,10 +19,30 @@ Extents Launch::block_index(uint64_t cluster_number, uint32_t rank) const {
   return index;
 }
 
+void Launch::repeat_recording(const Region& region) {
+  recorded.insert(&region);
+  throw Repeat();
+}
+
+void run_launch(Launch& launch, Tally& tally) {
+  const auto is_unjudged = [&](const auto& race) { return !launch.followed_races.contains(race.first); };
+  for (;; launch.memory.undo()) {
+    try {
+      run_grid(launch, tally);
+    } catch (const Launch::Repeat&) {
+      continue;
+    }
+    const auto race = std::ranges::find_if(launch.overwritten_reads, is_unjudged);
+    if (launch.suspect || race == launch.overwritten_reads.end()) return;
+    if (std::exchange(launch.reverses_warps, true)) throw Fault{race->second};
+  }
+}
+
 History& Worker::history_of(const Region& global) {
   if (const auto found = histories_.find(&global); found != histories_.end()) return found->second;
   const bool is_known = earlier_ != nullptr && earlier_->histories_.contains(&global);
-  return histories_.try_emplace(&global, global.size, is_known ? &earlier_->histories_.at(&global) : nullptr)
+  return histories_
+      .emplace(&global, History::of_global(global.size, is_known ? &earlier_->histories_.at(&global) : nullptr))
       .first->second;
 }
 

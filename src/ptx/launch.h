@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 
@@ -47,6 +48,17 @@ struct Launch {
   BranchCounts* branches = nullptr;  // The inspection's, for each statement.
   bool used_global_atomics = false;
   std::optional<Suspect> suspect;
+
+  using Sites = std::pair<uint32_t, uint32_t>;  // Of a read and a write that race.
+  std::set<Sites> followed_races;               // The write came first, and what was read is followed.
+  std::map<Sites, Finding> overwritten_reads;   // The read came first.
+  bool reverses_warps = false;
+
+  // Reads of global memory are recorded only for a while, unless something writes there. A later write starts the
+  // launch again, with all of them recorded.
+  struct Repeat {};
+  std::set<const Region*> recorded;
+  [[noreturn]] void repeat_recording(const Region& region);
 
   uint32_t threads() const { return volume(shape.block); }
   uint32_t warps() const { return (threads() + kLanes - 1) / kLanes; }
@@ -93,7 +105,9 @@ class Worker {
   std::map<std::pair<FindingKind, const Instruction*>, bool> waived_;
 };
 
-// Runs every cluster of a launch, adding to `tally`. Throws a Fault.
+// Runs a launch as often as its checks need, which is mostly once, adding to `tally`. Throws a Fault.
+void run_launch(Launch& launch, Tally& tally);
+// Runs every cluster once.
 void run_grid(Launch& launch, Tally& tally);
 // Runs the clusters at the grid's corners, and then its first ones, as far as the budget goes. Throws a Fault.
 void run_sample(Launch& launch, Tally& tally);

@@ -213,7 +213,7 @@ void Machine::fill(uint64_t buffer, std::span<const std::byte> contents) {
   TPCHECK_ASSERT(region.writable && region.size == contents.size());
   std::copy(contents.begin(), contents.end(), reinterpret_cast<std::byte*>(region.data));
   for (uint8_t& state : region.shadow) state = state == kGap ? kGap : kDefined;
-  }
+}
 
 void Machine::fill_until_written(uint64_t buffer, std::span<const std::byte> contents) {
   fill(buffer, contents);
@@ -281,7 +281,7 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
   const bool is_sampled = !state_->buffers.empty() && state_->buffers[0].sparse;
   std::vector<Finding> findings;
   try {
-    (is_sampled ? run_sample : run_grid)(launch, state_->tally);
+    (is_sampled ? run_sample : run_launch)(launch, state_->tally);
   } catch (const Fault& fault) {
     findings.push_back(fault.finding);
   }

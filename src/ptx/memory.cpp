@@ -25,6 +25,20 @@ void Region::forget() {
   for (uint8_t& state : shadow) state = state == kGap ? kGap : kNeverWritten;
 }
 
+void GlobalMemory::undo() {
+  for (Saved& each : std::exchange(saved, {})) {
+    Region& region = *each.region;
+    region.provisional = each.provisional;
+    std::ranges::copy(each.storage, region.data);
+    if (each.storage.empty()) region.forget();
+    std::ranges::copy(each.shadow, region.shadow.begin());
+  }
+  for (Region* region : std::exchange(touched, {})) {
+    region->read = region->written = false;
+    if (region->trace) region->trace.emplace(region->size);
+  }
+}
+
 void GlobalMemory::note_read(Region& region) {
   if (!region.read && !region.written && &region != &parameters) touched.push_back(&region);
   region.read = true;
@@ -33,6 +47,10 @@ void GlobalMemory::note_read(Region& region) {
 void GlobalMemory::note_write(Region& region) {
   if (!region.read && !region.written) touched.push_back(&region);
   region.written = true;
+  const bool is_blank = !region.shadow.empty() && region.shadow[0] == kNeverWritten &&
+                        std::equal(region.shadow.begin() + 1, region.shadow.end(), region.shadow.begin());
+  saved.push_back(is_blank ? Saved{&region, {}, {}, false}
+                           : Saved{&region, region.storage, region.shadow, region.provisional});
   if (std::exchange(region.provisional, false)) region.forget();
 }
 

@@ -99,6 +99,17 @@ struct GlobalMemory {
   Region parameters;
   std::vector<Region*>& touched;  // Those that are `read` or `written`, but for the parameters.
 
+  struct Saved {
+    Region* region;
+    std::vector<uint8_t> storage;  // Empty if nothing had been written.
+    std::vector<uint8_t> shadow;
+    bool provisional;
+  };
+  std::vector<Saved> saved;  // Each region that is written, as it was.
+
+  // Puts memory back as it was before the launch.
+  void undo();
+
   // Not while blocks run on several threads.
   void note_read(Region& region);
   void note_write(Region& region);

@@ -17,6 +17,7 @@ struct Request {
   bool writes;
   std::optional<Agent> agent;        // Of an asynchronous operation.
   bool through_async_proxy = false;  // It is the copy engine's or the tensor cores'.
+  bool is_duplicate = false;         // Another warp makes the same read, as the same agent.
 };
 
 // Those of the lanes that fall in one region, with their bounds and alignment checked.

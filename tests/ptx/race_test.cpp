@@ -35,16 +35,30 @@ std::set<int> marked_lines(const std::string& kernel, int omit) {
 
 TEST_CASE("synchronised kernels raise no alarm, and each omission names both lines", "[ptx]") {
   const std::vector<Subject> subjects = {
-      {"reverse", 1, 2},        {"warp_exchange", 1, 2}, {"relay", 1, 1},          {"neighbouring_bytes", 1, 1},
-      {"same_value", 2, 1},     {"across_blocks", 2, 1}, {"in_place", 2, 1},       {"last_block", 5, 3},
-      {"lock", 3, 1},           {"chain", 80, 1},        {"histogram", 2, 2},      {"scoped_atomic", 2, 1},
-      {"swap_loop", 2, 0},      {"staged", 1, 3},        {"named_barriers", 1, 1}, {"library_barrier", 1, 1},
-      {"crossed_barriers", 1, 1, FindingKind::Deadlock}, {"kept_lock", 2, 1, FindingKind::Deadlock},
+      {"reverse", 1, 2},
+      {"warp_exchange", 1, 2},
+      {"relay", 1, 1},
+      {"neighbouring_bytes", 1, 1},
+      {"same_value", 2, 1},
+      {"dropped_values", 1, 2},
+      {"late_write", 2, 1},
+      {"across_blocks", 2, 1},
+      {"in_place", 2, 1},
+      {"last_block", 5, 3},
+      {"lock", 3, 1},
+      {"chain", 80, 1},
+      {"histogram", 2, 2},
+      {"scoped_atomic", 2, 1},
+      {"swap_loop", 2, 0},
+      {"staged", 1, 3},
+      {"named_barriers", 1, 1},
+      {"library_barrier", 1, 1},
+      {"crossed_barriers", 1, 1, FindingKind::Deadlock},
+      {"kept_lock", 2, 1, FindingKind::Deadlock},
   };
   const std::string module = GENERATE("races", "races_debug");
   for (const Subject& subject : subjects) {
     for (int omit = 0; omit <= subject.omissions; ++omit) {
-      
       int finders = 0;
       for (const uint64_t seed : {0, 1, 2, 3}) {
         CAPTURE(module, subject.kernel, omit, seed);
@@ -70,7 +84,8 @@ TEST_CASE("a race between far blocks is found on any number of threads", "[ptx]"
     ld.u32 %r3, [%in]; mov.u32 %r4, %nctaid.x; sub.u32 %r4, %r4, 1; setp.eq.u32 %p0, %r0, %r4; selp.u32 %r3, %r3, %r0, %p0;
     mov.u32 %r5, 0;
     AGAIN: add.u32 %r5, %r5, 1; setp.lt.u32 %p1, %r5, 300; @%p1 bra AGAIN;
-    mul.wide.u32 %x0, %r3, 4; add.u64 %x0, %x0, %out; st.u32 [%x0], %r0;)"), "test.ptx");
+    mul.wide.u32 %x0, %r3, 4; add.u64 %x0, %x0, %out; st.u32 [%x0], %r0;)"),
+                           "test.ptx");
   const int victim = GENERATE(0, 700, 998, 999);
   for (const int threads : {1, 2}) {
     const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
@@ -84,9 +99,8 @@ TEST_CASE("a race between far blocks is found on any number of threads", "[ptx]"
 TEST_CASE("a waiver at either line lets the launch go on, and waives nothing else", "[ptx]") {
   const std::set<int> lines = marked_lines("warp_exchange", 1);
   const auto waiving = [](FindingKind waived, int line) {
-    return findings_of("races", {"reverse", 1}, 2, 0, [=](FindingKind kind, const Location& place) {
-      return kind == waived && place.line == line;
-    });
+    return findings_of("races", {"reverse", 1}, 2, 0,
+                       [=](FindingKind kind, const Location& place) { return kind == waived && place.line == line; });
   };
   for (const int line : marked_lines("reverse", 2)) {
     CHECK(waiving(FindingKind::Race, line).empty());

@@ -157,7 +157,8 @@ void write_shadows(const Warp& warp, const Instruction& instruction, const Acces
   for_each_lane(access.lanes, [&](int lane) {
     for (uint32_t byte = 0; byte < size; ++byte) {
       uint8_t state = shadows[lane * stride + byte];
-      if (state != kDefined && (!access.holds_undefined() || access.shadow == nullptr)) {
+      const bool is_spoilt = global && state >= kFirstOrigin && warp.cluster->origins[state - kFirstOrigin].race;
+      if (state != kDefined && (!access.holds_undefined() || access.shadow == nullptr || is_spoilt)) {
         report_undefined(warp, instruction, lane, state, "is stored to ", access.region->name);
         state = kDefined;
       }
@@ -170,7 +171,7 @@ void write_shadows(const Warp& warp, const Instruction& instruction, const Acces
 void read_start(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, uint32_t stride,
                 uint8_t* values, uint8_t* shadows) {
   for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
-    if (access.may_race) check_races(warp, instruction, request, access);
+    check_unfollowed_read(warp, instruction, request, access);
     for_each_lane(access.lanes, [&](int lane) {
       std::memcpy(values + lane * stride, access.data + access.offsets[lane], request.size);
     });
@@ -184,7 +185,7 @@ void write_start(Warp& warp, const Instruction& instruction, const Request& requ
                  const uint8_t* values, const uint8_t* shadows) {
   constexpr Packed<LocalMemory::kPiece> kAllDefined = {};
   for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
-    if (access.may_race) check_races(warp, instruction, request, access, values, stride);
+    if (access.may_race) check_write(warp, instruction, request, access, values, stride);
     if (access.is_global()) ++warp.cluster->worker.changes;
     write_shadows(warp, instruction, access, request.size, stride, warp.tracking ? shadows : kAllDefined.bytes.data());
     for_each_lane(access.lanes, [&](int lane) {

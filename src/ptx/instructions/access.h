@@ -33,6 +33,13 @@ inline Instruction& emit_access(Decoder& d, Handler handler, const std::vector<V
   return instruction;
 }
 
+// For a read whose value is not followed.
+inline void check_unfollowed_read(Warp& warp, const Instruction& instruction, const Request& request,
+                                  const Access& access) {
+  const Spoilt spoilt = access.may_race ? check_read(warp, instruction, request, access) : Spoilt();
+  if (spoilt.lanes != 0) report_undefined(warp, instruction, first_lane(spoilt.lanes), spoilt.origin, "is used");
+}
+
 // Throws the Fault for a lane whose request is not allowed. `region` is the one that it is meant for, if any. Where
 // that is waived, `access` becomes that lane's, to memory that is undefined and that nothing else reads.
 void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane, Space space,
@@ -229,7 +236,7 @@ void read_shadows(Warp& warp, const Instruction& instruction, const Access& acce
 void write_shadows(const Warp& warp, const Instruction& instruction, const Access& access, uint32_t size,
                    uint32_t stride, const uint8_t* shadows);
 
-// The same as Parcel's `read` and `write`, for fewer bytes than each lane has room for.
+// The same as Parcel's `read` and `write`, for fewer bytes of global memory than each lane has room for.
 void read_start(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, uint32_t stride,
                 uint8_t* values, uint8_t* shadows);
 void write_start(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, uint32_t stride,
@@ -244,22 +251,30 @@ struct Parcel {
 
   void read(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
     for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
-      if (access.may_race) check_races(warp, instruction, request, access);
+      const bool was_tracking = warp.tracking;
+      const Spoilt spoilt = access.may_race ? check_read(warp, instruction, request, access) : Spoilt();
       values.gather(access, access.data);
-      if (is_defined<Size>(access)) return;
-      if (!warp.tracking) shadows = {};
-      const uint8_t origin = note_read(warp, instruction, access, Size);
-      shadows.gather(access, access.shadow);
-      for (uint8_t& state : shadows.bytes) state = lacks_origin(state) ? origin : state;
+      const bool defined = is_defined<Size>(access);
+      if (defined && spoilt.lanes == 0) return;
+      if (!was_tracking) shadows = {};
+      if (!defined) {
+        const uint8_t origin = note_read(warp, instruction, access, Size);
+        shadows.gather(access, access.shadow);
+        for (uint8_t& state : shadows.bytes) state = lacks_origin(state) ? origin : state;
+      }
+      for_each_lane(spoilt.lanes, [&](int lane) { std::memset(&shadows.bytes[lane * Size], spoilt.origin, Size); });
     });
   }
 
-  void write(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) const {
+  void write(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
     for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
-      if (access.may_race) check_races(warp, instruction, request, access, values.bytes.data(), Size);
+      const bool was_tracking = warp.tracking;
+      const Spoilt spoilt =
+          access.may_race ? check_write(warp, instruction, request, access, values.bytes.data(), Size) : Spoilt();
       if (access.is_global()) ++warp.cluster->worker.changes;
       uint8_t any = kDefined;
       if (warp.tracking) {
+        if (!was_tracking) shadows = {};
         for (const uint8_t state : shadows.bytes) any |= state;
       }
       if (any == kDefined) {
@@ -270,6 +285,8 @@ struct Parcel {
         shadows.scatter(access, access.shadow);
       }
       values.scatter(access, access.data);
+      for_each_lane(spoilt.lanes,
+                    [&](int lane) { std::memset(access.shadow + access.offsets[lane], spoilt.origin, Size); });
     });
   }
 
@@ -278,7 +295,7 @@ struct Parcel {
     if (request.size == Size) return read(warp, instruction, request, lanes);
     read_start(warp, instruction, request, lanes, Size, values.bytes.data(), shadows.bytes.data());
   }
-  void write_any(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) const {
+  void write_any(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
     if (request.size == Size) return write(warp, instruction, request, lanes);
     write_start(warp, instruction, request, lanes, Size, values.bytes.data(), shadows.bytes.data());
   }

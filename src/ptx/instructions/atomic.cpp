@@ -98,7 +98,7 @@ void atomic(Warp& warp, const Instruction& instruction) {
       block.launch.used_global_atomics = true;
       block.launch.memory.note_read(*access.region);
     }
-    if (access.may_race) check_races(warp, instruction, request, access);
+    if (access.may_race) check_write(warp, instruction, request, access);
     for (int turn = 0; turn < kLanes; ++turn) {
       const int lane = block.launch.choices.reversed ? kLanes - 1 - turn : turn;
       if (has_lane(access.lanes, lane)) update.apply(access, lane);

@@ -14,7 +14,7 @@ void read_pieces(Parcel<kPieceBytes>& parcel, Warp& warp, const Instruction& ins
   parcel.read_any(warp, instruction, request, lanes);
 }
 
-void write_pieces(const Parcel<kPieceBytes>& parcel, Warp& warp, const Instruction& instruction, const Request& request,
+void write_pieces(Parcel<kPieceBytes>& parcel, Warp& warp, const Instruction& instruction, const Request& request,
                   Lanes lanes) {
   parcel.write_any(warp, instruction, request, lanes);
 }

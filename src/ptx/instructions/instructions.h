@@ -99,7 +99,7 @@ size_t take_vector_width(Decoder& d);
 
 // matrix_move.cpp
 // As ldmatrix, for the warpgroup's tensor cores.
-void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes);
+void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes, bool is_b);
 
 // synchronize.cpp
 // Waits for the whole warp.

@@ -33,13 +33,15 @@ void require_addresses(const Warp& warp, const Instruction& instruction, Lanes l
   if (warp.tracking) require_defined(warp, instruction, instruction.source(0), lanes, "is used as an address");
 }
 
-template <bool ForWarpgroup>
+// All the warps of a warpgroup read the same B.
+template <bool ForWarpgroup, bool IsB = false>
 void load_matrices(Warp& warp, const Instruction& instruction) {
   Parcel<16> parcel(warp);
   Request request = request_of(warp, instruction, 16, false);
   if (ForWarpgroup) {
     request.agent = warp.block->agent_of_warpgroup(warp);
     request.through_async_proxy = true;
+    request.is_duplicate = IsB && warp.index % kWarpgroupWarps != 0;
   }
   require_addresses(warp, instruction, addressing_lanes(instruction.results));
   parcel.read(warp, instruction, request, addressing_lanes(instruction.results));
@@ -100,9 +102,12 @@ void decode_movmatrix(Decoder& d) {
 
 }  // namespace
 
-void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes) {
+void emit_operand_load(Decoder& d, const std::vector<Value>& results, const Value& address, bool transposes,
+                       bool is_b) {
   const Address shared = {{address.low, d.constant(0).low, 64}, 0, Space::Shared};
-  finish(emit_access(d, vectorized<load_matrices<true>>(), results, shared), transposes);
+  finish(emit_access(d, is_b ? vectorized<load_matrices<true, true>>() : vectorized<load_matrices<true>>(), results,
+                     shared),
+         transposes);
 }
 
 Opcodes matrix_move_opcodes() {

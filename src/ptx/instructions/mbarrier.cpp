@@ -18,7 +18,7 @@ void for_each_place(Warp& warp, const Instruction& instruction, const Request& r
   for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
     if (access.region == nullptr || access.is_global())
       warp.fault(instruction, first_lane(access.lanes), FindingKind::Invalid, "an mbarrier must be in shared memory");
-    if (access.may_race && !request.writes) check_races(warp, instruction, request, access);
+    if (!request.writes) check_unfollowed_read(warp, instruction, request, access);
     for (Lanes rest = access.lanes; rest != 0; rest &= rest - 1)
       visit(access.data + access.offsets[first_lane(rest)], first_lane(rest));
   });

@@ -32,6 +32,7 @@ uint32_t line_address(Words descriptor, uint32_t core, uint32_t half, uint32_t l
 struct SharedOperand {
   Value descriptor;
   bool transposed = false;
+  bool is_b = false;
 };
 
 // Reads up to four cores, one for each eight lanes.
@@ -45,7 +46,7 @@ std::vector<Value> load_cores(Decoder& d, const SharedOperand& operand, const Va
       });
   std::vector<Value> fragments;
   while (fragments.size() < count) fragments.push_back(d.temporary());
-  emit_operand_load(d, fragments, address, operand.transposed);
+  emit_operand_load(d, fragments, address, operand.transposed, operand.is_b);
   return fragments;
 }
 
@@ -98,7 +99,7 @@ void decode_product(Decoder& d) {
     const uint32_t signs = product.a.bits == 8 ? 0x80808080 : product.a.bits == 16 ? 0x80008000 : 0x80000000;
     for (Value& word : a) word = logic(d, Logic::Xor, word, d.constant(signs));
   }
-  const SharedOperand b = {d.source(2, kB64), may_transpose && d.number(d.operands() - 1) != 0};
+  const SharedOperand b = {d.source(2, kB64), may_transpose && d.number(d.operands() - 1) != 0, true};
   const bool always_adds = d.operand(3).is_literal() && d.operand(3).bits != 0;
   const Value adds = d.source(3, kPred);
   const size_t per_tile = product.d == kF16 ? 2 : 4;

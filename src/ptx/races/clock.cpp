@@ -14,15 +14,11 @@ void join_rows(Row* to, const Row* from, size_t count) {
 
 }  // namespace
 
-void Times::raise(Agent agent, Time time) {
-  if (rows_.size() <= agent / kLanes) rows_.resize(agent / kLanes + 1, kZeroRow);
-  Time& held = rows_[agent / kLanes][agent % kLanes];
-  held = std::max(held, time);
-}
+void Times::grow(size_t rows) { rows_.resize(rows, kZeroRow); }
 
 void Times::join(const Times& other) {
   if (other.rows_.empty()) return;
-  if (rows_.size() < other.rows_.size()) rows_.resize(other.rows_.size(), kZeroRow);
+  if (rows_.size() < other.rows_.size()) grow(other.rows_.size());
   vectorized<join_rows>()(rows_.data(), other.rows_.data(), other.rows_.size());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
@@ -24,11 +25,29 @@ class Times {
   bool empty() const { return rows_.empty(); }
   bool operator==(const Times&) const = default;
 
+  bool covers(const Times& other) const {
+    Time excess = 0;
+    for (size_t i = 0; i < other.rows_.size(); ++i) {
+      const Row& own = i < rows_.size() ? rows_[i] : kZeroRow;
+      for (int lane = 0; lane < kLanes; ++lane) excess |= other.rows_[i][lane] > own[lane] ? 1 : 0;
+    }
+    return excess == 0;
+  }
+
   void clear() { rows_.clear(); }
-  void raise(Agent agent, Time time);
+  void raise(Agent agent, Time time) {
+    if (rows_.size() <= agent / kLanes) [[unlikely]]
+      grow(agent / kLanes + 1);
+    Row& row = rows_[agent / kLanes];
+    assign(row, make_row([&](int lane) {
+             return std::max(row[lane], static_cast<Agent>(lane) == agent % kLanes ? time : 0);
+           }));
+  }
   void join(const Times& other);
 
  private:
+  void grow(size_t rows);
+
   std::vector<Row> rows_;
 };
 

@@ -3,14 +3,40 @@
 #include <algorithm>
 #include <cstring>
 
+#include "numeric/vectorized.h"
 #include "ptx/cluster.h"
-#include "ptx/races/report.h"
+#include "ptx/races/verdict.h"
 
 namespace tpcheck::ptx {
 namespace {
 
-bool is_strong(Stamp stamp) { return stamp.strength() == Strength::Grid || stamp.strength() == Strength::Block; }
+using Page = History::Page;
 
+constexpr size_t kMostPendingReads = 1024;
+
+// Calls `visit(page, cell, lane)`.
+template <typename F>
+void for_each_cell(History& history, uint64_t base, const Row& offsets, Lanes lanes, uint32_t size, F visit) {
+  const uint32_t shift = std::countr_zero(size);
+  for (; lanes != 0; lanes &= lanes - 1) {
+    const int lane = first_lane(lanes);
+    const uint64_t offset = base + offsets[lane];
+    Page& page = history.page(offset, shift);
+    const uint32_t first = offset % History::kPageBytes >> page.shift;
+    const uint32_t end = first + (size >> page.shift);
+    for (uint32_t cell = first; cell < end; ++cell) visit(page, cell, lane);
+  }
+}
+
+// Without those that only repeat the two lanes before them, which tell as much.
+Lanes telling_lanes(const Row& offsets, Lanes lanes) {
+  Lanes repeats = 0;
+  for (int lane = 2; lane < kLanes; ++lane)
+    repeats |= (offsets[lane] == offsets[lane - 1]) & (offsets[lane] == offsets[lane - 2]) ? kLaneBit[lane] : 0;
+  return lanes & ~(repeats & lanes << 1 & lanes << 2);
+}
+
+template <bool Global>
 class Check {
  public:
   Check(Warp& warp, const Instruction& instruction, const Request& request, const Access& access)
@@ -20,155 +46,236 @@ class Check {
         access_(access),
         time_(warp.cluster->time),
         known_(warp.knowledge.known()),
-        history_(access.is_global() ? warp.cluster->worker.history_of(*access.region) : access.region->history),
+        history_(Global ? warp.cluster->worker.history_of(*access.region) : access.region->history),
         base_(access.data - access.region->data),
-        shift_(std::countr_zero(request.size)),
-        stamp_(time_.now(), warp.blamed(instruction, first_lane(access.lanes)).site, request.writes,
-               instruction.strength, request.agent.value_or(warp.knowledge.agent())) {}
-
-  void read() {
-    const bool strong = is_strong(stamp_);
-    for_each_cell([&](History::Page& page, uint32_t cell, int lane, Stamp stamp) {
-      Stamp& written = page.writes[cell];
-      if (!precedes(written, stamp)) [[unlikely]] {
-        const Stamp other_reader = page.readers.empty() ? Stamp() : page.readers[cell].latest;
-        if (is_foreign(written) || !time_.is_warp(written.agent()) || !is_spare_copy(stamp, other_reader))
-          settle(written, stamp, lane);
-      }
-      if (request_.through_async_proxy && written.time() > time_.proxy_fence) [[unlikely]]
-        require_proxy_fence(written, stamp, lane);
-      // To observe a write is to follow it, which no clock says unless a fence came before that write.
-      if (strong && is_strong(written)) written = {};
-      add_reader(page, cell, stamp, stamp);
-    });
+        stamp_(Stamp(time_.now(), warp.blamed(instruction, first_lane(access.lanes)).site, request.writes,
+                     instruction.strength, request.agent.value_or(warp.knowledge.agent()))
+                   .by(warp.issuer.value_or(0))) {
+    warp.knowledge.note_access();
+    if (instruction.acquires) acquire();
   }
 
-  // A write that changes nothing is harmless in any order. Threads often store one value together.
-  void write(const uint8_t* values, uint32_t stride) {
-    const Lanes idle = values != nullptr ? lanes_that_change_nothing(values, stride) : 0;
-    const bool strong = is_strong(stamp_);
-    for_each_cell([&](History::Page& page, uint32_t cell, int lane, Stamp stamp) {
-      Stamp& written = page.writes[cell];
-      const bool follows = precedes(written, stamp);
-      if (has_lane(idle, lane) || (!follows && repeats_lane(written, lane, values, stride))) {
-        if (!follows && written.strength() == Strength::Weak) written = written.agreed();
-        return;
-      }
-      if (!follows) [[unlikely]]
-        settle(written, stamp, lane);
-      if (!page.readers.empty()) {
-        const auto [latest, farthest] = page.readers[cell];
-        for (const Stamp reader : {latest, farthest}) {
-          if (!precedes(reader, stamp)) [[unlikely]] {
-            if (is_foreign(reader) || !is_spare_copy(reader, farthest)) settle(reader, stamp, lane);
-          }
-        }
-      }
-      // Other threads' atomic operations must still follow a plain write, such as the one that zeroes a counter.
-      if (strong && written.strength() == Strength::Weak && written.time() != 0) add_reader(page, cell, written, stamp);
-      written = stamp;
-    });
+  Spoilt read() {
+    bool may_conflict = Global ? access_.region->written : stamp_.is_strong();
+    for (History::Summary& summary : summaries()) {
+      may_conflict |= !known_.own.covers(summary.writes) ||
+                      (request_.through_async_proxy && summary.thread_write > time_.proxy_fence);
+      summary.reads.raise(stamp_.agent(), stamp_.time());
+    }
+    if (may_conflict) compare_read();
+    if (!request_.is_duplicate) record_read();
+    return spoilt_;
   }
 
-  template <typename F>
-  void for_each_address(F visit) const {
-    for_each_lane(access_.lanes,
-                  [&](int lane) { visit(reinterpret_cast<uint64_t>(access_.data + access_.offsets[lane])); });
+  Spoilt write(const uint8_t* values, uint32_t stride) {
+    if (Global && history_.lacks_reads) warp_.cluster->launch.repeat_recording(*access_.region);
+    bool has_readers = Global;
+    for (History::Summary& summary : summaries()) {
+      has_readers |= !known_.own.covers(summary.reads);
+      summary.writes.raise(stamp_.agent(), stamp_.time());
+      if (!request_.agent) summary.thread_write = stamp_.time();
+      if (stamp_.is_strong()) summary.reads.join(summary.writes);
+    }
+    if (has_readers && !history_.pending_reads.empty()) enter_pending_reads();
+    if (!Global || !write_fresh_cells()) compare_write(values, stride, has_readers);
+    if (instruction_.signals) release();
+    return spoilt_;
   }
 
  private:
-  template <typename F>
-  void for_each_cell(F visit) {
-    for (Lanes rest = access_.lanes; rest != 0; rest &= rest - 1) {
-      const int lane = first_lane(rest);
-      const uint64_t offset = base_ + access_.offsets[lane];
-      History::Page& page = history_.page(offset, shift_);
-      const uint32_t first = offset % History::kPageBytes >> page.shift;
-      const uint32_t end = first + (request_.size >> page.shift);
-      const Stamp stamp = stamp_.by(warp_.issuer.value_or(lane));
-      for (uint32_t cell = first; cell < end; ++cell) visit(page, cell, lane, stamp);
+  // Those of the pages from the access's first to its last.
+  std::span<History::Summary> summaries() const {
+    if (Global) return {};
+    uint32_t least = UINT32_MAX;
+    uint32_t most = 0;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const uint32_t mask = has_lane(access_.lanes, lane) ? UINT32_MAX : 0;
+      least = std::min(least, access_.offsets[lane] | ~mask);
+      most = std::max(most, access_.offsets[lane] & mask);
     }
+    return {&history_.summaries[least / History::kPageBytes], &history_.summaries[most / History::kPageBytes] + 1};
   }
 
-  bool is_foreign(Stamp stamp) const { return access_.is_global() && time_.owner(stamp.time()) != time_.cluster(); }
+  Stamp stamp_of(int lane) const { return warp_.issuer ? stamp_ : stamp_.by(lane); }
+  bool is_foreign(Stamp stamp) const { return Global && time_.owner(stamp.time()) != time_.cluster(); }
 
   // Whether `earlier` happens before what the thread of `stamp` does now.
   bool precedes(Stamp earlier, Stamp stamp) const {
-    if (earlier.time() == 0) return true;
+    if (Global && earlier.time() == 0) return true;
     if (!is_foreign(earlier)) {
       if (earlier.time() <= known_.own[earlier.agent()]) return true;
-      if (earlier.agent() == warp_.knowledge.agent() &&
-          (earlier.lane() == stamp.lane() || warp_.knowledge.has_met(stamp.lane(), earlier.lane(), earlier.time())))
-        return true;
+      if (earlier.thread() == warp_.knowledge.agent() * kLanes + stamp.lane()) return true;
     }
-    return !known_.others.empty() && known_.others.covers(time_.owner(earlier.time()), earlier.agent(), earlier.time());
+    return precedes_narrowly(earlier, stamp);
   }
 
-  void add_reader(History::Page& page, uint32_t cell, Stamp reader, Stamp stamp) const {
+  // Where a warp's lanes load one address of global memory and one of them stores there, as Triton's do wherever a
+  // tensor is smaller than a block, the load has gone out first.
+  [[gnu::noinline]] bool precedes_narrowly(Stamp earlier, Stamp stamp) const {
+    if (!is_foreign(earlier) && earlier.agent() == warp_.knowledge.agent() &&
+        ((Global && !earlier.writes()) || warp_.knowledge.has_met(stamp.lane(), earlier.lane(), earlier.time())))
+      return true;
+    return known_.others.covers(time_.owner(earlier.time()), earlier.agent(), earlier.time());
+  }
+
+  void compare_read() {
+    for_each_cell(history_, base_, access_.offsets, access_.lanes, request_.size,
+                  [&](Page& page, uint32_t cell, int lane) {
+                    Stamp& written = page.writes[cell];
+                    if (!precedes(written, stamp_of(lane))) [[unlikely]] {
+                      settle(written, lane);
+                    } else if (!Global && request_.through_async_proxy && written.time() > time_.proxy_fence &&
+                               time_.is_warp(written.agent())) [[unlikely]] {
+                      settle(written, lane, true);
+                    }
+                    // To observe a write is to follow it, which no clock says unless a fence came before that write.
+                    if (stamp_.is_strong() && written.is_strong()) written = {};
+                  });
+  }
+
+  void record_read() {
+    std::vector<Visit>& pending = history_.pending_reads;
+    if (history_.lacks_reads) return;
+    Visit& visit = pending.emplace_back();
+    assign(visit.offsets, access_.offsets);
+    visit.base = base_;
+    visit.stamp = stamp_;
+    visit.lanes = access_.lanes;
+    visit.size = request_.size;
+    visit.has_one_thread = warp_.issuer.has_value();
+    if (pending.size() < kMostPendingReads) return;
+    history_.lacks_reads =
+        Global && !access_.region->written && !warp_.cluster->launch.recorded.contains(access_.region);
+    if (!history_.lacks_reads) enter_pending_reads();
+  }
+
+  [[gnu::noinline]] void enter_pending_reads() { vectorized<enter_all>()(*this); }
+
+  static void enter_all(Check& check) {
+    for (const Visit& visit : check.history_.pending_reads) {
+      for_each_cell(check.history_, visit.base, visit.offsets, telling_lanes(visit.offsets, visit.lanes), visit.size,
+                    [&](Page& page, uint32_t cell, int lane) {
+                      check.add_reader(page, cell, visit.has_one_thread ? visit.stamp : visit.stamp.by(lane));
+                    });
+    }
+    check.history_.pending_reads.clear();
+  }
+
+  void add_reader(Page& page, uint32_t cell, Stamp reader) const {
     if (page.readers.empty()) [[unlikely]]
       History::make_readable(page);
     auto& [latest, farthest] = page.readers[cell];
-    const auto distance = [&](Stamp other) { return is_foreign(other) ? UINT32_MAX : other.distance(stamp); };
-    if (!precedes(latest, stamp) && (precedes(farthest, stamp) || distance(latest) >= distance(farthest)))
-      farthest = latest;
+    const auto distance = [&](Stamp other) {
+      if (Global && other.time() != 0 && time_.owner(other.time()) != time_.owner(reader.time())) return 3;
+      const uint32_t differences = other.thread() ^ reader.thread();
+      const bool is_settled = other.time() <= time_.settled && time_.is_warp(other.agent());
+      return is_settled ? 0 : differences >= kLanes ? 2 : differences != 0 ? 1 : 0;
+    };
+    if (distance(latest) >= distance(farthest)) farthest = latest;
     latest = reader;
+  }
+
+  // The usual store of a result: whole cells, side by side, that nothing has touched.
+  bool write_fresh_cells() {
+    if (!access_.contiguous || warp_.issuer || access_.shadow == nullptr ||
+        access_.shadow[access_.offsets[0]] != kNeverWritten)
+      return false;
+    const uint64_t offset = base_ + access_.offsets[0];
+    const uint32_t shift = std::countr_zero(request_.size);
+    Page& page = history_.page(offset, shift);
+    const uint32_t first = offset % History::kPageBytes >> shift;
+    if (request_.size != 1U << page.shift || !page.readers.empty() || first + kLanes > page.writes.size()) return false;
+    Stamp* const cells = &page.writes[first];
+    Time any = 0;
+    for (int lane = 0; lane < kLanes; ++lane) any |= cells[lane].time();
+    if (any != 0) return false;
+    for (int lane = 0; lane < kLanes; ++lane) cells[lane] = stamp_.by(lane);
+    return true;
+  }
+
+  // A write that changes nothing is harmless in any order. Threads often store one value together.
+  void compare_write(const uint8_t* values, uint32_t stride, bool has_readers) {
+    const Lanes idle = values != nullptr ? lanes_that_change_nothing(values, stride) : 0;
+    const bool strong = stamp_.is_strong();
+    for_each_cell(history_, base_, access_.offsets, access_.lanes, request_.size,
+                  [&](Page& page, uint32_t cell, int lane) {
+                    const Stamp stamp = stamp_of(lane);
+                    Stamp& written = page.writes[cell];
+                    if (!precedes(written, stamp)) [[unlikely]] {
+                      if (has_lane(idle, lane) || repeats_lane(written, lane, values, stride)) {
+                        if (written.strength() == Strength::Weak) written = written.agreed();
+                        return;
+                      }
+                      settle(written, lane);
+                    }
+                    if (has_lane(idle, lane)) return;
+                    if (has_readers && !page.readers.empty()) {
+                      for (const Stamp reader : {page.readers[cell].latest, page.readers[cell].farthest}) {
+                        if (!precedes(reader, stamp)) [[unlikely]]
+                          settle(reader, lane);
+                      }
+                    }
+                    // Other threads' atomic operations must still follow a plain write, such as the one that zeroes a
+                    // counter.
+                    if (strong && written.strength() == Strength::Weak && written.time() != 0)
+                      add_reader(page, cell, written);
+                    written = stamp;
+                  });
   }
 
   Lanes lanes_that_change_nothing(const uint8_t* values, uint32_t stride) const {
     Lanes idle = 0;
     for_each_lane(access_.lanes, [&](int lane) {
+      if (access_.data[access_.offsets[lane]] == values[lane * stride]) idle |= kLaneBit[lane];
+    });
+    for (Lanes rest = idle; rest != 0; rest &= rest - 1) {
+      const int lane = first_lane(rest);
       const uint8_t* const held = access_.data + access_.offsets[lane];
       const uint8_t* const shadow = access_.shadow != nullptr ? access_.shadow + access_.offsets[lane] : nullptr;
-      if (held[0] != values[lane * stride] || (shadow != nullptr && shadow[0] == kNeverWritten)) return;
-      if (std::memcmp(held, values + lane * stride, request_.size) == 0 &&
-          (shadow == nullptr || std::memchr(shadow, kNeverWritten, request_.size) == nullptr))
-        idle |= kLaneBit[lane];
-    });
+      for (uint32_t byte = 0; byte < request_.size; ++byte) {
+        if (held[byte] == values[lane * stride + byte] && (shadow == nullptr || shadow[byte] != kNeverWritten))
+          continue;
+        idle &= ~kLaneBit[lane];
+        break;
+      }
+    }
     return idle;
   }
 
   // Whether `written` is another lane's part of this very access, with the same bytes.
-  bool repeats_lane(Stamp written, int lane, const uint8_t* values, uint32_t stride) const {
+  [[gnu::noinline]] bool repeats_lane(Stamp written, int lane, const uint8_t* values, uint32_t stride) const {
     const int other = written.lane();
     return values != nullptr && written.agreed() == stamp_.by(other).agreed() && other != lane &&
            has_lane(access_.lanes, other) && access_.offsets[other] == access_.offsets[lane] &&
            std::memcmp(values + other * stride, values + lane * stride, request_.size) == 0;
   }
 
-  // Triton gives each element of a small tensor to several threads. All of them load it and one stores it, so a program
-  // that works in place has spare loads which nothing orders, and whose values are mostly dropped. One that is used
-  // shows: warps run from barrier to barrier in either order, so it is wrong, or undefined, in some case.
-  // The store is of the reader's block, and `other_reader` is another read of the cell.
-  bool is_spare_copy(Stamp reader, Stamp other_reader) const {
-    return warp_.kernel->is_from_triton && access_.is_global() && !reader.writes() && other_reader.time() != 0 &&
-           time_.is_warp(reader.agent()) && !warp_.cluster->launch.suspect;
+  [[gnu::noinline]] void settle(Stamp earlier, int lane, bool lacks_proxy_fence = false) {
+    const std::optional<uint8_t> origin =
+        judge_conflict({warp_, instruction_, *access_.region, base_ + access_.offsets[lane], earlier, stamp_of(lane),
+                        lacks_proxy_fence});
+    if (origin) spoilt_ = {spoilt_.lanes | kLaneBit[lane], *origin};
   }
 
-  // For two accesses in no order, of which one writes.
-  [[gnu::noinline]] void settle(Stamp earlier, Stamp stamp, int lane) const {
-    if (earlier.strength() == Strength::Agreed && !stamp.writes()) return;
-    if (is_strong(earlier) && is_strong(stamp)) {
-      const bool both_wide = earlier.strength() == Strength::Grid && stamp.strength() == Strength::Grid;
-      if (both_wide || !is_foreign(earlier)) return;
+  auto& chains() const { return Global ? warp_.cluster->worker.chains : time_.shared_chains; }
+  uint64_t address_of(int lane) const { return reinterpret_cast<uint64_t>(access_.data + access_.offsets[lane]); }
+
+  // Any strong read acquires, with or without a fence after it: CUDA's own last-block reduction has none.
+  [[gnu::noinline]] void acquire() {
+    for (Lanes rest = chains().empty() ? 0 : telling_lanes(access_.offsets, access_.lanes); rest != 0;
+         rest &= rest - 1) {
+      const auto found = chains().find(address_of(first_lane(rest)));
+      if (found != chains().end()) warp_.knowledge.acquire(found->second);
     }
-    if (earlier.writes() != stamp.writes()) {
-      const auto [reader, writer] = stamp.writes() ? std::pair(earlier, stamp) : std::pair(stamp, earlier);
-      const Instruction* load = warp_.kernel->at_site(reader.site());
-      if (is_strong(writer) && load != nullptr && load->is_guess) return;
-    }
-    report_race(race(earlier, stamp, lane));
   }
 
-  // The copy engine and the tensor cores see a thread's own stores to shared memory only after `fence.proxy.async`.
-  [[gnu::noinline]] void require_proxy_fence(Stamp written, Stamp stamp, int lane) const {
-    if (access_.is_global() || !time_.is_warp(written.agent())) return;
-    Race found = race(written, stamp, lane);
-    found.lacks_proxy_fence = true;
-    report_race(found);
-  }
-
-  Race race(Stamp earlier, Stamp stamp, int lane) const {
-    return {warp_, instruction_, *access_.region, base_ + access_.offsets[lane], earlier, stamp};
+  [[gnu::noinline]] void release() {
+    Knowledge& knowledge = warp_.knowledge;
+    const bool is_wide = instruction_.strength == Strength::Grid;
+    if (instruction_.releases) knowledge.fence(is_wide);
+    for (Lanes rest = knowledge.has_fenced() ? telling_lanes(access_.offsets, access_.lanes) : 0; rest != 0;
+         rest &= rest - 1)
+      knowledge.release(chains()[address_of(first_lane(rest))], Global && is_wide);
   }
 
   Warp& warp_;
@@ -179,31 +286,32 @@ class Check {
   const Clock& known_;
   History& history_;
   const uint64_t base_;
-  const uint32_t shift_;
   const Stamp stamp_;
+  Spoilt spoilt_;
 };
+
+template <bool Global>
+Spoilt read(Warp& warp, const Instruction& instruction, const Request& request, const Access& access) {
+  return Check<Global>(warp, instruction, request, access).read();
+}
+
+template <bool Global>
+Spoilt write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+             const uint8_t* values, uint32_t stride) {
+  return Check<Global>(warp, instruction, request, access).write(values, stride);
+}
 
 }  // namespace
 
-// Any strong read acquires, with or without a fence after it: CUDA's own last-block reduction has none.
-void check_races(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
-                 const uint8_t* values, uint32_t stride) {
-  Knowledge& knowledge = warp.knowledge;
-  knowledge.note_access();
-  Check check(warp, instruction, request, access);
-  auto& chains = access.is_global() ? warp.cluster->worker.chains : warp.cluster->time.shared_chains;
-  if (instruction.acquires && !chains.empty()) {
-    check.for_each_address([&](uint64_t address) {
-      if (const auto found = chains.find(address); found != chains.end()) knowledge.acquire(found->second);
-    });
-  }
-  if (!request.writes) return check.read();
-  check.write(values, stride);
-  if (!instruction.signals) return;
-  const bool reaches_grid = access.is_global() && instruction.strength == Strength::Grid;
-  if (instruction.releases) knowledge.fence(instruction.strength == Strength::Grid);
-  if (knowledge.has_fenced())
-    check.for_each_address([&](uint64_t address) { knowledge.release(chains[address], reaches_grid); });
+Spoilt check_read(Warp& warp, const Instruction& instruction, const Request& request, const Access& access) {
+  return (access.is_global() ? vectorized<read<true>>() : vectorized<read<false>>())(warp, instruction, request,
+                                                                                     access);
+}
+
+Spoilt check_write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+                   const uint8_t* values, uint32_t stride) {
+  const auto check = access.is_global() ? vectorized<write<true>>() : vectorized<write<false>>();
+  return check(warp, instruction, request, access, values, stride);
 }
 
 }  // namespace tpcheck::ptx

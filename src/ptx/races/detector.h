@@ -6,10 +6,17 @@
 
 namespace tpcheck::ptx {
 
-// Holds an access to a writable region against the earlier ones, and records it. A strong one also acquires and
-// releases. `values` has the bytes that each lane is about to write, `stride` apart; it is null for a read or an
-// atomic operation. Throws the Fault of a race.
-void check_races(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
-                 const uint8_t* values = nullptr, uint32_t stride = 0);
+// The lanes whose bytes a race has left undefined, and the shadow byte that says so.
+struct Spoilt {
+  Lanes lanes = 0;
+  uint8_t origin = 0;
+};
+
+// Each holds an access to a writable region against the earlier ones, and records it. A strong one also acquires or
+// releases. A race is a Fault, unless it only spoils a value that can be followed, and may never matter.
+Spoilt check_read(Warp& warp, const Instruction& instruction, const Request& request, const Access& access);
+// `values` has the bytes that each lane is about to write, `stride` apart. It is null for an atomic operation.
+Spoilt check_write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+                   const uint8_t* values = nullptr, uint32_t stride = 0);
 
 }  // namespace tpcheck::ptx

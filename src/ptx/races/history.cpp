@@ -11,6 +11,20 @@ void split(std::vector<Cell>& cells, uint32_t halvings) {
 
 }  // namespace
 
+History History::of_shared(size_t bytes) {
+  History history = of_global(bytes, nullptr);
+  history.summaries.resize(history.pages_.size());
+  return history;
+}
+
+History History::of_global(size_t bytes, const History* earlier) {
+  History history;
+  history.pages_.resize(bytes / kPageBytes + 1);
+  history.earlier_ = earlier;
+  if (earlier != nullptr) history.pending_reads = earlier->pending_reads;
+  return history;
+}
+
 void History::make_readable(Page& page) { page.readers.resize(page.writes.size()); }
 
 void History::clear() {
@@ -18,6 +32,12 @@ void History::clear() {
     each.shift = Page::kUnused;
     each.readers.clear();
   }
+  for (Summary& each : summaries) {
+    each.writes.clear();
+    each.reads.clear();
+    each.thread_write = 0;
+  }
+  pending_reads.clear();
 }
 
 void History::refine(size_t index, uint32_t shift) {

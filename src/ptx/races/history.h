@@ -31,12 +31,13 @@ class Stamp {
   uint32_t site() const { return bits_ >> 18 & (kSites - 1); }
   bool writes() const { return (bits_ >> 17 & 1) != 0; }
   Strength strength() const { return static_cast<Strength>(bits_ >> 15 & 3); }
+  bool is_strong() const { return strength() == Strength::Grid || strength() == Strength::Block; }
   Agent agent() const { return bits_ >> 5 & (kAgents - 1); }
   int lane() const { return static_cast<int>(bits_ & 31); }
+  // Its agent and lane.
+  uint32_t thread() const { return bits_ & (kAgents * 32 - 1); }
 
   bool operator==(const Stamp&) const = default;
-  // The higher, the less their threads have in common, if both are of one cluster.
-  uint32_t distance(Stamp other) const { return (bits_ ^ other.bits_) & (kAgents * 32 - 1); }
 
   Stamp by(int lane) const { return Stamp((bits_ & ~uint64_t{31}) | lane); }
   Stamp agreed() const { return Stamp(bits_ | 3 << 15); }
@@ -47,11 +48,21 @@ class Stamp {
   uint64_t bits_ = 0;
 };
 
-// Of the reads that no other read follows, the latest and the one whose thread is farthest from it. Barriers of a
-// whole warp or block need no more. With narrower ones, a write that races only with a third read is missed.
+// The latest read, and the latest of those whose threads have least in common with it. Barriers of a whole warp or
+// block need no more. With narrower ones, a write that races only with a third read is missed.
 struct Readers {
   Stamp latest;
   Stamp farthest;
+};
+
+// One access of a warp.
+struct Visit {
+  Row offsets;
+  uint64_t base = 0;
+  Stamp stamp;
+  Lanes lanes = 0;
+  uint32_t size = 0;
+  bool has_one_thread = false;  // The stamp's lane made all of it.
 };
 
 class History {
@@ -64,12 +75,21 @@ class History {
 
     uint32_t shift = kUnused;  // A cell has 2^shift bytes.
     std::vector<Stamp> writes;
-    std::vector<Readers> readers;  // Empty until it is read.
+    std::vector<Readers> readers;  // Empty until a read is entered.
   };
 
+  // Each agent's latest accesses to a page of shared memory, or near it. A warp that follows them all need not look
+  // at the cells.
+  struct Summary {
+    Times writes;
+    Times reads;
+    Time thread_write = 0;  // The latest that is not asynchronous.
+  };
+
+  History() = default;
+  static History of_shared(size_t bytes);
   // It starts as `earlier` is, which must stay unchanged.
-  explicit History(size_t bytes = 0, const History* earlier = nullptr)
-      : pages_(bytes / kPageBytes + 1), earlier_(earlier) {}
+  static History of_global(size_t bytes, const History* earlier);
 
   // The page that holds a byte, with cells of at most 2^shift bytes.
   Page& page(uint64_t offset, uint32_t shift) {
@@ -82,11 +102,16 @@ class History {
 
   void clear();
 
+  std::vector<Summary> summaries;
+  // Most reads are followed by a barrier, or by no write at all, so they wait here until a write needs them.
+  std::vector<Visit> pending_reads;
+  bool lacks_reads = false;  // Too many came before its first write.
+
  private:
   void refine(size_t index, uint32_t shift);
 
   std::vector<Page> pages_;
-  const History* earlier_;
+  const History* earlier_ = nullptr;
 };
 
 }  // namespace tpcheck::ptx

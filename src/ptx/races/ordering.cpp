@@ -24,7 +24,7 @@ void meet_in_part(Row* met, Lanes team, Time time) {
 void ClusterTime::start(uint64_t cluster, Agent warps) {
   cluster_ = cluster;
   warps_ = agents_ = warps;
-  proxy_fence = 0;
+  settled = proxy_fence = 0;
   if (!shared_chains.empty()) shared_chains.clear();
 }
 

@@ -40,6 +40,7 @@ class ClusterTime {
   // Gives `agent` a number unless it has one. When they run out, the last is shared.
   Agent numbered(std::optional<Agent>& agent);
 
+  Time settled = 0;      // Every warp follows all that warps did up to then.
   Time proxy_fence = 0;  // The latest `fence.proxy.async` of any warp.
   std::unordered_map<uint64_t, Chain> shared_chains;
 

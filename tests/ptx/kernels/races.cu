@@ -46,7 +46,27 @@ KERNEL(neighbouring_bytes) {
 KERNEL(same_value) {
   __shared__ int value;
   value = in[omit == 1 ? threadIdx.x / 32 : 7];  // same_value 1
-  out[0] = *static_cast<volatile int*>(&value) * 0;
+  out[blockIdx.x * 64 + threadIdx.x] = *static_cast<volatile int*>(&value);
+}
+
+// Spare threads load what warp 0 then replaces, and store padding to one slot. Only `omit` makes that matter.
+KERNEL(dropped_values) {
+  __shared__ int tile[33];
+  if (threadIdx.x < 32) tile[threadIdx.x] = in[threadIdx.x];
+  __syncthreads();
+  int value = tile[threadIdx.x % 32];  // dropped_values 1
+  asm volatile("" : "+r"(value)::"memory");
+  tile[min(threadIdx.x, 32)] = value + 1;  // dropped_values 1, dropped_values 2
+  __syncthreads();
+  if (threadIdx.x < 32 || omit == 1) out[threadIdx.x] = value + tile[omit == 2 ? 32 : 0];
+}
+
+// The write comes long after the first read of the buffer.
+KERNEL(late_write) {
+  int total = 0;
+  for (int i = 0; i < 600; ++i) total += static_cast<const int*>(work)[(i * 7 + in[0]) % 64] * i;  // late_write 1
+  out[blockIdx.x * 64 + threadIdx.x] = total;
+  if (blockIdx.x == 1) work[threadIdx.x + (omit == 1 ? 0 : 64)] = 1;  // late_write 1
 }
 
 KERNEL(across_blocks) {
