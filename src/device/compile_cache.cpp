@@ -115,7 +115,8 @@ void CompileCache::trim() const {
   std::ranges::sort(files, std::greater());
   uintmax_t kept = 0;
   for (const auto& [time, bytes, path] : files) {
-    if ((kept += bytes) > most_bytes_) fs::remove(path, error);
+    kept += bytes;
+    if (kept > most_bytes_) fs::remove(path, error);
   }
 }
 

@@ -50,11 +50,12 @@ Layout Layout::packed(Shape shape, int64_t unit_bytes) {
 }
 
 bool Layout::is_nested() const {
-  const std::vector<Axis> axes = axes_in_memory(*this);
+  std::vector<Axis> axes = axes_in_memory(*this);
+  std::ranges::reverse(axes);
   int64_t covered = 1;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (axis->step < covered) return false;
-    covered += (axis->length - 1) * axis->step;
+  for (const Axis& axis : axes) {
+    if (axis.step < covered) return false;
+    covered += (axis.length - 1) * axis.step;
   }
   return true;
 }
@@ -101,17 +102,15 @@ std::vector<ByteRange> Layout::gaps(size_t buffer_bytes) const {
 
 std::vector<std::byte> Layout::spread(std::span<const std::byte> packed) const {
   std::vector<std::byte> buffer(bytes(), kGapByte);
-  visit_runs(*this, [&](int64_t place, int64_t index, int64_t count) {
-    std::copy_n(&packed[index], count, &buffer[place]);
-  });
+  visit_runs(*this,
+             [&](int64_t place, int64_t index, int64_t count) { std::copy_n(&packed[index], count, &buffer[place]); });
   return buffer;
 }
 
 std::vector<std::byte> Layout::gathered(std::span<const std::byte> buffer) const {
   std::vector<std::byte> packed(element_count(shape) * unit_bytes);
-  visit_runs(*this, [&](int64_t place, int64_t index, int64_t count) {
-    std::copy_n(&buffer[place], count, &packed[index]);
-  });
+  visit_runs(*this,
+             [&](int64_t place, int64_t index, int64_t count) { std::copy_n(&buffer[place], count, &packed[index]); });
   return packed;
 }
 

@@ -26,8 +26,7 @@ Buffer stacked(Buffer buffer, int64_t steps) {
     throw Unsupported(buffer.location, fmt::format("{} steps of `{}` are more than a run can hold; pass smaller sizes "
                                                    "with --dim",
                                                    steps, buffer.name));
-  const std::vector<ByteRange> gaps = std::move(buffer.gaps);
-  buffer.gaps = gaps;
+  const std::vector<ByteRange> gaps = buffer.gaps;
   for (int64_t step = 1; step < steps; ++step) {
     for (const ByteRange& gap : gaps) {
       if (gap.end > lead) buffer.gaps.push_back({gap.begin + step * period, gap.end + step * period});
@@ -44,7 +43,8 @@ Buffer stacked(Buffer buffer, int64_t steps) {
   if (buffer.contents) {
     const std::span<const std::byte> one = buffer.contents->bytes();
     std::vector<std::byte> bytes(one.begin(), one.end());
-    for (int64_t step = 1; step < steps; ++step) bytes.insert(bytes.end(), one.begin() + static_cast<ptrdiff_t>(lead), one.end());
+    for (int64_t step = 1; step < steps; ++step)
+      bytes.insert(bytes.end(), one.begin() + static_cast<ptrdiff_t>(lead), one.end());
     buffer.contents = Tensor(buffer.type, buffer.shape, std::move(bytes));
   }
   return buffer;
@@ -53,13 +53,14 @@ Buffer stacked(Buffer buffer, int64_t steps) {
 class AllSteps final : public Execution {
  public:
   AllSteps(const Program& program, const Schedule& schedule, const Case& input, const Device& device)
-      : schedule_(schedule), input_(input), steps_(program.steps->integer(input.sizes)), job_(schedule.job) {
+      : schedule_(schedule), input_(input), steps_(program.steps.value().integer(input.sizes)), job_(schedule.job) {
     for (Buffer& buffer : job_.buffers) buffer.traced = false;
     for (const BufferId id : schedule.of_each_step) job_.buffers[id] = stacked(job_.buffers[id], steps_);
     job_.calls.clear();
     for (size_t first = 0, end = 0; first < schedule.job.calls.size(); first = end) {
       const bool is_once = schedule.calls_of_all_steps.contains(first);
-      for (end = first + 1; !is_once && end < schedule.job.calls.size() && !schedule.calls_of_all_steps.contains(end);) ++end;
+      for (end = first + 1; !is_once && end < schedule.job.calls.size() && !schedule.calls_of_all_steps.contains(end);)
+        ++end;
       for (int64_t step = 0; step < (is_once ? 1 : steps_); ++step) {
         for (size_t call = first; call < end; ++call) add_call(call, step);
       }
@@ -75,7 +76,8 @@ class AllSteps final : public Execution {
       contents_ = std::exchange(result.contents, {});
       instructions_ = result.instructions;
       for (CallTouches& touches : result.touches) touches.call = origins_[touches.call].first;
-      std::erase_if(result.touches, [&, index = 0](const CallTouches&) mutable { return origins_[index++].second > 0; });
+      std::erase_if(result.touches,
+                    [&, index = 0](const CallTouches&) mutable { return origins_[index++].second > 0; });
     }
     result.instructions = instructions_;
     for (const auto& [id, all] : contents_) {
@@ -84,8 +86,9 @@ class AllSteps final : public Execution {
         if (place + 1 == steps_) result.contents[id] = all;
         continue;
       }
-      result.contents[id] = Tensor(buffer.type, buffer.shape, all.bytes().subspan(place * stacking_of(buffer).period, buffer.bytes()),
-                                   std::make_shared<const Tensor>(all));
+      result.contents[id] =
+          Tensor(buffer.type, buffer.shape, all.bytes().subspan(place * stacking_of(buffer).period, buffer.bytes()),
+                 std::make_shared<const Tensor>(all));
     }
     return result;
   }
@@ -99,7 +102,8 @@ class AllSteps final : public Execution {
     KernelCall& call = job_.calls.emplace_back(schedule_.job.calls[index]);
     call.arguments = [this, index, step](Addresses addresses) {
       std::vector<uint64_t> moved(addresses.buffers.begin(), addresses.buffers.end());
-      for (const BufferId id : schedule_.of_each_step) moved[id] += step * stacking_of(schedule_.job.buffers[id]).period;
+      for (const BufferId id : schedule_.of_each_step)
+        moved[id] += step * stacking_of(schedule_.job.buffers[id]).period;
       return schedule_.job.calls[index].arguments({moved, addresses.step});
     };
   }
@@ -121,7 +125,8 @@ class AllSteps final : public Execution {
       }
     }
     StepRequest all = first;
-    for (auto& [id, bytes] : stacks) all.uploads[id] = Tensor(job_.buffers[id].type, job_.buffers[id].shape, std::move(bytes));
+    for (auto& [id, bytes] : stacks)
+      all.uploads[id] = Tensor(job_.buffers[id].type, job_.buffers[id].shape, std::move(bytes));
     for (const auto& entry : schedule_.nodes) all.wanted.insert(entry.second.buffer);
     return all;
   }

@@ -108,6 +108,7 @@ std::string listed(std::vector<std::string> items) {
 
 UserKernels::Compiled UserKernels::Unit::compile(const Wanted& wanted) const {
   std::vector<Instantiation> instantiations;
+  instantiations.reserve(wanted.size());
   for (const auto& entry : wanted) instantiations.push_back(entry.second);
   CompiledSource made = nvcc ? nvcc->compile(instantiations) : CompiledSource{read_file(source.path)};
   const auto module = parse(source, std::move(made.ptx));
@@ -169,6 +170,7 @@ std::optional<std::pair<const UserKernels::Unit*, Instantiation>> UserKernels::t
     std::erase_if(found, [&](const auto& one) { return one.second != plain; });
   if (found.size() > 1) {
     std::vector<std::string> items;
+    items.reserve(found.size());
     for (const auto& [unit, declared] : found)
       items.push_back(fmt::format("`{}` in {}", declared, unit->source.path.lexically_normal().string()));
     throw InputError(launch.location, fmt::format("`{}` is ambiguous: it may be {}", plain, listed(items)));
@@ -240,8 +242,10 @@ std::vector<const UserKernel*> UserKernels::at(const Sizes& sizes) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = known_.find(names); found != known_.end()) return found->second;
   std::vector<const Compiled*> modules;
+  modules.reserve(units_.size());
   for (Unit& unit : units_) modules.push_back(&compiled_for(unit, sizes));
   std::vector<const UserKernel*> kernels;
+  kernels.reserve(names.size());
   for (size_t i = 0; i < names.size(); ++i)
     kernels.push_back(program_.launches[i].triton || (names[i].empty() && !program_.launches[i].kernel.empty())
                           ? nullptr
