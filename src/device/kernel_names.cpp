@@ -4,6 +4,7 @@
 #include <cctype>
 #include <optional>
 #include <utility>
+#include <vector>
 
 namespace tpcheck {
 namespace {
@@ -18,7 +19,7 @@ class Tokens {
   // Empty at the end.
   std::string_view next() {
     for (take(rest_.find_first_not_of(kSpace)); rest_.starts_with('#'); take(rest_.find_first_not_of(kSpace)))
-      take(rest_.find('\n'));
+      note_directive(take(rest_.find('\n')));
     if (rest_.empty()) return rest_;
     if (rest_[0] == '"' || rest_[0] == '\'') return take(literal_length());
     const bool is_number = std::isdigit(static_cast<unsigned char>(rest_[0])) != 0;
@@ -28,6 +29,9 @@ class Tokens {
     const std::string_view word = take(std::max<size_t>(length, 1));
     return word.ends_with('R') && rest_.starts_with('"') ? take(raw_string_length()) : word;
   }
+
+  // Of the last token.
+  std::string_view file() const { return file_; }
 
   // After an opening parenthesis.
   void skip_to_closing() {
@@ -48,6 +52,13 @@ class Tokens {
     return taken;
   }
 
+  // A line marker is `# 12 "FILE"`, and perhaps some numbers.
+  void note_directive(std::string_view line) {
+    const size_t open = line.find('"');
+    if (line.starts_with("# ") && open != std::string_view::npos)
+      file_ = line.substr(open + 1, line.rfind('"') - open - 1);
+  }
+
   size_t literal_length() const {
     size_t at = 1;
     while (at < rest_.size() && rest_[at] != rest_[0] && rest_[at] != '\n') at += rest_[at] == '\\' ? 2 : 1;
@@ -60,6 +71,7 @@ class Tokens {
   }
 
   std::string_view rest_;
+  std::string_view file_;
 };
 
 // The name before the parameters. There is none in a specialization, and a qualified one was declared before.
@@ -98,8 +110,8 @@ std::optional<std::string> opened_namespace(Tokens& tokens) {
 
 }  // namespace
 
-std::vector<std::string> kernel_names_in(std::string_view preprocessed) {
-  std::vector<std::string> names;
+KernelNames kernel_names_in(std::string_view preprocessed) {
+  KernelNames names;
   std::vector<std::string> scopes = {""};  // The prefix of names, within each open brace.
   Tokens tokens(preprocessed);
   for (std::string_view token = tokens.next(); !token.empty(); token = tokens.next()) {
@@ -109,9 +121,7 @@ std::vector<std::string> kernel_names_in(std::string_view preprocessed) {
       scopes.push_back(scopes.back() + *opened);
     // What CUDA's headers make of `__global__`.
     if (token != "__attribute__" || !tokens.accept("((global))")) continue;
-    const std::optional<std::string_view> name = declared_name(tokens);
-    const std::string whole = scopes.back() + std::string(name.value_or(""));
-    if (name && std::ranges::count(names, whole) == 0) names.push_back(whole);
+    if (const auto name = declared_name(tokens)) names[scopes.back() + std::string(*name)] = tokens.file();
   }
   return names;
 }

@@ -12,7 +12,6 @@
 #include "core/files.h"
 #include "device/compile_cache.h"
 #include "device/device.h"
-#include "device/kernel_names.h"
 #include "device/nvcc_flags.h"
 #include "device/process.h"
 
@@ -113,7 +112,8 @@ std::vector<std::string> take_pointers(std::string& ptx, size_t count) {
     const std::string line = ptx.substr(start, end - start);
     const size_t value = line.find(" = ");
     if (line.find(".global") == std::string::npos || value == std::string::npos) continue;
-    entries.at(std::stoul(line.substr(at - start + kPointer.size()))) = line.substr(value + 3, line.find(';') - value - 3);
+    entries.at(std::stoul(line.substr(at - start + kPointer.size()))) =
+        line.substr(value + 3, line.find(';') - value - 3);
     ptx.replace(start, end - start, end - start, ' ');
   }
   return entries;
@@ -173,14 +173,13 @@ class Nvcc::Invocation {
         working_(nvcc.folder_),
         goal_(goal),
         instantiations_(instantiations),
-        command_{find_nvcc(),
-                 goal == Goal::Names ? "-E" : "-ptx",
-                 "-lineinfo",
-                 "-arch=" + nvcc.architecture_,
+        command_{find_nvcc(), goal == Goal::Names ? "-E" : "-ptx", "-arch=" + nvcc.architecture_,
                  "--expt-relaxed-constexpr"},
-        flags_(nvcc_flags(source_)) {}
+        flags_(nvcc_flags(source_)) {
+    if (goal == Goal::Ptx) command_.insert(command_.begin() + 2, "-lineinfo");
+  }
 
-  // The names of the kernels, on a line. For PTX they are mangled, and it follows.
+  // A line with each kernel's name and file; or a line of the mangled names, and then the PTX.
   std::string result() {
     try {
       return cached();
@@ -224,10 +223,13 @@ class Nvcc::Invocation {
       fail(read_file(output / "log"));
 
     const std::string result = read_file(output / "result");
-    const std::vector<std::string> names =
-        goal_ == Goal::Names ? kernel_names_in(result) : mangled_names(read_file(output / "stubs.c"));
-    std::string contents = fmt::format("{}\n", fmt::join(names, " "));
-    if (goal_ == Goal::Ptx) contents += with_paths(result, std::bind_front(&WorkingFolder::for_cache, &working_));
+    std::string contents;
+    if (goal_ == Goal::Ptx) {
+      contents = fmt::format("{}\n{}", fmt::join(mangled_names(read_file(output / "stubs.c")), " "),
+                             with_paths(result, std::bind_front(&WorkingFolder::for_cache, &working_)));
+    } else {
+      for (const auto& [name, file] : kernel_names_in(result)) contents += fmt::format("{} {}\n", name, file);
+    }
     std::vector<fs::path> folders = include_folders(flags_);
     folders.push_back(working_.for_nvcc(source_.path).parent_path());
     return {std::move(contents), with_namesakes(prerequisites(read_file(output / "rule")), folders)};
@@ -285,8 +287,12 @@ CompiledSource Nvcc::compile(const std::vector<Instantiation>& instantiations) c
   return compiled;
 }
 
-std::vector<std::string> Nvcc::kernel_names() const {
-  return words_of(Invocation(*this, Invocation::Goal::Names, {}).result());
+KernelNames Nvcc::kernel_names() const {
+  const WorkingFolder working(folder_);
+  std::istringstream lines(Invocation(*this, Invocation::Goal::Names, {}).result());
+  KernelNames names;
+  for (std::string name, file; std::getline(lines >> name >> std::ws, file);) names[name] = working.for_user(file);
+  return names;
 }
 
 }  // namespace tpcheck

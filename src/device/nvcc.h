@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "device/kernel_names.h"
 #include "program/launch.h"
 #include "ptx/executor.h"
 
@@ -34,11 +35,12 @@ struct CompiledSource {
 class Nvcc {
  public:
   // The PTX for sm_90 may use that architecture's own instructions, unless a later device is to run it.
-  Nvcc(Source source, const std::filesystem::path& folder, ptx::Architecture architecture, bool for_later_device = false);
+  Nvcc(Source source, const std::filesystem::path& folder, ptx::Architecture architecture,
+       bool for_later_device = false);
 
   CompiledSource compile(const std::vector<Instantiation>& instantiations = {}) const;
   // Of its kernels and kernel templates, with their namespaces. It only preprocesses.
-  std::vector<std::string> kernel_names() const;
+  KernelNames kernel_names() const;
 
  private:
   class Invocation;

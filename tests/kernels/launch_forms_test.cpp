@@ -95,6 +95,13 @@ TEST_CASE("a template is instantiated only where its launch runs, with the names
                "p.tp:5:", "the template `ops::scale`");
 }
 
+TEST_CASE("a template that two sources have from one header is not ambiguous") {
+  project().add("includes.cu", "#include \"t.cuh\"\n");
+  require_close(project().run("output y : f32 = 0\nsource \"includes.cu\"\nsource \"t.cuh\"\n"
+                              "launch \"scale<1>\"<<<1, 1>>>(y)")["y"],
+                {0});
+}
+
 TEST_CASE("kernels are found in preprocessed text, whatever surrounds them") {
   CHECK(kernel_names_in(R"cu(# 1 "namespace x {"
     namespace a::b __attribute__((visibility("default"))) { const char* s = R"x(}")x"; char c = '}'; int n = 1'000;
@@ -105,7 +112,9 @@ TEST_CASE("kernels are found in preprocessed text, whatever surrounds them") {
     }
     __attribute__((global)) void a::b::two() {}
     __attribute__((device)) void helper();
-    void __attribute__((global)) three() {})cu") == std::vector<std::string>{"a::b::one", "a::b::two", "three"});
+# 7 "b.h" 2
+    void __attribute__((global)) three() {})cu") ==
+        KernelNames{{"a::b::one", "namespace x {"}, {"a::b::two", "namespace x {"}, {"three", "b.h"}});
 }
 
 TEST_CASE("a struct has C's layout, and an input in it is new at each step") {

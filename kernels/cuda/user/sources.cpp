@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "core/files.h"
 #include "core/parallel.h"
@@ -161,13 +162,22 @@ std::optional<std::pair<const UserKernels::Unit*, Instantiation>> UserKernels::t
   std::erase(plain, ' ');
   std::vector<std::pair<const Unit*, std::string>> found;
   for (const Unit& unit : units_) {
-    for (const std::string& declared : unit.names) {
+    for (const auto& [declared, file] : unit.names) {
       if (ends_with_name(declared, plain)) found.emplace_back(&unit, declared);
     }
   }
   if (found.empty()) return std::nullopt;
-  if (std::ranges::any_of(found, [&](const auto& one) { return one.second == plain; }))
-    std::erase_if(found, [&](const auto& one) { return one.second != plain; });
+  const auto prefer = [&](const auto& is_better) {
+    if (std::ranges::any_of(found, is_better)) std::erase_if(found, std::not_fn(is_better));
+  };
+  // A source may also have it from a header, which may only declare it.
+  const auto file_of = [](const auto& one) { return std::filesystem::path(one.first->names.at(one.second)); };
+  prefer([&](const auto& one) { return one.second == plain; });
+  const auto is_same = [&](const auto& one) { return one.second == found[0].second; };
+  if (std::ranges::all_of(found, is_same)) {
+    prefer([&](const auto& one) { return file_of(one) == one.first->source.path.lexically_normal(); });
+    if (std::ranges::all_of(found, [&](const auto& one) { return file_of(one) == file_of(found[0]); })) found.resize(1);
+  }
   if (found.size() > 1) {
     std::vector<std::string> items;
     items.reserve(found.size());
@@ -285,7 +295,8 @@ const UserKernel& UserKernels::find(const std::string& name, const Launch& launc
   if (!answering.empty())
     throw InputError(launch.location, fmt::format("`{}` is ambiguous: it may be {}", name, listed(items)));
   for (const Unit& unit : units_) {
-    for (const std::string& declared : unit.nvcc ? unit.nvcc->kernel_names() : unit.names) {
+    for (const auto& entry : unit.nvcc ? unit.nvcc->kernel_names() : unit.names) {
+      const std::string& declared = entry.first;
       if (ends_with_name(declared, name))
         throw InputError(launch.location, fmt::format(R"(`{0}` is a template: write "{0}<ARGUMENTS>")", name));
       if (std::ranges::none_of(all, [&](const UserKernel* kernel) { return kernel->declaration.answers_to(declared); }))

@@ -43,7 +43,7 @@ class UserKernels {
   struct Unit {
     const Source& source;
     std::optional<Nvcc> nvcc;
-    std::vector<std::string> names;  // Of its kernels, if a launch names a template.
+    KernelNames names;  // Of its kernels, if a launch names a template.
     std::deque<Compiled> compiled;
 
     Compiled compile(const Wanted& wanted) const;
