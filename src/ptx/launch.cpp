@@ -25,7 +25,10 @@ void Launch::repeat_recording(const Region& region) {
 }
 
 void run_launch(Launch& launch, Tally& tally) {
-  const auto is_unjudged = [&](const auto& race) { return !launch.followed_races.contains(race.first); };
+  // By the read alone: in the other order, it follows the last of several writes and not the first.
+  const auto is_unjudged = [&](const auto& race) {
+    return std::ranges::count(launch.followed_races, race.first.first, &Launch::Sites::first) == 0;
+  };
   for (;; launch.memory.undo()) {
     try {
       run_grid(launch, tally);

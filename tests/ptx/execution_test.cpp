@@ -131,6 +131,22 @@ TEST_CASE("a parameter's address may be held in 32 bits", "[ptx]") {
   CHECK(rig.read<uint64_t>(out) == std::vector<uint64_t>{77, 77});
 }
 
+TEST_CASE("what a bulk copy wrote needs no proxy fence, though a thread had left the same bytes", "[ptx]") {
+  const ptx::Module module(kernel_text(R"(st.shared.v4.u32 [tile], {0, 0, 0, 0};
+    mbarrier.init.shared.b64 [done], 1;
+    mbarrier.arrive.expect_tx.shared.b64 _, [done], 16;
+    cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%in], 16, [done];
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [done], 0; @!%p0 bra WAIT;
+    cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
+                                       ".shared .align 16 .b8 tile[16];\n.shared .align 8 .b64 done;"),
+                           "k.ptx");
+  Rig rig;
+  const uint64_t out = rig.output<int>(4);
+  rig.run(module, "k", shape(1, 1), rig.input(std::vector<int>(4)), out);
+  CHECK(rig.read<int>(out) == std::vector<int>(4));
+}
+
 TEST_CASE("signatures give the parameters' sizes and which are pointers", "[ptx]") {
   const auto parameters = [](const std::string& module, const std::string& kernel) {
     std::string text;

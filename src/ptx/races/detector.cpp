@@ -208,7 +208,8 @@ class Check {
                       }
                       settle(written, lane);
                     }
-                    if (has_lane(idle, lane)) return;
+                    // A bulk copy always counts, since what reads its bytes then needs no proxy fence.
+                    if (has_lane(idle, lane) && !request_.through_async_proxy) return;
                     if (has_readers && !page.readers.empty()) {
                       for (const Stamp reader : {page.readers[cell].latest, page.readers[cell].farthest}) {
                         if (!precedes(reader, stamp)) [[unlikely]]

@@ -116,6 +116,24 @@ TEST_CASE("the spare loads of a Triton kernel that works in place are no race", 
   require_verdict(space.check(text), Verdict::Pass);
 }
 
+TEST_CASE("a lock orders Triton programs", "[triton]") {
+  const Workspace space;
+  const std::string locked = kernel("lock", R"(j = tl.arange(0, 128)
+    row = tl.load(x + tl.program_id(0) * 128 + j)
+    while tl.atomic_cas(lock, 0, 1) != 0:
+        pass
+    tl.store(y + j, tl.load(y + j) + row)
+    tl.debug_barrier()
+    tl.atomic_xchg(lock, 0))");
+  const std::string text =
+      "input x : f32[3, 128] in [1, 2]\nscratch z : f32[128] = 0\nscratch lock : i32[1] = 0\n"
+      "output y : f32 = sum(x, axis = 0) into z\nsource \"k.py\"\nlaunch k[3](x, y, lock)\n";
+  space.write("k.py", locked);
+  require_verdict(space.check(text), Verdict::Pass);
+  space.write("k.py", replaced(locked, "tl.atomic_cas(lock, 0, 1) != 0", "tl.program_id(0) < 0"));
+  CHECK(only_finding(space.check(text)).kind == FindingKind::Race);
+}
+
 TEST_CASE("the autotuner's first configuration that agrees with the launch and fits is taken", "[triton]") {
   const Workspace space;
   space.write("k.py",
@@ -147,8 +165,10 @@ FACTOR = tl.constexpr(factors[2 if IS_HOPPER else 1])
 factors = None
 )";
   space.write("src/library/ops/factors.py", factors);
-  space.write("src/library/ops/01-k.py", "import os, torch\nos.environ['TRITON_INTERPRET'] = '1'\nfrom . import factors\nfrom ..device import DEVICE, EXTRA\n" +
-                                             kernel("", "tl.store(y + i, tl.load(x + i) * factors.FACTOR)") + R"(
+  space.write("src/library/ops/01-k.py",
+              "import os, torch\nos.environ['TRITON_INTERPRET'] = '1'\nfrom . import factors\nfrom ..device import "
+              "DEVICE, EXTRA\n" +
+                  kernel("", "tl.store(y + i, tl.load(x + i) * factors.FACTOR)") + R"(
 @triton.jit
 def other(x, y):
     tl.store(y, EXTRA)
