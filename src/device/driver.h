@@ -33,10 +33,10 @@ enum class DeviceAttribute : int { CapabilityMajor = 75, CapabilityMinor = 76, M
 // CUfunction_attribute
 enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8, AllowsLargeClusters = 14 };
 
-// CUlaunchAttribute, of the kind CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-struct ClusterAttribute {
-  int id = 4;
-  alignas(8) std::array<unsigned, 3> blocks{};
+// CUlaunchAttribute
+struct LaunchAttribute {
+  enum class Id : int { Cooperative = 2, Cluster = 4 } id;
+  alignas(8) std::array<unsigned, 3> value{};
   std::array<char, 52> padding{};
 };
 
@@ -46,7 +46,7 @@ struct LaunchConfig {
   std::array<unsigned, 3> block;
   unsigned shared_bytes;
   void* stream;
-  ClusterAttribute* attributes;
+  LaunchAttribute* attributes;
   unsigned attribute_count;
 };
 

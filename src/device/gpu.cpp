@@ -8,6 +8,7 @@
 
 #include "device/device.h"
 #include "device/driver.h"
+#include "ptx/module.h"
 #include "ptx/tensor_map.h"
 
 namespace tpcheck {
@@ -112,8 +113,12 @@ class Replica {
 
     std::vector<void*> pointers;
     for (std::vector<std::byte>& argument : arguments) pointers.push_back(argument.data());
-    driver::ClusterAttribute attribute = {.blocks = cluster.value_or(std::array<uint32_t, 3>{1, 1, 1})};
-    const driver::LaunchConfig config = {grid, block, shared_bytes, nullptr, &attribute, cluster ? 1U : 0U};
+    std::vector<driver::LaunchAttribute> attributes;
+    if (cluster) attributes.push_back({driver::LaunchAttribute::Id::Cluster, *cluster});
+    if (ptx::is_cooperative(*call.module, call.kernel))
+      attributes.push_back({driver::LaunchAttribute::Id::Cooperative, {1}});
+    const driver::LaunchConfig config = {
+        grid, block, shared_bytes, nullptr, attributes.data(), static_cast<unsigned>(attributes.size())};
     api_.launch(&config, function, pointers.data(), nullptr);
     api_.synchronize();
   }

@@ -8,6 +8,9 @@
 
 namespace tpcheck::ptx {
 
+// With its shadow and a usual history.
+constexpr uint64_t kBytesForSharedByte = 4;
+
 Block::Block(Cluster& cluster, uint32_t rank)
     : launch(cluster.launch), rank(rank), cluster_(cluster), warps_(launch.warps()) {
   for (std::vector<Row>& rows : thread_index) rows.resize(warps_.size());
@@ -32,6 +35,7 @@ Block::Block(Cluster& cluster, uint32_t rank)
   }
 
   for (Region& region : shared_) {
+    cluster.worker.take_memory(kBytesForSharedByte * region.size);
     region.holds_undefined = true;
     region.history = History::of_shared(region.size);
   }

@@ -12,6 +12,7 @@ namespace {
 // After this many turns of loops that poll, other clusters get a turn.
 constexpr uint32_t kYieldsPerTurn = 64;
 constexpr uint64_t kFirstLooks = 16;
+constexpr uint64_t kWorkOfLongLoop = 1 << 24;
 
 template <typename T>
 void hash_bytes(size_t& hash, const std::vector<T>& values) {
@@ -46,6 +47,7 @@ void Cluster::start(uint64_t number) {
 
 bool Cluster::run(uint64_t limit) {
   work_limit = limit;
+  next_look = std::min(tally.work + kWorkOfLongLoop, limit);
   time.resume();
   for (;;) {
     polls_memory = false;

@@ -48,6 +48,7 @@ class Cluster {
   std::map<const uint8_t*, Mbarrier> mbarriers;
   Tally tally;
   uint64_t work_limit = 0;
+  uint64_t next_look = 0;     // The work at which a loop is next looked at; at most `work_limit`.
   uint32_t yields = 0;        // Of loops that poll, since an mbarrier's phase last ended.
   bool polls_memory = false;  // Those loops may wait for another cluster.
   std::vector<Origin> origins;

@@ -156,6 +156,7 @@ uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const 
   cluster.launch.suspect = {finding, origin->unwritten->name, origin->unwritten->address >> kWindowBits != 0};
   cluster.launch.budget = std::min(cluster.launch.budget, kWorkAfterSuspect);
   cluster.work_limit = std::min(cluster.work_limit, cluster.tally.work + kWorkAfterSuspect);
+  cluster.next_look = std::min(cluster.next_look, cluster.work_limit);
 }
 
 void require_defined(const Warp& warp, const Instruction& instruction, Slot slot, Lanes lanes, const char* use) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ptx/warp.h"
+#include "ptx/cluster.h"
 
 // Calls and returns. Arguments and results travel through local memory.
 namespace tpcheck::ptx {
@@ -31,7 +31,10 @@ void copy_local(Warp& warp, const Row& to_frame, const std::vector<Extent>& to, 
 }  // namespace
 
 void Warp::enter(const Function& function, const Row& local_begin) {
-  if (registers.size() < frame + function.rows) registers.resize(frame + function.rows);
+  if (registers.size() < frame + function.rows) {
+    cluster->worker.take_memory((frame + function.rows - registers.size()) * sizeof(Row));
+    registers.resize(frame + function.rows);
+  }
   if (tracking) shadows.resize(kScratchRows + registers.size());
   select_frame(frame);
   // All ones is a NaN in every float type, so a sum that was never started spoils its result.
@@ -46,6 +49,7 @@ void Warp::enter(const Function& function, const Row& local_begin) {
   for_each_lane(active, [&](int lane) {
     const uint32_t end = local_begin[lane] + function.local_bytes;
     if (const size_t size = align_up(end, LocalMemory::kPiece) * kLanes; local.data.size() < size) {
+      cluster->worker.take_memory(2 * (size - local.data.size()));
       local.data.resize(size);
       local.shadow.resize(size);
     }

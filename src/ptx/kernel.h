@@ -94,8 +94,8 @@ struct Instruction {
   bool acquires : 1 = false;  // It reads memory in a way that can wait for another thread.
   bool signals : 1 = false;   // It writes memory in a way that another thread can wait for.
   bool releases : 1 = false;  // With a fence of its own.
-  bool rechecks : 1 = false;  // It is an atomic compare-and-swap, minimum or maximum.
-  bool is_guess : 1 = false;  // It is a plain load ahead of one of those, which mends a stale value.
+  bool rechecks : 1 = false;  // It is an atomic exchange, compare-and-swap, minimum or maximum.
+  bool is_guess : 1 = false;  // It comes before one of those, with no barrier between: a load here may be stale.
   uint16_t site = 0;
   bool is_counted = false;  // For coverage: by its guard, or without one by its first source.
   uint8_t controls = 0;     // One bit for each source that steers the instruction and is not its data.

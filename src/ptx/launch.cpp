@@ -49,6 +49,14 @@ History& Worker::history_of(const Region& global) {
       .first->second;
 }
 
+void Worker::take_memory(uint64_t bytes) {
+  if ((memory_ += bytes) <= kMostMemory) return;
+  throw Fault{
+      {FindingKind::Unsupported, fmt::format("the blocks that run at once need more than {} GiB for their registers, "
+                                             "stacks and shared memory",
+                                             kMostMemory >> 30)}};
+}
+
 bool Worker::waives(FindingKind kind, const Instruction& instruction) {
   if (!launch.waivers) return false;
   if (footprint != nullptr) throw Conflict();

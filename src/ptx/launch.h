@@ -90,6 +90,8 @@ class Worker {
       : launch(earlier.launch), footprint(&footprint), timeline(earlier.timeline), earlier_(&earlier) {}
 
   History& history_of(const Region& global);
+  // Counts what its blocks take for their registers, stacks and shared memory. Throws a Fault past the limit.
+  void take_memory(uint64_t bytes);
   // Whether such a finding at the instruction's own line is waived.
   bool waives(FindingKind kind, const Instruction& instruction);
 
@@ -101,6 +103,7 @@ class Worker {
 
  private:
   const Worker* earlier_ = nullptr;
+  uint64_t memory_ = 0;
   std::map<const Region*, History> histories_;
   std::map<std::pair<FindingKind, const Instruction*>, bool> waived_;
 };

@@ -264,6 +264,14 @@ std::vector<Finding> Machine::launch(const Module& module, std::string_view name
     return {{FindingKind::Invalid, fmt::format("CUDA refuses to launch {}: {}", name, cause), where}};
   }
 
+  uint64_t variable_bytes = 0;
+  for (const uint32_t index : kernel.variables) variable_bytes += syntax.variables[index].size;
+  if (variable_bytes > kMostMemory) {
+    return {{FindingKind::Unsupported,
+             fmt::format("the `__device__` variables of {} take {} bytes, and the limit is {} GiB", demangled(name),
+                         variable_bytes, kMostMemory >> 30),
+             where}};
+  }
   std::vector<Region>& variables = state_->variables[contents.identity];
   if (!kernel.variables.empty()) variables.resize(syntax.variables.size());
   for (const uint32_t index : kernel.variables) {

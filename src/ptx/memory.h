@@ -45,6 +45,9 @@ constexpr uint32_t in_block(uint32_t address, uint32_t rank) {
   return (rank + 1) << kRankShift | address % (1 << kRankShift);
 }
 
+// For the variables of a kernel, and likewise for its blocks that run at once.
+inline constexpr uint64_t kMostMemory = uint64_t{1} << 31;
+
 inline constexpr uint32_t kMaxLocalBytes = 512 * 1024;  // For each thread, as in CUDA.
 
 constexpr uint64_t align_up(uint64_t offset, uint64_t alignment) {

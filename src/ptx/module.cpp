@@ -90,6 +90,12 @@ Region Module::Contents::instantiate(uint32_t index) const {
   return region;
 }
 
+bool is_cooperative(const Module& module, std::string_view kernel) {
+  const ModuleSyntax& syntax = module.contents().syntax;
+  return syntax.variable_index.contains(kGridWorkspace) &&
+         syntax.functions[syntax.function_index.at(kernel)].body.text.find("%envreg") != std::string_view::npos;
+}
+
 Module::Module(std::string text, std::string file)
     : contents_(std::make_unique<Contents>(std::move(text), std::move(file))) {}
 Module::~Module() = default;

@@ -33,4 +33,7 @@ std::string demangled(std::string_view symbol);
 // A variable's name in the source, for findings.
 std::string source_name(std::string_view symbol);
 
+// Whether the kernel itself synchronises its whole grid.
+bool is_cooperative(const Module& module, std::string_view kernel);
+
 }  // namespace tpcheck::ptx

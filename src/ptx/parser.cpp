@@ -351,6 +351,8 @@ ModuleSyntax parse_module(std::string_view text, std::string file) {
   for (const std::string_view opcode : {"wgmma.", "mapa.", "multicast::cluster"})
     module.packs_shared |= text.find(opcode) != std::string_view::npos;
   Lexer lexer(text, module.file);
+  if (text.find("%envreg") != std::string_view::npos)
+    add_variable(module, {.name = kGridWorkspace, .space = Space::Global, .type = kB32, .size = 8});
   lexer.expect(".version");
   lexer.expect(Token::Kind::Number, "a version");
   while (!lexer.at(Token::Kind::End)) {

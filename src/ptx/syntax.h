@@ -101,6 +101,9 @@ struct FunctionSyntax {
   Excerpt body;  // Empty for a function that is only declared.
 };
 
+// The variable in place of the driver's workspace for a cooperative launch, whose address %envreg1 and %envreg2 hold.
+inline constexpr std::string_view kGridWorkspace = "the barrier of the grid";
+
 struct ModuleSyntax {
   std::string file;
   int target = 0;  // 80 for sm_80.

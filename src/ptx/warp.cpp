@@ -97,11 +97,22 @@ bool meet_across_branches(Warp& warp) {
   return false;
 }
 
+// A loop that has run for long yields as if it polled, so that it is seen if it only repeats itself.
+[[gnu::noinline]] void look_at_loop(Warp& warp, const Instruction& instruction, uint64_t work) {
+  constexpr uint64_t kWorkBetweenLooks = 1 << 16;
+  Cluster& cluster = *warp.cluster;
+  if (work > cluster.work_limit)
+    report(warp, instruction, warp.active, FindingKind::Unsupported,
+           "the instruction budget is spent: this loop may never end");
+  cluster.next_look = std::min(work + kWorkBetweenLooks, cluster.work_limit);
+  warp.poll(instruction, false);
+}
+
 // Every loop takes a backward branch and every recursion makes a call, so the budget is checked at those.
-void check_budget(const Warp& warp, const Instruction& instruction, uint64_t uncounted_work = 0) {
-  if (warp.cluster->tally.work + uncounted_work <= warp.cluster->work_limit) return;
-  report(warp, instruction, warp.active, FindingKind::Unsupported,
-         "the instruction budget is spent: this loop may never end");
+void check_budget(Warp& warp, const Instruction& instruction, uint64_t uncounted_work = 0) {
+  const uint64_t work = warp.cluster->tally.work + uncounted_work;
+  if (work > warp.cluster->next_look) [[unlikely]]
+    look_at_loop(warp, instruction, work);
 }
 
 // Moves the active lanes on from an instruction that transfers control.

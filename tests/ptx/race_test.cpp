@@ -40,6 +40,7 @@ TEST_CASE("synchronised kernels raise no alarm, and each omission names both lin
       {"relay", 1, 1},
       {"neighbouring_bytes", 1, 1},
       {"same_value", 2, 1},
+      {"whole_grid", 3, 1},
       {"dropped_values", 1, 2},
       {"late_write", 2, 1},
       {"across_blocks", 2, 1},
@@ -94,6 +95,28 @@ TEST_CASE("a race between far blocks is found on any number of threads", "[ptx]"
     REQUIRE(findings.size() == (victim == 999 ? 0 : 1));
     if (victim != 999) CHECK(contains(findings[0].details.back().second, fmt::format("block ({}, 0, 0)", victim)));
   }
+}
+
+TEST_CASE("a kernel that only repeats itself, or takes too much memory, stops with the cause", "[ptx]") {
+  const auto fault = [](const std::string& body, const std::string& declarations) {
+    Rig rig;
+    return rig.fault(ptx::Module(kernel_text(body, declarations), "test.ptx"), "k", shape(3, 64), rig.input<int>({0}),
+                     rig.output<int>(1));
+  };
+  CHECK(fault("AGAIN: ld.u32 %r0, [%in]; setp.eq.u32 %p0, %r0, 0; @%p0 bra AGAIN;", "").kind == FindingKind::Deadlock);
+  CHECK(contains(fault("st.u8 [a], 1; st.u8 [b], 1;", ".global .b8 a[2000000000], b[2000000000];").message,
+                 "take 4000000000 bytes"));
+}
+
+TEST_CASE("a copy of equal bytes takes over from a thread's store", "[ptx]") {
+  Rig rig;
+  rig.run(ptx::Module(kernel_text(R"(
+    mbarrier.init.shared.b64 [done], 1; st.shared.v4.u32 [tile], {0, 0, 0, 0}; mbarrier.arrive.expect_tx.shared.b64 _, [done], 16;
+    cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%in], 16, [done];
+    mbarrier.try_wait.parity.shared.b64 %p0, [done], 0; cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;)",
+                                  ".shared .align 16 .b8 tile[16]; .shared .b64 done;"),
+                      "test.ptx"),
+          "k", shape(1, 1), rig.input<int>({0, 0, 0, 0}), rig.output<int>(4));
 }
 
 TEST_CASE("a waiver at either line lets the launch go on, and waives nothing else", "[ptx]") {

@@ -133,7 +133,8 @@ void decode_atomic(Decoder& d) {
   instruction.acquires = returns && !type.is_float();
   instruction.signals = !type.is_float();
   instruction.releases = manner.releases;
-  instruction.rechecks = swaps || operation == Operation::Min || operation == Operation::Max;
+  instruction.rechecks =
+      swaps || operation == Operation::Exchange || operation == Operation::Min || operation == Operation::Max;
   instruction.cost = 60;
   if (completes) emit_completion(d, 2, type.bytes());
 }

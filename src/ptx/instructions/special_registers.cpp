@@ -65,6 +65,10 @@ Value special_register(Decoder& d, const Operand& operand) {
   if (const auto found = table.find(name); found != table.end()) {
     return {d.linker.special(found->second), d.constant(0).low, 64};
   }
+  if (name == "%envreg1" || name == "%envreg2") {
+    const uint64_t address = d.linker.use_variable(d.linker.module.variable_index.at(kGridWorkspace));
+    return d.constant(name == "%envreg1" ? address >> 32 : address & UINT32_MAX, 64);
+  }
   if (name == "%clock" || name == "%clock64" || name == "%globaltimer" || name == "%globaltimer_lo") {
     const Value time = d.temporary(64);
     d.emit(read_clock, {time}, {}).chooses(Choice::Clock);

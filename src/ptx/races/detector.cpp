@@ -208,9 +208,9 @@ class Check {
                       }
                       settle(written, lane);
                     }
-                    // A bulk copy always counts, since what reads its bytes then needs no proxy fence.
-                    if (has_lane(idle, lane) && !request_.through_async_proxy) return;
-                    if (has_readers && !page.readers.empty()) {
+                    // An asynchronous copy replaces a thread's store in any case, so that no proxy fence is asked for.
+                    if (has_lane(idle, lane) && !(request_.agent && time_.is_warp(written.agent()))) return;
+                    if (has_readers && !page.readers.empty() && !has_lane(idle, lane)) {
                       for (const Stamp reader : {page.readers[cell].latest, page.readers[cell].farthest}) {
                         if (!precedes(reader, stamp)) [[unlikely]]
                           settle(reader, lane);

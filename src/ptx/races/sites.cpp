@@ -3,28 +3,22 @@
 #include "ptx/passes.h"
 
 namespace tpcheck::ptx {
-namespace {
 
-// Whether an atomic operation that checks the loaded value again comes soon after. Without optimisation it is a call.
-bool feeds_atomic(const std::vector<Instruction>& code, size_t pc) {
-  constexpr size_t kReach = 64;
-  for (size_t next = pc + 1; next < std::min(code.size(), pc + kReach); ++next) {
-    if (code[next].rechecks || code[next].flow == Flow::Call) return true;
-    if (code[next].flow == Flow::Barrier) break;
-  }
-  return false;
-}
-
-}  // namespace
-
+// Without optimisation, an atomic operation is a call.
 void number_sites(Kernel& kernel) {
-  kernel.sites = {0};
-  const bool rechecks = std::ranges::any_of(kernel.code, [](const Instruction& each) { return each.rechecks; });
-  for (size_t pc = 0; pc < kernel.code.size(); ++pc) {
+  const bool has_rechecks = std::ranges::any_of(kernel.code, [](const Instruction& each) { return each.rechecks; });
+  bool recheck_follows = false;
+  for (size_t pc = kernel.code.size(); pc-- > 0;) {
     Instruction& instruction = kernel.code[pc];
-    if ((!instruction.accesses && instruction.flow != Flow::Call) || kernel.sites.size() == Stamp::kSites) continue;
+    instruction.is_guess = recheck_follows;
+    instruction.rechecks |= has_rechecks && instruction.flow == Flow::Call;
+    recheck_follows = instruction.rechecks || (recheck_follows && instruction.flow != Flow::Barrier);
+  }
+  kernel.sites = {0};
+  for (size_t pc = 0; pc < kernel.code.size() && kernel.sites.size() < Stamp::kSites; ++pc) {
+    Instruction& instruction = kernel.code[pc];
+    if (!instruction.accesses && instruction.flow != Flow::Call) continue;
     instruction.site = kernel.sites.size();
-    instruction.is_guess = rechecks && feeds_atomic(kernel.code, pc);
     kernel.sites.push_back(pc);
   }
 }

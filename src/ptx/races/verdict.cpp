@@ -58,7 +58,8 @@ bool is_race(const Clash& clash, bool is_foreign) {
   if (earlier.writes() == later.writes()) return true;
   const auto [reader, writer] = later.writes() ? std::pair(earlier, later) : std::pair(later, earlier);
   const Instruction* const load = clash.warp.kernel->at_site(reader.site());
-  return !writer.is_strong() || load == nullptr || !load->is_guess;
+  const Instruction* const update = clash.warp.kernel->at_site(writer.site());
+  return !(load != nullptr && load->is_guess && update != nullptr && update->rechecks && writer.is_strong());
 }
 
 bool is_waived(const Clash& race) {

@@ -1,5 +1,6 @@
 // Each kernel is correct, unless `omit` leaves out one step of its synchronisation. The comments `omit N` mark the two
 // lines that must then be named.
+#include <cooperative_groups.h>
 #include <cuda_pipeline.h>
 
 #include <cuda/atomic>
@@ -189,6 +190,15 @@ KERNEL(library_barrier) {
   cuda::memcpy_async(&tile[threadIdx.x], &in[threadIdx.x], cuda::aligned_size_t<4>(4), barrier);  // library_barrier 1
   if (omit != 1) barrier.arrive_and_wait();
   out[threadIdx.x] = tile[threadIdx.x ^ 32];  // library_barrier 1
+}
+
+KERNEL(whole_grid) {
+  for (int round = 1; round < 3; ++round) {
+    work[blockIdx.x * 64 + threadIdx.x] = round;  // whole_grid 1
+    if (omit != 1) cooperative_groups::this_grid().sync();
+    out[blockIdx.x * 64 + threadIdx.x] = work[(blockIdx.x + 1) % gridDim.x * 64];  // whole_grid 1
+    cooperative_groups::this_grid().sync();
+  }
 }
 
 // These two end only if nothing is left out.
