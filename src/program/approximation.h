@@ -18,10 +18,10 @@ struct HalfApproximation {
 };
 
 inline constexpr auto kHalfApproximations = std::to_array<HalfApproximation>({
-    {"ex2.approx.f16", Approximation::HalfExp2, HalfApproximation::Of::Exp2, Scalar::F16, 1.0467e-3},  // 2^-9.9
-    {"ex2.approx.bf16", Approximation{2}, HalfApproximation::Of::Exp2, Scalar::BF16, 0x1p-7},
-    {"tanh.approx.f16", Approximation{3}, HalfApproximation::Of::Tanh, Scalar::F16, 4.928e-4},  // 2^-10.987
-    {"tanh.approx.bf16", Approximation{4}, HalfApproximation::Of::Tanh, Scalar::BF16, 0x1p-8},
+    {"ex2.approx.f16", Approximation::Exp2F16, HalfApproximation::Of::Exp2, Scalar::F16, 1.0467e-3},  // 2^-9.9
+    {"ex2.approx.bf16", Approximation::Exp2Bf16, HalfApproximation::Of::Exp2, Scalar::BF16, 0x1p-7},
+    {"tanh.approx.f16", Approximation::TanhF16, HalfApproximation::Of::Tanh, Scalar::F16, 4.928e-4},  // 2^-10.987
+    {"tanh.approx.bf16", Approximation::TanhBf16, HalfApproximation::Of::Tanh, Scalar::BF16, 0x1p-8},
 });
 
 // The one that a PTX mnemonic such as ex2.approx.ftz.bf16x2 is a form of, or null.

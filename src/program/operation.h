@@ -106,8 +106,8 @@ enum class Order : uint8_t {
 struct Accumulation {
   Rounding acc;
   Order order = Order::Any;
-  // The sum may be split into parts of at least kShortestPart terms, but for one. Each part's sum, and each sum of
-  // parts, may then be rounded to this type, which is coarser than `acc`.
+  // The sum may be split into parts of at least kShortestPart terms, but for one, or a short sum into 16 of like
+  // length. Each part's sum, and each sum of parts, may then be rounded to this type, which is coarser than `acc`.
   std::optional<Rounding> partials;
   std::optional<Rounding> products;  // Each product may be rounded to this type before it is added.
   // `acc = tensor_core`: terms may gather in the fp8 unit's own accumulator, which is emptied into f32 after at most

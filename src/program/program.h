@@ -163,7 +163,7 @@ struct LibraryCall {
 enum class Math { Fast, Ieee };
 
 // Approximations that are coarser than `math fast` permits.
-enum class Approximation : uint8_t { Tanh, HalfExp2 };
+enum class Approximation : uint8_t { Tanh, Exp2F16, Exp2Bf16, TanhF16, TanhBf16 };
 
 // `allow KIND at "FILE:LINE"`
 struct Waiver {
