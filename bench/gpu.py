@@ -103,8 +103,8 @@ def all_rows() -> Iterator[Row]:
     yield product("bf16", 333, 1001, 777)
     for m in (128, 16, 1):
         yield product("bf16", m, 4096, 4096, transposed=True)
-    yield product("bf16", 1, 4096, 4096)
     for kind in ("bf16", "f32"):
+        yield product(kind, 1, 4096, 4096)
         yield product(kind, 1, 14336, 4096, transposed=True)
     for kind, activation in (("q4_0", "quant(x)"), ("q8_0", "quant(x)"), ("q4_k", "quant(x)"), ("q4_k", "x")):
         yield quantized_product(kind, activation, 1, 14336, 4096)

@@ -39,6 +39,9 @@ TEST_CASE("each reduction adds in the order that is given for it", "[order]") {
       {4, 63, 1, Scalar::F32},
       {4, 64, 1, Scalar::F32},
       {5, 391, 1, Scalar::F32},
+      {9, 644, 1, Scalar::F32},
+      {2, 517, 33, Scalar::F32},
+      {2, 64, 132, Scalar::F32},
       {2, 77, 31, Scalar::F32},
       {1, 77, 32, Scalar::F32},
       {2, 4095, 1, Scalar::F32},
@@ -123,14 +126,28 @@ TEST_CASE("each product adds in the order that is given for it", "[order]") {
   }
 }
 
-TEST_CASE("the large tile adds as the small one does", "[order]") {
-  const Trial trial(
-      "input a : bf16[128, 100] in [-1, 2]\ninput b : bf16[100, 128] in [-1, 2]\noutput y : f32 = matmul(a, b)");
-  CHECK(trial.result.touches.back().kernel == "large_bf16_bf16");
+TEST_CASE("each tile adds in the same order, whole or cut, and through all its stages", "[order]") {
+  const auto [kernel, type, m, n, k] = GENERATE(table<std::string, std::string, int64_t, int64_t, int64_t>({
+      {"large_bf16_bf16", "bf16", 128, 128, 100},
+      {"large_f16_f16", "f16", 120, 250, 333},
+      {"large_tf32_tf32", "tf32", 127, 255, 90},
+      {"deep_bf16_bf16", "bf16", 19, 70, 1100},
+      {"deep_tf32_tf32", "tf32", 1, 33, 515},
+      {"tiled_in_parts_f32", "f32", 70, 132, 50},
+      {"matrix_by_vector", "f32", 17, 1, 644},
+  }));
+  // A transposed f32 vector would go to another kernel.
+  const bool in_rows = GENERATE(false, true) && n > 1;
+  CAPTURE(kernel, in_rows);
+  const Trial trial(fmt::format(
+      "input a : {0}[{1}, {2}] in [-1, 2]\ninput b : {0}[{3}, {4}] in [-1, 2]\noutput y : f32 = matmul(a, {5})", type,
+      m, k, in_rows ? n : k, in_rows ? k : n, in_rows ? "transpose(b)" : "b"));
+  CHECK(trial.result.touches.back().kernel == kernel);
   const SumOrder order = only_order(trial.program, {});
-  for (int64_t i = 0; i < trial["y"].size(); i += 37) {
-    REQUIRE(trial["y"].value(i) == add_in_order(order, line_of(trial["a"], i / 128 * 100, 1, 100),
-                                                line_of(trial["b"], i % 128, 128, 100), {}, Generation::Hopper));
+  for (int64_t i = m * n - 1; i >= 0; i -= m * n > 1000 ? 37 : 1) {
+    const Line column = in_rows ? line_of(trial["b"], i % n * k, 1, k) : line_of(trial["b"], i % n, n, k);
+    REQUIRE(trial["y"].value(i) ==
+            add_in_order(order, line_of(trial["a"], i / n * k, 1, k), column, fused_add({}), Generation::Hopper));
   }
 }
 

@@ -115,7 +115,7 @@ class Products {
     const Matrices stored = matrices_of(step_, b_);
     const bool transposed = stored.transposed || format_of(b_type).bytes != 2;
     const Value b = for_tensor_cores(step_, stored, b_type, transposed);
-    const auto [size, shape] = tensor_core_tiles();
+    const auto [size, shape] = plain_tiles(a_type);
     return launch(transposed ? "matmul_mma_transposed" : "matmul_mma",
                   fmt::format("{}_{}_{}", size, name_of(a_type), name_of(b_type)), shape, step_.type, a, b);
   }
@@ -127,6 +127,7 @@ class Products {
     if (!a || !b) return std::nullopt;
     const auto period = [&](const LineScales& scales) { return scales.depth < k_ ? scales.depth : 0; };
     const int chunk = std::gcd(period(a->scales), period(b->scales));
+    static_assert(ScaledTile::kDepthBytes == SmallTile::kDepthBytes);
     if (chunk % (SmallTile::kDepthBytes / format_of(Scalar::BF16).bytes) != 0) return std::nullopt;
 
     const Value a_codes = for_tensor_cores(step_, a->codes, Scalar::BF16, false);
@@ -134,7 +135,7 @@ class Products {
     Value result = step_.allocate(Scalar::F32, step_.shape);
     const auto codes = arguments(result, a_codes, b_codes, {});
     const HostWalk scale_batch = walk(result, {.shape = a->scale_shape}, {.shape = b->scale_shape});
-    const auto [size, shape] = tensor_core_tiles();
+    const auto [size, shape] = scaled_tiles();
     const auto depth = static_cast<int>(k_);
     step_.launch("matmul_fp8", fmt::format("{}_scaled", size), shape, [=](Addresses addresses) {
       ScaledMatmulArguments scaled = {codes(addresses), scale_batch.walk(addresses), a->scales, b->scales,
@@ -151,8 +152,9 @@ class Products {
     const Value a = cast(step_, step_.operands[0], arithmetic);
     const Value b = cast(step_, step_.operands[1], arithmetic);
     if (kernel != ProductKernel::Teams) {
+      const int threads = arithmetic == Scalar::F32 ? kFmaThreads<float> : kFmaThreads<double>;
       return launch("matmul_fma", kernel_name(kernel == ProductKernel::Tiles ? "tiled" : "tiled_in_parts", arithmetic),
-                    shape_for_blocks(tiles(kFmaTile, kFmaTile), kBlockThreads), arithmetic, a, b);
+                    shape_for_blocks(tiles(kFmaTile, kFmaTile), threads), arithmetic, a, b);
     }
     const Summation summation = plan_summation(step_, accumulation, k_, n_);
     return launch("matmul_fma", kernel_name("dot", arithmetic), shape_for_threads(tiles(1, 1) * summation.team),
@@ -170,12 +172,22 @@ class Products {
     return shape_for_blocks(tiles(Tile::kRows, Tile::kColumns), Tile::kThreads, Tile::kSharedBytes);
   }
 
-  // The start of the kernel's name, and its launch. The large tile reads less memory, unless much of it is empty.
-  std::pair<std::string_view, ptx::LaunchShape> tensor_core_tiles() const {
-    if (2 * area(LargeTile::kRows, LargeTile::kColumns) <= 3 * area(SmallTile::kRows, SmallTile::kColumns)) {
-      return {"large", shape_for<LargeTile>()};
-    }
-    return {"small", shape_for<SmallTile>()};
+  // The large tiles read less memory, unless much of them is empty.
+  bool fills_large_tiles() const {
+    return 2 * area(LargeTile::kRows, LargeTile::kColumns) <= 3 * area(SmallTile::kRows, SmallTile::kColumns);
+  }
+
+  // The start of the kernel's name, and its launch.
+  using Tiling = std::pair<std::string_view, ptx::LaunchShape>;
+
+  Tiling plain_tiles(Scalar type) const {
+    if (fills_large_tiles()) return {"large", shape_for<LargeTile>()};
+    const bool is_deep = k_ * format_of(type).bytes >= 2 * DeepTile::kStages * DeepTile::kDepthBytes;
+    return is_deep ? Tiling{"deep", shape_for<DeepTile>()} : Tiling{"small", shape_for<SmallTile>()};
+  }
+
+  Tiling scaled_tiles() const {
+    return fills_large_tiles() ? Tiling{"large", shape_for<ScaledTile>()} : Tiling{"small", shape_for<SmallTile>()};
   }
 
   HostWalk walk(const Value& result, const Value& a, const Value& b) {

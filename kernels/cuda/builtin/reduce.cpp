@@ -23,13 +23,13 @@ const char* kernel_for(op::Normalize::Kind kind) {
 Value schedule(Step& step, const op::Reduce& reduce) {
   if (const std::optional<Value> sums = row_sums(step, reduce)) return *sums;
   const Scalar arithmetic = arithmetic_for(reduce, step.operands[0].type);
-  const Value operand = to_native(step, arithmetic, step.operands[0]);
+  const Value operand = summed_in_bands(step, reduce, to_native(step, arithmetic, step.operands[0]));
   Value result = step.allocate(native_type(arithmetic, step.type), step.shape);
   HostLines lines(step, result, operand, reduce.axis, reduce.accumulation);
   if (reduce.kind == op::Reduce::Kind::CumulativeSum) lines.limit_team_to_warp();
   step.launch("reduce", kernel_name("reduce", arithmetic), lines.launch_shape(),
-              [lines, kind = reduce.kind](Addresses addresses) {
-                return ReduceArguments{lines.along(addresses), kind};
+              [lines, kind = reduce.kind, terms = step.operands[0].shape[reduce.axis]](Addresses addresses) {
+                return ReduceArguments{lines.along(addresses), kind, terms};
               });
   return result;
 }

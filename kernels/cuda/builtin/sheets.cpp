@@ -55,8 +55,9 @@ Value vector_product(Step& step, const Value& matrix, const std::optional<Value>
                        {view_of(result), view_of(matrix, step.shape), view_of(vector.value_or(result), step.shape)});
   const int64_t rows = matrix.shape.end()[-2];
   const int64_t columns = matrix.shape.back();
+  // With a block for each warp, a few thousand rows reach every multiprocessor.
   const ptx::LaunchShape shape =
-      from_right ? shape_for_threads(element_count(batch_shape) * ceil_div(rows, kSheetRows) * kWarp)
+      from_right ? shape_for_blocks(element_count(batch_shape) * ceil_div(rows, kSheetRows), kWarp)
                  : shape_for_blocks(element_count(batch_shape) * ceil_div(columns, kSheetColumns), kBlockThreads);
   step.launch("sheets", from_right ? "matrix_by_vector" : "vector_by_matrix", shape, [=](Addresses addresses) {
     return VectorProductArguments{.batch = batch.walk(addresses),
@@ -75,6 +76,28 @@ std::optional<Value> row_sums(Step& step, const op::Reduce& reduce) {
   const bool has_rows = shape.size() >= 2 && reduce.axis + 1 == std::ssize(shape);
   if (!has_rows || !sums_by_sheets(reduce, operand.type, shape.end()[-2], shape.back())) return std::nullopt;
   return vector_product(step, operand, std::nullopt, true);
+}
+
+Value summed_in_bands(Step& step, const op::Reduce& reduce, Value operand) {
+  const int64_t count = element_count({operand.shape.begin(), operand.shape.begin() + reduce.axis});
+  const int64_t columns = element_count({operand.shape.begin() + reduce.axis + 1, operand.shape.end()});
+  const bool adds = reduce.kind == op::Reduce::Kind::Sum || reduce.kind == op::Reduce::Kind::Mean;
+  if (!adds || reduce.accumulation.acc != Rounding{Scalar::F32} || !SheetTypes::has(operand.type) || columns < kWarp ||
+      !teamwork(reduce.accumulation, operand.shape[reduce.axis], columns).pairwise)
+    return operand;
+
+  while (operand.shape[reduce.axis] >= kBandRows / 2) {
+    Shape shape = operand.shape;
+    const int64_t rows = shape[reduce.axis];
+    shape[reduce.axis] = ceil_div(rows, kBandRows);
+    const Value sums = step.allocate(Scalar::F32, shape);
+    const int64_t warps = count * shape[reduce.axis] * ceil_div(columns, kSheetColumns);
+    step.launch("sheets", "band_sums", shape_for_threads(warps * kWarp), [=](Addresses addresses) {
+      return BandSumArguments{sums.array(addresses), operand.array(addresses), count, rows, columns};
+    });
+    operand = sums;
+  }
+  return operand;
 }
 
 }  // namespace tpcheck::cuda

@@ -17,4 +17,8 @@ Value vector_product(Step& step, const Value& matrix, const std::optional<Value>
 // The step's Reduce, where it sums rows.
 std::optional<Value> row_sums(Step& step, const op::Reduce& reduce);
 
+// Where the reduction adds pairwise in f32 down columns, this does the first levels of its tree, which many warps can
+// share. It gives the terms that are left, or else the operand.
+Value summed_in_bands(Step& step, const op::Reduce& reduce, Value operand);
+
 }  // namespace tpcheck::cuda

@@ -95,6 +95,7 @@ struct LineArguments {
 struct ReduceArguments {
   LineArguments along;
   op::Reduce::Kind kind;
+  int64_t terms;  // By which a mean divides. The operand may hold partial sums of them.
 };
 
 struct NormalizeArguments {
@@ -150,11 +151,15 @@ struct MatmulArguments {
   Summation summation;  // Of the dot kernels.
 };
 
-// A block of the FMA kernels computes a square of this side.
+// A block of the FMA kernels computes a square of this side, and a thread some groups along each side of that.
 inline constexpr int kFmaTile = 64;
+template <class T>
+inline constexpr int kFmaGroups = sizeof(T) == sizeof(float) ? 2 : 1;
+template <class T>
+inline constexpr int kFmaThreads = kBlockThreads / (kFmaGroups<T> * kFmaGroups<T>);
 
 // A block of a tensor-core kernel is a grid of warps, and each warp a grid of 16 x 8 fragments of the result.
-template <int WarpsM, int WarpsN, int FragmentsM, int FragmentsN>
+template <int WarpsM, int WarpsN, int FragmentsM, int FragmentsN, int DepthBytes, int Stages>
 struct MmaTile {
   static constexpr int kWarpsN = WarpsN;
   static constexpr int kFragmentsM = FragmentsM;
@@ -163,16 +168,17 @@ struct MmaTile {
   static constexpr int kRows = WarpsM * FragmentsM * 16;
   static constexpr int kColumns = WarpsN * FragmentsN * 8;
 
-  static constexpr int kStages = 3;       // Slices along K that are in shared memory or on their way.
-  static constexpr int kDepthBytes = 64;  // Of one slice.
-  static constexpr int kSkewBytes = 16;   // After each row, so that the 8 rows of an ldmatrix use all 32 banks.
-  static constexpr int kPitchBytes = kDepthBytes + kSkewBytes;
-  static constexpr int kStageBytes = (kRows + kColumns) * kPitchBytes;
+  static constexpr int kStages = Stages;          // Slices along K that are in shared memory or on their way.
+  static constexpr int kDepthBytes = DepthBytes;  // Of one slice.
+  static constexpr int kStageBytes = (kRows + kColumns) * kDepthBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes;
+  static_assert(kSharedBytes <= 99 << 10, "sm_89 has no more for a block");
 };
 
-using LargeTile = MmaTile<2, 4, 4, 4>;  // 128 x 128
-using SmallTile = MmaTile<1, 1, 1, 4>;  // 16 x 32
+using LargeTile = MmaTile<2, 2, 4, 8, 64, 4>;   // 128 x 128
+using ScaledTile = MmaTile<2, 4, 4, 4, 64, 3>;  // The same, with registers to spare for a second set of sums.
+using SmallTile = MmaTile<1, 1, 1, 4, 64, 3>;   // 16 x 32
+using DeepTile = MmaTile<1, 1, 1, 4, 256, 4>;   // The same, with enough on its way for few warps to keep memory busy.
 
 // cp.async copies this many bytes, so each row of a tensor-core operand starts at a multiple of it.
 inline constexpr int kCopyBytes = 16;

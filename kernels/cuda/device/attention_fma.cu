@@ -9,6 +9,16 @@ namespace {
 
 constexpr int kMostWarps = kBlockThreads / kWarp;
 
+// A lane loads this much of a key, or of the values of several keys, before it uses any.
+constexpr int kBatchBytes = 128;
+
+template <class C>
+__device__ __forceinline__ Group<float> decoded(const Group<typename C::Word>& words) {
+  Group<float> values;
+  for (int i = 0; i < kGroup; ++i) values.at[i] = C::decode(words.at[i]);
+  return values;
+}
+
 // Elements [at, at + kGroup) of a row of `length`, and zeros past its end. Rows of whole groups are aligned.
 template <class C>
 __device__ __forceinline__ Group<float> read_group(const Array& array, int64_t row, int at, int length) {
@@ -19,9 +29,7 @@ __device__ __forceinline__ Group<float> read_group(const Array& array, int64_t r
   } else if (at < length) {
     words = *reinterpret_cast<const Group<typename C::Word>*>(first);
   }
-  Group<float> values;
-  for (int i = 0; i < kGroup; ++i) values.at[i] = C::decode(words.at[i]);
-  return values;
+  return decoded<C>(words);
 }
 
 __device__ float read_element(const Array& array, int64_t index) {
@@ -63,12 +71,26 @@ class Query {
     const int64_t row = part_.offsets.k + key * attention_.k.pitch;
     float sum = 0;
     with_codec(AttentionTypes{}, attention_.k.array.type, [&]<class C>(C) {
-#pragma unroll 1
-      for (int d = 0; d < attention_.depth; d += kGroup) {
+      using Word = typename C::Word;
+      constexpr int kCount = kBatchBytes / sizeof(Word) < 64 ? kBatchBytes / sizeof(Word) : 64;
+      const auto add = [&](int d, const Group<float>& k) {
         const Group<float> q = query_[d / kGroup];
-        const Group<float> k = read_group<C>(attention_.k.array, row, d, attention_.depth);
         for (int i = 0; i < kGroup; ++i) sum = fmaf(q.at[i], k.at[i], sum);
+      };
+      const int batched = attention_.depth * sizeof(Word) % kCopyBytes == 0 ? attention_.depth / kCount * kCount : 0;
+      int d = 0;
+#pragma unroll 1
+      for (; d < batched; d += kCount) {
+        uint4 pieces[kCount * sizeof(Word) / kCopyBytes];
+        const auto* first = reinterpret_cast<const uint4*>(static_cast<const Word*>(attention_.k.array.data) + row + d);
+        for (int i = 0; i < sizeof(pieces) / kCopyBytes; ++i) pieces[i] = __ldg(first + i);
+        Group<Word> groups[kCount / kGroup];
+        memcpy(groups, pieces, sizeof(groups));
+#pragma unroll
+        for (int i = 0; i < kCount / kGroup; ++i) add(d + i * kGroup, decoded<C>(groups[i]));
       }
+#pragma unroll 1
+      for (; d < attention_.depth; d += kGroup) add(d, read_group<C>(attention_.k.array, row, d, attention_.depth));
     });
     return sum;
   }
@@ -101,6 +123,36 @@ struct Partial {
   float divisor = 0;
 };
 
+// A lane's columns of the sum of the visible values of a block, in order. Each lane has one key's weight.
+template <class C>
+__device__ __forceinline__ Group<float> weighted_values(const AttentionArguments& attention, const AttentionPart& part,
+                                                        int column, int first, unsigned visible, float weight) {
+  using Words = Group<typename C::Word>;
+  constexpr int kKeys = sizeof(Words) > 8 ? 8 : 16;
+  Group<float> sums = {};
+  const auto add = [&](float of_key, const Group<float>& v) {
+    for (int i = 0; i < kGroup; ++i) sums.at[i] = fmaf(of_key, v.at[i], sums.at[i]);
+  };
+  if (visible != ~0U || attention.width % kGroup != 0) {
+    for_each_visible(first, visible, weight, [&](int key, float of_key) {
+      add(of_key, read_group<C>(attention.v.array, part.offsets.v + key * attention.v.pitch, column, attention.width));
+    });
+    return sums;
+  }
+  // A lane past the last column repeats it, and stores nothing.
+  const auto* row = static_cast<const typename C::Word*>(attention.v.array.data) + part.offsets.v +
+                    first * attention.v.pitch + min(column, attention.width - kGroup);
+#pragma unroll 1
+  for (int owner = 0; owner < kBlockKeys; owner += kKeys) {
+    Words values[kKeys];
+#pragma unroll
+    for (int i = 0; i < kKeys; ++i, row += attention.v.pitch) values[i] = *reinterpret_cast<const Words*>(row);
+#pragma unroll
+    for (int i = 0; i < kKeys; ++i) add(__shfl_sync(~0U, weight, owner + i), decoded<C>(values[i]));
+  }
+  return sums;
+}
+
 __device__ Partial over_keys(const AttentionArguments& attention, const AttentionPart& part, int column) {
   const Query query(attention, part);
   Partial partial;
@@ -114,11 +166,7 @@ __device__ Partial over_keys(const AttentionArguments& attention, const Attentio
     const float weight = rounded_probability(p, attention.probabilities.rounding.type);
     Group<float> sums = {};
     with_codec(AttentionTypes{}, attention.v.array.type, [&, visible = visible]<class C>(C) {
-      for_each_visible(first, visible, weight, [&](int key, float of_key) {
-        const Group<float> v =
-            read_group<C>(attention.v.array, part.offsets.v + key * attention.v.pitch, column, attention.width);
-        for (int i = 0; i < kGroup; ++i) sums.at[i] = fmaf(of_key, v.at[i], sums.at[i]);
-      });
+      sums = weighted_values<C>(attention, part, column, first, visible, weight);
     });
     for (int i = 0; i < kGroup; ++i) partial.sums.at[i] = fmaf(partial.sums.at[i], rescale, sums.at[i]);
     partial.divisor = fmaf(partial.divisor, rescale, p);
@@ -154,7 +202,7 @@ __device__ Partial merged(const Partial& own) {
 }  // namespace
 
 // The warps of a block take the blocks of keys in turn, so one query of a long cache keeps them all busy.
-extern "C" __global__ void __launch_bounds__(kBlockThreads, 4) online(const AttentionArguments attention) {
+extern "C" __global__ void __launch_bounds__(kBlockThreads, 3) online(const AttentionArguments attention) {
   const AttentionPart part(attention, 1, kSlabColumns);
   const int column = part.first_column + lane_index() * kGroup;
   float* result = part.result_row(part.first_query) + column;

@@ -12,6 +12,8 @@ namespace {
 
 constexpr int kCopyElements = kCopyBytes / 2;
 constexpr int kFragmentDepth = kMmaDepthBytes / 2;
+constexpr int kAcross = 8;      // Threads that copy a row together.
+constexpr int kRunBytes = 128;  // Of a row, with no branch between their steps, so that loads overlap products.
 constexpr int kKeyFragments = kBlockKeys / 8;
 constexpr int kKeySteps = kBlockKeys / kFragmentDepth;
 
@@ -48,7 +50,6 @@ __device__ uint32_t shared_address(const char* pointer) {
 template <class Format, bool kMayWiden>
 __device__ void copy_rows(char* to, int pitch, int rows, const PitchedArray& from, int64_t first, int rows_left,
                           int length) {
-  constexpr int kAcross = 8;
 #pragma unroll 1
   for (int row = threadIdx.x / kAcross; row < rows; row += blockDim.x / kAcross) {
 #pragma unroll 1
@@ -57,12 +58,7 @@ __device__ void copy_rows(char* to, int pitch, int rows, const PitchedArray& fro
       const int64_t index = count > 0 ? first + row * from.pitch + at : 0;
       char* place = to + row * pitch + 2 * at;
       if (!kMayWiden || from.array.type == Format::kType) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                     :
-                     : "r"(shared_address(place)),
-                       "l"(__cvta_generic_to_global(static_cast<const uint16_t*>(from.array.data) + index)),
-                       "r"(2 * count)
-                     : "memory");
+        copy_async(shared_address(place), __cvta_generic_to_global(from.array.data) + 2 * index, 2 * count);
         continue;
       }
       const uint64_t codes = count > 0 ? static_cast<const uint64_t*>(from.array.data)[index / kCopyElements] : 0;
@@ -72,6 +68,23 @@ __device__ void copy_rows(char* to, int pitch, int rows, const PitchedArray& fro
         };
         *reinterpret_cast<uint4*>(place) = {pair(0), pair(1), pair(2), pair(3)};
       });
+    }
+  }
+}
+
+// The same for a block of keys or values that is all there, in the kernel's type, where the block has all its warps.
+__device__ void copy_whole_rows(uint32_t to, int pitch, const PitchedArray& from, int64_t first, int length) {
+  constexpr int kRowsAtOnce = AttentionTiles::kMostWarps * kWarp / kAcross;
+  const int row = static_cast<int>(threadIdx.x / kAcross);
+  const int byte = static_cast<int>(threadIdx.x % kAcross) * kCopyBytes;
+  uint64_t source = __cvta_generic_to_global(from.array.data) + 2 * (first + row * from.pitch) + byte;
+  to += row * pitch + byte;
+#pragma unroll
+  for (int down = 0; down < kBlockKeys;
+       down += kRowsAtOnce, to += kRowsAtOnce * pitch, source += 2 * kRowsAtOnce * from.pitch) {
+#pragma unroll
+    for (int at = 0; at < 2 * kSlabColumns; at += kAcross * kCopyBytes) {
+      if (byte + at < 2 * length) copy_async(to + at, source + at, kCopyBytes);
     }
   }
 }
@@ -120,22 +133,33 @@ class FlashAttention {
 
   __device__ void fetch(char* stage, int first) const {
     const int left = attention_.keys - first;
-    copy_rows<Format, true>(stage, tiles_.key_pitch, kBlockKeys, attention_.k,
-                            part_.offsets.k + first * attention_.k.pitch, left, attention_.depth);
-    copy_rows<Format, true>(stage + kBlockKeys * tiles_.key_pitch, tiles_.value_pitch, kBlockKeys, attention_.v,
-                            part_.offsets.v + first * attention_.v.pitch + part_.first_column, left, columns_);
+    const auto copy = [&](char* to, int pitch, const PitchedArray& from, int64_t start, int length) {
+      const bool is_simple = blockDim.x == AttentionTiles::kMostWarps * kWarp && from.array.type == Format::kType &&
+                             length % kFragmentDepth == 0 && length <= kSlabColumns;
+      if (is_simple && left >= kBlockKeys) return copy_whole_rows(shared_address(to), pitch, from, start, length);
+      copy_rows<Format, true>(to, pitch, kBlockKeys, from, start, left, length);
+    };
+    copy(stage, tiles_.key_pitch, attention_.k, part_.offsets.k + first * attention_.k.pitch, attention_.depth);
+    copy(stage + kBlockKeys * tiles_.key_pitch, tiles_.value_pitch, attention_.v,
+         part_.offsets.v + first * attention_.v.pitch + part_.first_column, columns_);
   }
 
   __device__ void attend(uint32_t queries, uint32_t stage, int first) {
-    Scores biases = {};
-    if ((attention_.mask.array.data || first + kBlockKeys > part_.keys_for(first_query_)) &&
-        !find_biases(biases, first))
-      return;
+    const bool has_biases = attention_.mask.array.data || first + kBlockKeys > part_.keys_for(first_query_);
     Scores scores = {};
-    multiply_keys(scores, queries, stage);
-    for (int j = 0; j < kKeyFragments; ++j) {
-      for (int i = 0; i < 4; ++i)
-        scores[j][i] = biases[j][i] == -INFINITY ? -INFINITY : fmaf(scores[j][i], scale_, biases[j][i]);
+    if (has_biases) {
+      Scores biases;
+      if (!find_biases(biases, first)) return;
+      multiply_keys(scores, queries, stage);
+      for (int j = 0; j < kKeyFragments; ++j) {
+        for (int i = 0; i < 4; ++i)
+          scores[j][i] = biases[j][i] == -INFINITY ? -INFINITY : fmaf(scores[j][i], scale_, biases[j][i]);
+      }
+    } else {
+      multiply_keys(scores, queries, stage);
+      for (auto& fragment : scores) {
+        for (float& score : fragment) score = fmaf(score, scale_, 0);
+      }
     }
     const float rescale[2] = {exponentiate(scores, 0), exponentiate(scores, 1)};
     multiply_values(scores, rescale, stage + kBlockKeys * tiles_.key_pitch);
@@ -157,8 +181,7 @@ class FlashAttention {
     const uint32_t query_row = queries + (warp_row() + lane_index() % 16) * tiles_.key_pitch + lane_index() / 16 * 16;
     const uint32_t key_row =
         keys + (lane_index() / 16 * 8 + lane_index() % 8) * tiles_.key_pitch + lane_index() / 8 % 2 * 16;
-#pragma unroll 2
-    for (int byte = 0; byte < 2 * attention_.depth; byte += kMmaDepthBytes) {
+    const auto step = [&](int byte) {
       uint32_t q[4];
       load_matrices<false>(q, query_row + byte);
 #pragma unroll
@@ -168,7 +191,15 @@ class FlashAttention {
         Format::mma(scores[j], q, k[0], k[1]);
         Format::mma(scores[j + 1], q, k[2], k[3]);
       }
+    };
+    int byte = 0;
+#pragma unroll 1
+    for (; byte + kRunBytes <= 2 * attention_.depth; byte += kRunBytes) {
+#pragma unroll
+      for (int at = 0; at < kRunBytes; at += kMmaDepthBytes) step(byte + at);
     }
+#pragma unroll 1
+    for (; byte < 2 * attention_.depth; byte += kMmaDepthBytes) step(byte);
   }
 
   // Turns one half's logits into probabilities, and returns the factor for what was added before.
@@ -199,9 +230,7 @@ class FlashAttention {
       }
     }
     const uint32_t value_row = values + lane_index() % 16 * tiles_.value_pitch + lane_index() / 16 * 16;
-#pragma unroll
-    for (int n = 0; n < kSlabColumns / 8; n += 2) {
-      if (n * 8 >= columns_) break;
+    const auto sixteen_columns = [&](int n) {
       uint32_t v[kKeySteps][4];
       for (int step = 0; step < kKeySteps; ++step) {
         load_matrices<true>(v[step], value_row + step * kFragmentDepth * tiles_.value_pitch + n * 16);
@@ -214,6 +243,20 @@ class FlashAttention {
             Format::mma(sums, p[term][step], v[step][2 * side], v[step][2 * side + 1]);
         }
         for (int i = 0; i < 4; ++i) sums_[n + side][i] = fmaf(sums_[n + side][i], rescale[i / 2], sums[i]);
+      }
+    };
+    constexpr int kRunFragments = kRunBytes / 16;
+#pragma unroll
+    for (int first = 0; first < kSlabColumns / 8; first += kRunFragments) {
+      if ((first + kRunFragments) * 8 <= columns_) {
+#pragma unroll
+        for (int n = first; n < first + kRunFragments; n += 2) sixteen_columns(n);
+        continue;
+      }
+#pragma unroll
+      for (int n = first; n < first + kRunFragments; n += 2) {
+        if (n * 8 >= columns_) return;
+        sixteen_columns(n);
       }
     }
   }

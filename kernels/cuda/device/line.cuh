@@ -16,25 +16,36 @@ class Line {
   __device__ T operator[](int64_t i) const { return load<T>(along_.operand, first_ + i * along_.stride); }
 
   template <class Join>
-  __device__ T fold(Join join) const {
+  __device__ __forceinline__ T fold(Join join) const {
     T value = (*this)[0];
-#pragma unroll 1
-    for (int64_t i = team.lane; i < along_.length; i += team.width) value = join(value, (*this)[i]);
+    each([&](T x) { value = join(value, x); });
     return team.join(value, join);
   }
 
-  __device__ T largest() const {
+  __device__ __forceinline__ T largest() const {
     return fold([](T a, T b) { return maximum(a, b); });
   }
 
   // `term` maps an element to its Term.
   template <class TermOf>
   __device__ __forceinline__ T sum(TermOf term) {
-    return team_sum(team, acc, along_.summation.pairwise, along_.length, [&](int64_t i) { return term((*this)[i]); });
+    if (along_.summation.pairwise)
+      return pairwise_sum(team, acc, along_.length, [&](int64_t i) { return term((*this)[i]); });
+    T own = 0;
+    each([&](T x) { own = add_term(acc, term(x), own); });
+    return sum_of_lanes(team, acc, own);
   }
 
-  // A correctly rounded division, even where f32 does not hold the length.
-  __device__ T per_element(T total) const { return static_cast<T>(total / static_cast<double>(along_.length)); }
+  // Writes `function` of each element, to a result line that is as long as the operand's.
+  template <class Function>
+  __device__ __forceinline__ void put_each(Function function) const {
+    if (!team.active) return;
+    each_batch([&]<int kCount>(int64_t index, T(&values)[kCount]) {
+#pragma unroll
+      for (T& value : values) value = function(value);
+      store_spaced(along_.result, index, spacing(), values);
+    });
+  }
 
   // Writes element i of a result line that is as long as the operand's.
   __device__ void put(int64_t i, T value) const {
@@ -51,6 +62,39 @@ class Line {
   Accumulator acc;
 
  private:
+  __device__ int64_t spacing() const { return team.width * along_.stride; }
+
+  // Calls `use(index, values)` for this thread's elements, in order. In f32 it takes several at a time, so that their
+  // loads are in flight together.
+  template <class Use>
+  __device__ __forceinline__ void each_batch(Use use) const {
+    int64_t index = first_ + team.lane * along_.stride;
+    int64_t left = along_.length;
+    const auto take_while_over = [&]<int kCount>(std::integral_constant<int, kCount>, int least) {
+#pragma unroll 1
+      for (; left > least; left -= kCount * team.width, index += kCount * spacing()) {
+        T values[kCount];
+        load_spaced(along_.operand, index, spacing(), values);
+        use(index, values);
+      }
+    };
+    if constexpr (std::is_same_v<T, float>) {
+      if (left >= 4 * team.width) {
+        take_while_over(std::integral_constant<int, 16>{}, 16 * team.width - 1);
+        take_while_over(std::integral_constant<int, 4>{}, 4 * team.width - 1);
+      }
+    }
+    take_while_over(std::integral_constant<int, 1>{}, team.lane);
+  }
+
+  template <class Use>
+  __device__ __forceinline__ void each(Use use) const {
+    each_batch([&](int64_t, const auto& values) {
+#pragma unroll
+      for (const T value : values) use(value);
+    });
+  }
+
   __device__ int64_t first(int64_t length) const {
     const int64_t outer = along_.stride == 1 ? team.job : team.job / along_.stride;
     return team.job + outer * (length - 1) * along_.stride;
@@ -59,6 +103,12 @@ class Line {
   const LineArguments& along_;
   const int64_t first_;
 };
+
+// A correctly rounded division, even where f32 does not hold the count.
+template <class T>
+__device__ T per_element(T total, int64_t count) {
+  return static_cast<T>(total / static_cast<double>(count));
+}
 
 // sum(exp(x)) as exp(shift) * total. The maximum is found first and subtracted; nothing is rescaled on the way.
 template <class T>

@@ -65,8 +65,8 @@ __device__ void scaled_product(const ScaledMatmulArguments& matmul) {
 
 }  // namespace
 
-extern "C" __global__ void __launch_bounds__(LargeTile::kThreads) large_scaled(const ScaledMatmulArguments matmul) {
-  scaled_product<LargeTile>(matmul);
+extern "C" __global__ void __launch_bounds__(ScaledTile::kThreads) large_scaled(const ScaledMatmulArguments matmul) {
+  scaled_product<ScaledTile>(matmul);
 }
 
 extern "C" __global__ void __launch_bounds__(SmallTile::kThreads) small_scaled(const ScaledMatmulArguments matmul) {

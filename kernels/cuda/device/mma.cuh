@@ -33,6 +33,11 @@ __device__ inline void mma_i8_depth_16(int32_t (&c)[4], uint32_t a0, uint32_t a1
       : "r"(a0), "r"(a1), "r"(b));
 }
 
+// Starts to copy 16 bytes from global to shared memory. Only the first `bytes` are read, and the rest become zeros.
+__device__ inline void copy_async(uint32_t to, uint64_t from, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" : : "r"(to), "l"(from), "r"(bytes) : "memory");
+}
+
 // Loads four 8 x 16-byte matrices. Lane l gives the address of row l % 8 of matrix l / 8.
 template <bool kTransposed>
 __device__ void load_matrices(uint32_t (&to)[4], uint32_t row) {

@@ -9,30 +9,27 @@ namespace {
 
 using Kind = op::Normalize::Kind;
 
-template <class Accumulator, class Function>
-__device__ __forceinline__ void put_each(const Line<Accumulator>& row, int64_t length, Function function) {
-#pragma unroll 1
-  for (int64_t i = row.team.lane; i < length; i += row.team.width) row.put(i, function(row[i]));
-}
-
 template <class Accumulator, class T = typename Accumulator::Value>
 __device__ void softmax(const NormalizeArguments& arguments) {
   Line<Accumulator> row(arguments.along);
   const ExpSum<T> sum = sum_exponentials(row);
   const T total = sum.total == 0 ? 1 : sum.total;  // A row of -inf has probabilities of zero.
-  const T log_total = log(total);
-  put_each(row, arguments.along.length, [&](T x) {
-    return arguments.kind == Kind::LogSoftmax ? (x - sum.shift) - log_total : exp(x - sum.shift) / total;
-  });
+  if (arguments.kind == Kind::LogSoftmax) {
+    const T log_total = log(total);
+    row.put_each([&](T x) { return (x - sum.shift) - log_total; });
+  } else {
+    row.put_each([&](T x) { return exp(x - sum.shift) / total; });
+  }
 }
 
 template <class Accumulator, class T = typename Accumulator::Value>
 __device__ void norm(const NormalizeArguments& arguments) {
   Line<Accumulator> row(arguments.along);
-  const T centre = arguments.kind == Kind::LayerNorm ? row.per_element(row.sum([](T x) { return Term<T>{x}; })) : 0;
+  const int64_t length = arguments.along.length;
+  const T centre = arguments.kind == Kind::LayerNorm ? per_element(row.sum([](T x) { return Term<T>{x}; }), length) : 0;
   const T squares = row.sum([&](T x) { return Term<T>{x - centre, x - centre}; });
-  const T scale = sqrt((arguments.kind == Kind::L2Norm ? squares : row.per_element(squares)) + T(arguments.eps));
-  put_each(row, arguments.along.length, [&](T x) { return (x - centre) / scale; });
+  const T scale = sqrt((arguments.kind == Kind::L2Norm ? squares : per_element(squares, length)) + T(arguments.eps));
+  row.put_each([&](T x) { return (x - centre) / scale; });
 }
 
 }  // namespace

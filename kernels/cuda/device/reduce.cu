@@ -42,7 +42,7 @@ __device__ void reduce(const ReduceArguments& arguments) {
     case Kind::Sum:
     case Kind::Mean:
       result = line.sum([](T x) { return Term<T>{x}; });
-      if (arguments.kind == Kind::Mean) result = line.per_element(result);
+      if (arguments.kind == Kind::Mean) result = per_element(result, arguments.terms);
       break;
     case Kind::Max: result = line.largest(); break;
     case Kind::Min: result = line.fold([](T a, T b) { return minimum(a, b); }); break;

@@ -112,21 +112,37 @@ __device__ __forceinline__ void with_word(const Array& array, Use use) {
   }
 }
 
-template <class T>
-__device__ __forceinline__ T load(const Array& array, int64_t index) {
-  T value;
+// Elements that are `spacing` apart, from `index` on.
+template <class T, int kCount>
+__device__ __forceinline__ void load_spaced(const Array& array, int64_t index, int64_t spacing, T (&values)[kCount]) {
   with_codec(NativeTypes<T>{}, array.type, [&]<class C>(C) {
-    value = static_cast<T>(C::decode(static_cast<const typename C::Word*>(array.data)[index]));
+    const auto* word = static_cast<const typename C::Word*>(array.data) + index;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i, word += spacing) values[i] = static_cast<T>(C::decode(*word));
   });
-  return value;
 }
 
 // An integer that does not fit wraps.
+template <class T, int kCount>
+__device__ __forceinline__ void store_spaced(const Array& array, int64_t index, int64_t spacing,
+                                             const T (&values)[kCount]) {
+  with_codec(NativeTypes<T>{}, array.type, [&]<class C>(C) {
+    auto* word = static_cast<typename C::Word*>(array.data) + index;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i, word += spacing) *word = C::encode(static_cast<typename C::Value>(values[i]));
+  });
+}
+
+template <class T>
+__device__ __forceinline__ T load(const Array& array, int64_t index) {
+  T value[1];
+  load_spaced(array, index, 0, value);
+  return value[0];
+}
+
 template <class T>
 __device__ __forceinline__ void store(const Array& array, int64_t index, T value) {
-  with_codec(NativeTypes<T>{}, array.type, [&]<class C>(C) {
-    static_cast<typename C::Word*>(array.data)[index] = C::encode(static_cast<typename C::Value>(value));
-  });
+  store_spaced<T, 1>(array, index, 0, {value});
 }
 
 __device__ inline int64_t thread_index() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }

@@ -28,4 +28,15 @@ struct VectorProductArguments {
   int64_t columns;
 };
 
+// For packed matrices, the pairwise sum down each column of each band of kBandRows rows.
+struct BandSumArguments {
+  Array result;  // In f32, with a row for each band.
+  Array matrices;
+  int64_t count;
+  int64_t rows;
+  int64_t columns;
+};
+
+inline constexpr int kBandRows = 4 * kSheetRows;
+
 }  // namespace tpcheck::cuda

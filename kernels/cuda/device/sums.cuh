@@ -111,29 +111,39 @@ class Cascade {
   T levels_[40];
 };
 
-// The sum of `term(i)` for i in [0, count), in every thread of the team.
-//   Pairwise: a tree of depth ceil(log2(count)), on terms that are rounded to the accumulator.
-//   Else: a term passes through at most ceil(count / width) + log2(width) additions. A team of one adds in order.
+template <class Accumulator, class T>
+__device__ __forceinline__ T add_term(Accumulator& acc, const Term<T>& term, T sum) {
+  return acc.fma(term.a, term.b, sum);
+}
+
+// In every thread of the team, as are the sums below.
+template <class Accumulator, class T>
+__device__ __forceinline__ T sum_of_lanes(const Team& team, Accumulator& acc, T own) {
+  return team.join(own, [&](T a, T b) { return acc.fma(a, 1, b); });
+}
+
+// Of `term(i)` for i in [0, count): a tree of depth ceil(log2(count)), on terms that are rounded to the accumulator.
 template <class Accumulator, class TermAt, class T = typename Accumulator::Value>
-__device__ __forceinline__ T team_sum(const Team& team, Accumulator& acc, bool pairwise, int64_t count, TermAt term) {
-  const auto add = [&](T a, T b) { return acc.fma(a, 1, b); };
-  const auto add_term = [&](int64_t i, T sum) {
-    const Term<T> next = term(i);
-    return acc.fma(next.a, next.b, sum);
-  };
-  if (!pairwise) {
-    T sum = 0;
-#pragma unroll 1
-    for (int64_t i = team.lane; i < count; i += team.width) sum = add_term(i, sum);
-    return team.join(sum, add);
-  }
+__device__ __forceinline__ T pairwise_sum(const Team& team, Accumulator& acc, int64_t count, TermAt term) {
   Cascade<Accumulator> cascade;
 #pragma unroll 1
   for (int64_t chunk = 0, start = 0;; ++chunk, start += team.width) {
-    const T sum = team.join(start + team.lane < count ? add_term(start + team.lane, 0) : T(0), add);
+    const T sum =
+        sum_of_lanes(team, acc, start + team.lane < count ? add_term(acc, term(start + team.lane), T(0)) : T(0));
     if (start + team.width >= count) return cascade.total(acc, chunk, sum);
     cascade.push(acc, chunk, sum);
   }
+}
+
+// Unless it is pairwise, a term passes through at most ceil(count / width) + log2(width) additions. A team of one adds
+// in order.
+template <class Accumulator, class TermAt, class T = typename Accumulator::Value>
+__device__ __forceinline__ T team_sum(const Team& team, Accumulator& acc, bool pairwise, int64_t count, TermAt term) {
+  if (pairwise) return pairwise_sum(team, acc, count, term);
+  T own = 0;
+#pragma unroll 1
+  for (int64_t i = team.lane; i < count; i += team.width) own = add_term(acc, term(i), own);
+  return sum_of_lanes(team, acc, own);
 }
 
 }  // namespace tpcheck::cuda
