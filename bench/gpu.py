@@ -171,7 +171,9 @@ def main() -> None:
         own, peer = json.loads(line), time_peer(row)
         time = own["microseconds"]
         kernels = ", ".join(f"`{name}` {alone:.1f}" for name, alone in own["kernels"])
-        print(f"| {row.title} | {time:.1f} | {row.rate(time)} | {peer:.1f} | {time / peer:.1f} | {kernels} | {own['hash']} |")
+        print(
+            f"| {row.title} | {time:.1f} | {row.rate(time)} | {peer:.1f} | {time / peer:.1f} | {kernels} | {own['hash']} |"
+        )
 
 
 if __name__ == "__main__":
