@@ -105,14 +105,15 @@ std::vector<int> fragment_order(const Batch& batch, char role, int bits) {
   return places;
 }
 
+// Through wgmma, each of the four warps has the same 16 rows.
 Batch run_mma(Architecture architecture, const Element& input, const Element& output, const Batch& a, const Batch& b,
-              const Batch& c, const std::string& suffix = "") {
+              const Batch& c, const std::string& suffix = "", bool by_warpgroup = false) {
   const int word = std::max(output.bits, 32);
   std::string text =
       ".version 8.7\n.target sm_80\n.address_size 64\n.entry k(.param .u64 a, .param .u64 b, .param .u64 c, .param "
       ".u64 d) {\n" +
       fmt::format(".reg .b{} %a<8>, %b<8>, %c<8>, %d<8>; .reg .b32 %i, %t; .reg .b64 %x;\n", word) +
-      "mov.u32 %i, %ctaid.x; mov.u32 %t, %tid.x; mad.lo.u32 %i, %i, 32, %t;\n";
+      "mov.u32 %i, %ctaid.x; mov.u32 %t, %laneid; mad.lo.u32 %i, %i, 32, %t;\n";
   // Loads or stores a fragment, and returns its operand.
   const auto fragment = [&](char name, const Batch& batch, int bits, std::string& code) {
     std::vector<std::string> registers(batch.rows * batch.columns * bits / 32 / word);
@@ -127,8 +128,18 @@ Batch run_mma(Architecture architecture, const Element& input, const Element& ou
   std::string stores;
   const std::vector<std::string> operands = {fragment('d', c, output.bits, stores), fragment('a', a, input.bits, text),
                                              fragment('b', b, input.bits, text), fragment('c', c, output.bits, text)};
-  text += fmt::format("mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3}.{3}.{2}{4} {5};\n{6}}}", a.rows, a.columns,
-                      output.name, input.name, suffix, fmt::join(operands, ", "), stores);
+  if (by_warpgroup) {
+    text += fmt::format(R"(.shared .align 16 .b8 tile[256]; mov.u32 %c0, tile; mad.lo.u32 %t, %t, 16, %c0;
+      stmatrix.sync.aligned.m8n8.x2.shared.b16 [%t], {3}; fence.proxy.async; bar.sync 0;
+      shr.u32 %c0, %c0, 4; or.b32 %c0, %c0, 0x80000; cvt.u64.u32 %x, %c0; wgmma.fence.sync.aligned;
+      wgmma.mma_async.sync.aligned.m64n8k32.f32.{0}.{0} {1}, {2}, %x, 0, 1, 1;
+      wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;)",
+                        input.name, operands[0], operands[1], operands[2]);
+  } else {
+    text += fmt::format("mma.sync.aligned.m{0}n8k{1}.row.col.{2}.{3}.{3}.{2}{4} {5};\n", a.rows, a.columns, output.name,
+                        input.name, suffix, fmt::join(operands, ", "));
+  }
+  text += stores + "}";
   const ptx::Module module(text, "mma.ptx");
   const std::vector<uint8_t> bytes = at_every_width([&] {
     Rig rig(0, architecture);
@@ -136,15 +147,18 @@ Batch run_mma(Architecture architecture, const Element& input, const Element& ou
       return rig.input(pack(batch, type, fragment_order(batch, role, type.bits)));
     };
     const uint64_t d = rig.output<uint8_t>(c.values.size() * output.bits / 8);
-    rig.run(module, "k", shape(c.count(), 32), upload(a, 'a', input), upload(b, 'b', input), upload(c, 'c', output), d);
+    rig.run(module, "k", shape(c.count(), by_warpgroup ? 128 : 32), upload(a, 'a', input), upload(b, 'b', input),
+            upload(c, 'c', output), d);
     return rig.read<uint8_t>(d);
   });
   return unpack(bytes, c, output, fragment_order(c, 'c', output.bits));
 }
 
 TEST_CASE("executed PTX gives the bits that the three GPUs gave", "[ptx]") {
-  const std::map<std::string, Architecture> targets = {
-      {"a100", Architecture::Sm80}, {"ada", Architecture::Sm89}, {"h100", Architecture::Sm90}};
+  const std::map<std::string, Architecture> targets = {{"a100", Architecture::Sm80},
+                                                       {"ada", Architecture::Sm89},
+                                                       {"h100", Architecture::Sm90},
+                                                       {"h100_wgmma", Architecture::Sm90}};
   size_t matched = 0;
   const std::vector<Recording> all = recordings();
   for (const Recording& recording : all) {
@@ -168,14 +182,15 @@ TEST_CASE("executed PTX gives the bits that the three GPUs gave", "[ptx]") {
         c.at(i / 8, row(i), column(i)) = dot.c;
       }
       const Architecture architecture = targets.at(recording.gpu);
-      Batch d = columns == 8 ? run_mma(architecture, recording.input, recording.output, a, b, c)
+      Batch d = columns == 8 ? run_mma(architecture, recording.input, recording.output, a, b, c, "",
+                                       recording.instruction == MatrixInstruction::Wgmma)
                              : run_wmma(architecture, recording.input, recording.output, a, b, c, true);
       for (size_t i = 0; i < recording.dots.size(); ++i)
         matched += encode(d.at(i / 8, row(i), column(i)), recording.output) == recording.dots[i].d;
     }
   }
-  // 18 recordings through mma, and the 12 that were made with wmma through it too.
-  if (!all.empty()) CHECK(matched == (18 + 12) * 2000);
+  // 18 recordings through mma, the 12 that were made with wmma through it too, and 2 through wgmma.
+  if (!all.empty()) CHECK(matched == (18 + 12 + 2) * 2000);
 }
 
 TEST_CASE("mma multiplies in every dense shape", "[ptx]") {

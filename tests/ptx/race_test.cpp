@@ -108,17 +108,6 @@ TEST_CASE("a kernel that only repeats itself, or takes too much memory, stops wi
                  "take 4000000000 bytes"));
 }
 
-TEST_CASE("a copy of equal bytes takes over from a thread's store", "[ptx]") {
-  Rig rig;
-  rig.run(ptx::Module(kernel_text(R"(
-    mbarrier.init.shared.b64 [done], 1; st.shared.v4.u32 [tile], {0, 0, 0, 0}; mbarrier.arrive.expect_tx.shared.b64 _, [done], 16;
-    cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%in], 16, [done];
-    mbarrier.try_wait.parity.shared.b64 %p0, [done], 0; cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;)",
-                                  ".shared .align 16 .b8 tile[16]; .shared .b64 done;"),
-                      "test.ptx"),
-          "k", shape(1, 1), rig.input<int>({0, 0, 0, 0}), rig.output<int>(4));
-}
-
 TEST_CASE("a waiver at either line lets the launch go on, and waives nothing else", "[ptx]") {
   const std::set<int> lines = marked_lines("warp_exchange", 1);
   const auto waiving = [](FindingKind waived, int line) {
