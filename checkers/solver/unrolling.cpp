@@ -10,6 +10,7 @@ Unrolling::Unrolling(const Knowledge& first, const Knowledge& later, int64_t ste
       knowledge_{.program = program_, .ideal_ranges = first.ideal_ranges, .rdu = first.rdu} {
   program_.dims = original_.dims;
   program_.math = original_.math;
+  program_.approximations = original_.approximations;
   for (int64_t step = 0; step < steps; ++step) {
     for (Node node : original_.nodes) {
       for (NodeId& operand : node.operands) operand = at(step, operand);

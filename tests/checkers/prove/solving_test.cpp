@@ -191,6 +191,12 @@ TEST_CASE("a few steps are unrolled", "[solving]") {
   CHECK(longer.first_failing(longer.suspects()));
 }
 
+TEST_CASE("unrolled steps keep the approximations that are allowed", "[solving]") {
+  const std::string text =
+      "input x : f32 in [11, 12]; state s : f32 = 0; next s = x; output y : f32 = exp(s); prove finite(y) for 2 steps";
+  CHECK_FALSE(Subject("allow ex2.approx.f16; " + text, 2).solve().proved);
+}
+
 // The greatest value that a state of eight bits takes in so many steps, under several permitted evaluations.
 double greatest_state(const Program& program, int64_t steps) {
   const Range range = value_range(program.tensors[0], {});
