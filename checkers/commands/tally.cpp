@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "checkers/conform/describe.h"
@@ -25,6 +27,17 @@ bool Tally::waives(const Finding& finding) {
   const std::optional<size_t> waiver = find_waiver(program_, finding.kind, finding.source);
   if (waiver) waivers_.insert(*waiver);
   return waiver.has_value();
+}
+
+// Proofs are about the plan, so they say nothing of kernels that were seen to leave it.
+const Waiver* Tally::waiver_of_wrong_values() const {
+  constexpr std::array kKinds = {FindingKind::OutsidePlan, FindingKind::NonFinite, FindingKind::Unwritten,
+                                 FindingKind::StaleQuant};
+  for (const size_t index : waivers_) {
+    const Waiver& waiver = program_.waivers[index];
+    if (waived_cases_ > 0 && std::ranges::count(kKinds, waiver.kind) > 0) return &waiver;
+  }
+  return nullptr;
 }
 
 bool Tally::report_finding(const Finding& found, const Trial& trial, bool is_saved) {
@@ -105,15 +118,12 @@ void Tally::add(const Trial& trial, bool is_saved) {
     for (const Finding& finding : trial.judgement.findings) is_waived &= !report_finding(finding, trial, is_saved);
     if (is_waived && !trial.judgement.within_plan) {
       ++waived_cases_;
-      return;
+      return add_claims(trial, is_saved);
     }
   }
   settled_ = settled_ || !trial.judgement.within_plan;
   for (const auto& [node, sharpness] : trial.judgement.sharpness) sharpness_[node] += sharpness;
-  for (const auto& [claim, test] : trial.claims) {
-    if (program_.claims[claim].method == Claim::Method::Measure && trial.finished) measured_doubts_[claim] = test.doubt;
-    if (test.violation && refuted_.insert(claim).second) report_finding(*test.violation, trial, is_saved);
-  }
+  add_claims(trial, is_saved);
   for (const auto& [tensor, error] : trial.errors) {
     if (trial.is_measured && trial.finished) measured_[tensor] = error;
     if (!trial.is_covered) continue;
@@ -121,6 +131,13 @@ void Tally::add(const Trial& trial, bool is_saved) {
     if (worst != worst_.end() && error.all.largest <= worst->second.errors.all.largest) continue;
     worst_[tensor] = {error, trial.input};
     worst_[tensor].input.steps = error.worst_step + 1;
+  }
+}
+
+void Tally::add_claims(const Trial& trial, bool is_saved) {
+  for (const auto& [claim, test] : trial.claims) {
+    if (program_.claims[claim].method == Claim::Method::Measure && trial.finished) measured_doubts_[claim] = test.doubt;
+    if (test.violation && refuted_.insert(claim).second) report_finding(*test.violation, trial, is_saved);
   }
 }
 
@@ -134,7 +151,7 @@ std::optional<Case> Tally::worst_input(int tensor) const {
 
 void Tally::report_bounds(const Contents& contents) {
   for (int i = 0; i < std::ssize(program_.tensors); ++i) {
-    const bool proved = contents.proofs && contents.proofs->bounds.contains(i);
+    const bool proved = contents.proofs && contents.proofs->bounds.contains(i) && waiver_of_wrong_values() == nullptr;
     if (!proved && !worst_.contains(i) && !measured_.contains(i)) continue;
     BoundReport bound = {.tensor = program_.tensors[i].name, .target = target_};
     if (proved) {
@@ -194,7 +211,10 @@ void Tally::report_claims(const Contents& contents) {
     } else if (claim.method == Claim::Method::Prove) {
       if (!contents.proofs) continue;
       const auto open = contents.proofs->open.find(i);
-      if (open == contents.proofs->open.end())
+      if (const Waiver* waiver = waiver_of_wrong_values())
+        result.reason =
+            fmt::format("the kernels leave the plan that proofs are about, as line {} waives", waiver->location.line);
+      else if (open == contents.proofs->open.end())
         result.status = Status::Proved;
       else
         result.reason = open->second + (program_.allow_outside_plan ? "" : ", and no case refuted it");

@@ -43,6 +43,8 @@ class Tally {
   // Returns false if it is waived.
   bool report_finding(const Finding& found, const Trial& trial, bool is_saved);
   bool waives(const Finding& finding);
+  const Waiver* waiver_of_wrong_values() const;
+  void add_claims(const Trial& trial, bool is_saved);
   void report_waivers();
   void report_first(const Trial& trial);
   void report_bounds(const Contents& contents);

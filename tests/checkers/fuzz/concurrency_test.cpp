@@ -66,6 +66,19 @@ TEST_CASE("a waiver is listed, and leaves every other check", "[fuzz]") {
   }
 }
 
+TEST_CASE("a waiver of wrong values leaves no proof, and keeps the measures", "[fuzz]") {
+  const auto [claim, status] = GENERATE(table<std::string, Status>({{"prove error(y) <= 1e-6", Status::Unknown},
+                                                                    {"measure error(y) <= 1e-6", Status::Refuted},
+                                                                    {"measure error(y) <= 1", Status::Held}}));
+  Workspace space;
+  const ProgramReport report = space.check(
+      with_kernel(space, kCopy + "\nallow outside-plan at \"k.cu:3\"\n" + claim, "<<<1, 128>>>(x, y)",
+                  "(const float* x, float* y) { y[threadIdx.x] = __half2float(__float2half(x[threadIdx.x])); }"));
+  CAPTURE(claim);
+  CHECK(has_note(report, "which was found"));
+  CHECK(report.claims.at(0).status == status);
+}
+
 TEST_CASE("a waiver that leaves nothing to judge is no pass", "[fuzz]") {
   Workspace space;
   const ProgramReport report =
