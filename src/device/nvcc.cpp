@@ -232,7 +232,9 @@ class Nvcc::Invocation {
     }
     std::vector<fs::path> folders = include_folders(flags_);
     folders.push_back(working_.for_nvcc(source_.path).parent_path());
-    return {std::move(contents), with_namesakes(prerequisites(read_file(output / "rule")), folders)};
+    std::vector<fs::path> inputs = with_namesakes(prerequisites(read_file(output / "rule")), folders);
+    std::ranges::copy(option_files(flags_), std::back_inserter(inputs));
+    return {std::move(contents), std::move(inputs)};
   }
 
   // With the first error in nvcc's output, and the lines that illustrate it.

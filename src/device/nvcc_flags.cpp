@@ -17,6 +17,21 @@ bool chooses_architecture(std::string_view flag) {
   return std::ranges::count(kOptions, flag.substr(0, flag.find_first_of("= "))) > 0;
 }
 
+// An option's value is the rest of its flag, or else the next flag, and is a list with commas.
+std::vector<fs::path> paths_of(std::initializer_list<std::string_view> options, const std::vector<std::string>& flags) {
+  std::vector<fs::path> paths;
+  for (size_t i = 0; i < flags.size(); ++i) {
+    for (const std::string_view option : options) {
+      if (!flags[i].starts_with(option)) continue;
+      std::string value = flags[i].substr(option.size());
+      if (value.empty() && i + 1 < flags.size()) value = flags[i + 1];
+      std::istringstream items(value.erase(0, value.find_first_not_of("= ")));
+      for (std::string item; std::getline(items, item, ',');) paths.emplace_back(item);
+    }
+  }
+  return paths;
+}
+
 // Python's own headers, and then the folders that may have PyTorch's: a wheel's, and a conda environment's.
 std::vector<fs::path> python_include_folders() {
   constexpr const char* kScript = R"(import importlib.util, sys, sysconfig
@@ -46,20 +61,16 @@ std::vector<std::string> nvcc_flags(const Source& source) {
 }
 
 std::vector<fs::path> include_folders(const std::vector<std::string>& flags) {
-  std::vector<fs::path> folders;
-  for (size_t i = 0; i < flags.size(); ++i) {
-    for (const std::string_view option : {"-I", "--include-path", "-isystem", "--system-include"}) {
-      if (!flags[i].starts_with(option)) continue;
-      const std::string rest = flags[i].substr(option.size());
-      if (!rest.empty()) folders.emplace_back(rest.substr(rest[0] == '=' ? 1 : 0));
-      if (rest.empty() && i + 1 < flags.size()) folders.emplace_back(flags[i + 1]);
-    }
-  }
-  return folders;
+  return paths_of({"-I", "--include-path", "-isystem", "--system-include"}, flags);
+}
+
+std::vector<fs::path> option_files(const std::vector<std::string>& flags) {
+  return paths_of({"-optf", "--options-file"}, flags);
 }
 
 bool belongs_to_pytorch(std::string_view header) {
-  constexpr auto kStarts = std::to_array<std::string_view>({"torch/", "ATen/", "c10/", "THC/", "pybind11/", "Python.h"});
+  constexpr auto kStarts =
+      std::to_array<std::string_view>({"torch/", "ATen/", "c10/", "THC/", "pybind11/", "Python.h"});
   return std::ranges::any_of(kStarts, [&](std::string_view start) { return header.starts_with(start); });
 }
 

@@ -16,6 +16,9 @@ std::vector<std::string> nvcc_flags(const Source& source);
 // The folders that `-I` and `-isystem` name.
 std::vector<std::filesystem::path> include_folders(const std::vector<std::string>& flags);
 
+// The files that `--options-file` names, which hold more flags.
+std::vector<std::filesystem::path> option_files(const std::vector<std::string>& flags);
+
 // Whether the header is one of PyTorch's, or one that those include.
 bool belongs_to_pytorch(std::string_view header);
 

@@ -46,6 +46,9 @@ struct Mapped { int first; CUtensorMap map; };
 __global__ void map_bytes(unsigned char* y, const __grid_constant__ Mapped m) {
   y[threadIdx.x] = reinterpret_cast<const unsigned char*>(&m.map)[threadIdx.x];
 }
+__global__ void stored_map_bytes(unsigned char* y, int first, const CUtensorMap* map) {
+  y[threadIdx.x] = reinterpret_cast<const unsigned char*>(map)[first + threadIdx.x];
+}
 )";
 
 const Project& project() {
@@ -269,6 +272,20 @@ TEST_CASE("a tensor map describes its tensor with the innermost axis first") {
   CHECK(map.swizzle == ptx::TensorMap::Swizzle::Bytes128);
 }
 
+TEST_CASE("a pointer to a tensor map leads to the bytes that go by value") {
+  const std::string x = "input x : f32[3, 8]\ninput first : i32 in [8, 8]\n";
+  const std::string map = "tensor_map(x, box = [2, 4])";
+  Stepper steps = stepper(x + "steps 2\noutput a : u8 = iota(128)\noutput b : u8 = iota(120)\n" +
+                          "launch map_bytes<<<1, 128>>>(a, {i32(0), " + map + "})\n" +
+                          "launch stored_map_bytes<<<1, 120>>>(b, first, " + map + ")");
+  for (int step = 0; step < 2; ++step) {
+    steps.step();
+    CHECK(std::ranges::equal(steps.after("a").bytes().subspan(8), steps.after("b").bytes()));
+  }
+  check_starts(error(x + "output y : f32 = x\nlaunch twice<<<1, 1>>>(y, " + map + ", 0, 0, 0)"),
+               "p.tp:5:", "is a pointer");
+}
+
 TEST_CASE("a tensor map that the driver would refuse is an error") {
   const auto [tensor, options, cause] = GENERATE(table<std::string, std::string, std::string>({
       {"f16[4, 60]", "box = [4, 8]", "stride of 120 bytes"},
@@ -327,6 +344,17 @@ TEST_CASE("a cached source follows its headers, and a header that comes to hide 
   CHECK(value_with("se cond/value.h", 1) == 901);
   CHECK(value_with("se cond/value.h", 2) == 902);
   CHECK(value_with("first/value.h", 3) == 903);
+}
+
+TEST_CASE("a cached source follows a file of options") {
+  const Project files;
+  files.add("k.cu", "__global__ void k(float* y) { *y = VALUE; }\n");
+  for (const int value : {1, 2}) {
+    files.add("flags.rsp", fmt::format("-DVALUE={}\n", value));
+    require_close(
+        files.run("output y : f32 = 1\nsource \"k.cu\" \"--options-file\" \"flags.rsp\"\nlaunch k<<<1, 1>>>(y)")["y"],
+        {1.0 * value});
+  }
 }
 
 // A stand-in with the layout of PyTorch's headers, as a build without CUDA has them.

@@ -186,6 +186,19 @@ TEST_CASE("reading codes that are older than their plain values is stale-quant")
                  "(line 14) reads quant(h), but `times` (line 12) has changed h[32] since"));
 }
 
+TEST_CASE("codes are followed in a tensor with an offset, or in another's buffer") {
+  const std::string statements = GENERATE("h : f32[64] offset 3 = 1 * x", "output h : f32 = 1 * x into x",
+                                          "scratch w : u8[999]\noutput h : f32[64] offset 35 = 1 * x into w");
+  const auto finding = [&](int factor) {
+    return stepper(statements + "\noutput y : f32 = quant(h)",
+                   {kMake, kQuantize, fmt::format("times<<<1, 32>>>(h, h, {}, 1)", factor), kExpand})
+        .first_finding(3);
+  };
+  CAPTURE(statements);
+  CHECK(contains(finding(2), "has changed h[32] since"));
+  CHECK(finding(1) == "none");
+}
+
 TEST_CASE("codes of the values that are there are not stale") {
   using Launches = std::vector<std::string>;
   const auto [statements, launches] = GENERATE(table<std::string, Launches>({

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "kernels/cuda/user/arguments.h"
+#include "kernels/cuda/user/stored_maps.h"
 #include "kernels/cuda/user/tensor_maps.h"
 
 namespace tpcheck::cuda {
@@ -41,7 +42,8 @@ struct Piece {
     bytes.insert(bytes.end(), member.bytes.begin(), member.bytes.end());
     alignment = std::max(alignment, member.alignment);
     for (const auto& [offset, pointer] : member.pointers) pointers.emplace_back(start + offset, pointer);
-    for (Scalar& input : member.inputs) inputs.push_back({start + input.offset, input.tensor, std::move(input.convert)});
+    for (Scalar& input : member.inputs)
+      inputs.push_back({start + input.offset, input.tensor, std::move(input.convert)});
     for (const size_t offset : member.tensor_maps) tensor_maps.push_back(start + offset);
   }
 };
@@ -64,7 +66,8 @@ class Binder {
     if (argument.value && !parameter_.is_pointer()) return (*this)(*argument.value);
     if (is_scalar(argument) && !parameter_.is_pointer()) {
       parameter_.require_number(fmt::format("the scalar `{}`", tensor.name));
-      return by_value(argument.tensor, [parameter = parameter_](const Tensor& scalar) { return parameter.bytes_for(scalar); });
+      return by_value(argument.tensor,
+                      [parameter = parameter_](const Tensor& scalar) { return parameter.bytes_for(scalar); });
     }
     parameter_.require_pointer(fmt::format("the tensor `{}`", tensor.name));
     return pointer_piece(buffers_.pointer_for(argument, launch_));
@@ -121,10 +124,12 @@ class Binder {
     return piece;
   }
 
-  Piece typed(const Launch::TypedArgument& argument, const Parameter& own, const std::function<Bytes(Bytes)>& then) const {
+  Piece typed(const Launch::TypedArgument& argument, const Parameter& own,
+              const std::function<Bytes(Bytes)>& then) const {
     if (const auto* formula = std::get_if<Formula>(&argument.value))
       return number_piece(then(own.bytes_for(formula->value(input_.sizes))));
-    return by_value(std::get<int>(argument.value), [own, then](const Tensor& scalar) { return then(own.bytes_for(scalar)); });
+    return by_value(std::get<int>(argument.value),
+                    [own, then](const Tensor& scalar) { return then(own.bytes_for(scalar)); });
   }
 
   // Nothing tells the types of a struct's members, unless it is one of CUDA's vectors.
@@ -148,8 +153,9 @@ class Binder {
   }
 
   Piece member(const Formula& formula) const {
-    throw InputError(launch_.location,
-                     fmt::format("a number in a struct needs its type: write i32({0}), i64({0}) or f32({0})", formula.text()));
+    throw InputError(
+        launch_.location,
+        fmt::format("a number in a struct needs its type: write i32({0}), i64({0}) or f32({0})", formula.text()));
   }
 
   Piece member(const Launch::TensorArgument& argument) const {
@@ -159,7 +165,8 @@ class Binder {
   }
 
   Piece member(const Launch::TensorMapArgument& argument) const {
-    const ptx::TensorMap map = tensor_map_of(argument, program_.tensors[argument.tensor], input_.sizes, launch_.location);
+    const ptx::TensorMap map =
+        tensor_map_of(argument, program_.tensors[argument.tensor], input_.sizes, launch_.location);
     static_assert(offsetof(ptx::TensorMap, address) == 0);
     return {.bytes = bytes_of(map),
             .alignment = std::clamp<size_t>(parameter_.type().alignment, kLeastMapAlignment, kMostMapAlignment),
@@ -192,9 +199,17 @@ Binding bind_arguments(const Program& program, const Case& input, const Launch& 
                                                   kernel.parameters.size(), kernel.parameters.size() == 1 ? "" : "s",
                                                   launch.arguments.size()));
   }
+  // These add calls, so they come before all that counts on the index of this one.
+  std::map<size_t, Pointer> stored_maps;
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    const auto* map = std::get_if<Launch::TensorMapArgument>(&launch.arguments[i]);
+    if (map != nullptr && points_to_tensor_map(kernel.parameters[i]))
+      stored_maps[i] = store_tensor_map(program, input, launch, *map, buffers, schedule);
+  }
   Binding binding;
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
-    Piece piece = std::visit(Binder(program, input, launch, buffers, {kernel, i, launch.location}), launch.arguments[i]);
+    const Binder binder(program, input, launch, buffers, {kernel, i, launch.location});
+    Piece piece = stored_maps.contains(i) ? pointer_piece(stored_maps[i]) : std::visit(binder, launch.arguments[i]);
     binding.arguments.push_back(std::move(piece.bytes));
     for (const auto& [offset, pointer] : piece.pointers) binding.pointers.push_back({i, offset, pointer});
     for (const size_t offset : piece.tensor_maps) binding.tensor_maps.emplace_back(i, offset);
@@ -204,9 +219,10 @@ Binding bind_arguments(const Program& program, const Case& input, const Launch& 
                                                       "by value: pass a pointer, or make it a `param`",
                                                       program.tensors[scalar.tensor].name));
       const std::tuple place(schedule.job.calls.size(), i, scalar.offset);
-      schedule.feeds.push_back({scalar.tensor, [place, convert = scalar.convert](const Tensor& values, StepRequest& request) {
-                                  request.arguments[place] = convert(values);
-                                }});
+      schedule.feeds.push_back(
+          {scalar.tensor, [place, convert = scalar.convert](const Tensor& values, StepRequest& request) {
+             request.arguments[place] = convert(values);
+           }});
     }
   }
   return binding;

@@ -22,8 +22,8 @@ struct Binding {
   KernelArguments operator()(Addresses addresses) const;
 };
 
-// For the call that the schedule takes next. It gets a feed for each input that goes by value. Throws InputError for an
-// argument that its parameter cannot take.
+// For the call that the schedule takes next. It gets a feed for each input that goes by value, and an earlier call for
+// each tensor map that goes by pointer. Throws InputError for an argument that its parameter cannot take.
 Binding bind_arguments(const Program& program, const Case& input, const Launch& launch, const KernelDeclaration& kernel,
                        Buffers& buffers, Schedule& schedule);
 

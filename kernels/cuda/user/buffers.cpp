@@ -41,12 +41,13 @@ Layout layout_at(const TensorDecl& tensor, const Sizes& sizes) {
   layout.offset = tensor.strides->offset.integer(sizes);
   if (!tensor.strides->steps.empty()) layout.steps = shape_at(tensor.strides->steps, sizes);
   const auto fail = [&](std::string_view cause) {
-    throw InputError(tensor.location, fmt::format("`{}` has {} {} with the strides {} and the offset {}, {}", tensor.name,
-                                                  to_string(shape), tensor.blocks ? "blocks" : "elements",
+    throw InputError(tensor.location, fmt::format("`{}` has {} {} with the strides {} and the offset {}, {}",
+                                                  tensor.name, to_string(shape), tensor.blocks ? "blocks" : "elements",
                                                   to_string(layout.steps), layout.offset, cause));
   };
   auto spanned = static_cast<double>(layout.offset);
-  for (size_t i = 0; i < shape.size(); ++i) spanned += static_cast<double>(shape[i]) * static_cast<double>(layout.steps[i]);
+  for (size_t i = 0; i < shape.size(); ++i)
+    spanned += static_cast<double>(shape[i]) * static_cast<double>(layout.steps[i]);
   if (spanned > kMostSpanned) fail("which no memory holds");
   if (!layout.is_nested()) fail("so they overlap: each stride must span the axes with smaller ones");
   return layout;
@@ -81,10 +82,8 @@ void Buffers::finish() {
     if (program_.tensors[index].is_result() && !buffers_.contains(index)) add_buffer(index, false);
   }
   for (auto& [node, activation] : activations_) {
-    const TensorDecl& tensor = program_.tensors[activation.tensor];
     const auto plain = buffers_.find(activation.tensor);
-    // Freshness follows the values by their places in a packed buffer of their own.
-    if (plain != buffers_.end() && !tensor.strides && tensor.into < 0) {
+    if (plain != buffers_.end()) {
       activation.plain = plain->second;
       Buffer& buffer = schedule_.job.buffers[plain->second];
       buffer.traced = schedule_.job.buffers[activation.buffer].traced = !buffer.read_only;
@@ -144,7 +143,8 @@ void Buffers::place_output(int index, BufferId host) {
     throw InputError(output.location, fmt::format("`{}` takes {} bytes, so it does not fit into the {} of `{}`",
                                                   output.name, layout.used_bytes(), buffer.bytes(), buffer.name));
   if (buffer.layout && (layout.steps != buffer.layout->steps || layout.offset != buffer.layout->offset))
-    throw InputError(output.location, fmt::format("`{}` needs the strides and offset of `{}`", output.name, buffer.name));
+    throw InputError(output.location,
+                     fmt::format("`{}` needs the strides and offset of `{}`", output.name, buffer.name));
   buffers_[index] = host;
   (schedule_.nodes[output.node] = placement_in(host, output)).layout = layout;
   schedule_.of_each_step.insert(host);

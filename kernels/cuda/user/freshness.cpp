@@ -18,6 +18,17 @@ const Trace* trace_in(const CallTouches& touches, const std::vector<BufferId>& w
   return has(way, buffer) ? &touches.traces.at(buffer) : nullptr;
 }
 
+// The writes that the same call would have made to a packed buffer.
+Trace packed_writes(const Trace& trace, const Layout& layout) {
+  std::vector<std::byte> flags(trace.contents.size());
+  for (size_t i = 0; i < flags.size(); ++i)
+    flags[i] = static_cast<std::byte>(ptx::ByteMarks::any(trace.marks.written, i, 1));
+  flags = layout.gathered(flags);
+  Trace packed = {ptx::ByteMarks(flags.size()), layout.gathered(trace.contents)};
+  for (size_t i = 0; i < flags.size(); ++i) packed.marks.written[i / 64] |= static_cast<uint64_t>(flags[i]) << i % 64;
+  return packed;
+}
+
 }  // namespace
 
 Freshness::Freshness(const Program& program, const Schedule& schedule) : program_(program), schedule_(schedule) {
@@ -41,11 +52,11 @@ Freshness::Pieces Freshness::pieces_of(const Activation& activation) const {
   const size_t count = element_count(activation.shape) / values;
   // Scaled codes start with a byte for each value.
   const size_t code_bytes = format != nullptr ? schedule_.job.buffers[activation.buffer].bytes() / count : values;
-  Pieces pieces = {values, plain.bytes() / count, code_bytes, std::vector<Piece>(count)};
-  pieces.plain.resize(plain.bytes());
-  if (plain.contents) std::ranges::copy(plain.contents->bytes(), pieces.plain.begin());
-  pieces.quantized_from = pieces.plain;
-  return pieces;
+  const std::optional<Layout>& layout = schedule_.nodes.at(program_.tensors[activation.tensor].node).layout;
+  std::vector<std::byte> start(plain.bytes());
+  if (plain.contents) std::ranges::copy(plain.contents->bytes(), start.begin());
+  if (layout) start = layout->gathered(start);
+  return {values, start.size() / count, code_bytes, std::vector<Piece>(count), layout, start, start};
 }
 
 std::optional<Finding> Freshness::step(const std::vector<CallTouches>& touches) {
@@ -72,6 +83,8 @@ std::optional<Finding> Freshness::follow(const Activation& activation, Pieces& p
   const Trace* quantizes = trace_in(touches, touches.writes, activation.buffer);
   const Trace* updates = trace_in(touches, touches.writes, *activation.plain);
   if (reads == nullptr && quantizes == nullptr && updates == nullptr) return std::nullopt;
+  Trace packed;
+  if (updates != nullptr && pieces.layout) updates = &(packed = packed_writes(*updates, *pieces.layout));
   if (updates != nullptr) pieces.plain = updates->contents;
 
   const Moment now = {step_, touches.call};

@@ -37,6 +37,7 @@ class Freshness {
     size_t plain_bytes = 0;
     size_t code_bytes = 0;
     std::vector<Piece> each;
+    std::optional<Layout> layout;           // Of the plain values in their buffer. Here they are packed.
     std::vector<std::byte> plain;           // As it is now.
     std::vector<std::byte> quantized_from;  // As it was when each piece was quantized.
   };

@@ -37,23 +37,24 @@ Schedule UserLaunches::schedule(const Case& input, bool is_far) const {
   if (runs_steps_at_once(program_, input.sizes)) refuse_shared_states(program_, input.sizes);
   Schedule schedule = {.job = {.choice_seed = input.choice_seed}};
   Buffers buffers(program_, input, schedule, is_far);
+  const auto call = [&](const Launch& launch, const UserKernel& kernel) -> KernelCall {
+    const Binding binding = bind_arguments(program_, input, launch, kernel.declaration, buffers, schedule);
+    return {.module = kernel.module.get(),
+            .kernel = kernel.declaration.entry,
+            .shape = launch_shape(launch, input.sizes, device_),
+            .arguments = binding,
+            .location = launch.location,
+            .title = kernel.declaration.name,
+            .tensor_maps = binding.tensor_maps};
+  };
   for (size_t i = 0; i < kernels.size(); ++i) {
     const Launch& launch = program_.launches[i];
     if (!launch.runs_at(input.sizes)) continue;
-    if (launch.once && program_.steps) schedule.calls_of_all_steps.insert(schedule.job.calls.size());
-    if (launch.triton) {
-      schedule.job.calls.push_back(triton_.call(launch, input, buffers, schedule));
-      continue;
-    }
-    const KernelDeclaration& kernel = kernels[i]->declaration;
-    const Binding binding = bind_arguments(program_, input, launch, kernel, buffers, schedule);
-    schedule.job.calls.push_back({.module = kernels[i]->module.get(),
-                                  .kernel = kernel.entry,
-                                  .shape = launch_shape(launch, input.sizes, device_),
-                                  .arguments = binding,
-                                  .location = launch.location,
-                                  .title = kernel.name,
-                                  .tensor_maps = binding.tensor_maps});
+    const size_t first = schedule.job.calls.size();
+    schedule.job.calls.push_back(launch.triton ? triton_.call(launch, input, buffers, schedule)
+                                               : call(launch, *kernels[i]));
+    for (size_t index = first; launch.once && program_.steps && index < schedule.job.calls.size(); ++index)
+      schedule.calls_of_all_steps.insert(index);
   }
   buffers.finish();
   return schedule;
