@@ -11,6 +11,8 @@ namespace {
 
 // After this many turns of loops that poll, other clusters get a turn.
 constexpr uint32_t kYieldsPerTurn = 64;
+// The same, for a cluster that is known to be waiting.
+constexpr uint32_t kYieldsWhileWaiting = 2;
 constexpr uint64_t kFirstLooks = 16;
 constexpr uint64_t kWorkOfLongLoop = 1 << 24;
 
@@ -56,6 +58,7 @@ bool Cluster::run(uint64_t limit) {
       for (size_t turn = 0; turn < blocks.size(); ++turn)
         moved |= blocks[blocks.size() == 1 ? 0 : launch.choices.in_turn(turn, blocks.size())].take_turns();
       if (!moved) report_deadlock();
+      if (polls_memory && yields >= kYieldsWhileWaiting && all_that_run(&Waiting::is_likely)) break;
     }
     if (live_warps_ == 0) return true;
     repeats_ = note_state();
@@ -68,18 +71,15 @@ bool Cluster::note_state() {
   if (std::exchange(changes_seen_, worker.changes) != worker.changes) {
     states_.clear();
     looks_ = 0;
+    note_change();
     return false;
   }
   // A loop that counts never repeats itself, so it is hashed ever more seldom.
   if (++looks_ > kFirstLooks && !std::has_single_bit(looks_ / kFirstLooks)) return false;
-  size_t hash = phase_;
-  for (const auto& [address, barrier] : mbarriers) {
-    for (const int64_t count : {barrier.pending, barrier.bytes, int64_t{barrier.phase}})
-      boost::hash_combine(hash, count);
-  }
-
+  size_t hash = hash_memory();
+  if (std::exchange(memory_seen_, hash) != hash) note_change();
+  if (all_that_run(&Waiting::is_in_vain)) return true;
   for (Block& block : blocks) {
-    for (const Region& region : block.shared()) hash_bytes(hash, region.storage);
     for (const Warp& warp : block.warps()) {
       hash_bytes(hash, warp.registers);
       hash_bytes(hash, warp.local.data);
@@ -88,6 +88,36 @@ bool Cluster::note_state() {
     }
   }
   return !states_.insert(hash).second;
+}
+
+size_t Cluster::hash_memory() {
+  size_t hash = phase_;
+  for (const auto& [address, barrier] : mbarriers) {
+    for (const int64_t count : {barrier.pending, barrier.bytes, int64_t{barrier.phase}})
+      boost::hash_combine(hash, count);
+  }
+  for (Block& block : blocks) {
+    for (const Region& region : block.shared()) hash_bytes(hash, region.storage);
+  }
+  return hash;
+}
+
+bool Cluster::all_that_run(bool (Waiting::*test)() const) {
+  bool any = false;
+  for (Block& block : blocks) {
+    for (const Warp& warp : block.warps()) {
+      if (!warp.has_group(Group::State::Yielded) && !warp.has_group(Group::State::Ready)) continue;
+      if (!(warp.waiting.*test)()) return false;
+      any = true;
+    }
+  }
+  return any;
+}
+
+void Cluster::note_change() {
+  for (Block& block : blocks) {
+    for (Warp& warp : block.warps()) warp.waiting.note_change();
+  }
 }
 
 void Cluster::arrive(Warp& warp) {

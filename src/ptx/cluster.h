@@ -32,7 +32,7 @@ class Cluster {
   // Returns true when every thread has exited, and false when it seems to be waiting for another cluster.
   // Throws a Fault, which is that the budget is spent if `tally.work` passes `work_limit`.
   bool run(uint64_t work_limit);
-  // Whether it is certain to repeat itself until global memory changes.
+  // Whether it will only go on waiting until global memory changes.
   bool is_stuck() const { return repeats_ && changes_seen_ == worker.changes; }
   [[noreturn]] void report_deadlock();
 
@@ -57,8 +57,12 @@ class Cluster {
 
  private:
   void end_phase_if_complete();
-  // Returns whether it has been in this very state since global memory last changed.
+  // Returns whether, since global memory last changed, it has been in this very state or has only waited.
   bool note_state();
+  size_t hash_memory();
+  // Whether there are warps that can run, and all of them pass the test.
+  bool all_that_run(bool (Waiting::*test)() const);
+  void note_change();
 
   uint32_t live_warps_ = 0;
   uint32_t arrived_warps_ = 0;
@@ -69,6 +73,7 @@ class Cluster {
 
   uint64_t changes_seen_ = 0;
   std::set<size_t> states_;  // Their hashes.
+  size_t memory_seen_ = 0;   // A hash.
   uint64_t looks_ = 0;
   bool repeats_ = false;
 };

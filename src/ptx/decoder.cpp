@@ -69,6 +69,7 @@ Function Decoder::decode() {
   for (Instruction& instruction : std::span(code).subspan(function_.entry)) {
     for_each_target(linker.kernel, instruction, [&](int64_t& target) { target = first_instruction[target]; });
   }
+  find_plain_sums(linker.kernel, function_);
   allocate_rows(linker.kernel, function_, temporary_);
   order_blocks(linker.kernel, function_);
   return function_;

@@ -24,6 +24,10 @@ void allocate_rows(Kernel& kernel, Function& function, const std::vector<bool>& 
 // lanes first, so lanes then meet wherever their paths do.
 void order_blocks(Kernel& kernel, const Function& function);
 
+// An atomic operation on floats whose result nothing reads only adds to a sum, and orders nothing. It must run before
+// rows are shared.
+void find_plain_sums(Kernel& kernel, const Function& function);
+
 // Gives the instructions that access memory, and calls, the short numbers by which a Stamp names them.
 void number_sites(Kernel& kernel);
 

@@ -217,6 +217,7 @@ void Warp::start(Lanes threads) {
   clock = 0;
   cluster_phase = 0;
   issuer.reset();
+  waiting = {};
   specials.resize(kernel->specials.size());
   for (size_t i = 0; i < specials.size(); ++i) specials[i] = kernel->specials[i](*this);
   banks = {nullptr, const_cast<Row*>(kernel->constants.data()), specials.data(), cluster->scratch.data()};
@@ -274,7 +275,8 @@ void Warp::run() {
 void Warp::poll(const Instruction& instruction, bool of_memory) {
   polled = true;
   last_poll = &blamed(instruction, first_lane(active));
-  cluster->polls_memory |= of_memory;
+  if (instruction.accesses) waiting.note_poll(!of_memory);
+  cluster->polls_memory |= of_memory && !waiting.is_only_for_mbarrier();
 }
 
 const Instruction& Warp::caller_of(const Instruction& instruction, int lane) const {

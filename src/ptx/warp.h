@@ -10,6 +10,7 @@
 #include "ptx/kernel.h"
 #include "ptx/memory.h"
 #include "ptx/races/ordering.h"
+#include "ptx/waiting.h"
 
 namespace tpcheck::ptx {
 
@@ -104,6 +105,7 @@ struct Warp {
   Knowledge knowledge;
   std::optional<int> issuer;  // The thread that started a bulk copy, while the lanes stand for its pieces.
   const Instruction* last_poll = nullptr;
+  Waiting waiting;
   uint32_t cluster_phase = 0;  // How many phases of the cluster's barrier must end before its wait does.
   uint64_t clock = 0;
 };

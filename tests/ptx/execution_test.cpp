@@ -464,7 +464,7 @@ TEST_CASE("what is not implemented is named when it is reached", "[ptx]") {
       {"cvt.rs.f16x2.f32 %r0, %r1, %r2, %r3;", "cvt.rs"},
       {"sub.u16x2 %r0, %r1, %r2;", "sub.u16x2"},
       {"vabsdiff4.u32.u32.u32 %r0.b0, %r1, %r2, %r3;", "selector .b0"},
-      {"mov.u32 %r0, %smid;", "%smid"},
+      {"mov.u32 %r0, %pm0;", "%pm0"},
       {"cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%r0];", ".im2col"},
       {"tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%x0, {%r4}];", "tex.1d"},
   };

@@ -54,6 +54,11 @@ TEST_CASE("synchronised kernels raise no alarm, and each omission names both lin
       {"staged", 1, 3},
       {"named_barriers", 1, 1},
       {"library_barrier", 1, 1},
+      {"own_copy", 1, 1},
+      {"atomic_sum", 3, 1},
+      {"watchful_work", 1, 0},
+      {"missing_arrival", 2, 1, FindingKind::Deadlock},
+      {"counted_tries", 2, 1, FindingKind::Deadlock},
       {"crossed_barriers", 1, 1, FindingKind::Deadlock},
       {"kept_lock", 2, 1, FindingKind::Deadlock},
   };
@@ -106,6 +111,16 @@ TEST_CASE("a kernel that only repeats itself, or takes too much memory, stops wi
   CHECK(fault("AGAIN: ld.u32 %r0, [%in]; setp.eq.u32 %p0, %r0, 0; @%p0 bra AGAIN;", "").kind == FindingKind::Deadlock);
   CHECK(contains(fault("st.u8 [a], 1; st.u8 [b], 1;", ".global .b8 a[2000000000], b[2000000000];").message,
                  "take 4000000000 bytes"));
+}
+
+TEST_CASE("a kernel may ask where it runs, and give hints to the cache", "[ptx]") {
+  Rig rig;
+  rig.run(ptx::Module(kernel_text(R"(
+    applypriority.global.L2::evict_normal [%in], 128; discard.global.L2 [%in], 128;
+    mov.u32 %r0, %smid; mov.u32 %r1, %nsmid; setp.ge.u32 %p0, %r0, %r1; @%p0 trap;
+    mov.u32 %r0, %warpid; mov.u32 %r1, %nwarpid; setp.ge.u32 %p0, %r0, %r1; @%p0 trap;)"),
+                      "test.ptx"),
+          "k", shape(200, 1024), rig.input(std::vector<int>(32)), rig.output<int>(1));
 }
 
 TEST_CASE("a waiver at either line lets the launch go on, and waives nothing else", "[ptx]") {

@@ -155,6 +155,8 @@ template <typename F>
 void for_each_access(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, F visit) {
   for (Access access; lanes != 0; lanes &= ~access.lanes) {
     resolve(warp, instruction, request, lanes, access);
+    if (access.region != nullptr)
+      warp.waiting.note_access(access.data + access.offsets[first_lane(access.lanes)], access.is_global());
     visit(access);
   }
 }

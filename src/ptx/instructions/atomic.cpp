@@ -25,6 +25,9 @@ class Update {
 
   uint32_t size() const { return count_ * type_.bytes(); }
 
+  // Whether it has left some lane's value as it was, and so may be a wait.
+  bool is_idle() const { return is_idle_; }
+
   void apply(const Access& access, int lane) {
     const bool global = access.is_global();
     const uint32_t old_shadow = access.shadow != nullptr || warp_.tracking ? track(access, lane) : 0;
@@ -35,8 +38,7 @@ class Update {
       const uint64_t replacement = operation_ == Operation::CompareAndSwap ? operand(1, lane) : 0;
       const uint64_t value = atomic_update(operation_, type_, global, old[i], operand(i, lane), replacement);
       std::memcpy(place + i * type_.bytes(), &value, type_.bytes());
-      // An update that changes nothing may be a wait.
-      if (value == old[i] && instruction_.acquires) warp_.poll(instruction_);
+      is_idle_ |= value == old[i];
       if (value != old[i] && global) ++warp_.cluster->worker.changes;
     }
     for (size_t row = 0; row < instruction_.results; ++row) {
@@ -84,6 +86,7 @@ class Update {
   const Type& type_;
   const size_t rows_;
   const size_t count_;
+  bool is_idle_ = false;
 };
 
 void atomic(Warp& warp, const Instruction& instruction) {
@@ -104,6 +107,7 @@ void atomic(Warp& warp, const Instruction& instruction) {
       if (has_lane(access.lanes, lane)) update.apply(access, lane);
     }
   });
+  if (update.is_idle() && instruction.acquires) warp.poll(instruction);
 }
 
 void decode_atomic(Decoder& d) {
@@ -130,8 +134,9 @@ void decode_atomic(Decoder& d) {
       emit_access(d, atomic, results, d.address(returns, space), sources).chooses(Choice::AtomicOrder);
   instruction.variant = static_cast<uint8_t>(operation) << 4 | position;
   instruction.strength = manner.strength;
-  instruction.acquires = returns && !type.is_float();
-  instruction.signals = !type.is_float();
+  instruction.acquires = returns;
+  instruction.signals = true;
+  instruction.accumulates = type.is_float();
   instruction.releases = manner.releases;
   instruction.rechecks =
       swaps || operation == Operation::Exchange || operation == Operation::Min || operation == Operation::Max;

@@ -109,6 +109,12 @@ void decode_prefetch(Decoder& d) {
   d.expect_operands(1);
 }
 
+// `discard` also lets the bytes become undefined, which is not followed.
+void decode_cache_hint(Decoder& d) {
+  d.ignore({"global", "L2", "L2::evict_normal"});
+  d.expect_operands(2);
+}
+
 void decode_createpolicy(Decoder& d) {
   take_access_hints(d);
   d.ignore({"fractional", "range", "global", "cvt", "L2"});
@@ -185,8 +191,14 @@ Manner take_access_hints(Decoder& d, bool is_atomic) {
 size_t take_vector_width(Decoder& d) { return size_t{1} << (d.take_any({"v2", "v4", "v8"}).value_or(-1) + 1); }
 
 Opcodes load_store_opcodes() {
-  return {{"ld", decode_load},           {"ldu", decode_load},           {"st", decode_store},
-          {"prefetch", decode_prefetch}, {"prefetchu", decode_prefetch}, {"createpolicy", decode_createpolicy}};
+  return {{"ld", decode_load},
+          {"ldu", decode_load},
+          {"st", decode_store},
+          {"prefetch", decode_prefetch},
+          {"prefetchu", decode_prefetch},
+          {"createpolicy", decode_createpolicy},
+          {"applypriority", decode_cache_hint},
+          {"discard", decode_cache_hint}};
 }
 
 }  // namespace tpcheck::ptx

@@ -8,6 +8,15 @@
 namespace tpcheck::ptx {
 namespace {
 
+// As on an A100. PTX promises neither these numbers nor where a block runs.
+constexpr uint32_t kProcessors = 108;
+constexpr uint32_t kWarpsOfProcessor = 64;
+
+uint32_t processor_of(const Block& block) {
+  const Extents& grid = block.launch.shape.grid;
+  return ((uint64_t{block.index[2]} * grid[1] + block.index[1]) * grid[0] + block.index[0]) % kProcessors;
+}
+
 // Time passes only when a warp looks, which is enough for loops that back off or wait a while.
 void read_clock(Warp& warp, const Instruction& instruction) {
   constexpr uint64_t kTicksPerRead = 1000;
@@ -37,6 +46,9 @@ std::map<std::string, SpecialRegister> special_registers() {
   std::map<std::string, SpecialRegister> table = {
       {"%laneid", [](const Warp&) { return make_row([](int lane) { return lane; }); }},
       {"%warpid", [](const Warp& warp) { return uniform_row(warp.index); }},
+      {"%nwarpid", [](const Warp&) { return uniform_row(kWarpsOfProcessor); }},
+      {"%smid", [](const Warp& warp) { return uniform_row(processor_of(*warp.block)); }},
+      {"%nsmid", [](const Warp&) { return uniform_row(kProcessors); }},
       {"%lanemask_eq", [](const Warp&) { return kLaneBit; }},
       {"%lanemask_lt", [](const Warp&) { return make_row([](int lane) { return kLaneBit[lane] - 1; }); }},
       {"%lanemask_le", [](const Warp&) { return make_row([](int lane) { return 2 * kLaneBit[lane] - 1; }); }},
@@ -75,8 +87,8 @@ Value special_register(Decoder& d, const Operand& operand) {
     return time;
   }
   for (const std::string_view prefix :
-       {"%clock", "%globaltimer", "%smid", "%nsmid", "%nwarpid", "%gridid", "%cluster", "%ncluster", "%envreg", "%pm",
-        "%total_smem", "%aggr_smem", "%reserved_smem", "%current_graph", "%tid", "%ntid", "%ctaid", "%nctaid"}) {
+       {"%clock", "%globaltimer", "%gridid", "%cluster", "%ncluster", "%envreg", "%pm", "%total_smem", "%aggr_smem",
+        "%reserved_smem", "%current_graph", "%tid", "%ntid", "%ctaid", "%nctaid"}) {
     if (name.starts_with(prefix)) d.unsupported("the special register " + name);
   }
   d.malformed(fmt::format("`{}` is not declared", name));

@@ -115,6 +115,7 @@ class Check {
     if (!is_foreign(earlier) && earlier.agent() == warp_.knowledge.agent() &&
         ((Global && !earlier.writes()) || warp_.knowledge.has_met(stamp.lane(), earlier.lane(), earlier.time())))
       return true;
+    if (!is_foreign(earlier) && warp_.knowledge.has_awaited(stamp.lane(), earlier)) return true;
     return known_.others.covers(time_.owner(earlier.time()), earlier.agent(), earlier.time());
   }
 
@@ -128,9 +129,28 @@ class Check {
                                time_.is_warp(written.agent())) [[unlikely]] {
                       settle(written, lane, true);
                     }
+                    if (written.is_strong() && !page.readers.empty()) [[unlikely]]
+                      compare_with_terms(page.readers[cell], lane);
                     // To observe a write is to follow it, which no clock says unless a fence came before that write.
                     if (stamp_.is_strong() && written.is_strong()) written = {};
                   });
+  }
+
+  // The terms of an atomic sum come in no order, and a read must follow them all. So one from another warp, or better
+  // from another cluster, is kept as the latest reader.
+  static bool is_kept_term(Stamp reader) { return reader.writes() && reader.is_strong(); }
+
+  [[gnu::noinline]] void keep_term(Page& page, uint32_t cell, Stamp term) const {
+    if (page.readers.empty()) History::make_readable(page);
+    auto& [latest, farthest] = page.readers[cell];
+    if (!is_kept_term(latest) && latest.time() != 0) farthest = latest;
+    if (!is_kept_term(latest) || is_foreign(term) || !is_foreign(latest)) latest = term;
+  }
+
+  [[gnu::noinline]] void compare_with_terms(Readers readers, int lane) {
+    for (const Stamp term : {readers.latest, readers.farthest}) {
+      if (is_kept_term(term) && !precedes(term, stamp_of(lane))) settle(term, lane);
+    }
   }
 
   void record_read() {
@@ -197,6 +217,7 @@ class Check {
   void compare_write(const uint8_t* values, uint32_t stride, bool has_readers) {
     const Lanes idle = values != nullptr ? lanes_that_change_nothing(values, stride) : 0;
     const bool strong = stamp_.is_strong();
+    const bool is_term = instruction_.accumulates && !instruction_.signals;
     for_each_cell(history_, base_, access_.offsets, access_.lanes, request_.size,
                   [&](Page& page, uint32_t cell, int lane) {
                     const Stamp stamp = stamp_of(lane);
@@ -220,6 +241,8 @@ class Check {
                     // counter.
                     if (strong && written.strength() == Strength::Weak && written.time() != 0)
                       add_reader(page, cell, written);
+                    if (is_term && written.is_strong() && (written.agent() != stamp.agent() || is_foreign(written)))
+                      keep_term(page, cell, written);
                     written = stamp;
                   });
   }

@@ -65,7 +65,7 @@ void Knowledge::start(ClusterTime& time, Agent agent) {
   time_ = &time;
   agent_ = agent;
   clocks_.clear();
-  fence_time_ = 0;
+  fence_time_ = awaited_ = 0;
   last_team_ = 0;
   for (Queue& each : queues_) {
     each.agent.reset();
@@ -81,11 +81,13 @@ void Knowledge::meet_anew(Lanes team, Lanes alive) {
 }
 
 void Knowledge::arrive(Handover& barrier) {
+  share_awaited();
   barrier.join(clocks_);
   barrier.known.own.raise(agent_, time_->close());
 }
 
 void Knowledge::fence(bool reaches_grid) {
+  share_awaited();
   fence_time_ = time_->close();
   if (!reaches_grid) return;
   clocks_.fenced.join(clocks_.known);
@@ -101,7 +103,12 @@ void Knowledge::release(Chain& chain, bool reaches_grid) {
 void Knowledge::wait(Stream stream, uint32_t remaining) {
   Queue& waited = queue(stream);
   const Time complete = waited.groups.wait(remaining);
-  if (waited.agent) clocks_.known.own.raise(*waited.agent, complete);
+  if (!waited.agent) return;
+  if (stream == Stream::Copies) {
+    awaited_ = std::max(awaited_, complete);
+  } else {
+    clocks_.known.own.raise(*waited.agent, complete);
+  }
 }
 
 }  // namespace tpcheck::ptx

@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ptx/races/history.h"
@@ -102,9 +103,16 @@ class Knowledge {
   // only some lanes.
   bool has_met(int lane, int other, Time time) const { return !met_.empty() && time <= met_[lane][other]; }
 
+  // Whether `copy` is part of a `cp.async` that `lane` has started and waited for.
+  bool has_awaited(int lane, Stamp copy) const {
+    return copy.time() <= awaited_ && copy.lane() == lane &&
+           queues_[static_cast<size_t>(Stream::Copies)].agent == copy.agent();
+  }
+
   void note_access() { last_team_ = 0; }
   // These lanes, of those that are `alive`, wait for each other.
   void meet(Lanes team, Lanes alive) {
+    share_awaited();
     if (team != last_team_) meet_anew(team, alive);
   }
 
@@ -123,12 +131,16 @@ class Knowledge {
 
  private:
   void meet_anew(Lanes team, Lanes alive);
+  void share_awaited() {
+    if (awaited_ != 0) clocks_.known.own.raise(agent_of(Stream::Copies), std::exchange(awaited_, 0));
+  }
 
   ClusterTime* time_ = nullptr;
   Agent agent_ = 0;
   // `fenced` is what a fence for the whole grid has covered: this warp's, or that of one it met at a barrier.
   Handover clocks_;
   Time fence_time_ = 0;   // Of its latest fence of any scope.
+  Time awaited_ = 0;      // Each lane follows its own copies up to then, and the others' once lanes synchronise.
   Lanes last_team_ = 0;   // That met, if no access has followed.
   std::vector<Row> met_;  // For each lane, a time for each other.
   std::array<Queue, 4> queues_;

@@ -1,8 +1,19 @@
 #include <algorithm>
+#include <set>
 
 #include "ptx/passes.h"
 
 namespace tpcheck::ptx {
+
+void find_plain_sums(Kernel& kernel, const Function& function) {
+  const std::span<Instruction> code = std::span(kernel.code).subspan(function.entry);
+  if (std::ranges::none_of(code, [](const Instruction& each) { return each.accumulates; })) return;
+  std::set<Slot> read;
+  for (const Instruction& each : code) read.insert(each.slots.begin() + each.results, each.slots.end());
+  for (Instruction& each : code) {
+    if (each.accumulates && !read.contains(each.result(0))) each.acquires = each.signals = false;
+  }
+}
 
 // Without optimisation, an atomic operation is a call.
 void number_sites(Kernel& kernel) {

@@ -18,6 +18,8 @@ const char* cause_of(const Clash& race, const ClusterTime& time) {
   if (time.owner(race.earlier.time()) != time.cluster())
     return "they are in different blocks, and no fence followed by an atomic operation orders them";
   if (!time.is_warp(race.earlier.agent())) return "it has not been waited for, or no barrier follows that wait";
+  if (race.earlier.agent() / race.warp.block->launch.warps() != race.warp.block->rank)
+    return "they are in different blocks of a cluster, with no barrier of the cluster between them";
   return race.earlier.agent() == race.warp.knowledge.agent()
              ? "they are in one warp, with no `__syncwarp` between them"
              : "they are in different warps, with no barrier between them";

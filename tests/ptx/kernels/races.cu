@@ -201,7 +201,30 @@ KERNEL(whole_grid) {
   }
 }
 
-// These two end only if nothing is left out.
+// Each thread waits for its own copy, and reads its neighbour's.
+KERNEL(own_copy) {
+  __shared__ int tile[64];
+  __pipeline_memcpy_async(&tile[threadIdx.x], &in[threadIdx.x], 4);  // own_copy 1
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  work[threadIdx.x] = tile[threadIdx.x];
+  if (omit != 1) __syncwarp();
+  out[threadIdx.x] = tile[threadIdx.x ^ 1];  // own_copy 1
+}
+
+// The last block, by a count in floats, reads a sum to which all have added.
+KERNEL(atomic_sum) {
+  __shared__ bool is_last;
+  auto* const sum = reinterpret_cast<float*>(work);
+  asm volatile("red.add.f32 [%0], 1.0;" ::"l"(sum) : "memory");  // atomic_sum 1
+  if (omit != 1) __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) is_last = atomicAdd(sum + 1, 1.0f) == gridDim.x - 1;
+  __syncthreads();
+  if (is_last) out[threadIdx.x] = work[0];  // atomic_sum 1
+}
+
+// These end only if nothing is left out.
 KERNEL(crossed_barriers) {
   if (threadIdx.x < 32 || omit != 1) {
     asm volatile("bar.sync 1, 64;");  // crossed_barriers 1
@@ -216,4 +239,29 @@ KERNEL(kept_lock) {
     if (omit != 1) atomicExch(work, 0);
   }
   __syncthreads();  // kept_lock 1
+}
+
+// The library's wait counts its tries and reads the clock, so that it never repeats itself.
+KERNEL(missing_arrival) {
+#pragma nv_diag_suppress static_var_with_dynamic_init
+  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  if (threadIdx.x == 0) init(&barrier, 1 + omit);
+  __syncthreads();
+  if (threadIdx.x == 0) barrier.arrive_and_wait();  // missing_arrival 1
+  __syncthreads();                                  // missing_arrival 1
+}
+
+KERNEL(counted_tries) {
+  if (threadIdx.x == 0) {
+    for (int tries = 0; atomicCAS(work, 0, 1) != 0; ++tries) __nanosleep(tries);  // counted_tries 1
+    if (omit != 1) atomicExch(work, 0);
+  }
+  __syncthreads();  // counted_tries 1
+}
+
+// It polls far more often than those, but works in between.
+KERNEL(watchful_work) {
+  int total = 0;
+  for (int i = 0; i < 5000 && *static_cast<volatile int*>(work) == 0; ++i) total += in[i % 64];
+  out[threadIdx.x] = total;
 }
