@@ -87,7 +87,7 @@ Block& block_named(const Warp& warp, const Instruction& instruction, uint32_t ad
   const uint32_t rank = (address >> kRankShift) - 1;
   if (rank >= warp.cluster->blocks.size()) return *warp.block;
   Block& block = warp.cluster->blocks[rank];
-  if (block.has_exited()) {
+  if (block.has_exited() && !warp.cluster->worker.waives(FindingKind::Race, warp.blamed(instruction, lane))) {
     warp.fault(instruction, lane, FindingKind::Race,
                fmt::format("the access at {} to the shared memory of block {} races with that block's exit, which no "
                            "barrier of the cluster delays",
