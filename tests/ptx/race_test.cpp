@@ -56,7 +56,9 @@ TEST_CASE("synchronised kernels raise no alarm, and each omission names both lin
       {"library_barrier", 1, 1},
       {"own_copy", 1, 1},
       {"atomic_sum", 3, 1},
+      {"reset_sum", 2, 1},
       {"watchful_work", 1, 0},
+      {"long_wait", 1, 0},
       {"missing_arrival", 2, 1, FindingKind::Deadlock},
       {"counted_tries", 2, 1, FindingKind::Deadlock},
       {"crossed_barriers", 1, 1, FindingKind::Deadlock},
@@ -134,6 +136,19 @@ TEST_CASE("a waiver at either line lets the launch go on, and waives nothing els
     CHECK(waiving(FindingKind::OutOfBounds, line).size() == 1);
   }
   CHECK(waiving(FindingKind::Race, *lines.begin()).size() == 1);
+}
+
+TEST_CASE("a waiver lets a block reach the shared memory of one that has exited", "[ptx]") {
+  const ptx::Module module(kernel_text(R"(
+    setp.eq.u32 %p0, %r0, 0; @%p0 exit; mapa.shared::cluster.u32 %r3, word, 0; st.shared::cluster.u32 [%r3], 1;)",
+                                       ".shared .u32 word;"),
+                           "test.ptx");
+  const bool waives = GENERATE(false, true);
+  Rig rig;
+  rig.machine.waive([=](FindingKind, const Location&) { return waives; });
+  ptx::LaunchShape pair = shape(2, 1);
+  pair.cluster = pair.grid;
+  CHECK(rig.launch(module, "k", pair, rig.input<int>({0}), rig.output<int>(1)).size() == (waives ? 0 : 1));
 }
 
 TEST_CASE("a waived read out of bounds gives an undefined value, and gaps are poisoned", "[ptx]") {

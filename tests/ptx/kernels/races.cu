@@ -224,6 +224,13 @@ KERNEL(atomic_sum) {
   if (is_last) out[threadIdx.x] = work[0];  // atomic_sum 1
 }
 
+// Block 0 resets the sum, and its own terms must not hide that from the other blocks'.
+KERNEL(reset_sum) {
+  if (omit == 1 && blockIdx.x == 0 && threadIdx.x == 0) work[0] = -1;  // reset_sum 1
+  __syncthreads();
+  asm volatile("red.add.f32 [%0], 1.0;" ::"l"(work) : "memory");  // reset_sum 1
+}
+
 // These end only if nothing is left out.
 KERNEL(crossed_barriers) {
   if (threadIdx.x < 32 || omit != 1) {
@@ -264,4 +271,15 @@ KERNEL(watchful_work) {
   int total = 0;
   for (int i = 0; i < 5000 && *static_cast<volatile int*>(work) == 0; ++i) total += in[i % 64];
   out[threadIdx.x] = total;
+}
+
+// Warp 0 polls as often, while warp 1 passes barriers and changes nothing.
+KERNEL(long_wait) {
+  auto* const is_done = static_cast<volatile int*>(work);
+  if (threadIdx.x < 32) {
+    for (int tries = 0; *is_done == 0; ++tries) __nanosleep(tries);
+  } else {
+    for (int i = 0; i < 5000; ++i) asm volatile("bar.sync 1, 32;");
+    *is_done = 1;
+  }
 }
