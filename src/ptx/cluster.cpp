@@ -75,7 +75,8 @@ bool Cluster::note_state() {
     return false;
   }
   // A loop that counts never repeats itself, so it is hashed ever more seldom.
-  if (++looks_ > kFirstLooks && !std::has_single_bit(looks_ / kFirstLooks)) return false;
+  ++looks_;
+  if (looks_ > kFirstLooks && !std::has_single_bit(looks_ / kFirstLooks)) return false;
   size_t hash = hash_memory();
   if (std::exchange(memory_seen_, hash) != hash) note_change();
   if (all_that_run(&Waiting::is_in_vain)) return true;
