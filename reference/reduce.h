@@ -136,7 +136,7 @@ Row<Real> top_k(RowView<Real> row, int64_t count, bool indices) {
     return order;
   };
   const Interval<Real> all =
-      std::accumulate(row.begin(), row.end(), row[0], [](auto a, auto& b) { return hull(a, b); });
+      std::accumulate(row.begin(), row.end(), row[0], [](const auto& a, auto& b) { return hull(a, b); });
   if (may_be(all, kNotANumber)) {
     const Interval<Real> any = indices ? enclose<Real>(Extent{0, std::ssize(row) - 1}) : all;
     return Row<Real>(count, with_specials(any, any.specials | kNotANumber));

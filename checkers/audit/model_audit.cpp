@@ -18,6 +18,7 @@ std::string declarations_of(const ModelReport& report) {
     std::string name = activation.name;
     std::ranges::replace(name, '.', '_');
     std::vector<std::string> lengths;
+    lengths.reserve(activation.shape.size());
     for (const int64_t& length : activation.shape)
       lengths.push_back(&length + 1 == &activation.shape.back() ? "T" : std::to_string(length));
     text += fmt::format("input {} : {}[{}] in [{}, {}]\n", name, activation.type, fmt::join(lengths, ", "),

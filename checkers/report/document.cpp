@@ -51,6 +51,7 @@ Table table_of_shares(const ProgramReport& report) {
   for (const BoundReport& bound : report.bounds) {
     for (const LineShare& share : bound.shares) {
       std::vector<std::string> names;
+      names.reserve(share.operations.size());
       for (const auto& operation : share.operations) names.push_back(operation.first);
       table.rows.push_back({bound.tensor,
                             bound.target,

@@ -24,7 +24,7 @@ std::map<int, LaneAxes> lane_axes(const Program& program, NodeId root, const Siz
   while (!pending.empty()) {
     const NodeId id = pending.extract(pending.begin()).value();
     const Node& node = program.nodes[id];
-    const LaneAxes own = of_nodes.at(id);
+    const LaneAxes& own = of_nodes.at(id);
     if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) {
       const TensorDecl& tensor = program.tensors[leaf->tensor];
       if (tensor.is_chosen()) of_tensors[leaf->tensor] = own;

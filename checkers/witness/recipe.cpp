@@ -7,8 +7,8 @@
 #include "checkers/witness/block_patterns.h"
 #include "checkers/witness/cost.h"
 #include "data/rearranged.h"
-#include "program/values.h"
 #include "program/launch.h"
+#include "program/values.h"
 
 namespace tpcheck {
 namespace {

@@ -35,7 +35,8 @@ struct KernelDeclaration {
   std::string name;   // With its namespaces and template arguments: "ops::scale<4>".
   std::vector<ParameterType> parameters;
 
-  // Whether `wanted` is the entry, or the name, with or without its template arguments. Outer namespaces may be left out.
+  // Whether `wanted` is the entry, or the name, with or without its template arguments. Outer namespaces may be left
+  // out.
   bool answers_to(std::string_view wanted) const;
   // "ops::scale<4>(float*, int)"
   std::string text() const;

@@ -62,7 +62,8 @@ TritonSource::TritonSource(const Source& source, const Device::Properties& devic
   // Run as a file, so that the working folder is not searched for modules.
   write_file(folder / "start.py", kStart);
   try {
-    python_ = std::make_unique<Conversation>(std::vector<std::string>{python, folder / "start.py", line_of(setup)}, folder / "log");
+    python_ = std::make_unique<Conversation>(std::vector<std::string>{python, folder / "start.py", line_of(setup)},
+                                             folder / "log");
   } catch (const Unsupported& error) {
     throw Unsupported(location_,
                       fmt::format("a .py source needs python3 on PATH, or $TPCHECK_PYTHON: {}", error.what()));

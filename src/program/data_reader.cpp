@@ -254,7 +254,7 @@ std::optional<double> DataReader::metadata(const Expr& call) {
     if (found == all.end() && !arguments[1].is_absent()) return std::nullopt;
     if (found == all.end()) throw InputError({}, "there is no such key" + suggestion(key, keys_of(all)));
     if (!found->second || !std::isfinite(*found->second)) throw InputError({}, "it is not a finite number");
-    return *found->second;
+    return found->second;
   });
 }
 

@@ -144,8 +144,7 @@ void Declarations::read_into(Statement& s, Role role) {
   const Location location = s.peek().location;
   if (!s.accept("into")) return;
   const auto fail = [&](const std::string& cause) { throw InputError(location, cause); };
-  if (role != Role::Output)
-    fail("only `output NAME : TYPE = EXPR` can go `into` a buffer");
+  if (role != Role::Output) fail("only `output NAME : TYPE = EXPR` can go `into` a buffer");
   const Expr name = s.atom(Token::Kind::Name, "the name of an input or of scratch");
   const int index = name.kind == Expr::Kind::Name ? scope_.find(name).tensor : -1;
   if (index < 0 || (program_.tensors[index].role != Role::Input && program_.tensors[index].role != Role::Scratch))

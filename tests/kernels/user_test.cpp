@@ -146,7 +146,8 @@ TEST_CASE("flags, includes and paths start from the program's folder") {
   const Variable value("TPCHECK_TEST_VALUE", "42");
   const Variable folder("TPCHECK_TEST_FOLDER", "src");
   const std::string head =
-      "output y : f32 = iota(1)\nsource \"${TPCHECK_TEST_FOLDER}/k.cu\" \"-Imy headers\" \"-DVALUE=$TPCHECK_TEST_VALUE\"\n";
+      "output y : f32 = iota(1)\nsource \"${TPCHECK_TEST_FOLDER}/k.cu\" \"-Imy headers\" "
+      "\"-DVALUE=$TPCHECK_TEST_VALUE\"\n";
   const fs::path relative = fs::relative(project.path("p.tp"));
   require_close(Trial(head + "launch k<<<1, 1>>>(y)", {.path = relative})["y"], {42});
 

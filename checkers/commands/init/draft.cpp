@@ -25,7 +25,8 @@ bool is_stride(const std::string& name) { return has(name, R"(stride|pitch|^ld[a
 
 bool is_size(const Parameter& parameter) {
   return parameter.kind == Kind::Integer && !parameter.is_constant && !is_stride(parameter.name) &&
-         !has(parameter.name, "(^|_)(seed|offset|index|idx|id|mode|flags?|kind|type|start|pos|position|step|shift)(_|$)");
+         !has(parameter.name,
+              "(^|_)(seed|offset|index|idx|id|mode|flags?|kind|type|start|pos|position|step|shift)(_|$)");
 }
 
 bool is_valid_name(const std::string& name) {
@@ -78,7 +79,8 @@ class Drafter {
     const std::string name = template_arguments.empty()
                                  ? kernel.name
                                  : fmt::format("\"{}<{}>\"", kernel.name, fmt::join(template_arguments, ", "));
-    const std::string head = fmt::format(fmt::runtime(is_triton_ ? "launch {0}[{1}]" : "launch {0}<<<{1}, {1}>>>"), name, kTodo);
+    const std::string head =
+        fmt::format(fmt::runtime(is_triton_ ? "launch {0}[{1}]" : "launch {0}<<<{1}, {1}>>>"), name, kTodo);
     std::string text;
     for (const std::string* part : {&dims_, &inputs_, &outputs_}) text += part->empty() ? "" : *part + "\n";
     return fmt::format("{}{}# {}: {}\n{}\n", text, notes_, kTodo,
@@ -105,7 +107,8 @@ class Drafter {
     std::ranges::replace_if(
         plain, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
     const bool is_pointer = parameter.kind <= Kind::Updated;
-    const std::string meaning = is_pointer ? "*" + parameter.type : fmt::format("{} {}", int(parameter.kind), parameter.value);
+    const std::string meaning =
+        is_pointer ? "*" + parameter.type : fmt::format("{} {}", int(parameter.kind), parameter.value);
     for (int use = 1;; ++use) {
       const std::string name = plain + (use > 1 ? fmt::format("_{}", use) : is_valid_name(plain) ? "" : "_");
       const auto [entry, is_new] = declared_.emplace(name, meaning);
@@ -136,15 +139,20 @@ class Drafter {
     const std::string type = parameter.type.empty() ? kTodo : parameter.type;
     // More than two sizes seldom make one shape.
     const std::string shape = sizes_.empty() || sizes_.size() > 2 ? kTodo : fmt::to_string(fmt::join(sizes_, ", "));
-    const std::string range = type == "bool" || type == kTodo ? "" : type[0] == 'i' || type[0] == 'u' ? " in [0, 1]" : " in [-1, 1]";
+    const std::string range = type == "bool" || type == kTodo    ? ""
+                              : type[0] == 'i' || type[0] == 'u' ? " in [0, 1]"
+                                                                 : " in [-1, 1]";
     if (parameter.kind == Kind::Read || parameter.kind == Kind::Updated) {
-      inputs_ += line(fmt::format("input {} : {}[{}]{}", name, type, shape, range), "shape and range", parameter.remark);
+      inputs_ +=
+          line(fmt::format("input {} : {}[{}]{}", name, type, shape, range), "shape and range", parameter.remark);
       if (parameter.kind == Kind::Updated)
         outputs_ += line(fmt::format("output {0}_after : {1} = {2} into {0}", name, type, kTodo), "its formula");
     } else if (parameter.kind == Kind::Written) {
-      outputs_ += line(fmt::format("output {} : {}[{}] = {}", name, type, shape, kTodo), "shape and formula", parameter.remark);
+      outputs_ +=
+          line(fmt::format("output {} : {}[{}] = {}", name, type, shape, kTodo), "shape and formula", parameter.remark);
     } else if (parameter.is_constant || (parameter.kind == Kind::Integer && is_stride(name))) {
-      dims_ += line(fmt::format("dim {} = {}", name, value), parameter.is_constant ? "its value" : "a formula of the sizes");
+      dims_ +=
+          line(fmt::format("dim {} = {}", name, value), parameter.is_constant ? "its value" : "a formula of the sizes");
     } else if (parameter.kind == Kind::Real && parameter.value.empty() && !has(name, "eps")) {
       inputs_ += line(fmt::format("param {} : {}{}", name, type, range), "its range, or `= VALUE`", parameter.remark);
     } else {
@@ -180,7 +188,8 @@ class Drafter {
 std::string draft_program(const std::vector<Outline>& kernels, const std::string& file) {
   std::string text = fmt::format(
       "# A draft: settle each {}. It is an error until the outputs have formulas and the launch has a grid.\n"
-      "# A buffer that the kernel only reads is an `input`, one that it works in is `scratch`, and one that it updates\n"
+      "# A buffer that the kernel only reads is an `input`, one that it works in is `scratch`, and one that it "
+      "updates\n"
       "# is an input with `output ... into` it.\n",
       kTodo);
   if (kernels.size() > 1)

@@ -23,9 +23,9 @@ struct Outline {
     };
     std::string name;
     Kind kind = Kind::Other;
-    std::string type;    // In the language, or empty if it is not known.
-    std::string value;   // Its default, as the language would write it.
-    std::string remark;  // What the user should know or check.
+    std::string type;           // In the language, or empty if it is not known.
+    std::string value;          // Its default, as the language would write it.
+    std::string remark;         // What the user should know or check.
     bool is_described = false;  // Passed as a tensor map.
     bool is_constant = false;   // A template's argument, or a constexpr.
     std::vector<Parameter> members;

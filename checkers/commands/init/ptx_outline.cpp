@@ -48,7 +48,8 @@ std::map<std::string, std::set<std::string>> accesses_of(const std::string& ptx,
 }
 
 Outline::Parameter pointer_with(std::string name, const std::set<std::string>& accesses) {
-  Outline::Parameter parameter = {.name = std::move(name), .kind = Kind::Read, .remark = "PTX does not declare its type"};
+  Outline::Parameter parameter = {
+      .name = std::move(name), .kind = Kind::Read, .remark = "PTX does not declare its type"};
   for (const std::string& access : accesses) {
     if (!access.starts_with("ld") && access.find(".load") == std::string::npos) parameter.kind = Kind::Written;
     if (const std::string type = access.substr(access.rfind('.') + 1); scalar_named(type)) parameter.type = type;

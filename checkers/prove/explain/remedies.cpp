@@ -203,11 +203,10 @@ std::optional<Edit> precision_remedy(const Editor& editor, const std::set<int>& 
     return std::pair(!suspected.contains(editor.statements()[change.statement][0].location.line), change.price);
   });
   const auto is_math = [](const Tokens& tokens) { return tokens[0].is("math"); };
-  if (const Edit edit = editor.with_added("math ieee");
-      std::ranges::none_of(editor.statements(), is_math) && cures(edit))
+  if (Edit edit = editor.with_added("math ieee"); std::ranges::none_of(editor.statements(), is_math) && cures(edit))
     return edit;
   for (const Change& change : changes) {
-    const Edit edit = editor.replaced(change.statement, change.begin, change.end, change.text);
+    Edit edit = editor.replaced(change.statement, change.begin, change.end, change.text);
     if (cures(edit)) return edit;
   }
   return std::nullopt;

@@ -74,15 +74,15 @@ class RowProduct {
 
   // A thread takes `width` neighbours at a time.
   template <class Weights, class Activations>
-  Value matvec(std::string_view family, std::string kernel, int rows, int width, Weights weights,
-               Activations activations) const {
+  Value matvec(std::string_view family, std::string kernel, int rows, int width, const Weights& weights,
+               const Activations& activations) const {
     const int team = matvec_team(weights_.rows->length(), width);
     return launch(family, std::move(kernel), shape_for_threads(tiles(rows, 1) * team), team, weights, activations);
   }
 
   template <class Weights, class Activations>
-  Value launch(std::string_view family, std::string kernel, const ptx::LaunchShape& shape, int team, Weights weights,
-               Activations activations) const {
+  Value launch(std::string_view family, std::string kernel, const ptx::LaunchShape& shape, int team,
+               const Weights& weights, const Activations& activations) const {
     Value result = step_.allocate(Scalar::F32, step_.shape);
     const auto lines = [&](const Side& side) { return view_of({.shape = side.rows->line_shape()}, step_.shape); };
     const HostWalk batch(step_, batch_, {view_of(result), lines(weights_), lines(activations_)});

@@ -50,7 +50,8 @@ struct Step {
 
   // `arguments` makes the kernel's one parameter from the buffers' addresses.
   template <class Arguments>
-  void launch(std::string_view family, std::string kernel, const ptx::LaunchShape& launch_shape, Arguments arguments) {
+  void launch(std::string_view family, std::string kernel, const ptx::LaunchShape& launch_shape,
+              const Arguments& arguments) {
     job.calls.push_back({&builtin_module(family), kernel, launch_shape,
                          [arguments](Addresses addresses) { return KernelArguments{bytes_of(arguments(addresses))}; },
                          location, std::move(kernel)});

@@ -40,7 +40,9 @@ Number number_in(const Tensor& scalar) {
 Parameter Parameter::with_type(Scalar type) const {
   Parameter typed = *this;
   typed.has_own_type_ = true;
-  typed.type_ = {.kind = type == Scalar::Bool ? Kind::Bool : is_float(type) ? Kind::Float : Kind::Integer,
+  typed.type_ = {.kind = type == Scalar::Bool ? Kind::Bool
+                         : is_float(type)     ? Kind::Float
+                                              : Kind::Integer,
                  .bytes = format_of(type).bytes,
                  .format = type,
                  .spelling = std::string(name_of(type))};
@@ -67,14 +69,16 @@ void Parameter::require_pointer(const std::string& argument) const {
 
 void Parameter::require_number(const std::string& argument) const {
   if (is_pointer()) throw InputError(launch_, mismatch(argument, "is a pointer: pass a tensor or `null`"));
-  if (type_.kind == Kind::Struct) throw InputError(launch_, mismatch(argument, "is not a number: pass a struct in braces"));
+  if (type_.kind == Kind::Struct)
+    throw InputError(launch_, mismatch(argument, "is not a number: pass a struct in braces"));
 }
 
 void Parameter::require_struct(const std::string& argument, size_t bytes) const {
   if (type_.kind != Kind::Struct && type_.kind != Kind::Bits)
     throw InputError(launch_, mismatch(argument, is_pointer() ? "is a pointer" : "is a number"));
   if (bytes != static_cast<size_t>(type_.bytes))
-    throw InputError(launch_, mismatch(fmt::format("{} of {} bytes", argument, bytes), fmt::format("has {}", type_.bytes)));
+    throw InputError(launch_,
+                     mismatch(fmt::format("{} of {} bytes", argument, bytes), fmt::format("has {}", type_.bytes)));
 }
 
 uint64_t Parameter::integer_bits(const Number& number) const {
@@ -107,8 +111,7 @@ uint64_t Parameter::bits_for(const Number& number) const {
     case Kind::Bits:
       if (number.lo == 0 && number.hi == 0) return 0;  // The same bits in every type.
       throw Unsupported(
-          launch_,
-          mismatch(text_of(number), "has no known type. Write the type that the kernel reads, as in f32(1)"));
+          launch_, mismatch(text_of(number), "has no known type. Write the type that the kernel reads, as in f32(1)"));
     case Kind::Pointer:
     case Kind::Struct: break;
   }

@@ -47,7 +47,8 @@ ptx::TensorMap tensor_map_of(const Launch::TensorMapArgument& argument, const Te
   require(rank >= 1 && rank <= ptx::TensorMap::kMaxRank, "it has {} axes, and a map takes 1 to 5", rank);
   require(box.size() == rank, "it has {} axes, and the box has {}", rank, box.size());
   require(layout.steps.back() == 1, "its last stride is {}, and must be 1", layout.steps.back());
-  require(layout.offset * width % kAlignment == 0, "its offset of {} bytes is not a multiple of 16", layout.offset * width);
+  require(layout.offset * width % kAlignment == 0, "its offset of {} bytes is not a multiple of 16",
+          layout.offset * width);
   require(std::ranges::all_of(box, [](int64_t length) { return length >= 1 && length <= kMostBox; }),
           "the box is {}, and each length must be from 1 to 256", to_string(box));
   const int64_t row = box.back() * width;

@@ -104,8 +104,8 @@ Instruction& apply(Decoder& d, F f, std::initializer_list<Value> extras = {}) {
   const size_t count = Lanewise<F>::kOperandTypes.size() - extras.size();
   d.expect_operands(count + 1);
   const Value result = d.result(0, operand_type<typename Lanewise<F>::Result>());
-  std::vector<Value> sources;
-  for (size_t i = 0; i < count; ++i) sources.push_back(d.source(i + 1, Lanewise<F>::kOperandTypes[i]));
+  std::vector<Value> sources(count);
+  for (size_t i = 0; i < count; ++i) sources[i] = d.source(i + 1, Lanewise<F>::kOperandTypes[i]);
   sources.insert(sources.end(), extras);
   d.assign(result, compute(d, sources, f));
   return d.last();

@@ -51,8 +51,8 @@ TEST_CASE("the spectral norm bounds a matrix's stretch, and is near it", "[gain]
 std::string rotation() {
   std::vector<std::string> rows;
   for (unsigned i = 0; i < 64; ++i) {
-    std::vector<double> row;
-    for (unsigned j = 0; j < 64; ++j) row.push_back(std::popcount(i & j) % 2 == 0 ? 0.125 : -0.125);
+    std::vector<double> row(64);
+    for (unsigned j = 0; j < 64; ++j) row[j] = std::popcount(i & j) % 2 == 0 ? 0.125 : -0.125;
     rows.push_back(fmt::format("[{}]", fmt::join(row, ", ")));
   }
   return fmt::format("param w : f32[64, 64] = [{}]\n", fmt::join(rows, ", "));

@@ -105,6 +105,7 @@ struct Truth {
 // Over every input, under the first `count` evaluations.
 Truth brute_force(const Problem& problem, uint64_t count) {
   std::vector<Evaluation> evaluations;
+  evaluations.reserve(count);
   for (uint64_t seed = 0; seed < count; ++seed) evaluations.emplace_back(problem.program, seed);
   const std::vector<double> seconds = values_of(problem, 1);
   Truth truth;
@@ -178,6 +179,7 @@ constexpr double kFloor = 1e-30;
 
 Reach reach_of(const Problem& problem) {
   std::vector<Evaluation> evaluations;
+  evaluations.reserve(12);
   for (uint64_t seed = 0; seed < 12; ++seed) evaluations.emplace_back(problem.program, seed);
   const std::vector<double> seconds = values_of(problem, 1);
   Reach reach;
