@@ -60,6 +60,8 @@ class Decoder {
   std::vector<Value> results(size_t i, const Type& type, size_t count);
   // `d|p`; a missing or ignored part is a temporary.
   std::pair<Value, Value> result_pair(const Type& first, const Type& second);
+  // Whether it is a literal, or a register that only the `mov` of one writes. ptxas computes with those itself.
+  bool holds_literal(size_t i);
   // An integer that is written out.
   int64_t number(size_t i) const;
   Address address(size_t i, Space space);
@@ -124,6 +126,7 @@ class Decoder {
 
   std::map<std::pair<const Variable*, uint64_t>, Value> registers_;
   std::map<const Variable*, Extent> locals_;
+  std::map<std::string_view, bool> holds_literal_;  // By the register's name. Filled when first needed.
   std::vector<bool> temporary_;
   const Value carry_;
 };

@@ -135,6 +135,21 @@ Value Decoder::source(const Operand& operand, const Type& type) {
   return type.bits == 64 || !value.high ? value : value.low_word();
 }
 
+bool Decoder::holds_literal(size_t i) {
+  if (holds_literal_.empty()) {
+    for (const Statement& statement : body_.statements) {
+      const std::vector<Operand>& all = statement.operands;
+      if (all.empty() || all[0].kind == Kind::Address) continue;
+      const bool moves_literal = statement.opcode == "mov" && all.size() == 2 && all[1].is_literal();
+      const bool is_first = !holds_literal_.contains(all[0].name);
+      if (all[0].kind == Kind::Name) holds_literal_[all[0].name] = is_first && moves_literal;
+      for (const Operand& item : all[0].items) holds_literal_[item.name] = false;
+    }
+  }
+  const auto found = holds_literal_.find(operand(i).name);
+  return operand(i).is_literal() || (found != holds_literal_.end() && found->second);
+}
+
 Value Decoder::result(const Operand& operand, const Type& type) {
   if (operand.kind == Kind::Vector && operand.items.size() == 1) return result(operand.items[0], type);
   if (operand.kind == Kind::Name && operand.name == "_") return temporary(type.bits);

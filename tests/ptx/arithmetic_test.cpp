@@ -502,6 +502,30 @@ TEST_CASE("approximate instructions give a neighbour of the true value", "[ptx]"
   CHECK(evaluate_one("rcp.approx.ftz.f64 %x0, 3.0") == 0x3fd5555500000000);
 }
 
+// The expected products are those in the SASS of ptxas 13.0 for sm_90.
+TEST_CASE("an approximate quotient by a literal is a product, which an addition absorbs", "[ptx]") {
+  const Cases cases = float_cases(Scalar::F32);
+  const auto single = [](Bits x) { return std::bit_cast<float>(static_cast<uint32_t>(x)); };
+  const auto product = [&](const std::string& text, float scale, float reciprocal) {
+    check(text, cases, [&](Bits a, Bits, Bits) { return f32(single(a) * scale * reciprocal); });
+  };
+  product("div.approx.f32 %r0, %r1, 0f40400000", 1, 0.33333334F);
+  product("mov.b32 %r4, 0f40E00000; div.full.f32 %r0, %r1, %r4", 1, 0.14285715F);
+  product("div.full.f32 %r0, %r1, 0f7F400000", 0.25F, 1.5673258478e-38F);
+  product("div.approx.f32 %r0, %r1, 0f7F400000", 1, 0);
+  product("div.full.f32 %r0, %r1, 0f00000300", 0x1p24F, 5.5384501475e34F);
+  check("div.full.f32 %r4, %r1, 0f40400000; add.f32 %r0, %r4, %r2", cases,
+        [&](Bits a, Bits b, Bits) { return f32(std::fma(single(a), 0.33333334F, single(b))); });
+  CHECK(evaluate("div.full.ftz.f32 %r0, %r1, 0f40400000", {{f32(0x1p-125)}, {f32(-0x1p-127)}}) ==
+        std::vector{f32(0), f32(-0.0)});
+
+  // A register with another write is no literal, and other seeds treat a literal as any divisor.
+  const std::string unknown = "mov.b32 %r4, 0f40E00000; div.full.f32 %r0, %r1, %r4; mov.b32 %r4, %r2";
+  check(unknown, cases, [&](Bits a, Bits, Bits) { return f32(single(a) / 7); });
+  for (uint64_t seed = 1; seed <= 4; ++seed)
+    CHECK((evaluate("div.full.f32 %r0, %r1, 0f40E00000", cases, seed) == evaluate(unknown, cases, seed)));
+}
+
 TEST_CASE("tanh.approx is coarse, within its documented error", "[ptx]") {
   const Cases cases = float_cases(Scalar::F32);
   const std::vector<Bits> results = evaluate("tanh.approx.f32 %r0, %r1", cases);

@@ -152,20 +152,48 @@ void decode_rsqrt(Decoder& d) {
   }).chooses(Choice::Rsqrt);
 }
 
+// The factors of a quotient by a literal, as ptxas 13.0 makes them. Both terms are scaled so that the divisor is
+// normal, and for div.full so that its reciprocal is.
+Words folded_factors(float a, float b, bool is_full, uint32_t limit) {
+  const float size = std::abs(b);
+  const float scale = size < 0x1p-126F && limit == 0 ? 0x1p24F : size > 0x1p126F && is_full ? 0.25F : 1.0F;
+  return {bits_of(flushed(flushed(a, limit) * scale, limit)),
+          bits_of(flushed(1 / (flushed(b, limit) * scale), kLeastNormalBits))};
+}
+
+// div.approx multiplies by a reciprocal, which is zero for a divisor above 2^126.
+float quotient(float a, float b, bool is_full, uint32_t key, uint32_t limit) {
+  const float divisor = std::abs(b) > (is_full ? INFINITY : 0x1p126F) ? std::copysign(INFINITY, b) : flushed(b, limit);
+  return neighbour(double{flushed(a, limit)} / divisor, key, limit);
+}
+
+// At seed 0, a quotient by a literal is a product, which an addition may absorb.
 void decode_div(Decoder& d) {
   const std::optional<int> kind = d.take_any({"approx", "full"});
   if (!kind) return decode_rounded_root_or_quotient(d);
   d.require(d.take_type() == kF32);
-  // div.approx multiplies by a reciprocal, which is zero for a divisor above 2^126.
-  const Value largest_divisor = d.constant(*kind == 0 ? bits_of(0x1p126F) : kInfinityBits);
-  apply(d,
-        [](float a, float b, float largest, uint32_t key, uint32_t limit) {
-          const float divisor = std::abs(b) > largest ? std::copysign(INFINITY, b) : flushed(b, limit);
-          return neighbour(double{flushed(a, limit)} / divisor, key, limit);
-        },
-        {largest_divisor, choice_key(d), flush_limit(d, d.take("ftz"))})
-      .chooses(*kind == 0 ? Choice::Div : Choice::DivFull)
-      .cost = 4;
+  const bool flushes = d.take("ftz");
+  const Choice choice = *kind == 0 ? Choice::Div : Choice::DivFull;
+  std::vector<Value> sources = uniform_sources(d, kF32, 2);
+  sources.insert(sources.end(), {d.constant(*kind), choice_key(d), flush_limit(d, flushes)});
+  const Value result = d.result(0, kF32);
+  if (!d.holds_literal(2)) {
+    d.assign(result, compute(d, sources, [](float a, float b, uint32_t is_full, uint32_t key, uint32_t limit) {
+               return quotient(a, b, is_full != 0, key, limit);
+             }));
+    d.last().chooses(choice).cost = 4;
+    return;
+  }
+  const Value factors = compute(d, sources, [](float a, float b, uint32_t is_full, uint32_t key, uint32_t limit) {
+    const Words folded = folded_factors(a, b, is_full != 0, limit);
+    const uint32_t whole = bits_of(quotient(a, b, is_full != 0, key, limit));
+    return Words{key == Choices::kNearest ? folded.low : whole, key == Choices::kNearest ? folded.high : bits_of(1.0F)};
+  });
+  d.last().chooses(choice).cost = 4;
+  const Product product = {factors.low_word(), factors.high_word(), kF32, flushes};
+  d.assign(result, compute(d, {product.a, product.b, flush_limit(d, flushes)},
+                           [](float a, float b, uint32_t limit) { return canonical(flushed(a * b, limit)); }));
+  d.fuser.note_product(d.opcode().data(), result, product);
 }
 
 }  // namespace
