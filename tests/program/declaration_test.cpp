@@ -74,7 +74,7 @@ TEST_CASE("RandomBf16 is the standard library's uniform draw from mt19937", "[de
                                   {"elems", R"({"rows": 300, "cols": 320})"},
                                   {"tiles", R"({"rows_t": 10, "cols_t": 10})"},
                                   {"init", R"({"RandomBf16": {"seed": 7, "shift_milli": -300}})"}});
-  std::mt19937 engine(7);
+  std::mt19937 engine(7);  // NOLINT(bugprone-random-generator-seed)
   std::vector<double> wanted(noise.size());
   for (double& value : wanted) value = std::uniform_real_distribution<float>(0, 1)(engine) - 0.3F;
   CHECK(std::ranges::equal(noise.bytes(), Tensor::rounded(Scalar::BF16, noise.shape(), wanted).bytes()));

@@ -18,6 +18,7 @@ inline Program parse(const std::string& text, const ParseOptions& options = {}) 
 inline std::string tree(const Program& program, NodeId id) {
   const Node& node = program.nodes[id];
   std::vector<std::string> parts;
+  parts.reserve(node.operands.size());
   for (const NodeId operand : node.operands) parts.push_back(tree(program, operand));
   const auto call = [&](const std::string& detail) {
     return fmt::format("{}{}({})", name_of(node.operation), detail, fmt::join(parts, ", "));
@@ -52,7 +53,7 @@ inline std::string tree_of_y(const Program& program) {
 
 // "LINE:COLUMN: cause" of the Error that `action` throws.
 template <class Error = InputError, class Action>
-std::string error_from(Action action) {
+std::string error_from(const Action& action) {
   try {
     action();
   } catch (const Error& error) {

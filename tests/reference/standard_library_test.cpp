@@ -119,6 +119,7 @@ TEST_CASE("a library call is recorded, and its faults are the caller's", "[stand
   REQUIRE(program.library_calls.size() == 1);
   const LibraryCall& call = program.library_calls[0];
   std::vector<std::string> arguments;
+  arguments.reserve(call.arguments.size());
   for (const NodeId id : call.arguments) arguments.push_back(test::tree(program, id));
   CHECK(arguments == std::vector<std::string>{"s", "-(k)", "k", "v", "0.5", "1"});
   CHECK(call.results == std::vector<NodeId>{test::named(program, "o").node, -1});
