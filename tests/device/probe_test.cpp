@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-
 #include <sstream>
 
 #include "core/files.h"
@@ -57,7 +56,8 @@ TEST_CASE("a Hopper GPU gives the executor's bits for every probe", "[.gpu]") {
   const std::unique_ptr<Device> executor = open_device("sm_90");
   for (const ProbeFamily& family : read_probes(kProbes)) {
     INFO(family.name);
-    for (const Probe& probe : family.probes) CHECK_NOTHROW(report_differences(probe, probe.run(*gpu), probe.run(*executor)));
+    for (const Probe& probe : family.probes)
+      CHECK_NOTHROW(report_differences(probe, probe.run(*gpu), probe.run(*executor)));
   }
 }
 

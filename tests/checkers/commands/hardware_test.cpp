@@ -16,7 +16,8 @@ TEST_CASE("the executor writes the bits that an H200 wrote", "[commands]") {
   std::getline(lines, name);
   for (uint32_t recorded = 0; lines >> name >> std::hex >> recorded; ++programs) {
     INFO(name);
-    require_verdict(run(source_dir() / "corpus" / name, std::nullopt, space.path("y.safetensors"), space.options), Verdict::Pass);
+    require_verdict(run(source_dir() / "corpus" / name, std::nullopt, space.path("y.safetensors"), space.options),
+                    Verdict::Pass);
     const std::string file = read_file(space.path("y.safetensors"));
     uint64_t header = 0;
     std::memcpy(&header, file.data(), sizeof header);
