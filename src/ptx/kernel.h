@@ -97,6 +97,7 @@ struct Instruction {
   bool rechecks : 1 = false;     // It is an atomic exchange, compare-and-swap, minimum or maximum.
   bool is_guess : 1 = false;     // It comes before one of those, with no barrier between: a load here may be stale.
   bool accumulates : 1 = false;  // It is an atomic operation on floats.
+  bool steers : 1 = false;       // It acquires, and what it reads soon decides a branch.
   uint16_t site = 0;
   bool is_counted = false;  // For coverage: by its guard, or without one by its first source.
   uint8_t controls = 0;     // One bit for each source that steers the instruction and is not its data.

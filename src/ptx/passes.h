@@ -28,7 +28,8 @@ void order_blocks(Kernel& kernel, const Function& function);
 // rows are shared.
 void find_plain_sums(Kernel& kernel, const Function& function);
 
-// Gives the instructions that access memory, and calls, the short numbers by which a Stamp names them.
+// Gives the instructions that access memory, and calls, the short numbers by which a Stamp names them, and notes what
+// becomes of the values that they read.
 void number_sites(Kernel& kernel);
 
 }  // namespace tpcheck::ptx

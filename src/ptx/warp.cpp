@@ -275,7 +275,7 @@ void Warp::run() {
 void Warp::poll(const Instruction& instruction, bool of_memory) {
   polled = true;
   last_poll = &blamed(instruction, first_lane(active));
-  if (instruction.accesses) waiting.note_poll(!of_memory);
+  if (instruction.accesses && (instruction.steers || !of_memory)) waiting.note_poll(!of_memory);
   cluster->polls_memory |= of_memory && !waiting.is_only_for_mbarrier();
 }
 

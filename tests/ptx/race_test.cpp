@@ -125,6 +125,17 @@ TEST_CASE("a kernel may ask where it runs, and give hints to the cache", "[ptx]"
           "k", shape(200, 1024), rig.input(std::vector<int>(32)), rig.output<int>(1));
 }
 
+TEST_CASE("a long loop over one volatile value is no wait", "[ptx]") {
+  Rig rig;
+  const uint64_t out = rig.output<int>(1);
+  rig.run(ptx::Module(kernel_text(R"(mov.u32 %r0, 0; mov.u32 %r1, 0;
+    AGAIN: ld.volatile.u32 %r2, [%in]; add.u32 %r0, %r0, %r2; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra AGAIN;
+    st.u32 [%out], %r0;)"),
+                      "test.ptx"),
+          "k", shape(1, 32), rig.input<int>({3}), out);
+  CHECK(rig.read<int>(out)[0] == 60000);
+}
+
 TEST_CASE("a waiver at either line lets the launch go on, and waives nothing else", "[ptx]") {
   const std::set<int> lines = marked_lines("warp_exchange", 1);
   const auto waiving = [](FindingKind waived, int line) {
