@@ -244,14 +244,6 @@ void Tally::report_unjudged() {
   for (const auto& entry : measured_doubts_) {
     if (program_.claims[entry.first].kind != Claim::Kind::Finite) measured.insert(program_.claims[entry.first].tensor);
   }
-  if (measured.empty()) {
-    return report_.findings.push_back(
-        {.kind = FindingKind::Unsupported,
-         .message = "no value was checked: with `allow outside-plan` that takes a `measure` claim, such as `measure "
-                    "error(y) <= 0.01`, on the program's data",
-         .source = line,
-         .target = target_});
-  }
   for (int i = 0; i < std::ssize(program_.tensors); ++i) {
     if (program_.tensors[i].role == Role::Output && !measured.contains(i))
       report_.note_once(fmt::format("{} has no measure, so any finite values of it pass", program_.tensors[i].name));

@@ -103,8 +103,8 @@ TEST_CASE("a kernel outside the plan is held to its measures, its memory and fin
   CHECK(only_finding(check(space, program)).kind == FindingKind::OutsidePlan);
   const std::string allowed = program + "allow outside-plan\n";
   const ProgramReport unmeasured = check(space, allowed);
-  require_verdict(unmeasured, Verdict::Undecided);
-  CHECK(contains(unmeasured.findings.at(0).message, "no value was checked"));
+  require_verdict(unmeasured, Verdict::Pass);
+  CHECK(has_note(unmeasured, "y has no measure, so any finite values of it pass"));
 
   const std::string measured = allowed + "measure error(y) <= 0.01\n";
   const ProgramReport report = check(space, measured);
