@@ -107,7 +107,7 @@ TEST_CASE("tensors prints nothing but declarations, and a target may be spelled 
 TEST_CASE("over several programs 2 goes before 1, and 1 before 3", "[cli]") {
   const Workspace space;
   space.write("all/pass.tp", kThird);
-  space.write("all/undecided.tp", kThird + "allow outside-plan\n");
+  space.write("all/undecided.tp", kThird + "allow outside-plan\nprove finite(y)\n");
   require_exit(call(space, "check all"), 3);
   space.write("all/deeper/fail.tp", kThird + "prove exact(y)\n");
   require_exit(call(space, "check all"), 1);

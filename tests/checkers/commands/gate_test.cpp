@@ -44,7 +44,7 @@ TEST_CASE("JUnit, SARIF and Markdown tell each verdict", "[gate]") {
   space.write("k/bad one.tp", kThird + "prove error(y) <= 0.0001");
   space.write(
       "k/open.tp",
-      "input a : f32[4] in [1, 2]\noutput y : f32 = sqrt(a * a - a * a) + a\nprove finite(y)\nallow exp.approx");
+      "input a : f32[4] in [1, 2]\noutput y : f32 = sqrt(a * a - a * a) + a\nprove finite(y)\nallow outside-plan");
   require_exit(call(space, "check k missing.tp --junit junit.xml --sarif r.sarif --markdown r.md"), 2);
   CHECK(xpath(space,
               "concat(count(//testsuite), count(//failure), /*/@failures, count(//error), /*/@errors, "
@@ -141,7 +141,7 @@ TEST_CASE("the CMake function adds programs to CTest", "[gate]") {
   const Workspace space;
   space.write("p/good.tp", kThird);
   space.write("p/a bad.tp", kThird + "prove exact(y)");
-  space.write("p/open.tp", kThird + "allow exp.approx");
+  space.write("p/open.tp", kThird + "allow outside-plan\nprove finite(y)");
   space.write(
       "p/CMakeLists.txt",
       fmt::format("cmake_minimum_required(VERSION 3.25)\nproject(p "
