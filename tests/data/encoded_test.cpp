@@ -17,9 +17,8 @@ namespace {
 
 using enum BlockFormat;
 
-std::mt19937 seeded() {
-  return std::mt19937(1);
-}  // NOLINT(bugprone-random-generator-seed): the checksums depend on it.
+// NOLINTNEXTLINE(bugprone-random-generator-seed): the checksums depend on it.
+std::mt19937 seeded() { return std::mt19937(1); }
 
 uint32_t checksum(std::span<const std::byte> bytes) {
   boost::crc_32_type crc;
