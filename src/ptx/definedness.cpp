@@ -153,7 +153,7 @@ uint8_t note_origin(Warp& warp, const Instruction& instruction, int lane, const 
   finding.tensor = origin->tensor;
   if (origin->unwritten == nullptr || cluster.worker.footprint != nullptr) throw Fault{finding};
   // What follows computes with rubbish, and may never end.
-  cluster.launch.suspect = {finding, origin->unwritten->name, origin->unwritten->address >> kWindowBits != 0};
+  cluster.launch.suspect = {finding, origin->unwritten->name, origin->unwritten->is_global()};
   cluster.launch.budget = std::min(cluster.launch.budget, kWorkAfterSuspect);
   cluster.work_limit = std::min(cluster.work_limit, cluster.tally.work + kWorkAfterSuspect);
   cluster.next_look = std::min(cluster.next_look, cluster.work_limit);

@@ -73,6 +73,7 @@ struct Region {
   Region(Region&&) = default;
   Region& operator=(Region&&) = default;
 
+  bool is_global() const { return address >> kWindowBits != 0; }
   // The name of a buffer, and nothing for any other region.
   std::string tensor() const;
   // Makes all but its gaps undefined.

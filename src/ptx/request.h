@@ -30,7 +30,7 @@ struct Access {
   bool contiguous;  // All 32 lanes, each right after the one before.
   bool may_race;
 
-  bool is_global() const { return region != nullptr && region->address >> kWindowBits != 0; }
+  bool is_global() const { return region != nullptr && region->is_global(); }
   bool holds_undefined() const { return region == nullptr || region->holds_undefined; }
 };
 

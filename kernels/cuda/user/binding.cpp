@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/arithmetic.h"
 #include "kernels/cuda/user/arguments.h"
 #include "kernels/cuda/user/stored_maps.h"
 #include "kernels/cuda/user/tensor_maps.h"
@@ -20,7 +21,7 @@ constexpr size_t kPointerBytes = 8;
 constexpr size_t kLeastMapAlignment = 64;
 constexpr size_t kMostMapAlignment = 128;
 
-size_t rounded_up(size_t bytes, size_t alignment) { return (bytes + alignment - 1) / alignment * alignment; }
+size_t rounded_up(size_t bytes, size_t alignment) { return count_parts(bytes, alignment) * alignment; }
 
 // An argument, or a member of one.
 struct Piece {

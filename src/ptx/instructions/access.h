@@ -161,6 +161,16 @@ void for_each_access(Warp& warp, const Instruction& instruction, const Request& 
   }
 }
 
+// Calls `visit(size, lanes)` for each size but 0.
+template <typename F>
+void for_each_size(const Row& sizes, Lanes lanes, F visit) {
+  for (Lanes rest = lanes & nonzero_lanes(sizes); rest != 0;) {
+    const Lanes alike = rest & lanes_equal(sizes, sizes[first_lane(rest)]);
+    visit(sizes[first_lane(rest)], alike);
+    rest &= ~alike;
+  }
+}
+
 // `Size` bytes for each lane, one after another.
 template <uint32_t Size>
 struct alignas(64) Packed {

@@ -15,13 +15,11 @@ void copy(Warp& warp, const Instruction& instruction) {
   const Row& sizes = warp.row(instruction.source(4));
   Parcel<Size> parcel(warp);
   if ((warp.active & ~lanes_equal(sizes, Size)) != 0) parcel.values = {};
-  for (Lanes rest = warp.active & nonzero_lanes(sizes); rest != 0;) {
-    const uint32_t size = sizes[first_lane(rest)];
+  for_each_size(sizes, warp.active, [&](uint32_t size, Lanes lanes) {
     if (size > Size)
-      warp.fault(instruction, first_lane(rest), FindingKind::Invalid,
+      warp.fault(instruction, first_lane(lanes), FindingKind::Invalid,
                  "the source size is greater than the size of the copy");
-    const Lanes lanes = rest & lanes_equal(sizes, size);
-    rest &= ~lanes;
+
     const Request source = {warp.row(instruction.source(2)),
                             warp.row(instruction.source(3)),
                             instruction.immediate >> 32,
@@ -31,7 +29,7 @@ void copy(Warp& warp, const Instruction& instruction) {
                             false,
                             agent};
     parcel.read_any(warp, instruction, source, lanes);
-  }
+  });
   Request destination = request_of(warp, instruction, Size, true);
   destination.offset = static_cast<int32_t>(instruction.immediate);
   destination.agent = agent;

@@ -19,16 +19,6 @@ void write_pieces(Parcel<kPieceBytes>& parcel, Warp& warp, const Instruction& in
   parcel.write_any(warp, instruction, request, lanes);
 }
 
-// Calls `visit(size, lanes)` for each size but 0.
-template <typename F>
-void for_each_size(const Row& sizes, Lanes lanes, F visit) {
-  for (Lanes rest = lanes & nonzero_lanes(sizes); rest != 0;) {
-    const Lanes alike = rest & lanes_equal(sizes, sizes[first_lane(rest)]);
-    visit(sizes[first_lane(rest)], alike);
-    rest &= ~alike;
-  }
-}
-
 }  // namespace
 
 int64_t BulkForm::packed() const {

@@ -100,8 +100,7 @@ std::optional<uint8_t> judge_conflict(const Clash& race) {
     note(launch.followed_races, sites, [&] { return sites; });
     return spoil(race);
   }
-  if (race.earlier.writes() && race.region.address >> kWindowBits == 0 && !race.later.is_strong() &&
-      !race.earlier.is_strong())
+  if (race.earlier.writes() && !race.region.is_global() && !race.later.is_strong() && !race.earlier.is_strong())
     return spoil(race);
   const Agent reader = race.earlier.agent();
   const Agent writer = race.warp.knowledge.agent();
