@@ -3,6 +3,7 @@ file(GLOB conda_includes ${nvcc_folder}/../targets/*/include)
 find_path(TPCHECK_CUDA_INCLUDE cuda.h HINTS ${nvcc_folder}/../include ${conda_includes} REQUIRED)
 
 add_library(mock_driver MODULE driver.cc)
+set_target_properties(mock_driver PROPERTIES CXX_VISIBILITY_PRESET default)
 target_include_directories(mock_driver SYSTEM PRIVATE ${TPCHECK_CUDA_INCLUDE})
 target_link_libraries(mock_driver PRIVATE tpcheck_ptx)
 
