@@ -13,10 +13,7 @@ namespace tpcheck::auditing {
 
 std::vector<int64_t> read_tokens(const std::filesystem::path& path) {
   constexpr std::string_view kBetween = " \t\r\n,[]";
-  constexpr uintmax_t kMostBytes = 1 << 20;
-  if (std::error_code ignored; is_regular_file(path, ignored) && file_size(path) > kMostBytes)
-    throw InputError({path.string()}, "a file of tokens is limited to 1 MiB");
-  const std::string whole = read_file(path);
+  const std::string whole = read_file(path, "a file of tokens", 1 << 20);
   const std::string_view text = std::string_view(whole).substr(whole.starts_with("\xef\xbb\xbf") ? 3 : 0);
   const bool has_nul = text.find('\0') != std::string::npos;
   std::vector<int64_t> tokens;

@@ -6,6 +6,7 @@
 
 #include "checkers/report/json.h"
 #include "core/files.h"
+#include "data/json_limits.h"
 #include "numeric/format.h"
 
 namespace tpcheck {
@@ -15,8 +16,7 @@ namespace fs = std::filesystem;
 
 // The reference's last digits depend on the processor's BLAS kernel.
 constexpr double kLeastSlack = 1e-6;
-constexpr uintmax_t kMostBytes = 1 << 30;
-constexpr int kMostDepth = 32;
+constexpr int kMostKeys = 10'000;
 constexpr size_t kMostFindings = 20;
 
 // Both sides go through their JSON. Where a figure was taken, null stands for infinity.
@@ -68,14 +68,10 @@ Baseline::Baseline(fs::path path, double slack) : path_(std::move(path)), slack_
   const auto refuse = [&](const std::string& cause) {
     throw InputError({path_.string()}, "it is no baseline, which is a report that --json wrote: " + cause);
   };
-  if (std::error_code ignored; fs::is_regular_file(path_, ignored) && fs::file_size(path_) > kMostBytes)
-    refuse("it is over 1 GiB");
-  const std::string text = read_file(path_);
+  const std::string text = read_file(path_, "a baseline");
+  if (const auto excess = excess_in(text, {.keys = kMostKeys})) refuse(*excess);
   try {
-    const Json all = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
-      if (depth > kMostDepth) refuse("it nests too deeply");
-      return true;
-    });
+    const Json all = Json::parse(text);
     if (all.at("version") != 1)
       refuse(fmt::format("its version is {:.20}, and only 1 can be read", all.at("version").dump()));
     for (const Json& program : all.at("programs"))

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "data/json_limits.h"
 
 namespace tpcheck {
 namespace {
@@ -67,6 +68,7 @@ json parse_object(const MappedFile& file) {
   // Python writes these, which JSON lacks, and Mamba's configurations have them.
   std::string text(file.text());
   for (const char* word : {" -Infinity", " Infinity", " NaN"}) boost::replace_all(text, word, " null");
+  if (const auto excess = excess_in(text)) fail(file.path, *excess);
   json object = json::parse(text, nullptr, false);
   if (!object.is_object()) fail(file.path, "the file is truncated or malformed: it is not a JSON object");
   return object;

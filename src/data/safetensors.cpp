@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "data/catalog.h"
+#include "data/json_limits.h"
 
 // A file is the header's length as a little-endian u64, the header in JSON, and the tensors' bytes with no gaps.
 namespace tpcheck {
@@ -112,6 +113,7 @@ class Reader {
     if (length > rest_.size())
       fail(fmt::format("the file is truncated: its header needs {} bytes, and {} are left", length, rest_.size()));
     const char* text = reinterpret_cast<const char*>(rest_.data());
+    if (const auto excess = excess_in({text, length})) malformed("its header cannot be read: " + *excess);
     json header = json::parse(text, text + length, nullptr, false);
     if (!header.is_object()) malformed("its header is not a JSON object");
     rest_ = rest_.subspan(length);

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/byte_size.h"
 #include "core/files.h"
 #include "program/capacity.h"
 
@@ -32,14 +33,11 @@ bool split_one_liner(Clause& clause) {
 
 void check_program_length(uint64_t bytes, const std::filesystem::path& path) {
   if (bytes > kMaxProgramBytes)
-    throw InputError({path.string(), 1, 1},
-                     fmt::format("a program is limited to {} bytes, and this file has {}", kMaxProgramBytes, bytes));
+    throw InputError({path.string(), 1, 1}, "a program is limited to " + size_text(kMaxProgramBytes));
 }
 
 std::string read_program_text(const std::filesystem::path& path) {
-  if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
-    check_program_length(std::filesystem::file_size(path), path);
-  return read_file(path);
+  return read_file(path, "a program", kMaxProgramBytes);
 }
 
 std::filesystem::path read_path(Statement& statement) {

@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <set>
-
 #include "core/error.h"
 #include "core/files.h"
+#include "data/json_limits.h"
 #include "program/capacity.h"
 
 namespace tpcheck {
@@ -18,36 +17,17 @@ constexpr size_t kLongestQuote = 40;
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  using Event = Json::parse_event_t;
-  std::vector<std::set<std::string>> keys;  // Of each object that is open.
-  int64_t objects = 0;
-  const auto watch = [&](int depth, Event event, Json& value) {
-    if (depth > kMaxJsonNesting) fail(fmt::format("it is nested more than {} deep", kMaxJsonNesting));
-    if (event == Event::object_start) {
-      if (++objects > kMaxJsonObjects) fail(fmt::format("it has more than {} objects", kMaxJsonObjects));
-      keys.emplace_back();
-    }
-    if (event == Event::object_end) keys.pop_back();
-    if (event == Event::key && !keys.back().insert(value.get<std::string>()).second)
-      fail(fmt::format("the key {} is given twice", value.dump()));
-    if (event == Event::key && std::ssize(keys.back()) > kMaxJsonKeys)
-      fail(fmt::format("an object has more than {} keys", kMaxJsonKeys));
-    return true;
-  };
+  const JsonLimits limits = {.depth = kMaxJsonNesting, .containers = kMaxJsonObjects, .keys = kMaxJsonKeys};
+  if (const auto excess = excess_in(text, limits)) fail(*excess);
   try {
-    return Json::parse(text, watch, true, true);
+    return Json::parse(text, nullptr, true, true);
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();
     fail(fmt::format("it is not JSON: {:.200}", cause.substr(cause.find("] ") + 2)));
   }
 }
 
-Json read_json(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (std::filesystem::is_regular_file(path, ignored) && std::filesystem::file_size(path, ignored) > kMaxJsonBytes)
-    fail(fmt::format("it is larger than {} MiB", kMaxJsonBytes >> 20));
-  return parse_json(read_file(path));
-}
+Json read_json(const std::filesystem::path& path) { return parse_json(read_file(path, "a JSON file", kMaxJsonBytes)); }
 
 Field Field::operator[](const std::string& key) const {
   if (!value_.is_object()) refuse("an object");

@@ -10,6 +10,9 @@ namespace tpcheck::ptx {
 namespace {
 
 constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 32;
+// Each of these takes some hundreds of bytes of memory.
+constexpr size_t kMaxStatements = 1 << 20;
+constexpr size_t kMaxInitialValues = 1 << 22;
 
 bool take_any(Lexer& lexer, std::initializer_list<std::string_view> choices) {
   return std::any_of(choices.begin(), choices.end(), [&](std::string_view text) { return lexer.take(text); });
@@ -220,6 +223,9 @@ class BodyParser {
     const auto scope = static_cast<int>(body_.scopes.size());
     body_.scopes.push_back({.parent = parent});
     while (!lexer_.take("}")) {
+      if (body_.statements.size() > kMaxStatements)
+        throw Unsupported({module_.file, lexer_.peek().line},
+                          fmt::format("a PTX function is limited to {} instructions", kMaxStatements));
       const bool external = lexer_.take(".extern");
       if (const std::optional<Space> space = take_space(lexer_)) {
         declare(scope, parse_declaration(lexer_, *space, external));
@@ -314,6 +320,8 @@ InitialValue parse_initial_address(Lexer& lexer) {
 void parse_initial_values(Lexer& lexer, const Variable& variable, size_t axis, uint64_t offset, uint64_t size,
                           std::vector<InitialValue>& values) {
   if (axis > kMaxNesting) lexer.fail("an initializer is nested too deeply");
+  if (values.size() == kMaxInitialValues)
+    lexer.fail(fmt::format("`{}` passes the limit of {} initial values", variable.name, kMaxInitialValues));
   if (!lexer.take("{")) {
     InitialValue initial = parse_initial_address(lexer);
     if (lexer.take("(")) {  // `0xff00(name)` picks one byte.

@@ -80,7 +80,7 @@ TEST_CASE("a malformed file is refused with its cause", "[safetensors]") {
   };
   const std::vector<std::pair<std::string, std::string>> rows = {
       {"{", "not a JSON object"},
-      {std::string(100000, '[') + std::string(100000, ']'), "not a JSON object"},
+      {std::string(100000, '[') + std::string(100000, ']'), "nested more than 32 deep"},
       {R"({"__metadata__":{"a":1}})", "map of strings"},
       {R"({"a":3})", "no valid data_offsets"},
       {R"({"a":{"shape":[2],"data_offsets":[0,4]}})", "no valid dtype"},

@@ -340,7 +340,7 @@ TEST_CASE("a program past a limit is refused", "[parser]") {
   check_refused(head + "1e99999999999", "6:", "exponent");
   check_refused(head + repeated("1", 2000), "6:", "digits");
   check_refused("dim d0 in 1..2\n" + repeated("dim d{1} = min(d{0}, d{0} // 2 + 1)\n", 100), "", "256 terms");
-  check_refused(std::string(2 << 20, '#'), "1:", "1048576 bytes");
+  check_refused(std::string(2 << 20, '#'), "1:", "limited to 1 MiB");
   check_refused<Unsupported>("dim N in 2..2^30\ninput x : f32[N]\noutput y = concat([x[::2], x[1::2]]) + x",
                              "3:", "too many sizes");
 }
