@@ -21,6 +21,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Werror=switch
 
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
+include(cmake/sanitizers.cmake)
 
 # Each layer imports only layers above it.
 add_subdirectory(src/core)

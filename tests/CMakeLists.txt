@@ -45,3 +45,4 @@ tpcheck_tests(commands checkers/commands tpcheck_commands nlohmann_json::nlohman
 add_dependencies(test_commands tpcheck)
 target_compile_definitions(test_commands PRIVATE TPCHECK_PROGRAM="$<TARGET_FILE:tpcheck>")
 add_subdirectory(device/mock)
+add_subdirectory(fuzzers)

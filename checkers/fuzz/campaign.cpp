@@ -1,7 +1,5 @@
 #include "checkers/fuzz/campaign.h"
 
-#include <tbb/parallel_pipeline.h>
-
 #include <atomic>
 #include <mutex>
 
@@ -9,6 +7,7 @@
 #include "checkers/witness/cost.h"
 #include "checkers/witness/generators.h"
 #include "checkers/witness/sizes.h"
+#include "core/pipeline.h"
 
 namespace tpcheck {
 namespace {
@@ -46,24 +45,20 @@ class Runner {
   }
 
   void run() {
-    using tbb::filter_mode;
-    using Item = std::shared_ptr<Turn>;
-    const auto begin = [&](tbb::flow_control& flow) {
-      if (!is_over_ && campaign_.goes_on(begun_)) return std::make_shared<Turn>(Turn{begun_, parents_for(begun_++)});
-      flow.stop();
-      return Item();
+    std::vector<std::unique_ptr<Turn>> turns(kEpochsInFlight * epoch_);
+    const auto begin = [&](size_t place) {
+      if (is_over_ || !campaign_.goes_on(begun_)) return false;
+      turns[place] = std::make_unique<Turn>(Turn{begun_, parents_for(begun_++)});
+      return true;
     };
-    const auto play = [&](const Item& turn) {
-      if (!is_over_) this->play(*turn);
-      return turn;
+    const auto play = [&](size_t place) {
+      if (!is_over_) this->play(*turns[place]);
     };
-    const auto finish = [&](const Item& turn) {
+    const auto finish = [&](size_t place) {
+      const std::unique_ptr<Turn> turn = std::move(turns[place]);
       if (!is_over_) this->finish(*turn);
     };
-    tbb::parallel_pipeline(kEpochsInFlight * epoch_,
-                           tbb::make_filter<void, Item>(filter_mode::serial_in_order, begin) &
-                               tbb::make_filter<Item, Item>(filter_mode::parallel, play) &
-                               tbb::make_filter<Item, void>(filter_mode::serial_in_order, finish));
+    Pipeline{turns.size(), begin, play, finish}.run();
   }
 
  private:

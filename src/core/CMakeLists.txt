@@ -1,1 +1,6 @@
 tpcheck_layer(core . PUBLIC fmt::fmt TBB::tbb)
+if(TPCHECK_SANITIZER STREQUAL "thread")
+  # See handover.h.
+  set_source_files_properties(parallel.cpp pipeline.cpp
+                              PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-DTPCHECK_THREAD_SANITIZER")
+endif()
