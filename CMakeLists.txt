@@ -36,6 +36,11 @@ add_subdirectory(kernels/rdu)
 add_subdirectory(checkers)
 add_subdirectory(cli)
 
+option(TPCHECK_PYTHON_MODULE "Define the target of Python's extension module, which needs nanobind" OFF)
+if(TPCHECK_PYTHON_MODULE)
+  add_subdirectory(python)
+endif()
+
 option(TPCHECK_TESTS "Define the test and benchmark targets" ON)
 if(TPCHECK_TESTS)
   enable_testing()

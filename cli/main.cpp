@@ -1,49 +1,14 @@
 #include <fmt/core.h>
 #include <tbb/global_control.h>
-#include <tbb/info.h>
 
-#include <CLI/CLI.hpp>
-#include <boost/algorithm/string/replace.hpp>
-#include <charconv>
 #include <csignal>
 
-#include "checkers/commands/commands.h"
-#include "checkers/report/baseline.h"
+#include "cli/execute.h"
 #include "cli/progress.h"
-#include "cli/report_files.h"
 #include "core/memory.h"
 
 namespace tpcheck {
 namespace {
-
-struct Arguments {
-  Options options;
-  std::vector<std::filesystem::path> paths;
-  std::filesystem::path program;
-  std::optional<std::filesystem::path> inputs;
-  std::filesystem::path outputs;
-  std::vector<std::string> kernels;
-  ReportFiles reports;
-  std::string baseline;
-  double slack = 0;
-  int threads = tbb::info::default_concurrency();
-};
-
-template <class Integer>
-Integer whole_number(std::string_view text, const std::string& option, const std::string& expected) {
-  Integer value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end())
-    throw CLI::ValidationError(option, fmt::format("expected {}, not `{}`", expected, text));
-  return value;
-}
-
-void add_dim(const std::string& text, Arguments& arguments) {
-  const size_t equals = text.find('=');
-  if (equals == std::string::npos) throw CLI::ValidationError("--dim", fmt::format("expected NAME=N, not `{}`", text));
-  arguments.options.parsing.dims[text.substr(0, equals)] =
-      whole_number<int64_t>(std::string_view(text).substr(equals + 1), "--dim", "a whole number");
-}
 
 std::atomic<bool> interrupted = false;
 
@@ -56,171 +21,6 @@ void stop_on_interrupt(Options& options) {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-double seconds_in(const std::string& text) {
-  constexpr double kLongest = 1e9;
-  const std::map<std::string_view, double> units = {{"", 1},   {"ms", 1e-3}, {"s", 1},
-                                                    {"m", 60}, {"min", 60},  {"h", 3600}};
-  double count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  const auto unit = units.find(end);
-  if (error != std::errc() || unit == units.end() || !(count > 0))
-    throw CLI::ValidationError("--time", fmt::format("expected a time such as 90s, 10m or 2h, not `{}`", text));
-  return std::min(count * unit->second, kLongest);
-}
-
-double amount_in(const std::string& text, const char* option, bool takes_percent) {
-  double amount = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
-  const bool is_percent = takes_percent && std::string_view(end) == "%";
-  if (error != std::errc() || (*end != 0 && !is_percent) || !(amount >= 0) || std::isinf(amount))
-    throw CLI::ValidationError(option, fmt::format("expected a number from 0, such as 0.01, not `{}`", text));
-  return is_percent ? amount / 100 : amount;
-}
-
-// Counting from 0 and from 1 both cover every shard.
-void set_shard(const std::string& text, FuzzOptions& fuzzing) {
-  const size_t slash = text.find('/');
-  const CLI::ValidationError refusal("--shard",
-                                     fmt::format("expected I/N with I at most N, as in 2/8, not `{}`", text));
-  if (slash == std::string::npos) throw CLI::ValidationError(refusal);
-  const auto shard = whole_number<int32_t>(text.substr(0, slash), "--shard", "a whole number");
-  fuzzing.shards = whole_number<int32_t>(text.substr(slash + 1), "--shard", "a whole number");
-  if (fuzzing.shards < 1 || shard < 0 || shard > fuzzing.shards) throw CLI::ValidationError(refusal);
-  fuzzing.shard = shard % fuzzing.shards;
-}
-
-auto option_adder(CLI::App& command) {
-  return [&command](const char* flag, const char* kind, const char* help,
-                    const std::function<void(const std::string&)>& take) {
-    command.add_option_function<std::string>(flag, take, help)->type_name(kind);
-  };
-}
-
-void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
-  const auto add = option_adder(command);
-  add("--cases", "N", "Stop after this many new cases for each program and target", [&](const std::string& text) {
-    fuzzing.cases = whole_number<uint32_t>(text, "--cases", "a whole number from 0");
-    fuzzing.seconds = seconds_in("inf");
-  });
-  add("--time", "T", "For all programs together, as 90s, 10m or 2h (default 60s, or no limit with --cases)",
-      [&](const std::string& text) { fuzzing.seconds = seconds_in(text); });
-  add("--shard", "I/N", "Run part I of a campaign in N parts",
-      [&](const std::string& text) { set_shard(text, fuzzing); });
-}
-
-CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& job, Arguments& arguments) {
-  Options& options = arguments.options;
-  CLI::App* command = app.add_subcommand(name, job);
-  const auto add_each = [&](const std::string& flag, const std::string& kind, const std::string& help,
-                            const std::function<void(std::string)>& take) {
-    command->add_option(flag)
-        ->description(help)
-        ->type_name(kind)
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-        ->each(take);
-  };
-  add_each("--target", "T", "sm_80, sm_89, sm_90, gpu, rdu or 'rdu(chips = N)', in place of the program's; repeatable",
-           [&](const std::string& text) { options.targets.push_back(text); });
-  add_each("--dim", "NAME=N", "Fix a dim's size; repeatable",
-           [&](const std::string& text) { add_dim(text, arguments); });
-  add_each("--checkpoint", "FILE", "The GGUF or safetensors file that `load` and `rows` read",
-           [&](const std::string& text) { options.parsing.checkpoint = text; });
-  command
-      ->add_option_function<std::string>(
-          "--state", [&](const std::string& type) { options.parsing.state = scalar_named(type); },
-          "The type of each state that accumulates")
-      ->type_name("f32|bf16")
-      ->check(CLI::IsMember({"f32", "bf16"}).description(""));
-  command
-      ->add_option_function<std::string>(
-          "--record", [&](const std::string&) { options.parsing.half_record = true; }, "Put params through f16 and i16")
-      ->type_name("half")
-      ->check(CLI::IsMember({"half"}).description(""));
-  command->add_flag("--verbose", options.verbose, "List what each launch reads and writes");
-  add_each("--seed", "N", "Seed of the random inputs (default 0)", [&](const std::string& text) {
-    options.seed = whole_number<uint64_t>(text, "--seed", "a whole number from 0");
-  });
-  add_each("--out", "DIR", "Folder for saved cases (default tpcheck-out)",
-           [&](const std::string& text) { options.out = text; });
-  command->add_option("--threads", arguments.threads, "Threads to use (default: every core)")
-      ->type_name("N")
-      ->check(CLI::Range(1, 4096).description(""));
-  const auto add_report = [&](const char* flag, std::string& path, const char* help) {
-    command->add_option(flag, path, help)->type_name("FILE")->check(refuse_as_report);
-  };
-  add_report("--json", arguments.reports.json, "Write the report as JSON too; - for standard output");
-  add_report("--junit", arguments.reports.junit, "The same as JUnit XML");
-  add_report("--sarif", arguments.reports.sarif, "The same as SARIF 2.1.0");
-  add_report("--markdown", arguments.reports.markdown, "The same as a summary in Markdown");
-  if (name == "audit") add_report("--html", arguments.reports.html, "The same as one page with plots");
-  if (name == "run" || name == "tensors" || name == "init") return command;
-  CLI::Option* baseline = command
-                              ->add_option("--baseline", arguments.baseline,
-                                           "Fail if a bound or a measured error is above that in this report of --json")
-                              ->type_name("FILE")
-                              ->check(CLI::ExistingFile.description(""));
-  command
-      ->add_option_function<std::string>(
-          "--slack", [&](const std::string& text) { arguments.slack = amount_in(text, "--slack", true); },
-          "How far above, as 5% or 0.05")
-      ->type_name("X")
-      ->needs(baseline);
-  return command;
-}
-
-void add_audit_options(CLI::App& command, Arguments& arguments) {
-  AuditOptions& auditing = arguments.options.auditing;
-  command.add_option("path", arguments.program, "A GGUF or safetensors checkpoint, its folder, or a .tp file")
-      ->required();
-  const auto add = option_adder(command);
-  add("--against", "ORIGINAL", "The checkpoint that this one was made from",
-      [&](const std::string& text) { auditing.against = text; });
-  add("--tokens", "FILE", "The token ids to run", [&](const std::string& text) { auditing.tokens = text; });
-  add("--weights", "TYPE", "Run the model as if converted to this type",
-      [&](const std::string& text) { auditing.weights = text; });
-  add("--budget", "X", "A limit on a model's mean KL divergence, or on a program's measured error",
-      [&](const std::string& text) { auditing.budget = amount_in(text, "--budget", false); });
-  add("--ranges", "FILE", "Write the activations' ranges as declarations",
-      [&](const std::string& text) { auditing.ranges = text; });
-  add("--logits", "FILE", "Write the kernels' and the reference's logits, as safetensors",
-      [&](const std::string& text) { auditing.logits = text; });
-  command.add_flag_callback(
-      "--no-model", [&] { auditing.runs_model = false; }, "Audit the weights alone");
-}
-
-// As a shell would need it.
-std::string command_line(std::span<char*> words) {
-  std::string line = "tpcheck";
-  for (const std::string word : words.subspan(1)) {
-    const auto is_plain = [](unsigned char c) {
-      return std::isalnum(c) != 0 || std::string_view("%+,-./:=@_").find(static_cast<char>(c)) != std::string::npos;
-    };
-    line += !word.empty() && std::ranges::all_of(word, is_plain)
-                ? " " + word
-                : " '" + boost::replace_all_copy(word, "'", R"('\'')") + "'";
-  }
-  return line;
-}
-
-// A baseline that was compared with nothing has checked nothing.
-void require_comparison(const Options& options, std::vector<ProgramReport>& reports) {
-  if (!options.baseline || verdict_of(reports) != Verdict::Pass ||
-      std::ranges::any_of(reports, &ProgramReport::compared_figures))
-    return;
-  const std::string path = options.baseline->path().string();
-  options.on_report(reports.emplace_back(ProgramReport{
-      .path = path, .findings = {{FindingKind::Unsupported, "no figure of this run is in the baseline", {path}}}}));
-}
-
-void add_case_files(CLI::App& command, const std::string& outputs_help, Arguments& arguments) {
-  command.add_option("program", arguments.program, "A .tp file")->required();
-  command
-      .add_option_function<std::string>(
-          "--inputs", [&](const std::string& text) { arguments.inputs = text; }, "A case (default: the program's data)")
-      ->type_name("FILE");
-  command.add_option("--outputs", arguments.outputs, outputs_help)->type_name("FILE")->required();
-}
-
 void print_summary(const std::vector<ProgramReport>& reports, std::FILE* stream) {
   std::map<Verdict, int> counts;
   for (const ProgramReport& report : reports) ++counts[report.verdict()];
@@ -230,90 +30,24 @@ void print_summary(const std::vector<ProgramReport>& reports, std::FILE* stream)
   fmt::print(stream, "{} programs: {}\n", reports.size(), text);
 }
 
-int run_command_line(int argc, char** argv) {
-  Arguments arguments;
-  CLI::App app("Checks low-precision kernels against a high-precision reference, with derived tolerances.", "tpcheck");
-  app.set_version_flag("--version", fmt::format("tpcheck {}", version()));
-  app.footer("Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 undecided.");
-  app.require_subcommand(0, 1);
-  CLI::App* checking =
-      add_command(app, "check", "The CI gate: proofs, measures, saved cases and generated cases", arguments);
-  CLI::App* proving =
-      add_command(app, "prove", "Prove each output's range and error, and find the worst input", arguments);
-  CLI::App* fuzzing = add_command(app, "fuzz", "Check, and then search for a failing case and shrink it", arguments);
-  CLI::App* running =
-      add_command(app, "run", "Run one case on one target, unjudged; --target reference writes the ideal", arguments);
-  CLI::App* comparing = add_command(app, "compare", "Judge outputs that were computed elsewhere", arguments);
-  CLI::App* auditing =
-      add_command(app, "audit", "Report what a checkpoint's or a program's precision costs", arguments);
-  add_audit_options(*auditing, arguments);
-  CLI::App* listing = add_command(app, "tensors", "Print a program's tensors as JSON declarations", arguments);
-  listing->add_option("program", arguments.program, "A .tp file")->required();
-  CLI::App* drafting = add_command(app, "init", "Print a draft of a program for a file's kernels", arguments);
-  drafting->add_option("file", arguments.program, "A .cu, .ptx or Triton .py file")->required();
-  drafting->add_option("--kernel", arguments.kernels, "Draft only this kernel; repeatable")
-      ->type_name("NAME")
-      ->allow_extra_args(false);
-  for (CLI::App* command : {checking, proving, fuzzing}) {
-    command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
-    command
-        ->add_option_function<std::string>(
-            "--smt", [&](const std::string& text) { arguments.options.smt = text; },
-            "Write each query to Z3 into this folder, as SMT-LIB")
-        ->type_name("DIR");
-  }
-  for (CLI::App* command : {checking, fuzzing})
-    command->add_flag("--save", arguments.options.keeps_cases, "Add each failing case to NAME.cases beside NAME.tp");
-  add_fuzz_options(*fuzzing, arguments.options.fuzzing);
-  proving->add_flag_callback(
-      "--no-search", [&] { arguments.options.searches = false; }, "Prove the bounds, and run no case");
-  add_case_files(*running, "The safetensors file to write", arguments);
-  add_case_files(*comparing, "The safetensors file to judge", arguments);
-  try {
-    app.parse(argc, argv);
-    if (app.get_subcommands().empty())
-      throw CLI::RequiredError("A command (check, prove, fuzz, run, compare, audit, tensors or init)");
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : exit_code(Verdict::Error);
-  }
-
-  const tbb::global_control threads(tbb::global_control::max_allowed_parallelism, arguments.threads);
-  const bool prints_text = *listing || *drafting;
+int run_in_terminal(Arguments arguments) {
+  std::optional<tbb::global_control> threads;
+  if (arguments.threads > 0) threads.emplace(tbb::global_control::max_allowed_parallelism, arguments.threads);
+  const bool prints_text = arguments.command == Command::Tensors || arguments.command == Command::Init;
   std::FILE* stream = arguments.reports.takes_standard_output() || prints_text ? stderr : stdout;
   Options& options = arguments.options;
-  options.auditing.command = command_line({argv, static_cast<size_t>(argc)});
-  std::vector<std::filesystem::path> named = arguments.paths;
-  named.insert(named.end(), {arguments.program, arguments.baseline, arguments.outputs});
-  for (const auto& path :
-       {options.auditing.against, options.auditing.tokens, options.parsing.checkpoint, arguments.inputs})
-    named.push_back(path.value_or(""));
-  arguments.reports.require_apart({options.auditing.ranges.value_or(""), options.auditing.logits.value_or("")}, named);
-  if (!arguments.baseline.empty()) options.baseline = std::make_shared<Baseline>(arguments.baseline, arguments.slack);
-  options.on_progress = *fuzzing ? show_or_log_progress : show_progress;
-  if (*fuzzing) stop_on_interrupt(options);
+  options.on_progress = arguments.command == Command::Fuzz ? show_or_log_progress : show_progress;
+  if (arguments.command == Command::Fuzz) stop_on_interrupt(options);
   options.on_report = [&](const ProgramReport& report) {
     show_progress("");
     if (prints_text && report.verdict() == Verdict::Pass && report.notes.empty()) return;
     fmt::print(report.bad_input ? stderr : stream, "{}", to_text(report));
     std::fflush(stream);
   };
-  const auto list = [&] {
-    auto [text, report] =
-        *listing ? tensors(arguments.program, options) : draft(arguments.program, arguments.kernels, options);
-    if (!arguments.reports.takes_standard_output()) fmt::print("{}", text);
-    return std::move(report);
-  };
-  std::vector<ProgramReport> reports =
-      *checking   ? check(arguments.paths, options)
-      : *fuzzing  ? fuzz(arguments.paths, options)
-      : *proving  ? prove(arguments.paths, options)
-      : *auditing ? std::vector{audit(arguments.program, options)}
-      : prints_text
-          ? std::vector{list()}
-          : std::vector{(*running ? run : compare)(arguments.program, arguments.inputs, arguments.outputs, options)};
+  auto [reports, text] = execute(arguments);
+  if (!arguments.reports.takes_standard_output()) fmt::print("{}", text);
   if (reports.size() > 1) print_summary(reports, stream);
-  require_comparison(options, reports);
-  arguments.reports.write(reports);
+  conclude(arguments, reports);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
     throw InputError({"standard output"}, "cannot write the report");
   return exit_code(verdict_of(reports));
@@ -325,7 +59,10 @@ int run_command_line(int argc, char** argv) {
 int main(int argc, char** argv) {
   tpcheck::keep_freed_memory();
   try {
-    return tpcheck::run_command_line(argc, argv);
+    return tpcheck::run_in_terminal(tpcheck::parse_arguments({argv + 1, argv + argc}));
+  } catch (const tpcheck::NoCommand& answer) {
+    if (!answer.is_bad_usage) return std::fputs(answer.what(), stdout) < 0 ? 2 : 0;
+    std::fprintf(stderr, "%s\nRun with --help for more information.\n", answer.what());
   } catch (const tpcheck::InputError& error) {
     std::fprintf(stderr, "%s: error: %s\n", to_string(error.location).c_str(), error.what());
   } catch (const std::exception& error) {

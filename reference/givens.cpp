@@ -132,9 +132,9 @@ Case with_givens(const Program& program, Case input) {
   return input;
 }
 
-Case read_case_with_givens(const Program& program, const std::filesystem::path& path) {
-  Case input = with_givens(program, read_case(program, path));
-  require_same_givens(program, input, path);
+Case read_case_with_givens(const Program& program, const CaseSource& source) {
+  Case input = with_givens(program, read_case(program, source));
+  require_same_givens(program, input, source);
   return input;
 }
 

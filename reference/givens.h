@@ -1,8 +1,6 @@
 #pragma once
 
-#include <filesystem>
-
-#include "program/case.h"
+#include "program/case_source.h"
 
 // Structured inputs: tensors whose values are the rounded ideal of an expression.
 namespace tpcheck::reference {
@@ -11,6 +9,6 @@ namespace tpcheck::reference {
 Case with_givens(const Program& program, Case input);
 
 // A case file with its givens. Throws InputError where it does not fit the program.
-Case read_case_with_givens(const Program& program, const std::filesystem::path& path);
+Case read_case_with_givens(const Program& program, const CaseSource& source);
 
 }  // namespace tpcheck::reference

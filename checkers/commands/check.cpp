@@ -96,6 +96,12 @@ class TargetJob {
     return contender;
   }
 
+  // The saved cases alone. One may be there for a stray access, so it need not be judged sharply.
+  void replay(const Target& target) {
+    Tally tally(plan_, spec_.name, invocation_, report_, [&](Exhibit& exhibit) { examine(target, exhibit); });
+    run_cases(target, spec_.name, tally);
+  }
+
  private:
   bool seeks_worst() const { return job_ == Job::Prove || job_ == Job::Audit; }
 
@@ -121,7 +127,8 @@ class TargetJob {
   void note(const std::string& text) const { report_.note_once(text); }
 
   void add_generated_cases(const Proofs& proofs) {
-    for (Probe& probe : generated_probes(program_, options_.seed, job_ != Job::Prove))
+    for (Probe& probe :
+         generated_probes(program_, options_.seed, program_.has_launches() || options_.kernel, job_ != Job::Prove))
       probes_.push_back(std::move(probe));
     for (const Suspect& suspect : proofs.suspects) {
       const double cost = case_cost(program_, suspect.sizes);
@@ -134,7 +141,7 @@ class TargetJob {
     if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
       note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
     note_unreached_sizes();
-    if (job_ == Job::Prove || !plan_.any_kernel()) return;
+    if (job_ == Job::Prove || !plan_.any_kernel() || options_.kernel) return;
     const FarProbes far = far_probes(program_, options_.seed);
     probes_.insert(probes_.end(), far.probes.begin(), far.probes.end());
     if (far.has_dropped_some)
@@ -270,7 +277,7 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
     progress("loading the kernels for " + specs[i].name);
     try {
       report_machine(program, specs[i], program.largest_sizes(), report);
-      targets[i] = make_target(program, specs[i]);
+      targets[i] = make_target(program, specs[i], options.kernel);
     } catch (const Unsupported& error) {
       report.findings.push_back(unsupported(error, specs[i].name));
     }
@@ -284,9 +291,12 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
       continue;
     }
     const auto end = Clock::now() + (deadline - Clock::now()) / static_cast<int>(specs.size() - i);
-    if (auto contender =
-            TargetJob(job, program, specs[i], specs.size() > 1, saved, invocation, report).run(targets[i].get(), end))
+    TargetJob on_target(job, program, specs[i], specs.size() > 1, saved, invocation, report);
+    if (options.only_case) {
+      if (targets[i]) on_target.replay(*targets[i]);
+    } else if (auto contender = on_target.run(targets[i].get(), end)) {
       contenders.push_back(std::move(*contender));
+    }
   }
   if (contenders.size() > 1) progress("comparing the targets");
   if (!*options.stop) report.differences = differences_between(program, contenders);

@@ -5,8 +5,10 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
+#include "checkers/commands/kernel_function.h"
 #include "checkers/report/report.h"
 #include "program/parser.h"
 
@@ -37,13 +39,16 @@ inline const std::atomic<bool> kNever = false;
 
 struct Options {
   std::vector<std::string> targets;  // Replace the program's.
+  KernelFunction kernel;             // For `check`, `prove` and `fuzz`: replaces the targets and the launches.
   ParseOptions parsing;
   uint64_t seed = 0;
   bool verbose = false;  // Reports list the touches of each launch.
   std::filesystem::path out = "tpcheck-out";
   std::optional<std::filesystem::path> smt;  // A folder for the queries to Z3.
   bool searches = true;                      // Otherwise `prove` runs no case.
-  bool keeps_cases = false;                  // Failing cases also go to NAME.cases.
+  bool saves_cases = true;
+  bool keeps_cases = false;                        // Failing cases also go to NAME.cases.
+  std::optional<std::filesystem::path> only_case;  // `check` replays this, and does nothing else.
   FuzzOptions fuzzing;
   AuditOptions auditing;
   std::shared_ptr<const Baseline> baseline;  // A figure that has grown since then is a finding.
@@ -61,11 +66,16 @@ std::vector<ProgramReport> fuzz(const std::vector<std::filesystem::path>& paths,
 // On a checkpoint, or on a program.
 ProgramReport audit(const std::filesystem::path& path, const Options& options);
 
+// A safetensors file, or tensors in memory. `run` fills those of its outputs.
+using TensorPlace = std::variant<std::filesystem::path, Tensors*>;
+// Empty for tensors in memory.
+std::filesystem::path path_of(const TensorPlace& place);
+
 // Without `inputs`, these take the program's data.
-ProgramReport run(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,
-                  const std::filesystem::path& outputs, const Options& options);
-ProgramReport compare(const std::filesystem::path& path, const std::optional<std::filesystem::path>& inputs,
-                      const std::filesystem::path& outputs, const Options& options);
+ProgramReport run(const std::filesystem::path& path, const std::optional<TensorPlace>& inputs,
+                  const TensorPlace& outputs, const Options& options);
+ProgramReport compare(const std::filesystem::path& path, const std::optional<TensorPlace>& inputs,
+                      const TensorPlace& outputs, const Options& options);
 
 // The program's tensors at its largest sizes, as JSON declarations. On an RDU a sharded one is a tensor for each chip.
 // They are empty unless the verdict is `pass`. The report's notes say what that form cannot hold.

@@ -7,7 +7,6 @@
 #include "checkers/prove/explain/shares.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/probes.h"
-#include "program/clause.h"
 
 namespace tpcheck {
 namespace {
@@ -20,13 +19,14 @@ constexpr double kSuspectedShare = 0.1;
 // Tries changes to a program's text on one of its claims.
 class Remedies {
  public:
-  Remedies(const Plan& plan, const Proofs& proofs, const TargetSpec& target, const Options& options)
+  Remedies(const Plan& plan, const Proofs& proofs, const TargetSpec& target, const Options& options,
+           const std::string& text)
       : plan_(plan),
         program_(plan.program),
         proofs_(proofs),
         target_(target),
         options_(options),
-        editor_(read_program_text(program_.path), program_.path) {}
+        editor_(text, program_.path) {}
 
   std::vector<RemedyReport> of_claim(size_t index, const std::set<int>& suspected, double effort) const {
     const bool is_proof = program_.claims[index].method == Claim::Method::Prove;
@@ -104,10 +104,10 @@ void explain(const Plan& plan, const Proofs& proofs, const TargetSpec& target, c
     if (in_full || wanted.contains(tensor)) bound.shares = shares[tensor];
   }
   report.shows_assumptions = in_full;
-  // A pipe cannot be read again.
-  if (failed.empty() || !std::filesystem::is_regular_file(program.path)) return;
+  const std::optional<std::string> text = failed.empty() ? std::nullopt : text_of(program, options.parsing);
+  if (!text) return;
 
-  const Remedies remedies(plan, proofs, target, options);
+  const Remedies remedies(plan, proofs, target, options, *text);
   for (const auto& [index, claim] : failed) {
     std::set<int> suspected;
     for (const LineShare& share : shares[program.claims[index].tensor]) {

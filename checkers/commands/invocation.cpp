@@ -8,13 +8,15 @@
 #include "checkers/commands/saved_cases.h"
 #include "checkers/report/baseline.h"
 #include "core/files.h"
+#include "program/launch.h"
 
 namespace tpcheck {
 
 ProgramReport Invocation::with_program(const std::filesystem::path& path,
                                        const std::function<void(const Program&, ProgramReport&)>& job) {
   return with_report(path, [&](ProgramReport& report) {
-    const Program program = load_program(path, options.parsing);
+    Program program = load_program(path, options.parsing);
+    if (options.kernel) program.launches.clear();
     for (const Dim& dim : program.dims) seen_dims_.insert(dim.name);
     report.notes = program.notes;
     job(program, report);
@@ -45,12 +47,14 @@ ProgramReport Invocation::with_report(const std::filesystem::path& path,
 }
 
 std::string Invocation::save(const Program& program, const Case& input, const std::string& label) {
+  if (!options.saves_cases) return "";
   for (int number = 1;; ++number) {
     const std::string suffix = label.empty() ? std::to_string(number)
                                : number == 1 ? label
                                              : fmt::format("{}-{}", label, number);
     const std::filesystem::path path =
-        options.out / fmt::format("{}-{}.safetensors", program.path.stem().string(), suffix);
+        options.out /
+        fmt::format("{}-{}.safetensors", options.parsing.text ? "program" : program.path.stem().string(), suffix);
     if (!saved_.insert(path).second) continue;
     try {
       write_case(program, input, path);

@@ -1,10 +1,10 @@
 // `run` and `compare`: one case, from a file or from the program's data.
 #include <fmt/core.h>
 
+#include "checkers/commands/recorded.h"
 #include "checkers/commands/tally.h"
 #include "checkers/commands/targets.h"
 #include "checkers/conform/describe.h"
-#include "checkers/fuzz/diagnosis.h"
 #include "checkers/witness/cost.h"
 #include "data/safetensors.h"
 #include "data/stack.h"
@@ -19,23 +19,33 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kStateEffort = 30'000'000;
 
-Case case_of(const Program& program, const std::optional<fs::path>& inputs, const Invocation& invocation) {
+CaseSource source_at(const TensorPlace& place, const char* name = "`inputs`") {
+  if (const auto* path = std::get_if<fs::path>(&place)) return CaseSource::at(*path);
+  return {name, {*std::get<Tensors*>(place)}};
+}
+
+void write(const TensorPlace& place, const TensorFile& results) {
+  if (const auto* path = std::get_if<fs::path>(&place)) return write_safetensors(*path, results);
+  for (const auto& [name, values] : results.tensors) (*std::get<Tensors*>(place))[name] = values.in_memory();
+}
+
+Case case_of(const Program& program, const std::optional<TensorPlace>& inputs, const Invocation& invocation) {
   invocation.require_dims_used();
   if (!inputs) require_runnable(program, program.largest_sizes(), 1);
   Case input =
-      inputs ? reference::read_case_with_givens(program, *inputs)
+      inputs ? reference::read_case_with_givens(program, source_at(*inputs))
              : reference::with_givens(program, data_case(program, program.largest_sizes(), invocation.options.seed));
   require_runnable(program, input.sizes, input.steps);
   return input;
 }
 
-void note_unread_states(const Program& program, const fs::path& inputs, ProgramReport& report) {
-  const TensorFile file = read_safetensors(inputs);
+void note_unread_states(const Program& program, const TensorPlace& inputs, ProgramReport& report) {
+  const CaseSource source = source_at(inputs);
   for (const TensorDecl& tensor : program.tensors) {
-    if (tensor.role != Role::State || tensor.varies() || !file.tensors.contains(tensor.name)) continue;
+    if (tensor.role != Role::State || tensor.varies() || !source.file.tensors.contains(tensor.name)) continue;
     report.notes.push_back(
         fmt::format("`{}` starts from its data, and not from {}; declare it with a range and no data to read it there",
-                    tensor.name, inputs.string()));
+                    tensor.name, source.name));
   }
 }
 
@@ -53,7 +63,7 @@ TargetSpec only_target(const Program& program, const Options& options) {
 }
 
 // What a file supplies overrides any `init`.
-Options with_inputs(Options options, const std::optional<fs::path>& inputs) {
+Options with_inputs(Options options, const std::optional<TensorPlace>& inputs) {
   options.parsing.inits_are_defaults = inputs.has_value();
   return options;
 }
@@ -130,43 +140,21 @@ std::optional<TensorFile> computed_results(const Program& program, const Target&
   return std::move(results).finish();
 }
 
-// Gives the results that were computed elsewhere.
-class Recording final : public Target {
- public:
-  Recording(const Program& program, StepValues results) : program_(program), results_(std::move(results)) {}
-
-  std::unique_ptr<Run> start(const Case&) const override { return std::make_unique<Replay>(*this); }
-
- private:
-  struct Replay final : Run {
-    explicit Replay(const Recording& recording) : recording(recording) {}
-
-    RunResult step(const std::map<int, Tensor>&, Detail) override {
-      RunResult result;
-      for (const auto& [tensor, values] : recording.results_(taken++))
-        result.values[recording.program_.tensors[tensor].node] = values;
-      return result;
-    }
-
-    const Recording& recording;
-    int64_t taken = 0;
-  };
-
-  const Program& program_;
-  StepValues results_;
-};
-
 }  // namespace
 
-ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs,
+fs::path path_of(const TensorPlace& place) {
+  return std::holds_alternative<fs::path>(place) ? std::get<fs::path>(place) : fs::path();
+}
+
+ProgramReport run(const fs::path& path, const std::optional<TensorPlace>& inputs, const TensorPlace& outputs,
                   const Options& given) {
   const Options options = with_inputs(given, inputs);
   Invocation invocation(options);
   return invocation.with_program(path, [&](const Program& program, ProgramReport& report) {
     std::vector<fs::path> read = program.other_files;
-    read.insert(read.end(), {path, inputs.value_or(path)});
+    read.insert(read.end(), {path, inputs ? path_of(*inputs) : path});
     for (const Source& source : program.sources) read.push_back(source.path);
-    refuse_to_overwrite(outputs, read);
+    refuse_to_overwrite(path_of(outputs), read);
     const bool is_ideal = options.targets == std::vector<std::string>{"reference"};
     const TargetSpec target = is_ideal ? TargetSpec{"reference"} : only_target(program, options);
     // What does not fit the machine is refused before its data is made.
@@ -175,17 +163,17 @@ ProgramReport run(const fs::path& path, const std::optional<fs::path>& inputs, c
     if (!inputs) note_drawn_externals(program, report);
     if (inputs && program.steps) note_unread_states(program, *inputs, report);
     options.on_progress(fmt::format("{}: running on {}", path.string(), target.name));
-    if (is_ideal) return write_safetensors(outputs, ideal_results(program, trial.input, report));
+    if (is_ideal) return write(outputs, ideal_results(program, trial.input, report));
 
     if (inputs) report_machine(program, target, trial.input.sizes, report);
     const std::optional<TensorFile> results = computed_results(program, *make_target(program, target), trial, report);
-    if (results) write_safetensors(outputs, *results);
+    if (results) write(outputs, *results);
     const Plan plan(program, Kernels::Any);
     Tally(plan, target.name, invocation, report).add(trial);
   });
 }
 
-ProgramReport compare(const fs::path& path, const std::optional<fs::path>& inputs, const fs::path& outputs,
+ProgramReport compare(const fs::path& path, const std::optional<TensorPlace>& inputs, const TensorPlace& outputs,
                       const Options& given) {
   const Options options = with_inputs(given, inputs);
   Invocation invocation(options);
@@ -195,17 +183,13 @@ ProgramReport compare(const fs::path& path, const std::optional<fs::path>& input
     Case input = case_of(program, inputs, invocation);
     if (inputs && program.steps && inputs != outputs) note_unread_states(program, *inputs, report);
     input.far_sizes.reset();
-    const Recording recording(program, read_results(program, input, outputs));
+    StepValues results = read_results(program, input, source_at(outputs, "`outputs`"));
     options.on_progress(fmt::format("{}: judging", path.string()));
-    const Plan plan(program, Kernels::Any);
-    Tally tally(plan, target.name, invocation, report, [&](Exhibit& exhibit) {
-      diagnose({plan, recording, options.parsing}, exhibit.trial.input, exhibit);
-    });
     const bool is_data = input.origin == kDataOrigin;
     if (!is_data && has_measures(program))
       report.notes.emplace_back("`measure` claims are about the program's data, and were not tested on these inputs");
-    tally.add(assess(plan, recording, std::move(input), {.is_measured = is_data}));
-    tally.finish({.measures = is_data});
+    judge_recorded(program, std::move(input), std::move(results), {.is_measured = is_data}, target.name, invocation,
+                   report);
   });
 }
 

@@ -14,22 +14,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path folder_of(const Program& program) { return fs::path(program.path).replace_extension(".cases"); }
+fs::path folder_of(fs::path program) { return program.replace_extension(".cases"); }
 
 }  // namespace
 
+std::vector<fs::path> cases_beside(const fs::path& program) {
+  std::error_code ignored;
+  return fs::is_directory(folder_of(program), ignored) ? files_below(folder_of(program), ".safetensors")
+                                                       : std::vector<fs::path>();
+}
+
 std::vector<Probe> saved_probes(const Program& program, const Options& options, ProgramReport& report) {
   std::vector<Probe> probes;
-  std::error_code ignored;
-  if (!fs::is_directory(folder_of(program), ignored)) return probes;
-  for (const fs::path& path : files_below(folder_of(program), ".safetensors")) {
-    const auto make = [&program, path] {
+  for (const fs::path& path : options.only_case ? std::vector{*options.only_case} : cases_beside(program.path)) {
+    const auto make = [&program, path, runs_far = !options.kernel] {
       Case input = read_case(program, path);
       input.origin = path.string();
+      if (!runs_far) input.far_sizes.reset();
       return input;
     };
     try {
-      const Case input = reference::read_case_with_givens(program, path);
+      const Case input = reference::read_case_with_givens(program, CaseSource::at(path));
       probes.push_back({input.sizes, input.steps, make, true});
       if (const std::vector<std::string> unread = unread_tensors(program, path); !unread.empty()) {
         report.notes.push_back(
@@ -37,7 +42,7 @@ std::vector<Probe> saved_probes(const Program& program, const Options& options, 
                         fmt::join(unread, ", ")));
       }
     } catch (const InputError& error) {
-      if (options.parsing.dims.empty()) {
+      if (options.parsing.dims.empty() || options.only_case) {
         throw InputError(error.location,
                          fmt::format("a saved case does not fit the program: {}. If {} is outdated, delete it",
                                      error.what(), path.string()));
@@ -56,13 +61,14 @@ std::string keep_case(const Program& program, const Finding& finding, const Opti
         fmt::format("--save kept nothing, as the case needs this command's options: {}", error.what()));
     return "";
   }
-  if (std::ranges::count(program.targets, finding.target, &TargetSpec::name) == 0 || options.parsing.state ||
-      options.parsing.half_record)
+  if ((!options.kernel && std::ranges::count(program.targets, finding.target, &TargetSpec::name) == 0) ||
+      options.parsing.state || options.parsing.half_record)
     report.notes.emplace_back("the saved case may pass without this command's --target, --state and --record");
   const std::string contents = read_file(finding.case_path);
   boost::crc_32_type checksum;
   checksum.process_bytes(contents.data(), contents.size());
-  const fs::path path = folder_of(program) / fmt::format("{}-{:08x}.safetensors", name_of(finding.kind), checksum());
+  const fs::path path =
+      folder_of(program.path) / fmt::format("{}-{:08x}.safetensors", name_of(finding.kind), checksum());
   write_file(path, contents);
   return path.string();
 }

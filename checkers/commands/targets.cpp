@@ -37,6 +37,9 @@ MemoryReport::Spaces spaces_of(const Bytes& bytes) {
 }  // namespace
 
 std::vector<TargetSpec> targets_of(const Program& program, const Options& options) {
+  if (options.kernel && !options.targets.empty())
+    throw InputError({}, "a kernel function replaces the targets: pass only one of them");
+  if (options.kernel) return {{kFunctionTarget}};
   if (options.targets.empty()) return program.targets;
   std::vector<TargetSpec> targets;
   for (const std::string& text : options.targets) {
@@ -47,11 +50,13 @@ std::vector<TargetSpec> targets_of(const Program& program, const Options& option
   return targets;
 }
 
-std::unique_ptr<Target> make_target(const Program& program, const TargetSpec& target) {
+std::unique_ptr<Target> make_target(const Program& program, const TargetSpec& target, const KernelFunction& kernel) {
+  if (kernel) return make_function_target(program, kernel);
   return target.rdu ? make_rdu_target(program, *target.rdu) : make_cuda_target(program, target.name);
 }
 
 Kernels kernels_on(const Program& program, const TargetSpec& target) {
+  if (target.name == kFunctionTarget) return Kernels::Any;
   return !program.has_launches() || target.rdu ? Kernels::BuiltIn : Kernels::Any;
 }
 

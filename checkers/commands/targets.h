@@ -7,11 +7,15 @@
 // From the name of a target to its kernels and its plan.
 namespace tpcheck {
 
+// The name of the target that is `Options::kernel`.
+inline constexpr const char* kFunctionTarget = "kernel";
+
 // Those of the options, or else the program's, without repeats. Throws InputError for a name that is no target.
 std::vector<TargetSpec> targets_of(const Program& program, const Options& options);
 
 // Throws Unsupported for a target that cannot run here.
-std::unique_ptr<Target> make_target(const Program& program, const TargetSpec& target);
+std::unique_ptr<Target> make_target(const Program& program, const TargetSpec& target,
+                                    const KernelFunction& kernel = {});
 
 // A program's own launches replace the built-in kernels on CUDA targets alone.
 Kernels kernels_on(const Program& program, const TargetSpec& target);

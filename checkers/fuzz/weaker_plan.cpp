@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "checkers/witness/cost.h"
-#include "program/clause.h"
 #include "program/launch.h"
 
 namespace tpcheck {
@@ -67,11 +66,8 @@ enum class Fit { Invalid, Outside, Overflows, Passes };
 
 class Search {
  public:
-  explicit Search(const Departure& departure)
-      : departure_(departure),
-        program_(departure.program),
-        editor_(read_program_text(program_.path), program_.path),
-        faults_(departure.faults) {}
+  Search(const Departure& departure, const std::string& text)
+      : departure_(departure), program_(departure.program), editor_(text, program_.path), faults_(departure.faults) {}
 
   WeakerPlan run() {
     std::vector<Weakening> valid;
@@ -189,10 +185,9 @@ class Search {
 }  // namespace
 
 WeakerPlan weaker_plan(const Departure& departure) {
-  // A pipe cannot be read again.
-  if (!std::filesystem::is_regular_file(departure.program.path)) return {.is_exhaustive = false};
   try {
-    return Search(departure).run();
+    const std::optional<std::string> text = text_of(departure.program, departure.parsing);
+    return text ? Search(departure, *text).run() : WeakerPlan{.is_exhaustive = false};
   } catch (const LocatedError&) {
     return {.is_exhaustive = false};  // Some later case cannot be run at all.
   }

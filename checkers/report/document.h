@@ -74,6 +74,9 @@ std::string headline_of(const Finding& finding, const ProgramReport& report);
 // A line for each detail, and for the case.
 std::vector<std::string> details_of(const Finding& finding);
 
+// A part of a page, for a notebook. An audit is its whole page, in a frame.
+std::string to_embedded_html(std::span<const ProgramReport> reports);
+
 // `printable`, and also valid UTF-8 that XML may hold.
 std::string well_formed(std::string_view text);
 // That, as the text or an attribute of an element.

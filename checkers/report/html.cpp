@@ -18,10 +18,11 @@ std::string html_of(const Cell& cell) {
                      cell.heat ? fmt::format(R"( style="--heat:{:.2f}")", *cell.heat) : "", as_markup(cell.text));
 }
 
-std::string html_of(const Table& table) {
+std::string html_of(const Table& table, bool can_sort = true) {
   std::string html = fmt::format(R"(<div class="scroll{}"><table><thead><tr>)", table.is_heat_map ? " heat" : "");
   for (const std::string& column : table.columns)
-    html += fmt::format("<th><button>{}</button></th>", as_markup(column));
+    html += can_sort ? fmt::format("<th><button>{}</button></th>", as_markup(column))
+                     : fmt::format("<th>{}</th>", as_markup(column));
   html += "</tr></thead><tbody>\n";
   for (const std::vector<Cell>& row : table.rows) {
     html += "<tr>";
@@ -57,14 +58,18 @@ std::string html_of(const Section& section) {
                      section.code.empty() ? "" : fmt::format("<pre>{}</pre>", as_markup(section.code)));
 }
 
-std::string conclusion_of(const ProgramReport& report) {
-  std::string html = R"(<section id="conclusion"><h2>Conclusion</h2><ol class="findings">)";
+std::string findings_of(const ProgramReport& report) {
+  std::string html = R"(<ol class="findings">)";
   for (const Finding& finding : report.findings) {
     const std::string details = fmt::format("{}", fmt::join(details_of(finding), "\n"));
     html += fmt::format("<li>{}{}</li>\n", as_markup(headline_of(finding, report)),
                         details.empty() ? "" : "<pre>" + as_markup(details) + "</pre>");
   }
-  html += "</ol><dl>\n";
+  return html + "</ol>";
+}
+
+std::string conclusion_of(const ProgramReport& report) {
+  std::string html = R"(<section id="conclusion"><h2>Conclusion</h2>)" + findings_of(report) + "<dl>\n";
   const auto add = [&](const std::string& basis, const std::string& text) {
     html += fmt::format("<dt>{}</dt><dd>{}</dd>\n", badge(basis), as_markup(text));
   };
@@ -84,7 +89,35 @@ Section provenance_of(const AuditReport& audit) {
           .code = audit.command};
 }
 
+// It has no style sheet or script, so it takes the look of the page around it.
+std::string embedded(const ProgramReport& report, bool is_open) {
+  if (report.audit) {
+    return fmt::format(
+        R"(<iframe sandbox="allow-scripts" title="Numerics audit" width="100%" height="640" srcdoc="{}"></iframe>)",
+        as_markup(to_html(report)));
+  }
+  const Verdict verdict = report.verdict();
+  const char* colour = verdict == Verdict::Pass ? "#2da44e" : verdict == Verdict::Undecided ? "#bf8700" : "#e5484d";
+  std::string html =
+      fmt::format(R"(<details{}><summary><code>{}</code>: <b style="color:{}">{}</b></summary>{})",
+                  is_open ? " open" : "", as_markup(report.path), colour, name_of(verdict), findings_of(report));
+  for (const Section& section : sections_of_claims(report)) {
+    if (section.table && !section.table->rows.empty()) html += html_of(*section.table, false);
+  }
+  std::vector<std::string> remarks = report.notes;
+  for (const FuzzReport& fuzzing : report.fuzzing) remarks.push_back(to_text(fuzzing));
+  for (const std::string& remark : remarks) html += fmt::format("<p>{}</p>\n", as_markup(remark));
+  return html + "</details>\n";
+}
+
 }  // namespace
+
+std::string to_embedded_html(std::span<const ProgramReport> reports) {
+  std::string html;
+  for (const ProgramReport& report : reports)
+    html += embedded(report, reports.size() == 1 || report.verdict() != Verdict::Pass);
+  return html;
+}
 
 std::string to_html(const ProgramReport& report) {
   const std::map<std::string_view, std::string_view> files = {

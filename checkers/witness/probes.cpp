@@ -197,7 +197,7 @@ void paint(std::span<double> values, std::span<const int64_t> shape, std::span<c
 
 bool is_affordable(const Program& program, const Sizes& sizes) { return case_cost(program, sizes) <= kLargestCase; }
 
-std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool at_any_cost) {
+std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool is_for_user, bool at_any_cost) {
   std::vector<int> varying;
   for (int i = 0; i < std::ssize(program.tensors); ++i) {
     if (program.tensors[i].is_chosen()) varying.push_back(i);
@@ -243,9 +243,9 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
     if (timing.steps > std::min(kFewSteps, program.steps->integer(sizes)))
       probes.push_back(pattern_probe(program, sizes, patterns, timing, seed, probes.size()));
   }
-  add_drawn_cases(program, seed, !program.has_launches() ? kDrawsForBuiltIn : kDrawsForUsers, probes);
+  add_drawn_cases(program, seed, is_for_user ? kDrawsForUsers : kDrawsForBuiltIn, probes);
   // The built-in kernels have their own tests of sizes.
-  if (!program.has_launches()) return probes;
+  if (!is_for_user) return probes;
   if (has_blocks(program)) add_run_sweep(program, varying, seed, probes);
   add_corners(program, varying, seed, probes);
   add_size_sweep(program, varying, seed, probes);

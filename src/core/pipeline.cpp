@@ -6,6 +6,8 @@
 
 #include "core/handover.h"
 
+#include "core/interruption.h"
+
 namespace tpcheck {
 
 // At most `places` items are unfinished, and they finish in order, so the places can go round.
@@ -36,6 +38,7 @@ void Pipeline::run() const {
   tbb::parallel_pipeline(places, tbb::make_filter<void, size_t>(filter_mode::serial_in_order, first) &
                                      tbb::make_filter<size_t, size_t>(filter_mode::parallel, second) &
                                      tbb::make_filter<size_t, void>(filter_mode::serial_in_order, third));
+  end_if_interrupted();
 }
 
 }  // namespace tpcheck

@@ -8,7 +8,7 @@
 #include "data/stack.h"
 #include "program/algebra.h"
 #include "program/block_values.h"
-#include "program/case.h"
+#include "program/case_source.h"
 #include "program/size_space.h"
 #include "program/values.h"
 
@@ -35,8 +35,12 @@ std::string declared_sizes(const Dim& dim) {
 // A file of tensors that a program declares. Its errors are given at the declaration, and name the file.
 class CaseFile {
  public:
-  CaseFile(const Program& program, const std::filesystem::path& path)
-      : program_(program), name_(path.string()), file_(read_safetensors(path)) {}
+  CaseFile(const Program& program, const CaseSource& source, bool is_one_step = false)
+      : program_(program),
+        name_(source.name),
+        file_(source.file),
+        has_any_values_(source.has_any_values),
+        is_one_step_(is_one_step) {}
 
   bool has(const TensorDecl& tensor) const { return file_.tensors.contains(tensor.name); }
 
@@ -46,7 +50,7 @@ class CaseFile {
   }
 
   bool has_steps(const TensorDecl& tensor) const {
-    return program_.steps && (tensor.role == Role::Input || tensor.role == Role::Output);
+    return program_.steps && !is_one_step_ && (tensor.role == Role::Input || tensor.role == Role::Output);
   }
 
   // The length of a tensor's leading axis of steps.
@@ -143,7 +147,7 @@ class CaseFile {
       const bool exact = given.type() != Scalar::I64 || (x < 0x1p63 && encode(x, Scalar::I64) == given.bits(i));
       if (!exact || (std::isnan(x) ? !std::isnan(result.value(i)) : result.value(i) != x))
         wrong_value(tensor, given, i, step,
-                    fmt::format("which {} does not hold: round the tensor before saving it", name_of(result.type())));
+                    fmt::format("which {} does not hold: round the tensor to that type", name_of(result.type())));
     }
     return result;
   }
@@ -151,6 +155,7 @@ class CaseFile {
   // The values of a tensor that varies, which must be in its range.
   Tensor values_in_range(const TensorDecl& tensor, const Sizes& sizes, int64_t step) const {
     Tensor given = values(tensor, sizes, step);
+    if (has_any_values_) return given;
     const Range range = value_range(tensor, box_of(sizes));
     if (const auto fault = tensor.blocks ? first_invalid_block(given, range) : std::nullopt)
       throw InputError(tensor.location, fmt::format("`{}`{} in {}: {}", tensor.name, at(tensor, step), name_, *fault));
@@ -258,18 +263,24 @@ class CaseFile {
   const Program& program_;
   std::string name_;
   TensorFile file_;
+  bool has_any_values_;
+  bool is_one_step_;
 };
 
 }  // namespace
 
 Case read_case(const Program& program, const std::filesystem::path& path) {
-  const auto file = std::make_shared<const CaseFile>(program, path);
+  return read_case(program, CaseSource::at(path));
+}
+
+Case read_case(const Program& program, const CaseSource& source) {
+  const auto file = std::make_shared<const CaseFile>(program, source);
   if (const auto version = file->integer<uint64_t>(kVersionKey); version > kVersion)
-    throw Unsupported({path.string()}, fmt::format("the case has format version {}, from a newer tpcheck", *version));
+    throw Unsupported({source.name}, fmt::format("the case has format version {}, from a newer tpcheck", *version));
   Case result = constant_part(program, file->sizes());
   result.far_sizes = file->far_sizes(result.sizes);
   result.choice_seed = file->integer<uint64_t>(kSeedKey).value_or(0);
-  result.origin = file->text(kOriginKey).value_or(path.filename().string());
+  result.origin = file->text(kOriginKey).value_or(std::filesystem::path(source.name).filename().string());
   const auto input = std::find_if(program.tensors.begin(), program.tensors.end(), [&](const TensorDecl& tensor) {
     return tensor.role == Role::Input && file->gives(tensor);
   });
@@ -304,8 +315,8 @@ Case read_case(const Program& program, const std::filesystem::path& path) {
   return result;
 }
 
-void require_same_givens(const Program& program, const Case& input, const std::filesystem::path& path) {
-  const CaseFile file(program, path);
+void require_same_givens(const Program& program, const Case& input, const CaseSource& source) {
+  const CaseFile file(program, source);
   const auto is_stored = [&](const TensorDecl& tensor) { return tensor.is_structured() && file.has(tensor); };
   for (int64_t step = 0; step < input.steps && std::ranges::any_of(program.tensors, is_stored); ++step) {
     for (const auto& [index, values] : step == 0 ? input.values : input.inputs_at(step)) {
@@ -315,7 +326,7 @@ void require_same_givens(const Program& program, const Case& input, const std::f
 }
 
 std::vector<std::string> unread_tensors(const Program& program, const std::filesystem::path& path) {
-  return CaseFile(program, path).unread_tensors();
+  return CaseFile(program, CaseSource::at(path)).unread_tensors();
 }
 
 void write_case(const Program& program, const Case& input, const std::filesystem::path& path) {
@@ -343,8 +354,21 @@ void write_case(const Program& program, const Case& input, const std::filesystem
   write_safetensors(path, file);
 }
 
+std::map<int, Tensor> read_step(const Program& program, const Sizes& sizes, const CaseSource& source) {
+  const CaseFile file(program, source, true);
+  std::map<int, Tensor> results;
+  for (int index = 0; index < std::ssize(program.tensors); ++index) {
+    if (program.tensors[index].is_result()) results[index] = file.values(program.tensors[index], sizes, 0);
+  }
+  return results;
+}
+
 StepValues read_results(const Program& program, const Case& input, const std::filesystem::path& path) {
-  const auto file = std::make_shared<const CaseFile>(program, path);
+  return read_results(program, input, CaseSource::at(path));
+}
+
+StepValues read_results(const Program& program, const Case& input, const CaseSource& source) {
+  const auto file = std::make_shared<const CaseFile>(program, source);
   for (const TensorDecl& tensor : program.tensors) {
     if (tensor.role == Role::Output) file->require_steps(tensor, input.steps);
   }

@@ -30,6 +30,7 @@ class Parser {
       : draft_(path, options), declarations_(draft_, control_.expander(), std::move(retyped)) {}
 
   Program parse(std::string_view text) && {
+    if (!draft_.options.prelude.empty()) control_.run_file(draft_.options.prelude, kPreludeName);
     const Location last = control_.run_file(text, program_.path);
     if (program_.targets.empty()) program_.targets = {{"sm_90"}};
     if (needs_fast_at_ && program_.math == Math::Ieee)
@@ -177,7 +178,12 @@ Program parse_program(std::string_view text, const std::filesystem::path& path, 
 }
 
 Program load_program(const std::filesystem::path& path, const ParseOptions& options) {
-  return parse_program(read_program_text(path), path, options);
+  return parse_program(options.text ? *options.text : read_program_text(path), path, options);
+}
+
+std::optional<std::string> text_of(const Program& program, const ParseOptions& options) {
+  if (options.text || !std::filesystem::is_regular_file(program.path)) return options.text;
+  return read_program_text(program.path);
 }
 
 }  // namespace tpcheck

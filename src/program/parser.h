@@ -20,7 +20,11 @@ struct ParseOptions {
   bool may_only_declare = false;                    // A program that has nothing but `tensors` is no error.
   std::shared_ptr<const Catalog> served;            // Is read in place of the checkpoint, which only names it.
   std::map<std::string, std::string_view> texts;    // Are imported in place of the files of these names.
+  std::optional<std::string> text;                  // Is loaded in place of the program's file, which only names it.
+  std::string prelude;                              // Statements that go before the program's first line.
 };
+
+inline constexpr const char* kPreludeName = "<arguments>";
 
 // The file computes nothing, but has functions for others to import.
 class OnlyFunctions : public InputError {
@@ -31,5 +35,8 @@ class OnlyFunctions : public InputError {
 // Both throw InputError for a bad program, and Unsupported for a part of the language that is not built.
 Program parse_program(std::string_view text, const std::filesystem::path& path, const ParseOptions& options = {});
 Program load_program(const std::filesystem::path& path, const ParseOptions& options = {});
+
+// The text that `load_program` read. None for a pipe, which cannot be read again.
+std::optional<std::string> text_of(const Program& program, const ParseOptions& options);
 
 }  // namespace tpcheck

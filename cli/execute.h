@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cli/arguments.h"
+
+namespace tpcheck {
+
+struct Executed {
+  std::vector<ProgramReport> reports;
+  std::string text;  // Of `tensors` and `init`.
+};
+
+Executed execute(const Arguments& arguments);
+
+// Writes the files of reports. Before that, a baseline that was compared with nothing adds a report that says so.
+void conclude(const Arguments& arguments, std::vector<ProgramReport>& reports);
+
+}  // namespace tpcheck

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "checkers/commands/commands.h"
+#include "core/background.h"
+
+// What the parts of the module `tpcheck._core` share.
+namespace tpcheck::python {
+
+namespace nb = nanobind;
+
+struct Reports {
+  std::vector<ProgramReport> programs;
+};
+
+// Runs a job without the GIL. A signal handler's exception, such as KeyboardInterrupt, interrupts it.
+void run_interruptibly(Background& background, const std::function<void()>& job, int threads = 0);
+
+// From `bytes`, as `os.fsencode` gives them.
+std::vector<std::string> strings_of(nb::handle list);
+
+// From a pair of `tensors.py`: a DLPack source, and the name of its type if that is not the source's own. It shares the
+// source's memory where it can.
+Tensor tensor_of(nb::handle pair);
+Tensors tensors_of(nb::handle pairs_by_name);
+// A writable copy in the given layout, as the fields of a `Buffer` of `tensors.py`.
+nb::tuple buffer_of(const Tensor& tensor, const Layout* layout = nullptr);
+
+nb::class_<Reports> bind_reports(nb::module_& module);
+void bind_commands(nb::module_& module);
+
+}  // namespace tpcheck::python
