@@ -18,6 +18,8 @@ constexpr size_t kLongestListing = 60;
 void require_one_case(const Program& program) {
   if (program.steps || program.has_launches())
     throw InputError({kExpressionName}, "an expression has no state, steps or launch: use a program");
+  if (program.allow_outside_plan && !has_measures(program))
+    throw InputError(*program.allow_outside_plan, "without a `measure` claim, this would check nothing");
   for (const Claim& claim : program.claims) {
     if (claim.method == Claim::Method::Prove)
       throw InputError(claim.location, "one case proves nothing: write `measure`, or use a program");
@@ -50,8 +52,23 @@ void reword(Finding& finding, const std::string& text) {
   }
 }
 
+void advise_on_sums(const Program& program, ProgramReport& report) {
+  const auto adds_in_any_order = []<class Op>(const Op& operation) {
+    if constexpr (requires { operation.accumulation; }) return operation.accumulation.order == op::Order::Any;
+    return false;
+  };
+  if (report.verdict() != Verdict::Undecided || report.findings.empty() ||
+      std::ranges::none_of(program.nodes,
+                           [&](const Node& node) { return std::visit(adds_in_any_order, node.operation); }))
+    return;
+  report.findings.at(0).details.emplace_back(
+      "advice",
+      "a long sum in any order may lose all its digits: declare `order = pairwise` if the kernel adds so, "
+      "or test fewer terms, terms of one sign, or small integers");
+}
+
 void note_looseness(ProgramReport& report) {
-  if (report.verdict() != Verdict::Pass) return;
+  if (report.verdict() != Verdict::Pass || !report.notes.empty()) return;
   const Coverage& coverage = report.coverage.at(0);
   if (2 * coverage.sharp >= coverage.values) return;
   report.notes.push_back(fmt::format(
@@ -76,6 +93,7 @@ ProgramReport compare_expression(const std::vector<Tensor>& results, const Expre
     judge_recorded(
         program, std::move(input), [&](int64_t) { return values; },
         {.is_measured = true, .needs_errors = !program.claims.empty()}, "", invocation, filled);
+    advise_on_sums(program, filled);
   });
   for (Finding& finding : report.findings) reword(finding, expression.text);
   note_looseness(report);

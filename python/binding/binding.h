@@ -20,10 +20,9 @@ void run_interruptibly(Background& background, const std::function<void()>& job,
 // From `bytes`, as `os.fsencode` gives them.
 std::vector<std::string> strings_of(nb::handle list);
 
-// From a pair of `tensors.py`: a DLPack source, and the name of its type if that is not the source's own. It shares the
-// source's memory where it can.
-Tensor tensor_of(nb::handle pair);
-Tensors tensors_of(nb::handle pairs_by_name);
+// From a `Source` of `tensors.py`, whose memory it shares where it can.
+Tensor tensor_of(nb::handle source);
+Tensors tensors_of(nb::handle sources);
 // A writable copy in the given layout, as the fields of a `Buffer` of `tensors.py`.
 nb::tuple buffer_of(const Tensor& tensor, const Layout* layout = nullptr);
 

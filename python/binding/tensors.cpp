@@ -29,27 +29,29 @@ std::optional<Scalar> scalar_of(const nb::dlpack::dtype& type) {
 
 }  // namespace
 
-Tensor tensor_of(nb::handle pair) {
+Tensor tensor_of(nb::handle source) {
+  const auto refusal = [&](const std::string& cause) {
+    return nb::type_error((nb::cast<std::string>(source[2]) + cause).c_str());
+  };
   const auto array = std::make_shared<Array>();
-  if (!nb::try_cast(pair[0], *array, false) || array->device_type() != nb::device::cpu::value)
-    throw nb::type_error("a tensor's `__dlpack__` gave nothing in the CPU's memory");
+  if (!nb::try_cast(source[0], *array, false) || array->device_type() != nb::device::cpu::value)
+    throw refusal(" gave DLPack nothing in the CPU's memory");
   const nb::dlpack::dtype own = array->dtype();
-  const std::optional<Scalar> type = pair[1].is_none() ? scalar_of(own) : scalar_named(nb::cast<std::string>(pair[1]));
-  if (!type || 8 * format_of(*type).bytes != own.bits) {
-    throw nb::type_error(
-        fmt::format("a tensor has DLPack's dtype {} with {} bits, which tpcheck does not support", own.code, own.bits)
-            .c_str());
-  }
+  const std::optional<Scalar> type =
+      source[1].is_none() ? scalar_of(own) : scalar_named(nb::cast<std::string>(source[1]));
+  if (!type || 8 * format_of(*type).bytes != own.bits)
+    throw refusal(
+        fmt::format(" has DLPack's dtype {} with {} bits, which tpcheck does not support", own.code, own.bits));
   const Shape shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
   const Shape strides(array->stride_ptr(), array->stride_ptr() + array->ndim());
   const nb::gil_scoped_release released;
   return strided_tensor(*type, shape, strides, array->data(), array);
 }
 
-Tensors tensors_of(nb::handle pairs_by_name) {
+Tensors tensors_of(nb::handle sources) {
   Tensors tensors;
-  for (const auto [name, pair] : nb::cast<nb::dict>(pairs_by_name))
-    tensors[nb::cast<std::string>(name)] = tensor_of(pair);
+  for (const auto [name, source] : nb::cast<nb::dict>(sources))
+    tensors[nb::cast<std::string>(name)] = tensor_of(source);
   return tensors;
 }
 

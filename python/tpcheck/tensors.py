@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 Arrays = Literal["torch", "numpy"]
-# A DLPack source in the CPU's memory, and the name of its type where that is not the source's own.
-Source = tuple[Any, str | None]
+
 
 # By the names that NumPy, ml_dtypes and PyTorch share.
 _TYPES = {
@@ -27,6 +26,14 @@ _TYPES = {
 }
 _DTYPES = {ours: theirs for theirs, ours in _TYPES.items()} | {"tf32": "float32"}
 _DLPACK_CPU = 1
+
+
+class Source(NamedTuple):
+    """Memory for the library."""
+
+    dlpack: Any
+    type: str | None  # In place of DLPack's own.
+    title: str  # For errors.
 
 
 class Buffer(NamedTuple):
@@ -52,11 +59,10 @@ def source_of(value: Any, title: str) -> Source:
             raise TypeError(f"{title} is no dense tensor with values")
         # PyTorch has not always exported fp8.
         plain = value.detach().cpu().resolve_neg()
-        return torch.to_dlpack(plain.view(torch.uint8) if plain.element_size() == 1 else plain), name
-    if hasattr(value, "__dlpack__") and not hasattr(value, "__array_interface__"):
-        if value.__dlpack_device__()[0] == _DLPACK_CPU:
-            return value, None
-        return value.__dlpack__(dl_device=(_DLPACK_CPU, 0), max_version=(1, 1)), None
+        return Source(torch.to_dlpack(plain.view(torch.uint8) if plain.element_size() == 1 else plain), name, title)
+    # DLPack knows no TPU, and a GPU's arrays refuse to become NumPy's.
+    if hasattr(value, "__dlpack__") and (hasattr(value, "__cuda_array_interface__") or not hasattr(value, "__array__")):
+        return Source(_capsule_of(value), None, title)
 
     import numpy as np
 
@@ -65,7 +71,7 @@ def source_of(value: Any, title: str) -> Source:
         raise TypeError(f"{title} must be a tensor, and is {type(value).__name__}")
     name = _type_of(array.dtype.name, title)
     # NumPy exports no type of ml_dtypes.
-    return np.require(array, array.dtype.newbyteorder("="), "A").view(f"u{array.itemsize}"), name
+    return Source(np.require(array, array.dtype.newbyteorder("="), "A").view(f"u{array.itemsize}"), name, title)
 
 
 def sources_of(values: Mapping[str, Any]) -> dict[str, Source]:
@@ -91,6 +97,15 @@ def array_of(buffer: Buffer, arrays: Arrays, device: object = None) -> Any:
 def require_arrays(arrays: object) -> None:
     if arrays not in (None, "torch", "numpy"):
         raise ValueError(f'`arrays` is "torch" or "numpy", not {arrays!r}')
+
+
+def _capsule_of(value: Any) -> Any:
+    if value.__dlpack_device__()[0] != _DLPACK_CPU:
+        return value.__dlpack__(max_version=(1, 1), dl_device=(_DLPACK_CPU, 0))
+    try:
+        return value.__dlpack__(max_version=(1, 1))
+    except TypeError:  # As the standard has it, for a source from before its versions.
+        return value.__dlpack__()
 
 
 def _type_of(dtype: str, title: str) -> str:

@@ -255,6 +255,9 @@ bool Expander::needs_no_tensor(const Expr& expr) const {
     return std::all_of(expr.items.begin(), expr.items.end(), holds_lengths) &&
            (expr.closed || std::any_of(expr.items.begin(), expr.items.end(), is_no_tensor));
   }
+  for (const char* option : {"true", "false", "True", "False", "None"}) {
+    if (expr.is_name(option)) return true;
+  }
   return !draft_.names.at_top_level() && (is_word(expr) || draft_.scope.is_formula(expr));
 }
 
