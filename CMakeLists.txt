@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(tpcheck VERSION 0.6.0 LANGUAGES CXX)
 
+option(TPCHECK_PYTHON_MODULE "Define the target of Python's extension module, which needs nanobind" OFF)
+option(TPCHECK_TESTS "Define the test and benchmark targets" ON)
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -19,6 +22,14 @@ add_compile_options(-ffp-contract=off -fno-math-errno)
 # -Werror=switch makes an operation without its entry in some family a compile error.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Werror=switch)
 
+# With paths from the root of the tree, every checkout and every build of a wheel shares one cache.
+find_program(TPCHECK_CCACHE ccache)
+if(TPCHECK_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TPCHECK_CCACHE})
+endif()
+# An installed copy finds the libraries that it was linked with, wherever they are.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 include(cmake/sanitizers.cmake)
@@ -36,12 +47,14 @@ add_subdirectory(kernels/rdu)
 add_subdirectory(checkers)
 add_subdirectory(cli)
 
-option(TPCHECK_PYTHON_MODULE "Define the target of Python's extension module, which needs nanobind" OFF)
 if(TPCHECK_PYTHON_MODULE)
   add_subdirectory(python)
 endif()
+if(NOT SKBUILD)
+  add_subdirectory(api)
+  include(cmake/install.cmake)
+endif()
 
-option(TPCHECK_TESTS "Define the test and benchmark targets" ON)
 if(TPCHECK_TESTS)
   enable_testing()
   add_subdirectory(tests EXCLUDE_FROM_ALL)

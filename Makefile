@@ -1,29 +1,34 @@
-# `make build` and `make bench` only build. `make demo` and `make test` first install whatever is missing.
-.PHONY: build demo test bench clean configure dependencies
+# `make build` and `make bench` only build. `make demo`, `make test` and `make wheel` first install whatever is missing.
+.PHONY: build demo test wheel bench clean configure dependencies
 .NOTPARALLEL:
 
 build: configure
-	cmake --build build --target tpcheck
+	cmake --build build --target tpcheck tpcheck_api
 
-demo: dependencies build
+demo:
+	scripts/install-dependencies
+	$(MAKE) build
 	build/tpcheck check corpus
 
-# Verbose, because ctest otherwise hides the warning of a test that skipped.
-test: MORE_PACKAGES = chromium libxml2-utils
+# PyTorch downloads while the C++ builds. Verbose, because ctest otherwise hides the warning of a test that skipped.
+test: MORE_PACKAGES = chromium libxml2-utils git
 test: dependencies configure
-	cmake --build build --target tpcheck tests
+	bash -ec 'source scripts/packages.sh; wheel_tools; test_packages' & downloads=$$!; \
+	  cmake --build build --target tpcheck tpcheck_api tests; built=$$?; wait $$downloads && exit $$built
 	ctest --test-dir build --parallel 2 --verbose --no-tests=error
+
+wheel: dependencies
+	scripts/build-wheel
 
 bench: configure
 	cmake --build build --target tpcheck_bench
 	build/tpcheck_bench
 
 clean:
-	rm -rf build
+	rm -rf build build-* dist
 
 configure:
-	nvcc=$$(scripts/find-nvcc) && cmake -S . -B build -G Ninja --log-level=WARNING \
-	  -DTPCHECK_NVCC="$$nvcc" -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+	cmake -S . -B build -G Ninja --log-level=WARNING
 
 dependencies:
-	scripts/install-dependencies $(MORE_PACKAGES)
+	scripts/install-dependencies python3-dev python3-pip python3-venv $(MORE_PACKAGES)

@@ -1,4 +1,4 @@
-# Adds a CTest test, tpcheck.NAME, for each program. Include this file in any project.
+# Adds a CTest test, tpcheck.NAME, for each program. `find_package(tpcheck)` includes this file, and so can any project.
 #
 #   tpcheck_add_tests(PROGRAMS a.tp b.tp [BASELINE report.json] [OPTIONS --target sm_80] [SKIP_UNDECIDED])
 #
@@ -8,6 +8,9 @@ function(tpcheck_add_tests)
   cmake_parse_arguments(PARSE_ARGV 0 arg SKIP_UNDECIDED BASELINE "PROGRAMS;OPTIONS")
   if(NOT arg_PROGRAMS OR arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "use tpcheck_add_tests(PROGRAMS FILE... [BASELINE FILE] [OPTIONS WORD...] [SKIP_UNDECIDED])")
+  endif()
+  if(TARGET tpcheck::command AND NOT TPCHECK_EXECUTABLE)
+    set(TPCHECK_EXECUTABLE tpcheck::command)
   endif()
   find_program(TPCHECK_EXECUTABLE tpcheck HINTS ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../build REQUIRED)
   if(arg_BASELINE)

@@ -16,19 +16,32 @@ jobs:
       run:
         shell: bash
     steps:
-      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git make
+      - run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates g++ git make python3-venv
       - uses: actions/checkout@v4
         with:
           submodules: true
-      - uses: actions/cache@v4
+      - id: version
+        run: echo "commit=$(git -c safe.directory='*' rev-parse HEAD:third_party/tpcheck)" >> "$GITHUB_OUTPUT"
+      - id: wheel
+        uses: actions/cache/restore@v4
         with:
-          path: ~/.cache/ccache
-          key: tpcheck-${{ hashFiles('third_party/tpcheck/CMakeLists.txt') }}
-      - run: make -C third_party/tpcheck dependencies build
+          path: third_party/tpcheck/dist
+          key: tpcheck-${{ steps.version.outputs.commit }}
+      - if: steps.wheel.outputs.cache-hit != 'true'
+        run: make -C third_party/tpcheck wheel
+      - if: steps.wheel.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: third_party/tpcheck/dist
+          key: ${{ steps.wheel.outputs.cache-primary-key }}
+      - name: Install
+        run: |
+          python3 -m venv /opt/tpcheck
+          /opt/tpcheck/bin/pip install "$(echo third_party/tpcheck/dist/*.whl)[cuda]" triton
       - name: Check
         run: |
           status=0
-          third_party/tpcheck/build/tpcheck check kernels --baseline kernels/baseline.json --slack 2% \
+          /opt/tpcheck/bin/tpcheck check kernels --baseline kernels/baseline.json --slack 2% \
             --json reports/report.json --junit reports/junit.xml --sarif reports/report.sarif \
             --markdown reports/summary.md --out reports/cases || status=$?
           cat reports/summary.md >> "$GITHUB_STEP_SUMMARY"

@@ -1,7 +1,6 @@
 #include "device/nvcc.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <functional>
@@ -14,6 +13,7 @@
 #include "device/device.h"
 #include "device/nvcc_flags.h"
 #include "device/process.h"
+#include "device/tools.h"
 
 namespace tpcheck {
 namespace fs = std::filesystem;
@@ -151,17 +151,6 @@ std::vector<std::string> mangled_names(const std::string& stubs) {
 }
 
 }  // namespace
-
-fs::path find_nvcc() {
-  if (const std::optional<fs::path> on_path = find_on_path("nvcc")) return *on_path;
-  std::vector<fs::path> candidates;
-  if (const char* home = std::getenv("CUDA_HOME")) candidates.push_back(fs::path(home) / "bin" / "nvcc");
-  candidates.emplace_back(TPCHECK_NVCC);
-  for (const fs::path& candidate : candidates) {
-    if (access(candidate.c_str(), X_OK) == 0) return fs::absolute(candidate);
-  }
-  throw Unsupported({}, "a .cu source needs nvcc, which is neither on PATH nor in $CUDA_HOME/bin");
-}
 
 // One use of nvcc, or of its cached result.
 class Nvcc::Invocation {

@@ -10,9 +10,6 @@
 
 namespace tpcheck {
 
-// On PATH, else in $CUDA_HOME/bin, else the one that built tpcheck. Throws Unsupported where there is none.
-std::filesystem::path find_nvcc();
-
 // A kernel template with its arguments.
 struct Instantiation {
   std::string scope;  // The template's namespace, where the arguments are looked up too: "ops::detail", or "".

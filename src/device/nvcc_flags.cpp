@@ -6,6 +6,7 @@
 
 #include "core/environment.h"
 #include "device/process.h"
+#include "device/tools.h"
 
 namespace tpcheck {
 namespace fs = std::filesystem;
@@ -38,7 +39,7 @@ std::vector<fs::path> python_include_folders() {
 print(sysconfig.get_path("include"))
 torch = importlib.util.find_spec("torch")
 if torch and torch.origin: print(torch.origin.rpartition("/")[0] + "/include", sys.prefix + "/include", sep="\n"))";
-  const std::optional<fs::path> python = find_on_path("python3");
+  const std::optional<fs::path> python = find_on_path(python_with("torch"));
   std::istringstream lines(python ? output_of({*python, "-W", "ignore", "-c", kScript}).value_or("") : "");
   std::vector<fs::path> folders;
   for (std::string line; std::getline(lines, line);) folders.emplace_back(line);

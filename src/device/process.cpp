@@ -48,6 +48,8 @@ std::optional<std::string> output_of(std::vector<std::string> arguments) {
 }
 
 std::optional<std::filesystem::path> find_on_path(const std::string& name) {
+  if (name.find('/') != std::string::npos)
+    return access(name.c_str(), X_OK) == 0 ? std::optional(std::filesystem::absolute(name)) : std::nullopt;
   const char* path = std::getenv("PATH");
   std::istringstream folders(path != nullptr ? path : "");
   for (std::string folder; std::getline(folders, folder, ':');) {

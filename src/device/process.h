@@ -15,7 +15,7 @@ bool run_process(std::vector<std::string> arguments, const std::filesystem::path
 // What it prints, if it succeeds.
 std::optional<std::string> output_of(std::vector<std::string> arguments);
 
-// The absolute path of a program.
+// The absolute path of a program. As in a shell, a name with a slash is not looked for.
 std::optional<std::filesystem::path> find_on_path(const std::string& name);
 
 }  // namespace tpcheck

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "device/compile_cache.h"
 #include "device/nvcc_flags.h"
+#include "device/tools.h"
 
 namespace tpcheck {
 namespace fs = std::filesystem;
@@ -55,15 +55,13 @@ TritonSource::TritonSource(const Source& source, const Device::Properties& devic
                       {"include", import_folders(source)},
                       {"capability", compute_capability(device.architecture)},
                       {"max_shared_bytes", device.max_shared_bytes},
-                      {"tools", TPCHECK_TOOLS},
+                      {"tools", tools_folder()},
                       {"work", folder.string()}};
-  const char* chosen = std::getenv("TPCHECK_PYTHON");
-  const std::string python = chosen != nullptr && *chosen != 0 ? chosen : "python3";
   // Run as a file, so that the working folder is not searched for modules.
   write_file(folder / "start.py", kStart);
   try {
-    python_ = std::make_unique<Conversation>(std::vector<std::string>{python, folder / "start.py", line_of(setup)},
-                                             folder / "log");
+    python_ = std::make_unique<Conversation>(
+        std::vector<std::string>{python_with("triton"), folder / "start.py", line_of(setup)}, folder / "log");
   } catch (const Unsupported& error) {
     throw Unsupported(location_,
                       fmt::format("a .py source needs python3 on PATH, or $TPCHECK_PYTHON: {}", error.what()));

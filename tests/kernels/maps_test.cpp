@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "core/files.h"
-#include "device/nvcc.h"
 #include "device/process.h"
+#include "device/tools.h"
 #include "kernels/cuda/builtin/modules.h"
 #include "numeric/random.h"
 #include "tests/kernels/trial.h"

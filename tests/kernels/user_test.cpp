@@ -1,6 +1,7 @@
 // Users' kernels: sources, launches and arguments.
 #include "core/files.h"
 #include "device/nvcc.h"
+#include "device/tools.h"
 #include "tests/kernels/project.h"
 
 namespace tpcheck::test {

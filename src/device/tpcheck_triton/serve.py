@@ -35,7 +35,8 @@ OLDEST_TRITON = (3, 3)
 
 def import_triton(tools: str) -> None:
     ignore_settings()
-    sys.path.append(f"{tools}/triton-{sys.implementation.cache_tag}")
+    if tools:
+        sys.path.append(f"{tools}/triton-{sys.implementation.cache_tag}")
     try:
         version = importlib.import_module("triton").__version__
     except (ImportError, AttributeError) as error:
