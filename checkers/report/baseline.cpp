@@ -6,8 +6,8 @@
 
 #include "checkers/report/json.h"
 #include "core/files.h"
-#include "data/json_limits.h"
 #include "numeric/format.h"
+#include "program/json_file.h"
 
 namespace tpcheck {
 namespace {
@@ -65,20 +65,20 @@ int shared_parts(const fs::path& a, const fs::path& b) {
 }  // namespace
 
 Baseline::Baseline(fs::path path, double slack) : path_(std::move(path)), slack_(std::max(slack, kLeastSlack)) {
+  const std::string text = read_file(path_, "a baseline");
   const auto refuse = [&](const std::string& cause) {
     throw InputError({path_.string()}, "it is no baseline, which is a report that --json wrote: " + cause);
   };
-  const std::string text = read_file(path_, "a baseline");
-  if (const auto excess = excess_in(text, {.keys = kMostKeys})) refuse(*excess);
   try {
-    const Json all = Json::parse(text);
+    const Json all = parse_json(text, {.keys = kMostKeys});
     if (all.at("version") != 1)
-      refuse(fmt::format("its version is {:.20}, and only 1 can be read", all.at("version").dump()));
+      throw InputError({}, fmt::format("its version is {:.20}, and only 1 can be read", all.at("version").dump()));
     for (const Json& program : all.at("programs"))
       programs_[fs::path(program.at("path").get<std::string>()).lexically_normal()] = figures_in(program);
+  } catch (const InputError& error) {
+    refuse(error.what());
   } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();
-    refuse(fmt::format("{:.200}", cause.substr(cause.find("] ") + 2)));
+    refuse(cause_of(error));
   }
 }
 

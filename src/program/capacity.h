@@ -22,9 +22,8 @@ inline constexpr int kMaxLiteralExponent = 1100;
 inline constexpr int kMaxFormulaTerms = 256;
 inline constexpr int64_t kMaxSizeTrials = 1 << 22;   // Ranges of sizes tried for one program or case file.
 inline constexpr int64_t kMaxJsonBytes = 256 << 20;  // Of a file of tensor declarations, or of a machine.
-inline constexpr int64_t kMaxJsonObjects = 50'000;
-inline constexpr int kMaxJsonKeys = 1000;  // Of one object.
-inline constexpr int kMaxJsonNesting = 32;
+inline constexpr int64_t kMaxJsonObjects = 200'000;  // And lists.
+inline constexpr int kMaxJsonKeys = 1000;            // Of one object.
 inline constexpr int kMaxChips = 256;
 
 }  // namespace tpcheck

@@ -4,8 +4,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
-#include "data/json_limits.h"
-#include "program/capacity.h"
+#include "core/stray_text.h"
 
 namespace tpcheck {
 namespace {
@@ -14,17 +13,33 @@ constexpr size_t kLongestQuote = 40;
 
 [[noreturn]] void fail(const std::string& cause) { throw InputError({}, cause); }
 
+// What the parser's message does not name. Its `byte` counts from 1, and is the last one that it read.
+std::string remark_on(std::string_view text, const Json::parse_error* error) {
+  if (error == nullptr || error->byte == 0 || error->byte > text.size()) return "";
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const size_t last = error->byte - 1;
+  const size_t comma = text.find_last_not_of("0123456789", last);
+  if (comma < last && comma > 0 && text[comma] == ',' && is_digit(text[comma - 1]))
+    return "; if the number there has a decimal comma, write a point";
+  const auto stray = stray_character(text.substr(last));
+  return stray ? "; " + *stray : "";
+}
+
 }  // namespace
 
-Json parse_json(std::string_view text) {
-  const JsonLimits limits = {.depth = kMaxJsonNesting, .containers = kMaxJsonObjects, .keys = kMaxJsonKeys};
+Json parse_json(std::string_view text, const JsonLimits& limits) {
+  if (const auto cause = wrong_encoding(text)) fail(*cause);
   if (const auto excess = excess_in(text, limits)) fail(*excess);
   try {
     return Json::parse(text, nullptr, true, true);
   } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();
-    fail(fmt::format("it is not JSON: {:.200}", cause.substr(cause.find("] ") + 2)));
+    fail("it is not JSON: " + cause_of(error) + remark_on(text, dynamic_cast<const Json::parse_error*>(&error)));
   }
+}
+
+std::string cause_of(const Json::exception& error) {
+  const std::string_view cause = error.what();
+  return fmt::format("{:.200}", cause.substr(cause.find("] ") + 2));
 }
 
 Json read_json(const std::filesystem::path& path) { return parse_json(read_file(path, "a JSON file", kMaxJsonBytes)); }

@@ -6,14 +6,20 @@
 #include <string>
 #include <string_view>
 
+#include "data/json_limits.h"
+#include "program/capacity.h"
+
 // JSON that users write. Each function throws InputError, with no location, whose cause names the key.
 namespace tpcheck {
 
 using Json = nlohmann::ordered_json;
 
 // It may have comments. A key that is repeated is an error.
-Json parse_json(std::string_view text);
+Json parse_json(std::string_view text,
+                const JsonLimits& limits = {.containers = kMaxJsonObjects, .keys = kMaxJsonKeys});
 Json read_json(const std::filesystem::path& path);
+// The library's message, without its code.
+std::string cause_of(const Json::exception& error);
 
 // A value, with the keys that lead to it.
 class Field {

@@ -6,6 +6,8 @@
 #include <array>
 #include <boost/locale/utf.hpp>
 
+#include "core/stray_text.h"
+
 namespace tpcheck {
 namespace {
 
@@ -24,13 +26,11 @@ struct Bracket {
 };
 constexpr auto kBrackets = std::to_array<Bracket>({{"(", ")"}, {"[", "]"}, {"{", "}"}, {"<<<", ">>>"}});
 
-// What other languages and word processors put in a program.
+// What other languages put in a program.
 struct Stray {
   std::string_view text;
   std::string_view cause;
 };
-constexpr std::string_view kCurlyQuote = "this is a curly quote: write a straight one, \"";
-constexpr std::string_view kDash = "this is a Unicode dash: write the minus sign `-`";
 constexpr auto kStrays = std::to_array<Stray>({
     {"**", "write a power with `^`, not `**`"},
     {"@", "write a matrix product as matmul(a, b), not with `@`"},
@@ -40,20 +40,6 @@ constexpr auto kStrays = std::to_array<Stray>({
     {";", "unexpected `;`: a statement ends with its line, and commas separate items"},
     {"\\", "unexpected `\\`: a statement continues on the next line while a bracket is open"},
     {"'", "write a string in double quotes"},
-    {"\u2212", "this is a Unicode minus sign (U+2212): write `-`"},
-    {"\u2010", kDash},
-    {"\u2011", kDash},
-    {"\u2013", kDash},
-    {"\u2014", kDash},
-    {"\u2018", kCurlyQuote},
-    {"\u2019", kCurlyQuote},
-    {"\u201c", kCurlyQuote},
-    {"\u201d", kCurlyQuote},
-    {"\u201e", kCurlyQuote},
-    {"\u200b", "this is a zero-width space (U+200B): delete it"},
-    {"\u00d7", "this is a Unicode multiplication sign: write `*`"},
-    {"\u2264", "this is a Unicode less-or-equal sign: write `<=`"},
-    {"\u2026", "this is a Unicode ellipsis: write the dots one by one"},
 });
 
 // The length of `text` up to the end of the run of `characters` that begins at `from`.
@@ -96,8 +82,7 @@ bool heads_block(const std::vector<Token>& tokens) {
 bool begins_result(const Token& second) { return second.is("=") || second.is(":") || second.is(","); }
 
 Lexer::Lexer(std::string_view text, Location start) : rest_(text), location_(std::move(start)) {
-  if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff") || rest_.substr(0, 2).find('\0') < 2)
-    throw InputError(location_, "the file is UTF-16 or binary: save the program as UTF-8 text");
+  if (const auto cause = wrong_encoding(rest_)) throw InputError(location_, *cause);
   if (rest_.starts_with("\ufeff")) rest_.remove_prefix(std::string_view("\ufeff").size());
 }
 
@@ -138,6 +123,11 @@ Token Lexer::token() {
   const Location start = location_;
   if (const size_t length = number_length(); length > 0) {
     const size_t whole = run_end(rest_, kNameCharacters, length);
+    // As in 1e-5 with a pasted minus.
+    if (whole > length && stray_character(rest_.substr(whole))) {
+      take(whole);
+      refuse_character();
+    }
     if (whole > length)
       throw InputError(start,
                        fmt::format("`{}` is not a number: write it in decimal, like 2, 0.5 or 1e-5, with no suffix",
@@ -194,7 +184,10 @@ std::string Lexer::string_contents() {
   std::string contents;
   while (!rest_.starts_with('"')) {
     if (rest_.empty() || has_at(rest_, 0, kLineEnds))
-      throw InputError(start, "this string has no closing straight quote on its line");
+      throw InputError(start,
+                       contents.find("\u201d") != std::string::npos || contents.find("\u201c") != std::string::npos
+                           ? "this string ends with a curly quote: write a straight one, \""
+                           : "this string has no closing straight quote on its line");
     if (rest_.starts_with("\\\"") || rest_.starts_with("\\\\")) take(1);
     contents += take(1);
   }
@@ -211,16 +204,7 @@ std::string Lexer::take(size_t length) {
 }
 
 void Lexer::refuse_character() const {
-  const char* end = rest_.data();
-  const auto code = boost::locale::utf::utf_traits<char>::decode(end, rest_.data() + rest_.size());
-  if (!boost::locale::utf::is_valid_codepoint(code))
-    throw InputError(location_, fmt::format("the byte 0x{:02x} is not UTF-8: save the program as UTF-8 text",
-                                            static_cast<unsigned char>(rest_[0])));
-  if (code < ' ' || code == 0x7f)
-    throw InputError(location_, fmt::format("unexpected control character U+{:04X}", code));
-  throw InputError(location_,
-                   fmt::format("unexpected character `{}` (U+{:04X}){}", std::string_view(rest_.data(), end), code,
-                               code < 0x80 ? "" : ": outside comments and strings, a program is ASCII"));
+  throw InputError(location_, stray_character(rest_).value_or(fmt::format("unexpected character `{}`", rest_[0])));
 }
 
 }  // namespace tpcheck

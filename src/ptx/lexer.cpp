@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/stray_text.h"
 
 namespace tpcheck::ptx {
 namespace {
@@ -15,6 +16,7 @@ bool in_word(char c) { return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A'
 }  // namespace
 
 Lexer::Lexer(std::string_view text, const std::string& file, int line) : text_(text), file_(file), line_(line) {
+  if (const auto cause = wrong_encoding(text_)) throw InputError({file_}, *cause);
   if (text_.starts_with("\xef\xbb\xbf")) position_ = 3;
   scan();
 }
@@ -72,6 +74,7 @@ std::string_view Lexer::skip_past(char last) {
 void Lexer::fail(const std::string& cause) const { throw InputError({file_, token_.line}, "malformed PTX: " + cause); }
 
 void Lexer::fail_expecting(std::string_view what) const {
+  if (const auto cause = stray_character(text_.substr(position_ - token_.text.size()))) fail(*cause);
   fail(fmt::format("expected {}, found {}", what,
                    at(Token::Kind::End) ? "the end of the file" : fmt::format("{:?}", token_.text.substr(0, 40))));
 }
