@@ -203,6 +203,15 @@ void require_files_apart(const Parsed& arguments) {
   arguments.reports.require_apart({options.auditing.ranges.value_or(""), options.auditing.logits.value_or("")}, named);
 }
 
+// A word processor turns `--` into a dash, and the option would be taken for a file.
+void refuse_pasted_option(const std::string& word) {
+  std::error_code ignored;
+  for (const char* dash : {"\u2013", "\u2014", "\u2212"}) {
+    if (word.starts_with(dash) && !std::filesystem::exists(word, ignored))
+      throw CLI::ValidationError(word, "this begins with a Unicode dash: an option begins with `--`");
+  }
+}
+
 }  // namespace
 
 Arguments parse_arguments(const std::vector<std::string>& words, Arguments given) {
@@ -251,6 +260,7 @@ Arguments parse_arguments(const std::vector<std::string>& words, Arguments given
   add_case_files(*running, "The safetensors file to write", arguments);
   add_case_files(*comparing, "The safetensors file to judge", arguments);
   try {
+    for (const std::string& word : words) refuse_pasted_option(word);
     app.parse(std::vector(words.rbegin(), words.rend()));
     if (app.get_subcommands().empty())
       throw CLI::RequiredError("A command (check, prove, fuzz, run, compare, audit, tensors or init)");

@@ -58,6 +58,8 @@ int run_in_terminal(Arguments arguments) {
 
 int main(int argc, char** argv) {
   tpcheck::keep_freed_memory();
+  // A write past `ulimit -f` then fails like one to a full disk. Unlike SIG_IGN, a handler is not passed on to nvcc.
+  std::signal(SIGXFSZ, [](int) {});
   try {
     return tpcheck::run_in_terminal(tpcheck::parse_arguments({argv + 1, argv + argc}));
   } catch (const tpcheck::NoCommand& answer) {

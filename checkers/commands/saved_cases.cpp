@@ -64,7 +64,7 @@ std::string keep_case(const Program& program, const Finding& finding, const Opti
   if ((!options.kernel && std::ranges::count(program.targets, finding.target, &TargetSpec::name) == 0) ||
       options.parsing.state || options.parsing.half_record)
     report.notes.emplace_back("the saved case may pass without this command's --target, --state and --record");
-  const std::string contents = read_file(finding.case_path);
+  const std::string contents = read_file(finding.case_path, "a case", INT64_MAX);
   boost::crc_32_type checksum;
   checksum.process_bytes(contents.data(), contents.size());
   const fs::path path =

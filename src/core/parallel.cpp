@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/handover.h"
 #include "core/interruption.h"
 
 namespace tpcheck {
@@ -19,13 +20,16 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
   if (count <= 0) return;
   grain = std::max<int64_t>(grain, 1);
   if (count <= grain) return body(0, count);
+  Handover start;
+  Handover end;
+  const Around loop(start, end);
+  const auto run_part = [&](int64_t part) {
+    const Between own(start, end);
+    body(part * grain, std::min(count, (part + 1) * grain));
+  };
   tbb::task_group_context context;
   // Isolation keeps a waiting thread from starting another part of an enclosing loop on top of its own.
-  tbb::this_task_arena::isolate([&] {
-    tbb::parallel_for(
-        int64_t{0}, (count + grain - 1) / grain,
-        [&](int64_t part) { body(part * grain, std::min(count, (part + 1) * grain)); }, context);
-  });
+  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, (count + grain - 1) / grain, run_part, context); });
   // Parts were left out, so the caller must not go on.
   if (context.is_group_execution_cancelled()) throw Interrupted();
 }

@@ -6,6 +6,7 @@
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
 
+#include "core/byte_size.h"
 #include "core/error.h"
 
 namespace tpcheck {
@@ -23,7 +24,7 @@ MappedFile::MappedFile(const std::filesystem::path& file) : path(file) {
     bytes = {static_cast<const std::byte*>(region->get_address()), region->get_size()};
     owner = region;
   } catch (const ipc::interprocess_exception& failure) {
-    fail(fmt::format("cannot read the file: {}", failure.what()));
+    fail(fmt::format("cannot read the file, whose {} are mapped into memory: {}", size_text(size), failure.what()));
   }
   if (text().starts_with("version https://git-lfs"))
     fail("the file is a git-lfs pointer, and not the data: fetch that with `git lfs pull`");

@@ -129,7 +129,7 @@ void Decoder::decode_statement(const Statement& statement) {
       assign(value.high_word(), is_signed ? sign_word(*this, value) : constant(0));
   } catch (const Unsupported& problem) {
     linker.kernel.code.resize(start);
-    emit_fault(FindingKind::Unsupported, problem.what());
+    return emit_fault(FindingKind::Unsupported, problem.what());
   }
   if (linker.kernel.code.size() > start) last().is_counted = linker.kernel.statements.back().is_conditional;
 }

@@ -118,6 +118,10 @@ TEST_CASE("a file reads the same however it is saved, and a broken one is refuse
   for (const std::string& json : {one, "\xEF\xBB\xBF[\r\n" + one + "\r\n]", "// Weights.\n[" + one + "]"})
     CHECK(to_string(named(with_file(json), "x").shape) == "[2, 40]");
   CHECK(contains(refusal("[" + one), "t.json: it is not JSON: parse error at line 1"));
+  CHECK(contains(refusal("{\"id\": \u22121}"), "Unicode minus"));
+  CHECK(contains(refusal("{\u201cid\u201d: 1}"), "curly quote"));
+  CHECK(contains(refusal("{\"id\": 1,5}"), "decimal comma"));
+  CHECK(contains(refusal(std::string("\xff\xfe[\0", 4)), "UTF-16"));
   CHECK(contains(refusal("[]"), "one or more tensor declarations"));
   CHECK(contains(refusal(std::string(100000, '[')), "nested more than 32"));
   CHECK(contains(refusal(R"({"dtype": "Fp32", )" + one.substr(1)), R"("dtype" is given twice)"));

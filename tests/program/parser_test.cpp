@@ -289,6 +289,11 @@ TEST_CASE("a faulty statement is refused with its place and cause", "[parser]") 
       {"y = x", 1, "no output"},
       // What word processors and other locales write.
       {"y = x \u2212 1", 7, "Unicode minus"},
+      {"y = x * 1e\u22125", 11, "Unicode minus"},
+      {"y = x\u2009* 2", 6, "Unicode space (U+2009)"},
+      {"\ufeffy = x", 1, "byte-order mark"},
+      {"source \"k.cu\u201d", 8, "curly quote"},
+      {"source \"$" + std::string(500'000, 'a') + '"', 1, "which is not set"},
       {"source \u201ck.cu\u201d", 8, "curly quote"},
       {"source \"\u00e9.cu\" \u00e9", 15, "U+00E9"},
       {"y = \xe9", 5, "not UTF-8"},
