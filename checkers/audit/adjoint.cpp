@@ -40,6 +40,11 @@ float slope_of(Function function, float x) {
 
 }  // namespace
 
+void add(const Floats& part, Floats& sum) {
+  sum.resize(part.size());
+  std::ranges::transform(sum, part, sum.begin(), std::plus());
+}
+
 void add_product(const float* a, bool transposes_a, const float* b, bool transposes_b, int64_t rows, int64_t columns,
                  int64_t terms, float* sum) {
   const auto size = [](int64_t value) { return static_cast<blasint>(value); };
@@ -81,7 +86,6 @@ class Adjoint::Step {
   }
 
  private:
-  static void add(const Floats& part, Floats& sum) { std::ranges::transform(sum, part, sum.begin(), std::plus()); }
   const Shape& shape_of(int operand) const { return adjoint_.shapes_[node_.operands[operand]]; }
   std::span<const float> value(int operand) const { return adjoint_.value(node_.operands[operand]); }
   Floats& gradient(int operand) {
@@ -174,11 +178,11 @@ class Adjoint::Step {
     Floats& to = gradient(0);
     for (int64_t column = 0; column < depth; ++column) {
       const reference::RopePair pair(operation, column, depth);
-      const auto frequency = static_cast<float>(
-          std::pow(operation.base.nearest, -2.0 * static_cast<double>(pair.number) / static_cast<double>(depth)));
+      const auto frequency =
+          static_cast<float>(reference::representative(reference::frequency<double>(operation, column, depth)));
       for (int64_t i = column; i < std::ssize(g_); i += depth) {
-        const float angle = position[positions[i]] * (column < pair.partner ? frequency : -frequency);
-        to[i] += g_[i] * std::cos(angle) + g_[i - column + pair.partner] * std::sin(angle);
+        const float angle = position[positions[i]] * frequency;
+        to[i] += g_[i] * std::cos(angle) - g_[i - column + pair.partner] * std::sin(angle);
       }
     }
   }

@@ -10,6 +10,9 @@ namespace tpcheck::auditing {
 
 using Floats = std::vector<float>;
 
+// `sum` may be empty.
+void add(const Floats& part, Floats& sum);
+
 // Adds op(a) op(b) to the row-major `sum` of [rows, columns].
 void add_product(const float* a, bool transposes_a, const float* b, bool transposes_b, int64_t rows, int64_t columns,
                  int64_t terms, float* sum);

@@ -41,6 +41,12 @@ void require_number(const Weights& weights, const std::string& of_gguf, const st
     refuse(fmt::format("its `{}` is {}, and the program has {}", weights.is_gguf ? of_gguf : of_config, value, known));
 }
 
+Shape ggml_shape(const Weight& weight, const Weights& weights) {
+  Shape shape = weight.stored.shape;
+  if (weights.is_transposed(weight)) std::swap(shape[0], shape[1]);
+  return shape;
+}
+
 int64_t whole(double value) { return static_cast<int64_t>(std::min(value, 0x1p62)); }
 
 }  // namespace
@@ -155,12 +161,7 @@ const std::string& Model::holder_of(const std::string& name) const {
   return name == kOutput && weights_.find(kOutput) == nullptr ? kEmbedding : name;
 }
 
-Shape Model::shape(const std::string& name) const {
-  const Weight& own = weight(name);
-  Shape shape = own.stored.shape;
-  if (weights_.is_transposed(own)) std::swap(shape[0], shape[1]);
-  return shape;
-}
+Shape Model::shape(const std::string& name) const { return ggml_shape(weight(name), weights_); }
 
 bool Model::is_matrix(const std::string& name) const {
   return shape(name).size() == 2 && name != "position_embd.weight";
@@ -189,10 +190,7 @@ Precision Model::all_in(const StorageType& type) const {
 
 const Weight* Model::original_of(const std::string& name) const {
   const Weight* source = original_ == nullptr ? nullptr : counterpart(weight(name), *original_);
-  if (source == nullptr) return nullptr;
-  Shape its = source->stored.shape;
-  if (original_->is_transposed(*source)) std::swap(its[0], its[1]);
-  return its == shape(name) ? source : nullptr;
+  return source != nullptr && ggml_shape(*source, *original_) == shape(name) ? source : nullptr;
 }
 
 StoredTensor Model::ideal(const std::string& name, const Selection& selection) const {

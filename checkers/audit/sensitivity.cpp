@@ -22,12 +22,7 @@ void add_squares(const Floats& gradient, Floats& fisher) {
   for (size_t i = 0; i < gradient.size(); ++i) fisher[i] += gradient[i] * gradient[i];
 }
 
-void add(const Floats& part, Floats& sum) {
-  sum.resize(part.size());
-  std::ranges::transform(sum, part, sum.begin(), std::plus());
-}
-
-void add(const Cost& part, Cost& sum) {
+void add_cost(const Cost& part, Cost& sum) {
   sum.as_run += part.as_run;
   std::ranges::transform(sum.as_candidate, part.as_candidate, sum.as_candidate.begin(), std::plus());
 }
@@ -134,8 +129,8 @@ class Estimator {
         for (int probe = 0; probe < kProbes; ++probe) add(all[probe].through_products.at(id), operand.gradients[probe]);
         add_matrix(stage, name, gradients_at(id), operand.as_run);
       } else if (const std::string* name = stage.weight_at(id)) {
-        add(cost_of_weights(fisher_of(gradients_at(id)), stage.served(*name), stage.ideal(*name), false),
-            costs_.of_weights[*name]);
+        add_cost(cost_of_weights(fisher_of(gradients_at(id)), stage.served(*name), stage.ideal(*name), false),
+                 costs_.of_weights[*name]);
       } else if (is_rounding(node.operation) && node.type != Scalar::F32) {
         costs_.of_activations[stage.name_of(id)] +=
             cost(fisher_of(gradients_at(id)), adjoint.value(id), adjoint.value(node.operands[0]));
@@ -164,7 +159,7 @@ class Estimator {
       parts[begin / band] = cost_of_weights(fisher, rows_of(stage.served(name), begin, end - begin),
                                             rows_of(stage.ideal(name), begin, end - begin), true);
     });
-    for (const Cost& part : parts) add(part, costs_.of_weights[setup_.model.holder_of(name)]);
+    for (const Cost& part : parts) add_cost(part, costs_.of_weights[setup_.model.holder_of(name)]);
   }
 
   void add_operands() {
@@ -176,7 +171,7 @@ class Estimator {
           own.as_candidate[i] =
               cost(fisher, floats_in(as_operand(operand.exact, kCandidates[i])), floats_in(operand.exact));
       }
-      add(own, costs_.of_weights[setup_.model.holder_of(name)]);
+      add_cost(own, costs_.of_weights[setup_.model.holder_of(name)]);
     }
   }
 
@@ -194,9 +189,9 @@ class Estimator {
       }
     }
     const auto used = [&](const StoredTensor& table) { return rows_at(table, rows); };
-    add(cost_of_weights(fisher_of(of_rows), setup_.model.served(kEmbedding, precision_, used),
-                        setup_.model.ideal(kEmbedding, used), true),
-        costs_.of_weights[kEmbedding]);
+    add_cost(cost_of_weights(fisher_of(of_rows), setup_.model.served(kEmbedding, precision_, used),
+                             setup_.model.ideal(kEmbedding, used), true),
+             costs_.of_weights[kEmbedding]);
   }
 
   const Setup& setup_;

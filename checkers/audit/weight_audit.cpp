@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "checkers/audit/weight_figures.h"
 
@@ -113,32 +114,53 @@ const Weight* counterpart(const Weight& weight, const Weights& original) {
   return same == nullptr && weight.ggml_name == "output.weight" ? original.find("token_embd.weight") : same;
 }
 
-std::vector<WeightReport> audit_weights(const Weights& weights, const Weights* original, const Usage& usage,
-                                        const Progress& progress, ProgramReport& report) {
+TensorAudit audit_tensor(const Weight& weight, const Weights& weights, const Weights* original, const Usage& usage) {
+  WeightFigures figures = figures_of(weight);
+  std::vector<Finding> findings;
+  if (std::optional<Finding> finding = overflow_of(figures, usage)) {
+    finding->source = {weights.path.string()};
+    finding->tensor = weight.name;
+    findings.push_back(std::move(*finding));
+  }
+  if (original != nullptr) figures.report.against = compared(weight, weights, *original);
+  if (const auto& against = figures.report.against; against && std::isinf(against->error.rms)) {
+    if (const std::optional<std::string> fault = figures_of(*counterpart(weight, *original)).not_finite)
+      findings.push_back(
+          {FindingKind::NonFinite, "in the original, " + *fault, {original->path.string()}, against->name});
+  }
+  weights.release(weight);
+  return {std::move(figures.report), std::move(findings)};
+}
+
+std::vector<std::vector<size_t>> balanced_parts(const Weights& weights, int64_t count) {
+  const auto bytes_at = [&](size_t index) { return weights.all[index].stored.bytes.bytes().size(); };
+  std::vector<size_t> largest_first(weights.all.size());
+  std::iota(largest_first.begin(), largest_first.end(), 0);
+  std::ranges::stable_sort(largest_first, std::greater(), bytes_at);
+  std::vector<std::vector<size_t>> parts(std::min<size_t>(count, weights.all.size()));
+  std::vector<size_t> loads(parts.size());
+  for (const size_t index : largest_first) {
+    const auto lightest = std::ranges::min_element(loads);
+    *lightest += bytes_at(index) + 1;
+    parts[lightest - loads.begin()].push_back(index);
+  }
+  for (std::vector<size_t>& part : parts) std::ranges::sort(part);
+  return parts;
+}
+
+std::vector<WeightReport> report_weights(TensorAudits audits, const Weights& weights, const Weights* original,
+                                         const Usage& usage, ProgramReport& report) {
   const Location file = {weights.path.string()};
   std::vector<WeightReport> all;
   std::vector<std::string> unmatched;
   std::vector<std::string> beyond_half;
-  for (const Weight& weight : weights.all) {
-    progress(fmt::format("tensor {} of {}", all.size() + 1, weights.all.size()));
-    WeightFigures figures = figures_of(weight);
-    if (std::optional<Finding> finding = overflow_of(figures, usage)) {
-      finding->source = file;
-      finding->tensor = weight.name;
-      report.findings.push_back(std::move(*finding));
-    }
-    if (figures.lost_in_record && !usage.half_record) beyond_half.push_back(weight.name);
-    if (original != nullptr) figures.report.against = compared(weight, weights, *original);
-    if (const auto& against = figures.report.against; against && std::isinf(against->error.rms)) {
-      if (const std::optional<std::string> fault = figures_of(*counterpart(weight, *original)).not_finite)
-        report.findings.push_back(
-            {FindingKind::NonFinite, "in the original, " + *fault, {original->path.string()}, against->name});
-    }
-    if (original != nullptr && !figures.report.against) unmatched.push_back(weight.name);
-    weights.release(weight);
-    all.push_back(std::move(figures.report));
+  for (auto& entry : audits) {
+    const WeightReport& weight = all.emplace_back(std::move(entry.second.report));
+    std::ranges::move(entry.second.findings, std::back_inserter(report.findings));
+    if (weight.lost_in_record > 0 && !usage.half_record) beyond_half.push_back(weight.name);
+    if (original != nullptr && !weight.against) unmatched.push_back(weight.name);
   }
-  if (original != nullptr && unmatched.size() == all.size()) {
+  if (original != nullptr && unmatched.size() == weights.all.size()) {
     throw InputError(
         {original->path.string()},
         fmt::format("it is not the original of {}: no tensor has the same name and shape in both", file.file));

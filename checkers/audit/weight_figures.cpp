@@ -74,7 +74,8 @@ Survey survey(const Weight& weight, int64_t first, int64_t count) {
     return fmt::format("{} is {}", element_name(weight.name, whole.shape, first + i),
                        std::isnan(value) ? "NaN" : fmt::format("{}", value));
   };
-  if (const ValueFigures figures = result.sums.figures(); figures.nans + figures.infinities > 0)
+  const ValueFigures figures = result.sums.figures();
+  if (figures.nans + figures.infinities > 0)
     result.not_finite = first_where([](double x) { return !std::isfinite(x); });
   if (tile.blocks) {
     const int64_t in_row = whole.shape.back() / layout_of(*tile.blocks).values;
@@ -90,7 +91,6 @@ Survey survey(const Weight& weight, int64_t first, int64_t count) {
   const auto is_lost = [&](double x) {
     return is_whole ? round_to(x, I16) != x : std::abs(x) > kLargestInHalf && std::isfinite(x);
   };
-  const ValueFigures figures = result.sums.figures();
   for (int64_t i = 0; (is_lost(figures.lo) || is_lost(figures.hi)) && i < count; ++i)
     result.lost += is_lost(values.value(i)) ? 1 : 0;
   if (result.lost > 0) result.first_lost = first_where(is_lost);

@@ -7,6 +7,7 @@
 #include "checkers/commands/differences.h"
 #include "checkers/commands/discovery.h"
 #include "checkers/commands/explaining.h"
+#include "checkers/commands/fuzz_steps.h"
 #include "checkers/commands/fuzzing.h"
 #include "checkers/commands/program_audit.h"
 #include "checkers/commands/saved_cases.h"
@@ -46,6 +47,10 @@ void report_interruption(ProgramReport& report, const std::string& target) {
   report.findings.push_back(unsupported({{report.path}, "interrupted before the cases of `check` had run"}, target));
 }
 
+Clock::time_point deadline_of(const FuzzOptions& fuzzing) {
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(fuzzing.seconds));
+}
+
 // One program on one target.
 class TargetJob {
  public:
@@ -63,32 +68,33 @@ class TargetJob {
         probes_(std::move(probes)) {}
 
   // Without a target, it only proves. Returns what there is to compare, if the kernels ran well.
-  std::optional<Contender> run(const Target* target, Clock::time_point deadline) {
+  // With `standing`, it leaves the search and the conclusion for later.
+  std::optional<Contender> run(const Target* target, Clock::time_point deadline, Standing* standing) {
     const std::string& name = spec_.name;
     progress("proving");
     const Proofs proofs = prove(plan_, invocation_.query_sink(program_));
     bool has_run = false;
+    bool goes_on = false;
     if (options_.searches) add_generated_cases(proofs);
-    Tally tally(plan_, name, invocation_, report_, [&](Exhibit& exhibit) { examine(*target, exhibit); });
+    Tally tally = tally_for(target);
     try {
       if (target != nullptr && options_.searches) {
         run_cases(*target, name, tally);
         search_worst_cases(*target, proofs, tally);
         has_run = true;
         if (*options_.stop && !tally.has_failed()) report_interruption(report_, name);
-        if (job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled()) {
-          report_.fuzzing.push_back(fuzz_target(plan_, *target, proofs, witnesses_, deadline, options_, tally));
-          if (*options_.stop) note("the search was interrupted");
-        }
+        goes_on = job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled();
       }
     } catch (const Unsupported& error) {
       report_.findings.push_back(unsupported(error, name));
     }
-    tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = seeks_worst()});
-    if (*options_.stop) return std::nullopt;
-    progress("explaining");
-    explain(plan_, proofs, spec_, options_, seeks_worst(), report_);
-    if (!compares_ || !has_run || tally.is_settled()) return std::nullopt;
+    if (standing != nullptr) {
+      *standing = {standing->target, proofs, tally.totals(), goes_on};
+    } else {
+      if (goes_on) search(*target, proofs, deadline, tally);
+      conclude(proofs, tally);
+    }
+    if (*options_.stop || !compares_ || !has_run || tally.is_settled()) return std::nullopt;
     Contender contender = {name, target, data_ ? std::optional(case_of(*data_)) : std::nullopt};
     for (const int tensor : program_.subjects()) {
       if (std::optional<Case> worst = tally.worst_input(tensor)) contender.worst_inputs.push_back(std::move(*worst));
@@ -98,11 +104,46 @@ class TargetJob {
 
   // The saved cases alone. One may be there for a stray access, so it need not be judged sharply.
   void replay(const Target& target) {
-    Tally tally(plan_, spec_.name, invocation_, report_, [&](Exhibit& exhibit) { examine(target, exhibit); });
+    Tally tally = tally_for(&target);
     run_cases(target, spec_.name, tally);
   }
 
+  Tally::Totals search_alone(const Target& target, const Proofs& proofs) {
+    add_generated_cases(proofs);
+    Tally tally = tally_for(&target);
+    search(target, proofs, deadline_of(options_.fuzzing), tally);
+    return tally.totals();
+  }
+
+  void conclude(const Standing& standing, const std::vector<Tally::Totals>& shards) {
+    Tally tally = tally_for(nullptr);
+    tally.add(standing.totals);
+    for (const Tally::Totals& shard : shards) tally.add(shard);
+    conclude(standing.proofs, tally);
+  }
+
  private:
+  // Without a target, it can take no trial.
+  Tally tally_for(const Target* target) {
+    return {plan_, spec_.name, invocation_, report_, [this, target](Exhibit& exhibit) { examine(*target, exhibit); }};
+  }
+
+  void search(const Target& target, const Proofs& proofs, Clock::time_point deadline, Tally& tally) {
+    try {
+      report_.fuzzing.push_back(fuzz_target(plan_, target, proofs, witnesses_, deadline, options_, tally));
+      if (*options_.stop) note("the search was interrupted");
+    } catch (const Unsupported& error) {
+      report_.findings.push_back(unsupported(error, spec_.name));
+    }
+  }
+
+  void conclude(const Proofs& proofs, Tally& tally) {
+    tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = seeks_worst()});
+    if (*options_.stop) return;
+    progress("explaining");
+    explain(plan_, proofs, spec_, options_, seeks_worst(), report_);
+  }
+
   bool seeks_worst() const { return job_ == Job::Prove || job_ == Job::Audit; }
 
   // A saved case stays as it is, and so does one that refutes a measure, or a claim under `prove`.
@@ -263,9 +304,9 @@ class TargetJob {
   std::optional<Probe> data_;
 };
 
-// The deadline is for `fuzz`.
+// The deadline is for `fuzz`, and so are the standings, which put off its searches.
 void on_each_target(Job job, const Program& program, const std::vector<TargetSpec>& specs, Clock::time_point deadline,
-                    Invocation& invocation, ProgramReport& report) {
+                    Invocation& invocation, ProgramReport& report, std::vector<Standing>* standings = nullptr) {
   const Options& options = invocation.options;
   const auto progress = [&](const std::string& text) {
     options.on_progress(fmt::format("{}: {}", program.path.string(), text));
@@ -292,9 +333,10 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
     }
     const auto end = Clock::now() + (deadline - Clock::now()) / static_cast<int>(specs.size() - i);
     TargetJob on_target(job, program, specs[i], specs.size() > 1, saved, invocation, report);
+    Standing* standing = standings != nullptr ? &standings->emplace_back(Standing{i}) : nullptr;
     if (options.only_case) {
       if (targets[i]) on_target.replay(*targets[i]);
-    } else if (auto contender = on_target.run(targets[i].get(), end)) {
+    } else if (auto contender = on_target.run(targets[i].get(), end, standing)) {
       contenders.push_back(std::move(*contender));
     }
   }
@@ -306,39 +348,12 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
 }
 
 std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>& paths, const Options& options) {
-  Invocation invocation(options);
-  std::vector<ProgramReport> reports;
-  const auto refuse = [&](const fs::path& path, const InputError& error) {
-    options.on_report(reports.emplace_back(error_report(path.string(), error)));
-  };
-  std::vector<std::variant<fs::path, InputError>> programs;
-  for (const fs::path& path : paths) {
-    try {
-      std::ranges::move(programs_at(path), std::back_inserter(programs));
-    } catch (const InputError& error) {
-      programs.emplace_back(error);
-    }
-  }
-  const auto end = Clock::now() +
-                   std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(options.fuzzing.seconds));
-  for (size_t i = 0; i < programs.size(); ++i) {
-    if (const auto* error = std::get_if<InputError>(&programs[i])) {
-      refuse(error->location.file, *error);
-      continue;
-    }
-    const auto deadline = Clock::now() + (end - Clock::now()) / static_cast<int>(programs.size() - i);
-    reports.push_back(
-        invocation.with_program(std::get<fs::path>(programs[i]), [&](const Program& program, ProgramReport& report) {
-          if (programs.size() == 1) invocation.require_dims_used();
-          on_each_target(job, program, targets_of(program, options), deadline, invocation, report);
-        }));
-  }
-  try {
-    if (reports.size() > 1 && verdict_of(reports) != Verdict::Error) invocation.require_dims_used();
-  } catch (const InputError& error) {
-    refuse(paths[0], error);
-  }
-  return reports;
+  const Clock::time_point end = deadline_of(options.fuzzing);
+  return for_each_program(
+      paths, options, [&](const Program& program, Invocation& invocation, ProgramReport& report, Place place) {
+        const auto deadline = Clock::now() + (end - Clock::now()) / static_cast<int>(place.count - place.index);
+        on_each_target(job, program, targets_of(program, options), deadline, invocation, report);
+      });
 }
 
 }  // namespace
@@ -346,6 +361,28 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
 void check_and_prove(const Program& program, const std::vector<TargetSpec>& targets, Invocation& invocation,
                      ProgramReport& report) {
   on_each_target(Job::Audit, program, targets, Clock::now(), invocation, report);
+}
+
+std::vector<Standing> check_before_search(const Program& program, Invocation& invocation, ProgramReport& report) {
+  std::vector<Standing> standings;
+  on_each_target(Job::Fuzz, program, targets_of(program, invocation.options), Clock::now(), invocation, report,
+                 &standings);
+  return standings;
+}
+
+Tally::Totals search_shard(const Program& program, const Standing& standing, Invocation& invocation,
+                           ProgramReport& report) {
+  const Options& options = invocation.options;
+  const TargetSpec spec = targets_of(program, options).at(standing.target);
+  const std::unique_ptr<Target> target = make_target(program, spec, options.kernel);
+  return TargetJob(Job::Fuzz, program, spec, false, saved_probes(program, options, report), invocation, report)
+      .search_alone(*target, standing.proofs);
+}
+
+void conclude_search(const Program& program, const Standing& standing, const std::vector<Tally::Totals>& shards,
+                     Invocation& invocation, ProgramReport& report) {
+  const TargetSpec spec = targets_of(program, invocation.options).at(standing.target);
+  TargetJob(Job::Fuzz, program, spec, false, {}, invocation, report).conclude(standing, shards);
 }
 
 std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Options& options) {

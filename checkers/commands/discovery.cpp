@@ -33,4 +33,38 @@ std::vector<fs::path> programs_at(const fs::path& path) {
   return files;
 }
 
+std::vector<ProgramReport> for_each_program(const std::vector<fs::path>& paths, const Options& options,
+                                            const ProgramJob& job) {
+  Invocation invocation(options);
+  std::vector<ProgramReport> reports;
+  const auto refuse = [&](const fs::path& path, const InputError& error) {
+    options.on_report(reports.emplace_back(error_report(path.string(), error)));
+  };
+  std::vector<std::variant<fs::path, InputError>> programs;
+  for (const fs::path& path : paths) {
+    try {
+      std::ranges::move(programs_at(path), std::back_inserter(programs));
+    } catch (const InputError& error) {
+      programs.emplace_back(error);
+    }
+  }
+  for (size_t i = 0; i < programs.size(); ++i) {
+    if (const auto* error = std::get_if<InputError>(&programs[i])) {
+      refuse(error->location.file, *error);
+      continue;
+    }
+    reports.push_back(
+        invocation.with_program(std::get<fs::path>(programs[i]), [&](const Program& program, ProgramReport& report) {
+          if (programs.size() == 1) invocation.require_dims_used();
+          job(program, invocation, report, {i, programs.size()});
+        }));
+  }
+  try {
+    if (reports.size() > 1 && verdict_of(reports) != Verdict::Error) invocation.require_dims_used();
+  } catch (const InputError& error) {
+    refuse(paths[0], error);
+  }
+  return reports;
+}
+
 }  // namespace tpcheck

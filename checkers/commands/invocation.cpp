@@ -47,6 +47,15 @@ ProgramReport Invocation::with_report(const std::filesystem::path& path,
 }
 
 std::string Invocation::save(const Program& program, const Case& input, const std::string& label) {
+  return save_by([&](const std::filesystem::path& path) { write_case(program, input, path); }, program, label);
+}
+
+std::string Invocation::save_copy(const Program& program, std::string_view contents, const std::string& label) {
+  return save_by([&](const std::filesystem::path& path) { write_file(path, contents); }, program, label);
+}
+
+std::string Invocation::save_by(const std::function<void(const std::filesystem::path&)>& write, const Program& program,
+                                const std::string& label) {
   if (!options.saves_cases) return "";
   for (int number = 1;; ++number) {
     const std::string suffix = label.empty() ? std::to_string(number)
@@ -57,7 +66,7 @@ std::string Invocation::save(const Program& program, const Case& input, const st
         fmt::format("{}-{}.safetensors", options.parsing.text ? "program" : program.path.stem().string(), suffix);
     if (!saved_.insert(path).second) continue;
     try {
-      write_case(program, input, path);
+      write(path);
     } catch (const InputError& error) {
       save_error_ = error;
       return "";
@@ -66,12 +75,13 @@ std::string Invocation::save(const Program& program, const Case& input, const st
   }
 }
 
-std::string Invocation::keep(const Program& program, const Finding& finding, ProgramReport& report) {
+void Invocation::keep(const Program& program, Finding& finding, ProgramReport& report) {
+  if (!options.keeps_cases || finding.case_path.empty()) return;
   try {
-    return keep_case(program, finding, options, report);
+    if (const std::string kept = keep_case(program, finding, options, report); !kept.empty())
+      finding.details.emplace_back("saved", kept);
   } catch (const InputError& error) {
     save_error_ = error;
-    return "";
   }
 }
 

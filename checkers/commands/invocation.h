@@ -25,8 +25,11 @@ class Invocation {
   // invocation. If it cannot, it returns no path, and the program's verdict becomes `error` with its findings kept.
   std::string save(const Program& program, const Case& input, const std::string& label = "");
 
-  // Adds a finding's saved case to NAME.cases. It fails as `save` does.
-  std::string keep(const Program& program, const Finding& finding, ProgramReport& report);
+  // The same for the contents of a case's file.
+  std::string save_copy(const Program& program, std::string_view contents, const std::string& label = "");
+
+  // Adds a finding's saved case to NAME.cases, if the options ask for that, and says so in it. It fails as `save` does.
+  void keep(const Program& program, Finding& finding, ProgramReport& report);
 
   // Writes each query to SMT/PROGRAM-N-LABEL.smt2, if the options name that folder.
   QuerySink query_sink(const Program& program);
@@ -38,6 +41,9 @@ class Invocation {
   const Options& options;
 
  private:
+  std::string save_by(const std::function<void(const std::filesystem::path&)>& write, const Program& program,
+                      const std::string& label);
+
   std::set<std::filesystem::path> saved_;
   int queries_ = 0;
   std::set<std::string> seen_dims_;

@@ -66,10 +66,7 @@ bool Tally::report_finding(const Finding& found, const Trial& trial, bool is_sav
   }
   if (!sizes.empty()) finding.details.emplace_back("sizes", sizes);
   for (auto& values : describe_inputs(program_, input)) finding.details.push_back(std::move(values));
-  if (invocation_.options.keeps_cases && !is_saved && !finding.case_path.empty()) {
-    if (const std::string kept = invocation_.keep(program_, finding, report_); !kept.empty())
-      finding.details.emplace_back("saved", kept);
-  }
+  if (!is_saved) invocation_.keep(program_, finding, report_);
   report_.findings.push_back(std::move(finding));
   return true;
 }
@@ -126,12 +123,39 @@ void Tally::add(const Trial& trial, bool is_saved) {
   add_claims(trial, is_saved);
   for (const auto& [tensor, error] : trial.errors) {
     if (trial.is_measured && trial.finished) measured_[tensor] = error;
-    if (!trial.is_covered) continue;
-    const auto worst = worst_.find(tensor);
-    if (worst != worst_.end() && error.all.largest <= worst->second.errors.all.largest) continue;
+    if (!trial.is_covered || !is_worst(tensor, error)) continue;
     worst_[tensor] = {error, trial.input};
     worst_[tensor].input.steps = error.worst_step + 1;
   }
+}
+
+Tally::Totals Tally::totals() const {
+  Totals totals = {coverage_,  has_failed_, settled_,  waived_cases_, waivers_,
+                   sharpness_, {},          measured_, refuted_,      measured_doubts_};
+  for (const auto& [tensor, worst] : worst_) totals.worst[tensor] = worst.errors;
+  return totals;
+}
+
+void Tally::add(const Totals& other) {
+  for (const auto count : {&Coverage::cases, &Coverage::far_cases, &Coverage::steps, &Coverage::judged_steps})
+    coverage_.*count += other.coverage.*count;
+  coverage_.choices.insert(other.coverage.choices.begin(), other.coverage.choices.end());
+  has_failed_ |= other.has_failed;
+  settled_ |= other.is_settled;
+  waived_cases_ += other.waived_cases;
+  waivers_.insert(other.waivers.begin(), other.waivers.end());
+  for (const auto& [node, sharpness] : other.sharpness) sharpness_[node] += sharpness;
+  for (const auto& [tensor, errors] : other.worst) {
+    if (is_worst(tensor, errors)) worst_[tensor] = {errors};
+  }
+  measured_.insert(other.measured.begin(), other.measured.end());
+  refuted_.insert(other.refuted.begin(), other.refuted.end());
+  measured_doubts_.insert(other.measured_doubts.begin(), other.measured_doubts.end());
+}
+
+bool Tally::is_worst(int tensor, const Trial::Errors& errors) const {
+  const auto worst = worst_.find(tensor);
+  return worst == worst_.end() || !(errors.all.largest <= worst->second.errors.all.largest);
 }
 
 void Tally::add_claims(const Trial& trial, bool is_saved) {

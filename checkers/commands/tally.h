@@ -23,6 +23,22 @@ class Tally {
   // A kernel was found wrong, or cannot be run: more cases would add nothing.
   bool is_settled() const { return settled_; }
 
+  // All that `finish` needs of the trials so far. A tally that adds those of others has none of their cases.
+  struct Totals {
+    Coverage coverage;
+    bool has_failed = false;
+    bool is_settled = false;
+    int64_t waived_cases = 0;
+    std::set<size_t> waivers;
+    std::map<NodeId, Sharpness> sharpness;
+    std::map<int, Trial::Errors> worst;
+    std::map<int, Trial::Errors> measured;
+    std::set<int> refuted;
+    std::map<int, std::string> measured_doubts;
+  };
+  Totals totals() const;
+  void add(const Totals& other);
+
   bool has_refuted(const Claim& claim) const;
   // The case with the largest error in this tensor.
   std::optional<Case> worst_input(int tensor) const;
@@ -44,6 +60,7 @@ class Tally {
   bool report_finding(const Finding& found, const Trial& trial, bool is_saved);
   bool waives(const Finding& finding);
   const Waiver* waiver_of_wrong_values() const;
+  bool is_worst(int tensor, const Trial::Errors& errors) const;
   void add_claims(const Trial& trial, bool is_saved);
   void report_waivers();
   void report_first(const Trial& trial);

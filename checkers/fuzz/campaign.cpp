@@ -72,8 +72,9 @@ class Runner {
   }
 
   Case case_for(const Turn& turn) const {
-    if (turn.number < std::ssize(campaign_.first)) return case_of(campaign_.first[turn.number]);
-    Random random(campaign_.seed, "fuzz", turn.number * campaign_.shards + campaign_.shard);
+    const int64_t draw = turn.number * campaign_.shards + campaign_.shard;
+    if (draw < std::ssize(campaign_.first)) return case_of(campaign_.first[draw]);
+    Random random(campaign_.seed, "fuzz", draw);
     double limit = kUsualCase;
     while (limit < kDearestCase && random.below(10) == 0) limit *= 10;
     const Pool::Parents& from = random.below(2) == 0 ? turn.parents->novel : turn.parents->leaders;

@@ -64,7 +64,7 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
     return;
   }
   finding.details.emplace_back("cause", fmt::format("{}; {}", deed, verdict));
-  finding.details.emplace_back("program", to_string(finding.source));
+  finding.details.emplace_back(kProgramLabel, to_string(finding.source));
   finding.source = found.line;
 }
 

@@ -15,6 +15,9 @@ struct Diagnostics {
   std::span<const Probe> probes;  // The cases that a weaker plan must pass.
 };
 
+// The detail that has the line of a finding which was moved.
+inline constexpr const char* kProgramLabel = "program";
+
 // Adds the cause to a finding about a value from a user's kernels, and moves it to their line if one is to blame.
 // `first` is the case in which it was found.
 void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibit);

@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "checkers/commands/commands.h"
+#include "cli/arguments.h"
 #include "core/background.h"
 
 // What the parts of the module `tpcheck._core` share.
@@ -26,7 +26,15 @@ Tensors tensors_of(nb::handle sources);
 // A writable copy in the given layout, as the fields of a `Buffer` of `tensors.py`.
 nb::tuple buffer_of(const Tensor& tensor, const Layout* layout = nullptr);
 
+// The function runs on the caller's thread, which has the user's device, stream and modes. It may be None.
+KernelFunction kernel_of(nb::handle function, Background& background);
+
+// Does `job` for the words of a command line, and writes the files of its reports. Bad usage becomes a report.
+Reports reports_of(nb::handle words, Arguments given, Background& background,
+                   const std::function<std::vector<ProgramReport>(const Arguments&)>& job);
+
 nb::class_<Reports> bind_reports(nb::module_& module);
 void bind_commands(nb::module_& module);
+void bind_cluster(nb::module_& module, nb::class_<Reports> reports);
 
 }  // namespace tpcheck::python

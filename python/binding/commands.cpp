@@ -25,8 +25,38 @@ nb::dict buffers_of(const Tensors& tensors, const std::map<std::string, Layout>&
   return buffers;
 }
 
-// The function runs on the caller's thread, which has the user's device, stream and modes.
+// The words of a command line, and what cannot be said in words. Returns the reports, and the outputs of `run`.
+nb::tuple command(nb::handle words, const std::optional<std::string>& text, nb::handle kernel, nb::handle inputs,
+                  nb::handle outputs) {
+  Background background;
+  Tensors inputs_in_memory = inputs.is_none() ? Tensors() : tensors_of(inputs);
+  Tensors outputs_in_memory = outputs.is_none() ? Tensors() : tensors_of(outputs);
+  Arguments given = {.options = {.kernel = kernel_of(kernel, background), .parsing = {.text = text}}};
+  if (!inputs.is_none()) given.inputs = &inputs_in_memory;
+  if (!outputs.is_none()) given.outputs = &outputs_in_memory;
+  bool is_run = false;
+  Reports reports = reports_of(words, std::move(given), background, [&](const Arguments& arguments) {
+    is_run = arguments.command == Command::Run;
+    return execute(arguments).reports;
+  });
+  return nb::make_tuple(std::move(reports), is_run ? buffers_of(outputs_in_memory) : nb::dict());
+}
+
+Reports judge_expression(const nb::list& results, const std::string& text, const nb::dict& tensors,
+                         const std::map<std::string, Constant>& constants) {
+  std::vector<Tensor> values;
+  for (const nb::handle result : results) values.push_back(tensor_of(result));
+  const Expression expression = {text, tensors_of(tensors), constants};
+  Reports reports;
+  Background background;
+  run_interruptibly(background, [&] { reports.programs.push_back(compare_expression(values, expression)); });
+  return reports;
+}
+
+}  // namespace
+
 KernelFunction kernel_of(nb::handle function, Background& background) {
+  if (function.is_none()) return {};
   return [function, &background](const StepArguments& arguments) {
     Tensors results;
     background.on_caller([&] {
@@ -42,46 +72,25 @@ KernelFunction kernel_of(nb::handle function, Background& background) {
   };
 }
 
-// The words of a command line, and what cannot be said in words. Returns the reports, and the outputs of `run`.
-nb::tuple command(nb::handle words, const std::optional<std::string>& text, nb::handle kernel, nb::handle inputs,
-                  nb::handle outputs) {
-  Background background;
-  Tensors inputs_in_memory = inputs.is_none() ? Tensors() : tensors_of(inputs);
-  Tensors outputs_in_memory = outputs.is_none() ? Tensors() : tensors_of(outputs);
-  Arguments arguments = {.options = {.parsing = {.text = text}, .on_progress = show_progress}};
-  if (!kernel.is_none()) arguments.options.kernel = kernel_of(kernel, background);
-  if (!inputs.is_none()) arguments.inputs = &inputs_in_memory;
-  if (!outputs.is_none()) arguments.outputs = &outputs_in_memory;
+Reports reports_of(nb::handle words, Arguments given, Background& background,
+                   const std::function<std::vector<ProgramReport>(const Arguments&)>& job) {
+  given.options.on_progress = show_progress;
   Reports reports;
   try {
-    arguments = parse_arguments(strings_of(words), std::move(arguments));
+    const Arguments arguments = parse_arguments(strings_of(words), std::move(given));
     BOOST_SCOPE_EXIT_ALL() { show_progress(""); };
-    const auto job = [&] {
-      reports.programs = execute(arguments).reports;
+    const auto whole_job = [&] {
+      reports.programs = job(arguments);
       conclude(arguments, reports.programs);
     };
-    run_interruptibly(background, job, arguments.threads);
+    run_interruptibly(background, whole_job, arguments.threads);
   } catch (const NoCommand& usage) {
     reports.programs.push_back(error_report("tpcheck", {{}, usage.what()}));
   } catch (const InputError& error) {
     reports.programs.push_back(error_report("tpcheck", error));
   }
-  return nb::make_tuple(std::move(reports),
-                        arguments.command == Command::Run ? buffers_of(outputs_in_memory) : nb::dict());
-}
-
-Reports judge_expression(const nb::list& results, const std::string& text, const nb::dict& tensors,
-                         const std::map<std::string, Constant>& constants) {
-  std::vector<Tensor> values;
-  for (const nb::handle result : results) values.push_back(tensor_of(result));
-  const Expression expression = {text, tensors_of(tensors), constants};
-  Reports reports;
-  Background background;
-  run_interruptibly(background, [&] { reports.programs.push_back(compare_expression(values, expression)); });
   return reports;
 }
-
-}  // namespace
 
 void bind_commands(nb::module_& module) {
   using nb::literals::operator""_a;

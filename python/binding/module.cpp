@@ -27,6 +27,6 @@ NB_MODULE(_core, module) {
   // An exception's traceback may hold a report until the process ends.
   nanobind::set_leak_warnings(false);
   module.attr("version") = std::string(tpcheck::version()).c_str();
-  tpcheck::python::bind_reports(module);
+  tpcheck::python::bind_cluster(module, tpcheck::python::bind_reports(module));
   tpcheck::python::bind_commands(module);
 }

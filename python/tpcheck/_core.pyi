@@ -30,3 +30,21 @@ def judge_expression(
 ) -> Reports: ...
 def cases_beside(program: Path, /) -> list[Path]: ...
 def without_libraries(files: Sequence[Path], /) -> list[Path]: ...
+def command_on_cluster(
+    words: Sequence[bytes],
+    text: str | None,
+    has_kernel: bool,
+    scheduler: Callable[[list[bytes], list[tuple[Any, ...]]], Sequence[tuple[bytes | None, str]]],
+    tasks: int,
+    slots: int,
+    shipped_bytes: int | None,
+    files: Sequence[Path],
+) -> Reports: ...
+def perform(
+    words: Sequence[bytes],
+    text: str | None,
+    kernel: Callable[[dict[str, Any], dict[str, int], list[str]], dict[str, Source]] | None,
+    bundle: bytes,
+    order: bytes,
+    threads: int,
+) -> tuple[bytes, bool]: ...

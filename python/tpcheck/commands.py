@@ -38,7 +38,7 @@ def check(
 ) -> Report:
     """The CI gate: proofs, measures, saved cases and generated cases. `kernel` is as for `fuzz`."""
     __tracebackhide__ = True
-    return _command("check", programs, options, CheckOptions, _kernel(kernel, arrays, device))[0]
+    return _command("check", programs, options, CheckOptions, kernel_of(kernel, arrays, device))[0]
 
 
 def prove(
@@ -51,7 +51,7 @@ def prove(
 ) -> Report:
     """Proves each output's range and error, and finds the worst input. `kernel` is as for `fuzz`."""
     __tracebackhide__ = True
-    return _command("prove", programs, options, ProveOptions, _kernel(kernel, arrays, device))[0]
+    return _command("prove", programs, options, ProveOptions, kernel_of(kernel, arrays, device))[0]
 
 
 def fuzz(
@@ -69,7 +69,7 @@ def fuzz(
     `arrays` makes that choice instead.
     """
     __tracebackhide__ = True
-    return _command("fuzz", programs, options, FuzzOptions, _kernel(kernel, arrays, device))[0]
+    return _command("fuzz", programs, options, FuzzOptions, kernel_of(kernel, arrays, device))[0]
 
 
 def run(
@@ -105,7 +105,13 @@ def audit(path: StrPath, **options: Unpack[AuditOptions]) -> Report:
     return _command("audit", [path], options, AuditOptions)[0]
 
 
-def _kernel(function: Callable[..., Any] | None, arrays: Arrays | None, device: object) -> Kernel | None:
+def paths_and_text(programs: Programs) -> tuple[Sequence[StrPath], str | None]:
+    text = programs if isinstance(programs, str) and "\n" in programs else None
+    paths = ["<program>"] if text else [programs] if isinstance(programs, str | os.PathLike) else list(programs)
+    return paths, text
+
+
+def kernel_of(function: Callable[..., Any] | None, arrays: Arrays | None, device: object) -> Kernel | None:
     if function is None and (arrays is not None or device is not None):
         raise TypeError("`arrays` and `device` are for a `kernel`")
     return None if function is None else Kernel(function, arrays, device)
@@ -121,8 +127,7 @@ def _command(
     outputs: Tensors | None = None,
 ) -> tuple[Report, dict[str, Any]]:
     __tracebackhide__ = True
-    text = programs if isinstance(programs, str) and "\n" in programs else None
-    paths = ["<program>"] if text else [programs] if isinstance(programs, str | os.PathLike) else list(programs)
+    paths, text = paths_and_text(programs)
     words = command_words(name, paths, options, known)
     in_memory = []
     for title, tensors in (("inputs", inputs), ("outputs", outputs)):
