@@ -4,6 +4,7 @@
 #include "ptx/instructions/rounding.h"
 #include "ptx/instructions/swizzle.h"
 #include "ptx/instructions/tensor_map_access.h"
+#include "ptx/tensor_map_limits.h"
 
 // cp.async.bulk.tensor and cp.reduce.async.bulk.tensor, in tiled mode. A box lies in shared memory row after row.
 namespace tpcheck::ptx {
@@ -12,30 +13,6 @@ namespace {
 using Element = TensorMap::Element;
 
 constexpr uint32_t kSharedAlignment = 128;
-
-const Type& type_of(Element element) {
-  constexpr std::array<std::string_view, 13> kNames = {"u8",  "u16", "u32", "s32",  "u64", "s64", "f16",
-                                                       "f32", "f32", "f64", "bf16", "f32", "f32"};
-  return *std::ranges::find(kTypes, kNames[static_cast<size_t>(element)], &Type::name);
-}
-
-// As cuTensorMapEncodeTiled requires. Nothing checks a map that a kernel has made, until it is used.
-std::string fault_of(const TensorMap& map, int rank) {
-  if (map.last_axis + 1 != rank) return fmt::format("it has {} axes, and the copy {}", map.last_axis + 1, rank);
-  if (map.element > Element::Tf32Ftz || map.swizzle > TensorMap::Swizzle::Bytes128)
-    return "its type or swizzle is unknown";
-  if (map.address % kPieceBytes != 0) return "its address is not a multiple of 16";
-  for (int axis = 0; axis < rank; ++axis) {
-    if (map.box[axis] - 1 >= 256) return "the sides of its box are not from 1 to 256";
-    if (map.steps[axis] - 1 >= 8) return "its steps are not from 1 to 8";
-    if (axis > 0 && map.strides[axis - 1] % kPieceBytes != 0) return "a stride is not a multiple of 16 bytes";
-  }
-  const uint32_t row = map.box[0] * type_of(map.element).bytes();
-  if (row % kPieceBytes != 0) return "a row of its box is not a multiple of 16 bytes";
-  if (map.swizzle != TensorMap::Swizzle::None && row > span_of(map.swizzle))
-    return "a row of its box is wider than its swizzle";
-  return {};
-}
 
 uint32_t rounded_to_tf32(uint32_t bits) {
   return std::isnan(single_of(bits)) ? 0x7fffe000 : (bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffU;
@@ -90,7 +67,10 @@ void copy(Warp& warp, const Instruction& instruction) {
     };
     BulkTransfer transfer(warp, instruction, lane, word(3), word(4));
     const TensorMap map = read_tensor_map(warp, instruction, warp.wide(instruction, 0, lane), Space::Generic);
-    if (const std::string cause = fault_of(map, rank); !cause.empty())
+    if (map.last_axis + 1 != rank)
+      fault(FindingKind::Invalid, fmt::format("the tensor map has {} axes, and the copy {}", map.last_axis + 1, rank));
+    // Nothing checks a map that a kernel has made, until it is used.
+    if (const std::string cause = fault_of(map); !cause.empty())
       fault(FindingKind::Invalid, "the tensor map is not valid: " + cause);
     if (map.interleave != 0 || map.steps[0] != 1)
       fault(FindingKind::Unsupported, "interleaved tensor maps, and steps along a row, are not supported");
