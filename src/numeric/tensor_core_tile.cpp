@@ -1,9 +1,11 @@
+#include "numeric/tensor_core_tile.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "core/error.h"
-#include "numeric/tensor_core.h"
 #include "numeric/vectorized.h"
 
 // Every loop over rows or outputs here is free of branches, so that the compiler turns it into vectors.
@@ -53,16 +55,17 @@ float round_sum(int products, int c, int exponent, int dropped_bits) {
   const uint32_t wrapped = static_cast<uint32_t>(products) + static_cast<uint32_t>(c);
   const uint32_t sign = ((products & c) | ((products | c) & wrapped)) & 0x80000000;
   const uint32_t size = sign != 0 ? -wrapped : wrapped;
-  const float high = static_cast<float>(static_cast<int>(size >> 8)) * 256;
-  const auto low = static_cast<float>(static_cast<int>(size & 0xff));
-  const float nearest = high + low;
-  const uint32_t truncated = bits_of(nearest) - (nearest - high > low ? 1 : 0);
+  // With its 25th significant bit clear, a number's nearest float is the one below.
+  const uint32_t truncated = bits_of(static_cast<float>(size & ~(size >> 24)));
   uint32_t result = 0;
   if constexpr (Half) {
     // Rounding to odd first makes the second rounding right.
-    result = bits_of(round_to_half(from_bits(truncated | (nearest - high != low ? 1 : 0)) * power(exponent + 127)));
+    const uint32_t inexact = static_cast<uint32_t>(from_bits(truncated)) != size ? 1 : 0;
+    result = bits_of(round_to_half(from_bits(truncated | inexact) * power(exponent + 127)));
   } else if constexpr (Moderate) {
-    result = bits_of(from_bits(truncated) * power(exponent + 127)) >> dropped_bits << dropped_bits;
+    // Only a sum of 0 gives 0, and it has no sign.
+    const float scaled = from_bits(truncated) * from_bits(static_cast<uint32_t>(exponent + 127) << 23);
+    return from_bits((bits_of(scaled) & UINT32_MAX << dropped_bits) | sign);
   } else {
     const int biased = static_cast<int>(truncated >> 23) + exponent;
     const uint32_t normal = truncated + (static_cast<uint32_t>(exponent) << 23);
@@ -127,68 +130,133 @@ void add_any_block(const TensorCore& unit, const float* a_values, const float* b
   std::copy_n(d, kOutputs, c_values);
 }
 
-// The power of two of each value's exponent, or 0 for a zero.
-template <int Count>
-struct Binades {
-  Binades(const float* values, Scalar type) {
-    const uint32_t least = bits_of(power(format_of(type).min_exponent + 127));
-    uint32_t low = UINT32_MAX;
-    uint32_t high = 0;
-    for (int i = 0; i < Count; ++i) {
-      const uint32_t size = bits_of(values[i]) & 0x7fffffff;
-      powers[i] = from_bits(std::max(size & 0x7f800000, least) & -std::min(size, 1U));
-      low = std::min(low, size - 1);
-      high = std::max(high, size);
-    }
-    lowest = low;
-    highest = high;
-  }
+// Factors between 2^-45 and 2^45, and addends between the squares of those, are moderate: no term, and no step, can
+// leave the normal range of f32. So they need not be taken apart, which saves half of the work.
+constexpr int kFactorRange = 45;
 
-  // Whether every value is zero or between 2^-exponent and 2^exponent.
-  bool within(int exponent) const {
-    return lowest >= bits_of(power(127 - exponent)) && highest < bits_of(power(127 + exponent));
-  }
+uint32_t unless_zero(uint32_t size, uint32_t value) { return value & -std::min(size, 1U); }
 
-  alignas(64) float powers[Count];
-  uint32_t lowest;
-  uint32_t highest;
+// Sees whether values are all zero, or all moderate.
+template <int Range>
+class Extremes {
+ public:
+  void include(uint32_t size) { most_ = std::max(most_, unless_zero(size, size - kBelowLeast)); }
+  bool are_zero() const { return most_ == 0; }
+  bool are_moderate() const { return most_ <= 2 * Range << 23; }
+
+ private:
+  // No factor has so many bits.
+  static constexpr uint32_t kBelowLeast = ((127 - Range) << 23) - 1;
+
+  uint32_t most_ = 0;
 };
 
-// Where no product can leave the range of f32, the values need not be taken apart. That saves a third of the work.
-template <int Block, bool Half>
-void add_block(const TensorCore& unit, const float* a, const float* b, float* c) {
-  constexpr int kFactorRange = 45;
-  const Binades<Block * kRows> a_binades(a, unit.a);
-  const Binades<Block * kColumns> b_binades(b, unit.b);
-  const Binades<kOutputs> c_binades(c, unit.output);
-  if (!a_binades.within(kFactorRange) || !b_binades.within(kFactorRange) || !c_binades.within(2 * kFactorRange)) {
-    return vectorized<add_any_block<Block, Half>>()(unit, a, b, c);
-  }
-  const int fraction_bits = unit.fraction_bits;
-  const uint32_t least = bits_of(power(127 + std::max(unit.least_exponent, -2 * kFactorRange)));
-  for (int column = 0; column < kColumns; ++column) {
+uint32_t size_of(float x) { return bits_of(x) & 0x7fffffff; }
+
+// Exponents are kept in 16 bits, with this much more than f32's bias, and that of a zero as 0. So a product with a zero
+// lies below every other.
+constexpr int kExtraBias = 256;
+
+// A word of `pairs` has the exponents of two terms that are half a block apart.
+template <int Block, int Lines>
+void find_exponents(const float* values, int depth, Scalar type, OperandExponents<Lines>& found) {
+  constexpr int kWords = Block / 2 * Lines;
+  const uint32_t least = format_of(type).min_exponent + 127;
+  Extremes<kFactorRange> extremes;
+  const auto exponent = [&](float x) {
+    extremes.include(size_of(x));
+    return unless_zero(size_of(x), std::max(size_of(x) >> 23, least) + kExtraBias);
+  };
+  for (int first = 0; first < depth / 2 * Lines; first += kWords, values += 2 * kWords) {
 #pragma GCC ivdep
+    for (int i = 0; i < kWords; ++i) found.pairs[first + i] = exponent(values[i]) | exponent(values[kWords + i]) << 16;
+  }
+  found.block = Block;
+  found.is_moderate = extremes.are_moderate();
+  found.is_zero = extremes.are_zero();
+}
+
+// For each output, the largest sum of its factors' exponents: one of each half of the block.
+template <int Block>
+void find_largest(const uint32_t* a, const uint32_t* b, uint32_t* largest) {
+  for (int column = 0; column < kColumns; ++column) {
+    alignas(64) uint32_t sums[Block / 2 * kRows];
+#pragma GCC unroll 16
+    for (int k = 0; k < Block / 2; ++k) {
+#pragma GCC unroll 1
+      for (int row = 0; row < kRows; ++row) sums[k * kRows + row] = a[k * kRows + row] + b[k * kColumns + column];
+    }
+#pragma GCC unroll 1
+    for (int i = 0; i < 2 * kRows; ++i) {
+      uint16_t most = 0;
+#pragma GCC unroll 16
+      for (int k = 0; k < Block / 2; ++k) {
+        uint16_t sum = 0;
+        std::memcpy(&sum, reinterpret_cast<const char*>(sums + k * kRows) + 2 * i, 2);
+        most = std::max(most, sum);
+      }
+      std::memcpy(reinterpret_cast<char*>(largest + column * kRows) + 2 * i, &most, 2);
+    }
+  }
+}
+
+// In three short loops, and with four sums, so that no long chain of operations holds up the others.
+template <int Block, bool Half>
+void add_moderate_block(const TensorCore& unit, const float* a, const float* b, const uint32_t* largest, float* c) {
+  constexpr int kLeastOfAddend = format_of(Scalar::F16).min_exponent + 127;
+  const int fraction_bits = unit.fraction_bits;
+  const int least = 127 + std::max(unit.least_exponent, -2 * kFactorRange - 1);
+  alignas(64) int steps[kOutputs];
+  alignas(64) float scales[kOutputs];
+  for (int i = 0; i < kOutputs; ++i) {
+    const auto of_factors = static_cast<int>(std::max(largest[i] >> 16, largest[i] & 0xffff)) - 2 * kExtraBias - 127;
+    const auto stored = static_cast<int>(size_of(c[i]) >> 23);
+    const int of_addend = Half && stored != 0 ? std::max(stored, kLeastOfAddend) : stored;
+    steps[i] = std::max({of_factors, of_addend, least}) - 127 - fraction_bits;
+    scales[i] = from_bits(static_cast<uint32_t>(127 - steps[i]) << 23);
+  }
+  alignas(64) int sums[kOutputs];
+  for (int column = 0; column < kColumns; ++column) {
 #pragma GCC unroll 1
     for (int row = 0; row < kRows; ++row) {
       const int output = column * kRows + row;
-      uint32_t top = std::max(bits_of(c_binades.powers[output]), least);
-#pragma GCC unroll 16
+      int parts[4] = {};
+#pragma GCC unroll 32
       for (int k = 0; k < Block; ++k)
-        top = std::max(top, bits_of(a_binades.powers[k * kRows + row] * b_binades.powers[k * kColumns + column]));
-      const int step = static_cast<int>(top >> 23) - 127 - fraction_bits;
-      const float scale = power(127 - step);
-      int sum = 0;
-#pragma GCC unroll 16
-      for (int k = 0; k < Block; ++k) sum += static_cast<int>(a[k * kRows + row] * b[k * kColumns + column] * scale);
-      c[output] =
-          round_sum<Half, true>(sum, static_cast<int>(c[output] * scale), step, std::max(23 - fraction_bits, 0));
+        parts[k % 4] += static_cast<int>(a[k * kRows + row] * b[k * kColumns + column] * scales[output]);
+      sums[output] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
+    }
+  }
+  for (int i = 0; i < kOutputs; ++i)
+    c[i] =
+        round_sum<Half, true>(sums[i], static_cast<int>(c[i] * scales[i]), steps[i], std::max(23 - fraction_bits, 0));
+}
+
+template <int Block, bool Half>
+void add_blocks(const TensorCore& unit, TensorTile& tile, OperandExponents<kRows>& of_a) {
+  if (of_a.block != Block) find_exponents<Block>(tile.a.data(), tile.depth, unit.a, of_a);
+  OperandExponents<kColumns> of_b;
+  find_exponents<Block>(tile.b.data(), tile.depth, unit.b, of_b);
+  for (int k = 0; k < tile.depth; k += Block) {
+    const float* const a = &tile.a[k * kRows];
+    const float* const b = &tile.b[k * kColumns];
+    Extremes<2 * kFactorRange> of_c;
+    for (const float x : tile.c) of_c.include(size_of(x));
+    if (!of_a.is_moderate || !of_b.is_moderate || !of_c.are_moderate()) {
+      vectorized<add_any_block<Block, Half>>()(unit, a, b, tile.c.data());
+    } else if ((of_a.is_zero || of_b.is_zero) && unit.fraction_bits >= 23) {
+      for (float& x : tile.c) x += 0.0F;  // The padding of a kernel's tiles changes only the sign of a zero.
+    } else {
+      alignas(64) uint32_t largest[kOutputs];
+      find_largest<Block>(&of_a.pairs[k / 2 * kRows], &of_b.pairs[k / 2 * kColumns], largest);
+      add_moderate_block<Block, Half>(unit, a, b, largest, tile.c.data());
     }
   }
 }
 
 template <int Block>
 auto block_adder(Scalar output) {
-  return output == Scalar::F16 ? vectorized<add_block<Block, true>>() : vectorized<add_block<Block, false>>();
+  return output == Scalar::F16 ? vectorized<add_blocks<Block, true>>() : vectorized<add_blocks<Block, false>>();
 }
 
 auto block_adder(int block, Scalar output) {
@@ -198,15 +266,17 @@ auto block_adder(int block, Scalar output) {
 }
 
 void multiply_split(const TensorCore& unit, TensorTile& tile) {
-  const int block = tile.depth / 2;
+  TensorCore whole = unit;
+  whole.split = false;
   TensorTile part;
+  part.depth = tile.depth / 2;
   part.c.fill(0);
   for (int half = 0; half < 2; ++half) {
-    for (int k = 0; k < block; k += 2) {
+    for (int k = 0; k < part.depth; k += 2) {
       std::copy_n(&tile.a[2 * (k + half) * kRows], 2 * kRows, &part.a[k * kRows]);
       std::copy_n(&tile.b[2 * (k + half) * kColumns], 2 * kColumns, &part.b[k * kColumns]);
     }
-    block_adder(block, unit.output)(unit, part.a.data(), part.b.data(), part.c.data());
+    tensor_core_multiply(whole, part);
   }
   // f32 has more than twice the bits of f16, so a sum may be rounded to one and then to the other.
   for (int i = 0; i < kOutputs; ++i) tile.c[i] += part.c[i];
@@ -216,11 +286,15 @@ void multiply_split(const TensorCore& unit, TensorTile& tile) {
 
 }  // namespace
 
-void tensor_core_multiply(const TensorCore& unit, TensorTile& tile) {
+void tensor_core_multiply(const TensorCore& unit, TensorTile& tile, OperandExponents<kRows>& of_a) {
   if (unit.split) return vectorized<multiply_split>()(unit, tile);
-  const int block = std::min(unit.block, tile.depth);
-  const auto add = block_adder(block, unit.output);
-  for (int k = 0; k < tile.depth; k += block) add(unit, &tile.a[k * kRows], &tile.b[k * kColumns], tile.c.data());
+  block_adder(std::min(unit.block, tile.depth), unit.output)(unit, tile, of_a);
+}
+
+[[gnu::noinline]] void tensor_core_multiply(const TensorCore& unit, TensorTile& tile) {
+  OperandExponents<kRows> of_a;
+  of_a.block = 0;
+  tensor_core_multiply(unit, tile, of_a);
 }
 
 }  // namespace tpcheck

@@ -2,3 +2,7 @@ tpcheck_layer(ptx . PUBLIC tpcheck_numeric PRIVATE PkgConfig::sleef)
 # Loops with comparisons of floats become vectors only where exception flags need not be kept. A loop over a warp's
 # lanes is then two or four vectors long, and is best unrolled. Vectors in the scalar code around it only slow it.
 target_compile_options(tpcheck_ptx PRIVATE -fno-trapping-math -fno-tree-slp-vectorize $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
+# Where rows are written, GCC would make a loop that copies one into a memcpy, which takes it through the stack.
+file(GLOB handlers instructions/*.cpp)
+set_source_files_properties(${handlers} definedness.cpp races/clock.cpp races/detector.cpp races/ordering.cpp warp.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)

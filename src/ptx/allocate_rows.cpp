@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <boost/dynamic_bitset.hpp>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "ptx/passes.h"
@@ -21,6 +23,13 @@ void for_each_slot(Instruction& instruction, const Visit& visit) {
 // every path to it has written; those sets only shrink, so the search ends.
 std::vector<uint32_t> read_unwritten(Kernel& kernel, uint32_t entry, const std::vector<bool>& is_target,
                                      uint32_t rows) {
+  // Past this many bits in those sets, every row is taken to be one, which only makes each call slower.
+  constexpr uint64_t kMostBits = 1 << 28;
+  if (std::ranges::count(is_target, true) * uint64_t{rows} > kMostBits) {
+    std::vector<uint32_t> all(rows - kFrameHeader);
+    std::iota(all.begin(), all.end(), kFrameHeader);
+    return all;
+  }
   using Rows = boost::dynamic_bitset<>;
   std::map<size_t, Rows> written_at = {{entry, Rows(rows)}};
   std::set<size_t> pending = {entry};

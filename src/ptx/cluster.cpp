@@ -6,6 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "core/interruption.h"
+
 namespace tpcheck::ptx {
 namespace {
 
@@ -52,6 +54,7 @@ bool Cluster::run(uint64_t limit) {
   next_look = std::min(tally.work + kWorkOfLongLoop, limit);
   time.resume();
   for (;;) {
+    end_if_interrupted();
     polls_memory = false;
     for (yields = 0; live_warps_ != 0 && yields < kYieldsPerTurn;) {
       bool moved = false;

@@ -24,10 +24,10 @@ enum class Bank : uint8_t { Frame, Constant, Special, Scratch };
 class Slot {
  public:
   constexpr Slot() = default;
-  constexpr Slot(Bank bank, uint32_t index) : bits_(index << 2 | static_cast<uint32_t>(bank)) {}
+  constexpr Slot(Bank bank, uint32_t index) : bits_(index * sizeof(Row) | static_cast<uint32_t>(bank)) {}
 
   Bank bank() const { return static_cast<Bank>(bits_ & 3); }
-  uint32_t index() const { return bits_ >> 2; }
+  uint32_t index() const { return bits_ / sizeof(Row); }
   explicit operator bool() const { return bits_ != UINT32_MAX; }
   bool operator==(const Slot&) const = default;
   bool operator<(const Slot& other) const { return bits_ < other.bits_; }

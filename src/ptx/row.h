@@ -19,6 +19,7 @@ struct alignas(64) Row : std::array<uint32_t, kLanes> {};
 template <typename F>
 constexpr Row make_row(F value_of_lane) {
   Row row;
+#pragma GCC ivdep
   for (int lane = 0; lane < kLanes; ++lane) row[lane] = value_of_lane(lane);
   return row;
 }

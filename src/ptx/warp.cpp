@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/interruption.h"
 #include "numeric/vectorized.h"
 #include "ptx/cluster.h"
 #include "ptx/module.h"
@@ -100,6 +101,7 @@ bool meet_across_branches(Warp& warp) {
 // A loop that has run for long yields as if it polled, so that it is seen if it only repeats itself.
 [[gnu::noinline]] void look_at_loop(Warp& warp, const Instruction& instruction, uint64_t work) {
   constexpr uint64_t kWorkBetweenLooks = 1 << 16;
+  end_if_interrupted();
   Cluster& cluster = *warp.cluster;
   if (work > cluster.work_limit)
     report(warp, instruction, warp.active, FindingKind::Unsupported,

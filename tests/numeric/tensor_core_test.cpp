@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "numeric/random.h"
+#include "numeric/tensor_core_tile.h"
 #include "numeric/vectorized.h"
 #include "tests/support/recorded_dots.h"
 
@@ -38,13 +39,14 @@ TEST_CASE("the tensor-core model truncates each term, and treats the edges as pu
   CHECK_FALSE(std::signbit(dot(Generation::Hopper, Scalar::F16, {-0.0}, {1}, -0.0)));
 }
 
-// Values of `type` around one exponent, or anywhere in its range, or all as large as their exponent allows.
+// Values of `type` around one exponent, or anywhere in its range, or all as large as their exponent allows, or zeros.
 class Values {
  public:
-  Values(Random& random, Scalar type) : random_(random), type_(type), kind_(random.below(5)), centre_(any_exponent()) {}
+  Values(Random& random, Scalar type) : random_(random), type_(type), kind_(random.below(6)), centre_(any_exponent()) {}
 
   float draw() {
     if (kind_ == 0) return static_cast<float>(round_to(1.9999999, type_, Direction::TowardZero));
+    if (kind_ == 5) return random_.below(2) == 0 ? 0.0F : -0.0F;
     if (kind_ == 1 && random_.below(40) == 0) return static_cast<float>(round_to(random_.normal() * kInfinity, type_));
     if (random_.below(8) == 0) return kind_ == 1 && random_.below(30) == 0 ? NAN : 0;
     const int exponent = kind_ == 2 ? any_exponent() : kind_ == 3 ? centre_ : 0;
@@ -83,10 +85,11 @@ void check_tile(const TensorCore& unit, int depth, Random& random) {
     }
     expected.push_back(encode(tensor_core_dot(unit, a, b, tile.c[i]), Scalar::F32));
   }
+  OperandExponents<TensorTile::kRows> of_a = {};
   for (const VectorWidth width : {VectorWidth::Portable, VectorWidth::Avx2, VectorWidth::Avx512}) {
     limit_vector_width(width);
     TensorTile result = tile;
-    tensor_core_multiply(unit, result);
+    width == VectorWidth::Avx2 ? tensor_core_multiply(unit, result) : tensor_core_multiply(unit, result, of_a);
     for (size_t i = 0; i < expected.size(); ++i) RC_ASSERT(encode(result.c[i], Scalar::F32) == expected[i]);
   }
 }
@@ -99,7 +102,9 @@ TEST_CASE("tiles in vectors equal the scalar model at every width", "[tensor_cor
         for (const Scalar output : {Scalar::F32, Scalar::F16}) {
           if (output == Scalar::F16 && format_of(input).min_exponent < -14) continue;
           const int depth = (16 << random.below(2)) / format_of(input).bytes;
-          check_tile(tensor_core(generation, MatrixInstruction::Mma, input, input, output), depth, random);
+          const bool by_warpgroup = generation == Generation::Hopper && random.below(2) == 0;
+          const MatrixInstruction instruction = by_warpgroup ? MatrixInstruction::Wgmma : MatrixInstruction::Mma;
+          check_tile(tensor_core(generation, instruction, input, input, output), depth, random);
         }
       }
     }

@@ -244,6 +244,16 @@ TEST_CASE("each fault is found, at the user's line", "[ptx]") {
   }
 }
 
+TEST_CASE("a load that all lanes make from one read-only place is checked each time", "[ptx]") {
+  const auto [offset, kind] = GENERATE(table<int, FindingKind>(
+      {{-4, FindingKind::OutOfBounds}, {16, FindingKind::OutOfBounds}, {2, FindingKind::Misaligned}}));
+  const ptx::Module module(kernel_text(fmt::format("ld.u32 %r0, [%in]; ld.u32 %r1, [%in+{}];", offset)), "k.ptx");
+  const Ints in = counting<int>(4);
+  Rig rig;
+  const uint64_t x = rig.machine.add_read_only("x", std::as_bytes(std::span(in)));
+  CHECK(rig.fault(module, "k", shape(1, 32), x, x).kind == kind);
+}
+
 TEST_CASE("a finding names the buffer, block and thread, and the PTX line where there is no other", "[ptx]") {
   const Finding finding = fault_of("mad.wide.u32 %in, %i, 8, %in;\nld.global.u32 %r0, [%in];", 64);
   CHECK(to_string(finding.source) == "test.ptx:11");

@@ -224,6 +224,20 @@ TEST_CASE("mma multiplies in every dense shape", "[ptx]") {
   }
 }
 
+TEST_CASE("the same registers are a new A to an mma of another type or depth", "[ptx]") {
+  const ptx::Module module(kernel_text(R"(mov.u32 %r0, 0xffffffff; mov.u32 %r1, 0x01010101; mov.u32 %r2, 0;
+    mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%r3, %r7, %r8, %r9}, {%r0, %r0}, {%r1}, {%r2, %r2, %r2, %r2};
+    mma.sync.aligned.m16n8k16.row.col.s32.u8.s8.s32 {%r4, %r7, %r8, %r9}, {%r0, %r0}, {%r1}, {%r2, %r2, %r2, %r2};
+    mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%r5, %r7, %r8, %r9}, {%r0, %r0, %r0, %r0}, {%r1, %r1}, {%r2, %r2, %r2, %r2};
+    mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%r6, %r7, %r8, %r9}, {%r0, %r0, %r1, %r0}, {%r1, %r1}, {%r2, %r2, %r2, %r2};
+    st.v4.u32 [%out], {%r3, %r4, %r5, %r6};)"),
+                           "k.ptx");
+  Rig rig;
+  const uint64_t out = rig.output<int>(4);
+  rig.run(module, "k", shape(1, 32), out, out);
+  CHECK(rig.read<int>(out) == std::vector<int>{-16, 16 * 255, 32 * 255, 16 * 256});
+}
+
 TEST_CASE("wmma multiplies in every shape and layout", "[ptx]") {
   const auto check = [](Scalar input, Scalar output, int m, int n, int k) {
     const Batch a = small_integers(m, k, -4, 9);

@@ -63,27 +63,28 @@ Value change_sign(Decoder& d, const Type& type, const Value& value, Logic operat
   return value.high ? Value{value.low, word.low, 64} : word;
 }
 
-template <Scalar Format>
+// Where a b + c is only a sum or only a product, f32 has more than twice the bits, so it may be rounded there first.
+template <Scalar Format, bool IsOneOperation>
 Value half_multiply_add(Decoder& d, const Arithmetic& how, std::vector<Value> sources) {
   if (how.flushes) {
     for (Value& source : sources) source = flush(d, source, how.type);
   }
   sources.push_back(d.constant(how.mode));
-  const Value result =
-      how.type.packed
-          ? compute(d, sources,
-                    [](uint32_t a, uint32_t b, uint32_t c, uint32_t mode) {
-                      return half_fma<Format>(a, b, c, mode) | half_fma<Format>(a >> 16, b >> 16, c >> 16, mode) << 16;
-                    })
-          : compute(d, sources,
-                    [](uint32_t a, uint32_t b, uint32_t c, uint32_t mode) { return half_fma<Format>(a, b, c, mode); });
+  static constexpr auto kOfHalf = [](uint32_t a, uint32_t b, uint32_t c, uint32_t mode) {
+    if (!IsOneOperation) return half_fma<Format>(a, b, c, mode);
+    return narrowed<Format>(widened<Format>(a) * widened<Format>(b) + widened<Format>(c), kNearest);
+  };
+  const auto of_pair = [](uint32_t a, uint32_t b, uint32_t c, uint32_t mode) {
+    return kOfHalf(a, b, c, mode) | kOfHalf(a >> 16, b >> 16, c >> 16, mode) << 16;
+  };
+  const Value result = how.type.packed ? compute(d, sources, of_pair) : compute(d, sources, kOfHalf);
   d.last().tracked(Tracking::Halves).cost = 4;
   return how.flushes ? flush(d, result, how.type) : result;
 }
 
 Value multiply_add(Decoder& d, const Arithmetic& how, const Value& a, const Value& b, const Value& c) {
-  if (how.type.format == Scalar::F16) return half_multiply_add<Scalar::F16>(d, how, {a, b, c});
-  if (how.type.format == Scalar::BF16) return half_multiply_add<Scalar::BF16>(d, how, {a, b, c});
+  if (how.type.format == Scalar::F16) return half_multiply_add<Scalar::F16, false>(d, how, {a, b, c});
+  if (how.type.format == Scalar::BF16) return half_multiply_add<Scalar::BF16, false>(d, how, {a, b, c});
   const Value limit = flush_limit(d, how.flushes);
   if (how.mode == kNearest) {
     return with_float(a, [&]<typename T>(T) {
@@ -99,11 +100,19 @@ Value multiply_add(Decoder& d, const Arithmetic& how, const Value& a, const Valu
   });
 }
 
+// For a sum or a product that is not native.
+Value as_multiply_add(Decoder& d, const Arithmetic& how, const Value& a, const Value& b, const Value& c) {
+  if (how.type.format == Scalar::F16) return half_multiply_add<Scalar::F16, true>(d, how, {a, b, c});
+  if (how.type.format == Scalar::BF16) return half_multiply_add<Scalar::BF16, true>(d, how, {a, b, c});
+  return multiply_add(d, how, a, b, c);
+}
+
 bool is_native(const Arithmetic& how) { return how.mode == kNearest && !how.type.is_half(); }
 
 Value multiply(Decoder& d, const Arithmetic& how, const Value& a, const Value& b) {
   // Adding this zero changes no product, not even the sign of a zero.
-  if (!is_native(how)) return multiply_add(d, how, a, b, float_constant(d, how.type, how.mode == kDown ? 0.0 : -0.0));
+  if (!is_native(how))
+    return as_multiply_add(d, how, a, b, float_constant(d, how.type, how.mode == kDown ? 0.0 : -0.0));
   return with_float(a, [&]<typename T>(T) {
     return compute(d, {a, b, flush_limit(d, how.flushes)},
                    [](T x, T y, uint32_t l) { return canonical(flushed(flushed(x, l) * flushed(y, l), l)); });
@@ -111,7 +120,7 @@ Value multiply(Decoder& d, const Arithmetic& how, const Value& a, const Value& b
 }
 
 Value add(Decoder& d, const Arithmetic& how, const Value& a, const Value& b, bool subtracts) {
-  if (!is_native(how)) return multiply_add(d, how, b, float_constant(d, how.type, subtracts ? -1 : 1), a);
+  if (!is_native(how)) return as_multiply_add(d, how, b, float_constant(d, how.type, subtracts ? -1 : 1), a);
   return with_float(a, [&]<typename T>(T) {
     const std::vector<Value> sources = {a, b, flush_limit(d, how.flushes)};
     if (subtracts)

@@ -4,10 +4,39 @@
 namespace tpcheck::ptx {
 namespace {
 
+// The bytes of a load that all lanes make from one place in read-only memory, as they do of their parameters. Null
+// unless it is in bounds and aligned, and there is nothing to record.
+const uint8_t* constant_bytes(Warp& warp, const Instruction& instruction, uint32_t size) {
+  const Row& low = warp.row(instruction.source(0));
+  const Row& high = warp.row(instruction.source(1));
+  if (low[0] != low[kLanes - 1] || instruction.space == Space::Shared || instruction.space == Space::Local ||
+      instruction.acquires || warp.tracking)
+    return nullptr;
+  const uint64_t address = warp.wide(instruction, 0, 0) + instruction.immediate;
+  const Region* const region = warp.block->launch.memory.find(address);
+  if (region == nullptr || region->writable || !region->read || !region->shadow.empty() || region->trace ||
+      region->sparse)
+    return nullptr;
+  const uint64_t offset = address - region->address;
+  if (offset >= region->size || size > region->size - offset || address % size != 0 ||
+      lanes_where([&](int lane) { return ((low[lane] ^ low[0]) | (high[lane] ^ high[0])) != 0; }) != 0)
+    return nullptr;
+  warp.waiting.note_access(region->data + offset, true);
+  return region->data + offset;
+}
+
 // A lane's access is `Count` elements, each of which fills one row.
 template <typename Element, int Count>
 void load(Warp& warp, const Instruction& instruction) {
   constexpr uint32_t kSize = sizeof(Element) * Count;
+  if (const uint8_t* const bytes = constant_bytes(warp, instruction, kSize)) {
+    for (int i = 0; i < Count; ++i) {
+      Element element = 0;
+      std::memcpy(&element, bytes + i * sizeof(Element), sizeof(Element));
+      warp.write(instruction.result(i), uniform_row(element));
+    }
+    return;
+  }
   Parcel<kSize> parcel(warp);
   parcel.read(warp, instruction, request_of(warp, instruction, kSize, false), warp.active);
   if (instruction.acquires) warp.poll(instruction);
@@ -28,6 +57,7 @@ void store(Warp& warp, const Instruction& instruction) {
   const auto pack = [&](auto& packed, auto row_of) {
     std::array<const Row*, Count> rows;
     for (int i = 0; i < Count; ++i) rows[i] = &row_of(instruction.source(2 + i));
+#pragma GCC ivdep
     for (int lane = 0; lane < kLanes; ++lane) {
 #pragma GCC unroll 8
       for (int i = 0; i < Count; ++i) packed.set(lane * Count + i, static_cast<Element>((*rows[i])[lane]));

@@ -8,17 +8,18 @@ namespace {
 
 using Matrices = Packed<16>;
 
-// Word `lane` of the transpose takes column lane / 4 from rows 2 (lane % 4) and the next.
+// Interleaving the two halves rotates the six bits of an element's index by one, and a transposition rotates them by
+// three.
 Row transposed(const Row& matrix) {
-  Row result;
-#pragma GCC unroll 1
-  for (int lane = 0; lane < kLanes; ++lane) {
-    const int column = lane / 4;
-    const int word = lane % 4 * 8 + column / 2;
-    const int shift = column % 2 * 16;
-    result[lane] = (matrix[word] >> shift & 0xffff) | matrix[word + 4] >> shift << 16;
-  }
-  return result;
+  const auto interleaved = [](const Row& row) {
+    const auto element = [&](int i) {
+      uint16_t value = 0;
+      std::memcpy(&value, reinterpret_cast<const char*>(&row) + 2 * i, 2);
+      return uint32_t{value};
+    };
+    return make_row([&](int lane) { return element(lane) | element(kLanes + lane) << 16; });
+  };
+  return interleaved(interleaved(interleaved(matrix)));
 }
 
 // An instruction's variant is 1 if it transposes.

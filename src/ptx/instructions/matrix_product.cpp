@@ -1,5 +1,6 @@
 #include "ptx/instructions/matrix_product.h"
 
+#include "numeric/tensor_core_tile.h"
 #include "numeric/vectorized.h"
 #include "ptx/definedness.h"
 #include "ptx/instructions/rounding.h"
@@ -35,6 +36,29 @@ class Fragments {
   const Warp& warp_;
   const Instruction& instruction_;
   const int width_;
+};
+
+// Kernels multiply one A by several Bs in a row, so a handler keeps its latest A unpacked. It starts as all zeros.
+class LatestA {
+ public:
+  // Whether this one differs, in its bits or in how they are read. It is then the latest.
+  bool changes_to(const Fragments& in) {
+    const int form = 2 * in.stretches + (in.product.a.is_signed() ? 1 : 0);
+    const auto core = [&](int i) -> const Row& { return in[in.a(i / 2 * (in.stretches - 1), i % 2)]; };
+    const std::array<const Row*, 4> cores = {&core(0), &core(1), &core(2), &core(3)};
+    const Lanes differing = lanes_where([&](int lane) {
+      const auto difference = [&](int i) { return cores_[i][lane] ^ (*cores[i])[lane]; };
+      return (difference(0) | difference(1) | difference(2) | difference(3)) != 0;
+    });
+    if (differing == 0 && form == form_) return false;
+    form_ = form;
+    for (size_t i = 0; i < cores.size(); ++i) assign(cores_[i], *cores[i]);
+    return true;
+  }
+
+ private:
+  std::array<Row, 4> cores_;
+  int form_;
 };
 
 // Turns cores into out[(word * stride + element) * Lines + line].
@@ -137,16 +161,24 @@ void multiply_floats(Warp& warp, const Instruction& instruction) {
   const Fragments in(warp, instruction);
   if (warp.tracking) track(warp, instruction, in);
   constexpr int kElements = 4 / format_of(A).bytes;
-  TensorTile tile;
-  tile.depth = in.product.depth;
-  unpack_a<kElements>(in, tile.a.data(), kWidened<A>);
+  thread_local struct {
+    LatestA latest;
+    TensorTile tile;
+    OperandExponents<kRows> of_a;
+  } kept;
+  TensorTile& tile = kept.tile;
+  if (kept.latest.changes_to(in)) {
+    tile.depth = in.product.depth;
+    unpack_a<kElements>(in, tile.a.data(), kWidened<A>);
+    kept.of_a.block = 0;
+  }
   unpack_b<kElements>(in, tile.b.data(), kWidened<B>);
   if (in.product.c.format == Scalar::F16) {
     unpack<2, kRows>(in[in.c(0)], in[in.c(1)], tile.c.data(), 2, kWidened<Scalar::F16>);
   } else {
     unpack_c(in, tile.c.data());
   }
-  tensor_core_multiply(in.product.unit, tile);
+  tensor_core_multiply(in.product.unit, tile, kept.of_a);
   if (in.product.d.format == Scalar::F32)
     return pack_d(warp, instruction, [&](int i) { return bits_of(canonical(tile.c[i])); });
   pack(warp, instruction.result(0), instruction.result(1), [&](int i) {
@@ -154,36 +186,52 @@ void multiply_floats(Warp& warp, const Instruction& instruction) {
   });
 }
 
-// `Elements` is 1 for single bits, which are taken a word at a time.
+// `Elements` is 1 for single bits, which are taken a word at a time. The sums of other products are below 2^24, so
+// floats hold them exactly, and are faster.
 template <int Elements>
 void multiply_integers(Warp& warp, const Instruction& instruction) {
   const Fragments in(warp, instruction);
   if (warp.tracking) track(warp, instruction, in);
+  using Number = std::conditional_t<Elements == 1, int32_t, float>;
   constexpr int kMaxDepth = 8 * Elements;
-  alignas(64) int32_t a[kMaxDepth * kRows];
-  alignas(64) int32_t b[kMaxDepth * kColumns];
+  thread_local struct {
+    LatestA latest;
+    alignas(64) Number a[kMaxDepth * kRows];
+  } kept;
+  alignas(64) Number b[kMaxDepth * kColumns];
   alignas(64) int32_t c[kColumns * kRows];
   const auto decoder = [](const Type& type) {
     const uint32_t sign = type.is_signed() ? 1U << (type.bits - 1) : 0;
     return [sign](uint32_t bits) {
-      return static_cast<int32_t>(((bits & UINT32_MAX >> (32 - 32 / Elements)) ^ sign) - sign);
+      return static_cast<Number>(static_cast<int32_t>(((bits & UINT32_MAX >> (32 - 32 / Elements)) ^ sign) - sign));
     };
   };
-  unpack_a<Elements>(in, a, decoder(in.product.a));
+  if (kept.latest.changes_to(in)) unpack_a<Elements>(in, kept.a, decoder(in.product.a));
   unpack_b<Elements>(in, b, decoder(in.product.b));
   unpack_c(in, c);
   const auto form = static_cast<ProductForm>(instruction.variant);
-  const auto term = [&](int32_t x, int32_t y) {
-    return Elements > 1 ? x * y : std::popcount(static_cast<uint32_t>(form == ProductForm::AndCount ? x & y : x ^ y));
-  };
-  alignas(64) int32_t sums[kColumns * kRows] = {};
-  for (int k = 0; k < in.stretches * 4 * Elements; ++k) {
-#pragma GCC unroll 8
-    for (int column = 0; column < kColumns; ++column) {
-      for (int row = 0; row < kRows; ++row)
-        sums[column * kRows + row] += term(a[k * kRows + row], b[k * kColumns + column]);
+  const auto term = [&](Number x, Number y) {
+    if constexpr (Elements > 1) {
+      return x * y;
+    } else {
+      return std::popcount(static_cast<uint32_t>(form == ProductForm::AndCount ? x & y : x ^ y));
     }
-  }
+  };
+  alignas(64) int32_t sums[kColumns * kRows];
+  const auto multiply = [&]<int Depth>(std::integral_constant<int, Depth>) {
+    for (int column = 0; column < kColumns; ++column) {
+#pragma GCC unroll 1
+      for (int row = 0; row < kRows; ++row) {
+        const auto at = [&](int k) { return term(kept.a[k * kRows + row], b[k * kColumns + column]); };
+        Number parts[4] = {at(0), at(1), at(2), at(3)};
+#pragma GCC unroll 64
+        for (int k = 4; k < Depth; ++k) parts[k % 4] += at(k);
+        sums[column * kRows + row] = static_cast<int32_t>((parts[0] + parts[1]) + (parts[2] + parts[3]));
+      }
+    }
+  };
+  in.stretches == 1 ? multiply(std::integral_constant<int, kMaxDepth / 2>())
+                    : multiply(std::integral_constant<int, kMaxDepth>());
   if (form != ProductForm::Saturating)
     return pack_d(warp, instruction, [&](int i) { return static_cast<uint32_t>(c[i]) + sums[i]; });
   pack_d(warp, instruction, [&](int i) {

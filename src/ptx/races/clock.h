@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -22,6 +23,7 @@ class Times {
   Time operator[](Agent agent) const {
     return agent < rows_.size() * kLanes ? rows_[agent / kLanes][agent % kLanes] : 0;
   }
+  std::span<const Row> rows() const { return rows_; }
   bool empty() const { return rows_.empty(); }
   bool operator==(const Times&) const = default;
 

@@ -13,6 +13,7 @@ namespace {
 using Page = History::Page;
 
 constexpr size_t kMostPendingReads = 1024;
+constexpr uint32_t kLargestShift = 4;  // Of the largest access.
 
 // Calls `visit(page, cell, lane)`.
 template <typename F>
@@ -30,10 +31,93 @@ void for_each_cell(History& history, uint64_t base, const Row& offsets, Lanes la
 
 // Without those that only repeat the two lanes before them, which tell as much.
 Lanes telling_lanes(const Row& offsets, Lanes lanes) {
-  Lanes repeats = 0;
-  for (int lane = 2; lane < kLanes; ++lane)
-    repeats |= (offsets[lane] == offsets[lane - 1]) & (offsets[lane] == offsets[lane - 2]) ? kLaneBit[lane] : 0;
-  return lanes & ~(repeats & lanes << 1 & lanes << 2);
+  std::array<uint32_t, kLanes + 1> shifted;
+  shifted[0] = 0;
+  for (int lane = 0; lane < kLanes; ++lane) shifted[lane + 1] = offsets[lane];
+  const Lanes repeats = lanes & lanes << 1 & lanes_where([&](int lane) { return offsets[lane] == shifted[lane]; });
+  return lanes & ~(repeats & repeats << 1);
+}
+
+// Calls `use` with the size, as a constant if it is a usual one.
+template <typename F>
+auto with_size(uint32_t size, F use) {
+  switch (size) {
+    case 1: return use(std::integral_constant<uint32_t, 1>());
+    case 2: return use(std::integral_constant<uint32_t, 2>());
+    case 4: return use(std::integral_constant<uint32_t, 4>());
+    case 8: return use(std::integral_constant<uint32_t, 8>());
+    case 16: return use(std::integral_constant<uint32_t, 16>());
+    default: return use(size);
+  }
+}
+
+// The lanes that are about to write the bytes that are there already.
+[[gnu::noinline]] Lanes lanes_that_change_nothing(const Access& access, uint32_t bytes, const uint8_t* values,
+                                                  uint32_t stride) {
+  return with_size(bytes, [&](auto size) {
+    const uint8_t* const data = access.data;
+    Lanes idle = 0;
+    for_each_lane(access.lanes, [&](int lane) {
+      if (std::memcmp(data + access.offsets[lane], values + lane * stride, size) == 0) [[unlikely]]
+        idle |= kLaneBit[lane];
+    });
+    for (Lanes rest = access.shadow != nullptr ? idle : 0; rest != 0; rest &= rest - 1) {
+      const uint8_t* const shadow = access.shadow + access.offsets[first_lane(rest)];
+      uint8_t is_unwritten = 0;
+      for (uint32_t byte = 0; byte < size; ++byte) is_unwritten |= shadow[byte] == kNeverWritten ? 1 : 0;
+      if (is_unwritten != 0) idle &= ~kLaneBit[first_lane(rest)];
+    }
+    return idle;
+  });
+}
+
+// Tells, in a few instructions, nearly all of the accesses that precede what a warp does now.
+class PlainPast {
+ public:
+  PlainPast(const Warp& warp, Time resumed)
+      : known_(warp.knowledge.known().own.rows()), resumed_(resumed), first_thread_(warp.knowledge.agent() * kLanes) {}
+
+  // Neighbours were mostly touched together, so the latest answer often serves again.
+  bool holds(Stamp earlier, int lane) {
+    if (earlier.by(0) == cleared_) [[likely]]
+      return true;
+    if (earlier.time() < resumed_) return earlier.time() == 0;
+    const Agent agent = earlier.agent();
+    if (agent / kLanes >= known_.size() || earlier.time() > known_[agent / kLanes][agent % kLanes])
+      return earlier.time() == 0 || earlier.thread() == first_thread_ + lane;
+    cleared_ = earlier.by(0);
+    return true;
+  }
+
+ private:
+  std::span<const Row> known_;
+  Time resumed_;  // Earlier accesses may be another cluster's.
+  uint32_t first_thread_;
+  Stamp cleared_;
+};
+
+// The cells of a page, in a form that stays in registers.
+struct Cells {
+  Stamp* writes;
+  const Readers* readers;  // Or null.
+  uint32_t shift;
+
+  uint32_t at(uint32_t offset) const { return offset % History::kPageBytes >> shift; }
+};
+
+// Calls `visit(cells, offset, lane)` until it returns false, and returns the lanes from that one on. Cells have at most
+// 2^shift bytes. `base` is at the start of a page.
+template <typename F>
+Lanes visit_while(History& history, uint64_t base, const Row& offsets, Lanes lanes, uint32_t shift, F visit) {
+  while (lanes != 0) {
+    const uint32_t first = offsets[first_lane(lanes)];
+    Page& page = history.page(base + first, shift);
+    const Cells cells = {page.writes.data(), page.readers.empty() ? nullptr : page.readers.data(), page.shift};
+    for (; lanes != 0 && (offsets[first_lane(lanes)] ^ first) < History::kPageBytes; lanes &= lanes - 1) {
+      if (!visit(cells, offsets[first_lane(lanes)], first_lane(lanes))) return lanes;
+    }
+  }
+  return 0;
 }
 
 template <bool Global>
@@ -62,7 +146,7 @@ class Check {
                       (request_.through_async_proxy && summary.thread_write > time_.proxy_fence);
       summary.reads.raise(stamp_.agent(), stamp_.time());
     }
-    if (may_conflict) compare_read();
+    if (const Lanes rest = may_conflict ? skip_plain_reads() : 0; rest != 0) compare_read(rest);
     if (!request_.is_duplicate) record_read();
     return spoilt_;
   }
@@ -77,7 +161,11 @@ class Check {
       if (stamp_.is_strong()) summary.reads.join(summary.writes);
     }
     if (has_readers && !history_.pending_reads.empty()) enter_pending_reads();
-    if (!Global || !write_fresh_cells()) compare_write(values, stride, has_readers);
+    if (!Global || !write_fresh_cells()) {
+      const Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
+      const Lanes rest = write_plain_cells(idle, has_readers);
+      if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
+    }
     if (instruction_.signals) release();
     return spoilt_;
   }
@@ -89,7 +177,7 @@ class Check {
     uint32_t least = UINT32_MAX;
     uint32_t most = 0;
     for (int lane = 0; lane < kLanes; ++lane) {
-      const uint32_t mask = has_lane(access_.lanes, lane) ? UINT32_MAX : 0;
+      const uint32_t mask = -std::min(access_.lanes & kLaneBit[lane], 1U);  // A condition would not become vectors.
       least = std::min(least, access_.offsets[lane] | ~mask);
       most = std::max(most, access_.offsets[lane] & mask);
     }
@@ -119,21 +207,44 @@ class Check {
     return known_.others.covers(time_.owner(earlier.time()), earlier.agent(), earlier.time());
   }
 
-  void compare_read() {
-    for_each_cell(history_, base_, access_.offsets, access_.lanes, request_.size,
-                  [&](Page& page, uint32_t cell, int lane) {
-                    Stamp& written = page.writes[cell];
-                    if (!precedes(written, stamp_of(lane))) [[unlikely]] {
-                      settle(written, lane);
-                    } else if (!Global && request_.through_async_proxy && written.time() > time_.proxy_fence &&
-                               time_.is_warp(written.agent())) [[unlikely]] {
-                      settle(written, lane, true);
-                    }
-                    if (written.is_strong() && !page.readers.empty()) [[unlikely]]
-                      compare_with_terms(page.readers[cell], lane);
-                    // To observe a write is to follow it, which no clock says unless a fence came before that write.
-                    if (stamp_.is_strong() && written.is_strong()) written = {};
-                  });
+  PlainPast plain_past() const { return {warp_, Global ? time_.resumed() : 0}; }
+
+  // Returns the lanes from the first one on that `compare_read` may have anything to say about.
+  [[gnu::noinline]] Lanes skip_plain_reads() const { return vectorized<skip_plain>()(*this); }
+
+  static Lanes skip_plain(const Check& check) {
+    PlainPast past = check.plain_past();
+    const uint32_t size = check.request_.size;
+    const Time fenced = !Global && check.request_.through_async_proxy ? check.time_.proxy_fence : UINT32_MAX;
+    const Stamp own = check.stamp_;
+    const int lane_mask = check.warp_.issuer ? 0 : kLanes - 1;
+    return visit_while(check.history_, check.base_, check.access_.offsets, check.access_.lanes, kLargestShift,
+                       [&](const Cells& cells, uint32_t offset, int lane) {
+                         uint32_t cell = cells.at(offset);
+                         do {
+                           const Stamp written = cells.writes[cell];
+                           if (!past.holds(written, own.lane() | (lane & lane_mask)) || written.is_strong() ||
+                               (written.time() > fenced && check.time_.is_warp(written.agent())))
+                             return false;
+                         } while (cell++ < cells.at(offset + size - 1));
+                         return true;
+                       });
+  }
+
+  void compare_read(Lanes lanes) {
+    for_each_cell(history_, base_, access_.offsets, lanes, request_.size, [&](Page& page, uint32_t cell, int lane) {
+      Stamp& written = page.writes[cell];
+      if (!precedes(written, stamp_of(lane))) [[unlikely]] {
+        settle(written, lane);
+      } else if (!Global && request_.through_async_proxy && written.time() > time_.proxy_fence &&
+                 time_.is_warp(written.agent())) [[unlikely]] {
+        settle(written, lane, true);
+      }
+      if (written.is_strong() && !page.readers.empty()) [[unlikely]]
+        compare_with_terms(page.readers[cell], lane);
+      // To observe a write is to follow it, which no clock says unless a fence came before that write.
+      if (stamp_.is_strong() && written.is_strong()) written = {};
+    });
   }
 
   // The terms of an atomic sum come in no order, and a read must follow them all. So one from another warp, or better
@@ -213,57 +324,77 @@ class Check {
     return true;
   }
 
-  // A write that changes nothing is harmless in any order. Threads often store one value together.
-  void compare_write(const uint8_t* values, uint32_t stride, bool has_readers) {
-    const Lanes idle = values != nullptr ? lanes_that_change_nothing(values, stride) : 0;
-    const bool strong = stamp_.is_strong();
-    const bool is_term = instruction_.accumulates && !instruction_.signals;
-    for_each_cell(history_, base_, access_.offsets, access_.lanes, request_.size,
-                  [&](Page& page, uint32_t cell, int lane) {
-                    const Stamp stamp = stamp_of(lane);
-                    Stamp& written = page.writes[cell];
-                    if (!precedes(written, stamp)) [[unlikely]] {
-                      if (has_lane(idle, lane) || repeats_lane(written, lane, values, stride)) {
-                        if (written.strength() == Strength::Weak) written = written.agreed();
-                        return;
-                      }
-                      settle(written, lane);
-                    }
-                    // An asynchronous copy replaces a thread's store in any case, so that no proxy fence is asked for.
-                    if (has_lane(idle, lane) && !(request_.agent && time_.is_warp(written.agent()))) return;
-                    if (has_readers && !page.readers.empty() && !has_lane(idle, lane)) {
-                      for (const Stamp reader : {page.readers[cell].latest, page.readers[cell].farthest}) {
-                        if (!precedes(reader, stamp)) [[unlikely]]
-                          settle(reader, lane);
-                      }
-                    }
-                    // Other threads' atomic operations must still follow a plain write, such as the one that zeroes a
-                    // counter.
-                    if (strong && written.strength() == Strength::Weak && written.time() != 0)
-                      add_reader(page, cell, written);
-                    if (is_term && written.is_strong() && (written.agent() != stamp.agent() || is_foreign(written)))
-                      keep_term(page, cell, written);
-                    written = stamp;
-                  });
+  // Does what `compare_write` would for a weak write, up to the first lane that meets anything but the plain past.
+  // Returns the lanes from that one on.
+  [[gnu::noinline]] Lanes write_plain_cells(Lanes idle, bool has_readers) const {
+    if (stamp_.is_strong() || instruction_.accumulates) return access_.lanes;
+    return vectorized<write_plain>()(*this, idle, has_readers);
   }
 
-  Lanes lanes_that_change_nothing(const uint8_t* values, uint32_t stride) const {
-    Lanes idle = 0;
-    for_each_lane(access_.lanes, [&](int lane) {
-      if (access_.data[access_.offsets[lane]] == values[lane * stride]) idle |= kLaneBit[lane];
-    });
-    for (Lanes rest = idle; rest != 0; rest &= rest - 1) {
-      const int lane = first_lane(rest);
-      const uint8_t* const held = access_.data + access_.offsets[lane];
-      const uint8_t* const shadow = access_.shadow != nullptr ? access_.shadow + access_.offsets[lane] : nullptr;
-      for (uint32_t byte = 0; byte < request_.size; ++byte) {
-        if (held[byte] == values[lane * stride + byte] && (shadow == nullptr || shadow[byte] != kNeverWritten))
-          continue;
-        idle &= ~kLaneBit[lane];
-        break;
+  static Lanes write_plain(const Check& check, Lanes idle, bool has_readers) {
+    PlainPast of_writes = check.plain_past();
+    PlainPast of_reads = of_writes;
+    const Stamp own = check.stamp_;
+    const uint32_t size = check.request_.size;
+    const int lane_mask = check.warp_.issuer ? 0 : kLanes - 1;
+    const auto write = [&](const Cells& cells, uint32_t offset, int lane) {
+      const Stamp stamp = own.by(own.lane() | (lane & lane_mask));
+      const auto is_plain = [&](uint32_t cell) {
+        return of_writes.holds(cells.writes[cell], stamp.lane()) &&
+               (cells.readers == nullptr || !has_readers ||
+                (of_reads.holds(cells.readers[cell].latest, stamp.lane()) &&
+                 of_reads.holds(cells.readers[cell].farthest, stamp.lane())));
+      };
+      const uint32_t first = cells.at(offset);
+      const uint32_t end = first + (size >> cells.shift);
+      if (end == first + 1 && (idle >> lane & 1) == 0) [[likely]] {
+        if (!is_plain(first)) return false;
+        cells.writes[first] = stamp;
+        return true;
       }
-    }
-    return idle;
+      for (uint32_t cell = first; cell < end; ++cell) {
+        if (!is_plain(cell)) return false;
+      }
+      for (uint32_t cell = first; cell < end; ++cell) {
+        if (!has_lane(idle, lane) || check.replaces_in_any_case(cells.writes[cell])) cells.writes[cell] = stamp;
+      }
+      return true;
+    };
+    return visit_while(check.history_, check.base_, check.access_.offsets, check.access_.lanes, std::countr_zero(size),
+                       write);
+  }
+
+  // An asynchronous copy replaces a thread's store even if it changes nothing, so that no proxy fence is asked for.
+  bool replaces_in_any_case(Stamp written) const { return request_.agent && time_.is_warp(written.agent()); }
+
+  // A write that changes nothing, which is `idle`, is harmless in any order. Threads often store one value together.
+  void compare_write(Lanes lanes, Lanes idle, const uint8_t* values, uint32_t stride, bool has_readers) {
+    const bool strong = stamp_.is_strong();
+    const bool is_term = instruction_.accumulates && !instruction_.signals;
+    for_each_cell(history_, base_, access_.offsets, lanes, request_.size, [&](Page& page, uint32_t cell, int lane) {
+      const Stamp stamp = stamp_of(lane);
+      Stamp& written = page.writes[cell];
+      if (!precedes(written, stamp)) [[unlikely]] {
+        if (has_lane(idle, lane) || repeats_lane(written, lane, values, stride)) {
+          if (written.strength() == Strength::Weak) written = written.agreed();
+          return;
+        }
+        settle(written, lane);
+      }
+      if (has_lane(idle, lane) && !replaces_in_any_case(written)) return;
+      if (has_readers && !page.readers.empty() && !has_lane(idle, lane)) {
+        for (const Stamp reader : {page.readers[cell].latest, page.readers[cell].farthest}) {
+          if (!precedes(reader, stamp)) [[unlikely]]
+            settle(reader, lane);
+        }
+      }
+      // Other threads' atomic operations must still follow a plain write, such as the one that zeroes a
+      // counter.
+      if (strong && written.strength() == Strength::Weak && written.time() != 0) add_reader(page, cell, written);
+      if (is_term && written.is_strong() && (written.agent() != stamp.agent() || is_foreign(written)))
+        keep_term(page, cell, written);
+      written = stamp;
+    });
   }
 
   // Whether `written` is another lane's part of this very access, with the same bytes.

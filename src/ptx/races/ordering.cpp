@@ -51,7 +51,7 @@ Agent ClusterTime::numbered(std::optional<Agent>& agent) {
 
 void Groups::commit(Time time) {
   ends_.push_back(time);
-  if (ends_.size() > kMostGroups) ends_.pop_front();
+  if (ends_.size() > kMostGroups) ends_.erase(ends_.begin());
 }
 
 Time Groups::wait(uint32_t remaining) {

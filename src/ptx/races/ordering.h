@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <unordered_map>
 #include <utility>
@@ -37,6 +36,8 @@ class ClusterTime {
 
   uint64_t cluster() const { return cluster_; }
   uint64_t owner(Time time) const { return time >= resumed_ ? cluster_ : timeline_.owner(time); }
+  // No other cluster has run since then.
+  Time resumed() const { return resumed_; }
   bool is_warp(Agent agent) const { return agent < warps_; }
   // Gives `agent` a number unless it has one. When they run out, the last is shared.
   Agent numbered(std::optional<Agent>& agent);
@@ -67,7 +68,7 @@ class Groups {
   Time wait(uint32_t remaining);
 
  private:
-  std::deque<Time> ends_;
+  std::vector<Time> ends_;
 };
 
 // What a barrier hands from the warps that arrive to those that wait.
