@@ -63,6 +63,7 @@ std::vector<fs::path> CheckpointAudit::files() const {
   std::vector<fs::path> files = weights_.files;
   if (original_) files.insert(files.end(), original_->files.begin(), original_->files.end());
   if (given_.tokens) files.push_back(*given_.tokens);
+  if (target_.machine_file) files.push_back(*target_.machine_file);
   return files;
 }
 

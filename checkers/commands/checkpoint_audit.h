@@ -14,7 +14,7 @@ class CheckpointAudit {
   CheckpointAudit(const CheckpointAudit&) = delete;
   CheckpointAudit& operator=(const CheckpointAudit&) = delete;
 
-  // Those of the checkpoints and the tokens.
+  // All that it reads.
   std::vector<std::filesystem::path> files() const;
   std::vector<std::vector<size_t>> parts(int64_t count) const { return balanced_parts(weights_, count); }
 

@@ -106,9 +106,9 @@ def audit(path: StrPath, **options: Unpack[AuditOptions]) -> Report:
 
 
 def paths_and_text(programs: Programs) -> tuple[Sequence[StrPath], str | None]:
-    text = programs if isinstance(programs, str) and "\n" in programs else None
-    paths = ["<program>"] if text else [programs] if isinstance(programs, str | os.PathLike) else list(programs)
-    return paths, text
+    if isinstance(programs, str) and "\n" in programs:
+        return ["<program>"], programs
+    return [programs] if isinstance(programs, str | os.PathLike) else list(programs), None
 
 
 def kernel_of(function: Callable[..., Any] | None, arrays: Arrays | None, device: object) -> Kernel | None:

@@ -98,6 +98,7 @@ class _Batch:
                 return index
             self.outcomes[index] = None, f"attempt {self._attempts[index]}, the last, ended in {cause}"
             return None
+        _log.info("%s: %s", task.name, "it found a fault" if has_failed else "done")
         self.outcomes[index] = result, ""
         if has_failed and task.race is not None:
             self._decided_races.add(task.race)
@@ -115,7 +116,8 @@ class _Batch:
 
 def _split(tasks: list[Any], seconds: float) -> tuple[list[Any], list[Any]]:
     """Those that have ended within this time, and the others."""
-    return ray.wait(tasks, num_returns=len(tasks), timeout=seconds) if tasks else ([], [])
+    ended, others = ray.wait(tasks, num_returns=len(tasks), timeout=seconds) if tasks else ([], [])
+    return ended, others
 
 
 def _cancel(tasks: list[Any]) -> None:

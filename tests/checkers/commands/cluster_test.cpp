@@ -242,7 +242,9 @@ TEST_CASE("a program's audit brings its witnesses back", "[cluster]") {
 }
 
 TEST_CASE("an audit that lost a task is undecided", "[cluster]") {
-  const Workspace space;
+  Workspace space;
+  space.options.targets = {fmt::format(R"x(rdu(machine = "{}"))x", space.write("small.json", R"({"tile": 16})").string())};
+  space.options.parsing.dims["T"] = 4;
   const fs::path path = TinyModel("llama").write_gguf(space);
   Workers workers(space, 3);
   workers.lost = GENERATE("part 2 of 3", "the model's run");
