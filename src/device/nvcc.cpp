@@ -214,7 +214,10 @@ class Nvcc::Invocation {
     const std::string result = read_file(output / "result");
     std::string contents;
     if (goal_ == Goal::Ptx) {
-      contents = fmt::format("{}\n{}", fmt::join(mangled_names(read_file(output / "stubs.c")), " "),
+      // nvcc does not notice that a full disk cut this file short, and the cache would keep the loss.
+      const std::string stubs = read_file(output / "stubs.c");
+      if (!stubs.ends_with('\n')) fail("");
+      contents = fmt::format("{}\n{}", fmt::join(mangled_names(stubs), " "),
                              with_paths(result, std::bind_front(&WorkingFolder::for_cache, &working_)));
     } else {
       for (const auto& [name, file] : kernel_names_in(result)) contents += fmt::format("{} {}\n", name, file);
@@ -250,8 +253,11 @@ class Nvcc::Invocation {
       if (belongs_to_pytorch(message)) throw LacksPytorch(location, "nvcc: " + message);
       throw InputError(location, "nvcc: " + message);
     }
-    throw InputError(source_.location, fmt::format("cannot compile {}: {}", source_.path.string(),
-                                                   log.substr(0, log.find_last_not_of('\n') + 1)));
+    const std::string cause = log.empty()
+                                  ? fmt::format("nvcc did not finish, and gave no cause: is the disk of {} full?",
+                                                fs::temp_directory_path().string())
+                                  : log.substr(0, log.find_last_not_of('\n') + 1);
+    throw InputError(source_.location, fmt::format("cannot compile {}: {}", source_.path.string(), cause));
   }
 
   const Source& source_;
