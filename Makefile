@@ -1,5 +1,5 @@
 # `make build` and `make bench` only build. `make demo`, `make test` and `make wheel` first install whatever is missing.
-.PHONY: build demo test wheel bench clean configure dependencies
+.PHONY: build demo test test-address test-thread fuzz-parsers wheel bench clean configure dependencies
 .NOTPARALLEL:
 
 build: configure
@@ -16,6 +16,12 @@ test: dependencies configure
 	bash -ec 'source scripts/packages.sh; wheel_tools; test_packages' & downloads=$$!; \
 	  cmake --build build --target tpcheck tpcheck_api tests; built=$$?; wait $$downloads && exit $$built
 	ctest --test-dir build --parallel 2 --verbose --no-tests=error
+
+test-address test-thread:
+	scripts/sanitize $(@:test-%=%)
+
+fuzz-parsers:
+	scripts/sanitize parsers
 
 wheel: dependencies
 	scripts/build-wheel

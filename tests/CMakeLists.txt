@@ -44,6 +44,8 @@ target_sources(test_soundness PRIVATE ${emulator})
 tpcheck_tests(commands checkers/commands tpcheck_commands nlohmann_json::nlohmann_json)
 add_dependencies(test_commands tpcheck)
 target_compile_definitions(test_commands PRIVATE TPCHECK_PROGRAM="$<TARGET_FILE:tpcheck>")
+set_source_files_properties(checkers/commands/hardship_test.cpp
+                            PROPERTIES COMPILE_DEFINITIONS TPCHECK_SANITIZED=$<BOOL:${TPCHECK_SANITIZER}>)
 add_subdirectory(device/mock)
 add_subdirectory(fuzzers)
 add_subdirectory(packaging)

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "data/catalog.h"
 #include "data/encoded.h"
+#include "data/possible_shape.h"
 
 // A file is "GGUF", a version, the numbers of tensors and of keys, the keys with their values, a description of each
 // tensor, padding, and the tensors' data. The specification is docs/gguf.md in github.com/ggml-org/ggml.
@@ -45,12 +46,7 @@ struct Description {
 // The tensor that starts `offset` bytes into the file's data, which starts at `data_start`.
 Catalog::Entry locate_tensor(const MappedFile& file, uint64_t data_start, uint64_t offset,
                              std::variant<Scalar, BlockFormat> type, const Shape& shape) {
-  // No type takes more than 8 bytes a value.
-  int64_t most_bytes = 8;
-  for (const int64_t length : shape) {
-    if (length < 0 || __builtin_mul_overflow(most_bytes, std::max<int64_t>(length, 1), &most_bytes))
-      return Catalog::Fault{fmt::format("its shape {} is impossibly large", to_string(shape))};
-  }
+  if (!is_possible(shape)) return Catalog::Fault{fmt::format("its shape {} is impossibly large", to_string(shape))};
   StoredTensor tensor = {shape};
   if (const auto* format = std::get_if<BlockFormat>(&type)) {
     const BlockLayout& layout = layout_of(*format);

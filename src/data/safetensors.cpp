@@ -12,6 +12,7 @@
 #include "core/files.h"
 #include "data/catalog.h"
 #include "data/json_limits.h"
+#include "data/possible_shape.h"
 
 // A file is the header's length as a little-endian u64, the header in JSON, and the tensors' bytes with no gaps.
 namespace tpcheck {
@@ -158,10 +159,7 @@ class Reader {
   }
 
   Tensor tensor(const Entry& entry, Scalar type) const {
-    int64_t bytes = format_of(type).bytes;
-    bool overflow = false;
-    for (const int64_t length : entry.shape) overflow |= __builtin_mul_overflow(bytes, length, &bytes);
-    if (overflow || bytes != entry.end - entry.begin)
+    if (!is_possible(entry.shape) || element_count(entry.shape) * format_of(type).bytes != entry.end - entry.begin)
       malformed(fmt::format("tensor \"{}\" has {} bytes, which does not fit {}{}", entry.name, entry.end - entry.begin,
                             entry.dtype, to_string(entry.shape)));
     return {type, entry.shape, rest_.subspan(entry.begin, entry.end - entry.begin), file_.owner};

@@ -88,6 +88,8 @@ TEST_CASE("a malformed file is refused with its cause", "[safetensors]") {
       {R"({"a":)" + entry("[2]", "[4,0]") + "}", "no valid data_offsets"},
       {R"({"a":)" + entry("[3]", "[0,4]") + "}", "has 4 bytes, which does not fit I16[3]"},
       {R"({"a":)" + entry("[2,3,3074457345618258603]", "[0,4]") + "}", "does not fit"},
+      {R"({"a":)" + entry("[2]", "[0,4]") + R"(,"b":)" + entry("[0,4611686018427387904]", "[4,4]") + "}",
+       "does not fit"},
       {R"({"a":)" + entry("[1]", "[2,4]") + "}", "follows a gap"},
       {R"({"a":)" + entry("[1]", "[0,2]") + "}", "2 bytes follow"},
       {R"({"a":)" + entry("[2]", "[0,4]") + R"(,"b":)" + entry("[1]", "[2,4]") + "}", "overlaps"},

@@ -1,8 +1,10 @@
 // libFuzzer's entry points. TPCHECK_FUZZER names the subject, and the first argument a folder that gets its seeds.
 #include <fmt/core.h>
+#include <sys/time.h>
 
 #include <algorithm>
 #include <cctype>
+#include <csignal>
 #include <cstdlib>
 #include <random>
 #include <set>
@@ -15,6 +17,9 @@ extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
 
 namespace tpcheck::test {
 namespace {
+
+// Of the CPU, for one input. libFuzzer's own limit is by the clock, so a busy machine would pass it.
+constexpr int kMostSeconds = 20;
 
 using Words = std::vector<std::string_view>;
 
@@ -122,11 +127,16 @@ extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const itimerval limit = {.it_value = {kMostSeconds}};
+  std::signal(SIGPROF, [](int) { std::abort(); });
+  setitimer(ITIMER_PROF, &limit, nullptr);
   try {
     fuzzer().subject->read({reinterpret_cast<const char*>(data), size});
   } catch (const LocatedError&) {
     // Bad input was refused.
   }
+  const itimerval none = {};
+  setitimer(ITIMER_PROF, &none, nullptr);
   return 0;
 }
 

@@ -23,6 +23,18 @@ void make_data(const Program& program) {
   if (elements <= kMostElements) data_case(program, sizes, 0);
 }
 
+// A loop may take seconds to reach the limit on operations, and minutes under the sanitizers.
+bool has_long_loop(std::string_view text) {
+  for (size_t at = text.find("for"); at != std::string::npos; at = text.find("for", at + 1)) {
+    const std::string_view head = text.substr(at, text.find_first_of("{\n", at) - at);
+    const auto in_number = [](char c, char) { return c >= '0' && c <= '9'; };
+    if (head.find("..") != std::string::npos &&
+        std::search_n(head.begin(), head.end(), 3, '0', in_number) != head.end())
+      return true;
+  }
+  return false;
+}
+
 // What the corpus lacks.
 const std::vector<std::string> kPrograms = {
     R"(checkpoint "w.safetensors"
@@ -85,7 +97,7 @@ class Programs : public Subject {
 
   void read(std::string_view input) const override {
     refuse_any(input, {"\"/", "../", "}/", "$"});
-    make_data(parse_program(input, folder_ / "p.tp"));
+    if (!has_long_loop(input)) make_data(parse_program(input, folder_ / "p.tp"));
   }
 
  private:
