@@ -57,21 +57,18 @@ std::string Invocation::save_copy(const Program& program, std::string_view conte
 std::string Invocation::save_by(const std::function<void(const std::filesystem::path&)>& write, const Program& program,
                                 const std::string& label) {
   if (!options.saves_cases) return "";
-  for (int number = 1;; ++number) {
+  const std::string stem = options.parsing.text ? "program" : program.path.stem().string();
+  const auto name = [&](int number) {
     const std::string suffix = label.empty() ? std::to_string(number)
                                : number == 1 ? label
                                              : fmt::format("{}-{}", label, number);
-    const std::filesystem::path path =
-        options.out /
-        fmt::format("{}-{}.safetensors", options.parsing.text ? "program" : program.path.stem().string(), suffix);
-    if (!saved_.insert(path).second) continue;
-    try {
-      write(path);
-    } catch (const InputError& error) {
-      save_error_ = error;
-      return "";
-    }
-    return path.string();
+    return options.out / fmt::format("{}-{}.safetensors", stem, suffix);
+  };
+  try {
+    return add_file(name, write).string();
+  } catch (const InputError& error) {
+    save_error_ = error;
+    return "";
   }
 }
 

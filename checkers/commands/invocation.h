@@ -21,8 +21,8 @@ class Invocation {
   ProgramReport with_program(const std::filesystem::path& path,
                              const std::function<void(const Program&, ProgramReport&)>& job);
 
-  // Writes OUT/PROGRAM-LABEL.safetensors, or OUT/PROGRAM-N.safetensors without a label. It replaces no file of this
-  // invocation. If it cannot, it returns no path, and the program's verdict becomes `error` with its findings kept.
+  // Writes OUT/PROGRAM-LABEL.safetensors, or OUT/PROGRAM-N.safetensors without a label. It replaces no file. If it
+  // cannot, it returns no path, and the program's verdict becomes `error` with its findings kept.
   std::string save(const Program& program, const Case& input, const std::string& label = "");
 
   // The same for the contents of a case's file.
@@ -44,7 +44,6 @@ class Invocation {
   std::string save_by(const std::function<void(const std::filesystem::path&)>& write, const Program& program,
                       const std::string& label);
 
-  std::set<std::filesystem::path> saved_;
   int queries_ = 0;
   std::set<std::string> seen_dims_;
   std::optional<InputError> save_error_;

@@ -133,6 +133,7 @@ TEST_CASE("a campaign of one shard is the plain one, with files that the workers
   require_verdict(first[1], Verdict::Pass);
   const std::string saved = detail(only_finding(first[2]), "saved");
   CHECK(read_file(saved) == read_file(first[2].findings[0].case_path));
+  fs::remove_all(space.options.out);
   for (const fs::path& path : {fs::path("."), space.path("all")}) {
     const Reports reports = Workers(space, 1).fuzz(path);
     CHECK(fs::equivalent(detail(only_finding(reports[2]), "input"), saved));
@@ -243,7 +244,8 @@ TEST_CASE("a program's audit brings its witnesses back", "[cluster]") {
 
 TEST_CASE("an audit that lost a task is undecided", "[cluster]") {
   Workspace space;
-  space.options.targets = {fmt::format(R"x(rdu(machine = "{}"))x", space.write("small.json", R"({"tile": 16})").string())};
+  space.options.targets = {
+      fmt::format(R"x(rdu(machine = "{}"))x", space.write("small.json", R"({"tile": 16})").string())};
   space.options.parsing.dims["T"] = 4;
   const fs::path path = TinyModel("llama").write_gguf(space);
   Workers workers(space, 3);
