@@ -13,9 +13,6 @@ from ray.exceptions import RayError, RayTaskError
 from .resources import Resources
 from .worker import Job
 
-# Between the request that a task stop, and the end of its process.
-_GRACE_SECONDS = 3
-
 _log = logging.getLogger("tpcheck.ray")
 
 # A result, or else why there is none. Neither is there if the task was not needed.
@@ -78,7 +75,7 @@ class _Batch:
             for index in due:
                 self.running[self._scheduler.start(self._tasks[index], bundles[self._tasks[index].bundle])] = index
             ray.wait(list(self.running))
-            ended = _split(list(self.running), 0)[0]
+            ended, _ = ray.wait(list(self.running), num_returns=len(self.running), timeout=0)
             due = [index for index in map(self._collect, ended) if index is not None]
             self._drop_unneeded(due)
 
@@ -114,15 +111,7 @@ class _Batch:
             del self.running[rival]
 
 
-def _split(tasks: list[Any], seconds: float) -> tuple[list[Any], list[Any]]:
-    """Those that have ended within this time, and the others."""
-    ended, others = ray.wait(tasks, num_returns=len(tasks), timeout=seconds) if tasks else ([], [])
-    return ended, others
-
-
 def _cancel(tasks: list[Any]) -> None:
-    """One that is asked removes its temporary files. A kernel that hangs has to be killed."""
+    """It ends their workers. An interrupt would miss a kernel that hangs, and spoil an import for the next task."""
     for task in tasks:
-        ray.cancel(task)
-    for task in _split(tasks, _GRACE_SECONDS)[1]:
         ray.cancel(task, force=True)
