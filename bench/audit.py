@@ -68,10 +68,10 @@ def numpy_figures(path: Path, originals: dict[str, NDArray[Any]]) -> dict[str, d
         x = gguf.quants.dequantize(tensor.data, tensor.tensor_type).astype(np.float32)
         size = np.abs(x)
         own = figures[tensor.name] = {"rms": rms(x), "least": float(x.min()), "greatest": float(x.max())}
-        own["outliers"] = np.count_nonzero(size > 6 * own["rms"])
-        own["not finite"] = np.count_nonzero(~np.isfinite(x))
-        own["flushed"] = np.count_nonzero((size <= 2**-25) & (size > 0))
-        own["binades"] = np.count_nonzero(np.bincount((x.view(np.uint32) >> 23 & 255).ravel()))
+        own["outliers"] = float(np.count_nonzero(size > 6 * own["rms"]))
+        own["not finite"] = float(np.count_nonzero(~np.isfinite(x)))
+        own["flushed"] = float(np.count_nonzero((size <= 2**-25) & (size > 0)))
+        own["binades"] = float(np.count_nonzero(np.bincount((x.view(np.uint32) >> 23 & 255).ravel())))
         rounded = {"against": originals[tensor.name].astype(np.float32)}
         for name, dtype in FLOATS.items():
             scale = size.max() / float(ml_dtypes.finfo(dtype).max) if name.startswith("e") else 1

@@ -43,6 +43,8 @@ list(FILTER emulator EXCLUDE REGEX "(_test|/subject)\\.cpp$")
 target_sources(test_soundness PRIVATE ${emulator})
 tpcheck_tests(commands checkers/commands tpcheck_commands nlohmann_json::nlohmann_json)
 add_dependencies(test_commands tpcheck)
+# CTest starts the longest first.
+set_tests_properties(commands PROPERTIES COST 950)
 target_compile_definitions(test_commands PRIVATE TPCHECK_PROGRAM="$<TARGET_FILE:tpcheck>")
 set_source_files_properties(checkers/commands/hardship_test.cpp
                             PROPERTIES COMPILE_DEFINITIONS TPCHECK_SANITIZED=$<BOOL:${TPCHECK_SANITIZER}>)

@@ -12,4 +12,4 @@ if __name__ == "__main__":
     # Python ignores these, and a program that it starts would too.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    os.execv(command, [command, *sys.argv[1:]])
+    os.execv(command, [str(command), *sys.argv[1:]])
