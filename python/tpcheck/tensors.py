@@ -78,7 +78,7 @@ def sources_of(values: Mapping[str, Any]) -> dict[str, Source]:
     return {name: source_of(value, f"`{name}`") for name, value in values.items()}
 
 
-def array_of(buffer: Buffer, arrays: Arrays, device: object = None) -> Any:
+def array_of(buffer: Buffer, arrays: Arrays, device: Any = None) -> Any:
     dtype = _DTYPES[buffer.type]
     if arrays == "torch":
         import torch
