@@ -41,7 +41,14 @@ class WorkingFolder {
     return file.starts_with(prefix) ? file.substr(prefix.size()) : file;
   }
 
-  std::string for_user(const std::string& file) const { return (as_named_ / for_cache(file)).lexically_normal(); }
+  // The toolkit's own headers keep the "bin/.." by which the PTX parser knows them.
+  std::string for_user(const std::string& file) const {
+    const fs::path named = as_named_ / for_cache(file);
+    const size_t toolkit = file.find("/bin/../");
+    std::error_code ignored;
+    if (toolkit != std::string::npos && fs::exists(real_ / file.substr(0, toolkit) / "bin/nvcc", ignored)) return named;
+    return named.lexically_normal();
+  }
 
  private:
   fs::path as_named_;

@@ -76,6 +76,9 @@ def test_it_takes_nvcc_from_its_environment(environment, wheel, tmp_path):
     assert "tpcheck[cuda]" in run(environment.command, "check", program, cwd=tmp_path, env={}, exits=3)
     environment.install(f"{wheel}[cuda]", "cuda-toolkit==13.0.2")
     assert_both_fronts_pass(environment, program, tmp_path)
+    # The fault lies in a function of cuda_fp16.hpp, and is reported where the user calls that.
+    log = run(environment.command, "check", ROOT / "corpus/bugs/faulty/14_f16_square.tp", cwd=tmp_path, exits=1)
+    assert "14_f16_square.cu:8: outside-plan" in log
 
 
 def test_it_takes_triton_from_its_environment(environment, tmp_path):
