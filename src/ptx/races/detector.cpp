@@ -56,13 +56,15 @@ auto with_size(uint32_t size, F use) {
                                                   uint32_t stride) {
   return with_size(bytes, [&](auto size) {
     const uint8_t* const data = access.data;
+    const uint8_t* const shadows = access.shadow;
     Lanes idle = 0;
     for_each_lane(access.lanes, [&](int lane) {
-      if (std::memcmp(data + access.offsets[lane], values + lane * stride, size) == 0) [[unlikely]]
-        idle |= kLaneBit[lane];
+      const uint32_t offset = access.offsets[lane];
+      if (shadows != nullptr && shadows[offset] == kNeverWritten) return;
+      if (std::memcmp(data + offset, values + lane * stride, size) == 0) idle |= kLaneBit[lane];
     });
-    for (Lanes rest = access.shadow != nullptr ? idle : 0; rest != 0; rest &= rest - 1) {
-      const uint8_t* const shadow = access.shadow + access.offsets[first_lane(rest)];
+    for (Lanes rest = shadows != nullptr && size > 1 ? idle : 0; rest != 0; rest &= rest - 1) {
+      const uint8_t* const shadow = shadows + access.offsets[first_lane(rest)];
       uint8_t is_unwritten = 0;
       for (uint32_t byte = 0; byte < size; ++byte) is_unwritten |= shadow[byte] == kNeverWritten ? 1 : 0;
       if (is_unwritten != 0) idle &= ~kLaneBit[first_lane(rest)];
