@@ -26,9 +26,11 @@ fuzz-parsers:
 wheel: dependencies
 	scripts/build-wheel
 
+# The peers, and the Python calls, are timed if this Python has them.
+bench: PYTHON = python3
 bench: configure
-	cmake --build build --target tpcheck_bench
-	build/tpcheck_bench
+	cmake --build build --target tpcheck tpcheck_bench
+	$(PYTHON) bench/all.py $(SECTIONS)
 
 clean:
 	rm -rf build build-* dist

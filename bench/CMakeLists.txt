@@ -1,10 +1,6 @@
 add_executable(tpcheck_bench main.cpp)
-target_link_libraries(tpcheck_bench PRIVATE tpcheck_commands PkgConfig::openblas)
+target_link_libraries(tpcheck_bench PRIVATE tpcheck_commands CLI11::CLI11)
 set_target_properties(tpcheck_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-add_executable(tpcheck_decoding decoding.cpp)
-target_link_libraries(tpcheck_decoding PRIVATE tpcheck_data)
-set_target_properties(tpcheck_decoding PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 file(GLOB mutants CONFIGURE_DEPENDS mutants/*.cpp)
 add_executable(tpcheck_mutants ${mutants})

@@ -14,8 +14,8 @@ def matmul(
     total = tl.zeros((TILE, TILE), tl.float32)
     for start in range(0, K, DEPTH):
         terms = start + tl.arange(0, DEPTH)
-        left = tl.load(a + rows * K + terms[None, :], mask=(rows < M) & (terms[None, :] < K), other=0)
-        right = tl.load(b + terms[:, None] * N + columns, mask=(terms[:, None] < K) & (columns < N), other=0)
+        left = tl.load(a + rows * K + terms[None, :], mask=(rows < M) & (terms[None, :] < K), other=0.0)
+        right = tl.load(b + terms[:, None] * N + columns, mask=(terms[:, None] < K) & (columns < N), other=0.0)
         total = tl.dot(left, right, total)
     tl.store(c + rows * N + columns, total, mask=(rows < M) & (columns < N))
 
