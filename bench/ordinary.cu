@@ -45,3 +45,40 @@ __global__ void chase(const int* x, int* y, int n) {
   for (int hop = 0; hop < 32; ++hop) at = x[at] % n;
   y[i] = at;
 }
+
+// The textbook's tree, whose threads drop out as it narrows. Each thread then writes its block's sum.
+__global__ void sum_blocks(const int* x, int* y, int n) {
+  __shared__ int sums[kThreads];
+  const int i = blockIdx.x * kThreads + threadIdx.x;
+  sums[threadIdx.x] = i < n ? x[i] : 0;
+  for (int half = kThreads / 2; half > 0; half /= 2) {
+    __syncthreads();
+    if (threadIdx.x < half) sums[threadIdx.x] += sums[threadIdx.x + half];
+  }
+  __syncthreads();
+  if (i < n) y[i] = sums[0];
+}
+
+// The textbook's product in tiles of shared memory, of a square x by itself.
+__global__ void square(const int* x, int* y, int n) {
+  constexpr int kSide = 16;
+  __shared__ int left[kSide][kSide], right[kSide][kSide];
+  const int side = sqrtf(n);
+  const int across = threadIdx.x % kSide, down = threadIdx.x / kSide;
+  const int row = blockIdx.y * kSide + down, column = blockIdx.x * kSide + across;
+  unsigned sum = 0;
+  for (int first = 0; first < side; first += kSide) {
+    left[down][across] = x[row * side + first + across];
+    right[down][across] = x[(first + down) * side + column];
+    __syncthreads();
+    for (int k = 0; k < kSide; ++k) sum += unsigned(left[down][k]) * right[k][across];
+    __syncthreads();
+  }
+  y[row * side + column] = sum;
+}
+
+// Little but two accesses.
+__global__ void scale(const int* x, int* y, int n) {
+  const int i = blockIdx.x * kThreads + threadIdx.x;
+  if (i < n) y[i] = 3 * x[i] + 1;
+}

@@ -39,6 +39,9 @@ def workloads() -> Iterator[Workload]:
     yield Workload("Divergent loops", of_own_kernel("collatz<<<79, 256>>>", 20001))
     yield Workload("A bitonic sort in shared memory", of_own_kernel("sort_blocks<<<391, 256>>>", 100001))
     yield Workload("Scattered loads", of_own_kernel("chase<<<391, 256>>>", 100001))
+    yield Workload("A tree of sums in shared memory", of_own_kernel("sum_blocks<<<1954, 256>>>", 500001))
+    yield Workload("A product in tiles of shared memory, 192³", of_own_kernel("square<<<(12, 12), 256>>>", 192 * 192))
+    yield Workload("One load and one store, 2,000,003", of_own_kernel("scale<<<7813, 256>>>", 2000003))
     if peer("triton"):
         yield Workload("Triton's add, 1,000,003", from_corpus("triton/add", N=1000003))
         yield Workload("Triton's softmax, 1000 × 1001", from_corpus("triton/softmax", R=1000, N=1001))

@@ -254,6 +254,25 @@ TEST_CASE("a load that all lanes make from one read-only place is checked each t
   CHECK(rig.fault(module, "k", shape(1, 32), x, x).kind == kind);
 }
 
+TEST_CASE("halves of a warp that read a tile's rows or columns get its values, and what is undefined", "[ptx]") {
+  const auto [down, across] = GENERATE(table<int, int>({{0, 0}, {20, 0}, {0, 1}, {3, 1}, {15, 1}, {1, 2}}));
+  const auto kernel = [&](int written) {
+    return ptx::Module(kernel_text(fmt::format(R"(.shared .align 4 .b8 tile[128]; mov.u32 %r3, tile;
+      mad.lo.u32 %r4, %i, 4, %r3; setp.lt.u32 %p0, %i, {}; @%p0 st.shared.u32 [%r4], %i; bar.sync 0;
+      shr.u32 %r5, %i, 4; and.b32 %r6, %i, 15; mul.lo.u32 %r6, %r6, {}; mad.lo.u32 %r5, %r5, {}, %r6;
+      mad.lo.u32 %r4, %r5, 4, %r3; ld.shared.u32 %r7, [%r4]; mad.wide.u32 %x0, %i, 4, %out; st.u32 [%x0], %r7;)",
+                                               written, across, down)),
+                       "k.ptx");
+  };
+  Ints expected(32);
+  for (int lane = 0; lane < 32; ++lane) expected[lane] = lane / 16 * down + lane % 16 * across;
+  Rig rig;
+  const uint64_t out = rig.output<int>(32);
+  rig.run(kernel(expected.back() + 1), "k", shape(1, 32), out, out);
+  CHECK(rig.read<int>(out) == expected);
+  CHECK(rig.fault(kernel(expected.back()), "k", shape(1, 32), out, out).kind == FindingKind::Uninitialized);
+}
+
 TEST_CASE("a finding names the buffer, block and thread, and the PTX line where there is no other", "[ptx]") {
   const Finding finding = fault_of("mad.wide.u32 %in, %i, 8, %in;\nld.global.u32 %r0, [%in];", 64);
   CHECK(to_string(finding.source) == "test.ptx:11");

@@ -63,7 +63,8 @@ template <typename F, typename G>
 std::pair<bool, bool> all_pass(Lanes lanes, F fails, G fails_second) {
   uint32_t failures = 0;
   for (int lane = 0; lane < kLanes; ++lane) {
-    failures |= (has_lane(lanes, lane) & (fails(lane) != 0) ? 1 : 0) | (fails_second(lane) != 0 ? 2 : 0);
+    failures |= std::min(std::min<uint32_t>(fails(lane), lanes & kLaneBit[lane]), 1U) |
+                std::min<uint32_t>(fails_second(lane), 1U) << 1;
   }
   return {(failures & 1) == 0, failures == 0};
 }
@@ -112,7 +113,8 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   const uint32_t misalignment = request.alignment - 1;
   const uint32_t origin = low(first);
   const auto strays = [&](int lane) {
-    return ((high(lane) ^ first_high) & high_mask) | (low(lane) & misalignment) | (low(lane) - start > last ? 1 : 0);
+    return ((high(lane) ^ first_high) & high_mask) | (low(lane) & misalignment) |
+           (std::max(low(lane) - start, last) ^ last);
   };
   const auto [together, regular] =
       all_pass(lanes, strays, [&](int lane) { return low(lane) ^ (origin + lane * size); });
@@ -171,6 +173,22 @@ void for_each_size(const Row& sizes, Lanes lanes, F visit) {
   }
 }
 
+// Blocks that are 16 threads wide read a tile's rows and columns in halves of a warp: each half reads neighbours, or
+// else each reads one place. Returns the step between lanes, which is `size` or 0, if the access is like that.
+inline std::optional<uint32_t> step_within_halves(const Access& access, uint32_t size) {
+  constexpr int kHalf = kLanes / 2;
+  const Row& offsets = access.offsets;
+  const uint32_t step = offsets[1] - offsets[0];
+  if (access.lanes != kAllLanes || (step != 0 && step != size) || offsets[kHalf - 1] < offsets[0] ||
+      offsets[kLanes - 1] < offsets[kHalf])
+    return std::nullopt;
+  uint32_t differences = 0;
+  for (int lane = 0; lane < kHalf; ++lane)
+    differences |=
+        (offsets[lane] ^ (offsets[0] + lane * step)) | (offsets[kHalf + lane] ^ (offsets[kHalf] + lane * step));
+  return differences == 0 ? std::optional(step) : std::nullopt;
+}
+
 // `Size` bytes for each lane, one after another.
 template <uint32_t Size>
 struct alignas(64) Packed {
@@ -190,6 +208,20 @@ struct alignas(64) Packed {
   void gather(const Access& access, const uint8_t* from) {
     if (access.contiguous) return copy(bytes.data(), from + access.offsets[0]);
     for_each_lane(access.lanes, [&](int lane) { std::memcpy(&bytes[lane * Size], from + access.offsets[lane], Size); });
+  }
+  void gather_halves(const Access& access, uint32_t step, const uint8_t* from) {
+    using Word = std::conditional_t<Size == 2, uint16_t, uint32_t>;
+    static_assert(sizeof(Word) == Size);
+    for (int first = 0; first < kLanes; first += kLanes / 2) {
+      const uint8_t* const place = from + access.offsets[first];
+      if (step != 0) {
+        std::memcpy(&bytes[first * Size], place, kLanes / 2 * Size);
+        continue;
+      }
+      Word word = 0;
+      std::memcpy(&word, place, Size);
+      for (int lane = 0; lane < kLanes / 2; ++lane) set(first + lane, word);
+    }
   }
   void scatter(const Access& access, uint8_t* to) const {
     if (access.contiguous) return copy(to + access.offsets[0], bytes.data());
@@ -265,8 +297,7 @@ struct Parcel {
     for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
       const bool was_tracking = warp.tracking;
       const Spoilt spoilt = access.may_race ? check_read(warp, instruction, request, access) : Spoilt();
-      values.gather(access, access.data);
-      const bool defined = is_defined<Size>(access);
+      const bool defined = gather_values(access);
       if (defined && spoilt.lanes == 0) return;
       if (!was_tracking) shadows = {};
       if (!defined) {
@@ -314,6 +345,24 @@ struct Parcel {
 
   Packed<Size> values;
   Packed<Size> shadows;  // They count only while the warp is tracking.
+
+ private:
+  // Returns whether they are all defined.
+  bool gather_values(const Access& access) {
+    if constexpr (Size == 2 || Size == 4) {
+      if (const auto step = access.contiguous ? std::nullopt : step_within_halves(access, Size)) {
+        values.gather_halves(access, *step, access.data);
+        if (access.shadow == nullptr) return true;
+        Packed<Size> states;
+        states.gather_halves(access, *step, access.shadow);
+        uint32_t any = 0;
+        for (uint32_t i = 0; i < Size * kLanes / 4; ++i) any |= states.template get<uint32_t>(i);
+        return any == 0;
+      }
+    }
+    values.gather(access, access.data);
+    return is_defined<Size>(access);
+  }
 };
 
 }  // namespace tpcheck::ptx

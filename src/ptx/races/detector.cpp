@@ -134,9 +134,7 @@ class Check {
         known_(warp.knowledge.known()),
         history_(Global ? warp.cluster->worker.history_of(*access.region) : access.region->history),
         base_(access.data - access.region->data),
-        stamp_(Stamp(time_.now(), warp.blamed(instruction, first_lane(access.lanes)).site, request.writes,
-                     instruction.strength, request.agent.value_or(warp.knowledge.agent()))
-                   .by(warp.issuer.value_or(0))) {
+        stamp_(new_stamp()) {
     warp.knowledge.note_access();
     if (instruction.acquires) acquire();
   }
@@ -173,9 +171,18 @@ class Check {
   }
 
  private:
+  // The calls come first, since the other parts would be spilled around them.
+  Stamp new_stamp() const {
+    const Time now = time_.now();
+    const uint32_t site = warp_.blamed(instruction_, first_lane(access_.lanes)).site;
+    return Stamp(now, site, request_.writes, instruction_.strength, request_.agent.value_or(warp_.knowledge.agent()))
+        .by(warp_.issuer.value_or(0));
+  }
+
   // Those of the pages from the access's first to its last.
   std::span<History::Summary> summaries() const {
     if (Global) return {};
+    if (history_.summaries.size() == 1) return history_.summaries;
     uint32_t least = UINT32_MAX;
     uint32_t most = 0;
     for (int lane = 0; lane < kLanes; ++lane) {

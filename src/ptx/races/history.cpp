@@ -19,7 +19,7 @@ History History::of_shared(size_t bytes) {
 
 History History::of_global(size_t bytes, const History* earlier) {
   History history;
-  history.pages_.resize(bytes / kPageBytes + 1);
+  history.pages_.resize((bytes + kPageBytes - 1) / kPageBytes);
   history.earlier_ = earlier;
   if (earlier != nullptr) history.pending_reads = earlier->pending_reads;
   return history;
