@@ -165,7 +165,16 @@ NodeId Graph::iota(const Formula& length) {
 }
 
 NodeId Graph::convert(NodeId x, const Rounding& rounding) {
-  return rounding == Rounding{type(x)} ? x : add(op::Convert{rounding}, {x}, shape(x), rounding.type);
+  if (rounding == Rounding{type(x)}) return x;
+  // A softmax along another axis ends in a transposition. The rounding commutes with that, and goes next to the
+  // softmax, where the rules let it come before the division.
+  const Node node = nodes_[x];
+  if (const auto* moved = std::get_if<op::Transpose>(&node.operation); moved != nullptr && !pinned_.contains(x)) {
+    const auto* normalize = std::get_if<op::Normalize>(&nodes_[node.operands[0]].operation);
+    if (normalize != nullptr && normalize->kind == op::Normalize::Kind::Softmax)
+      return transpose(convert(node.operands[0], rounding), moved->axes);
+  }
+  return add(op::Convert{rounding}, {x}, shape(x), rounding.type);
 }
 
 NodeId Graph::store(NodeId x, const Rounding& rounding) {

@@ -90,6 +90,7 @@ TEST_CASE("expressions become the primitives in the order written", "[parser]") 
       {"sum(x, 0, keepdims = true)", "sum<0>(x)"},
       {"sum(b, axis = (2, 0))", "reshape(sum<0>(reshape(transpose<0, 2, 1>(b))))"},
       {"softmax(x, axis = 0)", "transpose<1, 0>(softmax(transpose<1, 0>(x)))"},
+      {"f16(softmax(x, axis = 0)) + 1", "+(transpose<1, 0>(f16(softmax(transpose<1, 0>(x)))), 1)"},
       {"x[-1, 6:1:-2]", "slice<0, 6, -2>(reshape(slice<0, N - 1, 1>(x)))"},
       {"x[::-1, -3:]", "slice<1, 5, 1>(slice<0, N - 1, -1>(x))"},
       {"x[:, 100::-1]", "slice<1, 7, -1>(x)"},
