@@ -170,10 +170,12 @@ Outcome built_in_gelu(const Enclosure& exact, const Enclosure& x, const Plan& pl
 // The gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x, so its error is absolute. t errs by
 // 2.5U; z by at most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and
 // a division, t errs by twice the sigmoid's 7.2U instead. Two products add U relatively. Only that
-// division can take t below -1, and so turn the sign.
+// division can take t below -1, and so turn the sign. A fast erf is a polynomial, whose error is absolute: over all f32
+// of magnitude 1/2 to 16, the gate of oneDNN's, which PyTorch calls, errs by up to 2.86U. So t gets 3.5U.
 Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, const Plan& plan) {
   if (!through_tanh && !plan.any_kernel()) return built_in_gelu(exact, x, plan);
-  const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : ulps(2);
+  const Mag of_library = approximates(plan) ? 3.5 * kUlp : ulps(2);
+  const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : of_library;
   const Mag gate_floor = (of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0);
   const Outcome outcome = gated(exact, x, {Mag(magnitude(exact)) * kUlp, 0, kUlp}, gate_floor, plan);
   return through_tanh && approximates(plan) && x.lo < -1 ? outcome : with_sign_of(x, outcome);

@@ -177,7 +177,9 @@ double Arithmetic::apply(F function, double x, double y) {
     case F::Cos: return sine_or_cosine(std::cos(x), x);
     case F::Silu: return chooses() ? divide(x, f32(1 + coarse_exp(-x))) : f32(x * sigmoid(x));
     case F::Softplus: return softplus(x);
-    case F::Gelu: return f32(x * f32(0.5 * f32(1 + apply(F::Erf, f32(x * single(std::sqrt(0.5))), 0))));
+    case F::Gelu:
+      if (chooses_fast()) return f32(x * std::clamp(off_by(std::erfc(-x * std::sqrt(0.5)) / 2, 0x2.ep-23), 0.0, 1.0));
+      return f32(x * f32(0.5 * f32(1 + apply(F::Erf, f32(x * single(std::sqrt(0.5))), 0))));
     case F::GeluTanh: return gelu_tanh(x);
     case F::Add: return f32(x + y);
     case F::Subtract: return f32(x - y);
