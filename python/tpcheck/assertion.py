@@ -10,7 +10,7 @@ from typing import Any
 from . import _core
 from .errors import LooseWarning
 from .reports import Report
-from .tensors import is_torch, source_of, sources_of
+from .tensors import source_of, sources_of
 
 
 def assert_close(actual: Any, expression: str | Callable[..., Any], /, **arguments: Any) -> Report:
@@ -36,8 +36,9 @@ def assert_close(actual: Any, expression: str | Callable[..., Any], /, **argumen
     else:
         from .torch_export import translate
 
-        tensors = {name: value for name, value in arguments.items() if is_torch(value)}
-        text, captured = translate(expression, tensors, {n: x for n, x in arguments.items() if n not in tensors})
+        tensors = {name: value for name, value in arguments.items() if hasattr(value, "__dlpack__")}
+        constants = {name: value for name, value in arguments.items() if name not in tensors}
+        text, captured = translate(expression, tensors, constants, [result.type for result in results])
         tensors, constants = tensors | captured, {}
     report = Report(_core.judge_expression(results, text, sources_of(tensors), constants))
     report.raise_for_verdict()

@@ -10,7 +10,7 @@ Arrays = Literal["torch", "numpy"]
 
 
 # By the names that NumPy, ml_dtypes and PyTorch share.
-_TYPES = {
+TYPES = {
     "float64": "f64",
     "float32": "f32",
     "float16": "f16",
@@ -24,7 +24,7 @@ _TYPES = {
     "int64": "i64",
     "bool": "bool",
 }
-_DTYPES = {ours: theirs for theirs, ours in _TYPES.items()} | {"tf32": "float32"}
+_DTYPES = {ours: theirs for theirs, ours in TYPES.items()} | {"tf32": "float32"}
 _DLPACK_CPU = 1
 
 
@@ -109,6 +109,6 @@ def _capsule_of(value: Any) -> Any:
 
 
 def _type_of(dtype: str, title: str) -> str:
-    if dtype not in _TYPES:
-        raise TypeError(f"{title} has the dtype {dtype}, which tpcheck does not support; it takes {', '.join(_TYPES)}")
-    return _TYPES[dtype]
+    if dtype not in TYPES:
+        raise TypeError(f"{title} has the dtype {dtype}, which tpcheck does not support; it takes {', '.join(TYPES)}")
+    return TYPES[dtype]

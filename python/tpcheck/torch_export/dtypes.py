@@ -1,0 +1,89 @@
+"""PyTorch's dtypes and its conversions between them."""
+
+import functools
+
+import torch
+
+from ..tensors import TYPES
+from .terms import Lacking, Operand, Tensor, Term, call, infix, term, where
+
+_TYPES = {getattr(torch, dtype): name for dtype, name in TYPES.items()}
+
+
+def is_known(dtype: torch.dtype) -> bool:
+    return dtype in _TYPES
+
+
+def is_narrow(dtype: torch.dtype) -> bool:
+    """Whether it is a float that PyTorch computes in f32, and then rounds to."""
+    return dtype.is_floating_point and dtype.itemsize < 4
+
+
+def is_narrow_on_cpu(x: torch.Tensor) -> bool:
+    """Some of PyTorch's CPU kernels for such tensors are coarser than one rounding; docs/pytorch.md lists them."""
+    return is_narrow(x.dtype) and x.device.type == "cpu"
+
+
+def _nearest(value: float, dtype: torch.dtype) -> float:
+    return float(torch.tensor(value, dtype=torch.float64, device="cpu").to(dtype))
+
+
+@functools.cache
+def type_name(dtype: torch.dtype) -> str:
+    # Whether a conversion to e4m3 saturates depends on PyTorch's version.
+    saturates = dtype == torch.float8_e4m3fn and _nearest(1e4, dtype) == torch.finfo(dtype).max
+    return _TYPES[dtype] + ("(sat)" if saturates else "")
+
+
+def rounded(x: Operand, dtype: torch.dtype) -> Term:
+    """Permits a rounding inside an operation, if the dtype is narrow."""
+    if not is_narrow(dtype):
+        return term(x)
+    name, _, option = type_name(dtype).rstrip(")").partition("(")
+    return call(name, x, *option.split())
+
+
+def holds(wide: torch.dtype, narrow: torch.dtype) -> bool:
+    """Whether both are floats or both integers, and each value of `narrow` is one of `wide`."""
+    if wide.is_floating_point != narrow.is_floating_point or torch.bool in (wide, narrow):
+        return wide == narrow
+    return wide == narrow or (wide.itemsize > narrow.itemsize and wide.is_signed)
+
+
+def truncated(x: Term) -> Term:
+    return where(x < 0, call("ceil", x), call("floor", x))
+
+
+def before_storing(x: Tensor, dtype: torch.dtype) -> Term:
+    """The part of a cast that is no rounding, and that no kernel may skip."""
+    if holds(dtype, x.dtype):
+        return x
+    if dtype == torch.bool:
+        return infix(x, "!=", 0)
+    if dtype.is_floating_point:
+        return x if x.dtype.is_floating_point or is_narrow(dtype) else call("f32", x)
+    if x.dtype.is_floating_point:
+        return truncated(x)
+    if x.dtype == torch.bool or dtype.itemsize >= 4:
+        return x
+    limits = torch.iinfo(dtype)
+    return (x - limits.min) % (1 << limits.bits) + limits.min if dtype.is_signed else x % (1 << limits.bits)
+
+
+def promoted(x: Tensor | float, dtype: torch.dtype) -> Term:
+    """An operand or a Python number, as an operation of that dtype may read it."""
+    if isinstance(x, Tensor):
+        if holds(dtype, x.dtype):
+            return x
+        value = before_storing(x, dtype)
+        if dtype.is_floating_point or dtype == torch.bool:
+            return rounded(value, dtype)
+        return call(type_name(dtype), value)
+    if isinstance(x, complex):
+        return Lacking("tpcheck has no complex numbers")
+    if dtype.is_floating_point:
+        return term(float(x)) if _nearest(x, dtype) == x else rounded(float(x), dtype)
+    if dtype == torch.bool:
+        return term(bool(x))
+    limits = torch.iinfo(dtype)
+    return term((int(x) - limits.min) % 2**limits.bits + limits.min)
