@@ -5,12 +5,12 @@ tpcheck_layer(witness witness PUBLIC tpcheck_conform PRIVATE tpcheck_kernels rap
 tpcheck_layer(prove prove PUBLIC tpcheck_rules tpcheck_solver PRIVATE tpcheck_witness)
 tpcheck_layer(fuzz fuzz PUBLIC tpcheck_witness PRIVATE rapidcheck TBB::tbb)
 tpcheck_layer(report report PUBLIC tpcheck_numeric PRIVATE nlohmann_json::nlohmann_json)
-tpcheck_layer(audit audit PUBLIC tpcheck_prove tpcheck_report tpcheck_device PRIVATE PkgConfig::openblas)
+tpcheck_layer(audit audit PUBLIC tpcheck_prove tpcheck_report tpcheck_device)
 tpcheck_layer(commands commands PUBLIC tpcheck_audit tpcheck_fuzz tpcheck_kernels)
 
 set_source_files_properties(report/report.cpp PROPERTIES COMPILE_DEFINITIONS TPCHECK_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(commands/audit.cpp PROPERTIES COMPILE_DEFINITIONS
-  "TPCHECK_Z3_VERSION=\"${z3_VERSION}\";TPCHECK_OPENBLAS_VERSION=\"${openblas_VERSION}\"")
+  "TPCHECK_Z3_VERSION=\"${z3_VERSION}\"")
 set_source_files_properties(audit/figures.cpp audit/storage.cpp audit/sensitivity.cpp PROPERTIES COMPILE_OPTIONS
   "-O3;-fno-trapping-math;-fopenmp-simd")
 

@@ -1,1 +1,1 @@
-tpcheck_layer(reference . PUBLIC tpcheck_program PRIVATE PkgConfig::openblas)
+tpcheck_layer(reference . PUBLIC tpcheck_program)

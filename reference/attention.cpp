@@ -12,7 +12,8 @@ constexpr int64_t kBlockRows = 64;
 // What a score costs in a proof, in cells of any other node.
 constexpr int64_t kCellsPerScore = 16;
 
-// BLAS would multiply a hidden NaN by its weight of zero, so values that may not be finite are added one by one.
+// A matrix product would multiply a hidden NaN by its weight of zero, so values that may not be finite are added one by
+// one.
 Grid<Enclosure> products(const AttentionScores& scores, const Grid<Enclosure>& v) {
   const int64_t rows = scores.weights.shape()[0];
   const int64_t keys = v.shape()[0];
@@ -127,8 +128,7 @@ AttentionScores AttentionBlocks::scores(const AttentionBlock& block, const std::
       scores.logits[cell] = logit(scores.dots[cell], parts[kScale][0], bias);
     }
   }
-  const auto of_row = [&](const Row<double>& row) { return softmax<double>(row, scores.copies()); };
-  scores.weights = map_rows(extents, 1, block.keys, of_row, scores.logits);
+  scores.weights = normalize_rows({}, scores.logits, extents);
   return scores;
 }
 

@@ -73,16 +73,21 @@ Row<Real> gate(op::Function function, RowView<Real> x) {
   return sigmoid<Real>(each([&](const auto& v) { return v * (linear + cubic * square(v)); }, x));
 }
 
-// x times its gate. Each of these falls from 0 to one minimum and then rises, so a wide operand has its range at its
-// ends and there.
+// SiLU and the GELUs fall from 0 to one minimum, and then rise.
+struct Valley {
+  double from, to, depth;
+};
+
+inline Valley valley_of(op::Function function) {
+  return function == op::Function::Silu   ? Valley{-1.2785, -1.2784, -0.27846455}
+         : function == op::Function::Gelu ? Valley{-0.7518, -0.7517, -0.16997121}
+                                          : Valley{-0.7525, -0.7524, -0.17004076};
+}
+
+// x times its gate. A wide operand has its range at its ends, and in the valley.
 template <class Real>
 Row<Real> gated(op::Function function, RowView<Real> x) {
-  struct Valley {
-    double from, to, depth;
-  };
-  const Valley valley = function == op::Function::Silu   ? Valley{-1.2785, -1.2784, -0.27846455}
-                        : function == op::Function::Gelu ? Valley{-0.7518, -0.7517, -0.16997121}
-                                                         : Valley{-0.7525, -0.7524, -0.17004076};
+  const Valley valley = valley_of(function);
   Row<Real> result = each(std::multiplies<>(), x, gate<Real>(function, x));
   for (size_t i = 0; i < x.size(); ++i) {
     if (!(x[i].lo < x[i].hi) || sum_ends(x[i].hi, Real(-x[i].lo)).up < 0x1p-16) continue;

@@ -1,15 +1,15 @@
 #include "reference/evaluate.h"
 
 #include "core/overloaded.h"
-#include "data/for_each_value.h"
-#include "numeric/enclosure_rows.h"
+#include "numeric/decode_rows.h"
 #include "reference/attention.h"
 #include "reference/elementwise.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
 #include "reference/normalize.h"
+#include "reference/plain_functions.h"
 #include "reference/rope.h"
-#include "reference/walk.h"
+#include "reference/tiles.h"
 
 namespace tpcheck::reference {
 namespace {
@@ -26,12 +26,8 @@ Grid<Enclosure> iota(const Extents& extents, const Scope& scope) {
 
 Grid<Enclosure> apply(const Node& node, const std::vector<Grid<Enclosure>>& operands, const Extents& extents) {
   Grid<Enclosure> result(extents, common_shape(operands));
-  const op::Function function = std::get<op::Elementwise>(node.operation).function;
   for_each_chunk(operands, result.shape(), [&](int64_t begin, const Chunks& chunks) {
-    if (function == op::Function::Add) return add_each(chunks[0], chunks[1], &result[begin]);
-    if (function == op::Function::Subtract) return subtract_each(chunks[0], chunks[1], &result[begin]);
-    if (function == op::Function::Multiply && !is_square(node))
-      return multiply_each(chunks[0], chunks[1], &result[begin]);
+    if (result.cells().size() >= kShortestVectorRow) return elementwise_each(node, chunks, &result[begin]);
     const Row<double> values = elementwise<double>(node, chunks);
     std::copy(values.begin(), values.end(), &result[begin]);
   });
@@ -54,13 +50,22 @@ Grid<Enclosure> top(const op::TopK& operation, const Grid<Enclosure>& x, const E
 
 }  // namespace
 
-Grid<Enclosure> enclose(const Tensor& tensor) {
-  Grid<Enclosure> grid(extents_of(tensor.shape()), tensor.shape());
+Grid<Enclosure> enclose(const Tensor& tensor) { return enclose(tensor, Window::whole(tensor.shape())); }
+
+Grid<Enclosure> enclose(const Tensor& tensor, const Window& window) {
+  Grid<Enclosure> grid(extents_of(window.shape), window.shape);
+  const int width = format_of(tensor.type()).bytes;
   parallel_for(grid.size(), kTaskCells, [&](int64_t begin, int64_t end) {
-    Enclosure* cells = &grid[0];
-    if (tensor.type() != Scalar::I64 && tensor.undefined() == nullptr)
-      return for_each_value(tensor, begin, end, [&](int64_t i, double value) { cells[i] = point(value); });
-    for (int64_t i = begin; i < end; ++i) grid[i] = enclose(tensor, i);
+    window.for_each_run(tensor.shape(), begin, end, [&](int64_t cell, int64_t element, int64_t count) {
+      if (tensor.type() == Scalar::I64 || tensor.undefined() != nullptr) {
+        for (int64_t i = 0; i < count; ++i) grid[cell + i] = enclose(tensor, element + i);
+        return;
+      }
+      std::array<double, kLongestRun> buffer;
+      const std::span values = std::span(buffer).first(count);
+      decode_each(tensor.type(), &tensor.bytes()[element * width], values);
+      point_each(values, &grid[cell]);
+    });
   });
   return grid;
 }
@@ -92,8 +97,12 @@ void for_each_chunk(const std::vector<Grid<Enclosure>>& grids, const Shape& shap
 
 Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
                          const Scope& scope) {
+  return evaluate(program, node, operands, scope, scope.extents(node.shape));
+}
+
+Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
+                         const Scope& scope, const Extents& extents) {
   using Result = Grid<Enclosure>;
-  const Extents extents = scope.extents(node.shape);
   return std::visit(
       Overloaded{
           [](const op::Leaf&) -> Result { TPCHECK_UNREACHABLE(); },
@@ -114,14 +123,7 @@ Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::ve
             return map_rows(extents, operation.axis, scans ? x.shape()[operation.axis] : 1, of_row, x);
           },
           [&](const op::Matmul&) { return matmul(operands[0], operands[1], extents); },
-          [&](const op::Normalize& operation) {
-            const Result& x = operands[0];
-            const int axis = x.rank() - 1;
-            const auto of_row = [&](const Row<double>& row) {
-              return normalize<double>(operation, row, x.copies(axis));
-            };
-            return map_rows(extents, axis, x.shape()[axis], of_row, x);
-          },
+          [&](const op::Normalize& operation) { return normalize_rows(operation, operands[0], extents); },
           [&](const op::Gather& operation) {
             return gather(operation, operands[0], operands[1], nothing(kNotANumber), extents, scope);
           },
@@ -133,11 +135,24 @@ Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::ve
 
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input,
                                            const std::vector<NodeId>& nodes) {
+  using Values = std::map<NodeId, Grid<Enclosure>>;
   const Scope scope = {box_of(input.sizes)};
-  return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const auto& values) {
+  const auto value_in = [&](NodeId id, const Values& values, const Window& window) {
     const Node& node = program.nodes[id];
     const auto* leaf = std::get_if<op::Leaf>(&node.operation);
-    return leaf ? enclose(ideal_leaf(input, leaf->tensor)) : evaluate(program, node, operands_of(node, values), scope);
+    return leaf ? enclose(ideal_leaf(input, leaf->tensor), window)
+                : evaluate(program, node, operands_of(node, values), scope, extents_of(window.shape));
+  };
+  Tiling tiling(program, input.sizes, {.kept = nodes, .ends = nodes});
+  return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const Values& values) {
+    const Shape shape = shape_at(program.nodes[id].shape, input.sizes);
+    if (!tiling.takes(id, values)) return value_in(id, values, Window::whole(shape));
+    if (!tiling.ends_at(id)) return Grid<Enclosure>();
+    Grid<Enclosure> result(extents_of(shape), shape);
+    const Tiles tiles = tiling.tiles_of(id);
+    const auto paste = [&](int64_t, const Window& window, const Values& parts) { window.paste(parts.at(id), result); };
+    tiles.for_each<Grid<Enclosure>>(value_in, paste, 0, tiles.count());
+    return result;
   });
 }
 

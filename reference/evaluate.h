@@ -8,6 +8,7 @@
 #include "program/case.h"
 #include "reference/row.h"
 #include "reference/scope.h"
+#include "reference/window.h"
 
 // The first tier of the reference: whole tensors, with ends that are doubles.
 namespace tpcheck::reference {
@@ -21,6 +22,7 @@ Interval<Real> enclose(const Tensor& tensor, int64_t index) {
 }
 
 Grid<Enclosure> enclose(const Tensor& tensor);
+Grid<Enclosure> enclose(const Tensor& tensor, const Window& window);
 
 // The tensor that is the ideal of an input or param in a case.
 const Tensor& ideal_leaf(const Case& input, int tensor);
@@ -37,6 +39,9 @@ Shape common_shape(const std::vector<Grid<Enclosure>>& grids);
 // Encloses the exact result of a node that is no Leaf, for all operands within the enclosures.
 Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
                          const Scope& scope);
+// The same in a window of these extents, from the operands' windows. See tiles.h.
+Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
+                         const Scope& scope, const Extents& extents);
 
 // Encloses the ideal of each of `nodes` in the first step of a case.
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input, const std::vector<NodeId>& nodes);

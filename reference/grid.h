@@ -8,7 +8,9 @@
 
 #include "core/parallel.h"
 #include "data/tensor.h"
+#include "numeric/row_facts.h"
 #include "program/formula.h"
+#include "reference/cell_store.h"
 
 namespace tpcheck {
 
@@ -23,7 +25,10 @@ class Grid {
   Grid() = default;
   // The cells start uninitialized.
   Grid(Extents extents, Shape shape)
-      : extents_(std::move(extents)), shape_(std::move(shape)), size_(element_count(shape_)), cells_(new T[size_]) {}
+      : extents_(std::move(extents)),
+        shape_(std::move(shape)),
+        size_(element_count(shape_)),
+        cells_(new_cells<T>(size_)) {}
 
   static Grid uniform(Extents extents, const T& fact) {
     Shape ones(extents.size(), 1);
@@ -52,6 +57,14 @@ class Grid {
     return view;
   }
 
+  // Consecutive cells from `first` on, under that shape.
+  Grid viewed(const Extents& extents, const Shape& shape, int64_t first) const {
+    Grid view = viewed(extents, shape);
+    view.size_ = element_count(shape);
+    view.cells_ = {cells_, cells_.get() + first};
+    return view;
+  }
+
  private:
   Extents extents_;
   Shape shape_;
@@ -71,28 +84,42 @@ Shape broadcast_strides(const Shape& from, const Shape& to);
 // For each element of `to`, the one of `from` that is broadcast to it.
 std::vector<int64_t> broadcast_sources(const Shape& from, const Shape& to);
 
+// Where an element of a view with this shape and these strides lies.
+inline int64_t strided_offset(const Shape& shape, const Shape& strides, int64_t index) {
+  int64_t offset = 0;
+  for (int64_t axis = std::ssize(shape) - 1; index > 0; index /= shape[axis--])
+    offset += index % shape[axis] * strides[axis];
+  return offset;
+}
+
 // Copies elements [begin, begin + count) of the view of `source` with this shape and these strides.
 template <class T>
 void copy_strided(const T* source, const Shape& shape, const Shape& strides, int64_t begin, int64_t count, T* out) {
   if (shape.empty()) return void(*out = *source);
   while (count > 0) {
-    const T* run = source;
-    for (int64_t axis = std::ssize(shape) - 1, rest = begin; rest > 0; rest /= shape[axis--]) {
-      run += rest % shape[axis] * strides[axis];
-    }
+    const T* run = source + strided_offset(shape, strides, begin);
     const int64_t length = std::min(count, shape.back() - begin % shape.back());
-    for (int64_t i = 0; i < length; ++i) out[i] = run[i * strides.back()];
+    const int64_t step = strides.back();
+    if (step == 1) std::copy_n(run, length, out);
+    for (int64_t i = 0; step != 1 && i < length; ++i) out[i] = run[i * step];
     begin += length;
     out += length;
     count -= length;
   }
 }
 
-// Cells [begin, begin + count) of `grid` broadcast to `shape`. They may lie in `buffer`.
+// Cells [begin, begin + count) of `grid` broadcast to `shape`. They may lie in `buffer`, which serves no other grid.
 template <class T>
 std::span<const T> read_chunk(const Grid<T>& grid, const Shape& shape, int64_t begin, int64_t count,
                               std::vector<T>& buffer) {
   if (grid.size() == element_count(shape)) return grid.cells().subspan(begin, count);
+  if (grid.size() == 1) {
+    if (std::ssize(buffer) < count) buffer.assign(count, grid[0]);
+    return std::span(buffer).first(count);
+  }
+  const bool repeats_row = grid.size() == shape.back() && grid.shape().back() == shape.back();
+  if (repeats_row && begin % grid.size() + count <= grid.size())
+    return grid.cells().subspan(begin % grid.size(), count);
   buffer.resize(count);
   copy_strided(&grid[0], shape, broadcast_strides(grid.shape(), shape), begin, count, buffer.data());
   return buffer;
@@ -102,8 +129,28 @@ std::span<const T> read_chunk(const Grid<T>& grid, const Shape& shape, int64_t b
 template <class T>
 Grid<T> strided(const Grid<T>& grid, int64_t offset, const Shape& strides, Extents extents, const Shape& shape) {
   Grid<T> result(std::move(extents), shape);
-  parallel_for(result.size(), kTaskCells, [&](int64_t begin, int64_t end) {
-    copy_strided(&grid[offset], shape, strides, begin, end - begin, &result[begin]);
+  // A transposed view is read in short runs, each of which fills several rows.
+  constexpr int64_t kRun = 8;
+  const bool transposes =
+      shape.size() > 1 && strides.rbegin()[1] == 1 && strides.back() > 1 && shape.rbegin()[1] >= kRun;
+  if (!transposes) {
+    parallel_for(result.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+      copy_strided(&grid[offset], shape, strides, begin, end - begin, &result[begin]);
+    });
+    return result;
+  }
+  const int64_t width = shape.back();
+  const int64_t height = shape.rbegin()[1];
+  const int64_t step = strides.back();
+  parallel_for(result.size() / width, (kTaskCells / width / kRun + 1) * kRun, [&](int64_t row, int64_t end) {
+    for (int64_t rows = 0; row < end; row += rows) {
+      rows = std::min({kRun, end - row, height - row % height});
+      const T* from = &grid[offset + strided_offset(shape, strides, row * width)];
+      T* to = &result[row * width];
+      for (int64_t j = 0; j < width; ++j) {
+        for (int64_t i = 0; i < rows; ++i) to[i * width + j] = from[j * step + i];
+      }
+    }
   });
   return result;
 }
@@ -150,8 +197,10 @@ class Rows {
 
   template <class T>
   std::vector<T> read(const Grid<T>& grid, int64_t row) const {
-    std::vector<T> cells(grid.shape()[axis_]);
-    const int64_t first = start(row, std::ssize(cells));
+    const int64_t length = grid.shape()[axis_];
+    const int64_t first = start(row, length);
+    if (stride_ == 1) return {&grid[first], &grid[first] + length};
+    std::vector<T> cells(length);
     for (size_t i = 0; i < cells.size(); ++i) cells[i] = grid[first + i * stride_];
     return cells;
   }
@@ -196,6 +245,9 @@ auto map_rows(const Extents& extents, int axis, int64_t length, const Function& 
 // The one fact that covers all of `cells`.
 template <class T>
 T hull_of(std::span<const T> cells) {
+  if constexpr (std::is_same_v<T, Enclosure>) {
+    if (cells.size() >= kShortestVectorRow) return hull_of_row(cells);
+  }
   T all = cells[0];
   for (const T& cell : cells) all = hull(all, cell);
   return all;

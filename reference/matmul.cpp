@@ -1,10 +1,10 @@
 #include "reference/matmul.h"
 
-#include <cblas.h>
-
+#include <map>
 #include <mutex>
 
-#include "numeric/enclosure_rows.h"
+#include "numeric/matrix_product.h"
+#include "reference/product_ends.h"
 #include "reference/reduce.h"
 
 namespace tpcheck::reference {
@@ -40,15 +40,25 @@ struct Tile {
   }
   int64_t cell(int64_t i, int64_t j) const { return (batch * problem.m + row + i) * problem.n + column + j; }
 
-  // Adds this block of the product to `out`, which starts as zeros if it is empty.
-  void add_product(const Grid<double>& a, const Grid<double>& b, std::vector<double>& out) const {
-    static std::once_flag once;
-    std::call_once(once, openblas_set_num_threads, 1);
-    out.resize(rows * columns);
-    const auto size = [](int64_t value) { return static_cast<blasint>(value); };
-    cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, size(rows), size(columns), size(problem.k), 1,
-                &a[a_row(0) * problem.k], size(problem.k), &b[b_cell(0, 0)], size(problem.n), 1, out.data(),
-                size(columns));
+  template <class T>
+  Grid<T> zeros() const {
+    Grid<T> block({}, {rows, columns});
+    std::fill_n(&block[0], block.size(), 0);
+    return block;
+  }
+
+  // Adds this block of the product to `out`.
+  template <class T>
+  void add_product(const Grid<T>& a, const Grid<T>& b, Grid<T>& out) const {
+    tpcheck::add_product({&a[a_row(0) * problem.k], problem.k}, {&b[b_cell(0, 0)], problem.n},
+                         {rows, columns, problem.k}, &out[0]);
+  }
+
+  template <class T>
+  Grid<T> product(const Grid<T>& a, const Grid<T>& b) const {
+    Grid<T> out = zeros<T>();
+    add_product(a, b, out);
+    return out;
   }
 };
 
@@ -67,58 +77,30 @@ void for_each_tile(const Problem& problem, const Body& body) {
   });
 }
 
-// In any order, a dot product of k terms in f64 errs by at most (k u / (1 - k u)) sum |a b|, with u = 2^-53 (Higham,
-// section 3.1), and by k 2^-1075 if products underflow. This factor also covers the roundings of the radius itself.
-double dot_error(int64_t terms) { return static_cast<double>(terms + 8) * 0x1.01p-53; }
-double underflow_error(int64_t terms) { return static_cast<double>(terms + 8) * 0x1p-1073; }
-
-// What is known of one row of a, or one column of b.
-struct Line {
-  double norm = 0;  // Bounds the 2-norm of the midpoints. While they are read, it is the sum of their squares.
-  int16_t quantum = kZeroQuantum;
-  bool wide = false;
-  std::vector<int64_t> irregular;  // The terms that BLAS sees as zero: not finite, or too large.
-};
-
 // An operand as matrices of doubles. Those that only some products need are made on demand.
 class Factor {
  public:
-  // A line runs along the last axis of a, and down the one before it of b.
-  Factor(const Grid<Enclosure>& grid, bool is_left) : grid_(grid), middle_(grid.extents(), grid.shape()) {
+  Factor(const Grid<Enclosure>& grid, Side side)
+      : grid_(grid), middle_(grid.extents(), grid.shape()), lines_(lines_with_midpoints(grid, side, &middle_[0])) {
     const int64_t width = grid.shape().back();
-    const int64_t height = grid.shape()[grid.rank() - 2];
-    lines_.resize(grid.size() / (is_left ? width : height));
-    if (is_left) {
-      parallel_for(std::ssize(lines_), kTaskCells / width, [&](int64_t begin, int64_t end) {
-        LaneFacts facts(std::min(width, kLanesOfRow));
-        for (int64_t row = begin; row < end; ++row) {
-          facts.clear();
-          facts.add(grid.cells().subspan(row * width, width), &middle_[row * width]);
-          lines_[row] = line_of(facts, 0, std::ssize(facts.flags), {row * width, 1, width});
-        }
-      });
-    } else {
-      parallel_for(std::ssize(lines_), kTile, [&](int64_t begin, int64_t end) {
-        for (int64_t first = begin; first < end; first = (first / width + 1) * width) {
-          const int64_t count = std::min(end - first, width - first % width);
-          const int64_t top = first / width * height * width + first % width;
-          LaneFacts facts(count);
-          for (int64_t start = top; start < top + height * width; start += width)
-            facts.add(grid.cells().subspan(start, count), &middle_[start]);
-          for (int64_t j = 0; j < count; ++j) lines_[first + j] = line_of(facts, j, j + 1, {top + j, width, height});
-        }
-      });
-    }
-    const int64_t terms = is_left ? width : height;
-    for (Line& line : lines_) {
-      line.norm = std::sqrt(line.norm + (line.quantum < -500 ? underflow_error(terms) : 0)) * (1 + dot_error(terms));
-      wide_ |= line.wide;
+    const int64_t height = grid.shape().rbegin()[1];
+    for (int64_t line = 0; line < std::ssize(lines_.irregular); ++line) {
+      for (int64_t term = 0; lines_.irregular[line] > 0 && term < (side == Side::Left ? width : height); ++term) {
+        const int64_t cell =
+            side == Side::Left ? line * width + term : (line / width * height + term) * width + line % width;
+        if (!is_regular(grid[cell])) irregular_[line].push_back(term);
+      }
     }
   }
 
-  const Line& line(int64_t index) const { return lines_[index]; }
+  const FactorLines& lines() const { return lines_; }
   const Grid<double>& middle() const { return middle_; }
-  bool wide() const { return wide_; }
+  bool wide() const { return std::ranges::max(lines_.widest) > 0; }
+  bool has_irregular_terms() const { return !irregular_.empty(); }
+  // The terms that the plain products see as zero: not finite, or too large.
+  std::span<const int64_t> irregular_terms(int64_t line) const {
+    return lines_.irregular[line] > 0 ? irregular_.at(line) : std::span<const int64_t>();
+  }
 
   const Grid<double>& sizes() const {
     std::call_once(sizes_made_, [&] {
@@ -140,47 +122,20 @@ class Factor {
   }
 
  private:
-  static constexpr int64_t kLanesOfRow = 16;
-
-  struct Cells {
-    int64_t first, stride, count;
-  };
-
-  Line line_of(const LaneFacts& facts, int64_t first_lane, int64_t end_lane, const Cells& cells) const {
-    double squares = 0;
-    int64_t quantum = kZeroQuantum;
-    int64_t flags = 0;
-    for (int64_t lane = first_lane; lane < end_lane; ++lane) {
-      squares += facts.squares[lane];
-      quantum = std::min(quantum, facts.quanta[lane]);
-      flags |= facts.flags[lane];
-    }
-    Line line = {squares, static_cast<int16_t>(quantum), (flags & LaneFacts::kWide) != 0};
-    for (int64_t term = 0; (flags & LaneFacts::kIrregular) != 0 && term < cells.count; ++term) {
-      if (!is_regular(grid_[cells.first + term * cells.stride])) line.irregular.push_back(term);
-    }
-    return line;
-  }
-
   const Grid<Enclosure>& grid_;
   Grid<double> middle_;
-  std::vector<Line> lines_;
-  bool wide_ = false;
+  FactorLines lines_;
+  std::map<int64_t, std::vector<int64_t>> irregular_;
   mutable std::once_flag sizes_made_;
   mutable Grid<double> sizes_;
 };
-
-// Every partial sum is a multiple of 2^quantum, and no larger than `size`, so all are exact if a double holds those.
-bool is_exact(int quantum, double size) {
-  return quantum >= -1074 && (quantum > 960 || size <= power_of_two(quantum + 52));
-}
 
 // With a = am +- ar and b = bm +- br, the product is am bm +- (|am| br + ar |b|), and computing am bm errs in
 // proportion to |am| |bm|.
 class EnclosedProduct {
  public:
   EnclosedProduct(const Grid<Enclosure>& a, const Grid<Enclosure>& b)
-      : a_(a), b_(b), problem_(a.shape(), b.shape()), left_(a, true), right_(b, false) {
+      : a_(a), b_(b), problem_(a.shape(), b.shape()), left_(a, Side::Left), right_(b, Side::Right) {
     if (right_.wide()) radius_terms_.emplace_back(left_.sizes(), right_.radii());
     if (left_.wide()) radius_terms_.emplace_back(left_.radii(), right_.reaches());
   }
@@ -192,37 +147,18 @@ class EnclosedProduct {
   }
 
  private:
-  // Bounds |am| |bm|. The product of the lines' norms does, by Cauchy-Schwarz, and saves a second matrix product. It
-  // is close enough where it is within 2^18 of |am bm|, which is no larger. The other cells are summed.
-  std::vector<double> sizes_in(const Tile& tile, const std::vector<double>& middles) const {
-    std::vector<double> sizes(middles.size());
-    std::vector<int64_t> loose;
-    for (int64_t i = 0, cell = 0; i < tile.rows; ++i) {
-      const Line& row = left_.line(tile.a_row(i));
-      const Line* columns = &right_.line(tile.b_column(0));
-      for (int64_t j = 0; j < tile.columns; ++j, ++cell) {
-        sizes[cell] = row.norm * columns[j].norm;
-        if (sizes[cell] * 0x1p-18 > std::abs(middles[cell]) && !is_exact(row.quantum + columns[j].quantum, sizes[cell]))
-          loose.push_back(cell);
-      }
-    }
-    if (loose.size() * 256 > sizes.size()) {
-      sizes.clear();
-      tile.add_product(left_.sizes(), right_.sizes(), sizes);
-      return sizes;
-    }
-    for (const int64_t cell : loose) {
-      const double* row = &left_.middle()[tile.a_row(cell / tile.columns) * problem_.k];
-      const double* column = &right_.middle()[tile.b_cell(0, cell % tile.columns)];
-      sizes[cell] = 0;
-      for (int64_t term = 0; term < problem_.k; ++term) sizes[cell] += std::abs(row[term] * column[term * problem_.n]);
-    }
-    return sizes;
+  double size_at(const Tile& tile, int64_t i, int64_t j) const {
+    const double* row = &left_.middle()[tile.a_row(i) * problem_.k];
+    const double* column = &right_.middle()[tile.b_cell(0, j)];
+    double size = 0;
+    for (int64_t term = 0; term < problem_.k; ++term) size += std::abs(row[term] * column[term * problem_.n]);
+    return size;
   }
 
   Enclosure with_irregular_terms(Enclosure sum, const Tile& tile, int64_t i, int64_t j) const {
     for (const bool of_row : {true, false}) {
-      for (const int64_t term : (of_row ? left_.line(tile.a_row(i)) : right_.line(tile.b_column(j))).irregular) {
+      for (const int64_t term :
+           of_row ? left_.irregular_terms(tile.a_row(i)) : right_.irregular_terms(tile.b_column(j))) {
         const Enclosure& x = a_[tile.a_row(i) * problem_.k + term];
         if (of_row || is_regular(x)) sum = sum + x * b_[tile.b_cell(term, j)];
         // Stopping early may only widen the result.
@@ -232,32 +168,34 @@ class EnclosedProduct {
     return sum;
   }
 
+  // Where the lines' norms are loose, a few cells are summed one by one, and many by a product of magnitudes.
   void fill(const Tile& tile, Grid<Enclosure>& result) const {
-    std::vector<double> middles;
-    std::vector<double> radii;
-    tile.add_product(left_.middle(), right_.middle(), middles);
+    const Grid<double> middles = tile.product(left_.middle(), right_.middle());
+    Grid<double> radii = radius_terms_.empty() ? Grid<double>() : tile.zeros<double>();
     for (const auto& term : radius_terms_) tile.add_product(term.first, term.second, radii);
-    const std::vector<double> sizes = sizes_in(tile, middles);
-    const double rounding = dot_error(problem_.k);
-    const double underflow = underflow_error(3 * problem_.k);
-    for (int64_t i = 0, cell = 0; i < tile.rows; ++i) {
-      const Line& row = left_.line(tile.a_row(i));
-      const Line* columns = &right_.line(tile.b_column(0));
-      Enclosure* out = &result[tile.cell(i, 0)];
-      for (int64_t j = 0; j < tile.columns; ++j, ++cell) {
-        const Line& column = columns[j];
-        const bool known = row.quantum != kNoQuantum && column.quantum != kNoQuantum;
-        const bool zero = row.quantum == kZeroQuantum || column.quantum == kZeroQuantum;
-        const int quantum = zero ? kZeroQuantum : known ? row.quantum + column.quantum : kNoQuantum;
-        const bool wide = row.wide || column.wide;
-        const double middle = middles[cell];
-        // The last two terms cover the rounding of the ends, and products that underflow.
-        const double reach = ((wide ? radii[cell] : 0) + rounding * sizes[cell]) * (1 + 4 * rounding) +
-                             std::abs(middle) * 0x1p-52 + (quantum < -960 ? underflow : 0);
-        const bool exact = zero || (!wide && is_exact(quantum, sizes[cell]));
-        out[j] = exact ? point(middle) : between(middle - reach, middle + reach, quantum);
-        if (!row.irregular.empty() || !column.irregular.empty()) out[j] = with_irregular_terms(out[j], tile, i, j);
+    const auto enclose = [&](int64_t i, int64_t j, int64_t count, const double* sizes) {
+      const int64_t cell = i * tile.columns + j;
+      return enclose_run({left_.lines(), right_.lines(), tile.a_row(i), tile.b_column(j), count, problem_.k,
+                          &middles[cell], radius_terms_.empty() ? nullptr : &radii[cell]},
+                         sizes, &result[tile.cell(i, j)]);
+    };
+    std::vector<std::pair<int64_t, int64_t>> loose;
+    const auto are_many = [&] { return std::ssize(loose) * 256 > middles.size(); };
+    for (int64_t i = 0; i < tile.rows && !are_many(); ++i) {
+      for (const int64_t j : enclose(i, 0, tile.columns, nullptr)) loose.emplace_back(i, j);
+    }
+    if (are_many()) {
+      const Grid<double> sizes = tile.product(left_.sizes(), right_.sizes());
+      for (int64_t i = 0; i < tile.rows; ++i) enclose(i, 0, tile.columns, &sizes[i * tile.columns]);
+    } else {
+      for (const auto& [i, j] : loose) {
+        const double size = size_at(tile, i, j);
+        enclose(i, j, 1, &size);
       }
+    }
+    for (int64_t i = 0; i < tile.rows && (left_.has_irregular_terms() || right_.has_irregular_terms()); ++i) {
+      Enclosure* const out = &result[tile.cell(i, 0)];
+      for (int64_t j = 0; j < tile.columns; ++j) out[j] = with_irregular_terms(out[j], tile, i, j);
     }
   }
 
@@ -288,8 +226,7 @@ Grid<Mag> bounded_product(const Grid<Mag>& a, const Grid<Mag>& b, const Extents&
   const double growth = 1 + 2 * dot_error(problem.k);
   Grid<Mag> result(extents, problem.shape);
   for_each_tile(problem, [&](const Tile& tile) {
-    std::vector<double> sums;
-    tile.add_product(left, right, sums);
+    const Grid<double> sums = tile.product(left, right);
     for (int64_t i = 0; i < tile.rows; ++i) {
       for (int64_t j = 0; j < tile.columns; ++j) {
         const double sum = sums[i * tile.columns + j];
@@ -319,6 +256,17 @@ Grid<Enclosure> matmul(const Grid<Enclosure>& a, const Grid<Enclosure>& b, const
 Grid<Mag> matmul(const Grid<Mag>& a, const Grid<Mag>& b, const Extents& extents) {
   const Mag terms = static_cast<double>(a.extents().back().hi);
   return by_storage(a, b, extents, bounded_product, [&](Mag x, Mag y) { return x * y * terms; });
+}
+
+Grid<float> rounded_product(const Grid<float>& a, const Grid<float>& b, const Extents& extents) {
+  const Problem problem(a.shape(), b.shape());
+  Grid<float> result(extents, problem.shape);
+  for_each_tile(problem, [&](const Tile& tile) {
+    const Grid<float> sums = tile.product(a, b);
+    for (int64_t i = 0; i < tile.rows; ++i)
+      std::copy_n(&sums[i * tile.columns], tile.columns, &result[tile.cell(i, 0)]);
+  });
+  return result;
 }
 
 }  // namespace tpcheck::reference

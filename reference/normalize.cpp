@@ -2,8 +2,6 @@
 // monotone in the element, so it is evaluated at the element's two ends, beside the range of the others.
 #include "reference/normalize.h"
 
-#include "reference/grid.h"
-
 namespace tpcheck::reference {
 namespace {
 
@@ -72,6 +70,20 @@ Row<double> within_reach(const op::Normalize& operation, RowView<double> row, Ex
     const Enclosure squares = sum<double>(each(square<double>, row));
     narrow([&](size_t i) { return uncentred_reach(operation, row[i], squares, std::ssize(row), copies); });
   }
+  return result;
+}
+
+Grid<Enclosure> normalize_rows(const op::Normalize& operation, const Grid<Enclosure>& x, const Extents& extents) {
+  const int axis = x.rank() - 1;
+  const int64_t length = x.shape()[axis];
+  Grid<Enclosure> result(extents, x.shape());
+  Rows(x.shape(), axis).for_each([&](int64_t number) {
+    const RowView<double> row = x.cells().subspan(number * length, length);
+    Enclosure* const out = &result[number * length];
+    if (plain_normalize(operation, row, out) && (operation.kind == Kind::Softmax || !is_wide_row({out, row.size()})))
+      return;
+    std::ranges::copy(normalize<double>(operation, row, x.copies(axis)), out);
+  });
   return result;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "reference/grid.h"
 #include "reference/reduce.h"
 
 // The ideal of each normalising operation on a row, whose cells stand for `copies` elements as in reduce.h.
@@ -17,16 +18,10 @@ Row<Real> where_defined(Row<Real> result, RowView<Real> row) {
   return result;
 }
 
-// The softmax of a row of a case, in plain arithmetic. Nothing where a row is not narrow, or its terms are all exact.
-std::optional<Row<double>> plain_softmax(RowView<double> row);
-
 // An element's share is least where it is at its lower end and all the others at their upper ones, and the reverse.
 // So the total's ends are moved by the element's own width. A row that is all -inf gives zeros.
 template <class Real>
 Row<Real> softmax(RowView<Real> row, Extent copies) {
-  if constexpr (std::is_same_v<Real, double>) {
-    if (auto plain = row.size() > 16 ? plain_softmax(row) : std::nullopt) return std::move(*plain);
-  }
   Row<Real> terms = shifted_exponentials(row, ceiling_of(row));
   for (auto& e : terms) e = has_reals(e) ? with_specials(e, kNoSpecial) : point<Real>(0);
   const Interval<Real> total = sum<Real>(terms, copies);
@@ -66,16 +61,19 @@ Interval<Real> energy(op::Normalize::Kind kind, RowView<Real> deviations, Extent
   return kind == op::Normalize::Kind::L2Norm ? sum<Real>(squares, copies) : mean<Real>(squares, copies);
 }
 
-// One element's square is at most the sum of all, and for LayerNorm at most (n - 1) / n of it. So a zero scale comes
-// with a zero numerator, and no result is infinite.
+// Bounds the square of a norm's result: one element's square is at most the sum of all, and for LayerNorm at most
+// (n - 1) / n of it.
+inline int64_t most_share(op::Normalize::Kind kind, int64_t length) {
+  using Kind = op::Normalize::Kind;
+  return kind == Kind::L2Norm ? 1 : kind == Kind::RmsNorm ? length : length - 1;
+}
+
+// So a zero scale comes with a zero numerator, and no result is infinite.
 template <class Real>
 Row<Real> norm(const op::Normalize& operation, RowView<Real> row, Extent copies) {
-  using Kind = op::Normalize::Kind;
   const Row<Real> numerators = deviations(operation.kind, row, copies);
   const Interval<Real> scale = sqrt(energy<Real>(operation.kind, numerators, copies) + enclose<Real>(operation.eps));
-  const int64_t length = std::ssize(row) * copies.hi;
-  const int64_t share = operation.kind == Kind::L2Norm ? 1 : operation.kind == Kind::RmsNorm ? length : length - 1;
-  const Real limit = sqrt(enclose_integer<Real>(share)).hi;
+  const Real limit = sqrt(enclose_integer<Real>(most_share(operation.kind, std::ssize(row) * copies.hi))).hi;
   return each(
       [&](const Interval<Real>& x) {
         const Interval<Real> y = restricted(x / scale, Real(-limit), limit);
@@ -87,18 +85,24 @@ Row<Real> norm(const op::Normalize& operation, RowView<Real> row, Extent copies)
 // The `result` of a norm or a log-softmax, less the values that no row within these ranges gives.
 Row<double> within_reach(const op::Normalize& operation, RowView<double> row, Extent copies, Row<double> result);
 
+// The rows of a case are narrow, and would gain nothing from that for the time.
+inline bool is_wide_row(RowView<double> result) {
+  const auto is_wide = [](const Enclosure& y) { return y.hi - y.lo > 0x1p-4 * std::max(-y.lo, y.hi); };
+  return is_wide(result.front()) && is_wide(result.back());
+}
+
 template <class Real>
 Row<Real> normalize(const op::Normalize& operation, RowView<Real> row, Extent copies) {
   if (operation.kind == op::Normalize::Kind::Softmax) return softmax(row, copies);
   Row<Real> result =
       operation.kind == op::Normalize::Kind::LogSoftmax ? log_softmax(row, copies) : norm(operation, row, copies);
   if constexpr (std::is_same_v<Real, double>) {
-    // The rows of a case are narrow, and would gain nothing for the time.
-    const auto is_wide = [](const Enclosure& y) { return y.hi - y.lo > 0x1p-4 * std::max(-y.lo, y.hi); };
-    if (row.size() == 1 || (is_wide(row.front()) && is_wide(row.back())))
-      return within_reach(operation, row, copies, std::move(result));
+    if (row.size() == 1 || is_wide_row(result)) return within_reach(operation, row, copies, std::move(result));
   }
   return result;
 }
+
+// The same of each row along the last axis, in vectors where it can.
+Grid<Enclosure> normalize_rows(const op::Normalize& operation, const Grid<Enclosure>& x, const Extents& extents);
 
 }  // namespace tpcheck::reference

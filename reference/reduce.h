@@ -4,7 +4,9 @@
 #include <optional>
 
 #include "core/error.h"
+#include "numeric/row_facts.h"
 #include "program/operation.h"
+#include "reference/plain_rows.h"
 #include "reference/row.h"
 
 // The ideal of each reduction of a row. Each cell of the row stands for `copies` elements: 1, unless it is the only
@@ -26,34 +28,10 @@ Interval<Real> times(const Interval<Real>& x, Extent copies) {
   return between(reals.lo, reals.hi, x.quantum, (x + x).specials);
 }
 
-// In doubles, the ends add up in plain arithmetic, which errs by at most n 2^-52 of their magnitudes' sum. That is
-// taken only where it loses nothing: the sum is exact, or its terms are narrow and inexact already.
-inline std::optional<Enclosure> plain_sum(RowView<double> row) {
-  double lo = 0;
-  double hi = 0;
-  double size = 0;
-  int16_t quantum = kZeroQuantum;
-  int specials = kNoSpecial;
-  for (const Enclosure& x : row) {
-    lo += x.lo;
-    hi += x.hi;
-    size += std::max(-x.lo, x.hi);
-    quantum = std::min(quantum, x.quantum);
-    specials |= x.specials;
-  }
-  if (specials != kNoSpecial || !detail::is_ordinary(size) || !(hi - lo <= size * 0x1p-20)) return std::nullopt;
-  if (lo == hi && quantum > -1000 && quantum < 900 && size < power_of_two(quantum + 52) &&
-      std::all_of(row.begin(), row.end(), is_point<double>)) {
-    return point(lo);
-  }
-  const double error = size * 0x1p-52 * static_cast<double>(row.size() + 1);
-  return quantum == kNoQuantum ? std::optional(between(lo - error, hi + error)) : std::nullopt;
-}
-
 template <class Real>
 Interval<Real> sum(RowView<Real> row, Extent copies = {1, 1}) {
   if constexpr (std::is_same_v<Real, double>) {
-    if (const auto plain = row.size() > 16 ? plain_sum(row) : std::nullopt) return *plain;
+    if (const auto plain = row.size() >= kShortestVectorRow ? sum_of_row(row) : std::nullopt) return *plain;
   }
   return times(std::accumulate(row.begin() + 1, row.end(), row[0]), copies);
 }
@@ -67,6 +45,8 @@ Interval<Real> mean(RowView<Real> row, Extent copies) {
 template <class Real>
 Interval<Real> largest(RowView<Real> row) {
   if constexpr (std::is_same_v<Real, double>) {
+    if (const auto facts = row.size() >= kShortestVectorRow ? facts_of(row) : std::nullopt)
+      return between(facts->greatest_lo, facts->hull.hi, facts->hull.quantum);
     Enclosure all = row[0];
     for (const Enclosure& x : row) {
       all = {std::max(all.lo, x.lo), std::max(all.hi, x.hi), std::min(all.quantum, x.quantum),
@@ -93,6 +73,9 @@ Row<Real> shifted_exponentials(RowView<Real> row, const Interval<Real>& shift) {
 // It is at least the largest element, which bounds it where the terms' lower ends underflow.
 template <class Real>
 Interval<Real> log_sum_exp(RowView<Real> row, Extent copies) {
+  if constexpr (std::is_same_v<Real, double>) {
+    if (const auto plain = plain_log_sum_exp(row)) return *plain;
+  }
   const Interval<Real> shift = ceiling_of(row);
   const Interval<Real> total = sum<Real>(shifted_exponentials(row, shift), copies);
   const Interval<Real> top = largest(row);

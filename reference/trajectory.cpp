@@ -110,6 +110,7 @@ void Trajectory::recentre(Ball& ball, int axis) {
 }
 
 std::map<NodeId, Grid<Enclosure>> Trajectory::step(const Case& input) {
+  if (states_.empty()) return evaluate(program_, input, nodes_);
   for (auto& entry : states_) entry.second.start = entry.second.next;
   auto values = walk<Grid<Enclosure>>(
       program_, roots_, [&](NodeId id, const auto& earlier) { return evaluate_node(id, input, earlier); });

@@ -1,8 +1,6 @@
 // Below, g is the gradient of a node's result y, and x its operand.
 #include "checkers/audit/adjoint.h"
 
-#include <cblas.h>
-
 #include <numbers>
 #include <numeric>
 
@@ -10,6 +8,7 @@
 #include "core/overloaded.h"
 #include "data/encoded.h"
 #include "data/rearranged.h"
+#include "numeric/matrix_product.h"
 #include "reference/evaluate.h"
 #include "reference/ideal.h"
 #include "reference/rope.h"
@@ -47,10 +46,9 @@ void add(const Floats& part, Floats& sum) {
 
 void add_product(const float* a, bool transposes_a, const float* b, bool transposes_b, int64_t rows, int64_t columns,
                  int64_t terms, float* sum) {
-  const auto size = [](int64_t value) { return static_cast<blasint>(value); };
-  cblas_sgemm(CblasRowMajor, transposes_a ? CblasTrans : CblasNoTrans, transposes_b ? CblasTrans : CblasNoTrans,
-              size(rows), size(columns), size(terms), 1, a, size(transposes_a ? rows : terms), b,
-              size(transposes_b ? terms : columns), 1, sum, size(columns));
+  add_product(transposes_a ? MatrixView<float>{a, 1, rows} : MatrixView<float>{a, terms},
+              transposes_b ? MatrixView<float>{b, 1, terms} : MatrixView<float>{b, columns}, {rows, columns, terms},
+              sum);
 }
 
 // Adds one node's part to the gradients of its operands.
@@ -196,7 +194,6 @@ class Adjoint::Step {
 };
 
 Adjoint::Adjoint(const Program& program, const std::map<NodeId, Tensor>& computed) : program_(program) {
-  openblas_set_num_threads(1);
   std::vector<bool> is_matrix(program.nodes.size());
   for (NodeId id = 0; id < std::ssize(program.nodes); ++id) {
     shapes_.push_back(shape_at(program.nodes[id].shape, program.largest_sizes()));

@@ -6,11 +6,11 @@
 namespace tpcheck {
 
 AuditReport& start_audit(const Options& options, ProgramReport& report) {
-  const auto audit = std::make_shared<AuditReport>(AuditReport{
-      options.auditing.command,
-      options.seed,
-      {{"tpcheck", std::string(version())}, {"Z3", TPCHECK_Z3_VERSION}, {"OpenBLAS", TPCHECK_OPENBLAS_VERSION}},
-      options.auditing.budget});
+  const auto audit =
+      std::make_shared<AuditReport>(AuditReport{options.auditing.command,
+                                                options.seed,
+                                                {{"tpcheck", std::string(version())}, {"Z3", TPCHECK_Z3_VERSION}},
+                                                options.auditing.budget});
   report.audit = audit;
   return *audit;
 }

@@ -23,25 +23,39 @@ Bound Evidence::permitted(NodeId node, const std::map<NodeId, Bound>& bounds) co
   return rules::apply(plan, node, bounds, {box_of(input.sizes)}, rules::Purpose::Case);
 }
 
+Bound Evidence::permitted(NodeId node, const std::map<NodeId, Bound>& bounds, const Window& window) const {
+  if (const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[node].operation))
+    return {reference::enclose(input.values.at(leaf->tensor), window)};
+  return rules::allowed_in_case(plan, node, bounds, {box_of(input.sizes)}, extents_of(window.shape));
+}
+
+bool Evidence::is_plain_leaf(int tensor) const {
+  return !unseen_states.contains(tensor) && input.values.at(tensor).undefined() == nullptr &&
+         input.values.at(tensor).encoded() == nullptr;
+}
+
 Enclosure Evidence::ideal_at(NodeId node, int64_t index) const {
   if (!ideal.has(node)) return ideal.refine(node, index);
   const Enclosure& value = ideal[node][index];
   return is_finite(value) || !has_reals(value) ? value : ideal.refine(node, index);
 }
 
+std::string Evidence::name_of_element(NodeId node, int64_t index) const {
+  const Shape& shape = computed.at(node).shape();
+  const std::string name = name_of_node(plan.program, node);
+  if (!name.empty()) return element_name(name, shape, index);
+  return fmt::format("element {} of {}", to_string(coordinates(shape, index)), describe_node(plan.program, node));
+}
+
 Finding Evidence::finding_at(FindingKind kind, NodeId node, int64_t index, const std::string& complaint) const {
   const Program& program = plan.program;
   const Tensor& values = computed.at(node);
   const TensorDecl* tensor = program.tensor_at(node);
-  const std::string name = name_of_node(program, node);
-  const std::string element = !name.empty()
-                                  ? element_name(name, values.shape(), index)
-                                  : fmt::format("element {} of {}", to_string(coordinates(values.shape(), index)),
-                                                describe_node(program, node));
+  const std::string element = name_of_element(node, index);
   return {.kind = kind,
           .message = element + " " + complaint,
           .source = tensor ? tensor->location : program.nodes[node].location,
-          .tensor = name,
+          .tensor = name_of_node(program, node),
           .details = {{"element", element},
                       {"computed", describe(values, index)},
                       {"ideal", describe_ideal(ideal.refine(node, index))}}};

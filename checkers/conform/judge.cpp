@@ -3,55 +3,23 @@
 #include <fmt/core.h>
 
 #include "checkers/conform/block_fields.h"
+#include "checkers/conform/comparison.h"
 #include "checkers/conform/describe.h"
 #include "checkers/conform/range_faults.h"
 #include "checkers/conform/selection.h"
 #include "checkers/rules/block_leaf.h"
 #include "checkers/rules/copied_blocks.h"
+#include "checkers/rules/parts.h"
+#include "checkers/rules/plain.h"
+#include "checkers/rules/plain_outcomes.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/rounding.h"
 #include "program/launch.h"
 #include "reference/evaluate.h"
-#include "reference/walk.h"
+#include "reference/tiles.h"
 
 namespace tpcheck {
 namespace {
-
-Sharpness sharpness_of(const Grid<Enclosure>& allowed) {
-  double scale = 0;
-  for (const Enclosure& x : allowed.cells()) scale = is_finite(x) ? std::max(scale, mignitude(x)) : scale;
-  Sharpness result = {.values = allowed.size()};
-  for (const Enclosure& x : allowed.cells()) {
-    const bool pinned = is_point(x) || (!has_reals(x) && (x.specials == kPlusInfinity || x.specials == kMinusInfinity));
-    result.pinned += pinned ? 1 : 0;
-    result.sharp += pinned || (is_finite(x) && x.hi - x.lo <= std::max(scale / 4, kNegligible)) ? 1 : 0;
-  }
-  result.telling = scale > kNegligible && result.sharp > 0;
-  return result;
-}
-
-// Before it was rounded to `type`, a value was within half a step of where it is. An end that is zero, or that a value
-// sits on, is most often a bound that right results reach.
-double nearness_of(const Grid<Enclosure>& values, const Grid<Enclosure>& unrounded, Scalar type) {
-  double nearness = 0;
-  for (int64_t i = 0; i < values.size(); ++i) {
-    const Enclosure& span = unrounded[i];
-    const double value = values[i].lo;
-    const double twice_away =
-        std::abs(2 * value - span.lo - span.hi) - power_of_two(std::min(spacing_exponent(type, value), 1023));
-    const double width = span.hi - span.lo;
-    if (twice_away > nearness * width && twice_away < 0.999 * width &&
-        width > kNegligible + 8 * kUlp * std::abs(value) && span.lo * span.hi != 0)
-      nearness = twice_away / width;
-  }
-  return nearness;
-}
-
-// A bool's byte must be 0 or 1.
-Grid<Enclosure> values_of(const Tensor& buffer) {
-  if (buffer.type() != Scalar::Bool) return reference::enclose(buffer);
-  return reference::enclose(Tensor(Scalar::U8, buffer.shape(), buffer.bytes(), nullptr));
-}
 
 // A buffer holds only values of its type, even where the plan lets a kernel skip the rounding. A value that an
 // operation computes more precisely than f32 is rounded to nearest.
@@ -59,10 +27,15 @@ Grid<Enclosure> in_buffer(const Grid<Enclosure>& permitted, const Node& node, Sc
   const auto* convert = std::get_if<op::Convert>(&node.operation);
   if (!is_float(type) || (convert && convert->stored)) return permitted;
   const Rounding rounding = convert ? convert->rounding : Rounding{type};
-  const auto one = [&](const Enclosure& x) {
-    return intersection(rules::rounded(x, rounding, plan).allowed, convert ? x : anything());
+  const auto rounded = [&](const Enclosure& x) { return rules::rounded(x, rounding, plan).allowed; };
+  const auto in_lanes = [&](int64_t, Enclosures x, Enclosure* results) {
+    return rules::round_each(x, {rounding.type}, results);
   };
-  return map_cells(permitted.extents(), one, permitted);
+  const Grid<Enclosure> held =
+      rules::is_plain(rounding) && plan.vectors
+          ? rules::map_plainly(permitted, in_lanes, [&](int64_t i) { return rounded(permitted[i]); })
+          : map_cells(permitted.extents(), rounded, permitted);
+  return convert ? map_cells(held.extents(), intersection<double>, held, permitted) : held;
 }
 
 // A user's kernel may store a value and go on with the unrounded one, which is within one step of it.
@@ -87,9 +60,22 @@ bool is_whole_arithmetic(const Program& program, NodeId node) {
   });
 }
 
+// "0.25 (32 steps of bf16)", counted at the nearest allowed value.
+std::string describe_distance(const Comparison::Element& wrong, const Tensor& buffer) {
+  const double nearest = std::clamp(buffer.value(wrong.index), wrong.allowed.lo, wrong.allowed.hi);
+  if (!is_float(buffer.type()) || buffer.encoded()) return fmt::format("{:.3g}", wrong.distance);
+  const double least = std::min(std::abs(nearest), std::abs(buffer.value(wrong.index)));
+  const double size = wrong.distance < least ? least : nearest;
+  const double steps = wrong.distance / power_of_two(spacing_exponent(buffer.type(), size));
+  if (steps > 1e6) return fmt::format("{:.3g}", wrong.distance);
+  return fmt::format("{:.3g} ({:.{}f} step{} of {})", wrong.distance, steps,
+                     steps == std::round(steps) || steps > 10 ? 0 : 1, steps == 1 ? "" : "s", name_of(buffer.type()));
+}
+
 class Judge {
  public:
-  explicit Judge(const Evidence& evidence) : evidence_(evidence), program_(evidence.plan.program), ranges_(evidence) {}
+  Judge(const Evidence& evidence, const std::optional<WrongElement>& only_around)
+      : evidence_(evidence), program_(evidence.plan.program), only_around_(only_around), ranges_(evidence) {}
 
   Judgement run() {
     std::vector<NodeId> roots;
@@ -100,7 +86,14 @@ class Judge {
     for (const auto& [id, values] : evidence_.computed) {
       if (values.encoded()) roots.push_back(id);
     }
-    const auto last = walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) { return judged(id, bounds); });
+    Tiling tiling(program_, evidence_.input.sizes, request_for_tiles(roots));
+    if (only_around_ && !tiling.ends_at(only_around_->node)) only_around_.reset();
+    const auto last = walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) {
+      if (!tiling.takes(id, bounds, &Bound::computed)) return judged(id, bounds);
+      ranges_.observe(id, {}, bounds);
+      if (tiling.ends_at(id) && (!only_around_ || only_around_->node == id)) judge_in_tiles(id, tiling);
+      return Bound{};
+    });
     for (int i = 0; i < std::ssize(program_.tensors); ++i) {
       const TensorDecl& tensor = program_.tensors[i];
       if (tensor.role != Role::State || evidence_.computed.contains(tensor.node)) continue;
@@ -108,7 +101,8 @@ class Judge {
       if (!may_stay_unrounded(tensor)) continue;
       next = map_cells(next.extents(), hull<double>, next, last.at(program_.nodes[tensor.node].operands[0]).computed);
     }
-    if (const auto fault = result_.within_plan ? ranges_.first() : std::nullopt) result_.findings.push_back(*fault);
+    if (const auto fault = result_.within_plan && !only_around_ ? ranges_.first() : std::nullopt)
+      result_.findings.push_back(*fault);
     return std::move(result_);
   }
 
@@ -118,6 +112,73 @@ class Judge {
     return tensor.role == Role::State && !tensor.blocks && is_float(tensor.type.type) &&
            !evidence_.computed.contains(tensor.node) && runs_steps_at_once(program_, evidence_.input.sizes) &&
            std::ranges::count(program_.claims, Claim::Method::Prove, &Claim::method) == 0;
+  }
+
+  // Parts are those of a whole tensor, and a sum in order is followed only if all its terms are few.
+  Tiling::Request request_for_tiles(const std::vector<NodeId>& roots) const {
+    const Plan& plan = evidence_.plan;
+    std::vector<NodeId> ends;
+    for (const NodeId id : result_nodes(program_)) {
+      if (evidence_.computed.contains(id) && !evidence_.computed.at(id).encoded() && !may_leave_plan(plan) &&
+          plan.vectors)
+        ends.push_back(id);
+    }
+    const auto admits = [this, ends, has_parts = rules::nodes_with_parts(program_)](NodeId id) {
+      const Node& node = program_.nodes[id];
+      const auto is_in_order = []<class Op>(const Op& operation) {
+        if constexpr (std::same_as<Op, op::Reduce> || std::same_as<Op, op::Matmul>)
+          return operation.accumulation.order == op::Order::Sequential;
+        return false;
+      };
+      const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+      return (!evidence_.computed.contains(id) || std::ranges::count(ends, id) > 0) && !has_parts[id] &&
+             std::ranges::none_of(node.operands, [&](NodeId operand) { return has_parts[operand]; }) &&
+             !std::visit(is_in_order, node.operation) && (!leaf || evidence_.is_plain_leaf(leaf->tensor));
+    };
+    const auto addend_of = [&plan](NodeId id) {
+      return plan.nodes[id].addend ? std::optional(plan.nodes[id].addend->value) : std::nullopt;
+    };
+    return {roots, ends, admits, addend_of};
+  }
+
+  void judge_in_tiles(NodeId end, const Tiling& tiling) {
+    const Tiles tiles = tiling.tiles_of(end);
+    const auto permitted = [&](NodeId id, const std::map<NodeId, Bound>& bounds, const Window& window) {
+      Bound bound = evidence_.permitted(id, bounds, window);
+      ranges_.observe_part(id, bound, bounds);
+      return bound;
+    };
+    std::vector<Comparison> parts(tiles.count());
+    const auto finish = [&](int64_t tile, const Window& window, const std::map<NodeId, Bound>& bounds) {
+      parts[tile] = compared(end, bounds.at(end).computed, bounds, window);
+    };
+    const int64_t first = only_around_ ? tiles.tile_at(only_around_->index) : 0;
+    tiles.for_each<Bound>(permitted, finish, first, only_around_ ? first + 1 : tiles.count());
+    if (only_around_) result_.share = 1 - tiling.share() * (1 - 1 / static_cast<double>(tiles.count()));
+    Comparison all;
+    for (const Comparison& part : parts) all.add(part);
+    conclude(end, std::move(all));
+  }
+
+  // `bounds` has the node's operands.
+  Comparison compared(NodeId id, const Grid<Enclosure>& values, const std::map<NodeId, Bound>& bounds,
+                      const Window& window) const {
+    const Node& node = program_.nodes[id];
+    const Tensor& buffer = evidence_.computed.at(id);
+    const Grid<Enclosure> permitted = expanded(values, window.shape);
+    const bool was_rounded = std::holds_alternative<op::Convert>(node.operation);
+    return {buffer, window, in_buffer(permitted, node, buffer.type(), evidence_.plan),
+            was_rounded ? expanded(bounds.at(node.operands[0]).computed, window.shape) : permitted};
+  }
+
+  void conclude(NodeId id, Comparison comparison) {
+    const Node& node = program_.nodes[id];
+    result_.nearness = std::max(result_.nearness, comparison.nearness);
+    // A built-in rounding that changes no type launches nothing, and would flatter the count.
+    const bool is_copy = std::holds_alternative<op::Convert>(node.operation) &&
+                         program_.nodes[node.operands[0]].type == evidence_.computed.at(id).type();
+    if (evidence_.plan.any_kernel() || !is_copy) result_.sharpness[id] = comparison.sharpness();
+    report_wrong(id, std::move(comparison));
   }
 
   // Judges a node if it was computed, and returns what later nodes may have read.
@@ -140,32 +201,23 @@ class Judge {
       return judged_quantizer(id, bound, bounds.at(node.operands[0]).computed);
 
     const Scalar type = stored->second.type();
-    const Grid<Enclosure> values = values_of(stored->second);
-    const Grid<Enclosure> permitted = expanded(bound.computed, values.shape());
-    const Grid<Enclosure> allowed = in_buffer(permitted, node, type, evidence_.plan);
-    if (result_.within_plan) check(id, values, allowed);
-    const bool was_rounded = std::holds_alternative<op::Convert>(node.operation);
-    const Grid<Enclosure> unrounded =
-        was_rounded ? expanded(bounds.at(node.operands[0]).computed, values.shape()) : permitted;
-    result_.nearness = std::max(result_.nearness, nearness_of(values, unrounded, type));
-    // A built-in rounding that changes no type launches nothing, and would flatter the count.
-    const bool is_copy =
-        std::holds_alternative<op::Convert>(node.operation) && program_.nodes[node.operands[0]].type == type;
-    if (evidence_.plan.any_kernel() || !is_copy) result_.sharpness[id] = sharpness_of(allowed);
-    const bool is_unread = was_rounded && std::get<op::Convert>(node.operation).stored;
-    if (!evidence_.plan.any_kernel() || is_unread) return {.computed = values, .parts = bound.parts};
+    conclude(id, compared(id, bound.computed, bounds, Window::whole(stored->second.shape())));
+    const Grid<Enclosure> values = reference::enclose(as_judged(stored->second));
+    const auto* convert = std::get_if<op::Convert>(&node.operation);
+    if (!evidence_.plan.any_kernel() || (convert && convert->stored)) return {.computed = values, .parts = bound.parts};
     const auto read = [&](const Enclosure& value, const Enclosure& before) { return read_back(value, before, type); };
-    return {.computed = map_cells(values.extents(), read, values, permitted), .parts = bound.parts};
+    return {.computed = map_cells(values.extents(), read, values, bound.computed), .parts = bound.parts};
   }
 
   // A kernel that rearranges the algebra may keep anything in its other buffers, and only its results must be finite.
   void require_finite(NodeId id, const Bound& permitted) {
     const auto stored = evidence_.computed.find(id);
     if (stored == evidence_.computed.end() || std::ranges::count(result_nodes(program_), id) == 0) return;
-    const Grid<Enclosure> values = reference::enclose(stored->second);
+    const Tensor& values = stored->second;
     const auto one = [](const Enclosure& x) { return anything(is_finite(x) ? kNoSpecial : kAnySpecial); };
-    const Grid<Enclosure> allowed = map_cells(values.extents(), one, expanded(permitted.computed, values.shape()));
-    if (result_.within_plan) check(id, values, allowed);
+    const Grid<Enclosure> allowed =
+        map_cells(permitted.computed.extents(), one, expanded(permitted.computed, values.shape()));
+    report_wrong(id, {values, Window::whole(values.shape()), allowed, allowed});
     result_.sharpness[id] = {.values = values.size()};
   }
 
@@ -179,14 +231,15 @@ class Judge {
     const Grid<Enclosure> values = reference::enclose(stored);
     const Grid<Enclosure> allowed =
         expanded(may_skip ? rules::quantized(quantize.encoding, operand, plan) : permitted.computed, values.shape());
-    if (result_.within_plan) check(id, values, allowed);
+    Comparison comparison(stored, Window::whole(stored.shape()), allowed, allowed);
+    result_.sharpness[id] = comparison.sharpness();
+    report_wrong(id, std::move(comparison));
     const bool has_own_sums = !plan.any_kernel() || rules::sources_of_blocks(program_, id).empty();
     if (const auto finding =
             result_.within_plan && has_own_sums ? wrong_block_sum(evidence_, id, operand) : std::nullopt) {
       result_.findings.push_back(*finding);
       result_.within_plan = false;
     }
-    result_.sharpness[id] = sharpness_of(allowed);
     Bound read = rules::with_stored_blocks(stored, {values}, plan);
     const auto either = [](const Enclosure& a, const Enclosure& b) { return hull(a, b); };
     if (may_skip && plan.any_kernel()) read.computed = map_cells(values.extents(), either, read.computed, operand);
@@ -202,42 +255,53 @@ class Judge {
     return is_blur && evidence_.ideal.differs(id, index, static_cast<int64_t>(evidence_.computed.at(id).bits(index)));
   }
 
-  void check(NodeId id, const Grid<Enclosure>& values, const Grid<Enclosure>& allowed) {
+  // Where the ideal is undefined, a kernel may return anything.
+  void settle_doubts(NodeId id, const Tensor& values, Comparison& comparison) const {
+    if (comparison.doubtful.empty()) return;
     const bool has_low_bits =
         program_.nodes[id].type == Scalar::I64 && evidence_.ideal.has(id) && is_whole_arithmetic(program_, id);
-    const auto is_wrong = [&](int64_t i) {
-      if (overlap(values[i], allowed[i])) return has_low_bits && is_wrong_in_low_bits(id, i, allowed[i]);
-      // Where the ideal is undefined, a kernel may return anything.
-      return !may_be(allowed[i], kNotANumber) || !may_be(evidence_.ideal_at(id, i), kNotANumber);
-    };
-    int64_t first = 0;
-    int64_t count = 0;
-    for (int64_t i = 0; i < values.size(); ++i) {
-      if (is_wrong(i) && count++ == 0) first = i;
+    for (const Comparison::Element& element : comparison.doubtful) {
+      if (overlap(reference::enclose(values, element.index), element.allowed)
+              ? has_low_bits && is_wrong_in_low_bits(id, element.index, element.allowed)
+              : !may_be(evidence_.ideal_at(id, element.index), kNotANumber))
+        comparison.add_wrong(element);
     }
-    if (count == 0) return;
-    const bool blew_up = !is_finite(values[first]) && is_finite(allowed[first]);
-    Finding finding = blew_up
+  }
+
+  void report_wrong(NodeId id, Comparison comparison) {
+    if (!result_.within_plan) return;
+    const Tensor values = as_judged(evidence_.computed.at(id));
+    settle_doubts(id, values, comparison);
+    if (comparison.wrong == 0) return;
+    const auto& [first, allowed, distance] = comparison.first;
+    const Enclosure value = reference::enclose(values, first);
+    Finding finding = !is_finite(value) && is_finite(allowed)
                           ? evidence_.finding_at(FindingKind::NonFinite, id, first,
                                                  "is not finite, and nothing in the plan overflows")
                           : evidence_.finding_at(FindingKind::OutsidePlan, id, first, "is outside its allowed values");
-    const std::string expected = overlap(values[first], allowed[first]) ? "only the ideal" : describe(allowed[first]);
-    finding.details.emplace(finding.details.begin() + 2, "allowed", expected);
-    if (const Tensor& stored = evidence_.computed.at(id); stored.encoded()) {
-      for (auto& field : describe_fields(stored, first)) finding.details.push_back(std::move(field));
+    const auto listed = finding.details.emplace(finding.details.begin() + 2, "allowed",
+                                                overlap(value, allowed) ? "only the ideal" : describe(allowed));
+    if (distance > 0) finding.details.emplace(listed + 1, "off by", describe_distance(comparison.first, values));
+    if (values.encoded()) {
+      for (auto& field : describe_fields(values, first)) finding.details.push_back(std::move(field));
     }
-    const Enclosure middle = point((values[first].lo + allowed[first].lo) / 2);
-    if (is_point(allowed[first]) && is_finite(values[first]) && is_point(evidence_.ideal_at(id, first)) &&
-        overlap(middle, evidence_.ideal_at(id, first)))
+    if (is_point(allowed) && is_finite(value) && is_point(evidence_.ideal_at(id, first)) &&
+        overlap(point((value.lo + allowed.lo) / 2), evidence_.ideal_at(id, first)))
       finding.details.emplace_back("tie", "the ideal lies halfway between, and ties round to even");
-    finding.details.emplace_back("wrong", fmt::format("{} of {} elements", count, values.size()));
+    std::string count = fmt::format("{} of {} elements", comparison.wrong, values.size());
+    if (const Comparison::Element& farthest = comparison.farthest; farthest.index != first) {
+      count += fmt::format("; the farthest is {}, off by {}", evidence_.name_of_element(id, farthest.index),
+                           describe_distance(farthest, values));
+    }
+    finding.details.emplace_back("wrong", count);
     result_.findings.push_back(std::move(finding));
-    result_.wrong = {id, first, allowed[first]};
+    result_.wrong = {id, first, allowed};
     result_.within_plan = false;
   }
 
   const Evidence& evidence_;
   const Program& program_;
+  std::optional<WrongElement> only_around_;
   RangeFaults ranges_;
   Judgement result_;
 };
@@ -245,9 +309,12 @@ class Judge {
 }  // namespace
 
 Sharpness& Sharpness::operator+=(const Sharpness& other) {
-  return *this = {values + other.values, pinned + other.pinned, sharp + other.sharp, telling || other.telling};
+  return *this = {values + other.values, pinned + other.pinned, sharp + other.sharp, telling || other.telling,
+                  width + other.width};
 }
 
-Judgement judge(const Evidence& evidence) { return Judge(evidence).run(); }
+Judgement judge(const Evidence& evidence, const std::optional<WrongElement>& only_around) {
+  return Judge(evidence, only_around).run();
+}
 
 }  // namespace tpcheck

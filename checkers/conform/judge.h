@@ -14,6 +14,7 @@ struct Sharpness {
   int64_t pinned = 0;    // Only one value was allowed.
   int64_t sharp = 0;     // The allowed values spanned at most a quarter of the tensor's largest value.
   bool telling = false;  // Some were sharp in a tensor that could not be all zeros.
+  double width = 0;      // The sum of the widths of the finite sets that were permitted before the last rounding.
 
   Sharpness& operator+=(const Sharpness& other);
   // Nothing that was checked could tell a right kernel from a badly wrong one.
@@ -33,11 +34,12 @@ struct Judgement {
   // The largest share of its tolerance that a value is certain to have used, apart from its last rounding.
   double nearness = 0;
   std::map<NodeId, Sharpness> sharpness;
+  double share = 1;                              // Of the case's values that were found.
   std::map<int, Grid<Enclosure>> unseen_states;  // What each may hold at the end of the step.
 };
 
 // Holds what a target computed in one case to what the plan permits. Each computed node is judged from the nearest
-// computed values before it.
-Judgement judge(const Evidence& evidence);
+// computed values before it. Where the node of `only_around` is computed in tiles, no tile but that element's is.
+Judgement judge(const Evidence& evidence, const std::optional<WrongElement>& only_around = std::nullopt);
 
 }  // namespace tpcheck

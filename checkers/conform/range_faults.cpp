@@ -12,10 +12,27 @@
 namespace tpcheck {
 namespace {
 
-int specials_in(const Bound& bound) {
-  int specials = kNoSpecial;
-  for (const Enclosure& x : bound.computed.cells()) specials |= x.specials;
-  return specials;
+int specials_in(const Bound& bound) { return hull_of(bound.computed.cells()).specials; }
+
+// Whether each special value of a node is only the -inf of an operand in its place, which no overflow has a part in.
+bool only_passes_masks(const Plan& plan, const Node& node, const Grid<Enclosure>& values,
+                       const std::map<NodeId, Bound>& earlier) {
+  const bool is_choice = is_function(node, {op::Function::Where});
+  const auto operands = std::span(node.operands).subspan(is_choice ? 1 : 0);
+  if (!std::holds_alternative<op::Elementwise>(node.operation) && !std::holds_alternative<op::Convert>(node.operation))
+    return false;
+  if (std::ranges::any_of(operands, [&](NodeId operand) { return plan.nodes[operand].wide; })) return false;
+  const auto is_mask = [](const Enclosure& x) { return x.specials == kMinusInfinity && !has_reals(x); };
+  const Grid<Enclosure>& first = earlier.at(operands.front()).computed;
+  const Grid<Enclosure>& last = earlier.at(operands.back()).computed;
+  std::atomic<bool> passes = true;
+  reference::for_each_chunk({values, first, last}, values.shape(), [&](int64_t, const reference::Chunks& chunks) {
+    const auto& [y, a, b] = chunks;
+    for (size_t i = 0; i < y.size(); ++i) {
+      if (!is_finite(y[i]) && !(is_mask(y[i]) && (is_mask(a[i]) || is_mask(b[i])))) passes = false;
+    }
+  });
+  return passes;
 }
 
 bool is_flushed_by_record(const Evidence& evidence, int tensor) {
@@ -74,11 +91,25 @@ void RangeFaults::observe(NodeId id, const Bound& permitted, const std::map<Node
   if (const auto stored = evidence_.computed.find(id); !infinite_sum_ && stored != evidence_.computed.end()) {
     if (const auto first = overflowed_block_sum(stored->second)) infinite_sum_ = {id, *first};
   }
-  int fresh = overflow_ || node.operands.empty() ? kNoSpecial : specials_in(permitted);
+  order_.push_back(id);
+  if (permitted.computed.size() > 0) observe_part(id, permitted, earlier);
+}
+
+void RangeFaults::observe_part(NodeId id, const Bound& permitted, const std::map<NodeId, Bound>& earlier) {
+  const Node& node = program_.nodes[id];
+  int fresh = node.operands.empty() || has_new_specials_[id] ? kNoSpecial : specials_in(permitted);
   if (fresh == kNoSpecial) return;
-  saw_specials_ = true;
+  const bool is_result = std::ranges::count(result_nodes(program_), id) > 0;
+  if (fresh == kMinusInfinity && !is_result && only_passes_masks(evidence_.plan, node, permitted.computed, earlier))
+    return;
+  has_specials_[id] = true;
   for (const NodeId operand : node.operands) fresh &= ~specials_in(earlier.at(operand));
-  if (fresh != kNoSpecial) overflow_ = id;
+  if (fresh != kNoSpecial) has_new_specials_[id] = true;
+}
+
+std::optional<NodeId> RangeFaults::overflow() const {
+  const auto found = std::ranges::find_if(order_, [&](NodeId id) { return has_new_specials_[id].load(); });
+  return found != order_.end() ? std::optional(*found) : std::nullopt;
 }
 
 // Points to the tensor with the largest value in this case, among those that vary and reach `cause`.
@@ -117,7 +148,7 @@ std::optional<Finding> RangeFaults::spoiled_output(
       if (!is_spoiled(id, i, reference::enclose(values, i)) || !is_finite(evidence_.ideal_at(id, i))) continue;
       const std::string complaint =
           fmt::format("is {} because the declared ranges let the plan itself overflow or give NaN, from {}",
-                      describe(values, i), describe_node(program_, overflow_.value_or(id)));
+                      describe(values, i), describe_node(program_, overflow().value_or(id)));
       Finding finding = evidence_.finding_at(FindingKind::NonFinite, id, i, complaint);
       if (infinite_sum_) finding.details.emplace_back("cause", spoiled_sum().message);
       return blaming_range(std::move(finding), infinite_sum_ ? infinite_sum_->node : id);
@@ -137,7 +168,7 @@ std::optional<Finding> RangeFaults::first() const {
   const TensorDecl* summed = infinite_sum_ ? program_.tensor_at(infinite_sum_->node) : nullptr;
   if (!bad_index_ && summed && summed->is_result() && is_finite(evidence_.ideal_at(summed->node, infinite_sum_->index)))
     return blaming_range(spoiled_sum(), summed->node);
-  if (bad_index_ || !saw_specials_) return bad_index_;
+  if (bad_index_ || std::ranges::none_of(has_specials_, std::identity())) return bad_index_;
   std::optional<Results> declared;
   const auto allowed = [&](NodeId id, int64_t i) {
     if (!declared) declared = without_overflow(evidence_, program_);

@@ -48,7 +48,8 @@ class Assessment {
         cost_(case_cost(program_, now_.sizes)),
         judges_(scrutiny.allowance > 0),
         measures_(scrutiny.needs_errors),
-        inspection_(scrutiny.inspection) {
+        inspection_(scrutiny.inspection),
+        only_around_(scrutiny.only_around) {
     const double affordable = std::min(scrutiny.allowance / cost_, static_cast<double>(now_.steps));
     const int64_t judged = std::max(static_cast<int64_t>(affordable), kFewestJudgedSteps);
     leading_steps_ = judged >= now_.steps ? now_.steps : judged / 2;
@@ -147,7 +148,7 @@ class Assessment {
 
   void judge_step(const RunResult& result) {
     const Evidence evidence = {plan_, now_, result.values, *ideal_, unseen_states_.values()};
-    Judgement judgement = judge(evidence);
+    Judgement judgement = judge(evidence, only_around_);
     unseen_states_.advance(evidence, std::move(judgement.unseen_states));
     const auto is_vacuous = [](const auto& entry) { return entry.second.sharp == 0; };
     if (!unseen_states_.values().empty() && !trial_.first_vacuous_step &&
@@ -164,6 +165,7 @@ class Assessment {
     for (const auto& [node, sharpness] : judgement.sharpness) all.sharpness[node] += sharpness;
     all.within_plan = judgement.within_plan;
     all.wrong = judgement.wrong;
+    all.share = judgement.share;
     all.nearness = std::max(all.nearness, judgement.nearness);
     if (judgement.within_plan && !all.findings.empty()) return;
     for (Finding& finding : judgement.findings) {
@@ -220,6 +222,7 @@ class Assessment {
   const bool judges_;
   const bool measures_;
   ptx::Inspection* const inspection_;
+  const std::optional<WrongElement> only_around_;
   const std::vector<int> subjects_ = program_.subjects();
   int64_t leading_steps_;
   int64_t stride_;
@@ -240,7 +243,7 @@ std::vector<Finding> Trial::findings() const {
 }
 
 double Trial::work(const Program& program) const {
-  return (case_cost(program, input.sizes) + kCostOfStep) * static_cast<double>(input.steps) +
+  return (case_cost(program, input.sizes) * judgement.share + kCostOfStep) * static_cast<double>(input.steps) +
          kCostOfInstruction * static_cast<double>(instructions) + (input.far_sizes ? kCostOfFarSizes : 0);
 }
 
@@ -276,7 +279,7 @@ Trial assess(const Plan& plan, const Target& target, Case input, Scrutiny scruti
   if (!now) return trial;
   Assessment assessment(plan, trial, std::move(*now), scrutiny);
   assessment.run(target);
-  if (scrutiny.needs_errors || !assessment.lacked_ideal()) return trial;
+  if (scrutiny.needs_errors || scrutiny.only_around || !assessment.lacked_ideal()) return trial;
   return assess(plan, target, std::move(trial.input), {scrutiny.is_measured, scrutiny.allowance});
 }
 

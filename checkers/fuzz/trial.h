@@ -64,6 +64,8 @@ struct Scrutiny {
   // Otherwise a case without state that shows no fault may get no errors, and test no claim.
   bool needs_errors = true;
   ptx::Inspection* inspection = nullptr;
+  // For a quick look at a large case: see `judge`. A fault then gets no errors either, and its finding no ideal.
+  std::optional<WrongElement> only_around;
 };
 
 Trial assess(const Plan& plan, const Target& target, Case input, Scrutiny scrutiny);

@@ -25,6 +25,9 @@ inline constexpr double kTanhApproxError = 0x1p-11;
 // cost of scaling the angle, and the plan permits no more than that further out.
 inline Mag fast_sine_error(Mag angle) { return angle <= 6.28 ? 6.75e-7 : min(max(3.76e-5, angle * 1.2e-7), 2); }
 
+// e^-104 is below every f32.
+inline constexpr double kDeepestExponent = 104;
+
 // An upper bound on 1 / e, the peak of t e^-t.
 inline constexpr double kInverseOfE = 0.368;
 

@@ -2,15 +2,14 @@
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/element.h"
 #include "checkers/rules/half_functions.h"
+#include "checkers/rules/plain.h"
+#include "checkers/rules/plain_outcomes.h"
 #include "checkers/rules/rounding.h"
 
 namespace tpcheck::rules {
 namespace {
 
 using F = op::Function;
-
-// e^-104 is below every f32.
-constexpr double kDeepestExponent = 104;
 
 // The built-in kernels divide and take roots correctly rounded, and call the accurate functions, under either `math`.
 bool approximates(const Plan& plan) { return plan.any_kernel() && plan.fast(); }
@@ -89,10 +88,14 @@ Outcome sum_or_difference(const Enclosure& exact, const Step& step) {
 Mag log_floor(const Plan& plan) { return approximates(plan) ? kFastLogNearOne : 0; }
 
 // In a user's kernel, log2 may be log times a rounded constant, and log the reverse: 2u more.
-Outcome logarithm(const Enclosure& exact, const Enclosure& x, double scale, const Plan& plan) {
-  const Mag floor = x.lo <= 2 && x.hi >= 0.5 ? log_floor(plan) * scale : 0;
-  const Mag relative = (approximates(plan) ? kFastLogError : kLogError) + (plan.any_kernel() ? kUlp : 0);
-  return approximately(exact, Drift::of(floor, relative), plan);
+Drift log_drift(F function, const Plan& plan) {
+  return Drift::of(log_floor(plan) * (function == F::Log2 ? 1.443 : 1),
+                   (approximates(plan) ? kFastLogError : kLogError) + (plan.any_kernel() ? kUlp : 0));
+}
+
+Outcome logarithm(const Enclosure& exact, const Enclosure& x, F function, const Plan& plan) {
+  const Drift drift = log_drift(function, plan);
+  return approximately(exact, Drift::of(x.lo <= 2 && x.hi >= 0.5 ? drift.floor : 0, drift.relative), plan);
 }
 
 // tanh and erf, and sin and cos from the library.
@@ -127,13 +130,16 @@ Mag sigmoid_floor(const Plan& plan) {
   return max(of_tanh == 0 ? 0 : of_tanh * 0.5 + kUlp, HalfExponential(plan).in_sigmoid());
 }
 
+// Only a fast division can take the result past 1.
+double highest_sigmoid(const Plan& plan) { return approximates(plan) ? 1 + kFastDivisionError : 1; }
+
 // Where e^-x overflows the result is zero, in place of a value below 2^-126. The relative error's growth with -x is
-// outweighed by the value's decay: -x sigmoid(x) < 0.28. Only a fast division can take the result past 1.
+// outweighed by the value's decay: -x sigmoid(x) < 0.28.
 Outcome sigmoid(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   const Mag floor = sigmoid_floor(plan) + (x.lo < -87 ? kLeastNormal : 0);
   const Mag absolute = floor + sigmoid_error(point(-1), plan) * min(1, Mag(exact.hi) * kDeepestExponent);
   const Drift drift = {absolute, floor, sigmoid_error(x, plan)};
-  return limited(approximately(exact, drift, plan), 0, approximates(plan) ? 1 + kFastDivisionError : 1);
+  return limited(approximately(exact, drift, plan), 0, highest_sigmoid(plan));
 }
 
 // x times a gate that errs absolutely by `gate_floor`, on top of `drift`. For positive x the gate is at least 1 / 2, so
@@ -161,34 +167,43 @@ Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
   return hull(outcome, limited({widened(huge, of_huge), of_huge}, 0, std::max(x.hi, format_of(Scalar::F32).highest)));
 }
 
-// The built-in x (1 + erf z) / 2. The ulps of an erf are at most u, so it errs by 2.5u. z errs by 2u relatively, which
+// The errors of a GELU's gate, which is absolute, and of its products.
+//
+// The built-in x (1 + erf z) / 2: the ulps of an erf are at most u, so it errs by 2.5u. z errs by 2u relatively, which
 // moves erf by at most 0.97u, and the sum errs by u. One product adds u relatively.
-Outcome built_in_gelu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
-  return with_sign_of(x, gated(exact, x, {Mag(magnitude(exact)) * kHalfUlp, 0, kHalfUlp}, 2.25 * kHalfUlp, plan));
-}
-
-// The gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x, so its error is absolute. t errs by
-// 2.5U; z by at most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and
-// a division, t errs by twice the sigmoid's 7.2U instead. Two products add U relatively. Only that
-// division can take t below -1, and so turn the sign. A fast erf is a polynomial, whose error is absolute: over all f32
-// of magnitude 1/2 to 16, the gate of oneDNN's, which PyTorch calls, errs by up to 2.86U. So t gets 3.5U.
-Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, const Plan& plan) {
-  if (!through_tanh && !plan.any_kernel()) return built_in_gelu(exact, x, plan);
+//
+// In general the gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x. t errs by 2.5U; z by at
+// most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and a division, t
+// errs by twice the sigmoid's 7.2U instead. Two products add U relatively. A fast erf is a polynomial, whose error is
+// absolute: over all f32 of magnitude 1/2 to 16, the gate of oneDNN's, which PyTorch calls, errs by up to 2.86U. So t
+// gets 3.5U.
+Drift gelu_errors(bool through_tanh, const Plan& plan) {
+  if (!through_tanh && !plan.any_kernel()) return Drift::of(2.25 * kHalfUlp, kHalfUlp);
   const Mag of_library = approximates(plan) ? 3.5 * kUlp : ulps(2);
   const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : of_library;
-  const Mag gate_floor = (of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0);
-  const Outcome outcome = gated(exact, x, {Mag(magnitude(exact)) * kUlp, 0, kUlp}, gate_floor, plan);
-  return through_tanh && approximates(plan) && x.lo < -1 ? outcome : with_sign_of(x, outcome);
+  return Drift::of((of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0), kUlp);
+}
+
+// Only a fast division can take t below -1, and so turn the sign, and only below this x.
+double gelu_signed_from(bool through_tanh, const Plan& plan) {
+  return through_tanh && approximates(plan) ? -1 : -kInfinity;
+}
+
+Outcome gelu(const Enclosure& exact, const Enclosure& x, bool through_tanh, const Plan& plan) {
+  const Drift errors = gelu_errors(through_tanh, plan);
+  const Outcome outcome = gated(exact, x, {errors.relative * magnitude(exact), 0, errors.relative}, errors.floor, plan);
+  return x.lo < gelu_signed_from(through_tanh, plan) ? outcome : with_sign_of(x, outcome);
 }
 
 // log(1 + e^x) as written: the sum errs by u and passes on exp's error times sigmoid(x), both relatively, which are
 // absolute errors of the result. x sigmoid(x) is below max(0.28, softplus(x)). Returning x from 20 on loses e^-20.
-Outcome softplus(const Enclosure& exact, const Plan& plan) {
+Drift softplus_drift(const Plan& plan) {
   const Mag floor = kHalfUlp + kExpError + exp_slope(plan) * 0.28 + log_floor(plan) + 2.1e-9;
   const Drift of_half = HalfExponential(plan).in_softplus();
-  const Drift drift = Drift::of(floor + of_half.floor, exp_slope(plan) + kFastLogError + kHalfUlp + of_half.relative);
-  return limited(approximately(exact, drift, plan), 0, kInfinity);
+  return Drift::of(floor + of_half.floor, exp_slope(plan) + kFastLogError + kHalfUlp + of_half.relative);
 }
+
+constexpr double kFastPowerSlope = 3 * kUlp;
 
 // __powf is exp2(y log2 x), whose exponent errs by 3U relatively and 2^-22 |y| absolutely, on top of `relative`. The
 // first is an error of 3U |r log r| in the result r, which is largest at the largest r, or below 1 / e.
@@ -197,8 +212,8 @@ Drift fast_power_drift(const Enclosure& exact, Mag exponent, Mag relative) {
   const double largest = magnitude(exact);
   const Mag steady = relative + exponent * 0x1p-22;
   const Mag peak = max(depth(largest) * largest, mignitude(exact) < 1 ? kInverseOfE : 0);
-  const Mag growth = expm1(steady + max(depth(largest), depth(mignitude(exact))) * (3 * kUlp));
-  return {(steady * largest + peak * (3 * kUlp)) * (1 + growth), 0, growth};
+  const Mag growth = expm1(steady + max(depth(largest), depth(mignitude(exact))) * kFastPowerSlope);
+  return {(steady * largest + peak * kFastPowerSlope) * (1 + growth), 0, growth};
 }
 
 // powf errs by 4 ulps; a whole power k as products, by (|k| - 1) u and a division.
@@ -229,9 +244,9 @@ Outcome root(const Enclosure& exact, const Plan& plan) {
 }
 
 // rsqrtf, or 1 / sqrt(x) with both steps fast. The built-in kernels round each step correctly.
-Outcome inverse_root(const Enclosure& exact, const Plan& plan) {
+Mag inverse_root_error(const Plan& plan) {
   const Mag of_any = plan.fast() ? ulps(1) + kFastDivisionError : ulps(2);
-  return at_signed_zero(approximately_with_sign(exact, plan.any_kernel() ? of_any : compounded(kUlp), plan));
+  return plan.any_kernel() ? of_any : compounded(kUlp);
 }
 
 // Doubles do not hold the product of two large i32 values, but its low word is easily found.
@@ -241,6 +256,75 @@ Outcome integer_product(const Enclosure& exact, const Enclosure& a, const Enclos
     return integer_result(exact, step);
   const Enclosure low = point(static_cast<int32_t>(static_cast<int64_t>(a.lo) * static_cast<int64_t>(b.lo)));
   return {low, Drift::of(farthest(low, exact))};
+}
+
+bool is_square_by_power(const Step& step) {
+  const Grid<Enclosure>& exponent = step.operands.back().computed;
+  return is_function(step.node, {F::Power}) && exponent.size() == 1 && is_point(exponent[0]) && exponent[0].lo == 2;
+}
+
+bool is_correctly_rounded(const Step& step) {
+  const Plan& plan = step.plan;
+  if (is_function(step.node, {F::Add, F::Subtract}))
+    return !plan.any_kernel() || sign_of_expm1(plan.program, step.node) == 0;
+  return is_function(step.node, {F::Multiply}) ||
+         (is_function(step.node, {F::Divide, F::Sqrt}) && !approximates(plan)) ||
+         (is_square_by_power(step) && !plan.any_kernel());
+}
+
+// The rules above for values of ordinary size, where they are linear in the operand's.
+std::optional<PlainError> plain_error(const Step& step) {
+  using Depth = PlainError::Depth;
+  const Plan& plan = step.plan;
+  const F function = std::get<op::Elementwise>(step.node.operation).function;
+  const auto relative = [](Mag error) { return PlainError{.drift = Drift::of(0, error), .signed_from = -kInfinity}; };
+  if (may_use_half_function(plan.program, step.node)) return std::nullopt;
+  const bool has_tanh_approx = plan.program.allows(Approximation::Tanh);
+  PlainError error = relative(0);
+  switch (function) {
+    case F::Divide: return relative(kFastDivisionError);
+    case F::Sqrt: return relative(kFastRootError);
+    case F::Rsqrt: return relative(inverse_root_error(plan));
+    case F::Exp:
+      error = relative(kExpError);
+      error.slope = exp_slope(plan);
+      return error;
+    case F::Log:
+    case F::Log2:
+      return PlainError{.drift = Drift::of(0, log_drift(function, plan).relative),
+                        .near_one = log_drift(function, plan).floor};
+    case F::Tanh:
+    case F::Erf:
+      error = relative(function == F::Tanh && has_tanh_approx ? kTanhApproxError : ulps(2));
+      error.limits = {-1, 1};
+      return error;
+    case F::Sigmoid:
+    case F::Silu: {
+      const Mag of_positive = sigmoid_error(point(function == F::Silu && has_tanh_approx ? -1 : 0), plan);
+      error = relative(of_positive + (function == F::Silu ? kHalfUlp : 0));
+      error.if_negative = sum_ends(sigmoid_error(point(-1), plan).value, -of_positive.value).up;
+      std::tie(error.slope, error.depth, error.shallow) = std::tuple(exp_slope(plan), Depth::OfNegative, 1);
+      (function == F::Silu ? error.per_operand : error.drift.floor) = sigmoid_floor(plan);
+      if (function == F::Sigmoid) error.limits.hi = highest_sigmoid(plan);
+      return error;
+    }
+    case F::Gelu:
+    case F::GeluTanh: {
+      const Drift errors = gelu_errors(function == F::GeluTanh, plan);
+      return PlainError{.drift = Drift::of(0, errors.relative),
+                        .per_operand = errors.floor,
+                        .signed_from = gelu_signed_from(function == F::GeluTanh, plan)};
+    }
+    case F::Softplus: return PlainError{.drift = softplus_drift(plan), .limits = {0, kInfinity}};
+    case F::Power:
+      if (!is_square_by_power(step)) return std::nullopt;
+      // The errors are far below 2^-12, which so covers the higher orders.
+      error = relative(power_drift(point(1), 2, plan).relative * (1 + 0x1p-12));
+      std::tie(error.slope, error.depth) =
+          std::pair(plan.fast() ? kFastPowerSlope * (1 + 0x1p-12) : 0, Depth::OfResult);
+      return error;
+    default: return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -274,21 +358,50 @@ Outcome function_result(const Enclosure& exact, const Enclosure& x, const Enclos
     case F::Divide: return quotient(exact, x, y, step);
     case F::Power: return integer ? integer_result(exact, step) : power(exact, x, y, step);
     case F::Sqrt: return root(exact, plan);
-    case F::Rsqrt: return inverse_root(exact, plan);
+    case F::Rsqrt: return at_signed_zero(approximately_with_sign(exact, inverse_root_error(plan), plan));
     case F::Exp: return exponential(exact, x, plan);
-    case F::Log: return logarithm(exact, x, 1, plan);
-    case F::Log2: return logarithm(exact, x, 1.443, plan);
+    case F::Log:
+    case F::Log2: return logarithm(exact, x, function, plan);
     case F::Tanh: return hyperbolic_tangent(exact, plan);
     case F::Erf: return within_one(exact, ulps(2), plan);
     case F::Sin:
     case F::Cos: return sine_or_cosine(exact, x, plan);
     case F::Sigmoid: return sigmoid(exact, x, plan);
     case F::Silu: return silu(exact, x, plan);
-    case F::Softplus: return softplus(exact, plan);
+    case F::Softplus: return limited(approximately(exact, softplus_drift(plan), plan), 0, kInfinity);
     case F::Gelu:
     case F::GeluTanh: return gelu(exact, x, function == F::GeluTanh, plan);
   }
   TPCHECK_UNREACHABLE();
+}
+
+std::optional<Grid<Enclosure>> plainly_allowed(const op::Elementwise&, const Step& step) {
+  const bool is_exact = step.node.type == Scalar::Bool ||
+                        is_function(step.node, {F::Round, F::Floor, F::Ceil, F::Min, F::Max, F::Where}) ||
+                        (is_float(step.node.type) && is_function(step.node, {F::Negate, F::Abs}));
+  if (is_exact) return may_be(hull_of(step.exact.cells()), kNotANumber) ? std::nullopt : std::optional(step.exact);
+  if (!is_float(step.node.type)) return std::nullopt;
+  const bool rounds = is_correctly_rounded(step);
+  const std::optional<PlainError> error = rounds ? std::nullopt : plain_error(step);
+  if (!rounds && !error) return std::nullopt;
+  const Grid<Enclosure>& x = step.operands[0].computed;
+  const Grid<Enclosure>& y = step.operands.back().computed;
+  const Shape& shape = step.exact.shape();
+  const bool divides = is_function(step.node, {F::Divide});
+  const auto in_lanes = [&](int64_t begin, Enclosures exact, Enclosure* results) {
+    if (rounds)
+      return round_each(exact, {.may_skip = true, .flushes = step.plan.fast(), .keeps_masks = !divides}, results);
+    // It is a quotient's divisor that must be of ordinary size.
+    std::vector<Enclosure> buffer;
+    const Enclosures operand = read_chunk(divides ? y : x, shape, begin, std::ssize(exact), buffer);
+    return approximate_each(exact, operand, *error, results);
+  };
+  const Shape of_x = broadcast_strides(x.shape(), shape);
+  const Shape of_y = broadcast_strides(y.shape(), shape);
+  return map_plainly(step.exact, in_lanes, [&](int64_t i) {
+    return function_result(step.exact[i], x[strided_offset(shape, of_x, i)], y[strided_offset(shape, of_y, i)], step)
+        .allowed;
+  });
 }
 
 Grid<Outcome> permitted(const op::Elementwise&, const Step& step) {

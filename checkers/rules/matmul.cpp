@@ -2,6 +2,8 @@
 
 #include "checkers/rules/block_dot.h"
 #include "checkers/rules/kernel_order.h"
+#include "checkers/rules/plain.h"
+#include "checkers/rules/plain_product.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/summation.h"
 
@@ -93,6 +95,16 @@ Summation product_summation(const op::Matmul& operation, const Step& step) {
 }
 
 }  // namespace
+
+std::optional<Grid<Enclosure>> plainly_allowed(const op::Matmul& operation, const Step& step) {
+  const KernelOrders orders(step, step.exact.size());
+  const Summation summation = orders.narrowed(product_summation(operation, step));
+  const bool has_parts = !orders.known() && (step.operands[0].parts || step.operands[1].parts);
+  if (!is_plain(summation, step.plan) || has_parts ||
+      is_worth_following(summation, step, step.exact.size() * summation.length))
+    return std::nullopt;
+  return plain_product(summation, step);
+}
 
 Grid<Outcome> permitted(const op::Matmul& operation, const Step& step) {
   const Bound& a = step.operands[0];

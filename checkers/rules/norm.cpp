@@ -3,7 +3,8 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/norm_rows.h"
-#include "reference/row.h"
+#include "checkers/rules/plain_outcomes.h"
+#include "reference/normalize.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -67,13 +68,15 @@ class RowErrors {
 
   // Each computed deviation over the computed scale. Where the mean's error is near s, the drift is as large as y in
   // both directions; this keeps y away from zero, and so tells a variance that is far too large.
-  Row quotients() const {
+  struct Quotients {
+    Drift of_mean;
+    Enclosure scale;
+    Drift of_rounding;
+  };
+  Quotients quotients() const {
     const Mag radicand = band_.hi + max(mean_.variance, mean_.shift * mean_.shift) + operation_.eps.hi;
-    const Enclosure scale = between(lower_root(radicand_), sqrt(radicand).value);
-    const Drift of_mean = Drift::of(mean_.shift + 2 * kLeastNormal);
-    const Drift of_rounding = Drift::of(kLeastNormal, all_rounding());
-    const auto one = [&](const Enclosure& d) { return widened(widened(d, of_mean) / scale, of_rounding); };
-    return reference::each(one, rows_.deviations);
+    return {Drift::of(mean_.shift + 2 * kLeastNormal), between(lower_root(radicand_), sqrt(radicand).value),
+            Drift::of(kLeastNormal, all_rounding())};
   }
 
   // Two passes normalise the computed deviations by their own energy. With Welford's method, a deviation is at most
@@ -155,11 +158,11 @@ class RowErrors {
     if (summation_.spills.empty() || !std::ranges::all_of(summation_.spills, is_nearest) || !(total > 0) ||
         summation_.acc.is_stochastic())
       return of_all;
-    const int64_t copies = summation_.length / std::ssize(rows_.deviations);
+    const int64_t copies = rows_.copies.hi;
     const Mag threshold = summation_.spills.once_each().relative / 32;
     int64_t heavy = 0;
     Mag light;
-    for (const Enclosure& deviation : rows_.deviations) {
+    for (const Enclosure& deviation : rows_.deviations()) {
       const Mag size = mean_.shift + magnitude(deviation);
       const Mag share = size * size / total;
       heavy += share > threshold ? copies : 0;
@@ -201,7 +204,7 @@ Drift drift_by_bands(const NormRows& rows, Mag size) {
     Band band;
     Drift drift;
   };
-  const Mag deviation = magnitude(hull_of<Enclosure>(rows.deviations));
+  const Mag deviation = magnitude(hull_of<Enclosure>(rows.deviations()));
   const auto part_of = [&](const Band& band) {
     const RowErrors errors(rows, band);
     return Part{band, errors.drift(min(size, errors.largest_ideal(deviation)))};
@@ -223,28 +226,62 @@ Drift drift_by_bands(const NormRows& rows, Mag size) {
   return all;
 }
 
+// Of results whose exact values are within `results`. Nothing if they may be anything.
+std::optional<Drift> drift_of(const NormRows& rows, const RowErrors& errors, const Enclosure& results) {
+  const Drift drift = errors.drift(magnitude(results));
+  if (errors.may_overflow() || !drift.floor.bounded()) return std::nullopt;
+  const bool depends_on_energy = rows.centres() || (rows.built_in && rows.least > 0);
+  if (depends_on_energy && rows.energy.hi > rows.energy.lo * kNarrowBand && rows.energy.hi < kInfinity)
+    return drift_by_bands(rows, magnitude(results));
+  return drift;
+}
+
+Band whole_band(const NormRows& rows) { return {std::max(rows.energy.lo, 0.0), rows.energy.hi, true}; }
+
 }  // namespace
 
 std::vector<Outcome> norm(const op::Normalize& operation, const Row& row, Extent copies, int bits, const Row& exact,
                           const Plan& plan) {
-  const NormRows rows(operation, row, copies, bits, plan);
+  const Row deviations = reference::deviations<double>(operation.kind, row, copies);
+  const NormRows rows(operation, row, copies, bits, plan,
+                      reference::energy<double>(operation.kind, deviations, copies));
   const Enclosure results = hull_of<Enclosure>(exact);
   if (may_be(results, kNotANumber) || !has_reals(rows.energy)) return {row.size(), unrestricted()};
-  const RowErrors errors(rows, {std::max(rows.energy.lo, 0.0), rows.energy.hi, true});
-  Drift drift = errors.drift(magnitude(results));
-  if (errors.may_overflow() || !drift.floor.bounded()) return {row.size(), unrestricted()};
-  const bool depends_on_energy = rows.centres() || (rows.built_in && rows.least > 0);
-  if (depends_on_energy && rows.energy.hi > rows.energy.lo * kNarrowBand && rows.energy.hi < kInfinity)
-    drift = drift_by_bands(rows, magnitude(results));
+  const RowErrors errors(rows, whole_band(rows));
+  const std::optional<Drift> drift = drift_of(rows, errors, results);
+  if (!drift) return {row.size(), unrestricted()};
   const double limit = errors.largest_result().value;
   const auto near = [&](const Enclosure& y) {
-    return limited({widened(y, drift), drift.within(magnitude(y))}, -limit, limit);
+    return limited({widened(y, *drift), drift->within(magnitude(y))}, -limit, limit);
   };
   if (!errors.centres()) return reference::each([&](const Enclosure& y) { return with_sign_of(y, near(y)); }, exact);
-  const auto centred = [&](const Enclosure& y, const Enclosure& quotient) {
+  const RowErrors::Quotients by = errors.quotients();
+  const auto centred = [&](const Enclosure& y, const Enclosure& d) {
+    const Enclosure quotient = widened(widened(d, by.of_mean) / by.scale, by.of_rounding);
     return limited(near(y), quotient.lo, quotient.hi);
   };
-  return reference::each(centred, exact, errors.quotients());
+  return reference::each(centred, exact, deviations);
+}
+
+bool plain_norm(const op::Normalize& operation, Enclosures row, int bits, Enclosures exact, const Plan& plan,
+                Enclosure* results) {
+  const std::optional<reference::Moments> moments = reference::plain_moments(operation.kind, row);
+  if (!moments) return false;
+  const Enclosure all = hull_of(exact);
+  if (!is_regular(all)) return false;
+  const NormRows rows(operation, row, {1, 1}, bits, plan, moments->energy, facts_of(row));
+  const RowErrors errors(rows, whole_band(rows));
+  const std::optional<Drift> drift = drift_of(rows, errors, all);
+  if (!drift || drift->relative > 1) return false;
+  NormError error = {*drift, errors.largest_result().value};
+  if (errors.centres()) {
+    const RowErrors::Quotients by = errors.quotients();
+    error.quotient = {widened(moments->centre, by.of_mean), point(1) / by.scale, by.of_rounding};
+    if (!is_regular(error.quotient->centre) || !is_regular(error.quotient->factor) || by.of_rounding.relative > 1)
+      return false;
+  }
+  allow_norm(row, exact, error, results);
+  return true;
 }
 
 }  // namespace tpcheck::rules

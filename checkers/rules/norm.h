@@ -12,6 +12,10 @@ namespace tpcheck::rules {
 std::vector<Outcome> norm(const op::Normalize& operation, const std::vector<Enclosure>& row, Extent copies, int bits,
                           const std::vector<Enclosure>& exact, const Plan& plan);
 
+// The allowed values of that in a case. Returns whether it has written them; see plain.h.
+bool plain_norm(const op::Normalize& operation, Enclosures row, int bits, Enclosures exact, const Plan& plan,
+                Enclosure* results);
+
 // How `relative` errors of the values that are divided move a result of at most this size. The `divisor` of their sum
 // of squares is at most this.
 Drift of_relative_errors(Mag relative, Mag size, double divisor);

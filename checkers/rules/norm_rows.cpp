@@ -5,19 +5,6 @@
 namespace tpcheck::rules {
 namespace {
 
-using Row = std::vector<Enclosure>;
-
-// The sum of the row's distances from its median.
-Mag scatter_of(Row row, Extent copies) {
-  const auto middle = row.begin() + std::ssize(row) / 2;
-  std::nth_element(row.begin(), middle, row.end(), [](const Enclosure& a, const Enclosure& b) { return a.hi < b.hi; });
-  if (!std::isfinite(middle->hi)) return kUnbounded;
-  const Enclosure median = point(middle->hi);
-  Mag total;
-  for (const Enclosure& x : row) total += magnitude(x - median);
-  return total * static_cast<double>(copies.hi);
-}
-
 class Means {
  public:
   Means(const NormRows& rows, const Band& band)
@@ -29,7 +16,9 @@ class Means {
         largest_(largest_element()),
         of_built_in_sum_(built_in_sum_error()) {
     if (terms_.count > 0) shift_ = mean_error();
-    if (rows.welford()) running_shift_ = min(shift_, stalling_error());
+    if (rows.welford())
+      running_shift_ =
+          stalling_error(rows.least_scatter()) < shift_ ? min(shift_, stalling_error(rows.scatter())) : shift_;
     if (sums_exactly()) shift_ = min(shift_, max(running_shift_, mean_error_besides_additions()));
     if (rows.plan.any_kernel()) shift_ += error_of_parts();
   }
@@ -108,9 +97,9 @@ class Means {
   // The K-th errs by u X (K + 1) / 2. Each later addition, to nearest, errs by no more than its increment, so the error
   // grows by |x - mean_(k-1)| / k at most, and by 2 L / K in all. The best K gives 2 sqrt(u X L) + u X. From the mean,
   // L is at most n times the deviation.
-  Mag stalling_error() const {
+  Mag stalling_error(Mag of_row) const {
     if (summation_.acc.mode != Rounding::Mode::Nearest) return kUnbounded;
-    const Mag scatter = min(rows_.scatter, deviation() * length_);
+    const Mag scatter = min(of_row, deviation() * length_);
     const Mag step = rows_.unit() * largest_;
     return (sqrt(step * scatter) * 2 + step) * 1.01 + mean_error_besides_additions();
   }
@@ -167,20 +156,49 @@ class Means {
 
 }  // namespace
 
-NormRows::NormRows(const op::Normalize& operation, const Row& row, Extent copies, int bits, const Plan& plan)
+NormRows::NormRows(const op::Normalize& operation, Enclosures row, Extent copies, int bits, const Plan& plan,
+                   const Enclosure& energy, const std::optional<RowFacts>& facts)
     : operation(operation),
       plan(plan),
+      row(row),
+      copies(copies),
       bits(bits),
       length{std::ssize(row) * copies.lo, std::ssize(row) * copies.hi},
       summation(row_summation(operation.accumulation, length, plan)),
       built_in(TeamSum::of(operation.accumulation, length, plan)),
-      deviations(reference::deviations<double>(operation.kind, row, copies)),
-      energy(reference::energy<double>(operation.kind, deviations, copies)) {
+      energy(energy),
+      all(facts ? facts->hull : hull_of(row)) {
+  if (facts) {
+    terms = Terms::of(*facts);
+    least = facts->least;
+    return;
+  }
   for (const Enclosure& x : row) {
     terms.add(x, copies.hi);
     least = std::min(least, mignitude(x));
   }
-  if (welford()) scatter = scatter_of(row, copies);
+}
+
+std::vector<Enclosure> NormRows::deviations() const {
+  return reference::deviations<double>(operation.kind, row, copies);
+}
+
+// The median is the best such value.
+Mag NormRows::scatter() const {
+  if (scatter_) return *scatter_;
+  std::vector<double> tops = reference::each([](const Enclosure& x) { return x.hi; }, row);
+  const auto middle = tops.begin() + std::ssize(tops) / 2;
+  std::nth_element(tops.begin(), middle, tops.end());
+  if (!std::isfinite(*middle)) return kUnbounded;
+  Mag total;
+  for (const Enclosure& x : row) total += magnitude(x - point(*middle));
+  return *(scatter_ = total * static_cast<double>(copies.hi));
+}
+
+// No distance from the median is more than the row's span, and their squares add up to at least n times the variance.
+double NormRows::least_scatter() const {
+  const double guess = std::max(energy.lo, 0.0) * static_cast<double>(length.lo) / (all.hi - all.lo);
+  return guess < kInfinity ? std::max(guess, 0.0) : 0;
 }
 
 CentringErrors centring_errors(const NormRows& rows, const Band& band) {

@@ -14,8 +14,14 @@ inline double lower_root(double x) { return root_ends(std::max(x, 0.0)).down; }
 
 // What is known of one row, or of all within a range.
 struct NormRows {
-  NormRows(const op::Normalize& operation, const std::vector<Enclosure>& row, Extent copies, int bits,
-           const Plan& plan);
+  // `energy` is the row's. `facts` save a pass over it, where it has them.
+  NormRows(const op::Normalize& operation, Enclosures row, Extent copies, int bits, const Plan& plan,
+           const Enclosure& energy, const std::optional<RowFacts>& facts = std::nullopt);
+
+  std::vector<Enclosure> deviations() const;
+  // For Welford's method: the sum of the elements' distances from one value, and a quick guess that is no more.
+  Mag scatter() const;
+  double least_scatter() const;
 
   bool centres() const { return operation.kind == op::Normalize::Kind::LayerNorm; }
   bool welford() const { return centres() && plan.any_kernel(); }
@@ -27,15 +33,19 @@ struct NormRows {
 
   const op::Normalize& operation;
   const Plan& plan;
+  Enclosures row;
+  Extent copies;
   int bits;
   Extent length;
   Summation summation;
   std::optional<TeamSum> built_in;
-  std::vector<Enclosure> deviations;
   Enclosure energy;
   Terms terms;
   double least = kInfinity;  // Of the elements' magnitudes.
-  Mag scatter;               // For Welford's method: the sum of the elements' distances from one value.
+  Enclosure all;
+
+ private:
+  mutable std::optional<Mag> scatter_;
 };
 
 // Those of the rows whose energy lies between two values. Unless it is `whole`, the constant rows of a LayerNorm are in

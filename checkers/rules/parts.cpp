@@ -56,13 +56,11 @@ Parts moved(const Step& step, int count, const Move& move) {
   return result;
 }
 
+bool holds_codes(Scalar type) { return type != Scalar::Bool && (!is_float(type) || format_of(type).bytes == 1); }
+
 // Whether a product is codes of 8 bits or integers, times scales that several of them share. Moving a power of two
 // would change nothing.
 bool spells_out_scales(const Step& step) {
-  const auto are_codes = [&](int operand) {
-    const Scalar type = step.operand_node(operand).type;
-    return type != Scalar::Bool && (!is_float(type) || format_of(type).bytes == 1);
-  };
   const auto are_shared = [&](int operand) {
     const std::vector<Node>& nodes = step.plan.program.nodes;
     NodeId id = step.node.operands[operand];
@@ -76,7 +74,8 @@ bool spells_out_scales(const Step& step) {
            std::holds_alternative<op::Gather>(nodes[id].operation);
   };
   const auto scales = [&](int operand) {
-    return are_codes(1 - operand) && step.operand_facts(operand).bits > 1 && are_shared(operand);
+    return holds_codes(step.operand_node(1 - operand).type) && step.operand_facts(operand).bits > 1 &&
+           are_shared(operand);
   };
   return scales(0) || scales(1);
 }
@@ -204,6 +203,23 @@ std::optional<Parts> parts_of(const Step& step, const Grid<Outcome>& outcomes) {
           },
       },
       step.node.operation);
+}
+
+std::vector<bool> nodes_with_parts(const Program& program) {
+  std::vector<bool> may_have;
+  for (const Node& node : program.nodes) {
+    const bool multiplies = is_function(node, {op::Function::Multiply}) && is_float(node.type);
+    const auto of = [&]<class Op>(const Op& operation) {
+      if constexpr (std::same_as<Op, op::Leaf>) return program.tensors[operation.tensor].blocks.has_value();
+      const bool keeps =
+          multiplies || reference::Rearrangement<Op> || std::same_as<Op, op::Convert> || std::same_as<Op, op::Gather>;
+      return std::same_as<Op, op::Quantize> || std::ranges::any_of(node.operands, [&](NodeId operand) {
+               return (keeps && may_have[operand]) || (multiplies && holds_codes(program.nodes[operand].type));
+             });
+    };
+    may_have.push_back(std::visit(of, node.operation));
+  }
+  return may_have;
 }
 
 }  // namespace tpcheck::rules

@@ -32,4 +32,7 @@ Parts collapsed(const Parts& parts);
 // One cell that covers all of both.
 Parts hull(const Parts& a, const Parts& b);
 
+// For each node, whether its bound may have parts in some case.
+std::vector<bool> nodes_with_parts(const Program& program);
+
 }  // namespace tpcheck::rules

@@ -52,6 +52,7 @@ struct Plan {
   std::optional<Rdu> rdu;
   std::vector<NodePlan> nodes;
   bool overflows = true;  // False asks what the plan would permit if floats had no largest value.
+  bool vectors = true;    // False takes a case through the scalar rules alone, to which tests hold the others.
   // If positive, bounds on an RDU hold only with a probability: each sum of stochastic errors leaves its own with one
   // of at most 2 e^-surprise.
   double surprise = 0;

@@ -32,9 +32,11 @@ std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag lim
   const Row followed =
       is_worth_following(summation, step, x.size()) ? sequential_sums(row, summation, step.plan) : Row();
   std::vector<RowSum> sums;
-  Terms terms = {.hidden = least_normal_factor(step.operand_node(0).type)};
-  for (size_t i = 0; i < row.size(); ++i) {
-    terms.add(row[i], copies.hi);
+  const std::optional<RowFacts> facts = scans || row.size() < kShortestVectorRow ? std::nullopt : facts_of(row);
+  Terms terms = facts ? Terms::of(*facts) : Terms{};
+  terms.hidden = least_normal_factor(step.operand_node(0).type);
+  for (size_t i = facts ? row.size() - 1 : 0; i < row.size(); ++i) {
+    if (!facts) terms.add(row[i], copies.hi);
     if (!scans && i + 1 < row.size()) continue;
     for (Mag* total : {&terms.positive, &terms.negative, &terms.magnitude}) *total = min(*total, limit);
     sums.push_back({terms, restricted(exact[sums.size()], -limit.value, limit.value),

@@ -1,9 +1,12 @@
 #include "checkers/rules/rules.h"
 
+#include <atomic>
+
 #include "checkers/rules/element.h"
 #include "checkers/rules/held.h"
 #include "checkers/rules/parts.h"
-#include "checkers/rules/plain_rounding.h"
+#include "checkers/rules/plain.h"
+#include "checkers/rules/plain_outcomes.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/reading.h"
 #include "checkers/rules/relations.h"
@@ -35,19 +38,37 @@ Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<En
   return {part(&Element::computed), ideal, part(&Element::drift), norms};
 }
 
+// In a case most values are read as they are, and then keep their cells.
+Grid<Enclosure> values_as_read(const Grid<Enclosure>& values, int bits, Reading reading, const Plan& plan) {
+  const auto one = [&](int64_t i) { return as_read(values[i], bits, reading, plan).allowed; };
+  if (!reading.narrows) {
+    std::atomic<bool> changes = false;
+    parallel_for(values.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+      if (!changes && may_flush(values.cells().subspan(begin, end - begin))) changes = true;
+    });
+    if (!changes) return values;
+  }
+  const auto in_lanes = [&](int64_t, Enclosures x, Enclosure* results) {
+    return reading.narrows ? round_each(x, {.may_skip = true, .flushes = reading.flushes}, results)
+                           : flush_each(x, results);
+  };
+  return map_plainly(values, in_lanes, one);
+}
+
 Bound operand_as_read(const Plan& plan, NodeId reader, int operand, const std::map<NodeId, Bound>& bounds) {
   const Node& node = plan.program.nodes[reader];
   const NodeId id = node.operands[operand];
   const Bound& bound = bounds.at(id);
   const Reading reading = reading_of(plan, node, operand, bounds);
   if (!reading.narrows && !reading.flushes) return bound;
+  if (!bound.tracks_error())
+    return {.computed = values_as_read(bound.computed, plan.nodes[id].bits, reading, plan), .parts = bound.parts};
   const auto cells = bound.computed.cells();
   if (std::none_of(cells.begin(), cells.end(), [&](const Enclosure& x) { return reading.changes(x); })) return bound;
   const auto one = [&](const Enclosure& x) { return as_read(x, plan.nodes[id].bits, reading, plan); };
   const Grid<Outcome> outcomes =
       weighted_outcomes(map_cells(bound.computed.extents(), one, bound.computed), plan.nodes[reader].own_weight);
-  Bound read =
-      bound.tracks_error() ? proved(outcomes, bound.drift, bound.ideal, bound.norms) : Bound{allowed_in(outcomes)};
+  Bound read = proved(outcomes, bound.drift, bound.ideal, bound.norms);
   read.parts = bound.parts;
   if (bound.errors.known()) {
     const auto drift = [](const Outcome& outcome) { return outcome.drift; };
@@ -64,7 +85,7 @@ Grid<Enclosure> lined_up(const Grid<Enclosure>& values, NodeId view, const Step&
   if (step.plan.nodes[view].keeps_axes && values.rank() <= std::ssize(seen)) {
     const Shape stored = broadcast(Shape(seen.size(), 1), values.shape());
     const std::vector<int> from = long_axes(seen);
-    const std::vector<int> to = long_axes(step.extents);
+    const std::vector<int> to = long_axes(step.scope.extents(step.node.shape));
     for (size_t i = 0; i < from.size(); ++i) shape[to[i]] = stored[from[i]];
   }
   if (element_count(shape) == values.size()) return values.viewed(step.extents, shape);
@@ -174,28 +195,48 @@ Grid<Drift> carried_drift(const Step& step) {
 bool is_view_without_error(const Step& step) {
   if (!std::holds_alternative<op::Transpose>(step.node.operation)) return false;
   const Bound& x = step.operands[0];
-  return !x.tracks_error() ||
-         (x.ideal.cells().data() == x.computed.cells().data() && hull_of(x.drift.cells()).is_zero());
+  return x.ideal.cells().data() == x.computed.cells().data() && hull_of(x.drift.cells()).is_zero();
+}
+
+// All of a step but its ideal.
+Step step_of(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope, Extents extents) {
+  const Node& node = plan.program.nodes[id];
+  Step step = {plan, scope, id, node, std::move(extents)};
+  step.operands.reserve(node.operands.size());
+  for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, id, i, bounds));
+  if (scope.cell_limit < kInfinity) limit_growth(step);
+  step.start = starting_values(step, bounds);
+  step.exact = reference::evaluate(plan.program, node, each_operand(step, &Bound::computed), scope, step.extents);
+  return step;
+}
+
+std::optional<Grid<Enclosure>> plain_values(const Step& step) {
+  const auto of = [&]<class Op>(const Op& operation) -> std::optional<Grid<Enclosure>> {
+    if constexpr (reference::Rearrangement<Op>) return step.exact;
+    if constexpr (requires { plainly_allowed(operation, step); }) return plainly_allowed(operation, step);
+    return std::nullopt;
+  };
+  return std::visit(of, step.node.operation);
 }
 
 }  // namespace
 
+Bound allowed_in_case(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope,
+                      Extents extents) {
+  const Step step = step_of(plan, id, bounds, scope, std::move(extents));
+  if (const auto plain = plan.vectors ? plain_values(step) : std::nullopt)
+    return {.computed = *plain, .parts = parts_of(step, {})};
+  const Grid<Outcome> own = own_outcomes(step);
+  return {.computed = allowed_in(own), .parts = parts_of(step, own)};
+}
+
 Bound apply(const Plan& plan, NodeId id, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose) {
-  if (const auto plain = purpose == Purpose::Case ? rounded_plainly(plan, id, bounds) : std::nullopt) return {*plain};
   const Node& node = plan.program.nodes[id];
-  Step step = {plan, scope, id, node, scope.extents(node.shape)};
-  for (int i = 0; i < std::ssize(node.operands); ++i) step.operands.push_back(operand_as_read(plan, id, i, bounds));
-  limit_growth(step);
-  step.start = starting_values(step, bounds);
-  step.exact = reference::evaluate(plan.program, node, each_operand(step, &Bound::computed), scope);
+  if (purpose == Purpose::Case) return allowed_in_case(plan, id, bounds, scope, scope.extents(node.shape));
+  Step step = step_of(plan, id, bounds, scope, scope.extents(node.shape));
   if (is_view_without_error(step)) {
-    if (purpose == Purpose::Case) return {.computed = step.exact, .parts = parts_of(step, {})};
     step.ideal = step.exact;
     return {step.exact, step.exact, Grid<Drift>::uniform(step.extents, {}), ideal_norms(step), parts_of(step, {})};
-  }
-  if (purpose == Purpose::Case) {
-    const Grid<Outcome> own = own_outcomes(step);
-    return {.computed = allowed_in(own), .parts = parts_of(step, own)};
   }
 
   step.ideal = reference::evaluate(plan.program, node, each_operand(step, &Bound::ideal), scope);

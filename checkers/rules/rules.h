@@ -14,6 +14,10 @@ enum class Purpose { Case, Proof };
 // The bound of a node that is no Leaf, from those of earlier nodes.
 Bound apply(const Plan& plan, NodeId node, const std::map<NodeId, Bound>& bounds, const Scope& scope, Purpose purpose);
 
+// The same in a case, for a window of these extents, from its operands' windows.
+Bound allowed_in_case(const Plan& plan, NodeId node, const std::map<NodeId, Bound>& bounds, const Scope& scope,
+                      Extents extents);
+
 // The errors times one of a node's weights. An error without a bound keeps none, unless the weight is 0.
 Grid<Drift> weighted(const Grid<Drift>& drifts, double weight);
 

@@ -4,7 +4,9 @@
 
 #include "checkers/rules/accuracy.h"
 #include "checkers/rules/half_functions.h"
+#include "checkers/rules/plain_outcomes.h"
 #include "checkers/rules/rounding.h"
+#include "checkers/rules/softmax_rows.h"
 #include "checkers/rules/team_sum.h"
 #include "reference/reduce.h"
 
@@ -23,34 +25,12 @@ constexpr double kLargestShiftError = 0.694 * 0x1p-10;
 // A probability this small has no say in the others.
 constexpr double kNegligibleWeight = 0x1p-100;
 
-// The loops over a row round to nearest, which is far faster than rounding up. This factor covers a few such roundings,
-// and that of an exponent up to the widest gap.
-constexpr double kMargin = 1 + 0x1p-44;
-
-// The terms of S, parted into those that may be above `threshold` and the light ones.
-struct Census {
-  Census(const Row& row, Extent copies, const Enclosure& top, Mag threshold) {
-    const bool has_top = std::isfinite(least(top));
-    const std::vector<double> exponents =
-        reference::each([&](const Enclosure& x) { return has_top ? std::max(x.hi - top.lo, -kWidestGap) : 0; }, row);
-    std::vector<Ends<double>> terms(row.size());
-    library_ends(Library::Exp, exponents, terms);
-    double light = 0;
-    for (size_t i = 0; i < row.size(); ++i) {
-      const double term = has_reals(row[i]) ? terms[i].up * kMargin : 0;
-      all += has_reals(row[i]) ? copies.hi : 0;
-      heavy += term > threshold.value ? copies.hi : 0;
-      light += term > threshold.value ? 0 : term;
-    }
-    light_sum = Mag(light) * (1 + 0x1p-52 * static_cast<double>(row.size())) * static_cast<double>(copies.hi);
-    all = std::max<int64_t>(all, 1);
-    heavy = std::max<int64_t>(heavy, 1);
-  }
-
-  int64_t all = 0;
-  int64_t heavy = 0;
-  Mag light_sum;
-};
+// Of the terms of S.
+TermCounts census_of(Enclosures row, Extent copies, const Enclosure& top, Mag threshold) {
+  const TermCounts cells = count_terms(row, least(top), threshold);
+  return {std::max<int64_t>(cells.all * copies.hi, 1), std::max<int64_t>(cells.heavy * copies.hi, 1),
+          cells.light_sum * static_cast<double>(copies.hi)};
+}
 
 // For a difference of at most `gap` between two multiples of 2^quantum.
 Mag subtraction_error(Mag gap, int quantum) {
@@ -59,13 +39,13 @@ Mag subtraction_error(Mag gap, int quantum) {
 
 // The errors of S, where some weight is at least `heaviest`.
 struct ExponentialSum {
-  ExponentialSum(const Row& row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
+  ExponentialSum(Enclosures row, Extent copies, const op::Accumulation& accumulation, const Plan& plan,
                  double heaviest = 0)
       : half(plan),
         top(reference::largest<double>(row)),
         length{std::ssize(row) * copies.lo, std::ssize(row) * copies.hi} {
     const Mag u = max(unit_roundoff(accumulation.acc), kHalfUlp);
-    const Census census(row, copies, top, u * 0.25);
+    const TermCounts census = census_of(row, copies, top, u * 0.25);
     const auto n = static_cast<double>(census.all);
     const Summation summation = row_summation(accumulation, length, plan);
     const Spills& spills = summation.spills;
@@ -77,7 +57,8 @@ struct ExponentialSum {
     slope = plan.any_kernel() ? kFastExpSlope + 3 * kHalfUlp + half.slope : kHalfUlp;
     scaling_error = plan.any_kernel() ? Mag(std::min(magnitude(top), kLargestStableShift)) * (2 * kHalfUlp) : 0;
     shift_error = plan.any_kernel() ? stable_shift_error(magnitude(top)) : 0;
-    const Enclosure all = hull_of<Enclosure>(row);
+    const Enclosure all = hull_of(row);
+    is_masked = !is_finite(all);
     widest_gap = has_reals(all) ? sum_ends(all.hi, -all.lo).up : 0;
     of_subtracting = plan.any_kernel() ? kUnbounded : subtraction_error(widest_gap, all.quantum);
     // sum w (m - x) is the entropy of w less log S, so at most log n.
@@ -119,6 +100,7 @@ struct ExponentialSum {
   HalfExponential half;
   Enclosure top;
   Extent length;
+  bool is_masked = false;
   Mag of_spilling_once;
   Mag widest_gap;      // Between two real elements.
   Mag of_subtracting;  // The error of any x - m in the built-in kernels.
@@ -162,8 +144,8 @@ double peak_of(double a, double b, double size) {
 // (1 - 2y) log n + (1 - y) / e; its own m - x is at most -logit y. The peak of y (1 - y) |logit y| is 0.224.
 //
 // As y <= 1 / S, the least term over the mean one is at least y n e^-gap, where no element is -inf.
-Mag first_order_error(const ExponentialSum& sum, const TeamSum& order, bool is_masked, double size) {
-  const double least = is_masked ? 0 : static_cast<double>(sum.length.lo) * std::exp(-sum.widest_gap.value);
+Mag first_order_error(const ExponentialSum& sum, const TeamSum& order, double size) {
+  const double least = sum.is_masked ? 0 : static_cast<double>(sum.length.lo) * std::exp(-sum.widest_gap.value);
   const double log_count = sum.log_count.value * kHalfUlp;
   const double of_term = kExpError + min(sum.of_subtracting, kWidestGap * kHalfUlp).value;
   double worst = 0;
@@ -180,70 +162,89 @@ Mag first_order_error(const ExponentialSum& sum, const TeamSum& order, bool is_m
 
 // For results of at most this `size`, which err by at most `relative` in all. The terms of higher order are a few
 // products of two errors, each within that.
-Mag built_in_error(const ExponentialSum& sum, const Row& row, double size, Mag relative,
-                   const op::Accumulation& accumulation, const Plan& plan) {
+Mag built_in_error(const ExponentialSum& sum, double size, Mag relative, const op::Accumulation& accumulation,
+                   const Plan& plan) {
   const std::optional<TeamSum> order = TeamSum::of(accumulation, sum.length, plan);
   if (!order || relative > 0.01) return kUnbounded;
-  const bool is_masked = !is_finite(hull_of<Enclosure>(row));
-  const Mag before = first_order_error(sum, *order, is_masked, size) + relative * relative * 8 * size;
+  const Mag before = first_order_error(sum, *order, size) + relative * relative * 8 * size;
   return before + rounding_error(min(size + before, 1), {});
+}
+
+// e^(slope gap) - 1 is convex, so it lies under its chord up to the widest gap. Nothing if any result is allowed.
+std::optional<ProbabilityError> probability_error(Enclosures row, Extent copies, Enclosures exact,
+                                                  const op::Accumulation& accumulation, const Plan& plan) {
+  if (may_be(exact[0], kNotANumber)) return std::nullopt;
+  const Enclosure heaviest = reference::largest<double>(exact);
+  const ExponentialSum sum(row, copies, accumulation, plan, has_reals(heaviest) ? heaviest.lo : 0);
+  if (!sum.error.bounded()) return std::nullopt;
+  const Mag base = expm1(numerator_error(sum, plan) + sum.error);
+  const Mag slope = (1 + base) * (expm1(sum.slope * kWidestGap) / kWidestGap);
+  const Mag relative = base + slope * min(sum.widest_gap, kWidestGap);
+  return ProbabilityError{sum.top.hi,
+                          base,
+                          slope,
+                          built_in_error(sum, magnitude(heaviest), relative, accumulation, plan),
+                          sum.half.floor * (1 + base),
+                          highest_probability(sum, accumulation.acc, plan)};
+}
+
+// (x - m) - log S rounds twice, each time by at most u |y|. x - (m + log S) adds u |m + log S|, and working in base 2
+// adds two products by rounded constants.
+Drift log_softmax_drift(const ExponentialSum& sum, const Plan& plan) {
+  const Mag of_folding = plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp + sum.scaling_error : 0;
+  const Mag relative = compounded(plan.any_kernel() ? 3 * kUlp : kUlp);
+  return Drift::of((sum.log_error(plan) + of_folding) * (1 + relative), relative);
+}
+
+Outcome log_probability(const Enclosure& y, Drift drift, Mag before_rounding, const Plan& plan) {
+  if (may_be(y, kNotANumber) || !drift.floor.bounded()) return unrestricted();
+  drift.absolute = before_rounding + rounding_error(before_rounding + magnitude(y), {});
+  return limited(approximately(y, drift, plan), -kInfinity, plan.any_kernel() ? kInfinity : 0);
 }
 
 }  // namespace
 
 Mag stable_shift_error(Mag top) { return min(top * (2 * kHalfUlp), kLargestShiftError); }
 
-// Since y (m - x) <= (m - x) e^(x - m) <= 1 / e, the part of the error that grows with the gap is small in absolute
-// terms. e^(slope gap) - 1 is convex, so it lies under its chord up to the widest gap.
 std::vector<Outcome> softmax(const Row& row, Extent copies, const Row& exact, const op::Accumulation& accumulation,
                              const Plan& plan) {
-  double heaviest = 0;
-  for (const Enclosure& y : exact) heaviest = has_reals(y) ? std::max(heaviest, y.lo) : heaviest;
-  const ExponentialSum sum(row, copies, accumulation, plan, heaviest);
-  if (may_be(exact[0], kNotANumber) || !sum.error.bounded()) return {row.size(), unrestricted()};
-  const Mag base = expm1(numerator_error(sum, plan) + sum.error);
-  const Mag slope = (1 + base) * (expm1(sum.slope * kWidestGap) / kWidestGap);
-  const Mag ceiling = highest_probability(sum, accumulation.acc, plan);
-  const Mag of_built_in = built_in_error(sum, row, magnitude(hull_of<Enclosure>(exact)),
-                                         base + slope * min(sum.widest_gap, kWidestGap), accumulation, plan);
-  const Mag of_half = sum.half.floor * (1 + base);
-  // A product that underflows loses far less than the floor, which every y near that has.
-  const auto one = [&](const Enclosure& x, const Enclosure& y) -> Outcome {
-    if (!has_reals(x)) return {y, {}};
-    const double gap = std::min(sum.top.hi - x.lo, kWidestGap);
-    const double floor = (y.lo < 0x1p-120 ? 2 * kLeastNormal : 0) + of_half.value;
-    const double of_size = (base.value * y.hi + slope.value * std::min(gap * y.hi, kInverseOfE)) * kMargin;
-    const double absolute = (floor + std::min(of_size, of_built_in.value)) * kMargin;
-    const double relative = (base.value + slope.value * gap) * kMargin;
-    const auto reach = [&](double end) { return std::min(absolute, floor + relative * end) * kMargin + end * 0x1p-52; };
-    const double lo = std::max(y.lo - reach(relative <= 1 ? y.lo : y.hi), 0.0);
-    return {{lo, std::min(y.hi + reach(y.hi), ceiling.value), kNoQuantum, y.specials}, {absolute, floor, relative}};
+  const std::optional<ProbabilityError> error = probability_error(row, copies, exact, accumulation, plan);
+  if (!error) return {row.size(), unrestricted()};
+  const auto any = [&](const Enclosure& x) {
+    return has_reals(x) ? Outcome{between(0.0, error->ceiling.value), Drift::of(kUnbounded)} : Outcome{point(0), {}};
   };
-  if (!slope.bounded())
-    return reference::each(
-        [&](const Enclosure& x) {
-          return has_reals(x) ? Outcome{between(0.0, ceiling.value), Drift::of(kUnbounded)} : Outcome{point(0), {}};
-        },
-        row);
-  return reference::each(one, row, exact);
+  if (!error->slope.bounded()) return reference::each(any, row);
+  Row allowed(row.size());
+  std::vector<Drift> drifts(row.size());
+  allow_probabilities(row, exact, *error, allowed.data(), drifts.data());
+  return reference::each([](const Enclosure& y, const Drift& drift) { return Outcome{y, drift}; }, allowed, drifts);
 }
 
-// (x - m) - log S rounds twice, each time by at most u |y|. x - (m + log S) adds u |m + log S|, and working in base 2
-// adds two products by rounded constants.
+bool plain_softmax(Enclosures row, Enclosures exact, const op::Accumulation& accumulation, const Plan& plan,
+                   Enclosure* results) {
+  const std::optional<ProbabilityError> error = probability_error(row, {1, 1}, exact, accumulation, plan);
+  if (!error || !error->slope.bounded()) return false;
+  allow_probabilities(row, exact, *error, results, nullptr);
+  return true;
+}
+
 std::vector<Outcome> log_softmax(const Row& row, Extent copies, const Row& exact, const op::Accumulation& accumulation,
                                  const Plan& plan) {
   const ExponentialSum sum(row, copies, accumulation, plan);
-  const Mag of_folding = plan.any_kernel() ? (magnitude(sum.top) + sum.log_count) * kHalfUlp + sum.scaling_error : 0;
-  const Mag relative = compounded(plan.any_kernel() ? 3 * kUlp : kUlp);
-  const Mag of_logarithm = sum.log_error(plan);
-  const auto one = [&](const Enclosure& y) {
-    Drift drift = Drift::of((of_logarithm + of_folding) * (1 + relative), relative);
-    if (may_be(y, kNotANumber) || !drift.floor.bounded()) return unrestricted();
-    const Mag before = of_logarithm + sum.of_subtracting;
-    drift.absolute = before + rounding_error(before + magnitude(y), {});
-    return limited(approximately(y, drift, plan), -kInfinity, plan.any_kernel() ? kInfinity : 0);
-  };
-  return reference::each(one, exact);
+  const Drift drift = log_softmax_drift(sum, plan);
+  const Mag before_rounding = sum.log_error(plan) + sum.of_subtracting;
+  return reference::each([&](const Enclosure& y) { return log_probability(y, drift, before_rounding, plan); }, exact);
+}
+
+// Only for any kernel is the error linear in the result.
+bool plain_log_softmax(Enclosures row, Enclosures exact, const op::Accumulation& accumulation, const Plan& plan,
+                       Enclosure* results) {
+  if (!plan.any_kernel()) return false;
+  const Drift drift = log_softmax_drift(ExponentialSum(row, {1, 1}, accumulation, plan), plan);
+  if (!drift.floor.bounded()) return false;
+  for (const int64_t i : approximate_each(exact, exact, {drift}, results))
+    results[i] = log_probability(exact[i], drift, kUnbounded, plan).allowed;
+  return true;
 }
 
 // m + log S. In base 2, the sum is rounded before it is scaled back.

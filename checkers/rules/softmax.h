@@ -21,6 +21,12 @@ std::vector<Outcome> log_softmax(const std::vector<Enclosure>& row, Extent copie
 Outcome log_sum_exp(const std::vector<Enclosure>& row, Extent copies, const Enclosure& exact,
                     const op::Accumulation& accumulation, const Plan& plan);
 
+// The allowed values of the first two in a case. They return whether they have written them; see plain.h.
+bool plain_softmax(Enclosures row, Enclosures exact, const op::Accumulation& accumulation, const Plan& plan,
+                   Enclosure* results);
+bool plain_log_softmax(Enclosures row, Enclosures exact, const op::Accumulation& accumulation, const Plan& plan,
+                       Enclosure* results);
+
 // How the `drifts` of a softmax's operand reach its result, which is `exact` for the computed operand.
 std::vector<Drift> softmax_drifts(const std::vector<Drift>& drifts, Extent copies, const std::vector<Enclosure>& exact,
                                   const std::vector<Enclosure>& ideal);

@@ -1,4 +1,4 @@
-// Below, u is the accumulator's unit roundoff.
+// Below, u is the accumulator's unit roundoff. summation_lanes.h follows the commonest sums in vectors.
 #include "checkers/rules/summation.h"
 
 #include "checkers/rules/kernel_order.h"
@@ -12,6 +12,9 @@ using op::Order;
 using Mode = Rounding::Mode;
 
 constexpr Rounding kTensorCoreRounding = {Scalar::F32, Mode::TowardZero};
+
+// Up to this x, e^x is at most 1 + 1.01 x.
+constexpr double kMostLinearGrowth = 0.01;
 
 // Rounding is monotone, so a sum of k terms of at most t stays at most k t if the type holds every such k t: round t
 // up until it does. Otherwise allow for growth by the rounding errors.
@@ -56,7 +59,7 @@ Mag growth_of(int64_t count, int64_t depth, const Rounding& acc) {
   const auto roundings = static_cast<double>(depth);
   if (acc.mode == Mode::TowardZero) return acc.type == Scalar::F64 ? 1 : 1 + expm1(Mag(kHalfUlp) * roundings);
   const Mag first_order = unit_roundoff(acc) * roundings;
-  if (first_order <= 0.01) return 1 + first_order * 1.01;
+  if (first_order <= kMostLinearGrowth) return 1 + first_order * 1.01;
   const Mag linear = 1 + unit_roundoff(acc) * (2 * static_cast<double>(count));
   return min(1 + expm1(first_order), acc.mode == Mode::Nearest ? linear : kUnbounded);
 }
@@ -360,6 +363,12 @@ Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summ
                const Enclosure& start) {
   if (!is_float(summation.acc.type)) return integer_sum(exact, terms, summation.acc, step);
   return FloatSum(terms, start, summation, step.plan).outcome(exact);
+}
+
+bool is_plain(const Summation& summation, const Plan& plan) {
+  return summation.acc == Rounding{} && summation.order != Order::Pairwise && summation.rounds_terms &&
+         summation.spills.empty() && !summation.fp8_unit && plan.surprise == 0 &&
+         kHalfUlp * static_cast<double>(summation.length + 1) <= kMostLinearGrowth;
 }
 
 // Each term is rounded once, and once more by each addition above it. Zeros keep their places in the tree.

@@ -19,6 +19,10 @@ struct Terms {
   int quantum = kZeroQuantum;
   Mag hidden;  // A tensor core aligns terms to the largest, counting a subnormal factor as the least normal number.
 
+  static Terms of(const RowFacts& row) {
+    return {row.nonzero, tpcheck::magnitude(row.hull), row.positive, row.negative, row.magnitude, row.hull.quantum};
+  }
+
   // Counts `copies` more terms within `x`.
   void add(const Enclosure& x, int64_t copies = 1);
   bool have_one_sign() const { return positive == 0 || negative == 0; }
@@ -54,6 +58,9 @@ double least_normal_factor(Scalar type);
 // adding that afterwards; the result then stands for its total less that value.
 Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summation, const Step& step,
                const Enclosure& start = point(0));
+
+// Whether summation_lanes.h covers such sums of products.
+bool is_plain(const Summation& summation, const Plan& plan);
 
 // For `count` terms of one sign that are not zero, apart from underflow: a bound on |log(computed / exact)|, and one
 // on computed / exact, which is smaller for long sums.

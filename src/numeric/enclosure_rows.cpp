@@ -1,147 +1,194 @@
-// Each loop is free of branches. It marks the results that need more care with a NaN, and a second loop redoes those.
 #include "numeric/enclosure_rows.h"
 
-#include <cstddef>
 #include <functional>
 
-#include "numeric/interval.h"
-#include "numeric/vectorized.h"
+#include "numeric/lane_targets.h"
 
-namespace tpcheck {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "numeric/enclosure_rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "numeric/lanes.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tpcheck::HWY_NAMESPACE {
 namespace {
 
-constexpr double kLargestRegular = 0x1p480;
-
-// An Enclosure as three words, which the compiler can load and store in vectors.
-struct [[gnu::may_alias]] Cell {
-  double lo;
-  double hi;
-  int64_t tag;
-
-  int64_t quantum() const { return tag << 48 >> 48; }
-  int64_t specials() const { return tag & 0xff0000; }
-  static int64_t tag_of(int64_t quantum) { return quantum & 0xffff; }
-};
-static_assert(sizeof(Cell) == sizeof(Enclosure) && offsetof(Enclosure, quantum) == offsetof(Cell, tag) &&
-              offsetof(Enclosure, specials) == offsetof(Cell, tag) + 2 && std::endian::native == std::endian::little);
-
-const Cell* cells(Enclosures x) { return reinterpret_cast<const Cell*>(x.data()); }
-Cell* cells(Enclosure* x) { return reinterpret_cast<Cell*>(x); }
-
-// Unlike &&, this evaluates every condition.
-bool all(auto... conditions) { return (static_cast<int>(conditions) & ...) != 0; }
-
-bool is_regular(const Cell& x) { return all(x.specials() == 0, x.lo >= -kLargestRegular, x.hi <= kLargestRegular); }
-
-template <bool kSubtracts>
-int64_t sums(const Cell* __restrict a, const Cell* __restrict b, Cell* __restrict results, int64_t count) {
-  int64_t left = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const Cell x = {a[i].lo, a[i].hi, a[i].tag};
-    const Cell y = {kSubtracts ? -b[i].hi : b[i].lo, kSubtracts ? -b[i].lo : b[i].hi, b[i].tag};
-    const double lo = detail::two_sum_ends(x.lo, y.lo).down;
-    const double hi = detail::two_sum_ends(x.hi, y.hi).up;
-    const bool is_done = all(is_regular(x), is_regular(y), x.lo <= x.hi, y.lo <= y.hi, lo < hi);
-    const int64_t quantum = std::min(x.quantum(), y.quantum());
-    results[i].lo = lo;
-    results[i].hi = is_done ? hi : kNaN;
-    results[i].tag = Cell::tag_of(quantum < detail::kLeastQuantum ? kNoQuantum : quantum);
-    left += is_done ? 0 : 1;
-  }
+// `in_lanes` gives the results for ordinary operands, and may clear `done` for others that it does not handle.
+template <class InLanes>
+HWY_INLINE Leftovers combine(Enclosures a, Enclosures b, Enclosure* results, const InLanes& in_lanes) {
+  Leftovers left;
+  for_each_place(std::ssize(a), [&](Place at) {
+    const Cells x = at(a);
+    const Cells y = at(b);
+    Truths done = is_ordinary(x) & is_ordinary(y);
+    at.put(in_lanes(x, y, done), results);
+    at.leave(done, left);
+  });
   return left;
 }
 
-// As `are_plain` and `around_corners`.
-int64_t products(const Cell* __restrict a, const Cell* __restrict b, Cell* __restrict results, int64_t count) {
-  int64_t left = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const Cell x = {a[i].lo, a[i].hi, a[i].tag};
-    const Cell y = {b[i].lo, b[i].hi, b[i].tag};
-    const double size = std::abs(x.lo) + std::abs(y.lo);
-    const double lo = std::min(std::min(x.lo * y.lo, x.lo * y.hi), std::min(x.hi * y.lo, x.hi * y.hi));
-    const double hi = std::max(std::max(x.lo * y.lo, x.lo * y.hi), std::max(x.hi * y.lo, x.hi * y.hi));
-    const bool is_done = all((x.specials() | y.specials()) == 0, std::min(x.quantum(), y.quantum()) == kNoQuantum,
-                             (x.hi - x.lo) + (y.hi - y.lo) <= detail::kPlainWidth * size, size < kInfinity,
-                             detail::is_ordinary(lo), detail::is_ordinary(hi));
-    results[i].lo = lo - std::abs(lo) * 0x1p-52;
-    results[i].hi = is_done ? hi + std::abs(hi) * 0x1p-52 : kNaN;
-    results[i].tag = Cell::tag_of(kNoQuantum);
-    left += is_done ? 0 : 1;
-  }
-  return left;
+// The arithmetic of interval.h, for ordinary operands.
+HWY_INLINE Cells negated(const Cells& x) { return {-x.hi, -x.lo, x.quantum}; }
+
+HWY_INLINE Cells sum(const Cells& a, const Cells& b) {
+  return between(sum_down(a.lo, b.lo), sum_up(a.hi, b.hi), min(a.quantum, b.quantum));
 }
 
-template <auto Loop, class Operator>
-void apply(Enclosures a, Enclosures b, Enclosure* results) {
-  // Exact operands would nearly all be redone.
-  const bool are_exact = a.empty() || std::min(a[0].quantum, b[0].quantum) != kNoQuantum;
-  if (!are_exact && vectorized<Loop>()(cells(a), cells(b), cells(results), std::ssize(a)) == 0) return;
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (are_exact || std::isnan(results[i].hi)) results[i] = Operator()(a[i], b[i]);
-  }
+// Each end of the product is that of an end of a, with the end of b that its sign picks. One end of a is enough if b
+// has one sign.
+HWY_INLINE Cells product(const Cells& a, const Cells& b) {
+  const auto least = [&](Reals end) { return product_down(end, choose(end < 0, b.hi, b.lo)); };
+  const auto greatest = [&](Reals end) { return product_up(end, choose(end < 0, b.lo, b.hi)); };
+  if (any(b.lo * b.hi < 0))
+    return between(min(least(a.lo), least(a.hi)), max(greatest(a.lo), greatest(a.hi)), a.quantum + b.quantum);
+  const Truths turns = b.lo < 0;
+  return between(least(choose(turns, a.hi, a.lo)), greatest(choose(turns, a.lo, a.hi)), a.quantum + b.quantum);
+}
+
+HWY_INLINE Cells maximum(const Cells& a, const Cells& b) {
+  return between(max(a.lo, b.lo), max(a.hi, b.hi), min(a.quantum, b.quantum));
+}
+
+// For b > 0, the remainder a - q b has the sign of the quotient's error.
+HWY_INLINE Cells over_positive(const Cells& a, const Cells& b) {
+  const Reals under_lo = choose(a.lo >= 0, b.hi, b.lo);
+  const Reals under_hi = choose(a.hi >= 0, b.lo, b.hi);
+  const Reals lo = a.lo / under_lo;
+  const Reals hi = a.hi / under_hi;
+  const Truths shifts = (b.lo == b.hi) & (b.lo == binade(b.lo)) & (b.quantum != kNoQuantum);
+  return between(down(lo, fma(-lo, under_lo, a.lo)), up(hi, fma(-hi, under_hi, a.hi)),
+                 choose(shifts, a.quantum - b.quantum, kNoQuantum));
+}
+
+Leftovers sums(Enclosures a, Enclosures b, Enclosure* results) {
+  return combine(a, b, results, [](const Cells& x, const Cells& y, Truths& done) {
+    if (!any(!done)) return sum(x, y);
+    const Truths hides = is_masked(y) & is_within(x, kLargestRegular);
+    done = done | hides;
+    return choose(hides, y, sum(x, y));
+  });
+}
+
+Leftovers differences(Enclosures a, Enclosures b, Enclosure* results) {
+  return combine(a, b, results, [](const Cells& x, const Cells& y, Truths&) { return sum(x, negated(y)); });
+}
+
+Leftovers products(Enclosures a, Enclosures b, Enclosure* results) {
+  return combine(a, b, results, [](const Cells& x, const Cells& y, Truths&) { return product(x, y); });
+}
+
+Leftovers quotients(Enclosures a, Enclosures b, Enclosure* results) {
+  return combine(a, b, results, [](const Cells& x, const Cells& y, Truths& done) {
+    done = done & (mignitude(y) > 0);
+    return over_positive(choose(y.lo > 0, x, negated(x)), choose(y.lo > 0, y, negated(y)));
+  });
+}
+
+Leftovers maxima(Enclosures a, Enclosures b, Enclosure* results) {
+  return combine(a, b, results, [](const Cells& x, const Cells& y, Truths&) { return maximum(x, y); });
+}
+
+Leftovers minima(Enclosures a, Enclosures b, Enclosure* results) {
+  return combine(a, b, results,
+                 [](const Cells& x, const Cells& y, Truths&) { return negated(maximum(negated(x), negated(y))); });
+}
+
+Leftovers squares(Enclosures a, Enclosure* results) {
+  return combine(a, a, results, [](const Cells& x, const Cells&, Truths&) {
+    return between(product_down(mignitude(x), mignitude(x)), product_up(magnitude(x), magnitude(x)), x.quantum * 2);
+  });
+}
+
+Leftovers roots(Enclosures a, Enclosure* results) {
+  return combine(a, a, results, [](const Cells& x, const Cells&, Truths& done) {
+    done = done & (x.lo >= 0);
+    const Reals lo = sqrt(x.lo);
+    const Reals hi = sqrt(x.hi);
+    return between(down(lo, fma(-lo, lo, x.lo)), up(hi, fma(-hi, hi, x.hi)));
+  });
+}
+
+Leftovers points(std::span<const double> values, Enclosure* results) {
+  Leftovers left;
+  for_each_place(std::ssize(values), [&](Place at) {
+    const Reals x = at(values.data());
+    at.put(Cells{x, x, quantum_of(x)}, results);
+    at.leave((abs(x) < kInfinity) & ((abs(x) > 0x1p-970) | (x == 0)), left);
+  });
+  return left;
 }
 
 // The margin covers the rounding of the two sums.
-void widened(const Cell* __restrict x, double distance, Cell* __restrict results, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    const double lo = x[i].lo;
-    const double hi = x[i].hi;
-    const double reach = distance + (std::max(-lo, hi) + distance) * 0x1p-51 + 0x1p-1000;
-    results[i].lo = lo <= hi ? lo - reach : lo;
-    results[i].hi = lo <= hi ? hi + reach : hi;
-    results[i].tag = x[i].specials() | Cell::tag_of(kNoQuantum);
-  }
-}
-
-// A difference is exact or within half an ulp.
-void radii_of(const Cell* __restrict cell, double* __restrict radii, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    const Cell x = {cell[i].lo, cell[i].hi, cell[i].tag};
-    const double middle = (x.lo + x.hi) / 2;
-    radii[i] = is_regular(x) ? std::max(x.hi - middle, middle - x.lo) * (1 + 0x1p-51) : 0;
-  }
-}
-
-void add_to_lanes(const Cell* __restrict cell, double* __restrict midpoints, int64_t count, int64_t lanes,
-                  double* __restrict squares, int64_t* __restrict quanta, int64_t* __restrict flags) {
-  for (int64_t first = 0; first < count; first += lanes) {
-    const int64_t used = std::min(lanes, count - first);
-    for (int64_t i = 0; i < used; ++i) {
-      const Cell x = {cell[first + i].lo, cell[first + i].hi, cell[first + i].tag};
-      const double middle = is_regular(x) ? (x.lo + x.hi) / 2 : 0;
-      midpoints[first + i] = middle;
-      squares[i] += middle * middle;
-      quanta[i] = std::min(int64_t{quanta[i]}, x.quantum());
-      flags[i] |= (x.lo != x.hi ? int64_t{LaneFacts::kWide} : 0) | (is_regular(x) ? 0 : int64_t{LaneFacts::kIrregular});
-    }
-  }
+void widened(Enclosures row, double distance, Enclosure* results) {
+  for_each_place(std::ssize(row), [&](Place at) {
+    const Cells x = at(row);
+    const Reals reach = only(has_reals(x), distance + (max(-x.lo, x.hi) + distance) * 0x1p-51 + 0x1p-1000);
+    at.put(Cells{x.lo - reach, x.hi + reach, kNoQuantum, x.tag}, results);
+  });
 }
 
 }  // namespace
+}  // namespace tpcheck::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
 
-void add_each(Enclosures a, Enclosures b, Enclosure* results) { apply<sums<false>, std::plus<>>(a, b, results); }
-void subtract_each(Enclosures a, Enclosures b, Enclosure* results) { apply<sums<true>, std::minus<>>(a, b, results); }
+#if HWY_ONCE
+namespace tpcheck {
+
+HWY_EXPORT(sums);
+HWY_EXPORT(differences);
+HWY_EXPORT(products);
+HWY_EXPORT(quotients);
+HWY_EXPORT(maxima);
+HWY_EXPORT(minima);
+HWY_EXPORT(squares);
+HWY_EXPORT(roots);
+HWY_EXPORT(points);
+HWY_EXPORT(widened);
+
+void Leftovers::add(int64_t first, unsigned bits) {
+  for (; bits != 0; bits &= bits - 1) push_back(first + std::countr_zero(bits));
+}
+
+void add_each(Enclosures a, Enclosures b, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(sums)(a, b, results)) results[i] = a[i] + b[i];
+}
+
+void subtract_each(Enclosures a, Enclosures b, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(differences)(a, b, results)) results[i] = a[i] - b[i];
+}
+
 void multiply_each(Enclosures a, Enclosures b, Enclosure* results) {
-  apply<products, std::multiplies<>>(a, b, results);
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(products)(a, b, results)) results[i] = a[i] * b[i];
+}
+
+void divide_each(Enclosures a, Enclosures b, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(quotients)(a, b, results)) results[i] = a[i] / b[i];
+}
+
+void maximum_each(Enclosures a, Enclosures b, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(maxima)(a, b, results)) results[i] = maximum(a[i], b[i]);
+}
+
+void minimum_each(Enclosures a, Enclosures b, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(minima)(a, b, results)) results[i] = minimum(a[i], b[i]);
+}
+
+void square_each(Enclosures x, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(squares)(x, results)) results[i] = square(x[i]);
+}
+
+void root_each(Enclosures x, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(roots)(x, results)) results[i] = sqrt(x[i]);
+}
+
+void point_each(std::span<const double> values, Enclosure* results) {
+  for (const int64_t i : HWY_DYNAMIC_DISPATCH(points)(values, results)) results[i] = point(values[i]);
 }
 
 void widen_each(Enclosures x, double distance, Enclosure* results) {
-  vectorized<widened>()(cells(x), distance, cells(results), std::ssize(x));
-}
-
-bool is_regular(const Enclosure& x) { return is_regular(*cells({&x, 1})); }
-
-void radius_of_each(Enclosures x, double* radii) { vectorized<radii_of>()(cells(x), radii, std::ssize(x)); }
-
-void LaneFacts::add(Enclosures x, double* midpoints) {
-  vectorized<add_to_lanes>()(cells(x), midpoints, std::ssize(x), std::ssize(squares), squares.data(), quanta.data(),
-                             flags.data());
-}
-
-void LaneFacts::clear() {
-  std::fill(squares.begin(), squares.end(), 0);
-  std::fill(quanta.begin(), quanta.end(), kZeroQuantum);
-  std::fill(flags.begin(), flags.end(), 0);
+  HWY_DYNAMIC_DISPATCH(widened)(x, distance, results);
 }
 
 }  // namespace tpcheck
+#endif

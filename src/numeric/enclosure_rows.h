@@ -11,33 +11,34 @@ namespace tpcheck {
 
 using Enclosures = std::span<const Enclosure>;
 
-// The same results as the operators give.
+// The indices of the elements that a loop in vectors has left to the scalar code, in order.
+struct Leftovers : std::vector<int64_t> {
+  // Adds `first` + i for each bit i.
+  [[gnu::cold, gnu::noinline]] void add(int64_t first, unsigned bits);
+};
+
+// Shorter rows gain nothing from vectors.
+inline constexpr size_t kShortestVectorRow = 16;
+
+// What the operations of interval.h give, or less by an ulp at an end.
 void add_each(Enclosures a, Enclosures b, Enclosure* results);
 void subtract_each(Enclosures a, Enclosures b, Enclosure* results);
 void multiply_each(Enclosures a, Enclosures b, Enclosure* results);
+void divide_each(Enclosures a, Enclosures b, Enclosure* results);
+void maximum_each(Enclosures a, Enclosures b, Enclosure* results);
+void minimum_each(Enclosures a, Enclosures b, Enclosure* results);
+void square_each(Enclosures x, Enclosure* results);
+void root_each(Enclosures x, Enclosure* results);
+void point_each(std::span<const double> values, Enclosure* results);
 
 // Each enclosure, and all the reals within a finite distance of it.
 void widen_each(Enclosures x, double distance, Enclosure* results);
 
-// Finite, and so small that no product of two, or sum of those, overflows.
-bool is_regular(const Enclosure& x);
+// Regular enclosures are finite, and so small that no product of two, or sum of those, overflows.
+inline constexpr double kLargestRegular = 0x1p480;
 
-// The midpoint of an enclosure that is not regular is 0, and so is its radius.
-void radius_of_each(Enclosures x, double* radii);
-
-// What the enclosures of each of several lanes have in common.
-struct LaneFacts {
-  enum Flag : int64_t { kWide = 1, kIrregular = 2 };
-
-  explicit LaneFacts(size_t lanes) : squares(lanes), quanta(lanes, kZeroQuantum), flags(lanes) {}
-
-  // Deals the enclosures to the lanes in turn, and writes their midpoints.
-  void add(Enclosures x, double* midpoints);
-  void clear();
-
-  std::vector<double> squares;  // The sum of the midpoints' squares.
-  std::vector<int64_t> quanta;  // The least.
-  std::vector<int64_t> flags;
-};
+inline bool is_regular(const Enclosure& x) {
+  return x.specials == kNoSpecial && -kLargestRegular <= x.lo && x.lo <= x.hi && x.hi <= kLargestRegular;
+}
 
 }  // namespace tpcheck

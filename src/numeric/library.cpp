@@ -5,7 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "numeric/library_avx2.h"
+#include "numeric/library_vectors.h"
+#include "numeric/vectorized.h"
 
 namespace tpcheck {
 namespace {
@@ -47,7 +48,9 @@ Ends<double> bracket(double value) {
 void library_values(Library function, const double* arguments, double* values, size_t count) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return library_values_avx2(function, arguments, values, count);
+    const size_t wide = vector_width() == VectorWidth::Avx512 ? count / 8 * 8 : 0;
+    if (wide > 0) library_values_avx512(function, arguments, values, wide);
+    return library_values_avx2(function, arguments + wide, values + wide, count - wide);
   }
 #endif
   std::transform(arguments, arguments + count, values, kEntries[static_cast<size_t>(function)].scalar);

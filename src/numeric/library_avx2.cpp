@@ -1,6 +1,6 @@
-// The one file built with -mavx2, since SLEEF declares its vector functions only then. It must call no inline
+// Built with -mavx2, since SLEEF declares its vector functions only then. It must call no inline
 // function that other files share.
-#include "numeric/library_avx2.h"
+#include "numeric/library_vectors.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>

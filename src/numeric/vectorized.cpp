@@ -23,6 +23,10 @@ VectorWidth vector_width() {
   return std::min(detected, limit.load());
 }
 
-void limit_vector_width(VectorWidth widest) { limit = widest; }
+void limit_vector_width(VectorWidth widest) {
+  vector_width();  // What the CPU has is found while nothing is disabled.
+  limit = widest;
+  hwy::DisableTargets((widest < VectorWidth::Avx512 ? HWY_AVX3 : 0) | (widest < VectorWidth::Avx2 ? HWY_AVX2 : 0));
+}
 
 }  // namespace tpcheck

@@ -324,7 +324,55 @@ TEST_CASE("wide operands enclose the result of every choice within them", "[refe
   }
 }
 
-TEST_CASE("the product on BLAS holds the rational one, and is exact where doubles are", "[reference]") {
+TEST_CASE("long rows, which go in vectors, hold the second tier's values closely", "[reference]") {
+  const std::string function =
+      GENERATE("exp(t)", "log(t * t)", "log2(t * t)", "tanh(t)", "erf(t)", "sigmoid(t)", "silu(t)", "gelu(t)",
+               "gelu(t, approximate = tanh)", "rsqrt(t ^ 2)", "softmax(t)", "softmax(where(x > 0, t, -inf))",
+               "log_softmax(t)", "logsumexp(t)", "rmsnorm(t, eps = 1e-5)", "layernorm(t, eps = 1e-5)",
+               "l2norm(t, eps = 0)", "matmul(t, transpose(t))");
+  for (const double size : {1e-3, 3.0, 30.0, 900.0}) {
+    for (const char* operand : {"x", "x / 3"}) {
+      INFO(fmt::format("{} of {} within {}", function, operand, size));
+      const Evaluation evaluation(fmt::format("input x : f32[2, 21] in [-{0}, {0}]\nt = {1}", size, operand), function);
+      const Grid<Enclosure> first = evaluation.first_tier();
+      Ideal second(evaluation.program, evaluation.input, {}, kAmpleEffort);
+      for (int64_t i = 0; i < first.size(); ++i) {
+        const Enclosure precise = second.refine(evaluation.node, i);
+        REQUIRE(overlap(first[i], precise));
+        REQUIRE(first[i].hi - first[i].lo <=
+                1e-10 * magnitude(precise) + (function == "log_softmax(t)" ? 1e-12 : 1e-200));
+      }
+    }
+  }
+}
+
+// As the intervals of a case do, after a rounding that may be skipped.
+TEST_CASE("long rows of wide cells hold the results at their corners", "[reference]") {
+  const std::string function =
+      GENERATE("exp(x)", "sigmoid(x)", "silu(x)", "gelu(x)", "gelu(x, approximate = tanh)", "softmax(x)",
+               "log_softmax(x)", "logsumexp(x)", "rmsnorm(x, eps = 1e-5)", "layernorm(x, eps = 1e-5)");
+  INFO(function);
+  const Evaluation evaluation("input x : f32[8, 37] in [-3, 3]", function);
+  const Node& node = evaluation.program.nodes[1];
+  const Grid<Enclosure> centres = enclose(evaluation.input.values.at(0));
+  Random random(1);
+  for (const double width : {1e-12, 1e-3, 0.3}) {
+    const auto widen = [&](const Enclosure& x) { return between(x.lo, x.lo + width); };
+    const Grid<Enclosure> cells = map_cells(centres.extents(), widen, centres);
+    const Grid<Enclosure> all = evaluate(evaluation.program, node, {cells}, {});
+    for (int64_t odd = 0; odd < 74; ++odd) {
+      Grid<Enclosure> corner(cells.extents(), cells.shape());
+      for (int64_t i = 0; i < cells.size(); ++i) {
+        const bool is_high = i < 4 * 37 ? (i % 37 == odd / 2) == (odd % 2 == 0) : random.below(2) == 0;
+        corner[i] = point(is_high ? cells[i].hi : cells[i].lo);
+      }
+      REQUIRE(
+          std::ranges::equal(all.cells(), evaluate(evaluation.program, node, {corner}, {}).cells(), overlap<double>));
+    }
+  }
+}
+
+TEST_CASE("the matrix product holds the rational one, and is exact where doubles are", "[reference]") {
   using Rational = boost::multiprecision::mpq_rational;
   REQUIRE(rc::check([](uint64_t seed) {
     Random random(seed);
