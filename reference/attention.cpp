@@ -19,8 +19,9 @@ Grid<Enclosure> products(const AttentionScores& scores, const Grid<Enclosure>& v
   const int64_t keys = v.shape()[0];
   const int64_t columns = v.shape()[1];
   const auto finite_part = [](const Enclosure& x) { return is_finite(x) ? x : point(0); };
-  Grid<Enclosure> sums =
-      matmul(scores.weights, map_cells(v.extents(), finite_part, v), {scores.weights.extents()[0], v.extents()[1]});
+  const Extents extents = {scores.weights.extents()[0], v.extents()[1]};
+  if (is_finite(hull_of(v.cells()))) return matmul(scores.weights, v, extents);
+  Grid<Enclosure> sums = matmul(scores.weights, map_cells(v.extents(), finite_part, v), extents);
   for (int64_t cell = 0; cell < v.size(); ++cell) {
     if (is_finite(v[cell])) continue;
     for (int64_t row = 0; row < rows; ++row) {
@@ -31,6 +32,16 @@ Grid<Enclosure> products(const AttentionScores& scores, const Grid<Enclosure>& v
     }
   }
   return sums;
+}
+
+// As `logit`, for a row. The `buffer` has two rows, and the scale all along the first.
+void find_logits(Enclosures dots, Enclosures biases, bool adds_biases, Row<double>& buffer, Enclosure* logits) {
+  const std::span<Enclosure> scaled = std::span(buffer).last(dots.size());
+  multiply_each(dots, Enclosures(buffer).first(dots.size()), adds_biases ? scaled.data() : logits);
+  if (adds_biases) add_each(scaled, biases, logits);
+  for (size_t key = 0; key < dots.size(); ++key) {
+    if (!is_finite(biases[key])) logits[key] = logit(dots[key], buffer[0], biases[key]);
+  }
 }
 
 }  // namespace
@@ -110,23 +121,28 @@ AttentionScores AttentionBlocks::scores(const AttentionBlock& block, const std::
                             .biases = {extents, shape},
                             .logits = {extents, shape},
                             .may_be_empty = std::vector<bool>(block.rows, true)};
-  for (int64_t row = 0, cell = 0; row < block.rows; ++row) {
+  const bool has_mask = parts.size() > kMask;
+  const int64_t copies = scores.copies().hi;
+  Row<double> buffer(2 * block.keys, parts[kScale][0]);
+  for (int64_t row = 0; row < block.rows; ++row) {
     const int64_t first_query = block.at[query_axis_] + row;
     const int64_t last_query = shape_[query_axis_] == 1 ? extents_[query_axis_].hi - 1 : first_query;
-    for (int64_t key = 0; key < block.keys; ++key, ++cell) {
-      const Enclosure mask = parts.size() > kMask ? parts[kMask][cell] : point(0);
-      Enclosure bias = has_bool_mask_ ? hidden_unless(mask) : mask;
-      const bool first_is_seen = !lookahead_ || key <= first_query + lookahead_->lo;
-      if (first_is_seen && is_finite(bias) && is_finite(scores.dots[cell]) && is_finite(parts[kScale][0])) {
-        scores.may_be_empty[row] = false;
-      }
-      if (lookahead_) {
-        const bool may_hide = key + scores.copies().hi - 1 > first_query + lookahead_->lo;
-        bias = hidden_unless(truth<double>(may_hide, key <= last_query + lookahead_->hi, kNoSpecial), bias);
-      }
-      scores.biases[cell] = bias;
-      scores.logits[cell] = logit(scores.dots[cell], parts[kScale][0], bias);
+    const Enclosures dots = scores.dots.cells().subspan(row * block.keys, block.keys);
+    const std::span biases(&scores.biases[row * block.keys], block.keys);
+    if (!has_mask) std::ranges::fill(biases, point(0));
+    for (int64_t key = 0; has_mask && key < block.keys; ++key) {
+      const Enclosure& mask = parts[kMask][row * block.keys + key];
+      biases[key] = has_bool_mask_ ? hidden_unless(mask) : mask;
     }
+    // The cells whose first key is surely seen, and those whose keys all are.
+    const auto seen = [&](int64_t keys) {
+      return lookahead_ ? std::clamp<int64_t>(first_query + lookahead_->lo + 2 - keys, 0, block.keys) : block.keys;
+    };
+    for (int64_t key = 0; key < seen(1) && scores.may_be_empty[row]; ++key)
+      scores.may_be_empty[row] = !is_finite(biases[key]) || !is_finite(dots[key]) || !is_finite(buffer[0]);
+    for (int64_t key = seen(copies); key < block.keys; ++key)
+      biases[key] = hidden_unless(truth<double>(true, key <= last_query + lookahead_->hi, kNoSpecial), biases[key]);
+    find_logits(dots, biases, has_mask, buffer, &scores.logits[row * block.keys]);
   }
   scores.weights = normalize_rows({}, scores.logits, extents);
   return scores;

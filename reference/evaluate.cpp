@@ -4,6 +4,7 @@
 #include "numeric/decode_rows.h"
 #include "reference/attention.h"
 #include "reference/elementwise.h"
+#include "reference/in_windows.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
 #include "reference/normalize.h"
@@ -46,6 +47,35 @@ Grid<Enclosure> top(const op::TopK& operation, const Grid<Enclosure>& x, const E
     return operation.indices ? with_specials(any_index, value.specials & kNotANumber) : value;
   };
   return map_cells(extents, of_any, collapsed(x, axis));
+}
+
+using Values = std::map<NodeId, Grid<Enclosure>>;
+
+// If there is a `sink`, it takes the results that are computed in tiles, and their grids are empty.
+Values evaluate_in_tiles(const Program& program, const Case& input, const std::vector<NodeId>& nodes,
+                         const WindowSink& sink) {
+  const Scope scope = {box_of(input.sizes)};
+  const auto value_in = [&](NodeId id, const Values& values, const Window& window) {
+    const Node& node = program.nodes[id];
+    const auto* leaf = std::get_if<op::Leaf>(&node.operation);
+    return leaf ? enclose(ideal_leaf(input, leaf->tensor), window)
+                : evaluate(program, node, operands_of(node, values), scope, extents_of(window.shape));
+  };
+  Tiling tiling(program, input.sizes, {.kept = nodes, .ends = nodes});
+  return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const Values& values) {
+    const Shape shape = shape_at(program.nodes[id].shape, input.sizes);
+    if (!tiling.takes(id, values)) return value_in(id, values, Window::whole(shape));
+    if (!tiling.ends_at(id)) return Grid<Enclosure>();
+    const Tiles tiles = tiling.tiles_of(id);
+    Grid<Enclosure> result = sink || tiles.count() == 1 ? Grid<Enclosure>() : Grid<Enclosure>(extents_of(shape), shape);
+    const auto finish = [&](int64_t, const Window& window, const Values& parts) {
+      if (sink) return sink(window, parts.at(id));
+      if (tiles.count() > 1) return window.paste(parts.at(id), result);
+      result = parts.at(id);
+    };
+    tiles.for_each<Grid<Enclosure>>(value_in, finish, 0, tiles.count());
+    return result;
+  });
 }
 
 }  // namespace
@@ -135,25 +165,12 @@ Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::ve
 
 std::map<NodeId, Grid<Enclosure>> evaluate(const Program& program, const Case& input,
                                            const std::vector<NodeId>& nodes) {
-  using Values = std::map<NodeId, Grid<Enclosure>>;
-  const Scope scope = {box_of(input.sizes)};
-  const auto value_in = [&](NodeId id, const Values& values, const Window& window) {
-    const Node& node = program.nodes[id];
-    const auto* leaf = std::get_if<op::Leaf>(&node.operation);
-    return leaf ? enclose(ideal_leaf(input, leaf->tensor), window)
-                : evaluate(program, node, operands_of(node, values), scope, extents_of(window.shape));
-  };
-  Tiling tiling(program, input.sizes, {.kept = nodes, .ends = nodes});
-  return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const Values& values) {
-    const Shape shape = shape_at(program.nodes[id].shape, input.sizes);
-    if (!tiling.takes(id, values)) return value_in(id, values, Window::whole(shape));
-    if (!tiling.ends_at(id)) return Grid<Enclosure>();
-    Grid<Enclosure> result(extents_of(shape), shape);
-    const Tiles tiles = tiling.tiles_of(id);
-    const auto paste = [&](int64_t, const Window& window, const Values& parts) { window.paste(parts.at(id), result); };
-    tiles.for_each<Grid<Enclosure>>(value_in, paste, 0, tiles.count());
-    return result;
-  });
+  return evaluate_in_tiles(program, input, nodes, nullptr);
+}
+
+void evaluate_in_windows(const Program& program, const Case& input, NodeId node, const WindowSink& sink) {
+  const Grid<Enclosure> whole = evaluate_in_tiles(program, input, {node}, sink).at(node);
+  if (whole.size() > 0) sink(Window::whole(shape_at(program.nodes[node].shape, input.sizes)), whole);
 }
 
 }  // namespace tpcheck::reference

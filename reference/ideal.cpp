@@ -1,6 +1,8 @@
 #include "reference/ideal.h"
 
 #include "numeric/big_float.h"
+#include "reference/evaluate.h"
+#include "reference/narrow_values.h"
 #include "reference/precise_states.h"
 
 namespace tpcheck::reference {
@@ -95,7 +97,6 @@ void Ideal::allow_for_states(int64_t effort) {
 void Ideal::allow(int64_t effort) { effort_ = effort; }
 
 Enclosure Ideal::refine(NodeId node, int64_t index) {
-  was_lacking_ |= !has(node);
   Enclosure value = has(node) ? grids_.at(node)[index] : anything();
   const auto narrow_with = [&](auto& tier) {
     if (effort_ < 0 || is_narrow(value, kAsNarrowAsDoubles)) return;
@@ -108,6 +109,7 @@ Enclosure Ideal::refine(NodeId node, int64_t index) {
     effort_ = -1;
   }
   if (has(node)) grids_.at(node)[index] = value;
+  was_lacking_ |= !has(node) && effort_ < 0;
   return value;
 }
 
@@ -119,13 +121,32 @@ bool Ideal::differs(NodeId node, int64_t index, int64_t value) {
   }
 }
 
+// A node that was not asked for at the start needs no grid, unless the second tier has much to do.
 Ideal::Values Ideal::values(NodeId node) {
-  const Grid<Enclosure>& grid = grids_.at(node);
+  constexpr double kEightDigits = 0x1p-27;
+  constexpr int64_t kLittleEffort = 300'000;
+  constexpr int64_t kSmallTensor = 4096;
   double largest = 0;
-  for (const Enclosure& x : grid.cells()) largest = has_reals(x) ? std::max(largest, mignitude(x)) : largest;
-  const auto is_certain = [&](const Enclosure& x) {
-    return is_narrow(x, 0x1p-27) || (x.specials == kNoSpecial && x.hi - x.lo <= 0x1p-27 * largest);
+  const auto widen_scale = [&](const Enclosure& x) {
+    largest = has_reals(x) ? std::max(largest, mignitude(x)) : largest;
   };
+  const auto is_certain = [&](const Enclosure& x) {
+    return is_narrow(x, kEightDigits) || (x.specials == kNoSpecial && x.hi - x.lo <= kEightDigits * largest);
+  };
+  if (!has(node) && element_count(shape_at(program_.nodes[node].shape, input_.sizes)) > kSmallTensor) {
+    const auto plain = std::make_shared<NarrowValues>(narrow_values(program_, input_, node, kEightDigits));
+    largest = plain->largest;
+    for (const auto& other : plain->others) widen_scale(other.second);
+    if (std::ranges::all_of(plain->others, [&](const auto& other) { return is_certain(other.second); })) {
+      allow(kLittleEffort);
+      for (const auto& [i, x] : plain->others)
+        plain->middles[i] = representative(is_narrow(x, kEightDigits) ? x : intersection(x, refine(node, i)));
+      return {Tensor(Scalar::F64, plain->middles.shape(), std::as_bytes(plain->middles.cells()), plain)};
+    }
+  }
+  if (!has(node)) grids_[node] = evaluate(program_, input_, {node}).at(node);
+  const Grid<Enclosure>& grid = grids_.at(node);
+  std::ranges::for_each(grid.cells(), widen_scale);
   const auto refine_unless = [&](const auto& is_good, int64_t effort) {
     if (step_ == 0) allow(effort);
     for (int64_t i = 0; i < grid.size(); ++i) {
@@ -134,8 +155,9 @@ Ideal::Values Ideal::values(NodeId node) {
   };
   // Much effort goes to the uncertain elements, and a little to the small ones and to a small tensor's last digits.
   refine_unless(is_certain, 30'000'000 + 100 * grid.size());
-  refine_unless([](const Enclosure& x) { return is_narrow(x, 0x1p-27); }, 300'000);
-  if (grid.size() <= 4096) refine_unless([](const Enclosure& x) { return is_narrow(x, 0x1p-44); }, 300'000);
+  refine_unless([](const Enclosure& x) { return is_narrow(x, kEightDigits); }, kLittleEffort);
+  if (grid.size() <= kSmallTensor)
+    refine_unless([](const Enclosure& x) { return is_narrow(x, 0x1p-44); }, kLittleEffort);
   const auto cells = grid.cells();
   const auto uncertain = std::find_if_not(cells.begin(), cells.end(), is_certain);
   return {Tensor::rounded(Scalar::F64, grid.shape(), each(representative, cells)),

@@ -116,6 +116,20 @@ double Tiling::share() const {
   return all > 0 ? in_tiles / all : 0;
 }
 
+std::vector<int64_t> Tiling::cells_at_once() const {
+  std::vector<int64_t> cells(roles_.size());
+  for (NodeId id = 0; id < std::ssize(cells); ++id) {
+    if (!has(id)) cells[id] = element_count(shape_of(id));
+    if (!ends_at(id)) continue;
+    const std::vector<NodeId> nodes = nodes_of(id);
+    Tiles tiles;
+    tiles.end_ = id;
+    choose_tile(nodes, lay_out(nodes, tiles), tiles);
+    for (const NodeId own : nodes) cells[own] = std::max(cells[own], element_count(tiles.window(own, 0).shape));
+  }
+  return cells;
+}
+
 // In the order of the walk.
 std::vector<NodeId> Tiling::nodes_of(NodeId end) const {
   std::set<NodeId> reached = {end};

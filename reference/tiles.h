@@ -90,6 +90,8 @@ class Tiling {
   bool ends_at(NodeId id) const { return roles_[id] == Role::End; }
   // Of all the nodes' elements.
   double share() const;
+  // For each node, the most cells in one grid.
+  std::vector<int64_t> cells_at_once() const;
   // Once the walk has reached that end.
   Tiles tiles_of(NodeId end) const;
 

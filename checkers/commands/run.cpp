@@ -97,7 +97,9 @@ class Results {
 
 TensorFile ideal_results(const Program& program, const Case& input, ProgramReport& report) {
   Results results(program, input.steps);
-  reference::Ideal ideal(program, input, result_nodes(program), 0);
+  // Several results share their work if they are asked for at the start, and a lone one is quicker if it is not.
+  const std::vector<NodeId> nodes = result_nodes(program);
+  reference::Ideal ideal(program, input, program.steps || nodes.size() > 1 ? nodes : std::vector<NodeId>(), 0);
   ideal.allow_for_states(kStateEffort);
   std::set<std::string> doubted;
   for (int64_t step = 0; step < input.steps; ++step) {

@@ -5,18 +5,17 @@
 #include "checkers/conform/block_fields.h"
 #include "checkers/conform/comparison.h"
 #include "checkers/conform/describe.h"
+#include "checkers/conform/judged_tiles.h"
 #include "checkers/conform/range_faults.h"
 #include "checkers/conform/selection.h"
 #include "checkers/rules/block_leaf.h"
 #include "checkers/rules/copied_blocks.h"
-#include "checkers/rules/parts.h"
 #include "checkers/rules/plain.h"
 #include "checkers/rules/plain_outcomes.h"
 #include "checkers/rules/quantize.h"
 #include "checkers/rules/rounding.h"
 #include "program/launch.h"
 #include "reference/evaluate.h"
-#include "reference/tiles.h"
 
 namespace tpcheck {
 namespace {
@@ -86,7 +85,7 @@ class Judge {
     for (const auto& [id, values] : evidence_.computed) {
       if (values.encoded()) roots.push_back(id);
     }
-    Tiling tiling(program_, evidence_.input.sizes, request_for_tiles(roots));
+    Tiling tiling = tiling_of(roots);
     if (only_around_ && !tiling.ends_at(only_around_->node)) only_around_.reset();
     const auto last = walk<Bound>(program_, roots, [&](NodeId id, const auto& bounds) {
       if (!tiling.takes(id, bounds, &Bound::computed)) return judged(id, bounds);
@@ -114,31 +113,15 @@ class Judge {
            std::ranges::count(program_.claims, Claim::Method::Prove, &Claim::method) == 0;
   }
 
-  // Parts are those of a whole tensor, and a sum in order is followed only if all its terms are few.
-  Tiling::Request request_for_tiles(const std::vector<NodeId>& roots) const {
-    const Plan& plan = evidence_.plan;
-    std::vector<NodeId> ends;
-    for (const NodeId id : result_nodes(program_)) {
-      if (evidence_.computed.contains(id) && !evidence_.computed.at(id).encoded() && !may_leave_plan(plan) &&
-          plan.vectors)
-        ends.push_back(id);
-    }
-    const auto admits = [this, ends, has_parts = rules::nodes_with_parts(program_)](NodeId id) {
-      const Node& node = program_.nodes[id];
-      const auto is_in_order = []<class Op>(const Op& operation) {
-        if constexpr (std::same_as<Op, op::Reduce> || std::same_as<Op, op::Matmul>)
-          return operation.accumulation.order == op::Order::Sequential;
-        return false;
-      };
-      const auto* leaf = std::get_if<op::Leaf>(&node.operation);
-      return (!evidence_.computed.contains(id) || std::ranges::count(ends, id) > 0) && !has_parts[id] &&
-             std::ranges::none_of(node.operands, [&](NodeId operand) { return has_parts[operand]; }) &&
-             !std::visit(is_in_order, node.operation) && (!leaf || evidence_.is_plain_leaf(leaf->tensor));
+  Tiling tiling_of(const std::vector<NodeId>& roots) const {
+    std::vector<NodeId> ends = result_nodes(program_);
+    std::erase_if(ends,
+                  [&](NodeId id) { return !evidence_.computed.contains(id) || evidence_.computed.at(id).encoded(); });
+    const auto is_needed_whole = [this](NodeId id) {
+      const auto* leaf = std::get_if<op::Leaf>(&program_.nodes[id].operation);
+      return evidence_.computed.contains(id) || (leaf && !evidence_.is_plain_leaf(leaf->tensor));
     };
-    const auto addend_of = [&plan](NodeId id) {
-      return plan.nodes[id].addend ? std::optional(plan.nodes[id].addend->value) : std::nullopt;
-    };
-    return {roots, ends, admits, addend_of};
+    return {program_, evidence_.input.sizes, request_for_tiles(evidence_.plan, roots, ends, is_needed_whole)};
   }
 
   void judge_in_tiles(NodeId end, const Tiling& tiling) {

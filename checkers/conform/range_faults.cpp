@@ -97,7 +97,9 @@ void RangeFaults::observe(NodeId id, const Bound& permitted, const std::map<Node
 
 void RangeFaults::observe_part(NodeId id, const Bound& permitted, const std::map<NodeId, Bound>& earlier) {
   const Node& node = program_.nodes[id];
-  int fresh = node.operands.empty() || has_new_specials_[id] ? kNoSpecial : specials_in(permitted);
+  const bool is_view =
+      std::holds_alternative<op::Transpose>(node.operation) || std::holds_alternative<op::Reshape>(node.operation);
+  int fresh = node.operands.empty() || is_view || has_new_specials_[id] ? kNoSpecial : specials_in(permitted);
   if (fresh == kNoSpecial) return;
   const bool is_result = std::ranges::count(result_nodes(program_), id) > 0;
   if (fresh == kMinusInfinity && !is_result && only_passes_masks(evidence_.plan, node, permitted.computed, earlier))

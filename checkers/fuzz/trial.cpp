@@ -14,6 +14,7 @@ namespace {
 // For the reference's second tier. A measure must be decided; a probe only might find something.
 constexpr int64_t kMeasureEffort = 30'000'000;
 constexpr int64_t kProbeEffort = 50'000;
+constexpr int64_t kFindingEffort = 300'000;
 constexpr int64_t kStateEffort = 10'000'000;
 
 // From this cost of a step on, the kernels and the reference take it side by side.
@@ -21,6 +22,7 @@ constexpr double kCostForTwoThreads = 2e4;
 constexpr int64_t kFewestJudgedSteps = 4;
 
 // In the units of case_cost.
+constexpr double kLargeCost = 4e6;
 constexpr double kCostOfStep = 1000;
 constexpr double kCostOfInstruction = 0.2;
 constexpr double kCostOfFarSizes = 5e5;
@@ -91,7 +93,9 @@ class Assessment {
     if (!result.undeclared.empty()) add({.findings = {result.undeclared.front()}});
 
     if (!measures_) {
-      ideal_.emplace(program_, now_, std::vector<NodeId>(), -1);
+      // In a large case, the second tier tells the ideal of a wrong element far sooner than the first tells all.
+      const bool asks_one_by_one = cost_ >= kLargeCost && program_.claims.empty() && !only_around_;
+      ideal_.emplace(program_, now_, std::vector<NodeId>(), asks_one_by_one ? kFindingEffort : -1);
       return judge_step(result);
     }
     if (step_ == 0) start_reference(result);

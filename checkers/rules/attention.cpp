@@ -1,6 +1,7 @@
 // The first half of attention: the errors of its logits. weighted_mean.cpp takes them to the outputs.
 #include "checkers/rules/attention_ranges.h"
 #include "checkers/rules/logit_parts.h"
+#include "checkers/rules/plain_logits.h"
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/weighted_mean.h"
 
@@ -73,11 +74,34 @@ class LogitErrors {
       const Mag in_f32 = max(of_scaled_dot(exact, terms, key), of_parts * magnitude(scale_));
       return with_scale_and_bias(exact, in_f32 + of_coarser_arithmetic(terms), bias);
     };
-    const Grid<Mag> of_parts = parts_ ? parts_->errors(block, sizes) : Grid<Mag>::uniform(extents, 0);
-    return map_cells(extents, one, scores.dots, sizes, of_parts, collapsed(q, 1), collapsed(k, 0), scores.biases);
+    const Grid<Enclosure> queries = collapsed(q, 1);
+    const Grid<Enclosure> keys = collapsed(k, 0);
+    if (!is_plain_case()) {
+      const Grid<Mag> of_parts = parts_ ? parts_->errors(block, sizes) : Grid<Mag>::uniform(extents, 0);
+      return map_cells(extents, one, scores.dots, sizes, of_parts, queries, keys, scores.biases);
+    }
+    const PlainLogits how = {summation_,
+                             step_.plan,
+                             magnitude(scale_),
+                             of_built_in_ * magnitude(scale_),
+                             least_normal_factor(step_.operand_node(kQueries).type),
+                             least_normal_factor(step_.operand_node(kKeys).type)};
+    Grid<Mag> errors(extents, sizes.shape());
+    for (int64_t row = 0, first = 0; row < block.rows; ++row, first += block.keys) {
+      const ScoreRow own = {scores.dots.cells().subspan(first, block.keys), &sizes[first], queries[row], keys.cells(),
+                            scores.biases.cells().subspan(first, block.keys)};
+      for (const int64_t key : find_logit_errors(how, own, &errors[first]))
+        errors[first + key] = one(own.dots[key], own.sizes[key], 0, own.query, keys[key], own.biases[key]);
+    }
+    return errors;
   }
 
  private:
+  bool is_plain_case() const {
+    return step_.plan.vectors && !step_.operands[0].tracks_error() && !parts_ && !products_ && !fp8_unit_ &&
+           is_regular(scale_) && is_plain(summation_, step_.plan);
+  }
+
   Terms products_of(const Enclosure& exact, Mag size, const Enclosure& query, const Enclosure& key) const {
     const Enclosure product = query * key;
     const Mag reach = min(size, (size + magnitude(exact)) * 0.5);

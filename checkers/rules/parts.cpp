@@ -58,20 +58,23 @@ Parts moved(const Step& step, int count, const Move& move) {
 
 bool holds_codes(Scalar type) { return type != Scalar::Bool && (!is_float(type) || format_of(type).bytes == 1); }
 
+bool is_repeated(const Program& program, NodeId id) {
+  const std::vector<Node>& nodes = program.nodes;
+  const auto may_hide_repeat = [](const Operation& operation) {
+    return std::holds_alternative<op::Convert>(operation) || std::holds_alternative<op::Transpose>(operation) ||
+           std::holds_alternative<op::Reshape>(operation) || std::holds_alternative<op::Slice>(operation);
+  };
+  while (may_hide_repeat(nodes[id].operation)) id = nodes[id].operands[0];
+  return std::holds_alternative<op::Repeat>(nodes[id].operation) ||
+         std::holds_alternative<op::Gather>(nodes[id].operation);
+}
+
 // Whether a product is codes of 8 bits or integers, times scales that several of them share. Moving a power of two
 // would change nothing.
 bool spells_out_scales(const Step& step) {
   const auto are_shared = [&](int operand) {
-    const std::vector<Node>& nodes = step.plan.program.nodes;
-    NodeId id = step.node.operands[operand];
-    if (long_axes(step.operands[operand].computed.extents()).size() < long_axes(step.extents).size()) return true;
-    const auto may_hide_repeat = [](const Operation& operation) {
-      return std::holds_alternative<op::Convert>(operation) || std::holds_alternative<op::Transpose>(operation) ||
-             std::holds_alternative<op::Reshape>(operation) || std::holds_alternative<op::Slice>(operation);
-    };
-    while (may_hide_repeat(nodes[id].operation)) id = nodes[id].operands[0];
-    return std::holds_alternative<op::Repeat>(nodes[id].operation) ||
-           std::holds_alternative<op::Gather>(nodes[id].operation);
+    return long_axes(step.operands[operand].computed.extents()).size() < long_axes(step.extents).size() ||
+           is_repeated(step.plan.program, step.node.operands[operand]);
   };
   const auto scales = [&](int operand) {
     return holds_codes(step.operand_node(1 - operand).type) && step.operand_facts(operand).bits > 1 &&
@@ -209,12 +212,18 @@ std::vector<bool> nodes_with_parts(const Program& program) {
   std::vector<bool> may_have;
   for (const Node& node : program.nodes) {
     const bool multiplies = is_function(node, {op::Function::Multiply}) && is_float(node.type);
+    // No value is shared across a single code.
+    const auto may_be_codes = [&](NodeId operand) {
+      const NodeId other = node.operands[node.operands[0] == operand ? 1 : 0];
+      return holds_codes(program.nodes[operand].type) &&
+             (!program.nodes[operand].shape.empty() || is_repeated(program, other));
+    };
     const auto of = [&]<class Op>(const Op& operation) {
       if constexpr (std::same_as<Op, op::Leaf>) return program.tensors[operation.tensor].blocks.has_value();
       const bool keeps =
           multiplies || reference::Rearrangement<Op> || std::same_as<Op, op::Convert> || std::same_as<Op, op::Gather>;
       return std::same_as<Op, op::Quantize> || std::ranges::any_of(node.operands, [&](NodeId operand) {
-               return (keeps && may_have[operand]) || (multiplies && holds_codes(program.nodes[operand].type));
+               return (keeps && may_have[operand]) || (multiplies && may_be_codes(operand));
              });
     };
     may_have.push_back(std::visit(of, node.operation));

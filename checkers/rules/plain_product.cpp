@@ -27,10 +27,6 @@ struct LaneLine {
   Reals lo, hi, quantum, count;
 
   HWY_INLINE Reals largest() const { return max(-lo, hi); }
-
-  HWY_INLINE Reals hidden_size(double least_normal, const LaneLine& other) const {
-    return only(quantum < tpcheck::exponent_of(least_normal), max(other.largest(), 0x1p-14) * least_normal);
-  }
 };
 
 // Rounding is monotone, so a sum in f32 that ends below 2^24 quanta is no less than the sum of such multiples.
@@ -63,13 +59,14 @@ bool allow_row(const LaneLine& a, const FactorLines& columns, int64_t first_colu
     const auto of_sign = [&](Reals term, Reals total) {
       return min(min(size, max(sum_up(size, total), 0) * 0.5), term * count);
     };
-    const LaneTerms terms = {count,
-                             min(size, magnitude(product)),
-                             of_sign(product.hi, sum.hi),
-                             of_sign(-product.lo, -sum.lo),
-                             size,
-                             quantum,
-                             max(a.hidden_size(least_normal_a, b), b.hidden_size(least_normal_b, a))};
+    const LaneTerms terms = {
+        count,
+        min(size, magnitude(product)),
+        of_sign(product.hi, sum.hi),
+        of_sign(-product.lo, -sum.lo),
+        size,
+        quantum,
+        max(hidden_size(a.quantum, least_normal_a, b.largest()), hidden_size(b.quantum, least_normal_b, a.largest()))};
     const Cells first = start != nullptr ? at(start) : sum;
     const LaneSum lanes(terms, start != nullptr ? &first : nullptr, summation, step.plan);
     at.put(lanes.allowed(sum), results);

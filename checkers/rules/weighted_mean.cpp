@@ -9,6 +9,7 @@
 #include "checkers/rules/half_functions.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/softmax.h"
+#include "checkers/rules/weighted_columns.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -26,14 +27,12 @@ constexpr double kLogOfMostLag = 5.55;
 constexpr double kSplitError = 6 * kUlp;
 constexpr double kSplitUnderflow = 0x1p-39;
 
-// What is known of one key that may be visible, once its logit has moved by its error.
-struct Share {
-  int64_t key;
-  Mag gap;     // Below the largest logit.
-  Mag weight;  // Bounds the moved p.
-  Mag shared;  // o moves by at most the sum of these times |v - o|.
-  Mag apart;   // The error of a alone, or its rounding, which b may share.
-};
+// The loops over keys round to nearest, which is far faster than rounding up. This covers the few roundings of one
+// formula, whose operands are positive. No weight is zero, so none of them takes zero times infinity.
+double raised(double bound) { return bound * (1 + 0x1p-49); }
+
+// e^x - 1 is below x + 0.501 x^2 for such a small x.
+double quick_expm1(double x) { return x <= 0x1p-10 ? x + 0.501 * x * x : expm1(Mag(x)).value; }
 
 // Sums over the visible keys, for one output.
 struct Column {
@@ -53,76 +52,69 @@ class Weights {
     const std::span logits = query.scores.logits.cells().subspan(query.row * keys, keys);
     const std::span exact = query.scores.weights.cells().subspan(query.row * keys, keys);
     top = reference::largest<double>(logits);
+    const auto error = [&](int64_t key) { return query.errors[key].value; };
     double sure_top = -kInfinity;
+    shares.reserve(keys);
     for (int64_t key = 0; key < keys; ++key) {
       if (!has_reals(logits[key])) continue;
-      shares.push_back({key, std::min(sum_ends(top.hi, -logits[key].lo).up, kWidestGap)});
-      sure_top = std::max(sure_top, sum_ends(least(logits[key]), -query.errors[key].value).down);
+      shares.push_back({key, std::min(raised(top.hi - logits[key].lo), kWidestGap)});
+      if (least(logits[key]) > sure_top) sure_top = std::max(sure_top, sum_ends(least(logits[key]), -error(key)).down);
     }
-    const auto lead = [&](int64_t key) {
-      return sum_ends(sum_ends(logits[key].hi, query.errors[key].value).up, -sure_top).up;
+    const auto lead = [&](int64_t key) { return sum_ends(sum_ends(logits[key].hi, error(key)).up, -sure_top).up; };
+    const auto is_negligible = [&](int64_t key) {
+      return logits[key].hi - sure_top < -kWidestGap && lead(key) < -kWidestGap;
     };
-    Mag mean_error;
+    double worst = 0;
+    double errors = 0;
     for (const Share& share : shares) {
-      if (lead(share.key) < -kWidestGap) continue;
-      worst_ = max(worst_, query.errors[share.key]);
-      mean_error += query.errors[share.key] * exact[share.key].hi * copies_;
+      if (is_negligible(share.key)) continue;
+      worst = std::max(worst, error(share.key));
+      errors += error(share.key) * exact[share.key].hi;
     }
     const Mag left_out = count() * kNegligibleWeight;
-    mean_error = min(mean_error, worst_) + left_out;
-    const Mag inverse_of_z = 1 + compounded(mean_error);
+    const Mag mean_error = min(over_keys(errors), worst) + left_out;
+    const double inverse_of_z = (1 + compounded(mean_error)).value;
     for (Share& share : shares) {
-      share.gap = min(share.gap + worst_ * 2, kWidestGap);
-      if (lead(share.key) < -kWidestGap) {
+      share.gap = std::min(raised(share.gap + worst * 2), kWidestGap);
+      if (is_negligible(share.key)) {
         share.weight = share.shared = 2 * kNegligibleWeight;
       } else if (mean_error <= 0.25) {
-        const Mag before = inverse_of_z * exact[share.key].hi;
-        share.shared = min(before * expm1(query.errors[share.key]), inverse_of_z);
-        share.weight = min(before + share.shared, 1);
+        const double before = inverse_of_z * std::max(exact[share.key].hi, 0x1p-500);
+        share.shared = std::min(raised(before * quick_expm1(error(share.key))), inverse_of_z);
+        share.weight = std::min(raised(before + share.shared), 1.0);
       } else {
-        share.weight = share.shared = min(Mag(std::exp(lead(share.key))) * kLibraryMargin, 1);
+        share.weight = share.shared = min(Mag(std::exp(lead(share.key))) * kLibraryMargin, 1).value;
       }
     }
-    worst_ += left_out * 8;
+    worst_ = worst + left_out * 8;
   }
 
   // Moves each logit by this much more.
   void shake(Mag error) {
-    const Mag change = expm1(error);
-    const Mag growth = (1 + change) * (1 + change);
+    const double change = expm1(error).value;
+    const double growth = ((1 + Mag(change)) * (1 + Mag(change))).value;
     for (Share& share : shares) {
-      share.shared = (share.shared + share.weight * change) * growth;
-      share.weight = min(share.weight * growth, 1);
+      share.shared = raised((share.shared + share.weight * change) * growth);
+      share.weight = std::min(raised(share.weight * growth), 1.0);
     }
     worst_ += error;
   }
 
+  // Bounds a sum over all keys, from a plain one over the shares.
+  Mag over_keys(double sum) const { return (Mag(sum) + 0x1p-1000) * copies_ * (1 + (count() + 4) * 0x1p-52); }
+
   // In a proof the weights' bounds sum to far more than 1, and the range of v bounds the sums better: logits that move
   // by d move at most tanh(d / 2) of the weight.
   std::vector<Column> columns(const Grid<Enclosure>& values) const {
-    struct Sums {
-      double lo = kInfinity, hi = -kInfinity, size = 0, shared = 0, apart = 0;
-    };
-    const int64_t width = values.shape()[1];
-    std::vector<Sums> sums(width);
-    for (const Share& share : shares) {
-      const Enclosure* row = &values[share.key * width];
-      for (int64_t e = 0; e < width; ++e) {
-        const double size = std::max(-row[e].lo, row[e].hi);
-        const double distance = std::max(row[e].hi - query_.outputs[e].lo, query_.outputs[e].hi - row[e].lo);
-        sums[e] = {std::min(sums[e].lo, row[e].lo), std::max(sums[e].hi, row[e].hi),
-                   sums[e].size + share.weight.value * size, sums[e].shared + share.shared.value * distance,
-                   sums[e].apart + share.apart.value * std::max(size, distance)};
-      }
+    const ColumnSums sums = column_sums(shares, values, query_.outputs);
+    const Mag moved = share_moved_by(worst_);
+    std::vector<Column> all(sums.lo.size());
+    for (size_t e = 0; e < all.size(); ++e) {
+      const Enclosure range = between(sums.lo[e], sums.hi[e]);
+      all[e] = {range, min(over_keys(sums.size[e]), magnitude(range)),
+                min(over_keys(sums.shared[e]), farthest(range, range) * moved), over_keys(sums.apart[e])};
     }
-    // Covers the roundings of the plain arithmetic above.
-    const auto bound = [&](double sum) { return (Mag(sum) + 0x1p-1000) * copies_ * (1 + (count() + 4) * 0x1p-52); };
-    const auto column = [&](const Sums& sum) {
-      const Enclosure range = between(sum.lo, sum.hi);
-      return Column{range, min(bound(sum.size), magnitude(range)),
-                    min(bound(sum.shared), farthest(range, range) * share_moved_by(worst_)), bound(sum.apart)};
-    };
-    return reference::each(column, sums);
+    return all;
   }
 
   Mag copies() const { return copies_; }
@@ -238,7 +230,7 @@ class Mean {
   Census census(Mag threshold) const {
     Census census;
     for (const Share& share : weights_.shares) {
-      const Mag numerator = share.weight + share.apart;
+      const Mag numerator = Mag(share.weight) + share.apart;
       census.heaviest = max(census.heaviest, numerator);
       census.heavy += numerator > threshold ? static_cast<int64_t>(weights_.copies().value) : 0;
       census.light += numerator > threshold ? 0 : numerator * weights_.copies();
@@ -259,15 +251,18 @@ class Mean {
     const Mag all_rescalings = min(count_, static_cast<double>(by_.rescalings));
     const Mag of_rescalings = expm1((kExpError + by_.u * 2) * all_rescalings);
     growth_ = growth_of_sum(static_cast<int64_t>(count_.value), by_.sum) * (1 + expm1(by_.u * 2 * all_rescalings));
-    const Mag of_light = growth_ * cost + of_rescalings;
-    Mag heavy;
+    const double of_light = (growth_ * cost + of_rescalings).value;
+    const double of_heavy = (threshold * of_rescalings).value;
+    double heavy = 0;
+    double apart = 0;
     for (Share& share : weights_.shares) {
-      const bool is_light = share.weight < threshold;
-      heavy += is_light ? 0 : weights_.copies();
-      share.apart = is_light ? share.weight * of_light : threshold * of_rescalings;
-      apart_.floor += share.apart * weights_.copies();
+      const bool is_light = share.weight < threshold.value;
+      heavy += is_light ? 0 : 1;
+      share.apart = is_light ? raised(share.weight * of_light) : of_heavy;
+      apart += share.apart;
     }
-    merges_ = excess(heavy.value, 1);
+    apart_.floor = weights_.over_keys(apart);
+    merges_ = excess((weights_.copies() * heavy).value, 1);
     of_divisor_ = apart_.floor;
   }
 
@@ -286,7 +281,8 @@ class Mean {
     const Mag base = kExpError + by_.half.error + (by_.any ? of_passes : 0);
     const Mag higher_orders = 1 + expm1(base + slope * kWidestGap);
     const Mag with_rounding = higher_orders * (1 + by_.of_probabilities.relative);
-    for (Share& share : weights_.shares) share.apart += share.weight * (base + slope * share.gap) * with_rounding;
+    for (Share& share : weights_.shares)
+      share.apart = raised(share.apart + share.weight * (base.value + slope.value * share.gap) * with_rounding.value);
     apart_.relative = (base + slope * log_count) * with_rounding;
     of_divisor_ += apart_.relative + (by_.any ? of_rescaling : 0);
   }
@@ -300,13 +296,15 @@ class Mean {
     const Mag units = by_.any ? max(heaviest * kMostHeadroom, 1) : heaviest;
     const Mag underflow = (max(by_.of_probabilities.floor, kLeastNormal) + by_.half.floor) * units;
     const bool may_grow = by_.half.is_allowed() || (by_.rounds_probabilities && rounding.is_stochastic());
-    Mag lost;
+    const double most_lost = (1 + of_divisor_).value;
+    double all_lost = 0;
     for (Share& share : weights_.shares) {
-      const Mag relative = share.weight * by_.of_probabilities.relative;
-      const Mag absolute = may_grow ? underflow : min(underflow, share.weight * (1 + of_divisor_));
-      share.apart += max(relative, absolute);
-      lost += absolute * weights_.copies();
+      const double relative = share.weight * by_.of_probabilities.relative.value;
+      const double absolute = may_grow ? underflow.value : std::min(underflow.value, share.weight * most_lost);
+      share.apart = raised(share.apart + std::max(relative, absolute));
+      all_lost += absolute;
     }
+    const Mag lost = weights_.over_keys(all_lost);
     apart_ = {kUnbounded, apart_.floor + lost, apart_.relative + by_.of_probabilities.relative};
     rounded_ = by_.of_probabilities.relative + lost;
   }

@@ -1,6 +1,7 @@
 #include "checkers/witness/cost.h"
 
 #include <fmt/core.h>
+#include "checkers/conform/judged_tiles.h"
 #include "program/launch.h"
 
 namespace tpcheck {
@@ -70,12 +71,16 @@ double multiply_adds_per_unit(const Program& program, const Node& node, const op
   return accumulation.order == op::Order::Any && is_narrow(node.operands[0]) && is_narrow(node.operands[1]) ? 100 : 30;
 }
 
-std::optional<Unsupported> obstacle(const Program& program, const Sizes& sizes, int64_t steps) {
-  for (const Node& node : program.nodes) {
+// `in_tiles` says of each node whether only a small part of it exists at once.
+std::optional<Unsupported> obstacle(const Program& program, const Sizes& sizes, int64_t steps,
+                                    const std::vector<bool>& in_tiles = {}) {
+  for (size_t id = 0; id < program.nodes.size(); ++id) {
+    const Node& node = program.nodes[id];
     // Judging a computed tensor takes about 180 bytes an element, and reading a given one half that.
     const bool is_given = node.operands.empty() || (std::holds_alternative<op::Transpose>(node.operation) &&
                                                     program.nodes[node.operands[0]].operands.empty());
-    const int limit = is_given ? 26 : 25;
+    // One in tiles takes its 24 bytes only where a result is not finite, or a claim is measured.
+    const int limit = id < in_tiles.size() && in_tiles[id] ? 27 : is_given ? 26 : 25;
     if (elements(node.shape, sizes) <= power_of_two(limit)) continue;
     return Unsupported(
         node.location,
@@ -124,6 +129,16 @@ bool is_runnable(const Program& program, const Sizes& sizes, int64_t steps) { re
 
 void require_runnable(const Program& program, const Sizes& sizes, int64_t steps) {
   if (const std::optional<Unsupported> found = obstacle(program, sizes, steps)) throw Unsupported(*found);
+}
+
+void require_judgeable(const Program& program, const Sizes& sizes) {
+  if (is_runnable(program, sizes, 1)) return;
+  const auto is_countless = [&](const Node& node) { return elements(node.shape, sizes) > kMostCost; };
+  std::vector<bool> in_tiles;
+  if (std::ranges::none_of(program.nodes, is_countless)) {
+    for (const int64_t cells : cells_in_judging(program, sizes)) in_tiles.push_back(cells <= int64_t{1} << 24);
+  }
+  if (const std::optional<Unsupported> found = obstacle(program, sizes, 1, in_tiles)) throw Unsupported(*found);
 }
 
 }  // namespace tpcheck

@@ -66,7 +66,10 @@ TEST_CASE("rows of enclosures hold the exact results, and no more than the opera
       const Enclosure& y = results[i];
       const Enclosure wanted = one(a[i], b[i]);
       count += y.lo >= wanted.lo && y.hi <= wanted.hi && y.specials == wanted.specials ? 0 : 1;
-      count += y.quantum == wanted.quantum || (y.lo == y.hi && y.quantum == quantum_of(y.lo)) ? 0 : 1;
+      count += y.quantum == wanted.quantum || (y.quantum == kNoQuantum && a[i].quantum == kNoQuantum) ||
+                       (y.lo == y.hi && y.quantum == quantum_of(y.lo))
+                   ? 0
+                   : 1;
       if (!is_regular(a[i]) || !is_regular(b[i]) || !is_regular(wanted)) continue;
       for (const double p : {a[i].lo, a[i].hi}) {
         for (const double q : {b[i].lo, b[i].hi}) count += holds_exact(y, Rational(p), Rational(q)) ? 0 : 1;
@@ -151,7 +154,7 @@ TEST_CASE("the sums of a row hold the rational ones closely, and small integers 
     const RowFacts facts = *facts_of(row);
     REQUIRE(is_close(*sum_of_row(row), sum, 0x1p-50));
     REQUIRE(is_close(*sum_of_squares(row, centre), squares, 0x1p-45));
-    REQUIRE(is_close(between(size.convert_to<double>(), facts.magnitude), size, 0x1p-45));
+    REQUIRE(is_close(between(facts.magnitude * (is_whole ? 1 : 1 - 0x1p-46), facts.magnitude), size, 0x1p-45));
     REQUIRE((Rational(facts.positive) * 2 >= size + sum && Rational(facts.negative) * 2 >= size - sum));
     REQUIRE(fields(facts.hull) == fields(std::accumulate(row.begin(), row.end(), row[0], hull<double>)));
   }

@@ -71,7 +71,7 @@ TEST_CASE("tiles give the ideal and the judgement of the whole", "[fuzz]") {
       "output y : f32 = x * rsqrt(mean(x ^ 2, keepdims = true) + 1e-5)", "output y : f32 = matmul(x, transpose(m)) + w",
       "output y : f32 = x + matmul(x, m)", "output y : f32 = matmul(gelu(matmul(x, m)), m) - z",
       "output y : f32 = matmul(m, m) + transpose(m)", "output y : f32 = matmul(x, transpose(z))",
-      "output y : f32 = sum(w) + x", "p : bf16 = softmax(where(z > -3, x, -inf))\noutput y : f32 = p * w",
+      "output y : f32 = sum(w / 3) + x", "p : bf16 = softmax(where(z > -3, x, -inf))\noutput y : f32 = p * w",
       "output y : f32 = reshape(cumsum(x), [150, 131]) * w", "output y : f32 = transpose(x) * 3",
       "output h : bf16 = x + z\noutput y : bf16 = layernorm(h, eps = 1e-5)",
       "output y : f32 = x[:, :, 1:] * z[:, :, :-1]", "output y : i32 = x > z");

@@ -152,5 +152,10 @@ TEST_CASE("so do matrix products", "[rules]") {
                    "output y : f32 = matmul(transpose(x), x)", "output y : f32 = matmul(softmax(x), m)"));
 }
 
+TEST_CASE("so does attention", "[rules]") {
+  compare(GENERATE("output y : f32 = attention(m, m, m, causal = true)",
+                   "t : {0} = m * b\noutput y : f32 = attention(t[:3], m, t, mask = w)"));
+}
+
 }  // namespace
 }  // namespace tpcheck::test

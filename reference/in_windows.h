@@ -1,0 +1,13 @@
+#pragma once
+
+#include "program/case.h"
+#include "reference/window.h"
+
+namespace tpcheck::reference {
+
+using WindowSink = std::function<void(const Window&, const Grid<Enclosure>&)>;
+
+// As `evaluate` for one node, but gives its cells to `sink` on the threads, a window at a time, and keeps none.
+void evaluate_in_windows(const Program& program, const Case& input, NodeId node, const WindowSink& sink);
+
+}  // namespace tpcheck::reference
