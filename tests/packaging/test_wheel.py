@@ -50,8 +50,7 @@ def test_it_has_the_licence_of_each_library(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     licences = " ".join(name for name in names if ".dist-info/licenses/" in name)
     bundled = set(re.findall(r"tpcheck\.libs/lib(z3|[a-z]+)", " ".join(names)))
-    # GCC's notice covers both of its libraries.
-    for library in bundled - {"quadmath", "openblasp"} | {"openblas", "chart.js", "nanobind", "LGPL-3"}:
+    for library in bundled | {"chart.js", "nanobind", "LGPL-3"}:
         assert library in licences
     assert "z3" in bundled and "tpcheck/py.typed" in names
 
