@@ -71,8 +71,6 @@ class Assessment {
     }
   }
 
-  bool lacked_ideal() const { return ideal_ && ideal_->was_lacking(); }
-
  private:
   void take_step(Run& run) {
     const std::map<int, Tensor> inputs = step_ == 0 ? std::map<int, Tensor>() : now_.inputs_at(step_);
@@ -92,12 +90,7 @@ class Assessment {
     if (!trial_.finished) return add({.findings = std::move(result.findings), .within_plan = false});
     if (!result.undeclared.empty()) add({.findings = {result.undeclared.front()}});
 
-    if (!measures_) {
-      // In a large case, the second tier tells the ideal of a wrong element far sooner than the first tells all.
-      const bool asks_one_by_one = cost_ >= kLargeCost && program_.claims.empty() && !only_around_;
-      ideal_.emplace(program_, now_, std::vector<NodeId>(), asks_one_by_one ? kFindingEffort : -1);
-      return judge_step(result);
-    }
+    if (!measures_ && is_judged_without_ideal(result)) return;
     if (step_ == 0) start_reference(result);
     const std::map<int, Tensor> seen = subjects_in(result);
     std::map<int, Measurement> errors;
@@ -110,6 +103,19 @@ class Assessment {
     for (const auto& [tensor, values] : seen) {
       if (program_.tensors[tensor].role == Role::State) now_.values[tensor] = values;
     }
+  }
+
+  // Leaves the trial as it was if the judgement needs the ideal after all. The kernels are not run again, as they need
+  // not give the same twice. In a large case, the second tier tells a wrong element's ideal far sooner than the first
+  // tells all.
+  bool is_judged_without_ideal(const RunResult& result) {
+    const bool asks_one_by_one = cost_ >= kLargeCost && program_.claims.empty() && !only_around_;
+    ideal_.emplace(program_, now_, std::vector<NodeId>(), asks_one_by_one ? kFindingEffort : -1);
+    Judgement judgement = judge({plan_, now_, result.values, *ideal_, {}}, only_around_);
+    if (ideal_->was_lacking() && !only_around_) return false;
+    ++trial_.judged_steps;
+    add(std::move(judgement));
+    return true;
   }
 
   std::map<int, Tensor> subjects_in(const RunResult& result) const {
@@ -281,10 +287,8 @@ Trial assess(const Plan& plan, const Target& target, Case input, Scrutiny scruti
   for (const auto& entry : trial.input.ideals) trial.is_covered &= !program.tensors[entry.first].varies();
   std::optional<Case> now = case_as_run(program, trial);
   if (!now) return trial;
-  Assessment assessment(plan, trial, std::move(*now), scrutiny);
-  assessment.run(target);
-  if (scrutiny.needs_errors || scrutiny.only_around || !assessment.lacked_ideal()) return trial;
-  return assess(plan, target, std::move(trial.input), {scrutiny.is_measured, scrutiny.allowance});
+  Assessment(plan, trial, std::move(*now), scrutiny).run(target);
+  return trial;
 }
 
 }  // namespace tpcheck

@@ -67,9 +67,10 @@ std::optional<Grid<Enclosure>> plainly_allowed(const op::Convert& operation, con
   const PlainError early = {.drift = is_early ? early_rounding(operation.rounding, step) : Drift{},
                             .signed_from = -kInfinity};
   if (is_early ? early.drift.relative > 1 : !is_plain(operation.rounding)) return std::nullopt;
+  const PlainRounding how = {step.node.type, !operation.stored, false,
+                             !operation.stored && !operation.rounding.saturate};
   const auto in_lanes = [&](int64_t, Enclosures x, Enclosure* results) {
-    return is_early ? approximate_each(x, x, early, results)
-                    : round_each(x, {step.node.type, !operation.stored}, results);
+    return is_early ? approximate_each(x, x, early, results) : round_each(x, how, results);
   };
   const auto one = conversion(operation, step);
   return map_plainly(step.exact, in_lanes, [&](int64_t i) { return one(step.exact[i]).allowed; });

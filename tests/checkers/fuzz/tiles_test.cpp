@@ -2,7 +2,7 @@
 #include <fmt/core.h>
 #include <tbb/global_control.h>
 
-#include "checkers/conform/judge.h"
+#include "checkers/fuzz/trial.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -128,6 +128,33 @@ TEST_CASE("an overflow is a fault of the ranges in tiles too, and behind a mask"
   const Judgement judgement = judge({plan, judged.input, judged.computed, ideal, {}});
   CHECK(judgement.within_plan);
   CHECK(judgement.findings.at(0).kind == FindingKind::NonFinite);
+}
+
+// Its first run is wrong, and all later ones are right.
+struct FlakyTarget final : Target {
+  struct Once final : Run {
+    explicit Once(std::map<NodeId, Tensor> values) : values(std::move(values)) {}
+    RunResult step(const std::map<int, Tensor>&, Detail) override { return {.values = values}; }
+
+    std::map<NodeId, Tensor> values;
+  };
+
+  std::unique_ptr<Run> start(const Case&) const override { return std::make_unique<Once>(runs++ == 0 ? wrong : right); }
+
+  std::map<NodeId, Tensor> right, wrong;
+  mutable int runs = 0;
+};
+
+TEST_CASE("a wrong result is reported with its ideal, though the kernel would not give it again", "[fuzz]") {
+  Judged judged("output y : f32 = x * 0 + 1");
+  FlakyTarget target;
+  target.right = judged.computed;
+  judged.move(3, 1);
+  target.wrong = judged.computed;
+  const Trial trial = assess(Plan(judged.program, Kernels::Any), target, judged.input, {.needs_errors = false});
+  CHECK(trial.judgement.wrong.value().index == 3);
+  CHECK(detail(trial.judgement, "ideal") == "1");
+  CHECK(std::pair(target.runs, trial.judgement.findings.size()) == std::pair(1, size_t{1}));
 }
 
 }  // namespace

@@ -122,7 +122,8 @@ TEST_CASE("functions in vectors allow what the scalar rules do", "[rules]") {
   const std::string function =
       GENERATE("exp(t)", "log(t)", "log2(t)", "tanh(t)", "erf(t)", "sigmoid(t)", "silu(t)", "gelu(t)",
                "gelu(t, approximate = tanh)", "softplus(t)", "sqrt(t)", "rsqrt(t)", "t ^ 2", "t * t + w", "t - w",
-               "t / w", "exp(t) - 1", "max(t, 0) * abs(w)", "where(t > 0, t, -inf) + w");
+               "t / w", "exp(t) - 1", "max(t, 0) * abs(w)", "where(t > 0, t, -inf) + w", "where(t > 0, t, -inf) * w",
+               "where(t > 0, t, -inf) / w");
   compare("t = x\noutput y : {0} = " + function);
   compare("t : {0} = x * w\noutput y : f32 = " + function);
 }
@@ -133,7 +134,8 @@ TEST_CASE("so do those that may use tanh.approx", "[rules]") {
 }
 
 TEST_CASE("so do roundings", "[rules]") {
-  const std::string type = GENERATE("f32", "f16", "bf16", "e4m3", "e5m2", "e4m3(sat)");
+  const std::string type = GENERATE("f32", "f16", "bf16", "e4m3", "e5m2", "e4m3(sat)", "f16(sat)", "f32(sat)");
+  compare("t : " + type + " = where(w > 0, x, -inf)\noutput y : f32 = t * 2");
   compare("output y : " + type + " = x * w");
   compare("input z : f64[77]\nt : " + type + " = z\noutput y : f64 = t * z + x");
 }
