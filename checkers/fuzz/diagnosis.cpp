@@ -15,6 +15,7 @@ std::string verdict_of(const WeakerPlan& plan, bool has_other_cases, bool is_rou
                        plan.is_exhaustive ? " explains" : " that was tried explains");
   }
   const std::string declarations = fmt::format("{}", fmt::join(plan.declarations, " and "));
+  if (plan.is_vacuous) return fmt::format("only {} explains it, and that would permit almost any result", declarations);
   if (plan.overflows) return fmt::format("it keeps to the plan with {}, but that plan overflows", declarations);
   return fmt::format("{} passes with {}", has_other_cases ? "it" : "this case", declarations);
 }
@@ -44,17 +45,21 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
     if (!found.deed.empty()) finding.details.emplace_back("kernel", deed);
     return;
   }
-  if (!found.was_watched) found.roundings = {{Scalar::TF32}, {Scalar::F16}, {Scalar::BF16}};
-  Habits habits = {found.roundings, found.approximations, std::ranges::any_of(plan.program.nodes, holds_fp8)};
+  if (!found.was_watched) found.roundings = {{Scalar::F16}, {Scalar::TF32}, {Scalar::BF16}};
+  Habits habits = {found.was_watched, found.roundings, found.approximations,
+                   std::ranges::any_of(plan.program.nodes, holds_fp8)};
   if (!plan.program.allows(Approximation::Tanh) && (!found.was_watched || trial.choices.contains("tanh.approx")))
     habits.approximations.emplace("tanh.approx");
   for (const TensorDecl& tensor : plan.program.tensors) {
+    habits.tensor_types.insert(tensor.type.type);
     if (tensor.role == Role::Scratch) habits.scratch_types.insert(tensor.type.type);
   }
+  std::vector<Fault> faults = {{trial.input, trial.judgement.wrong}};
+  if (first.origin != trial.input.origin) faults.push_back({first});
   const WeakerPlan weaker = weaker_plan({.program = plan.program,
                                          .parsing = diagnostics.parsing,
                                          .target = diagnostics.target,
-                                         .faults = {trial.input, first},
+                                         .faults = std::move(faults),
                                          .probes = diagnostics.probes,
                                          .habits = std::move(habits)});
   const bool is_placed = !found.deed.empty() && !(found.is_doubtful && weaker.declarations.empty());

@@ -59,9 +59,17 @@ std::optional<size_t> last_operator(const Tokens& tokens, Span span) {
   return std::nullopt;
 }
 
+// A name, or a literal with a fraction. An exponent that was rounded would make another kind of power.
+bool may_be_rounded(const Tokens& tokens, size_t at) {
+  const Token& token = tokens[at];
+  return token.kind == Token::Kind::Name ||
+         (token.kind == Token::Kind::Number && token.text.find_first_of(".eE") != std::string::npos &&
+          !tokens[at - 1].is("^"));
+}
+
 // Each part of an expression before the whole.
 void add_parts(const Tokens& tokens, Span span, std::vector<Span>& parts) {
-  if (span.begin >= span.end || (span.end == span.begin + 1 && tokens[span.begin].kind != Token::Kind::Name)) return;
+  if (span.begin >= span.end || (span.end == span.begin + 1 && !may_be_rounded(tokens, span.begin))) return;
   if (const std::optional<size_t> at = last_operator(tokens, span)) {
     add_parts(tokens, {span.begin, *at}, parts);
     add_parts(tokens, {*at + 1, span.end}, parts);
@@ -141,11 +149,20 @@ class Finder {
     add_to_sums("partials = " + to_string(rounding));
   }
 
+  // Results alone cannot tell those from an accumulator.
+  void add_partials_or_accumulator(const Rounding& rounding) const {
+    const size_t first = found_.size();
+    add_partials(rounding);
+    for (Weakening& one : std::span(found_).subspan(first))
+      one.name.insert(one.name.rfind('`') + 1, fmt::format(" or `acc = {}`", to_string(rounding)));
+  }
+
   void add_accumulators(const Rounding& rounding) const { add_to_sums("acc = " + to_string(rounding)); }
 
   void add_type(const Rounding& rounding) const {
     if (expression_ && tokens_[1].is("="))
-      add(fmt::format("{} : {}", tokens_[0].text, to_string(rounding)), {splice({1, 1}, " : " + to_string(rounding))});
+      add(fmt::format("{} : {}", tokens_[0].text, to_string(rounding)), {splice({1, 1}, " : " + to_string(rounding))},
+          rounding);
   }
 
   void add_roundings(const Rounding& rounding) const {
@@ -157,8 +174,9 @@ class Finder {
  private:
   Splice splice(Span span, std::string text) const { return {statement_, span.begin, span.end, std::move(text)}; }
 
-  void add(const std::string& declaration, std::vector<Splice> splices) const {
-    found_.push_back({fmt::format("`{}` on line {}", declaration, tokens_[0].location.line), std::move(splices)});
+  void add(const std::string& declaration, std::vector<Splice> splices, std::optional<Rounding> rounds = {}) const {
+    found_.push_back(
+        {fmt::format("`{}` on line {}", declaration, tokens_[0].location.line), std::move(splices), "", rounds});
   }
 
   void add_to_calls(std::initializer_list<std::string_view> operations, const std::string& option) const {
@@ -187,7 +205,7 @@ class Finder {
     const std::string open = fmt::format("{}(", name_of(rounding.type));
     const std::string close = rounding.mode == Rounding::Mode::TowardZero ? ", rz)" : ")";
     add(open + spelling_of(std::span(tokens_).subspan(span.begin, span.end - span.begin)) + close,
-        {splice({span.begin, span.begin}, " " + open), splice({span.end, span.end}, close)});
+        {splice({span.begin, span.begin}, " " + open), splice({span.end, span.end}, close)}, rounding);
   }
 
   const Tokens& tokens_;
@@ -195,6 +213,12 @@ class Finder {
   std::optional<Span> expression_;
   std::vector<Weakening>& found_;
 };
+
+// No unit adds in tf32, and a kernel on one 16-bit type seldom adds in the other.
+bool is_likely_sum_type(Scalar type, const Habits& habits) {
+  const Scalar other = type == Scalar::F16 ? Scalar::BF16 : Scalar::F16;
+  return type != Scalar::TF32 && (habits.tensor_types.contains(type) || !habits.tensor_types.contains(other));
+}
 
 }  // namespace
 
@@ -216,7 +240,9 @@ std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits) {
     // `partials` has room for many an accumulator too, so it comes before `acc` only where parts seem to be stored.
     std::vector adders = {&Finder::add_type, &Finder::add_options, &Finder::add_accumulators, &Finder::add_roundings};
     adders.insert(habits.scratch_types.contains(rounding.type) ? adders.begin() + 1 : adders.end(),
-                  &Finder::add_partials);
+                  habits.were_seen ? &Finder::add_partials : &Finder::add_partials_or_accumulator);
+    if (!habits.were_seen && !is_likely_sum_type(rounding.type, habits))
+      adders = {&Finder::add_type, &Finder::add_roundings};
     for (const auto add : adders) in_each_statement(add, rounding);
   }
   return found;

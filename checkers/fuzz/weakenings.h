@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -14,14 +15,17 @@ namespace tpcheck {
 struct Weakening {
   std::string name;  // "`acc = f16` on line 5"
   std::vector<Splice> splices;
-  std::string added;  // A new statement.
+  std::string added;               // A new statement.
+  std::optional<Rounding> rounds;  // If all it does is permit this rounding of one value.
 };
 
 // What the kernels may be doing.
 struct Habits {
+  bool were_seen = true;  // Otherwise they are guesses.
   std::vector<Rounding> roundings;
   std::set<std::string> approximations;  // By the names that `allow` takes.
   bool may_use_fp8_unit = false;
+  std::set<Scalar> tensor_types;
   std::set<Scalar> scratch_types;  // Of the work buffers, which are likely to hold the parts of a sum.
 };
 

@@ -11,11 +11,14 @@ namespace {
 
 // In the units of case_cost.
 constexpr double kWork = 4e7;
+constexpr double kWorkOfGuessing = 3e8;  // Those kernels do not run on the executor.
 constexpr double kWorkOfConfirming = 1.5e7;
 constexpr double kCostOfReadingNode = 500;
 constexpr int64_t kBatch = 16;
 constexpr size_t kMostPaired = 32;
 constexpr size_t kMostDeclarations = 3;
+constexpr double kOddsOfMilder = 2;   // As a logarithm.
+constexpr size_t kMostRoundings = 8;  // To one type.
 
 // The kernels of one program, with their results named as in an edited one.
 class Relabelled final : public Target {
@@ -31,6 +34,12 @@ class Relabelled final : public Target {
 
   std::unique_ptr<Run> start(const Case& input) const override {
     return std::make_unique<Renaming>(target_.start(input), nodes_);
+  }
+
+  // For the nodes that the kernels give.
+  NodeId to_edited(NodeId node) const { return nodes_.at(node); }
+  NodeId to_original(NodeId node) const {
+    return std::ranges::find(nodes_, node, &std::pair<const NodeId, NodeId>::second)->first;
   }
 
  private:
@@ -64,17 +73,35 @@ bool has_same_buffers(const Program& program, const Program& edited) {
 
 enum class Fit { Invalid, Outside, Overflows, Passes };
 
+using Weakenings = std::vector<Weakening>;
+
+struct Fitting {
+  Fit fit = Fit::Invalid;
+  double room = 0;  // The logarithm of the volume of the results that are permitted.
+  Sharpness sharpness;
+  bool is_partial = false;  // Some case was judged only in part.
+
+  void add(const Judgement& judgement) {
+    fit = std::min(fit, !judgement.within_plan       ? Fit::Outside
+                        : judgement.findings.empty() ? Fit::Passes
+                                                     : Fit::Overflows);
+    is_partial |= judgement.share < 1;
+    for (const auto& entry : judgement.sharpness) {
+      const auto values = static_cast<double>(entry.second.values);
+      room += values * std::log(entry.second.width / values + kNegligible);
+      sharpness += entry.second;
+    }
+  }
+};
+
 class Search {
  public:
   Search(const Departure& departure, const std::string& text)
       : departure_(departure), program_(departure.program), editor_(text, program_.path), faults_(departure.faults) {}
 
   WeakerPlan run() {
-    std::vector<Weakening> valid;
-    for (const Weakening& one : weakenings_of(editor_, departure_.habits)) {
-      if (work_ < 0 || is_found()) break;
-      if (consider({one}) != Fit::Invalid) valid.push_back(one);
-    }
+    const Weakenings all = weakenings_of(editor_, departure_.habits);
+    Weakenings valid = departure_.habits.were_seen ? try_in_order(all) : try_the_tightest(all);
     for (size_t second = 1; second < std::min(valid.size(), kMostPaired) && best_.declarations.empty(); ++second) {
       for (size_t first = 0; first < second && work_ > kWork / 3 && !is_found(); ++first)
         consider({valid[first], valid[second]});
@@ -87,7 +114,51 @@ class Search {
  private:
   bool is_found() const { return !best_.declarations.empty() && !best_.overflows; }
 
-  std::optional<Program> edited(const std::vector<Weakening>& weakenings) {
+  // Both return those that give a program.
+  Weakenings try_in_order(const Weakenings& all) {
+    Weakenings valid;
+    for (const Weakening& one : all) {
+      if (work_ < 0 || is_found()) break;
+      if (consider({one}) != Fit::Invalid) valid.push_back(one);
+    }
+    return valid;
+  }
+
+  // A coarse accumulator has room for most other roundings, so the first plan that fits is seldom the kernel's. The
+  // likeliest is the one that permits the fewest results. Code that rounds each operation needs several roundings.
+  Weakenings try_the_tightest(const Weakenings& all) {
+    Weakenings valid;
+    std::vector<Weakenings> groups;
+    for (const Weakening& one : all) {
+      if (work_ < 0 || !edited({one})) continue;
+      valid.push_back(one);
+      auto group = std::ranges::find(groups, one.rounds, [](const Weakenings& some) { return some[0].rounds; });
+      (one.rounds && group != groups.end() ? *group : groups.emplace_back()).push_back(one);
+    }
+    for (size_t known = 0; known < faults_.size() && !is_found() && work_ >= 0;) {
+      known = faults_.size();
+      std::erase_if(groups, [&](const Weakenings& group) { return !covers(group); });
+      for (const auto& entry : ranked(groups)) {
+        if (!is_found() && known == faults_.size()) consider(entry.second);
+      }
+    }
+    return valid;
+  }
+
+  // The part of each group that is needed, the likeliest first. Where a few values tell little, that is the mildest.
+  std::multimap<std::pair<bool, double>, Weakenings> ranked(const std::vector<Weakenings>& groups) {
+    std::multimap<std::pair<bool, double>, Weakenings> plans;
+    for (const Weakenings& group : groups) {
+      Weakenings needed = fewest_of(group);
+      const Fitting fitting = fit_on_faults(needed);
+      const double unlikeliness = fitting.room + kOddsOfMilder * static_cast<double>(plans.size());
+      if (needed.size() <= kMostRoundings)
+        plans.emplace(std::pair(fitting.sharpness.vacuous(), unlikeliness), std::move(needed));
+    }
+    return plans;
+  }
+
+  std::optional<Program> edited(const Weakenings& weakenings) {
     work_ -= kCostOfReadingNode * static_cast<double>(program_.nodes.size());
     try {
       Program program = parse_program(weakened(editor_, weakenings), program_.path, departure_.parsing);
@@ -98,39 +169,59 @@ class Search {
     return std::nullopt;
   }
 
-  // A case that leaves this plan is tried first on later ones. A fault in execution is no plan's to explain.
-  Fit fit_on(const Program& program, const std::vector<std::function<Case()>>& cases, bool are_known) {
+  // Of a large case, only the part around its wrong element is judged.
+  Fitting fit_on_faults(const Weakenings& weakenings) {
+    const std::optional<Program> program = edited(weakenings);
+    if (!program) return {};
+    const Plan plan(*program, Kernels::Any);
+    const Relabelled target(departure_.target, program_, *program);
+    Fitting fitting = {Fit::Passes};
+    for (auto [input, wrong] : faults_) {
+      if (wrong) wrong->node = target.to_edited(wrong->node);
+      const Trial trial = assess(plan, target, std::move(input),
+                                 {.allowance = usual_allowance(plan), .needs_errors = false, .only_around = wrong});
+      work_ -= trial.work(*program);
+      if (fitting.add(trial.judgement); fitting.fit == Fit::Outside) break;
+    }
+    return fitting;
+  }
+
+  // The rest of those cases, and the probes. One that leaves this plan becomes a fault, which later plans meet first.
+  // A fault in execution is no plan's to explain.
+  void confirm(const Program& program, std::span<const std::function<Case()>> cases, Fitting& fitting) {
     const Plan plan(program, Kernels::Any);
     const Relabelled target(departure_.target, program_, program);
-    const int64_t batch = are_known ? 1 : kBatch;
-    Fit fit = Fit::Passes;
-    for (int64_t first = 0; first < std::ssize(cases); first += batch) {
-      std::vector<Trial> trials(std::min(batch, std::ssize(cases) - first));
+    for (int64_t first = 0; first < std::ssize(cases); first += kBatch) {
+      std::vector<Trial> trials(std::min(kBatch, std::ssize(cases) - first));
       parallel_for(std::ssize(trials), 1, [&](int64_t i, int64_t) {
         trials[i] =
             assess(plan, target, cases[first + i](), {.allowance = usual_allowance(plan), .needs_errors = false});
       });
-      for (const Trial& trial : trials) {
+      for (Trial& trial : trials) {
         work_ -= trial.work(program);
-        if (trial.judgement.within_plan && !trial.judgement.findings.empty()) fit = Fit::Overflows;
-        if (trial.judgement.within_plan) continue;
-        if (!are_known) faults_.push_back(trial.input);
-        return Fit::Outside;
+        if (fitting.add(trial.judgement); fitting.fit != Fit::Outside) continue;
+        std::optional<WrongElement>& wrong = trial.judgement.wrong;
+        if (wrong) wrong->node = target.to_original(wrong->node);
+        return faults_.push_back({trial.input, wrong});
       }
     }
-    return fit;
   }
 
-  Fit fit_on_faults(const Program& program) {
-    std::vector<std::function<Case()>> cases;
-    cases.reserve(faults_.size());
-    for (const Case& fault : faults_) cases.emplace_back([fault] { return fault; });
-    return fit_on(program, cases, true);
+  bool covers(const Weakenings& some) { return work_ >= 0 && fit_on_faults(some).fit >= Fit::Overflows; }
+
+  // It drops each that the known faults do not need, the coarsest first.
+  Weakenings fewest_of(Weakenings needed) {
+    for (size_t i = needed.size(); i-- > 0 && needed.size() > 1;) {
+      Weakenings fewer = needed;
+      fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
+      if (covers(fewer)) needed = std::move(fewer);
+    }
+    return needed;
   }
 
-  Fit consider(const std::vector<Weakening>& weakenings) {
-    const std::optional<Program> program = edited(weakenings);
-    Fit fit = program ? fit_on_faults(*program) : Fit::Invalid;
+  Fit consider(const Weakenings& weakenings) {
+    Fitting fitting = fit_on_faults(weakenings);
+    const Fit& fit = fitting.fit;
     const auto is_better = [&] { return fit == Fit::Passes || (fit == Fit::Overflows && best_.declarations.empty()); };
     if (!is_better()) return fit;
     std::vector<std::function<Case()>> cases;
@@ -141,15 +232,19 @@ class Search {
       cost += own;
       cases.emplace_back([&probe] { return case_of(probe); });
     }
-    fit = std::min(fit, fit_on(*program, cases, false));
+    const bool is_exhaustive = cases.size() == departure_.probes.size();
+    if (fitting.is_partial) cases.emplace_back([this] { return departure_.faults[0].input; });
+    confirm(edited(weakenings).value(), cases, fitting);
     if (!is_better()) return fit;
-    best_ = {.overflows = fit == Fit::Overflows, .is_exhaustive = cases.size() == departure_.probes.size()};
+    best_ = {.overflows = fit == Fit::Overflows,
+             .is_vacuous = !departure_.habits.were_seen && fit == Fit::Passes && fitting.sharpness.vacuous(),
+             .is_exhaustive = is_exhaustive};
     for (const Weakening& weakening : weakenings) best_.declarations.push_back(weakening.name);
     return fit;
   }
 
-  // From all at once, it drops each that the known faults do not need, the coarsest first.
-  void combine(std::vector<Weakening> all) {
+  // All at once, with one value for each option.
+  void combine(Weakenings all) {
     std::set<std::string> options;
     std::erase_if(all, [&](const Weakening& one) {
       const bool is_option = one.splices.size() == 1;
@@ -158,18 +253,9 @@ class Search {
           std::to_string(at.statement) + " " + std::to_string(at.begin) + one.name.substr(0, one.name.find(' '));
       return is_option && !options.insert(place).second;
     });
-    const auto covers = [&](const std::vector<Weakening>& some) {
-      const std::optional<Program> program = work_ >= 0 ? edited(some) : std::nullopt;
-      return program && fit_on_faults(*program) >= Fit::Overflows;
-    };
     for (size_t known = 0; known < faults_.size() && best_.declarations.empty() && all.size() > 1 && covers(all);) {
       known = faults_.size();
-      std::vector<Weakening> needed = all;
-      for (size_t i = needed.size(); i-- > 0;) {
-        std::vector<Weakening> fewer = needed;
-        fewer.erase(fewer.begin() + static_cast<ptrdiff_t>(i));
-        if (covers(fewer)) needed = std::move(fewer);
-      }
+      const Weakenings needed = fewest_of(all);
       if (needed.size() <= kMostDeclarations && work_ >= 0) consider(needed);
     }
   }
@@ -177,8 +263,8 @@ class Search {
   const Departure& departure_;
   const Program& program_;
   const Editor editor_;
-  std::vector<Case> faults_;
-  double work_ = kWork;
+  std::vector<Fault> faults_;
+  double work_ = departure_.habits.were_seen ? kWork : kWorkOfGuessing;
   WeakerPlan best_;
 };
 

@@ -16,10 +16,8 @@ Verdict = Literal["pass", "fail", "undecided", "error"]
 class Record(dict[str, Any]):
     """An object of the JSON report. Its keys are also attributes."""
 
-    def __getattr__(self, key: str) -> Any:
-        if key not in self:
-            raise AttributeError(f"there is no `{key}`, only {', '.join(self)}")
-        return self[key]
+    def __getattribute__(self, key: str) -> Any:
+        return self[key] if key in self else super().__getattribute__(key)
 
 
 class Bound(Record):

@@ -36,7 +36,7 @@ def failure(*arguments, **tensors):
 def test_a_right_result_passes_and_a_wrong_eps_fails(dtype):
     x, w = normal(7, 333, dtype=dtype) / 16, normal(333, dtype=dtype)
     y = (normed(x) * w.float()).to(dtype)
-    assert tpcheck.assert_close(y, RMSNORM, x=x, w=w).coverage[0].sharp == y.numel()
+    assert tpcheck.assert_close(y, RMSNORM, x=x, w=w).coverage[0].values == y.numel()
     assert failure(y, "rmsnorm(x, eps=1e-6) * w", x=x, w=w).kind == "outside-plan"
     assert os.listdir() == []
 
@@ -71,8 +71,9 @@ def as_tf32(x):
         ("n = silu(x)\nn * w", lambda x, w: functional.silu(x) * w, ["n : bf16"]),
         ("x * w + x * x", lambda x, w: x * w + x * x, ["bf16(x * w)", "bf16(x * x)"]),
         ("sum(x * w)", lambda x, w: (x * w).sum(-1), ["bf16(x * w)"]),
-        ("sum(x)", lambda x, w: summed_in_bf16(x), ["acc = bf16"]),
+        ("sum(x)", lambda x, w: summed_in_bf16(x), ["partials = bf16", "acc = bf16"]),
         ("softmax(x * w)", lambda x, w: (x * w).softmax(-1), ["bf16(x * w)"]),
+        ("x + 0.1", lambda x, w: x + torch.tensor(0.1).bfloat16(), ["bf16(0.1)"]),
         ("gelu(x)", lambda x, w: functional.silu(x), []),
     ],
 )
