@@ -15,7 +15,11 @@ namespace {
 
 constexpr size_t kLongestListing = 60;
 
-void require_one_case(const Program& program) {
+void require_one_case(const Program& program, const Expression& expression) {
+  for (const TensorDecl& tensor : program.tensors) {
+    if (expression.tensors.contains(tensor.name) && !tensor.is_chosen())
+      throw InputError(tensor.location, fmt::format("`{}` is passed too, and would be ignored", tensor.name));
+  }
   if (program.steps || program.has_launches())
     throw InputError({kExpressionName}, "an expression has no state, steps or launch: use a program");
   if (program.allow_outside_plan && !has_measures(program))
@@ -85,7 +89,7 @@ ProgramReport compare_expression(const std::vector<Tensor>& results, const Expre
   ProgramReport report = invocation.with_report(kExpressionName, [&](ProgramReport& filled) {
     options.parsing = program_for(expression, results);
     const Program program = load_program(kExpressionName, options.parsing);
-    require_one_case(program);
+    require_one_case(program, expression);
     Case input = reference::with_givens(program, read_case(program, {"this call", {expression.tensors}, true}));
     input.origin.clear();
     require_judgeable(program, input.sizes);

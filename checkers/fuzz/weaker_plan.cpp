@@ -15,6 +15,7 @@ constexpr double kWorkOfGuessing = 3e8;  // Those kernels do not run on the exec
 constexpr double kWorkOfConfirming = 1.5e7;
 constexpr double kCostOfReadingNode = 500;
 constexpr int64_t kBatch = 16;
+constexpr int kRepeats = 4;  // Of a kernel that may have a race.
 constexpr size_t kMostPaired = 32;
 constexpr size_t kMostDeclarations = 3;
 constexpr double kOddsOfMilder = 2;   // As a logarithm.
@@ -100,6 +101,9 @@ class Search {
       : departure_(departure), program_(departure.program), editor_(text, program_.path), faults_(departure.faults) {}
 
   WeakerPlan run() {
+    for (int run = 0; run < kRepeats && !departure_.habits.were_seen; ++run) {
+      if (fit_on_faults({}).fit != Fit::Outside) return {.is_erratic = true};
+    }
     const Weakenings all = weakenings_of(editor_, departure_.habits);
     Weakenings valid = departure_.habits.were_seen ? try_in_order(all) : try_the_tightest(all);
     for (size_t second = 1; second < std::min(valid.size(), kMostPaired) && best_.declarations.empty(); ++second) {

@@ -27,7 +27,7 @@ def assert_close(actual: Any, expression: str | Callable[..., Any], /, **argumen
         raise TypeError("assert_close takes no `rtol` or `atol`: it derives the tolerance from the expression")
     if not isinstance(expression, str) and not callable(expression):
         raise TypeError(f"assert_close takes an expression or a function, not {type(expression).__name__}")
-    is_several = isinstance(actual, tuple | list) and not any(isinstance(x, numbers.Number | list) for x in actual)
+    is_several = isinstance(actual, tuple) or (isinstance(actual, list) and any(getattr(x, "ndim", 0) for x in actual))
     results = [source_of(one, "the result") for one in (actual if is_several else [actual])]
     constants: dict[str, Any]
     if isinstance(expression, str):

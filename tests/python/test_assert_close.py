@@ -120,6 +120,12 @@ def test_several_results_are_each_judged(expression):
         tpcheck.assert_close(x + 1, expression, x=x)
 
 
+def test_a_numpy_scalar_is_one_of_several_results():
+    x = np.ones(3, np.float32)
+    tpcheck.assert_close((x, x.sum()), "x, sum(x)", x=x)
+    assert failure([x, x.sum() + 1], "x, sum(x)", x=x).tensor == "y1"
+
+
 def test_tensors_may_have_the_names_of_statements_and_parameters():
     x = normal(5, dtype=torch.float32)
     names = dict.fromkeys(["input", "output", "target", "y", "actual", "expression"], x)
@@ -177,6 +183,7 @@ def test_a_measure_is_held_to_these_tensors():
         ("x + w", {"x": np.ones(2)}, "`w` is not defined"),
         ("\n\nfft(x)", {"x": np.ones(2)}, ":3: error: `fft` is not an operation"),
         ("x", {"x": np.ones((0, 2))}, "nothing to check"),
+        ("param x : f64[2] = 1\nx", {"x": np.zeros(2)}, "would be ignored"),
         ("# x", {"x": np.ones(2)}, "must end in its result"),
         ("x", {"x": np.ones(2), "a\nallow outside-plan": 1}, "is no name"),
         ("allow outside-plan\nx", {"x": np.ones(2)}, "would check nothing"),

@@ -37,6 +37,22 @@ def test_a_fault_at_one_size_is_found():
     assert finding.details.sizes.startswith("N = 33")
 
 
+@pytest.mark.parametrize("calls_before_end", [3, 4, 500])
+def test_one_wrong_call_is_a_finding(calls_before_end):
+    calls = []
+    wrong = None
+
+    def kernel(x):
+        calls.append(None)
+        return x + x + (100 if len(calls) == wrong else 0)
+
+    assert tpcheck.fuzz(DOUBLE, kernel=kernel, cases=100)
+    wrong = len(calls) - calls_before_end
+    calls.clear()
+    (finding,) = tpcheck.fuzz(DOUBLE, kernel=kernel, cases=100).findings
+    assert "another run on the same inputs was right" in finding.details.cause
+
+
 def test_it_runs_on_the_callers_thread_with_copies_of_its_own():
     threads = set()
     reused = torch.empty(40, dtype=torch.bfloat16)
