@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tpcheck VERSION 0.6.0 LANGUAGES CXX)
+project(tpcheck VERSION 0.7.0 LANGUAGES CXX)
 
 option(TPCHECK_PYTHON_MODULE "Define the target of Python's extension module, which needs nanobind" OFF)
 option(TPCHECK_TESTS "Define the test and benchmark targets" ON)

@@ -63,7 +63,7 @@ std::string findings_of(const ProgramReport& report) {
   for (const Finding& finding : report.findings) {
     const std::string details = fmt::format("{}", fmt::join(details_of(finding), "\n"));
     html += fmt::format("<li>{}{}</li>\n", as_markup(headline_of(finding, report)),
-                        details.empty() ? "" : "<pre>" + as_markup(details) + "</pre>");
+                        details.empty() ? "" : R"(<pre style="white-space:pre-wrap">)" + as_markup(details) + "</pre>");
   }
   return html + "</ol>";
 }
