@@ -55,8 +55,8 @@ def source_of(value: Any, title: str) -> Source:
     if is_torch(value):
         torch = sys.modules["torch"]
         name = _type_of(str(value.dtype).removeprefix("torch."), title)
-        if value.layout != torch.strided or value.is_nested or value.is_meta:
-            raise TypeError(f"{title} is no dense tensor with values")
+        if value.layout != torch.strided or value.is_nested or not _has_memory(value):
+            raise TypeError(f"{title} is no dense tensor with values of its own: make a plain tensor of it")
         # PyTorch has not always exported fp8.
         plain = value.detach().cpu().resolve_neg()
         return Source(torch.to_dlpack(plain.view(torch.uint8) if plain.element_size() == 1 else plain), name, title)
@@ -97,6 +97,15 @@ def array_of(buffer: Buffer, arrays: Arrays, device: Any = None) -> Any:
 def require_arrays(arrays: object) -> None:
     if arrays not in (None, "torch", "numpy"):
         raise ValueError(f'`arrays` is "torch" or "numpy", not {arrays!r}')
+
+
+def _has_memory(tensor: Any) -> bool:
+    """A wrapper, a fake tensor and one whose storage was freed would be exported all the same."""
+    if tensor.device.type not in ("cpu", "cuda", "meta") or tensor.numel() == 0:
+        return True  # Such a device may have no pointers.
+    start = tensor.storage_offset() * tensor.element_size()
+    span = 1 + sum((length - 1) * step for length, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return bool(tensor.data_ptr() > start and start + span * tensor.element_size() <= tensor.untyped_storage().nbytes())
 
 
 def _capsule_of(value: Any) -> Any:

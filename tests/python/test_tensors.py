@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+from torch.testing._internal.two_tensor import TwoTensor
 
 import tpcheck
 
@@ -27,6 +28,11 @@ class OnAnotherDevice:
     def __dlpack__(self, *, dl_device=None, **options):
         assert dl_device == (1, 0)
         return self._tensor.__dlpack__(**options)
+
+
+def freed(tensor):
+    tensor.untyped_storage().resize_(4)
+    return tensor
 
 
 def assert_reads_as(tensor, values):
@@ -85,6 +91,8 @@ def test_a_packed_array_is_not_copied_in_python():
         (OnlyDLPack(np.ones(2, np.uint16)), "`x` has DLPack's dtype 1 with 16 bits"),
         (torch.ones(2, device="meta"), "`x` is no dense tensor"),
         (torch.ones(2).to_sparse(), "`x` is no dense tensor"),
+        (TwoTensor(torch.ones(3), torch.ones(3))[1:], "`x` is no dense tensor"),
+        (freed(torch.ones(2)), "`x` is no dense tensor"),
         ("text", "`x` must be a tensor, and is str"),
         (object(), "`x` must be a tensor, and is object"),
     ],
