@@ -1,17 +1,18 @@
 #include "reference/cell_store.h"
 
 #include <algorithm>
-#include <atomic>
+#include <mutex>
 #include <vector>
 
 namespace tpcheck {
 namespace {
 
 constexpr size_t kCacheLine = 64;
-constexpr size_t kMostSpareBlocks = 32;              // Of one thread.
-constexpr size_t kMostSpareBytes = size_t{1} << 28;  // Of all.
-
-std::atomic<size_t> spare_bytes = 0;
+constexpr size_t kMostSpareBlocks = 64;
+// A thread keeps the small blocks, which are likely to be in its cache. All share the others.
+constexpr size_t kLargestOwnBlock = size_t{1} << 20;
+constexpr size_t kMostOwnBytes = size_t{1} << 22;
+constexpr size_t kMostSharedBytes = size_t{1} << 28;
 
 struct Block {
   void* memory;
@@ -22,52 +23,68 @@ struct Block {
   }
 };
 
-// A thread's freed blocks, the latest last, which is the likeliest to be in its cache.
+// Freed blocks, the latest last. A static grid may outlive them, and so asks whether they have ended.
 class Spares {
  public:
+  Spares(size_t most_bytes, bool& has_ended) : most_bytes_(most_bytes), has_ended_(has_ended) {}
+
   ~Spares() {
     while (!blocks_.empty()) drop_oldest();
-    has_ended = true;
+    has_ended_ = true;
   }
 
   Block take(size_t bytes) {
-    const auto fits = [&](const Block& block) { return block.bytes >= bytes && block.bytes / 2 < bytes; };
+    const std::scoped_lock lock(mutex_);
+    const auto fits = [&](const Block& block) { return block.bytes >= bytes && block.bytes - bytes <= bytes / 4; };
     const auto found = std::find_if(blocks_.rbegin(), blocks_.rend(), fits);
     if (found == blocks_.rend()) return {::operator new(bytes), bytes};
     const Block block = *found;
     blocks_.erase(std::prev(found.base()));
-    spare_bytes -= block.bytes;
+    bytes_ -= block.bytes;
     return block;
   }
 
   void keep(Block block) {
-    blocks_.push_back(block);
-    spare_bytes += block.bytes;
-    while (!blocks_.empty() && (blocks_.size() > kMostSpareBlocks || spare_bytes > kMostSpareBytes)) drop_oldest();
+    const std::scoped_lock lock(mutex_);
+    blocks_.insert(block.bytes > most_bytes_ / 2 ? blocks_.begin() : blocks_.end(), block);
+    bytes_ += block.bytes;
+    while (blocks_.size() > kMostSpareBlocks || bytes_ > most_bytes_) drop_oldest();
   }
-
-  // A static grid outlives its thread's spares.
-  static inline thread_local bool has_ended = false;
 
  private:
   void drop_oldest() {
-    spare_bytes -= blocks_.front().bytes;
+    bytes_ -= blocks_.front().bytes;
     ::operator delete(blocks_.front().memory);
     blocks_.erase(blocks_.begin());
   }
 
+  size_t most_bytes_;
+  bool& has_ended_;
+  std::mutex mutex_;
   std::vector<Block> blocks_;
+  size_t bytes_ = 0;
 };
 
-thread_local Spares spares;
+// Null once they have ended.
+Spares* spares_for(size_t bytes) {
+  static bool shared_have_ended = false;
+  thread_local bool own_have_ended = false;
+  if (bytes > kLargestOwnBlock ? shared_have_ended : own_have_ended) return nullptr;
+  static Spares shared(kMostSharedBytes, shared_have_ended);
+  if (bytes > kLargestOwnBlock) return &shared;
+  thread_local Spares own(kMostOwnBytes, own_have_ended);
+  return &own;
+}
 
 }  // namespace
 
 std::shared_ptr<void> stored_block(size_t bytes) {
-  const Block block = spares.take(bytes + kCacheLine);
+  bytes += kCacheLine;
+  Spares* const source = spares_for(bytes);
+  const Block block = source != nullptr ? source->take(bytes) : Block{::operator new(bytes), bytes};
   return {block.first_line(), [block](void*) {
-            if (Spares::has_ended || block.bytes > kMostSpareBytes / 2) return ::operator delete(block.memory);
-            spares.keep(block);
+            Spares* const spares = spares_for(block.bytes);
+            spares != nullptr ? spares->keep(block) : ::operator delete(block.memory);
           }};
 }
 

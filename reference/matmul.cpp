@@ -6,6 +6,7 @@
 #include "numeric/matrix_product.h"
 #include "reference/product_ends.h"
 #include "reference/reduce.h"
+#include "reference/shared_grids.h"
 
 namespace tpcheck::reference {
 namespace {
@@ -103,41 +104,61 @@ class Factor {
   }
 
   const Grid<double>& sizes() const {
-    std::call_once(sizes_made_, [&] {
-      sizes_ = map_cells(
+    return sizes_.get([&] {
+      return map_cells(
           grid_.extents(), [](double x) { return std::abs(x); }, middle_);
     });
-    return sizes_;
   }
-  Grid<double> radii() const {
-    Grid<double> result(grid_.extents(), grid_.shape());
-    parallel_for(result.size(), kTaskCells, [&](int64_t begin, int64_t end) {
-      radius_of_each(grid_.cells().subspan(begin, end - begin), &result[begin]);
+  const Grid<double>& radii() const {
+    return radii_.get([&] {
+      Grid<double> result(grid_.extents(), grid_.shape());
+      parallel_for(result.size(), kTaskCells, [&](int64_t begin, int64_t end) {
+        radius_of_each(grid_.cells().subspan(begin, end - begin), &result[begin]);
+      });
+      return result;
     });
-    return result;
   }
-  Grid<double> reaches() const {
-    return map_cells(
-        grid_.extents(), [](const Enclosure& x) { return is_regular(x) ? magnitude(x) : 0; }, grid_);
+  const Grid<double>& reaches() const {
+    const auto reach = [](const Enclosure& x) { return is_regular(x) ? magnitude(x) : 0; };
+    return wide() ? reaches_.get([&] { return map_cells(grid_.extents(), reach, grid_); }) : sizes();
   }
 
  private:
-  const Grid<Enclosure>& grid_;
+  struct OnDemand {
+    const Grid<double>& get(const std::function<Grid<double>()>& make) {
+      const std::scoped_lock lock(mutex);
+      if (grid.size() == 0) grid = make();
+      return grid;
+    }
+
+    std::mutex mutex;
+    Grid<double> grid;
+  };
+
+  Grid<Enclosure> grid_;
   Grid<double> middle_;
   FactorLines lines_;
   std::map<int64_t, std::vector<int64_t>> irregular_;
-  mutable std::once_flag sizes_made_;
-  mutable Grid<double> sizes_;
+  mutable OnDemand sizes_, radii_, reaches_;
 };
+
+std::shared_ptr<const Factor> factor_of(const Grid<Enclosure>& grid, Side side) {
+  return derived(
+      grid, [&] { return std::make_shared<const Factor>(grid, side); }, static_cast<int>(side));
+}
 
 // With a = am +- ar and b = bm +- br, the product is am bm +- (|am| br + ar |b|), and computing am bm errs in
 // proportion to |am| |bm|.
 class EnclosedProduct {
  public:
   EnclosedProduct(const Grid<Enclosure>& a, const Grid<Enclosure>& b)
-      : a_(a), b_(b), problem_(a.shape(), b.shape()), left_(a, Side::Left), right_(b, Side::Right) {
-    if (right_.wide()) radius_terms_.emplace_back(left_.sizes(), right_.radii());
-    if (left_.wide()) radius_terms_.emplace_back(left_.radii(), right_.reaches());
+      : a_(a),
+        b_(b),
+        problem_(a.shape(), b.shape()),
+        left_(factor_of(a, Side::Left)),
+        right_(factor_of(b, Side::Right)) {
+    if (right_->wide()) radius_terms_.emplace_back(left_->sizes(), right_->radii());
+    if (left_->wide()) radius_terms_.emplace_back(left_->radii(), right_->reaches());
   }
 
   Grid<Enclosure> compute(const Extents& extents) const {
@@ -148,8 +169,8 @@ class EnclosedProduct {
 
  private:
   double size_at(const Tile& tile, int64_t i, int64_t j) const {
-    const double* row = &left_.middle()[tile.a_row(i) * problem_.k];
-    const double* column = &right_.middle()[tile.b_cell(0, j)];
+    const double* row = &left_->middle()[tile.a_row(i) * problem_.k];
+    const double* column = &right_->middle()[tile.b_cell(0, j)];
     double size = 0;
     for (int64_t term = 0; term < problem_.k; ++term) size += std::abs(row[term] * column[term * problem_.n]);
     return size;
@@ -158,7 +179,7 @@ class EnclosedProduct {
   Enclosure with_irregular_terms(Enclosure sum, const Tile& tile, int64_t i, int64_t j) const {
     for (const bool of_row : {true, false}) {
       for (const int64_t term :
-           of_row ? left_.irregular_terms(tile.a_row(i)) : right_.irregular_terms(tile.b_column(j))) {
+           of_row ? left_->irregular_terms(tile.a_row(i)) : right_->irregular_terms(tile.b_column(j))) {
         const Enclosure& x = a_[tile.a_row(i) * problem_.k + term];
         if (of_row || is_regular(x)) sum = sum + x * b_[tile.b_cell(term, j)];
         // Stopping early may only widen the result.
@@ -170,12 +191,12 @@ class EnclosedProduct {
 
   // Where the lines' norms are loose, a few cells are summed one by one, and many by a product of magnitudes.
   void fill(const Tile& tile, Grid<Enclosure>& result) const {
-    const Grid<double> middles = tile.product(left_.middle(), right_.middle());
+    const Grid<double> middles = tile.product(left_->middle(), right_->middle());
     Grid<double> radii = radius_terms_.empty() ? Grid<double>() : tile.zeros<double>();
     for (const auto& term : radius_terms_) tile.add_product(term.first, term.second, radii);
     const auto enclose = [&](int64_t i, int64_t j, int64_t count, const double* sizes) {
       const int64_t cell = i * tile.columns + j;
-      return enclose_run({left_.lines(), right_.lines(), tile.a_row(i), tile.b_column(j), count, problem_.k,
+      return enclose_run({left_->lines(), right_->lines(), tile.a_row(i), tile.b_column(j), count, problem_.k,
                           &middles[cell], radius_terms_.empty() ? nullptr : &radii[cell]},
                          sizes, &result[tile.cell(i, j)]);
     };
@@ -185,7 +206,7 @@ class EnclosedProduct {
       for (const int64_t j : enclose(i, 0, tile.columns, nullptr)) loose.emplace_back(i, j);
     }
     if (are_many()) {
-      const Grid<double> sizes = tile.product(left_.sizes(), right_.sizes());
+      const Grid<double> sizes = tile.product(left_->sizes(), right_->sizes());
       for (int64_t i = 0; i < tile.rows; ++i) enclose(i, 0, tile.columns, &sizes[i * tile.columns]);
     } else {
       for (const auto& [i, j] : loose) {
@@ -193,7 +214,7 @@ class EnclosedProduct {
         enclose(i, j, 1, &size);
       }
     }
-    for (int64_t i = 0; i < tile.rows && (left_.has_irregular_terms() || right_.has_irregular_terms()); ++i) {
+    for (int64_t i = 0; i < tile.rows && (left_->has_irregular_terms() || right_->has_irregular_terms()); ++i) {
       Enclosure* const out = &result[tile.cell(i, 0)];
       for (int64_t j = 0; j < tile.columns; ++j) out[j] = with_irregular_terms(out[j], tile, i, j);
     }
@@ -202,8 +223,8 @@ class EnclosedProduct {
   const Grid<Enclosure>& a_;
   const Grid<Enclosure>& b_;
   Problem problem_;
-  Factor left_;
-  Factor right_;
+  std::shared_ptr<const Factor> left_;
+  std::shared_ptr<const Factor> right_;
   std::vector<std::pair<Grid<double>, Grid<double>>> radius_terms_;
 };
 

@@ -15,7 +15,10 @@ constexpr int64_t kTileCells = kTaskCells;
 constexpr double kMostExtraWork = 0.15;
 // In the work of one cell.
 constexpr double kTermsPerCell = 128;
+constexpr double kCopyOfFactor = 0.15;
 constexpr int64_t kShortestRun = 32;
+// A factor that all tiles read is prepared once, but is then held in full.
+constexpr int64_t kMostSharedCells = int64_t{1} << 24;
 
 bool works_in_windows(const Operation& operation) {
   return std::visit(
@@ -201,8 +204,12 @@ void Tiling::choose_tile(const std::vector<NodeId>& nodes, const std::vector<boo
       const Node& node = program_.nodes[id];
       auto work = static_cast<double>(cells(id));
       if (std::holds_alternative<op::Matmul>(node.operation)) {
-        work += work * static_cast<double>(tiles.layouts_.at(node.operands[0]).shape.back()) / kTermsPerCell +
-                static_cast<double>(cells(node.operands[0]) + cells(node.operands[1]));
+        work += work * static_cast<double>(tiles.layouts_.at(node.operands[0]).shape.back()) / kTermsPerCell;
+        for (const NodeId factor : node.operands) {
+          const bool is_shared = !tiles.is_cut(factor) && cells(factor) <= kMostSharedCells;
+          (is_shared ? cost.work : work) += static_cast<double>(cells(factor));
+          work += static_cast<double>(cells(factor)) * kCopyOfFactor;
+        }
       }
       cost.work += tiles.is_cut(id) ? work * times : work;
       if (tiles.count() == 1 || tiles.is_cut(id)) cost.largest = std::max(cost.largest, cells(id));

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "reference/shared_grids.h"
 #include "reference/walk.h"
 #include "reference/window.h"
 
@@ -20,8 +21,9 @@ class Tiles {
 
   // Calls `finish(tile, window, values)` on the threads for the tiles from `first` to before `end`, with the values of
   // the result and of its operands. `evaluate(node, values, window)` gives a node's value in a window.
-  template <class Value, class Evaluate, class Finish>
-  void for_each(const Evaluate& evaluate, const Finish& finish, int64_t first, int64_t end) const {
+  template <class Value, class Evaluate, class Finish, class GridOf = std::identity>
+  void for_each(const Evaluate& evaluate, const Finish& finish, int64_t first, int64_t end,
+                const GridOf& grid_of = {}) const {
     std::map<NodeId, Value> shared;
     std::vector<NodeId> cut;
     for (const auto& [id, grid] : inputs_) {
@@ -29,6 +31,8 @@ class Tiles {
       if (!is_cut(id)) shared.emplace(id, Value{grid});
     }
     for (const NodeId id : once_) shared.emplace(id, evaluate(id, std::as_const(shared), window(id, 0)));
+    const SharedGrids marked;
+    for (const auto& entry : shared) marked.add(std::invoke(grid_of, entry.second));
     parallel_for(end - first, 1, [&](int64_t tile, int64_t) {
       tile += first;
       std::map<NodeId, Value> values = shared;

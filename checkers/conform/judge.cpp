@@ -136,7 +136,7 @@ class Judge {
       parts[tile] = compared(end, bounds.at(end).computed, bounds, window);
     };
     const int64_t first = only_around_ ? tiles.tile_at(only_around_->index) : 0;
-    tiles.for_each<Bound>(permitted, finish, first, only_around_ ? first + 1 : tiles.count());
+    tiles.for_each<Bound>(permitted, finish, first, only_around_ ? first + 1 : tiles.count(), &Bound::computed);
     if (only_around_) result_.share = 1 - tiling.share() * (1 - 1 / static_cast<double>(tiles.count()));
     Comparison all;
     for (const Comparison& part : parts) all.add(part);

@@ -8,6 +8,7 @@
 #include "numeric/matrix_product.h"
 #include "reference/factor_lines.h"
 #include "reference/matmul.h"
+#include "reference/shared_grids.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "checkers/rules/plain_product.cpp"
@@ -118,17 +119,27 @@ bool suits_f32(const FactorLines& lines) {
          std::ranges::all_of(lines.nonzero, [](double count) { return count == 0 || count >= kFewestTerms; });
 }
 
+std::shared_ptr<std::pair<Grid<float>, FactorLines>> magnitudes_of(const Grid<Enclosure>& grid, reference::Side side) {
+  const auto make = [&] {
+    Grid<float> sizes(grid.extents(), grid.shape());
+    return std::make_shared<std::pair<Grid<float>, FactorLines>>(
+        sizes, reference::lines_with_magnitudes(grid, side, &sizes[0]));
+  };
+  return derived(grid, make, static_cast<int>(side));
+}
+
 std::optional<Grid<Enclosure>> product_in_lanes(const Summation& summation, const Step& step) {
   const Grid<Enclosure>& a = step.operands[0].computed;
   const Grid<Enclosure>& b = step.operands[1].computed;
   if (a.extents() != extents_of(a.shape()) || b.extents() != extents_of(b.shape())) return std::nullopt;
-  Grid<float> left(a.extents(), a.shape());
-  Grid<float> right(b.extents(), b.shape());
-  const FactorLines rows = reference::lines_with_magnitudes(a, reference::Side::Left, &left[0]);
-  const FactorLines columns = reference::lines_with_magnitudes(b, reference::Side::Right, &right[0]);
+  const auto left = magnitudes_of(a, reference::Side::Left);
+  const auto right = magnitudes_of(b, reference::Side::Right);
+  const FactorLines& rows = left->second;
+  const FactorLines& columns = right->second;
   if (!is_ordinary(rows) || !is_ordinary(columns)) return std::nullopt;
   if (suits_f32(rows) && suits_f32(columns))
-    return allow_rows(rows, columns, reference::rounded_product(left, right, step.extents), summation, step);
+    return allow_rows(rows, columns, reference::rounded_product(left->first, right->first, step.extents), summation,
+                      step);
   return allow_rows(rows, columns, reference::matmul(magnitudes(a), magnitudes(b), step.extents), summation, step);
 }
 

@@ -17,6 +17,7 @@
 #include "reference/evaluate.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
+#include "reference/shared_grids.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -41,13 +42,14 @@ Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<En
 // In a case most values are read as they are, and then keep their cells.
 Grid<Enclosure> values_as_read(const Grid<Enclosure>& values, int bits, Reading reading, const Plan& plan) {
   const auto one = [&](int64_t i) { return as_read(values[i], bits, reading, plan).allowed; };
-  if (!reading.narrows) {
+  const auto may_change = [&] {
     std::atomic<bool> changes = false;
     parallel_for(values.size(), kTaskCells, [&](int64_t begin, int64_t end) {
       if (!changes && may_flush(values.cells().subspan(begin, end - begin))) changes = true;
     });
-    if (!changes) return values;
-  }
+    return changes.load();
+  };
+  if (!reading.narrows && !derived(values, may_change)) return values;
   const auto in_lanes = [&](int64_t, Enclosures x, Enclosure* results) {
     return reading.narrows ? round_each(x, {.may_skip = true, .flushes = reading.flushes}, results)
                            : flush_each(x, results);

@@ -49,6 +49,7 @@ class Product {
   static constexpr int64_t kRows = 6;
   static constexpr int64_t kVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
   static constexpr int64_t kColumns = kVectors * kLanes;
+  static constexpr int64_t kRowsAhead = 4;
   static constexpr int64_t kBlockRows = 256 * kRows;
   static constexpr int64_t kBlockColumns = 512 * kVectors / sizeof(T);
 
@@ -64,6 +65,9 @@ class Product {
     const int64_t whole = columns / kWidth * kWidth;
     if (from.across == 1) {
       for (int64_t k = 0; k < terms; ++k) {
+        // The processor does not foresee the step to a later row.
+        const T* const ahead = from.first + std::min(k + kRowsAhead, terms - 1) * from.down;
+        for (int64_t j = 0; j < whole; j += sizeof(Line) / sizeof(T)) __builtin_prefetch(ahead + j);
         for (int64_t j = 0; j < whole; j += kWidth)
           hwy::CopyBytes<kWidth * sizeof(T)>(from.first + k * from.down + j, panels + j * terms + k * kWidth);
       }
