@@ -1,6 +1,6 @@
 #include "reference/tiles.h"
 
-#include <numeric>
+#include <ranges>
 #include <set>
 
 #include "core/arithmetic.h"
@@ -91,19 +91,19 @@ Tiling::Tiling(const Program& program, const Sizes& sizes, Request request)
   order_ = schedule(program, request_.kept);
   std::vector<bool> is_needed_whole(roles_.size());
   std::vector<std::set<NodeId>> ends(roles_.size());
-  for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
-    const Node& node = program.nodes[*id];
-    const bool is_kept = std::ranges::count(request_.kept, *id) > 0;
-    const bool is_end = ends[*id].empty() && !node.operands.empty() && std::ranges::count(request_.ends, *id) > 0;
-    const bool is_inner = !is_kept && (ends[*id].size() == 1 || !std::holds_alternative<op::Matmul>(node.operation));
-    if ((is_end || is_inner) && !is_needed_whole[*id] && works_in_windows(node.operation) && request_.admits(*id))
-      roles_[*id] = is_end ? Role::End : Role::Inner;
-    if (ends_at(*id)) ends[*id] = {*id};
+  for (const NodeId id : std::views::reverse(order_)) {
+    const Node& node = program.nodes[id];
+    const bool is_kept = std::ranges::count(request_.kept, id) > 0;
+    const bool is_end = ends[id].empty() && !node.operands.empty() && std::ranges::count(request_.ends, id) > 0;
+    const bool is_inner = !is_kept && (ends[id].size() == 1 || !std::holds_alternative<op::Matmul>(node.operation));
+    if ((is_end || is_inner) && !is_needed_whole[id] && works_in_windows(node.operation) && request_.admits(id))
+      roles_[id] = is_end ? Role::End : Role::Inner;
+    if (ends_at(id)) ends[id] = {id};
     std::vector<NodeId> read = node.operands;
-    if (const std::optional<NodeId> other = request_.also_reads(*id); other && !has(*id)) read.push_back(*other);
+    if (const std::optional<NodeId> other = request_.also_reads(id); other && !has(id)) read.push_back(*other);
     for (const NodeId operand : read) {
-      if (!has(*id)) is_needed_whole[operand] = true;
-      if (has(*id)) ends[operand].insert(ends[*id].begin(), ends[*id].end());
+      if (!has(id)) is_needed_whole[operand] = true;
+      if (has(id)) ends[operand].insert(ends[id].begin(), ends[id].end());
     }
   }
 }
@@ -137,10 +137,10 @@ std::vector<int64_t> Tiling::cells_at_once() const {
 std::vector<NodeId> Tiling::nodes_of(NodeId end) const {
   std::set<NodeId> reached = {end};
   std::vector<NodeId> nodes;
-  for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
-    if (!has(*id) || !reached.contains(*id)) continue;
-    nodes.push_back(*id);
-    reached.insert(program_.nodes[*id].operands.begin(), program_.nodes[*id].operands.end());
+  for (const NodeId id : std::views::reverse(order_)) {
+    if (!has(id) || !reached.contains(id)) continue;
+    nodes.push_back(id);
+    reached.insert(program_.nodes[id].operands.begin(), program_.nodes[id].operands.end());
   }
   return {nodes.rbegin(), nodes.rend()};
 }
@@ -157,9 +157,9 @@ std::vector<bool> Tiling::lay_out(const std::vector<NodeId>& nodes, Tiles& tiles
   const auto keep_whole = [&](int axis) {
     if (axis >= 0) may_cut[axis] = false;
   };
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    const Node& node = program_.nodes[*id];
-    const Tiles::Layout& own = tiles.layouts_.at(*id);
+  for (const NodeId id : std::views::reverse(nodes)) {
+    const Node& node = program_.nodes[id];
+    const Tiles::Layout& own = tiles.layouts_.at(id);
     for (int operand = 0; operand < std::ssize(node.operands); ++operand) {
       Tiles::Layout read = {shape_of(node.operands[operand])};
       read.axes.assign(read.shape.size(), -1);
@@ -259,9 +259,9 @@ Tiles Tiling::tiles_of(NodeId end) const {
     }
   }
   std::set<NodeId> read_later;
-  for (auto step = tiles.each_time_.rbegin(); step != tiles.each_time_.rend(); ++step) {
-    for (const NodeId operand : program_.nodes[step->first].operands) {
-      if (read_later.insert(operand).second && step->first != end) step->second.push_back(operand);
+  for (auto& [id, last_reads] : std::views::reverse(tiles.each_time_)) {
+    for (const NodeId operand : program_.nodes[id].operands) {
+      if (read_later.insert(operand).second && id != end) last_reads.push_back(operand);
     }
   }
   return tiles;

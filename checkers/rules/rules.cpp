@@ -41,7 +41,8 @@ Bound proved(const Grid<Outcome>& own, const Grid<Drift>& carried, const Grid<En
 
 // In a case most values are read as they are, and then keep their cells.
 Grid<Enclosure> values_as_read(const Grid<Enclosure>& values, int bits, Reading reading, const Plan& plan) {
-  const auto one = [&](int64_t i) { return as_read(values[i], bits, reading, plan).allowed; };
+  const auto one = [&](const Enclosure& x) { return as_read(x, bits, reading, plan).allowed; };
+  if (!plan.vectors) return map_cells(values.extents(), one, values);
   const auto may_change = [&] {
     std::atomic<bool> changes = false;
     parallel_for(values.size(), kTaskCells, [&](int64_t begin, int64_t end) {
@@ -54,7 +55,7 @@ Grid<Enclosure> values_as_read(const Grid<Enclosure>& values, int bits, Reading 
     return reading.narrows ? round_each(x, {.may_skip = true, .flushes = reading.flushes}, results)
                            : flush_each(x, results);
   };
-  return map_plainly(values, in_lanes, one);
+  return map_plainly(values, in_lanes, [&](int64_t i) { return one(values[i]); });
 }
 
 Bound operand_as_read(const Plan& plan, NodeId reader, int operand, const std::map<NodeId, Bound>& bounds) {

@@ -260,7 +260,7 @@ class Total {
   }
 
   // Bounds the error of a sum of `count` terms that were each rounded a few times, relative to their magnitudes' sum.
-  static double error(int64_t count) { return static_cast<double>(count / kStrands + 2 * kStrands) * 0x1.01p-53; }
+  static double error(int64_t count) { return (static_cast<double>(count) / kStrands + 2 * kStrands) * 0x1.01p-53; }
 
   HWY_INLINE Reals& strands(Place at) { return parts_[static_cast<size_t>(at.first) / kLanes % parts_.size()]; }
   HWY_INLINE void add(Place at, Reals terms) { strands(at) = strands(at) + only(at.live(), terms); }

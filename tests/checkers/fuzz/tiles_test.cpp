@@ -3,6 +3,7 @@
 #include <tbb/global_control.h>
 
 #include "checkers/fuzz/trial.h"
+#include "checkers/witness/cost.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
 #include "reference/walk.h"
@@ -128,6 +129,26 @@ TEST_CASE("an overflow is a fault of the ranges in tiles too, and behind a mask"
   const Judgement judgement = judge({plan, judged.input, judged.computed, ideal, {}});
   CHECK(judgement.within_plan);
   CHECK(judgement.findings.at(0).kind == FindingKind::NonFinite);
+}
+
+TEST_CASE("the reference's values are the same with and without a grid", "[fuzz]") {
+  const Judged judged(GENERATE("output y : f32 = softmax(x) * w", "output y : f32 = matmul(x, m)",
+                               "output y : f32 = log(x)", "output y : f32 = x[:, ::2] / 3",
+                               "output y : f32 = (x / 3 + 1e20) - 1e20"));
+  const auto values = [&](const std::vector<NodeId>& nodes) {
+    return reference::Ideal(judged.program, judged.input, nodes, 0).values(judged.last).tensor;
+  };
+  CHECK(std::ranges::equal(values({}).bytes(), values({judged.last}).bytes()));
+}
+
+TEST_CASE("a result that is judged in tiles may be larger than a run can hold", "[fuzz]") {
+  const auto program = [](const std::string& expression) {
+    return parse_program("input x : bf16[8192, 16384]\noutput y : bf16 = " + expression, "t.tp");
+  };
+  CHECK_THROWS_AS(require_runnable(program("softmax(x * 2)"), {}, 1), Unsupported);
+  CHECK_NOTHROW(require_judgeable(program("softmax(x * 2)"), {}));
+  CHECK_THROWS_AS(require_judgeable(program("x[::-1]"), {}), Unsupported);
+  CHECK_THROWS_AS(require_judgeable(program("softmax(reshape(x, [-1]))"), {}), Unsupported);
 }
 
 // Its first run is wrong, and all later ones are right.
