@@ -139,8 +139,10 @@ Ideal::Values Ideal::values(NodeId node) {
     for (const auto& other : plain->others) widen_scale(other.second);
     if (std::ranges::all_of(plain->others, [&](const auto& other) { return is_certain(other.second); })) {
       allow(kLittleEffort);
-      for (const auto& [i, x] : plain->others)
-        plain->middles[i] = representative(is_narrow(x, kEightDigits) ? x : intersection(x, refine(node, i)));
+      for (const auto& [i, x] : plain->others) {
+        const double value = representative(is_narrow(x, kEightDigits) ? x : intersection(x, refine(node, i)));
+        plain->middles[i] = std::bit_cast<double>(encode(value, Scalar::F64));
+      }
       return {Tensor(Scalar::F64, plain->middles.shape(), std::as_bytes(plain->middles.cells()), plain)};
     }
   }

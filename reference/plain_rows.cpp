@@ -107,6 +107,9 @@ namespace {
 
 using Kind = op::Normalize::Kind;
 
+// The scalar formulas of a norm are so slow that vectors gain on short rows too.
+constexpr size_t kShortestNormRow = 5;
+
 HWY_EXPORT(sum_of_exponentials);
 HWY_EXPORT(shares);
 HWY_EXPORT(scale);
@@ -159,7 +162,7 @@ std::optional<Enclosure> plain_log_sum_exp(Enclosures row) {
 }
 
 std::optional<Moments> plain_moments(Kind kind, Enclosures row) {
-  if (row.size() < kShortestVectorRow) return std::nullopt;
+  if (row.size() < kShortestNormRow) return std::nullopt;
   const Enclosure length = point(static_cast<double>(row.size()));
   const std::optional<Enclosure> sum = kind == Kind::LayerNorm ? sum_of_row(row) : point(0);
   if (!sum) return std::nullopt;

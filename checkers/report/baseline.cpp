@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The reference's last digits depend on the processor's BLAS kernel.
+// The reference's last digits may differ without FMA, and between versions of its libraries.
 constexpr double kLeastSlack = 1e-6;
 constexpr int kMostKeys = 10'000;
 constexpr size_t kMostFindings = 20;

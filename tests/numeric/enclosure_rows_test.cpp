@@ -42,7 +42,7 @@ bool holds(const Enclosure& x, const Rational& value) { return Rational(x.lo) <=
 template <class Compute>
 auto at_every_width(const Compute& compute) {
   limit_vector_width(VectorWidth::Portable);
-  const auto portable = compute();
+  auto portable = compute();
   limit_vector_width(VectorWidth::Avx2);
   CHECK((compute() == portable));
   limit_vector_width(VectorWidth::Avx512);
