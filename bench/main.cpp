@@ -15,6 +15,7 @@
 #include "numeric/vectorized.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
+#include "reference/ideal.h"
 
 namespace tpcheck {
 namespace {
@@ -46,11 +47,21 @@ void print(double time, uint64_t instructions, const std::map<NodeId, Tensor>& v
   fmt::print("{{\"seconds\": {}, \"instructions\": {}, \"crc\": {}}}\n", time, instructions, crc.checksum());
 }
 
-// Every step of the program's own data, with every check on. The reference goes from stored tensors to enclosures.
+// Every step of the program's own data, with every check on. From stored tensors, `intervals` makes each
+// element's enclosure, and `reference` the certain values that `run` writes.
 void time_program(const Settings& settings, const Program& program, int steps) {
   const Case input = data_case(program, program.largest_sizes(), 0);
-  if (settings.target == "reference")
-    return print(seconds(settings, [&] { reference::evaluate(program, input, {program.tensors.back().node}); }), 0, {});
+  const NodeId last = program.tensors.back().node;
+  if (settings.target == "intervals")
+    return print(seconds(settings, [&] { reference::evaluate(program, input, {last}); }), 0, {});
+  if (settings.target == "reference") {
+    Tensor values;
+    const double time = seconds(settings, [&] {
+      values = {};
+      values = reference::Ideal(program, input, {}, 0).values(last).tensor;
+    });
+    return print(time, 0, {{last, values}});
+  }
   const auto target = make_target(program, target_named(settings.target));
   RunResult result;
   const double time = seconds(settings, [&] {
@@ -81,7 +92,7 @@ int time_jobs(int argc, char** argv) {
   CLI::App app;
   app.add_option("path", path, "A program with fixed sizes, or a checkpoint")->required();
   app.add_option("--decode", tensors, "The checkpoint's tensors to decode");
-  app.add_option("--target", settings.target, "A target, or `reference`");
+  app.add_option("--target", settings.target, "A target, `reference` or `intervals`");
   app.add_option("--steps", steps)->check(CLI::PositiveNumber);
   app.add_option("--threads", settings.threads)->check(CLI::PositiveNumber);
   app.add_option("--repeats", settings.repeats)->check(CLI::PositiveNumber);

@@ -4,6 +4,7 @@
 
 #include "numeric/lane_targets.h"
 #include "reference/in_windows.h"
+#include "reference/strips/evaluate.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reference/narrow_values.cpp"
@@ -38,11 +39,38 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tpcheck::reference {
 
+namespace {
+
 HWY_EXPORT(middles_in_lanes);
 
-NarrowValues narrow_values(const Program& program, const Case& input, NodeId node, double relative) {
-  const Shape shape = shape_at(program.nodes[node].shape, input.sizes);
-  NarrowValues all = {{extents_of(shape), shape}};
+void add_part(const NarrowValues& part, NarrowValues& all, std::mutex& mutex) {
+  const std::scoped_lock lock(mutex);
+  all.others.insert(all.others.end(), part.others.begin(), part.others.end());
+  all.largest = std::max(all.largest, part.largest);
+}
+
+// A value is narrow where its relative and its absolute error take at most 1/8 and 1/4 of the allowed width, on either
+// side. If many are not, intervals will know them better.
+bool fill_from_strips(const Program& program, const Case& input, NodeId node, double relative, NarrowValues& all) {
+  std::mutex mutex;
+  return strips::evaluate(program, input, node, [&](int64_t first, const strips::Strip& strip) {
+    if (strip.relative > relative / 8) throw strips::Declined();
+    const double least = 4 * strip.absolute / relative;
+    NarrowValues own = {.largest = strip.sizes.largest - strip.worst_error() * strips::kMargin};
+    const bool has_others = strips::copy_out(strip.values(), least, &all.middles[first]);
+    for (int64_t i = 0; has_others && i < strip.count; ++i) {
+      const double value = strip.buffer[i];
+      if (std::abs(value) >= least) continue;
+      const double reach = (strip.relative * std::abs(value) + strip.absolute) * strips::kMargin;
+      own.others.emplace_back(first + i, between(value - reach, value + reach));
+      if (std::ssize(own.others) > 4 + strip.count / 1024) throw strips::Declined();
+    }
+    add_part(own, all, mutex);
+  });
+}
+
+void fill_from_intervals(const Program& program, const Case& input, NodeId node, double relative, NarrowValues& all) {
+  const Shape& shape = all.middles.shape();
   std::mutex mutex;
   evaluate_in_windows(program, input, node, [&](const Window& window, const Grid<Enclosure>& part) {
     const Grid<Enclosure> cells = expanded(part, window.shape);
@@ -54,11 +82,20 @@ NarrowValues narrow_values(const Program& program, const Case& input, NodeId nod
              HWY_DYNAMIC_DISPATCH(middles_in_lanes)(run, relative, &all.middles[element], own.largest))
           own.others.emplace_back(element + i, run[i]);
       });
-      const std::scoped_lock lock(mutex);
-      all.others.insert(all.others.end(), own.others.begin(), own.others.end());
-      all.largest = std::max(all.largest, own.largest);
+      add_part(own, all, mutex);
     });
   });
+}
+
+}  // namespace
+
+NarrowValues narrow_values(const Program& program, const Case& input, NodeId node, double relative) {
+  const Shape shape = shape_at(program.nodes[node].shape, input.sizes);
+  NarrowValues all = {{extents_of(shape), shape}};
+  if (!fill_from_strips(program, input, node, relative, all)) {
+    all = {all.middles};
+    fill_from_intervals(program, input, node, relative, all);
+  }
   std::ranges::sort(all.others, {}, [](const auto& other) { return other.first; });
   return all;
 }

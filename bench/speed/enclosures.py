@@ -1,5 +1,6 @@
 """The reference, from stored tensors to enclosures, beside dgemm, Arb, and PyTorch in f64. All are on one core."""
 
+import ctypes
 import math
 import random
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from speed.timing import dgemm_rate, peer, processor_seconds, time_program
 
 SHAPES = [(1024, 1024, 1024), (333, 1001, 777), (256, 256, 256), (16, 4096, 4096)]
 ARB_SHAPE = (256, 256, 256)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 # Each peer takes torch.nn.functional and x.
 OPERATIONS: dict[str, Callable[[Any, Any], object]] = {
@@ -32,9 +34,11 @@ def arb_rate(m: int, n: int, k: int) -> float:
 
 
 def torch_seconds(expression: str, rows: int, columns: int) -> float:
-    """From the same bf16 tensor as the reference."""
+    """From the same bf16 tensor as the reference. It keeps freed pages too, which makes it up to ten times as fast."""
     if not (torch := peer("torch")):
         return math.nan
+    for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
+        ctypes.CDLL(None).mallopt(option, 1 << 30)
     x = (16 * torch.rand(rows, columns) - 8).bfloat16()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

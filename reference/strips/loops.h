@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+// The passes over a strip's plain doubles, in vectors. Each tells how large its results are.
+namespace tpcheck::reference::strips {
+
+struct Magnitudes {
+  double least;    // Of those that are not zero; infinite if all are.
+  double largest;  // NaN if any is.
+};
+
+enum class Loop : uint8_t { Negate, Abs, Sqrt, Erfc, Add, Subtract, Multiply, Divide, Min, Max };
+
+// A pass may read and write this many values past the end of a buffer.
+inline constexpr int64_t kSlack = 8;
+
+// Erfc errs by less than this share, for arguments up to that magnitude.
+inline constexpr double kErrorOfErfc = 10 * 0x1p-53;
+inline constexpr double kLargestOfErfc = 16;
+
+Magnitudes magnitudes_of(std::span<const double> values);
+
+// An operand of one value stands for as many as there are results.
+Magnitudes apply(Loop loop, std::span<const double> a, std::span<const double> b, std::span<double> results);
+
+// One result for each row of `values`. A sum errs by at most `sum_error` times the sum of the magnitudes.
+enum class Fold : uint8_t { Sum, Min, Max };
+Magnitudes fold_rows(Fold fold, std::span<const double> values, std::span<double> results);
+double sum_error(int64_t count);
+
+// Fills each row of `results` with its own value of `column`.
+void spread(std::span<const double> column, std::span<double> results);
+
+// Copies `values`, with one sign for zero. Returns whether the magnitude of any is below `least`.
+bool copy_out(std::span<const double> values, double least, double* results);
+
+}  // namespace tpcheck::reference::strips
