@@ -3,12 +3,9 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <atomic>
 
 namespace tpcheck {
 namespace {
-
-std::atomic<VectorWidth> limit = VectorWidth::Avx512;
 
 VectorWidth detect() {
   const int64_t targets = hwy::SupportedTargets();
@@ -16,16 +13,14 @@ VectorWidth detect() {
   return (targets & HWY_AVX2) != 0 ? VectorWidth::Avx2 : VectorWidth::Portable;
 }
 
+const VectorWidth kDetected = detect();
+
 }  // namespace
 
-VectorWidth vector_width() {
-  static const VectorWidth detected = detect();
-  return std::min(detected, limit.load());
-}
+std::atomic<VectorWidth> detail::vector_width = kDetected;
 
 void limit_vector_width(VectorWidth widest) {
-  vector_width();  // What the CPU has is found while nothing is disabled.
-  limit = widest;
+  detail::vector_width = std::min(kDetected, widest);
   hwy::DisableTargets((widest < VectorWidth::Avx512 ? HWY_AVX3 : 0) | (widest < VectorWidth::Avx2 ? HWY_AVX2 : 0));
 }
 

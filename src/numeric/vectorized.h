@@ -1,13 +1,19 @@
 #pragma once
 
+#include <atomic>
+
 // Compiles a function of plain loops once for each vector width, and picks one at run time. All versions come from
 // the same scalar source, with no contraction or reassociation, so they give the same bits.
 namespace tpcheck {
 
 enum class VectorWidth { Portable, Avx2, Avx512 };
 
+namespace detail {
+extern std::atomic<VectorWidth> vector_width;
+}
+
 // The widest that Highway finds on this CPU, unless it has been limited.
-VectorWidth vector_width();
+inline VectorWidth vector_width() { return detail::vector_width.load(std::memory_order_relaxed); }
 // Lets tests and benchmarks run the narrower versions.
 void limit_vector_width(VectorWidth widest);
 

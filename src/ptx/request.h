@@ -27,8 +27,14 @@ struct Access {
   uint8_t* data;
   uint8_t* shadow;  // Null where all is defined.
   Lanes lanes;
-  bool contiguous;  // All 32 lanes, each right after the one before.
+  bool in_step;  // Each lies where it would if all 32 followed each other.
   bool may_race;
+
+  bool is_contiguous() const { return in_step && lanes == kAllLanes; }
+  // Where lane 0 would then lie.
+  int64_t origin(uint32_t size) const {
+    return int64_t{offsets[first_lane(lanes)]} - int64_t{first_lane(lanes)} * size;
+  }
 
   bool is_global() const { return region != nullptr && region->is_global(); }
   bool holds_undefined() const { return region == nullptr || region->holds_undefined; }

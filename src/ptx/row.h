@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstdint>
 
+#include "numeric/vectorized.h"
+
 namespace tpcheck::ptx {
 
 inline constexpr int kLanes = 32;
@@ -31,15 +33,31 @@ constexpr Row uniform_row(uint32_t value) {
 inline constexpr Row kLaneBit = make_row([](int lane) { return 1U << lane; });
 inline constexpr Row kZeroRow = uniform_row(0);
 
-template <typename F>
-Lanes lanes_where(F holds) {
+#ifdef __x86_64__
+// GCC does not find these two comparisons in a loop. <immintrin.h> would slow every file's compilation.
+[[gnu::target("avx512f")]] inline Lanes nonzero_lanes_in_avx512(const Row& row) {
+  using Half [[gnu::vector_size(64), gnu::may_alias]] = int;
+  constexpr int kNotEqual = 4;
+  const auto* const halves = reinterpret_cast<const Half*>(row.data());
+  return __builtin_ia32_cmpd512_mask(halves[0], Half{}, kNotEqual, UINT16_MAX) |
+         Lanes{__builtin_ia32_cmpd512_mask(halves[1], Half{}, kNotEqual, UINT16_MAX)} << 16;
+}
+#endif
+
+inline Lanes nonzero_lanes(const Row& row) {
+#ifdef __x86_64__
+  if (vector_width() == VectorWidth::Avx512) [[likely]]
+    return nonzero_lanes_in_avx512(row);
+#endif
   Lanes lanes = 0;
-  for (int lane = 0; lane < kLanes; ++lane) lanes |= kLaneBit[lane] & (holds(lane) ? kAllLanes : 0);
+  for (int lane = 0; lane < kLanes; ++lane) lanes |= kLaneBit[lane] & (row[lane] != 0 ? kAllLanes : 0);
   return lanes;
 }
 
-inline Lanes nonzero_lanes(const Row& row) {
-  return lanes_where([&](int lane) { return row[lane] != 0; });
+// `holds` gives a bool or a word, and has no effects.
+template <typename F>
+Lanes lanes_where(F holds) {
+  return nonzero_lanes(make_row(holds));
 }
 
 inline Lanes lanes_equal(const Row& row, uint32_t value) {

@@ -118,7 +118,7 @@ void place_sparsely(const Warp& warp, const Instruction& instruction, const Requ
   });
   access.data = memory.data();
   access.shadow = memory.shadow();
-  access.contiguous = access.may_race = false;
+  access.in_step = access.may_race = false;
 }
 
 bool is_defined(const Access& access, uint32_t size) {
@@ -183,11 +183,11 @@ void read_start(Warp& warp, const Instruction& instruction, const Request& reque
 
 void write_start(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, uint32_t stride,
                  const uint8_t* values, const uint8_t* shadows) {
-  constexpr Packed<LocalMemory::kPiece> kAllDefined = {};
   for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
     if (access.may_race) check_write(warp, instruction, request, access, values, stride);
     if (access.is_global()) ++warp.cluster->worker.changes;
-    write_shadows(warp, instruction, access, request.size, stride, warp.tracking ? shadows : kAllDefined.bytes.data());
+    write_shadows(warp, instruction, access, request.size, stride,
+                  warp.tracking ? shadows : kAllDefined<LocalMemory::kPiece>.bytes.data());
     for_each_lane(access.lanes, [&](int lane) {
       std::memcpy(access.data + access.offsets[lane], values + lane * stride, request.size);
     });

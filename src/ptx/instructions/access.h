@@ -5,6 +5,7 @@
 #include "ptx/cluster.h"
 #include "ptx/footprint.h"
 #include "ptx/instructions/instructions.h"
+#include "ptx/lane_words.h"
 #include "ptx/races/detector.h"
 
 // Checked accesses to memory, a warp at a time.
@@ -57,18 +58,6 @@ void note_touch(Worker& worker, Region& region, bool writes);
 void place_sparsely(const Warp& warp, const Instruction& instruction, const Request& request, int64_t base,
                     Access& access);
 
-// Whether `lanes` all pass a test, and whether all 32 pass a second. It takes one reduction, on which later work need
-// not wait.
-template <typename F, typename G>
-std::pair<bool, bool> all_pass(Lanes lanes, F fails, G fails_second) {
-  uint32_t failures = 0;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    failures |= std::min(std::min<uint32_t>(fails(lane), lanes & kLaneBit[lane]), 1U) |
-                std::min<uint32_t>(fails_second(lane), 1U) << 1;
-  }
-  return {(failures & 1) == 0, failures == 0};
-}
-
 // The access of the first of `lanes`, and of the others that fall in the same region.
 inline void resolve(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, Access& access) {
   const int first = first_lane(lanes);
@@ -111,18 +100,17 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
 
   const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
   const uint32_t misalignment = request.alignment - 1;
-  const uint32_t origin = low(first);
-  const auto strays = [&](int lane) {
+  const Lanes strays = lanes_where([&](int lane) {
     return ((high(lane) ^ first_high) & high_mask) | (low(lane) & misalignment) |
            (std::max(low(lane) - start, last) ^ last);
-  };
-  const auto [together, regular] =
-      all_pass(lanes, strays, [&](int lane) { return low(lane) ^ (origin + lane * size); });
-  access.contiguous = regular && lanes == kAllLanes && region != nullptr && origin < origin + kLanes * size;
-  if (!together) [[unlikely]] {
-    lanes &= lanes_where([&](int lane) { return strays(lane) == 0; });
+  });
+  if ((lanes & strays) != 0) [[unlikely]] {
+    lanes &= ~strays;
     if (!has_lane(lanes, first)) return report_access(warp, instruction, request, first, space, region, access);
   }
+  const uint32_t origin = low(first) - first * size;
+  access.in_step = (lanes & lanes_where([&](int lane) { return low(lane) ^ (origin + lane * size); })) == 0 &&
+                   region != nullptr && low(first) - start <= UINT32_MAX - kLanes * size;
   access.region = region;
   access.may_race = region != nullptr && region->writable;
   if (region == nullptr) {
@@ -182,11 +170,10 @@ inline std::optional<uint32_t> step_within_halves(const Access& access, uint32_t
   if (access.lanes != kAllLanes || (step != 0 && step != size) || offsets[kHalf - 1] < offsets[0] ||
       offsets[kLanes - 1] < offsets[kHalf])
     return std::nullopt;
-  uint32_t differences = 0;
-  for (int lane = 0; lane < kHalf; ++lane)
-    differences |=
-        (offsets[lane] ^ (offsets[0] + lane * step)) | (offsets[kHalf + lane] ^ (offsets[kHalf] + lane * step));
-  return differences == 0 ? std::optional(step) : std::nullopt;
+  const uint32_t second = offsets[kHalf] - kHalf * step;
+  const Lanes differing = lanes_where(
+      [&, first = offsets[0]](int lane) { return offsets[lane] ^ ((lane < kHalf ? first : second) + lane * step); });
+  return differing == 0 ? std::optional(step) : std::nullopt;
 }
 
 // `Size` bytes for each lane, one after another.
@@ -206,25 +193,25 @@ struct alignas(64) Packed {
   }
 
   void gather(const Access& access, const uint8_t* from) {
-    if (access.contiguous) return copy(bytes.data(), from + access.offsets[0]);
+    if (access.is_contiguous()) return copy(bytes.data(), from + access.offsets[0]);
+    if (access.in_step) return copy_lanes<Size>(bytes.data(), from + access.origin(Size), access.lanes);
     for_each_lane(access.lanes, [&](int lane) { std::memcpy(&bytes[lane * Size], from + access.offsets[lane], Size); });
   }
   void gather_halves(const Access& access, uint32_t step, const uint8_t* from) {
-    using Word = std::conditional_t<Size == 2, uint16_t, uint32_t>;
-    static_assert(sizeof(Word) == Size);
     for (int first = 0; first < kLanes; first += kLanes / 2) {
       const uint8_t* const place = from + access.offsets[first];
       if (step != 0) {
         std::memcpy(&bytes[first * Size], place, kLanes / 2 * Size);
         continue;
       }
-      Word word = 0;
+      Word<Size> word = 0;
       std::memcpy(&word, place, Size);
       for (int lane = 0; lane < kLanes / 2; ++lane) set(first + lane, word);
     }
   }
   void scatter(const Access& access, uint8_t* to) const {
-    if (access.contiguous) return copy(to + access.offsets[0], bytes.data());
+    if (access.is_contiguous()) return copy(to + access.offsets[0], bytes.data());
+    if (access.in_step) return copy_lanes<Size>(to + access.origin(Size), bytes.data(), access.lanes);
     for_each_lane(access.lanes, [&](int lane) { std::memcpy(to + access.offsets[lane], &bytes[lane * Size], Size); });
   }
 
@@ -236,6 +223,9 @@ struct alignas(64) Packed {
     for (uint32_t i = 0; i < Size * kLanes; i += kPiece) std::memcpy(to + i, from + i, kPiece);
   }
 };
+
+template <uint32_t Size>
+inline constexpr Packed<Size> kAllDefined = {};
 
 bool is_defined(const Access& access, uint32_t size);
 
@@ -249,7 +239,10 @@ bool is_defined(const Access& access) {
     std::memcpy(&word, bytes, count);
     any |= word;
   };
-  if (access.contiguous) {
+  if constexpr (Size <= 4) {
+    if (access.in_step) return nonzero_lanes(read_lanes<Size>(access.shadow + access.origin(Size), access.lanes)) == 0;
+  }
+  if (access.is_contiguous()) {
     const uint8_t* const start = access.shadow + access.offsets[0];
     for (size_t i = 0; i < Size * kLanes / 8; ++i) include(start + 8 * i, 8);
   } else {
@@ -265,7 +258,9 @@ template <uint32_t Size>
 void fill_shadow(const Access& access, Shadow state) {
   uint8_t* const shadow = access.shadow;
   if (shadow == nullptr) return;
-  if (access.contiguous) return static_cast<void>(std::memset(shadow + access.offsets[0], state, Size * kLanes));
+  if (access.is_contiguous()) return static_cast<void>(std::memset(shadow + access.offsets[0], state, Size * kLanes));
+  if (access.in_step && state == kDefined)
+    return copy_lanes<Size>(shadow + access.origin(Size), kAllDefined<Size>.bytes.data(), access.lanes);
   for_each_lane(access.lanes, [&](int lane) { std::memset(shadow + access.offsets[lane], state, Size); });
 }
 
@@ -350,14 +345,12 @@ struct Parcel {
   // Returns whether they are all defined.
   bool gather_values(const Access& access) {
     if constexpr (Size == 2 || Size == 4) {
-      if (const auto step = access.contiguous ? std::nullopt : step_within_halves(access, Size)) {
+      if (const auto step = access.in_step ? std::nullopt : step_within_halves(access, Size)) {
         values.gather_halves(access, *step, access.data);
         if (access.shadow == nullptr) return true;
         Packed<Size> states;
         states.gather_halves(access, *step, access.shadow);
-        uint32_t any = 0;
-        for (uint32_t i = 0; i < Size * kLanes / 4; ++i) any |= states.template get<uint32_t>(i);
-        return any == 0;
+        return lanes_where([&](int lane) { return states.template get<Word<Size>>(lane); }) == 0;
       }
     }
     values.gather(access, access.data);

@@ -28,12 +28,11 @@ class Times {
   bool operator==(const Times&) const = default;
 
   bool covers(const Times& other) const {
-    Time excess = 0;
     for (size_t i = 0; i < other.rows_.size(); ++i) {
       const Row& own = i < rows_.size() ? rows_[i] : kZeroRow;
-      for (int lane = 0; lane < kLanes; ++lane) excess |= other.rows_[i][lane] > own[lane] ? 1 : 0;
+      if (lanes_where([&](int lane) { return other.rows_[i][lane] > own[lane]; }) != 0) return false;
     }
-    return excess == 0;
+    return true;
   }
 
   void clear() { rows_.clear(); }

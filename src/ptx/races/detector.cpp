@@ -5,6 +5,7 @@
 
 #include "numeric/vectorized.h"
 #include "ptx/cluster.h"
+#include "ptx/lane_words.h"
 #include "ptx/races/verdict.h"
 
 namespace tpcheck::ptx {
@@ -13,6 +14,7 @@ namespace {
 using Page = History::Page;
 
 constexpr size_t kMostPendingReads = 1024;
+constexpr size_t kMostAvoidedReads = 128;
 constexpr uint32_t kLargestShift = 4;  // Of the largest access.
 
 // Calls `visit(page, cell, lane)`.
@@ -52,13 +54,18 @@ auto with_size(uint32_t size, F use) {
 }
 
 // The lanes that are about to write the bytes that are there already.
-[[gnu::noinline]] Lanes lanes_that_change_nothing(const Access& access, uint32_t bytes, const uint8_t* values,
-                                                  uint32_t stride) {
+Lanes lanes_that_change_nothing(const Access& access, uint32_t bytes, const uint8_t* values, uint32_t stride) {
+  Lanes candidates = access.lanes;
+  if (access.in_step && bytes == 4 && stride == 4) {
+    const Row old = read_lanes<4>(access.data + access.origin(4), candidates);
+    const Row fresh = read_lanes<4>(values, candidates);
+    candidates &= ~lanes_where([&](int lane) { return old[lane] ^ fresh[lane]; });
+  }
   return with_size(bytes, [&](auto size) {
     const uint8_t* const data = access.data;
     const uint8_t* const shadows = access.shadow;
     Lanes idle = 0;
-    for_each_lane(access.lanes, [&](int lane) {
+    for_each_lane(candidates, [&](int lane) {
       const uint32_t offset = access.offsets[lane];
       if (shadows != nullptr && shadows[offset] == kNeverWritten) return;
       if (std::memcmp(data + offset, values + lane * stride, size) == 0) idle |= kLaneBit[lane];
@@ -146,7 +153,8 @@ class Check {
                       (request_.through_async_proxy && summary.thread_write > time_.proxy_fence);
       summary.reads.raise(stamp_.agent(), stamp_.time());
     }
-    if (const Lanes rest = may_conflict ? skip_plain_reads() : 0; rest != 0) compare_read(rest);
+    if (const Lanes rest = may_conflict && !reads_settled_cells() ? skip_plain_reads() : 0; rest != 0)
+      compare_read(rest);
     if (!request_.is_duplicate) record_read();
     return spoilt_;
   }
@@ -160,10 +168,11 @@ class Check {
       if (!request_.agent) summary.thread_write = stamp_.time();
       if (stamp_.is_strong()) summary.reads.join(summary.writes);
     }
-    if (has_readers && !history_.pending_reads.empty()) enter_pending_reads();
+    if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
     if (!Global || !write_fresh_cells()) {
-      const Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
-      const Lanes rest = write_plain_cells(idle, has_readers);
+      const Lanes idle =
+          values != nullptr ? vectorized<lanes_that_change_nothing>()(access_, request_.size, values, stride) : 0;
+      const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(idle, has_readers);
       if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
     }
     if (instruction_.signals) release();
@@ -214,6 +223,61 @@ class Check {
       return true;
     if (!is_foreign(earlier) && warp_.knowledge.has_awaited(stamp.lane(), earlier)) return true;
     return known_.others.covers(time_.owner(earlier.time()), earlier.agent(), earlier.time());
+  }
+
+  // A thread's own weak access to shared memory, in step with its neighbours'. Most are, and are checked in vectors.
+  bool is_usual() const {
+    return !Global && access_.in_step && !warp_.issuer && !request_.agent && !request_.through_async_proxy &&
+           !stamp_.is_strong() && !instruction_.accumulates;
+  }
+
+  // For a usual access to one page, whose cells are of its size and were last written weakly, by the same thread or
+  // before the block's last barrier: where lane 0's cell would be. Else null.
+  Stamp* settled_cells(bool minds_readers) const {
+    const uint32_t first = access_.offsets[first_lane(access_.lanes)];
+    if (!is_usual() || (first ^ access_.offsets[std::bit_width(access_.lanes) - 1]) >= History::kPageBytes)
+      return nullptr;
+    Page& page = history_.page(first, request_.writes ? std::countr_zero(request_.size) : kLargestShift);
+    if (request_.size != 1U << page.shift || (minds_readers && !page.readers.empty())) return nullptr;
+    Stamp* const cells = page.writes.data() + (first % History::kPageBytes >> page.shift) - first_lane(access_.lanes);
+    std::array<Stamp, kLanes> written;
+    copy_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(written.data()), reinterpret_cast<const uint8_t*>(cells),
+                              access_.lanes);
+    const Lanes open =
+        lanes_where([&, own = stamp_.thread(), settled = time_.settled, warps = time_.warps()](int lane) {
+          const Stamp stamp = written[lane];
+          const bool is_settled = (stamp.time() <= settled) & (stamp.agent() < warps);
+          return !(is_settled | (stamp.thread() == own + lane)) | (stamp.strength() != Strength::Weak);
+        });
+    return open == 0 ? cells : nullptr;
+  }
+
+  bool reads_settled_cells() const { return !Global && settled_cells(false) != nullptr; }
+
+  bool write_settled_cells(Lanes idle, bool has_readers) const {
+    Stamp* const cells = Global ? nullptr : settled_cells(has_readers);
+    if (cells == nullptr) return false;
+    std::array<Stamp, kLanes> stamps;
+    for (int lane = 0; lane < kLanes; ++lane) stamps[lane] = stamp_.by(lane);
+    copy_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(cells), reinterpret_cast<const uint8_t*>(stamps.data()),
+                              access_.lanes & ~idle);
+    return true;
+  }
+
+  // Whether a usual write meets no pending read but its own threads'. They may then go on waiting for a barrier.
+  bool avoids_pending_reads() const {
+    if (!is_usual() || history_.pending_reads.size() > kMostAvoidedReads) return false;
+    const uint32_t size = request_.size;
+    const int64_t origin = access_.origin(size);
+    return std::ranges::all_of(history_.pending_reads, [&](const Visit& read) {
+      if (!read.origin || read.size != size) return false;
+      const int64_t distance = *read.origin - origin;
+      if (std::abs(distance) >= kLanes * size) return true;
+      if (distance == 0 && read.stamp.agent() == stamp_.agent() && !read.has_one_thread) return true;
+      const int64_t lanes = distance >> std::countr_zero(size);
+      return (distance & (size - 1)) == 0 &&
+             ((lanes >= 0 ? read.lanes << lanes : read.lanes >> -lanes) & access_.lanes) == 0;
+    });
   }
 
   PlainPast plain_past() const { return {warp_, Global ? time_.resumed() : 0}; }
@@ -283,6 +347,7 @@ class Check {
     visit.lanes = access_.lanes;
     visit.size = request_.size;
     visit.has_one_thread = warp_.issuer.has_value();
+    if (!Global && access_.in_step) visit.origin = access_.origin(request_.size);
     if (pending.size() < kMostPendingReads) return;
     history_.lacks_reads =
         Global && !access_.region->written && !warp_.cluster->launch.recorded.contains(access_.region);
@@ -317,7 +382,7 @@ class Check {
 
   // The usual store of a result: whole cells, side by side, that nothing has touched.
   bool write_fresh_cells() {
-    if (!access_.contiguous || warp_.issuer || access_.shadow == nullptr ||
+    if (!access_.is_contiguous() || warp_.issuer || access_.shadow == nullptr ||
         access_.shadow[access_.offsets[0]] != kNeverWritten)
       return false;
     const uint64_t offset = base_ + access_.offsets[0];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "ptx/races/clock.h"
@@ -62,7 +63,8 @@ struct Visit {
   Stamp stamp;
   Lanes lanes = 0;
   uint32_t size = 0;
-  bool has_one_thread = false;  // The stamp's lane made all of it.
+  bool has_one_thread = false;    // The stamp's lane made all of it.
+  std::optional<int64_t> origin;  // Of lanes that are in step.
 };
 
 class History {

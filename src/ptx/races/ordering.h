@@ -38,6 +38,7 @@ class ClusterTime {
   uint64_t owner(Time time) const { return time >= resumed_ ? cluster_ : timeline_.owner(time); }
   // No other cluster has run since then.
   Time resumed() const { return resumed_; }
+  Agent warps() const { return warps_; }
   bool is_warp(Agent agent) const { return agent < warps_; }
   // Gives `agent` a number unless it has one. When they run out, the last is shared.
   Agent numbered(std::optional<Agent>& agent);
