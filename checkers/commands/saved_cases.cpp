@@ -7,6 +7,7 @@
 
 #include "checkers/commands/discovery.h"
 #include "core/files.h"
+#include "program/case_source.h"
 #include "reference/givens.h"
 
 namespace tpcheck {
@@ -28,15 +29,16 @@ std::vector<Probe> saved_probes(const Program& program, const Options& options, 
   std::vector<Probe> probes;
   for (const fs::path& path : options.only_case ? std::vector{*options.only_case} : cases_beside(program.path)) {
     const auto make = [&program, path, runs_far = !options.kernel] {
-      Case input = read_case(program, path);
+      Case input = read_case(program, CaseSource::at(path));
       input.origin = path.string();
       if (!runs_far) input.far_sizes.reset();
       return input;
     };
     try {
-      const Case input = reference::read_case_with_givens(program, CaseSource::at(path));
+      const CaseSource source = CaseSource::at(path);
+      const Case input = reference::read_case_with_givens(program, source);
       probes.push_back({input.sizes, input.steps, make, true});
-      if (const std::vector<std::string> unread = unread_tensors(program, path); !unread.empty()) {
+      if (const std::vector<std::string> unread = unread_tensors(program, source); !unread.empty()) {
         report.notes.push_back(
             fmt::format("{} was replayed without its {}, which the program no longer takes from a case", path.string(),
                         fmt::join(unread, ", ")));
@@ -55,7 +57,8 @@ std::vector<Probe> saved_probes(const Program& program, const Options& options, 
 
 std::string keep_case(const Program& program, const Finding& finding, const Options& options, ProgramReport& report) {
   try {
-    read_case(load_program(program.path, {.checkpoint = options.parsing.checkpoint}), finding.case_path);
+    const Program as_written = load_program(program.path, {.checkpoint = options.parsing.checkpoint});
+    read_case(as_written, CaseSource::at(finding.case_path));
   } catch (const LocatedError& error) {
     report.notes.push_back(
         fmt::format("--save kept nothing, as the case needs this command's options: {}", error.what()));

@@ -49,18 +49,6 @@ Case constant_part(const Program& program, const Sizes& sizes);
 // The program's own data: a tensor that varies and has none is drawn uniformly from its range.
 Case data_case(const Program& program, const Sizes& sizes, uint64_t seed);
 
-// Reads the tensors that a case chooses, and infers the sizes. Throws InputError where the file does not fit the
-// program: a missing tensor, a shape or size that is not declared, a value that its type does not hold or outside its
-// range.
-Case read_case(const Program& program, const std::filesystem::path& path);
-// Throws InputError if the file has a `given` whose defined values are not those of `input`.
-void require_same_givens(const Program& program, const Case& input, const std::filesystem::path& path);
-// The tensors of a case that tpcheck saved, which the program no longer takes from it.
-std::vector<std::string> unread_tensors(const Program& program, const std::filesystem::path& path);
 void write_case(const Program& program, const Case& input, const std::filesystem::path& path);
-
-// For each step, its outputs by index into `Program::tensors`; for the last, also the states that the file has. Throws
-// InputError for a missing output, a wrong shape, or a value that the declared type does not hold.
-StepValues read_results(const Program& program, const Case& input, const std::filesystem::path& path);
 
 }  // namespace tpcheck

@@ -118,7 +118,6 @@ class CaseFile {
     return is_far ? std::optional(sizes) : std::nullopt;
   }
 
-  // Those of a case that tpcheck wrote, which the program no longer takes from it.
   std::vector<std::string> unread_tensors() const {
     std::vector<std::string> names;
     for (const auto& entry : file_.tensors) {
@@ -269,10 +268,6 @@ class CaseFile {
 
 }  // namespace
 
-Case read_case(const Program& program, const std::filesystem::path& path) {
-  return read_case(program, CaseSource::at(path));
-}
-
 Case read_case(const Program& program, const CaseSource& source) {
   const auto file = std::make_shared<const CaseFile>(program, source);
   if (const auto version = file->integer<uint64_t>(kVersionKey); version > kVersion)
@@ -325,8 +320,8 @@ void require_same_givens(const Program& program, const Case& input, const CaseSo
   }
 }
 
-std::vector<std::string> unread_tensors(const Program& program, const std::filesystem::path& path) {
-  return CaseFile(program, CaseSource::at(path)).unread_tensors();
+std::vector<std::string> unread_tensors(const Program& program, const CaseSource& source) {
+  return CaseFile(program, source).unread_tensors();
 }
 
 void write_case(const Program& program, const Case& input, const std::filesystem::path& path) {
@@ -361,10 +356,6 @@ std::map<int, Tensor> read_step(const Program& program, const Sizes& sizes, cons
     if (program.tensors[index].is_result()) results[index] = file.values(program.tensors[index], sizes, 0);
   }
   return results;
-}
-
-StepValues read_results(const Program& program, const Case& input, const std::filesystem::path& path) {
-  return read_results(program, input, CaseSource::at(path));
 }
 
 StepValues read_results(const Program& program, const Case& input, const CaseSource& source) {

@@ -4,7 +4,7 @@
 #include "data/checkpoint.h"
 #include "data/encoded.h"
 #include "data/safetensors.h"
-#include "program/case.h"
+#include "program/case_source.h"
 #include "program/loading.h"
 #include "program/parser.h"
 #include "tests/fuzzers/subject.h"
@@ -129,12 +129,14 @@ class SafetensorsFiles : public Subject {
 
  private:
   static void use_case(const Program& program, const fs::path& path) {
-    read_as_any({[&] {
-                   const Case input = read_case(program, path);
-                   input.inputs_at(input.steps - 1);
-                   unread_tensors(program, path);
-                 },
-                 [&] { read_results(program, constant_part(program, least_sizes(program)), path)(0); }});
+    read_as_any(
+        {[&] {
+           const CaseSource source = CaseSource::at(path);
+           const Case input = read_case(program, source);
+           input.inputs_at(input.steps - 1);
+           unread_tensors(program, source);
+         },
+         [&] { read_results(program, constant_part(program, least_sizes(program)), CaseSource::at(path))(0); }});
   }
 
   fs::path folder_;

@@ -9,6 +9,7 @@
 
 #include "core/files.h"
 #include "data/safetensors.h"
+#include "program/case_source.h"
 #include "tests/program/parsing.h"
 
 namespace tpcheck {
@@ -126,7 +127,7 @@ TEST_CASE("load rounds a checkpoint's values and keeps them as the ideal", "[cas
 
   const Program varying = declaring("input x : bf16[1, 2] = load(\"model.w\")", options);
   write_case(varying, data_case(varying, {}, 0), files.folder.path() / "case");
-  CHECK(read_case(varying, files.folder.path() / "case").ideals.at(0).value(0) == third);
+  CHECK(read_case(varying, CaseSource::at(files.folder.path() / "case")).ideals.at(0).value(0) == third);
 
   check_refused("param w : f32[1, 2] = load(\"w\")", "1:28", "no tensor `w`; did you mean `model.w`?", options);
   check_refused("param w : f32[2, 1] = load(\"model.w\")", "1:23", "has [1, 2]: declare it as stored", options);
@@ -148,7 +149,8 @@ TEST_CASE("a saved case replays, with the dims that no shape shows", "[case]") {
   const Case saved = data_case(program, {4, 7}, UINT64_MAX);
   write_case(program, saved, files.path);
   CHECK(read_safetensors(files.path).tensors.size() == 3);
-  const Case read = read_case(program, files.path);
+  const CaseSource source = CaseSource::at(files.path);
+  const Case read = read_case(program, source);
   CHECK(read.sizes == saved.sizes);
   CHECK(read.choice_seed == UINT64_MAX);
   CHECK(read.origin == saved.origin);
@@ -156,8 +158,8 @@ TEST_CASE("a saved case replays, with the dims that no shape shows", "[case]") {
     CHECK(read.values.at(index).type() == values.type());
     CHECK(values_of(read.values.at(index)) == values_of(values));
   }
-  CHECK(contains(test::error_from([&] { read_case(declaring(text, {{{"S", 2}}}), files.path); }), "pass --dim S=7"));
-  CHECK_THROWS_AS(read_case(program, files.holding({{}, {{"tpcheck.version", "2"}}})), Unsupported);
+  CHECK(contains(test::error_from([&] { read_case(declaring(text, {{{"S", 2}}}), source); }), "pass --dim S=7"));
+  CHECK_THROWS_AS(read_case(program, CaseSource::at(files.holding({{}, {{"tpcheck.version", "2"}}}))), Unsupported);
 }
 
 TEST_CASE("sizes follow from the shapes of another tool's file", "[case]") {
@@ -166,7 +168,8 @@ TEST_CASE("sizes follow from the shapes of another tool's file", "[case]") {
       "dim N in 1..1000000\ndim M in 2..1000000 step 2\ndim Open in {3, 5}\n"
       "input a : bf16[N + M]\ninput b : bf16[2 * N + 1]");
   const auto sizes = [&](const Shape& a, const Shape& b) {
-    return read_case(program, files.holding({{{"a", zeros(a)}, {"b", zeros(b)}, {"extra", zeros({})}}})).sizes;
+    return read_case(program, CaseSource::at(files.holding({{{"a", zeros(a)}, {"b", zeros(b)}, {"extra", zeros({})}}})))
+        .sizes;
   };
   CHECK(sizes({11}, {7}) == Sizes{3, 8, 5});
   CHECK(contains(test::error_from([&] { sizes({11}, {8}); }), "has the shape [8], and the program's is [2 * N + 1]"));
@@ -178,7 +181,8 @@ TEST_CASE("sizes follow from the shapes of another tool's file", "[case]") {
 TEST_CASE("another dtype is read only where every value fits", "[case]") {
   const Files files;
   const auto read = [&](const std::string& declaration, const Tensor& given) {
-    return read_case(declaring("input x : " + declaration), files.holding({{{"x", given}}})).values.at(0);
+    return read_case(declaring("input x : " + declaration), CaseSource::at(files.holding({{{"x", given}}})))
+        .values.at(0);
   };
   const auto refused = [&](const std::string& declaration, const Tensor& given) {
     return test::error_from([&] { read(declaration, given); });
@@ -193,7 +197,7 @@ TEST_CASE("another dtype is read only where every value fits", "[case]") {
   CHECK(contains(refused("f32", tensor(Scalar::F32, {}, {kNaN})), "outside the finite values of f32"));
 
   const auto outputs = [&](const std::string& name, const Tensor& given) {
-    return read_results(declaring(""), {}, files.holding({{{name, given}}}))(0).at(0);
+    return read_results(declaring(""), {}, CaseSource::at(files.holding({{{name, given}}})))(0).at(0);
   };
   const Tensor faulty = outputs("y", tensor(Scalar::F32, {2}, {kNaN, -kInfinity}));
   CHECK(std::isnan(faulty.value(0)));

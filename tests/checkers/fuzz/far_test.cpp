@@ -3,6 +3,7 @@
 #include "checkers/witness/far_probes.h"
 #include "kernels/cuda/target.h"
 #include "program/axes.h"
+#include "program/case_source.h"
 #include "tests/checkers/fuzz/kernel.h"
 
 namespace tpcheck::test {
@@ -22,7 +23,8 @@ std::string outcome(const std::string& program_text, const std::string& launch, 
   bool is_judged = true;
   for (const Probe& probe : probes) {
     write_case(program, case_of(probe), space.path("case"));
-    const Trial trial = assess(Plan(program, Kernels::Any), *target, read_case(program, space.path("case")), {});
+    const Trial trial =
+        assess(Plan(program, Kernels::Any), *target, read_case(program, CaseSource::at(space.path("case"))), {});
     if (!trial.findings().empty()) return std::string(name_of(trial.findings()[0].kind));
     if (contains(trial.far_remark, "not run")) return trial.far_remark;
     is_judged &= trial.far_remark.empty();
