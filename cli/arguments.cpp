@@ -17,20 +17,21 @@ struct Parsed : Arguments {
   double slack = 0;
 };
 
+// The errors of these readers lack the option's name, which `option_adder` or CLI11's `each` puts before them.
 template <class Integer>
-Integer whole_number(std::string_view text, const std::string& option, const std::string& expected) {
+Integer whole_number(std::string_view text, const std::string& expected) {
   Integer value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc() || end != text.end())
-    throw CLI::ValidationError(option, fmt::format("expected {}, not `{}`", expected, text));
+    throw CLI::ValidationError(fmt::format("expected {}, not `{}`", expected, text));
   return value;
 }
 
 void add_dim(const std::string& text, Arguments& arguments) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos) throw CLI::ValidationError("--dim", fmt::format("expected NAME=N, not `{}`", text));
+  if (equals == std::string::npos) throw CLI::ValidationError(fmt::format("expected NAME=N, not `{}`", text));
   arguments.options.parsing.dims[text.substr(0, equals)] =
-      whole_number<int64_t>(std::string_view(text).substr(equals + 1), "--dim", "a whole number");
+      whole_number<int64_t>(std::string_view(text).substr(equals + 1), "a whole number");
 }
 
 double seconds_in(const std::string& text) {
@@ -41,27 +42,26 @@ double seconds_in(const std::string& text) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   const auto unit = units.find(end);
   if (error != std::errc() || unit == units.end() || !(count > 0))
-    throw CLI::ValidationError("--time", fmt::format("expected a time such as 90s, 10m or 2h, not `{}`", text));
+    throw CLI::ValidationError(fmt::format("expected a time such as 90s, 10m or 2h, not `{}`", text));
   return std::min(count * unit->second, kLongest);
 }
 
-double amount_in(const std::string& text, const char* option, bool takes_percent) {
+double amount_in(const std::string& text, bool takes_percent) {
   double amount = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), amount);
   const bool is_percent = takes_percent && std::string_view(end) == "%";
   if (error != std::errc() || (*end != 0 && !is_percent) || !(amount >= 0) || std::isinf(amount))
-    throw CLI::ValidationError(option, fmt::format("expected a number from 0, such as 0.01, not `{}`", text));
+    throw CLI::ValidationError(fmt::format("expected a number from 0, such as 0.01, not `{}`", text));
   return is_percent ? amount / 100 : amount;
 }
 
 // Counting from 0 and from 1 both cover every shard.
 void set_shard(const std::string& text, FuzzOptions& fuzzing) {
   const size_t slash = text.find('/');
-  const CLI::ValidationError refusal("--shard",
-                                     fmt::format("expected I/N with I at most N, as in 2/8, not `{}`", text));
+  const CLI::ValidationError refusal(fmt::format("expected I/N with I at most N, as in 2/8, not `{}`", text));
   if (slash == std::string::npos) throw CLI::ValidationError(refusal);
-  const auto shard = whole_number<int32_t>(text.substr(0, slash), "--shard", "a whole number");
-  fuzzing.shards = whole_number<int32_t>(text.substr(slash + 1), "--shard", "a whole number");
+  const auto shard = whole_number<int32_t>(text.substr(0, slash), "a whole number");
+  fuzzing.shards = whole_number<int32_t>(text.substr(slash + 1), "a whole number");
   if (fuzzing.shards < 1 || shard < 0 || shard > fuzzing.shards) throw CLI::ValidationError(refusal);
   fuzzing.shard = shard % fuzzing.shards;
 }
@@ -69,14 +69,21 @@ void set_shard(const std::string& text, FuzzOptions& fuzzing) {
 auto option_adder(CLI::App& command) {
   return [&command](const char* flag, const char* kind, const char* help,
                     const std::function<void(const std::string&)>& take) {
-    return command.add_option_function<std::string>(flag, take, help)->type_name(kind);
+    const auto take_or_refuse = [flag, take](const std::string& text) {
+      try {
+        take(text);
+      } catch (const CLI::ValidationError& error) {
+        throw CLI::ValidationError(flag, error.what());
+      }
+    };
+    return command.add_option_function<std::string>(flag, take_or_refuse, help)->type_name(kind);
   };
 }
 
 void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
   const auto add = option_adder(command);
   add("--cases", "N", "Stop after this many new cases for each program and target", [&](const std::string& text) {
-    fuzzing.cases = whole_number<uint32_t>(text, "--cases", "a whole number from 0");
+    fuzzing.cases = whole_number<uint32_t>(text, "a whole number from 0");
     fuzzing.seconds = seconds_in("inf");
   });
   add("--time", "T", "For all programs together, as 90s, 10m or 2h (default 60s, or no limit with --cases)",
@@ -115,9 +122,8 @@ CLI::App* add_command(CLI::App& app, Command which, const std::string& name, con
       ->type_name("half")
       ->check(CLI::IsMember({"half"}).description(""));
   command->add_flag("--verbose", options.verbose, "List what each launch reads and writes");
-  add_each("--seed", "N", "Seed of the random inputs (default 0)", [&](const std::string& text) {
-    options.seed = whole_number<uint64_t>(text, "--seed", "a whole number from 0");
-  });
+  add_each("--seed", "N", "Seed of the random inputs (default 0)",
+           [&](const std::string& text) { options.seed = whole_number<uint64_t>(text, "a whole number from 0"); });
   add_each("--out", "DIR", "Folder for saved cases (default tpcheck-out)",
            [&](const std::string& text) { options.out = text; });
   command->add_option("--threads", arguments.threads, "Threads to use (default: every core)")
@@ -137,12 +143,10 @@ CLI::App* add_command(CLI::App& app, Command which, const std::string& name, con
                                            "Fail if a bound or a measured error is above that in this report of --json")
                               ->type_name("FILE")
                               ->check(CLI::ExistingFile.description(""));
-  command
-      ->add_option_function<std::string>(
-          "--slack", [&](const std::string& text) { arguments.slack = amount_in(text, "--slack", true); },
-          "How far above, as 5% or 0.05")
-      ->type_name("X")
-      ->needs(baseline);
+  const auto add = option_adder(*command);
+  add("--slack", "X", "How far above, as 5% or 0.05", [&](const std::string& text) {
+    arguments.slack = amount_in(text, true);
+  })->needs(baseline);
   return command;
 }
 
@@ -157,7 +161,7 @@ void add_audit_options(CLI::App& command, Arguments& arguments) {
   add("--weights", "TYPE", "Run the model as if converted to this type",
       [&](const std::string& text) { auditing.weights = text; });
   add("--budget", "X", "A limit on a model's mean KL divergence, or on a program's measured error",
-      [&](const std::string& text) { auditing.budget = amount_in(text, "--budget", false); });
+      [&](const std::string& text) { auditing.budget = amount_in(text, false); });
   add("--ranges", "FILE", "Write the activations' ranges as declarations",
       [&](const std::string& text) { auditing.ranges = text; });
   add("--logits", "FILE", "Write the kernels' and the reference's logits, as safetensors",

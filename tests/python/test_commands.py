@@ -60,6 +60,16 @@ def test_a_bad_option_is_named(options, kind, cause):
         tpcheck.check(SUM, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "flag"),
+    [({"seed": -1}, "--seed"), ({"dims": {"N": "x"}}, "--dim"), ({"cases": -1}, "--cases"), ({"time": "x"}, "--time")],
+)
+def test_an_error_names_its_option_once(options, flag):
+    with pytest.raises(tpcheck.InputError, match=f"{flag}: expected") as caught:
+        tpcheck.fuzz(SUM, **options)
+    assert str(caught.value).count(flag) == 1
+
+
 def test_prove_saves_a_witness_that_run_replays():
     (bound,) = tpcheck.prove(SUM).bounds
     computed, ideal = (tpcheck.run(SUM, bound.witness, target=target)["y"] for target in ("sm_90", "reference"))
