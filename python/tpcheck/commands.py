@@ -13,6 +13,7 @@ from .options import (
     CheckOptions,
     FuzzOptions,
     GateOptions,
+    KernelOptions,
     Options,
     ProveOptions,
     StrPath,
@@ -28,40 +29,19 @@ Programs = Program | Sequence[StrPath]
 Tensors = Mapping[str, Any] | StrPath
 
 
-def check(
-    programs: Programs,
-    kernel: Callable[..., Any] | None = None,
-    *,
-    arrays: Arrays | None = None,
-    device: object = None,
-    **options: Unpack[CheckOptions],
-) -> Report:
+def check(programs: Programs, kernel: Callable[..., Any] | None = None, **options: Unpack[CheckOptions]) -> Report:
     """The CI gate: proofs, measures, saved cases and generated cases. `kernel` is as for `fuzz`."""
     __tracebackhide__ = True
-    return _command("check", programs, options, CheckOptions, kernel_of(kernel, arrays, device))[0]
+    return _command("check", programs, options, CheckOptions, kernel_of(kernel, options))[0]
 
 
-def prove(
-    programs: Programs,
-    kernel: Callable[..., Any] | None = None,
-    *,
-    arrays: Arrays | None = None,
-    device: object = None,
-    **options: Unpack[ProveOptions],
-) -> Report:
+def prove(programs: Programs, kernel: Callable[..., Any] | None = None, **options: Unpack[ProveOptions]) -> Report:
     """Proves each output's range and error, and finds the worst input. `kernel` is as for `fuzz`."""
     __tracebackhide__ = True
-    return _command("prove", programs, options, ProveOptions, kernel_of(kernel, arrays, device))[0]
+    return _command("prove", programs, options, ProveOptions, kernel_of(kernel, options))[0]
 
 
-def fuzz(
-    programs: Programs,
-    kernel: Callable[..., Any] | None = None,
-    *,
-    arrays: Arrays | None = None,
-    device: object = None,
-    **options: Unpack[FuzzOptions],
-) -> Report:
+def fuzz(programs: Programs, kernel: Callable[..., Any] | None = None, **options: Unpack[FuzzOptions]) -> Report:
     """Checks, and then searches for a failing case and shrinks it, for `time` seconds or a number of `cases`.
 
     `kernel(**inputs)` replaces the program's launches, and returns its outputs: one, a tuple or a dict. It gets
@@ -69,7 +49,7 @@ def fuzz(
     `arrays` makes that choice instead.
     """
     __tracebackhide__ = True
-    return _command("fuzz", programs, options, FuzzOptions, kernel_of(kernel, arrays, device))[0]
+    return _command("fuzz", programs, options, FuzzOptions, kernel_of(kernel, options))[0]
 
 
 def run(
@@ -111,7 +91,8 @@ def paths_and_text(programs: Programs) -> tuple[Sequence[StrPath], str | None]:
     return [programs] if isinstance(programs, str | os.PathLike) else list(programs), None
 
 
-def kernel_of(function: Callable[..., Any] | None, arrays: Arrays | None, device: object) -> Kernel | None:
+def kernel_of(function: Callable[..., Any] | None, options: KernelOptions) -> Kernel | None:
+    arrays, device = options.get("arrays"), options.get("device")
     if function is None and (arrays is not None or device is not None):
         raise TypeError("`arrays` and `device` are for a `kernel`")
     return None if function is None else Kernel(function, arrays, device)

@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from .tensors import Arrays
+
 StrPath = str | os.PathLike[str]
 
 
@@ -32,18 +34,25 @@ class GateOptions(Options, total=False):
     slack: float | str | None
 
 
-class ProveOptions(GateOptions, total=False):
+class KernelOptions(TypedDict, total=False):
+    """What a `kernel` is given. The command line has no such options."""
+
+    arrays: Arrays | None
+    device: object
+
+
+class ProveOptions(GateOptions, KernelOptions, total=False):
     smt: StrPath | None
     search: bool
 
 
-class CheckOptions(GateOptions, total=False):
+class CheckOptions(GateOptions, KernelOptions, total=False):
     smt: StrPath | None
     save: bool
     case: StrPath | None
 
 
-class FuzzOptions(GateOptions, total=False):
+class FuzzOptions(GateOptions, KernelOptions, total=False):
     smt: StrPath | None
     save: bool
     time: float | str | None
@@ -68,7 +77,7 @@ def command_words(command: str, paths: Sequence[StrPath], options: Mapping[str, 
     for name, value in options.items():
         if name not in known.__annotations__:
             raise TypeError(f"{command}() has no option `{name}`; it has {', '.join(sorted(known.__annotations__))}")
-        if value is not None:
+        if value is not None and name not in KernelOptions.__annotations__:
             words += _words_of(name, value)
     # A path that begins with a dash would be an option.
     words += [f"./{path}" if path.startswith("-") else path for path in map(os.fsdecode, paths)]

@@ -10,7 +10,6 @@ from .. import _core, options as plain
 from ..commands import Programs, kernel_of, paths_and_text
 from ..options import StrPath, command_words
 from ..reports import Report
-from ..tensors import Arrays
 from .resources import Resources
 from .scheduler import Scheduler
 from .worker import Job, ShippedKernel
@@ -38,18 +37,11 @@ class AuditOptions(plain.AuditOptions, ClusterOptions, total=False):
     pass
 
 
-def fuzz(
-    programs: Programs,
-    kernel: Callable[..., Any] | None = None,
-    *,
-    arrays: Arrays | None = None,
-    device: object = None,
-    **options: Unpack[FuzzOptions],
-) -> Report:
+def fuzz(programs: Programs, kernel: Callable[..., Any] | None = None, **options: Unpack[FuzzOptions]) -> Report:
     """As `tpcheck.fuzz`. One task checks each program, and then `tasks` of them share the searches."""
     __tracebackhide__ = True
-    kernel_of(kernel, arrays, device)  # Bad usage shows before any task.
-    shipped = None if kernel is None else ShippedKernel.of(kernel, arrays, device)
+    kernel_of(kernel, options)  # Bad usage shows before any task.
+    shipped = None if kernel is None else ShippedKernel.of(kernel, options.get("arrays"), options.get("device"))
     return _command("fuzz", programs, options, FuzzOptions, shipped)
 
 
