@@ -29,11 +29,6 @@ Tensor Schedule::Placement::values(const Tensor& contents) const {
                   : contents.reshaped(shape);
 }
 
-void Schedule::upload_each_step(int tensor, BufferId buffer) {
-  feeds.push_back(
-      {tensor, [buffer](const Tensor& values, StepRequest& request) { request.uploads[buffer] = values.in_memory(); }});
-}
-
 std::optional<Encoding> encoding_of(const Tensor& tensor) {
   return tensor.encoded() != nullptr ? std::optional(tensor.encoded()->encoding) : std::nullopt;
 }

@@ -48,9 +48,6 @@ struct Schedule {
   std::set<size_t> calls_of_all_steps;
   std::set<BufferId> of_each_step;
   std::set<std::string> choices;  // Made for the launches, as an autotuner's are.
-
-  // Feeds an input to a buffer, as memory holds it.
-  void upload_each_step(int tensor, BufferId buffer);
 };
 
 std::optional<Encoding> encoding_of(const Tensor& tensor);

@@ -57,6 +57,15 @@ bool sums_agree(BlockFormat format, const BlockFields& fields) {
   return std::abs(float_of_half(fields.sum) - sum) <= largest_sum_gap(std::abs(scale), std::abs(sum));
 }
 
+ValidBlocks valid_blocks(const TensorDecl& tensor, Range range) {
+  ValidBlocks blocks(*tensor.blocks, range);
+  if (blocks.exist()) return blocks;
+  throw InputError(tensor.location,
+                   fmt::format("no {} block of `{}` fits {}: a range bounds every value that the scales can encode, {}",
+                               name_of(*tensor.blocks), tensor.name, range_name(tensor),
+                               blocks.coding().counts == 0 ? "and the codes have both signs" : "the f16 minimum too"));
+}
+
 }  // namespace
 
 // The sum is of the values before or after they were rounded, each by up to half the scale, and the scale and the sum
@@ -75,15 +84,6 @@ Tensor make_blocks(BlockFormat format, const Shape& shape, Random random,
     for (int64_t i = begin; i < end; ++i) pack_block(format, block(i, own), &bytes[i * layout.bytes]);
   });
   return decoded(format, shape, Tensor(Scalar::U8, byte_shape(format, shape), std::move(bytes)));
-}
-
-ValidBlocks valid_blocks(const TensorDecl& tensor, Range range) {
-  ValidBlocks blocks(*tensor.blocks, range);
-  if (blocks.exist()) return blocks;
-  throw InputError(tensor.location,
-                   fmt::format("no {} block of `{}` fits {}: a range bounds every value that the scales can encode, {}",
-                               name_of(*tensor.blocks), tensor.name, range_name(tensor),
-                               blocks.coding().counts == 0 ? "and the codes have both signs" : "the f16 minimum too"));
 }
 
 Tensor drawn_blocks(const TensorDecl& tensor, const Shape& shape, Range range, uint64_t seed) {

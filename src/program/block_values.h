@@ -14,9 +14,6 @@ namespace tpcheck {
 Tensor make_blocks(BlockFormat format, const Shape& shape, Random random,
                    const std::function<BlockFields(int64_t, Random&)>& block);
 
-// Throws InputError if no block of the tensor's format is valid for the range.
-ValidBlocks valid_blocks(const TensorDecl& tensor, Range range);
-
 Tensor drawn_blocks(const TensorDecl& tensor, const Shape& shape, Range range, uint64_t seed);
 
 // The tensor's data, which lies in the range, as blocks: the quantizer's where the format has one, and otherwise a fit.

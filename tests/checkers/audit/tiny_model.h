@@ -29,7 +29,6 @@ inline Tensor with_value(const Tensor& tensor, const std::function<double(int64_
 class TinyModel {
  public:
   static constexpr int64_t kWidth = 64;
-  static constexpr int64_t kHeads = 4;
   static constexpr int64_t kVocabulary = 200;
 
   explicit TinyModel(std::string architecture) : architecture_(std::move(architecture)) {
