@@ -186,8 +186,8 @@ TEST_CASE("with order = any, no term passes through more than ceil(n / 32) + 10 
     for (const int64_t side_by_side : {1, 31, 32}) {
       const cuda::Summation plan = cuda::plan_summation(step, {}, n, side_by_side);
       const double depth =
-          plan.pairwise ? std::ceil(std::log2(n)) + 1 : cuda::ceil_div(n, plan.team) + std::log2(plan.team);
-      REQUIRE(depth <= cuda::ceil_div(n, 32) + 10);
+          plan.pairwise ? std::ceil(std::log2(n)) + 1 : count_parts(n, plan.team) + std::log2(plan.team);
+      REQUIRE(depth <= count_parts(n, 32) + 10);
     }
   }
 }

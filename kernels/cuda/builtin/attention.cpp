@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kMostDepth = 1 << 14;
 
 int64_t rows_of(const Value& matrices) { return matrices.shape.rbegin()[1]; }
-int round_up(int64_t count, int64_t multiple) { return static_cast<int>(ceil_div(count, multiple) * multiple); }
+int round_up(int64_t count, int64_t multiple) { return static_cast<int>(count_parts(count, multiple) * multiple); }
 
 struct Operands {
   Value q;
@@ -48,7 +48,7 @@ class AttentionCalls {
 
   Value run() {
     if (!is_online(attention_)) {
-      by_fma("declared", ceil_div(width_, kWarp), 1, false);
+      by_fma("declared", count_parts(width_, kWarp), 1, false);
     } else if (const std::optional<Scalar> type = tensor_core_type()) {
       on_tensor_cores(*type);
       // There a hidden value still meets its weight of zero, so an infinity or NaN spoils rows that do not see it.
@@ -61,7 +61,7 @@ class AttentionCalls {
 
  private:
   int64_t rows() const { return element_count(heads_) * queries_; }
-  int64_t slabs() const { return ceil_div(width_, kSlabColumns); }
+  int64_t slabs() const { return count_parts(width_, kSlabColumns); }
 
   std::optional<Scalar> tensor_core_type() const {
     return attention_tile_type(attention_, {given_.q.type, given_.k.type, given_.v.type}, queries_, depth_);
@@ -80,7 +80,7 @@ class AttentionCalls {
 
   void on_tensor_cores(Scalar type) {
     const auto warps = static_cast<int>(
-        std::min<int64_t>(ceil_div(queries_, AttentionTiles::kWarpQueries), AttentionTiles::kMostWarps));
+        std::min<int64_t>(count_parts(queries_, AttentionTiles::kWarpQueries), AttentionTiles::kMostWarps));
     const int block_queries = warps * AttentionTiles::kWarpQueries;
     const auto pitch = [](int64_t length) { return 2 * round_up(length, 16) + kCopyBytes; };
     AttentionTiles tiles = {pitch(depth_), pitch(std::min<int64_t>(width_, kSlabColumns))};
@@ -88,7 +88,7 @@ class AttentionCalls {
     tiles.stage_bytes = kBlockKeys * (tiles.key_pitch + tiles.value_pitch);
     const auto arguments = arguments_for(
         {for_tiles(given_.q, type, false), for_tiles(given_.k, type, true), for_tiles(given_.v, type, true)}, false);
-    const int64_t blocks = element_count(heads_) * ceil_div(queries_, block_queries) * slabs();
+    const int64_t blocks = element_count(heads_) * count_parts(queries_, block_queries) * slabs();
     step_.launch("attention_mma",
                  fmt::format("{}_{}", attention_.probabilities.type == type ? "rounded" : "split", name_of(type)),
                  shape_for_blocks(blocks, warps * kWarp, tiles.first_stage + 2 * tiles.stage_bytes),

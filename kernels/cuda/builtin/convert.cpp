@@ -45,7 +45,7 @@ void transpose(Step& step, const Shape& space, const View& to, const View& from,
   Shape batch = space;
   batch[row_axis] = batch[column_axis] = 1;
   const HostWalk walk(step, batch, {to, from});
-  const int64_t tiles = element_count(batch) * ceil_div(rows, kWarp) * ceil_div(columns, kWarp);
+  const int64_t tiles = element_count(batch) * count_parts(rows, kWarp) * count_parts(columns, kWarp);
   step.launch("layout", "transpose", shape_for_blocks(tiles, kBlockThreads), [=](Addresses addresses) {
     return TransposeArguments{.batch = walk.walk(addresses),
                               .result = to.of.array(addresses, to.start),

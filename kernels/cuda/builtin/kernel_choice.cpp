@@ -44,7 +44,7 @@ std::optional<ProductKernel> sheet_kernel(const Product& product) {
 }
 
 bool leaves_tiles_empty(int64_t m, int64_t n) {
-  return ceil_div(m, kFmaTile) * ceil_div(n, kFmaTile) * kFmaTile * kFmaTile > 8 * m * n;
+  return count_parts(m, kFmaTile) * count_parts(n, kFmaTile) * kFmaTile * kFmaTile > 8 * m * n;
 }
 
 }  // namespace
@@ -126,9 +126,9 @@ std::optional<Scalar> attention_tile_type(const op::Attention& attention, const 
 
 // Few rows are each split among more warps, as long as a warp has two blocks.
 int64_t attention_splits(const Shape& result, int64_t keys) {
-  int64_t wanted = ceil_div(kManyWarps, ceil_div(result.back(), kSlabColumns));
-  for (size_t axis = 0; axis + 1 < result.size(); ++axis) wanted = ceil_div(wanted, result[axis]);
-  return std::min({wanted, ceil_div(keys, int64_t{2} * kBlockKeys), kMostSplits});
+  int64_t wanted = count_parts(kManyWarps, count_parts(result.back(), kSlabColumns));
+  for (size_t axis = 0; axis + 1 < result.size(); ++axis) wanted = count_parts(wanted, result[axis]);
+  return std::min({wanted, count_parts(keys, int64_t{2} * kBlockKeys), kMostSplits});
 }
 
 // The choices for sums and products compare a size with a threshold, ask whether it is a multiple of kGroup, or ask how
@@ -141,7 +141,7 @@ std::vector<int64_t> telling_sizes(Extent extent) {
   for (const int64_t threshold : {int64_t{2}, kFewestSheetRows, kMostMatvecRows + 1, int64_t{kWarp},
                                   kFewestSheetColumns, kLongEnoughForBlock, extent.hi + 1}) {
     const int64_t last = std::min(threshold - 1, extent.hi);
-    const int64_t whole_tiles = ceil_div(first, kFmaTile) * kFmaTile;
+    const int64_t whole_tiles = count_parts(first, kFmaTile) * kFmaTile;
     for (const int64_t size : {first, whole_tiles, whole_tiles + 1, last / kGroup * kGroup, last - 1, last}) {
       if (size >= first && size <= last && std::ranges::count(sizes, size) == 0) sizes.push_back(size);
     }

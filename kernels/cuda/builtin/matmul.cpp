@@ -65,7 +65,7 @@ std::optional<ScaledMatrices> scaled_matrices(const NodeValue& operand, bool is_
   if (fp8->rows == ScaledCodes::kWholeTensor) {
     shape = {1, 1};
   } else if (tiles.rows == 1 || tiles.matrix_rows == rows) {
-    shape.end()[-2] = ceil_div(rows, tiles.rows);
+    shape.end()[-2] = count_parts(rows, tiles.rows);
     shape.back() = tiles.across;
   } else {
     return std::nullopt;  // A reshape has cut the matrices elsewhere.
@@ -90,7 +90,7 @@ Value for_tensor_cores(Step& step, const Matrices& matrices, Scalar type, bool w
   }
   const int64_t multiple = kCopyBytes / format_of(type).bytes;
   Shape padded = space;
-  padded[last] = ceil_div(space[last], multiple) * multiple;
+  padded[last] = count_parts(space[last], multiple) * multiple;
   if (!transposed && type == operand.type && padded == space) return operand;
 
   Value result = step.allocate(type, padded);
@@ -163,7 +163,7 @@ class Products {
 
  private:
   int64_t tiles(int rows, int columns) const {
-    return element_count(batch_) * ceil_div(m_, rows) * ceil_div(n_, columns);
+    return element_count(batch_) * count_parts(m_, rows) * count_parts(n_, columns);
   }
   int64_t area(int rows, int columns) const { return tiles(rows, columns) * rows * columns; }
 

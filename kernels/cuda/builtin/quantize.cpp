@@ -23,7 +23,7 @@ int64_t tile_count(const ScaleTiles& tiles, int64_t rows) {
 void launch_scaled(Step& step, std::string_view family, std::string kernel, const RowView& view, const Value& values) {
   const auto& codes = std::get<ScaledCodes>(*view.encoding());
   const ScaleTiles tiles = scale_tiles(codes, view.stored.shape);
-  const int64_t warps = view.lines() * ceil_div(view.length(), kScaledStretch);
+  const int64_t warps = view.lines() * count_parts(view.length(), kScaledStretch);
   step.launch(family, std::move(kernel), shape_for_threads(warps * kWarp), [=](Addresses addresses) {
     return ScaledArguments{values.array(addresses), encoded_rows(view, addresses), codes.code, tiles,
                            static_cast<int>(view.lines())};

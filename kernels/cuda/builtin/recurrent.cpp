@@ -23,7 +23,7 @@ std::vector<Value> delta_rule(Step& step, Scalar kept) {
   const Value next = step.allocate(kept, shape);
   const int64_t rows = shape.end()[-2];
   const int64_t heads = element_count(result.shape) / rows;
-  step.launch("recurrent", "delta_rule", shape_for_threads(heads * ceil_div(rows, kSheetRows) * kWarp),
+  step.launch("recurrent", "delta_rule", shape_for_threads(heads * count_parts(rows, kSheetRows) * kWarp),
               [=](Addresses addresses) {
                 return DeltaRuleArguments{.result = floats(result, addresses),
                                           .next = next.array(addresses),
@@ -48,7 +48,7 @@ std::vector<Value> conv_ring(Step& step, Scalar kept) {
   const Value result = step.allocate(Scalar::F32, {shape[1]});
   const Value next = step.allocate(kept, shape);
   const Value next_slot = step.allocate(Scalar::I32, {});
-  step.launch("recurrent", "conv_ring", shape_for_threads(ceil_div(shape[1], kGroup)), [=](Addresses addresses) {
+  step.launch("recurrent", "conv_ring", shape_for_threads(count_parts(shape[1], kGroup)), [=](Addresses addresses) {
     return ConvRingArguments{.result = floats(result, addresses),
                              .next = next.array(addresses),
                              .next_slot = next_slot.array(addresses),
@@ -67,7 +67,7 @@ std::vector<Value> ssm_scan(Step& step, Scalar kept) {
   const Shape& shape = in[0].shape;
   const Value result = step.allocate(Scalar::F32, {shape[0]});
   const Value next = step.allocate(kept, shape);
-  const auto team = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(ceil_div(shape[1], kGroup), kWarp)));
+  const auto team = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(count_parts(shape[1], kGroup), kWarp)));
   step.launch("recurrent", "ssm_scan", shape_for_threads(shape[0] * team), [=](Addresses addresses) {
     return SsmScanArguments{.result = floats(result, addresses),
                             .next = next.array(addresses),

@@ -61,7 +61,7 @@ class RowProduct {
   bool is_thin() const { return is_matvec(weights_.count, activations_.count); }
 
   int64_t tiles(int weights, int activations) const {
-    return element_count(batch_) * ceil_div(weights_.count, weights) * ceil_div(activations_.count, activations);
+    return element_count(batch_) * count_parts(weights_.count, weights) * count_parts(activations_.count, activations);
   }
 
   RowView f32_activations() const {

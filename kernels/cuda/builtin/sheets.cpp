@@ -57,8 +57,8 @@ Value vector_product(Step& step, const Value& matrix, const std::optional<Value>
   const int64_t columns = matrix.shape.back();
   // With a block for each warp, a few thousand rows reach every multiprocessor.
   const ptx::LaunchShape shape =
-      from_right ? shape_for_blocks(element_count(batch_shape) * ceil_div(rows, kSheetRows), kWarp)
-                 : shape_for_blocks(element_count(batch_shape) * ceil_div(columns, kSheetColumns), kBlockThreads);
+      from_right ? shape_for_blocks(element_count(batch_shape) * count_parts(rows, kSheetRows), kWarp)
+                 : shape_for_blocks(element_count(batch_shape) * count_parts(columns, kSheetColumns), kBlockThreads);
   step.launch("sheets", from_right ? "matrix_by_vector" : "vector_by_matrix", shape, [=](Addresses addresses) {
     return VectorProductArguments{.batch = batch.walk(addresses),
                                   .result = result.array(addresses),
@@ -89,9 +89,9 @@ Value summed_in_bands(Step& step, const op::Reduce& reduce, Value operand) {
   while (operand.shape[reduce.axis] >= kBandRows / 2) {
     Shape shape = operand.shape;
     const int64_t rows = shape[reduce.axis];
-    shape[reduce.axis] = ceil_div(rows, kBandRows);
+    shape[reduce.axis] = count_parts(rows, kBandRows);
     const Value sums = step.allocate(Scalar::F32, shape);
-    const int64_t warps = count * shape[reduce.axis] * ceil_div(columns, kSheetColumns);
+    const int64_t warps = count * shape[reduce.axis] * count_parts(columns, kSheetColumns);
     step.launch("sheets", "band_sums", shape_for_threads(warps * kWarp), [=](Addresses addresses) {
       return BandSumArguments{sums.array(addresses), operand.array(addresses), count, rows, columns};
     });

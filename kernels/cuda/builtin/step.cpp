@@ -78,8 +78,8 @@ Rounder at_step(Rounder rounder, Addresses addresses) {
 }
 
 ptx::LaunchShape shape_for_threads(int64_t threads) {
-  const int64_t block = std::min<int64_t>(ceil_div(threads, kWarp) * kWarp, kBlockThreads);
-  return shape_for_blocks(ceil_div(threads, block), static_cast<int>(block));
+  const int64_t block = std::min<int64_t>(count_parts(threads, kWarp) * kWarp, kBlockThreads);
+  return shape_for_blocks(count_parts(threads, block), static_cast<int>(block));
 }
 
 ptx::LaunchShape shape_for_blocks(int64_t blocks, int threads, int shared_bytes) {

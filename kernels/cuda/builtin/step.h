@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/arithmetic.h"
 #include "device/job.h"
 #include "kernels/cuda/builtin/modules.h"
 #include "kernels/cuda/device/arguments.h"
@@ -61,8 +62,6 @@ struct Step {
 // A rounder from `Step::rounder`, as a kernel takes it: stochastic rounding draws anew at each step of a run.
 Rounder at_step(Rounder rounder, Addresses addresses);
 
-inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 // Whole warps, with at least this many threads.
 ptx::LaunchShape shape_for_threads(int64_t threads);
 ptx::LaunchShape shape_for_blocks(int64_t blocks, int threads, int shared_bytes = 0);
@@ -76,7 +75,7 @@ class HostWalk {
   // `options` with this walk, and with the arrays of the views that it was made from.
   MapArguments map(Addresses addresses, const std::vector<View>& views, MapArguments options = {}) const;
   // The number of places of `width` elements.
-  int64_t places(int width) const { return walk_.rows * ceil_div(walk_.inner.length, width); }
+  int64_t places(int width) const { return walk_.rows * count_parts(walk_.inner.length, width); }
 
  private:
   Walk walk_ = {};

@@ -22,7 +22,7 @@ SumOrder of_team(const Teamwork& work, int64_t length) { return {length, work.pa
 SumOrder of_scan(const Teamwork& work, int64_t length) {
   if (work.team == 1 && !work.pairwise) return {length};
   const int64_t chunk = std::min(work.team, kWarp);
-  return {length, ceil_div(length, chunk), chunk, Lane::Scan, work.pairwise ? Join::Neighbours : Join::InTurn};
+  return {length, count_parts(length, chunk), chunk, Lane::Scan, work.pairwise ? Join::Neighbours : Join::InTurn};
 }
 
 SumOrder of_sheet_rows(int64_t length) { return {length, kWarp, kGroup, Lane::InTurn, Join::Sheet}; }
@@ -31,7 +31,7 @@ SumOrder of_plain_rows(int64_t length) { return {length, int64_t{kGroup} * matve
 
 // A thread takes whole spans, and keeps a sum for each place in a group.
 SumOrder of_decoded_rows(int64_t length) {
-  return {.length = ceil_div(length, kSpan) * kSpan,
+  return {.length = count_parts(length, kSpan) * kSpan,
           .lanes = int64_t{kGroup} * matvec_team(length, kSpan),
           .run = kSpan / kGroup,
           .weave = kGroup};
@@ -47,7 +47,7 @@ SumOrder of_product(const Product& product) {
     case ProductKernel::Tiles: return {k};
     case ProductKernel::MatrixByVector: return of_sheet_rows(k);
     case ProductKernel::VectorByMatrix: return {k, kBlockThreads / kWarp, kSheetRows, Lane::InTurn, Join::InTurn};
-    case ProductKernel::TilesInParts: return {k, ceil_div(k, kFmaDepth), kFmaDepth, Lane::InTurn, Join::InTurn};
+    case ProductKernel::TilesInParts: return {k, count_parts(k, kFmaDepth), kFmaDepth, Lane::InTurn, Join::InTurn};
     case ProductKernel::Teams: return of_team(teamwork(product.accumulation, k, product.n), k);
   }
   TPCHECK_UNREACHABLE();
@@ -187,7 +187,7 @@ std::vector<SumOrder> sum_orders(const Program& program, NodeId id, const SizeBo
 // recurrent.cu deals its terms as the sheets do, though not always from the first.
 std::optional<int64_t> fused_depth(const Program& program, NodeId node, int64_t length) {
   if (!is_fused(program, node)) return std::nullopt;
-  return of_sheet_rows(ceil_div(length, kSheetColumns) * kSheetColumns).depth();
+  return of_sheet_rows(count_parts(length, kSheetColumns) * kSheetColumns).depth();
 }
 
 }  // namespace tpcheck::cuda
