@@ -42,7 +42,8 @@ class TokenErrors {
     double squares = 0;
     for (const ErrorSums& token : of_tokens_) {
       all.add(token);
-      squares += token.figures().relative * token.figures().relative;
+      const double relative = token.figures().relative;
+      squares += relative * relative;
     }
     ErrorFigures figures = all.figures();
     figures.relative = std::sqrt(squares / static_cast<double>(of_tokens_.size()));

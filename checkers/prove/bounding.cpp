@@ -20,9 +20,7 @@ namespace {
 
 using rules::common;
 
-constexpr double kMostCells = 0x1p20;
 constexpr double kMostDrawn = 0x1p24;
-constexpr double kCellsPerNode = 40;
 constexpr double kCellsPerRotation = 20;  // Its angle comes from a power in high precision.
 
 // The values of a type within a range whose ends it holds.

@@ -10,6 +10,9 @@
 
 namespace tpcheck {
 
+inline constexpr double kMostCells = 0x1p20;  // Of one grid in a proof.
+inline constexpr double kCellsPerNode = 40;   // The work of bounding a node, beyond that of its cells.
+
 // What the rules give over one region.
 struct Bounding {
   std::map<NodeId, Bound> bounds;     // Of the nodes that were asked for.

@@ -17,8 +17,6 @@ bool only_moves(const Node& node) {
          std::holds_alternative<op::Slice>(node.operation);
 }
 
-bool is_narrower(Scalar a, Scalar b) { return format_of(a).precision < format_of(b).precision; }
-
 // The operand of a node that is a fixed multiple of it, and that factor.
 std::optional<std::pair<NodeId, double>> multiple_of(const Site& site, const Node& node) {
   if (only_moves(node) || is_rounding(node.operation)) return {{node.operands[0], 1}};

@@ -34,6 +34,8 @@ struct Construction {
   StepValues inputs_at;
 };
 
+inline bool is_narrower(Scalar a, Scalar b) { return format_of(a).precision < format_of(b).precision; }
+
 // A node whose values a case can choose: each element is its own element of a tensor that varies, perhaps rounded,
 // quantized, or multiplied by a literal on the way.
 struct Socket {

@@ -17,16 +17,12 @@ using Kind = Parameter::Kind;
 
 constexpr size_t kWidth = 116;
 
-bool has(const std::string& name, const char* pattern) {
-  return std::regex_search(name, std::regex(pattern, std::regex::icase));
-}
-
-bool is_stride(const std::string& name) { return has(name, R"(stride|pitch|^ld[a-z]?$|^ld_|^nb\d+$|^s\d+$)"); }
+bool is_stride(const std::string& name) { return mentions(name, R"(stride|pitch|^ld[a-z]?$|^ld_|^nb\d+$|^s\d+$)"); }
 
 bool is_size(const Parameter& parameter) {
   return parameter.kind == Kind::Integer && !parameter.is_constant && !is_stride(parameter.name) &&
-         !has(parameter.name,
-              "(^|_)(seed|offset|index|idx|id|mode|flags?|kind|type|start|pos|position|step|shift)(_|$)");
+         !mentions(parameter.name,
+                   "(^|_)(seed|offset|index|idx|id|mode|flags?|kind|type|start|pos|position|step|shift)(_|$)");
 }
 
 bool is_valid_name(const std::string& name) {
@@ -153,10 +149,10 @@ class Drafter {
     } else if (parameter.is_constant || (parameter.kind == Kind::Integer && is_stride(name))) {
       dims_ +=
           line(fmt::format("dim {} = {}", name, value), parameter.is_constant ? "its value" : "a formula of the sizes");
-    } else if (parameter.kind == Kind::Real && parameter.value.empty() && !has(name, "eps")) {
+    } else if (parameter.kind == Kind::Real && parameter.value.empty() && !mentions(name, "eps")) {
       inputs_ += line(fmt::format("param {} : {}{}", name, type, range), "its range, or `= VALUE`", parameter.remark);
     } else {
-      const std::string number = value == "true" || value == "True" ? "1" : has(value, "^false$") ? "0" : value;
+      const std::string number = value == "true" || value == "True" ? "1" : mentions(value, "^false$") ? "0" : value;
       inputs_ += line(fmt::format("param {} : {} = {}", name, type, number), "its value");
     }
   }
@@ -184,6 +180,10 @@ class Drafter {
 };
 
 }  // namespace
+
+bool mentions(const std::string& text, const char* pattern) {
+  return std::regex_search(text, std::regex(pattern, std::regex::icase));
+}
 
 std::string draft_program(const std::vector<Outline>& kernels, const std::string& file) {
   std::string text = fmt::format(

@@ -40,6 +40,9 @@ struct Outline {
 // Stands wherever the user must fill something in. No program defines it, so a draft that has it is an error.
 inline const std::string kTodo = "TODO";
 
+// Whether the regular expression matches a part of the text, in either case.
+bool mentions(const std::string& text, const char* pattern);
+
 // Each throws InputError for a file that cannot be read.
 std::vector<Outline> outline_cuda(const std::filesystem::path& file);
 std::vector<Outline> outline_triton(const std::filesystem::path& file);

@@ -8,10 +8,6 @@ namespace {
 
 using Kind = Outline::Parameter::Kind;
 
-bool has(const std::string& text, const char* pattern) {
-  return std::regex_search(text, std::regex(pattern, std::regex::icase));
-}
-
 // From an annotation such as `tl.float16` or `"*fp32"`.
 std::string annotated_type(const std::string& annotation) {
   std::smatch match;
@@ -25,29 +21,31 @@ Outline::Parameter parameter_of(const nlohmann::json& written) {
   const std::string annotation = written["annotation"];
   const std::string value = written["default"];
   Outline::Parameter parameter = {.name = written["name"], .type = annotated_type(annotation)};
-  const bool is_pointer = has(parameter.name, "(^|_)ptr$") || has(annotation, R"(\*|pointer)");
+  const bool is_pointer = mentions(parameter.name, "(^|_)ptr$") || mentions(annotation, R"(\*|pointer)");
   if (written["read"] || written["written"] || is_pointer) {
     parameter.kind = !written["written"] ? Kind::Read : written["read"] ? Kind::Updated : Kind::Written;
     parameter.is_described = written["descriptor"];
     if (parameter.type.empty()) {
-      parameter.type = has(parameter.name, "ind(ex|ices)|idx|(^|_)ids(_|$)|len|offsets|table|lock") ? "i32" : "f32";
+      parameter.type =
+          mentions(parameter.name, "ind(ex|ices)|idx|(^|_)ids(_|$)|len|offsets|table|lock") ? "i32" : "f32";
       parameter.remark = "its type, which Triton leaves open";
     }
     return parameter;
   }
-  parameter.is_constant = has(annotation, "constexpr");
-  if (has(value, R"(^(-?[\d.]+(e-?\d+)?|true|false|none|tl\.\w+)$)")) parameter.value = value;
-  if (has(value, R"(^'\w*'$)")) parameter.value = '"' + value.substr(1, value.size() - 2) + '"';
-  if (written["flag"] || has(value, "^(true|false)$") || has(annotation, "bool|int1$")) {
+  parameter.is_constant = mentions(annotation, "constexpr");
+  if (mentions(value, R"(^(-?[\d.]+(e-?\d+)?|true|false|none|tl\.\w+)$)")) parameter.value = value;
+  if (mentions(value, R"(^'\w*'$)")) parameter.value = '"' + value.substr(1, value.size() - 2) + '"';
+  if (written["flag"] || mentions(value, "^(true|false)$") || mentions(annotation, "bool|int1$")) {
     parameter.kind = Kind::Bool;
     parameter.type = "bool";
-  } else if (has(parameter.value, R"(^("|none|tl\.))") || has(parameter.name, "type|activation|precision")) {
+  } else if (mentions(parameter.value, R"(^("|none|tl\.))") || mentions(parameter.name, "type|activation|precision")) {
     if (parameter.value.empty()) parameter.value = kTodo;
   } else {
-    const bool seems_real = !has(parameter.name, "stride") &&
-                            has(parameter.name, "(^|_)(eps|epsilon|scale|scaling|alpha|beta|factor|lr|softcap)(_|$)");
+    const bool seems_real =
+        !mentions(parameter.name, "stride") &&
+        mentions(parameter.name, "(^|_)(eps|epsilon|scale|scaling|alpha|beta|factor|lr|softcap)(_|$)");
     if (parameter.type.empty())
-      parameter.type = seems_real || has(annotation, "float") || has(parameter.value, "[.e]") ? "f32" : "i32";
+      parameter.type = seems_real || mentions(annotation, "float") || mentions(parameter.value, "[.e]") ? "f32" : "i32";
     parameter.kind = is_float(scalar_named(parameter.type).value_or(Scalar::I32)) ? Kind::Real : Kind::Integer;
   }
   return parameter;

@@ -11,9 +11,6 @@
 namespace tpcheck {
 namespace {
 
-constexpr double kMostCells = 0x1p20;
-constexpr double kCellsPerNode = 40;
-
 // A kernel may start a sum from what is added to it, so the sum's error is known only beside that value.
 void add_sums_with_addends(const Plan& plan, std::set<NodeId>& inside) {
   for (const NodeId id : std::set(inside)) {

@@ -35,8 +35,6 @@ struct Products {
   std::optional<Scalar> rounded_to;
 };
 
-bool is_narrower(Scalar a, Scalar b) { return format_of(a).precision < format_of(b).precision; }
-
 // `from_last` counts the axis of the sum from the end.
 Operand operand_of(const Site& site, NodeId node, int from_last) {
   Operand operand = {node, site.shape_of(node)};
