@@ -174,12 +174,16 @@ Outcome silu(const Enclosure& exact, const Enclosure& x, const Plan& plan) {
 //
 // In general the gate is (1 + t) / 2 for t = erf z or tanh z, which cancels for negative x. t errs by 2.5U; z by at
 // most 8u relatively, which moves t by |z t'(z)| 8u < 2U; the sum by u. Where tanh is built from exp and a division, t
-// errs by twice the sigmoid's 7.2U instead. Two products add U relatively. A fast erf is a polynomial, whose error is
-// absolute: over all f32 of magnitude 1/2 to 16, the gate of oneDNN's, which PyTorch calls, errs by up to 2.86U. So t
-// gets 3.5U.
+// errs by twice the sigmoid's 7.2U instead. Two products add U relatively.
+//
+// A fast erf may be a polynomial in |x| by Horner's rule, whose error is absolute: rounding the partial result p_k
+// costs half an ulp of it times |x|^k. oneDNN's, which PyTorch calls, has degree 5 and is worst on [2.5, 3], where p_4
+// to p_0 are below 1/16, 1/4, 1, 1 and 1. That is u (81/32 + 27/8 + 9/2 + 3/2 + 1/2) < 6.21U, and the fit adds 0.03U.
+// It has no z, and 1 + t is exact for x < 0; for x > 0 the relative U covers the sum. So t gets 3.75U beside the 2.5U
+// of z and the sum. A library's 2.5U is too little: that gate errs by 2.8U near x = -3.45.
 Drift gelu_errors(bool through_tanh, const Plan& plan) {
   if (!through_tanh && !plan.any_kernel()) return Drift::of(2.25 * kHalfUlp, kHalfUlp);
-  const Mag of_library = approximates(plan) ? 3.5 * kUlp : ulps(2);
+  const Mag of_library = approximates(plan) && !through_tanh ? 3.75 * kUlp : ulps(2);
   const Mag of_t = through_tanh && plan.any_kernel() ? sigmoid_error(point(0), plan) * 2 : of_library;
   return Drift::of((of_t + 2.5 * kUlp) * 0.5 + (through_tanh ? sigmoid_floor(plan) : 0), kUlp);
 }
