@@ -1,6 +1,3 @@
-# The yardstick of the matrix products.
-pkg_check_modules(openblas REQUIRED IMPORTED_TARGET openblas)
-
 add_executable(tpcheck_bench main.cpp)
 target_link_libraries(tpcheck_bench PRIVATE tpcheck_commands CLI11::CLI11)
 set_target_properties(tpcheck_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

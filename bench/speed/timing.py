@@ -70,9 +70,8 @@ class Timing:
 
 def time_inside(path: Path, *options: str) -> list[Timing]:
     command = [str(ROOT / "build" / "tpcheck_bench"), str(path), "--repeats", str(REPEATS), *options]
-    environment = USERS_ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}  # Its idle threads would count as processor time.
-    lines = subprocess.run(command, check=True, env=environment, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    return [Timing(**json.loads(line)) for line in lines]
+    printed = subprocess.run(command, check=True, env=USERS_ENVIRONMENT, stdout=subprocess.PIPE, text=True).stdout
+    return [Timing(**json.loads(line)) for line in printed.splitlines()]
 
 
 def time_program(program: str, *options: str) -> Timing:

@@ -47,8 +47,7 @@ TEST_CASE("input past a limit is refused within a cap on memory and time", "[har
   const auto refused = [&](const std::string& arguments, int code, const std::string& cause) {
     // A sanitizer reserves terabytes of addresses.
     const char* caps = TPCHECK_SANITIZED ? "" : "ulimit -v 2000000; ulimit -t 20;";
-    require_exit(shell(space, fmt::format("{} OPENBLAS_NUM_THREADS=1 {} {} --threads 1", caps, kTpcheck, arguments)),
-                 code, {cause});
+    require_exit(shell(space, fmt::format("{} {} {} --threads 1", caps, kTpcheck, arguments)), code, {cause});
   };
   const auto program_refused = [&](const std::string& text, int code, const std::string& cause) {
     space.write("p.tp", text);
