@@ -4,6 +4,8 @@
 #include <mutex>
 #include <vector>
 
+#include "core/memory.h"
+
 namespace tpcheck {
 namespace {
 
@@ -23,6 +25,12 @@ struct Block {
   }
 };
 
+Block new_block(size_t bytes) {
+  const Block block = {::operator new(bytes), bytes};
+  prefer_huge_pages(block.memory, bytes);
+  return block;
+}
+
 // Freed blocks, the latest last. A static grid may outlive them, and so asks whether they have ended.
 class Spares {
  public:
@@ -37,7 +45,7 @@ class Spares {
     const std::scoped_lock lock(mutex_);
     const auto fits = [&](const Block& block) { return block.bytes >= bytes && block.bytes - bytes <= bytes / 4; };
     const auto found = std::find_if(blocks_.rbegin(), blocks_.rend(), fits);
-    if (found == blocks_.rend()) return {::operator new(bytes), bytes};
+    if (found == blocks_.rend()) return new_block(bytes);
     const Block block = *found;
     blocks_.erase(std::prev(found.base()));
     bytes_ -= block.bytes;
@@ -81,7 +89,7 @@ Spares* spares_for(size_t bytes) {
 std::shared_ptr<void> stored_block(size_t bytes) {
   bytes += kCacheLine;
   Spares* const source = spares_for(bytes);
-  const Block block = source != nullptr ? source->take(bytes) : Block{::operator new(bytes), bytes};
+  const Block block = source != nullptr ? source->take(bytes) : new_block(bytes);
   return {block.first_line(), [block](void*) {
             Spares* const spares = spares_for(block.bytes);
             spares != nullptr ? spares->keep(block) : ::operator delete(block.memory);

@@ -26,9 +26,9 @@ std::error_code last_error() { return {errno, std::generic_category()}; }
   throw InputError({path.string()}, "cannot write the file: " + error.message());
 }
 
-std::error_code write_in_place(const fs::path& path, std::string_view contents) {
+std::error_code write_in_place(const fs::path& path, std::span<const std::string_view> pieces) {
   std::ofstream file(path, std::ios::binary);
-  file.write(contents.data(), static_cast<std::streamsize>(contents.size()));
+  for (const std::string_view piece : pieces) file.write(piece.data(), static_cast<std::streamsize>(piece.size()));
   file.close();
   return file ? std::error_code() : last_error();
 }
@@ -115,16 +115,18 @@ std::string read_file(const fs::path& path, std::string_view kind, int64_t most_
   return contents;
 }
 
-void write_file(const fs::path& path, std::string_view contents) {
+void write_file(const fs::path& path, std::string_view contents) { write_file(path, std::span(&contents, 1)); }
+
+void write_file(const fs::path& path, std::span<const std::string_view> pieces) {
   std::error_code error;
   std::error_code ignored;
   const fs::path target = behind_links(path);
   if (const auto status = fs::symlink_status(target, ignored); fs::exists(status) && !fs::is_regular_file(status)) {
-    error = write_in_place(target, contents);  // Renaming would replace the pipe or device.
+    error = write_in_place(target, pieces);  // Renaming would replace the pipe or device.
   } else {
     const PartialFile partial(target);
     if (target.has_parent_path()) fs::create_directories(target.parent_path(), error);
-    if (!error) error = write_in_place(partial.path, contents);
+    if (!error) error = write_in_place(partial.path, pieces);
     if (!error) fs::rename(partial.path, target, error);
   }
   if (error) cannot_write(path, error);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,7 @@ std::string read_file(const std::filesystem::path& path, std::string_view kind =
 
 // Makes missing folders. The file appears whole or not at all.
 void write_file(const std::filesystem::path& path, std::string_view contents);
+void write_file(const std::filesystem::path& path, std::span<const std::string_view> pieces);
 
 // Adds the file that `write` makes to a folder that other processes may add to, and replaces nothing. Returns its name:
 // the first of `name(1)`, `name(2)`, ... that is free, or that already has the same contents.

@@ -188,7 +188,7 @@ Catalog safetensors_catalog(const MappedFile& file) { return Reader(file).catalo
 void write_safetensors(const std::filesystem::path& path, const TensorFile& file) {
   json header = json::object();
   if (!file.metadata.empty()) header[kMetadataKey] = file.metadata;
-  std::vector<std::span<const std::byte>> parts;
+  std::vector<std::string_view> pieces(2);  // The first two are the header's length and text.
   size_t offset = 0;
   // Widest first, after a padded header, leaves every tensor aligned.
   for (const int width : {8, 4, 2, 1}) {
@@ -198,17 +198,16 @@ void write_safetensors(const std::filesystem::path& path, const TensorFile& file
       header[name] = {{"dtype", kDtypes[static_cast<size_t>(tensor.type())]},
                       {"shape", tensor.shape()},
                       {"data_offsets", {offset, offset + tensor.bytes().size()}}};
-      parts.push_back(tensor.bytes());
+      pieces.emplace_back(reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size());
       offset += tensor.bytes().size();
     }
   }
-  const std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
+  std::string text = header.dump(-1, ' ', false, json::error_handler_t::replace);
   const uint64_t length = (text.size() + 7) / 8 * 8;
-  std::string contents;
-  contents.reserve(kLengthBytes + length + offset);
-  contents.append(reinterpret_cast<const char*>(&length), kLengthBytes).append(text).append(length - text.size(), ' ');
-  for (const auto part : parts) contents.append(reinterpret_cast<const char*>(part.data()), part.size());
-  write_file(path, contents);
+  text.resize(length, ' ');
+  pieces[0] = {reinterpret_cast<const char*>(&length), kLengthBytes};
+  pieces[1] = text;
+  write_file(path, pieces);
 }
 
 }  // namespace tpcheck
