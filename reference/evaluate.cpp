@@ -26,7 +26,9 @@ Grid<Enclosure> iota(const Extents& extents, const Scope& scope) {
 }
 
 Grid<Enclosure> apply(const Node& node, const std::vector<Grid<Enclosure>>& operands, const Extents& extents) {
-  Grid<Enclosure> result(extents, common_shape(operands));
+  Shape shape;
+  for (const auto& grid : operands) shape = broadcast(shape, grid.shape());
+  Grid<Enclosure> result(extents, shape);
   for_each_chunk(operands, result.shape(), [&](int64_t begin, const Chunks& chunks) {
     if (result.cells().size() >= kShortestVectorRow) return elementwise_each(node, chunks, &result[begin]);
     const Row<double> values = elementwise<double>(node, chunks);
@@ -103,12 +105,6 @@ Grid<Enclosure> enclose(const Tensor& tensor, const Window& window) {
 const Tensor& ideal_leaf(const Case& input, int tensor) {
   const auto original = input.ideals.find(tensor);
   return original != input.ideals.end() ? original->second : input.values.at(tensor);
-}
-
-Shape common_shape(const std::vector<Grid<Enclosure>>& grids) {
-  Shape shape;
-  for (const auto& grid : grids) shape = broadcast(shape, grid.shape());
-  return shape;
 }
 
 void for_each_chunk(const std::vector<Grid<Enclosure>>& grids, const Shape& shape,

@@ -33,9 +33,6 @@ using Chunks = std::array<RowView<double>, 3>;
 void for_each_chunk(const std::vector<Grid<Enclosure>>& grids, const Shape& shape,
                     const std::function<void(int64_t, const Chunks&)>& body);
 
-// The stored shape to which the grids broadcast.
-Shape common_shape(const std::vector<Grid<Enclosure>>& grids);
-
 // Encloses the exact result of a node that is no Leaf, for all operands within the enclosures.
 Grid<Enclosure> evaluate(const Program& program, const Node& node, const std::vector<Grid<Enclosure>>& operands,
                          const Scope& scope);

@@ -11,7 +11,7 @@ namespace {
 
 std::string verdict_of(const WeakerPlan& plan, bool has_other_cases, bool is_rounding) {
   if (plan.is_erratic) return "another run on the same inputs was right: suspect a race, or memory that is not set";
- if (plan.declarations.empty()) {
+  if (plan.declarations.empty()) {
     return fmt::format("no {}{} it", is_rounding ? "declaration" : "precision",
                        plan.is_exhaustive ? " explains" : " that was tried explains");
   }

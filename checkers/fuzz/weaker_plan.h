@@ -27,8 +27,8 @@ struct Departure {
 struct WeakerPlan {
   std::vector<std::string> declarations;  // None if no plan was found.
   bool overflows = false;                 // The kernels keep to it, but on the declared ranges it overflows.
-  bool is_erratic = false;  // The same inputs also gave a right result, so no plan was sought.
- bool is_vacuous = false;                // A badly wrong result would keep to it too.
+  bool is_erratic = false;                // The same inputs also gave a right result, so no plan was sought.
+  bool is_vacuous = false;                // A badly wrong result would keep to it too.
   bool is_exhaustive = true;              // Otherwise the work ran out, before all were tried or all cases run.
 };
 

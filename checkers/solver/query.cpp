@@ -79,8 +79,8 @@ void Query::spend(int64_t steps) {
 
 Outcome Query::check(const std::optional<Term>& choice) {
   end_if_interrupted();
- outcome_ = Outcome::Unknown;
- if (steps_spent_ >= step_limit_) return outcome_;
+  outcome_ = Outcome::Unknown;
+  if (steps_spent_ >= step_limit_) return outcome_;
   context_.set("rlimit", static_cast<int>(step_limit_ - steps_spent_));
   const int64_t before = steps_taken(solver_);
   z3::expr_vector taken(context_);

@@ -43,11 +43,6 @@ namespace detail {
   return (a - ((a + b) - from_b)) + (b - from_b);
 }
 
-// For operands far from overflow.
-[[gnu::always_inline]] inline Ends<double> two_sum_ends(double a, double b) {
-  return around(a + b, error_of_sum(a, b));
-}
-
 // For a result of known sign that overflowed, or whose error is out of reach.
 [[gnu::cold, gnu::noinline]] inline Ends<double> loosely_around(double nearest) {
   if (std::signbit(nearest)) return {next_down(nearest), std::min(next_up(nearest), 0.0)};

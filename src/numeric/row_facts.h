@@ -22,8 +22,6 @@ struct RowFacts {
   double positive = 0;
   double negative = 0;
   double magnitude = 0;
-
-  bool has_mask() const { return hull.specials != kNoSpecial; }
 };
 
 // Nothing unless each cell is regular or masked, and some are regular.

@@ -51,7 +51,7 @@ ptx::TensorMap tensor_map_of(const Launch::TensorMapArgument& argument, const Te
           name_of(tensor.type.type));
 
   ptx::TensorMap map = {.address = static_cast<uint64_t>(layout.offset * width),
-.last_axis = static_cast<uint8_t>(rank - 1),
+                        .last_axis = static_cast<uint8_t>(rank - 1),
                         .element = element_of(tensor.type.type),
                         .swizzle = static_cast<ptx::TensorMap::Swizzle>(swizzle - kSwizzleBytes.begin()),
                         .fills_with_nan = argument.fills_with_nan};
