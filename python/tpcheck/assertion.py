@@ -5,12 +5,15 @@ from __future__ import annotations
 import numbers
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from . import _core
 from .errors import LooseWarning
 from .reports import Report
 from .tensors import source_of, sources_of
+
+if TYPE_CHECKING:
+    from .torch_export.comparisons import Lines
 
 
 def assert_close(actual: Any, expression: str | Callable[..., Any], /, **arguments: Any) -> Report:
@@ -42,6 +45,8 @@ def assert_close(actual: Any, expression: str | Callable[..., Any], /, **argumen
         tensors, constants = tensors | captured, {}
     report = Report(_core.judge_expression(results, text, sources_of(tensors), constants))
     report.raise_for_verdict()
+    if getattr(text, "compared", None) and report.coverage[0]["pinned"] < report.coverage[0]["values"]:
+        cast("Lines", text).require_no_compared_nan(tensors)
     for note in report.notes:
         warnings.warn(note, LooseWarning, stacklevel=2)
     return report

@@ -107,6 +107,63 @@ def test_a_fault_is_found(name):
         tpcheck.assert_close(faulty(x), reference, x=x)
 
 
+def integers():
+    return {
+        "u": torch.tensor([0, 100, 200, 255], dtype=torch.uint8),
+        "b": torch.tensor([-128, 5, 127, -1], dtype=torch.int8),
+        "h": torch.tensor([-32768, 300, 32767, -7], dtype=torch.int16),
+        "p": torch.tensor([-(2**31), 70000, 2**31 - 1, 3], dtype=torch.int32),
+        "k": torch.tensor([30, -1, 0, 52]),
+        "c": torch.tensor([2**30 + 2, 2**30 + 1, 2**30]),
+    }
+
+
+INTEGER_FUNCTIONS = [
+    lambda p, u, k: (p.long() * 65536, u.long() << 24, p * k[:1], torch.cat([p, k]) * 65536, p.long().fmod(7) << 30),
+    lambda u, k: (torch.full_like(k, 70000) * 65536, torch.where(u > 0, 7, 1) << 30, k.sign() << 31, k.argmax() << 31),
+    lambda u: (((u & 15) - 8).float(), ((u << 4).to(torch.int8) >> 4).float(), (u << 30).float(), (u**5).float()),
+    lambda b, h, p: ((b + b).float(), (b // -1).float(), (h * h).float(), (p * 65536).long(), (p + 1).long()),
+    lambda b, h, p, u: (b.abs().float(), (-b).float(), h.abs().float(), (-p).long(), p.abs().long(), (-u).float()),
+    lambda b, p, c: (b.sum(dtype=b.dtype), b.cumsum(0, dtype=b.dtype).long(), (c * 4).int().long(), p.fmod(-7), ~b),
+    lambda c, p, b: (c.argsort(), c.int().topk(2).indices, *p.sort(), *b.min(0), (c * 1024).topk(2, largest=False)[0]),
+    lambda k, u: (2**k, (2 ** k.int()).long(), 2 ** (u % 9), torch.arange(0.0, 2.0**33, 2**31, dtype=torch.int64)),
+]
+
+
+def test_integers_have_one_allowed_value():
+    function, given = together(INTEGER_FUNCTIONS), integers()
+    coverage = tpcheck.assert_close(function(**given), function, **given).coverage[0]
+    assert coverage["pinned"] == coverage["values"]
+
+
+def test_equal_integers_may_rank_in_any_order():
+    tpcheck.assert_close(torch.tensor([2, 1, 0]), torch.argsort, x=torch.tensor([2**30 + 1, 2**30 + 1, 2**30]))
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("nan_to_num", lambda x, n: (x / n).nan_to_num()),
+        ("nan_to_num", lambda x, n: x.masked_fill(n == 0, -math.inf).softmax(-1).nan_to_num(0.0)),
+        ("isnan", lambda x, n: torch.where((x / n).isnan(), 1, x)),
+        ("gt", lambda x, n: torch.where(x / n > 0, x, 1)),
+    ],
+)
+def test_a_comparison_with_nan_is_undecided(name, function):
+    x, n = torch.arange(12.0).view(4, 3), torch.arange(4.0)[:, None]
+    lines, _ = translate(function, {"x": x, "n": n}, {})
+    tpcheck.assert_close(function(x, n + 1), lines, x=x, n=n + 1)
+    with pytest.raises(tpcheck.UndecidedError, match=f"test_torch_export.py:.*{name}.* may meet a NaN"):
+        tpcheck.assert_close(function(x, n), lines, x=x, n=n)
+
+
+def test_a_nan_that_no_comparison_reads_is_no_obstacle():
+    x, n = torch.arange(12.0).view(4, 3), torch.arange(4.0)[:, None]
+    tpcheck.assert_close(x.abs() / n, lambda x, n: torch.where(x > 0, x, -x) / n, x=x, n=n)
+    with pytest.raises(tpcheck.UndecidedError, match="may meet a NaN"):
+        tpcheck.assert_close(x / x, torch.nan_to_num, x=x / x)
+
+
 def test_a_kernel_may_be_more_precise_than_eager_pytorch():
     x, module = normal(8, 64), Norm()
     fused = (F.rms_norm(x.double(), [64], eps=1e-5) * module.weight).bfloat16()
@@ -183,6 +240,10 @@ def test_autocast_around_the_call_declares_its_casts():
         (lambda x: x / x.max().item(), "`item` is not supported"),
         (lambda x: x if x.sum() > 0 else -x, "depends on a tensor's values"),
         (lambda x: x[:0].sum(), "no empty tensors"),
+        (lambda x: F.interpolate(x[None, None], scale_factor=1.5, mode="linear"), "`interpolate` is not supported"),
+        (lambda x: F.interpolate(x.view(1, 1, 2, 4), 5, mode="bicubic"), "aten.upsample_bicubic2d"),
+        (lambda x: torch.arange(0.5, 4.4, 0.5, dtype=torch.int64), "whole ends and a whole step"),
+        (lambda x: 3 ** x.long(), "exponent must be a number"),
     ],
 )
 def test_what_is_lacking_is_named_with_its_line(function, message):

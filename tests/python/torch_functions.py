@@ -110,6 +110,7 @@ FAMILIES = {
         lambda y: (y.exp(), y.exp2(), y.expm1(), y.tanh(), y.erf(), y.sigmoid()),
         lambda y: (y.sin(), y.cos(), y.tan(), y.sinh(), y.cosh()),
         lambda x, y, p: (torch.logaddexp(x, y), torch.xlogy(x, p), y.float().sigmoid().logit()),
+        lambda x: torch.special.xlog1py(x, x.abs()),
     ],
     "activations": [
         lambda x: (F.relu(x), F.relu6(x), F.leaky_relu(x, 0.1), F.hardtanh(x, -0.3, 0.7), F.threshold(x, 0.1, 0.3)),

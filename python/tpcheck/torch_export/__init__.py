@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .comparisons import Lines
 from .graph import results_of
 from .lines import Listing
 from .tracing import traced
@@ -26,4 +27,6 @@ def translate(
     """
     results = results_of(traced(function, tensors, constants), list(tensors))
     listing = Listing(results, [*tensors, *constants], stored)
-    return "\n".join(listing.lines), listing.captured
+    lines = Lines("\n".join(listing.lines))
+    lines.compared = listing.compared
+    return lines, listing.captured

@@ -5,13 +5,17 @@ import functools
 import torch
 
 from ..tensors import TYPES
-from .terms import Lacking, Operand, Tensor, Term, call, infix, term, where
+from .terms import Lacking, Operand, Tensor, Term, Widened, call, infix, term, where
 
 _TYPES = {getattr(torch, dtype): name for dtype, name in TYPES.items()}
 
 
 def is_known(dtype: torch.dtype) -> bool:
     return dtype in _TYPES
+
+
+def is_integer(dtype: torch.dtype) -> bool:
+    return is_known(dtype) and not dtype.is_floating_point and dtype != torch.bool
 
 
 def is_narrow(dtype: torch.dtype) -> bool:
@@ -54,6 +58,18 @@ def truncated(x: Term) -> Term:
     return where(x < 0, call("ceil", x), call("floor", x))
 
 
+def widened(x: Tensor) -> Tensor:
+    return Widened(x) if is_integer(x.dtype) and x.dtype != torch.int64 and not isinstance(x, Widened) else x
+
+
+def wrapped(x: Term, dtype: torch.dtype) -> Term:
+    """An integer of 64 bits in a narrower dtype. A rounding may be skipped, and would permit all that lies between."""
+    if not is_integer(dtype) or dtype == torch.int64:
+        return x
+    period = 1 << 8 * dtype.itemsize
+    return (x + period // 2) % period - period // 2 if dtype.is_signed else x % period
+
+
 def before_storing(x: Tensor, dtype: torch.dtype) -> Term:
     """The part of a cast that is no rounding, and that no kernel may skip."""
     if holds(dtype, x.dtype):
@@ -64,17 +80,14 @@ def before_storing(x: Tensor, dtype: torch.dtype) -> Term:
         return x if x.dtype.is_floating_point or is_narrow(dtype) else call("f32", x)
     if x.dtype.is_floating_point:
         return truncated(x)
-    if x.dtype == torch.bool or dtype.itemsize >= 4:
-        return x
-    limits = torch.iinfo(dtype)
-    return (x - limits.min) % (1 << limits.bits) + limits.min if dtype.is_signed else x % (1 << limits.bits)
+    return x if x.dtype == torch.bool else wrapped(widened(x), dtype)
 
 
 def promoted(x: Tensor | float, dtype: torch.dtype) -> Term:
     """An operand or a Python number, as an operation of that dtype may read it."""
     if isinstance(x, Tensor):
         if holds(dtype, x.dtype):
-            return x
+            return widened(x) if dtype == torch.int64 else x
         value = before_storing(x, dtype)
         if dtype.is_floating_point or dtype == torch.bool:
             return rounded(value, dtype)

@@ -5,9 +5,19 @@ import math
 
 import torch
 
-from .dtypes import before_storing, is_narrow, is_narrow_on_cpu, promoted, rounded, truncated
+from .dtypes import (
+    before_storing,
+    is_integer,
+    is_narrow,
+    is_narrow_on_cpu,
+    promoted,
+    rounded,
+    truncated,
+    widened,
+    wrapped,
+)
 from .operations import translates
-from .terms import Lacking, Tensor, Term, call, infix, term, times, where
+from .terms import Comparison, Lacking, Tensor, Term, call, infix, term, times, where
 
 Value = Tensor | float
 
@@ -18,10 +28,11 @@ def _same_name(name: str, out: torch.Tensor, x: Tensor) -> Term:
 
 for _name in "sqrt rsqrt exp log log2 tanh sin cos sigmoid silu".split():
     translates(_name)(functools.partial(_same_name, _name))
-for _name in "abs round floor ceil".split():
+for _name in "round floor ceil".split():
     translates(_name, exact=True)(functools.partial(_same_name, _name))
 
-translates("neg", exact=True)(lambda out, x: -x if out.dtype.is_signed else -x % 256)
+translates("abs", exact=True)(lambda out, x: wrapped(call("abs", widened(x)), out.dtype))
+translates("neg", exact=True)(lambda out, x: wrapped(-widened(x), out.dtype))
 translates("trunc", exact=True)(lambda out, x: truncated(x))
 translates("sign", exact=True)(
     lambda out, x: where(x > 0, promoted(1, out.dtype), where(x < 0, promoted(-1, out.dtype), promoted(0, out.dtype)))
@@ -108,8 +119,16 @@ translates("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor")(functool
 translates("fmod.Tensor fmod.Scalar")(functools.partial(_remainder, "trunc"))
 
 
+def _power_of_two(exponent: Tensor) -> Term:
+    """From a table, since the language's power of a tensor is a float. It is 0 below 1, and past 64 bits."""
+    powers = [0, *(2**bit for bit in range(63)), -(2**63), 0]
+    return call("gather", powers, call("clamp", exponent, -1, 64) + 1)
+
+
 @translates("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
 def _power(out: torch.Tensor, a: Value, b: Value) -> Term:
+    if is_integer(out.dtype) and isinstance(b, Tensor):
+        return _power_of_two(b) if a == 2 else Lacking("an integer's exponent must be a number, unless the base is 2")
     x = promoted(a, out.dtype)
     if is_narrow(out.dtype) and b in (3, -2):  # PyTorch multiplies these out in the tensor's own dtype.
         square = rounded(x * x, out.dtype)
@@ -117,23 +136,23 @@ def _power(out: torch.Tensor, a: Value, b: Value) -> Term:
     return x ** promoted(b, out.dtype)
 
 
-def _is_number(x: Term) -> Term:
+def _is_number(x: Tensor) -> Term:
     """Unlike x == x, this is certain of a value that has a tolerance."""
-    return call("abs", x) <= math.inf
+    return Comparison(call("abs", x) <= math.inf, x)
 
 
 def _compare(operator: str, out: torch.Tensor, a: Tensor, b: Value) -> Term:
     if a is b and operator in ("==", "!="):
         return _is_number(a) if operator == "==" else ~_is_number(a)
     dtype = torch.result_type(a.like, b.like if isinstance(b, Tensor) else b)
-    return infix(promoted(a, dtype), operator, promoted(b, dtype))
+    return Comparison(infix(promoted(a, dtype), operator, promoted(b, dtype)), a, b)
 
 
 for _name, _operator in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     translates(f"{_name}.Tensor {_name}.Scalar")(functools.partial(_compare, _operator))
 
 translates("isnan")(lambda out, x: ~_is_number(x))
-translates("isinf")(lambda out, x: infix(call("abs", x), "==", math.inf))
+translates("isinf")(lambda out, x: Comparison(infix(call("abs", x), "==", math.inf), x))
 translates("logical_and")(lambda out, a, b: a & b)
 translates("logical_or")(lambda out, a, b: a | b)
 translates("logical_not")(lambda out, x: ~x)

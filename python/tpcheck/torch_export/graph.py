@@ -8,8 +8,8 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from . import elementwise, indexing, layers, layout, losses, products, reductions  # noqa: F401 (They fill the table.)
-from .dtypes import holds, is_known, rounded
-from .operations import OPERATIONS
+from .dtypes import holds, is_integer, is_known, rounded, widened, wrapped
+from .operations import OPERATIONS, Operation
 from .terms import Captured, Lacking, Tensor, Term
 from .tracing import origin_of
 
@@ -17,8 +17,8 @@ from .tracing import origin_of
 _IGNORED_OPTIONS = {"dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"}
 # Their decompositions compute in f32, and their kernels in the tensors' own dtype.
 _ROUND_EACH_STEP = (
-    "addr binary_cross_entropy cross linalg_cross logit soft_margin_loss special_entr special_logit".split()
-)
+    "addr binary_cross_entropy cross linalg_cross logit soft_margin_loss special_entr special_logit special_xlog1py"
+).split()
 
 
 def _has_fixed_shape(like: object) -> TypeGuard[torch.Tensor]:
@@ -42,7 +42,16 @@ def _tensor(node: torch.fx.Node, value: Term, like: object, exact: bool = True) 
     if origin and origin.function in _ROUND_EACH_STEP and origin.dtype and not exact and known.dtype == torch.float32:
         value = rounded(value, origin.dtype)
     stored = not exact and known.dtype not in (torch.float32, torch.float64, torch.bool)
-    return Tensor(value, known, origin, stored)
+    # A literal, an index or a widened tensor would otherwise have 32 bits.
+    is_wide = known.dtype == torch.int64 and node.op != "placeholder"
+    return Tensor(value, known, origin, stored or is_wide)
+
+
+def _wrapping(operation: Operation, like: torch.Tensor, arguments: Sequence[Any], options: dict[str, Any]) -> Term:
+    """Arithmetic on integers."""
+    result = operation.translation(like, *(widened(x) if isinstance(x, Tensor) else x for x in arguments), **options)
+    assert isinstance(result, Term)
+    return result if isinstance(result, Lacking) else wrapped(result, like.dtype)
 
 
 def _results(node: torch.fx.Node, likes: list[Any], arguments: Sequence[Any], options: dict[str, Any]) -> list[Tensor]:
@@ -55,9 +64,11 @@ def _results(node: torch.fx.Node, likes: list[Any], arguments: Sequence[Any], op
     if operation is None or all(obstacles):
         unknown = Lacking(f"tpcheck has no operation for {str(node.target).removesuffix('.default')}")
         return [_tensor(node, obstacle or unknown, like) for obstacle, like in zip(obstacles, likes, strict=True)]
-    results = operation.translation(likes[0], *arguments, **options)
     is_cast = node.target is torch.ops.aten._to_copy.default
     exact = holds(likes[0].dtype, arguments[0].dtype) if is_cast else operation.exact
+    if is_integer(likes[0].dtype) and not exact and not is_cast:
+        return [_tensor(node, _wrapping(operation, likes[0], arguments, options), likes[0], exact)]
+    results = operation.translation(likes[0], *arguments, **options)
     each = zip([results] if isinstance(results, Term) else results, obstacles, likes, strict=True)
     return [_tensor(node, obstacle or result, like, exact) for result, obstacle, like in each]
 

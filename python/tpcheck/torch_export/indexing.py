@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .dtypes import promoted
+from .dtypes import promoted, widened
 from .layout import broadcast
 from .operations import translates
 from .terms import Lacking, Tensor, Term, call, infix, positions, reshape, term, times, where
@@ -95,11 +95,15 @@ def _index_put(
 
 def _ranked(x: Tensor, count: int, axis: int, largest: bool, stable: bool) -> list[Term]:
     """The first values in an order, and their indices."""
-    keys = reshape(x, x.shape or [1])
-    keys = keys if largest else -keys
+    keys = reshape(widened(x), x.shape or [1])
+    if not largest:  # As a tensor of 64 bits, an integer keeps them on a line of its own.
+        keys = -keys if x.dtype.is_floating_point else Tensor(-keys, x.like.long())
     values = call("topk", keys, count, axis=axis)
     # The language breaks a tie by the lowest index. Adding a zero that has a subnormal tolerance leaves it open.
-    blurred = call("max", keys, -(term(2) ** 127)) + call("sin", 0) * 1e-38
+    if x.dtype.is_floating_point:
+        blurred = call("max", keys, -(term(2) ** 127)) + call("sin", 0) * 1e-38
+    else:  # A float would lose digits, so the tolerance decides one more bit.
+        blurred = call("clamp", keys, -(term(2) ** 61), term(2) ** 61) * 2 + (call("sin", 0) > 0)
     indices = call("topk", keys if stable else blurred, count, axis=axis, indices=True)
     return [values if largest else -values, indices]
 

@@ -8,7 +8,7 @@ import torch
 
 from .dtypes import promoted
 from .operations import translates
-from .terms import Tensor, Term, call, positions, reshape, subscript, times, where
+from .terms import Lacking, Tensor, Term, call, positions, reshape, subscript, times, where
 
 
 def broadcast(x: Term, shape: Sequence[int], to: Sequence[int]) -> Term:
@@ -40,6 +40,10 @@ translates("empty.memory_format empty_like empty_strided empty_permuted", exact=
 @translates("arange.start_step")
 def _arange(out: torch.Tensor, start: float, end: float, step: float = 1) -> Term:
     index = call("iota", out.shape[0])
+    if not out.dtype.is_floating_point:
+        if any(each != int(each) for each in (start, end, step)):
+            return Lacking("a range of integers needs whole ends and a whole step")
+        index, start, step = call("i64", index), int(start), int(step)
     # PyTorch adds fractional steps to a rounded base, which the tolerance of a quotient covers.
     offsets = times(index, step) if step == int(step) else index / (1 / step)
     values = offsets if start == 0 else offsets + start

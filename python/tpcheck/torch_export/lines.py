@@ -11,7 +11,7 @@ import torch
 
 from ..errors import UnsupportedError
 from .dtypes import type_name
-from .terms import Binding, Captured, Lacking, Origin, Tensor, Term
+from .terms import Binding, Captured, Comparison, Lacking, Origin, Tensor, Term, Widened
 
 _LONGEST_INLINE = 60
 # The language's reserved words, and those that stand as options in the lines.
@@ -37,12 +37,17 @@ def _place(origin: Origin | None) -> tuple[str, int] | None:
     return None if origin is None else (origin.file, origin.line)
 
 
+def _call_at(origin: Origin | None) -> str:
+    return f"{origin.file}:{origin.line}: `{origin.function}`" if origin else "an operation"
+
+
 class Listing:
     """The lines of some results, and the captured tensors that they name."""
 
     def __init__(self, results: Sequence[Tensor], taken: Iterable[str], stored: Sequence[str | None]) -> None:
         self.lines: list[str] = []
         self.captured: dict[str, torch.Tensor] = {}
+        self.compared: dict[str, str] = {}  # Each float that a comparison reads, and the first place that does.
         self._taken = {*taken, *_WORDS}
         self._readers: dict[Term, list[Term | None]] = defaultdict(list)
         self._origins: dict[Term | None, Origin | None] = {None: None}
@@ -72,13 +77,17 @@ class Listing:
         """The text by which readers know a term, and its binding. This may add a line."""
         origin = self._origins[term]
         if isinstance(term, Lacking):
-            place = f"{origin.file}:{origin.line}: `{origin.function}` is not supported: " if origin else ""
-            raise UnsupportedError(place + term.reason)
+            raise UnsupportedError(f"{_call_at(origin)} is not supported: {term.reason}")
         if isinstance(term, Captured):
             name = self._new_name(term.hint)
             self.captured[name] = term.values
             return name, Binding.ATOM
         text = "".join(part if isinstance(part, str) else self._bracketed(*part) for part in term.parts)
+        if isinstance(term, Comparison):
+            for x in term.compared:
+                self.compared.setdefault(self._texts[x][0], _call_at(origin))
+        if isinstance(term, Widened):
+            return text, Binding.ATOM
         readers = self._readers[term]
         is_tensor = isinstance(term, Tensor)
         ends_line = is_tensor and any(_place(self._origins[reader]) != _place(origin) for reader in readers)

@@ -119,6 +119,21 @@ class Tensor(Term):
         self.is_lacking: bool = isinstance(value, Lacking) or (isinstance(value, Tensor) and value.is_lacking)
 
 
+class Widened(Tensor):
+    """An integer tensor as an operand of arithmetic in 64 bits. The language's own would wrap at 32, or not."""
+
+    def __init__(self, x: Tensor) -> None:
+        super().__init__(call("i64", x), x.like)
+
+
+class Comparison(Term):
+    """A condition that PyTorch settles for a NaN among these operands, and that the language then leaves open."""
+
+    def __init__(self, condition: Term, *compared: Tensor | float) -> None:
+        super().__init__(*condition.parts, binding=condition.binding)
+        self.compared = [x for x in compared if isinstance(x, Tensor) and x.dtype.is_floating_point]
+
+
 class Captured(Term):
     """A tensor that the function holds, which gets a name if the result reads it."""
 

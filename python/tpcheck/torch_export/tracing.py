@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from types import FrameType
@@ -17,6 +18,8 @@ from .operations import OPERATIONS
 from .terms import Origin
 
 Place = tuple[str, int]
+# Their kernels round the weights, and their decompositions do not. Left whole, they are refused by name.
+_INTERPOLATION = re.compile(r"aten\._?upsample_(?!nearest)")
 
 
 def _place(frames: Iterable[tuple[FrameType, int]], otherwise: Place = ("<unknown>", 0)) -> Place:
@@ -97,7 +100,7 @@ def traced(
 ) -> torch.export.ExportedProgram:
     """Its operations are those that have a translation, and those that PyTorch cannot decompose."""
     decompositions = torch.export.default_decompositions()
-    for operation in [each for each in decompositions if str(each) in OPERATIONS]:
+    for operation in [each for each in decompositions if str(each) in OPERATIONS or _INTERPOLATION.match(str(each))]:
         del decompositions[operation]
     # pytest listens to this log, and would show a blank record for each traced tensor below a failure.
     with torch.no_grad(), mock.patch.object(logging.getLogger("torch.__trace"), "handlers", []):
