@@ -25,10 +25,11 @@ std::vector<cluster::Outcome> schedule(nb::handle scheduler, const std::vector<s
   for (const auto& [name, bundle, order, is_alone, race] : tasks)
     their_tasks.append(nb::make_tuple(well_formed(printable(name)), bundle, bytes_of(order), is_alone, race));
   std::vector<cluster::Outcome> outcomes;
-  for (const nb::handle pair : scheduler(their_bundles, their_tasks)) {
+  for (const nb::handle parts : scheduler(their_bundles, their_tasks)) {
     cluster::Outcome& outcome = outcomes.emplace_back();
-    if (!pair[0].is_none()) outcome.result = view_of(nb::cast<nb::bytes>(pair[0]));
-    outcome.loss = nb::cast<std::string>(pair[1]);
+    if (!parts[0].is_none()) outcome.result = view_of(nb::cast<nb::bytes>(parts[0]));
+    outcome.loss = nb::cast<std::string>(parts[1]);
+    outcome.crashes = nb::cast<std::string>(parts[2]);
   }
   return outcomes;
 }

@@ -34,7 +34,7 @@ def command_on_cluster(
     words: Sequence[bytes],
     text: str | None,
     has_kernel: bool,
-    scheduler: Callable[[list[bytes], list[tuple[Any, ...]]], Sequence[tuple[bytes | None, str]]],
+    scheduler: Callable[[list[bytes], list[tuple[Any, ...]]], Sequence[tuple[bytes | None, str, str]]],
     tasks: int,
     slots: int,
     shipped_bytes: int | None,

@@ -89,9 +89,16 @@ def fuzz(*arguments, **options):
     return tpcheck.ray.fuzz(*arguments, arrays="numpy", **options)
 
 
-def contents_of(report):
-    """All but the clock's readings, with the saved cases, which it removes."""
+def without_crashes(report):
     data = json.loads(report.to_json())
+    for program in data["programs"]:
+        program["notes"] = [note for note in program["notes"] if "lost a worker" not in note]
+    return data
+
+
+def contents_of(report):
+    """All but the clock's readings and the lost workers, with the saved cases, which it removes."""
+    data = without_crashes(report)
     for fuzzing in (one for program in data["programs"] for one in program["fuzzing"]):
         del fuzzing["seconds"]
     cases = {path: path.read_bytes() for path in Path("tpcheck-out").glob("*")}
@@ -184,8 +191,9 @@ def test_a_killed_worker_changes_no_finding(cluster, program, checked_sizes, tmp
         if len(faults) == 3 and is_first(tmp_path / "killed"):
             die()
 
-    assert contents_of(fuzz(program, kernel_that(die_while_shrinking), cases=800)) == expected
-    assert (tmp_path / "killed").exists()
+    disturbed = fuzz(program, kernel_that(die_while_shrinking), cases=800)
+    assert contents_of(disturbed) == expected
+    assert sum("lost a worker: attempt 1 ended in WorkerCrashedError" in note for note in disturbed.notes) == 1
 
 
 def test_a_killed_worker_changes_no_audit(cluster, checkpoint, monkeypatch, tmp_path, caplog):
@@ -204,7 +212,8 @@ def test_a_killed_worker_changes_no_audit(cluster, checkpoint, monkeypatch, tmp_
     ranges = Path("ranges.tp").read_text()
     assert merged.verdict == "fail"
     assert merged.audit.model
-    assert merged.to_json() == tpcheck.audit(checkpoint, **options).to_json()
+    assert sum("lost a worker" in note for note in merged.notes) == 2
+    assert without_crashes(merged) == json.loads(tpcheck.audit(checkpoint, **options).to_json())
     assert ranges == Path("ranges.tp").read_text()
 
 

@@ -21,7 +21,8 @@ struct Performed {
 
 struct Outcome {
   std::optional<std::string> result;
-  std::string loss;  // Why there is none. Empty if it was not needed.
+  std::string loss;     // Why there is none. Empty if it was not needed.
+  std::string crashes;  // How the attempts ended that were lost before that, if any were.
 };
 
 struct Cluster {

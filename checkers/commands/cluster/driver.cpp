@@ -25,11 +25,15 @@ std::vector<Result> run_all(const std::vector<Errand>& errands, const std::vecto
   TPCHECK_ASSERT(outcomes.size() == errands.size());
   std::vector<Result> results(outcomes.size());
   for (size_t i = 0; i < outcomes.size(); ++i) {
-    if (outcomes[i].result) results[i] = result_in(*outcomes[i].result);
-    if (outcomes[i].result || (errands[i].race && outcomes[i].loss.empty())) continue;
-    const std::string& path = errands[i].order.path;
-    const std::string message = fmt::format("{} was lost: {}", errands[i].name, outcomes[i].loss);
-    results[i] = {.report = {.path = path, .findings = {unsupported({{path}, message})}}};
+    if (outcomes[i].result) {
+      results[i] = result_in(*outcomes[i].result);
+    } else if (!errands[i].race || !outcomes[i].loss.empty()) {
+      const std::string& path = errands[i].order.path;
+      const std::string message = fmt::format("{} was lost: {}", errands[i].name, outcomes[i].loss);
+      results[i] = {.report = {.path = path, .findings = {unsupported({{path}, message})}}};
+    }
+    if (!outcomes[i].crashes.empty())
+      results[i].report.notes.push_back(fmt::format("{} lost a worker: {}", errands[i].name, outcomes[i].crashes));
   }
   return results;
 }

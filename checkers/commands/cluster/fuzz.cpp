@@ -4,7 +4,6 @@
 #include "checkers/commands/cluster/driver.h"
 #include "checkers/commands/cluster/merging.h"
 #include "checkers/commands/discovery.h"
-#include "checkers/commands/fuzzing.h"
 #include "core/arithmetic.h"
 
 namespace tpcheck::cluster {
@@ -30,6 +29,17 @@ std::vector<FuzzOptions> shards_of(const FuzzOptions& whole, int64_t wanted) {
   for (int64_t i = 0; i < count; ++i)
     shards[i] = {0, share_of(whole.cases, count, i), whole.shard + whole.shards * i, whole.shards * count};
   return shards;
+}
+
+// As if each had found a worker at once: a wait for one must not use up the search's time.
+double seconds_of_checks(const std::vector<Subject>& subjects, const Cluster& cluster) {
+  double longest = 0;
+  double total = 0;
+  for (const Subject& subject : subjects) {
+    longest = std::max(longest, subject.checked.seconds);
+    total += subject.checked.seconds;
+  }
+  return std::max(longest, total / static_cast<double>(cluster.slots));
 }
 
 // A task's time starts when it runs, so one that is tried again searches for as long.
@@ -85,7 +95,6 @@ void merge(Subject& subject, Invocation& invocation, ProgramReport& report) {
 }  // namespace
 
 std::vector<ProgramReport> fuzz(const std::vector<fs::path>& paths, const Options& options, const Cluster& cluster) {
-  const Clock::time_point start = Clock::now();
   std::vector<Subject> subjects;
   std::vector<std::string> bundles;
   std::vector<Errand> checks;
@@ -100,10 +109,11 @@ std::vector<ProgramReport> fuzz(const std::vector<fs::path>& paths, const Option
       });
   for (size_t i = 0; Result & result : run_all(checks, bundles, cluster)) subjects[i++].checked = std::move(result);
 
-  const double left = options.fuzzing.seconds - std::chrono::duration<double>(Clock::now() - start).count();
+  const double left = options.fuzzing.seconds - seconds_of_checks(subjects, cluster);
   const std::vector<Errand> searches = searches_of(subjects, options.fuzzing, std::max(left, 0.0), cluster);
   for (size_t i = 0; Result & result : run_all(searches, bundles, cluster)) {
     const Errand& search = searches[i++];
+    if (left <= 0) result.report.note_once("the work of `check` took all of the time, so each shard ran only one case");
     subjects[search.bundle].shards[search.order.standing->target].push_back(std::move(result));
   }
 

@@ -27,6 +27,7 @@ struct Result {
   std::optional<Tally::Totals> totals;
   auditing::TensorAudits tensors;
   std::map<std::string, File> files;  // Those that it wrote, by their paths.
+  double seconds = 0;                 // Of its own work, without any wait for a worker.
 };
 
 std::string pack(const Order& order);

@@ -3,6 +3,7 @@
 #include "checkers/commands/cluster/bundle.h"
 #include "checkers/commands/cluster/dependencies.h"
 #include "checkers/commands/cluster/orders.h"
+#include "checkers/commands/fuzzing.h"
 #include "checkers/commands/program_audit.h"
 #include "checkers/report/packing.h"
 #include "data/safetensors.h"
@@ -86,6 +87,7 @@ void collect_files(const Options& options, const Mirror& mirror, Result& result)
 }  // namespace
 
 Performed perform(std::string_view bundle, std::string_view order_bytes, Options options) {
+  const Clock::time_point start = Clock::now();
   const Order order = order_in(order_bytes);
   Result result;
   try {
@@ -98,6 +100,7 @@ Performed perform(std::string_view bundle, std::string_view order_bytes, Options
     collect_files(options, mirror, result);
     // The driver read the same files without fault, so the cause may be this machine's.
     if (result.report.bad_input) result.report.findings.back().details.emplace_back("worker", host_name());
+    result.seconds = std::chrono::duration<double>(Clock::now() - start).count();
     const bool has_failed = result.report.verdict() >= Verdict::Fail;
     return {pack(std::move(result), [&](const std::string& text) { return mirror.for_driver(text); }), has_failed};
   } catch (const InputError& error) {

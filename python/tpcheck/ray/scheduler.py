@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -39,7 +39,10 @@ class Scheduler:
         self.retries = retries
         self.ended_by: BaseException | None = None
 
-    def __call__(self, bundles: Sequence[bytes], tasks: Sequence[tuple[Any, ...]]) -> list[Outcome]:
+    def __call__(
+        self, bundles: Sequence[bytes], tasks: Sequence[tuple[Any, ...]]
+    ) -> list[tuple[bytes | None, str, str]]:
+        """Each task's outcome, and how its earlier attempts ended."""
         batch = _Batch(self, [Task(*fields) for fields in tasks])
         try:
             if self.ended_by is None:
@@ -49,7 +52,9 @@ class Scheduler:
         finally:
             _cancel(list(batch.running))
         cause = "it was interrupted" if isinstance(self.ended_by, KeyboardInterrupt) else "a task raised an exception"
-        return [batch.outcomes.get(index, (None, cause)) for index in range(len(tasks))]
+        return [
+            (*batch.outcomes.get(index, (None, cause)), "; ".join(batch.crashes[index])) for index in range(len(tasks))
+        ]
 
     def start(self, task: Task, bundle: Any) -> Any:
         request = self._resources.request(task.is_alone)
@@ -68,6 +73,7 @@ class _Batch:
         self._decided_races: set[int] = set()
         self.running: dict[Any, int] = {}
         self.outcomes: dict[int, Outcome] = {}
+        self.crashes: dict[int, list[str]] = defaultdict(list)
 
     def run(self, bundles: list[Any]) -> None:
         due = list(range(len(self._tasks)))
@@ -92,6 +98,7 @@ class _Batch:
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
             _log.warning("%s: attempt %d was lost: %s", task.name, self._attempts[index], cause)
             if self._attempts[index] <= self._scheduler.retries:
+                self.crashes[index].append(f"attempt {self._attempts[index]} ended in {cause}")
                 return index
             self.outcomes[index] = None, f"attempt {self._attempts[index]}, the last, ended in {cause}"
             return None

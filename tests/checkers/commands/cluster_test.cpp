@@ -2,6 +2,7 @@
 #include "checkers/commands/cluster/cluster.h"
 
 #include <boost/scope_exit.hpp>
+#include <thread>
 
 #include "checkers/audit/weight_audit.h"
 #include "checkers/commands/cluster/dependencies.h"
@@ -31,7 +32,8 @@ struct Workers {
       for (size_t i = round.size(); i-- > 0;) {
         before(round[i]);
         if (!lost.empty() && contains(round[i].name, lost)) continue;
-        outcomes[i] = {cluster::perform(bundles.at(round[i].bundle), round[i].order, this->space.options).result};
+        outcomes[i] = {cluster::perform(bundles.at(round[i].bundle), round[i].order, this->space.options).result, "",
+                       crashes};
       }
       return outcomes;
     };
@@ -42,7 +44,8 @@ struct Workers {
 
   const Workspace& space;
   cluster::Cluster cluster;
-  std::string lost;  // Part of the names of tasks.
+  std::string lost;     // Part of the names of tasks.
+  std::string crashes;  // Of each task's earlier attempts.
   bool shares_folder = false;
   std::function<void(const cluster::Task&)> before = [](const cluster::Task&) {};
 };
@@ -165,6 +168,38 @@ TEST_CASE("shards share the cases, and repeat none of check's", "[cluster]") {
   REQUIRE(partial.findings.size() == 1);
   CHECK(contains(partial.findings[0].message, workers.lost));
   CHECK(contains(partial.findings[0].message, "was lost: its node is gone"));
+}
+
+TEST_CASE("a wait for a worker takes none of the search's time", "[cluster]") {
+  Workspace space;
+  space.options.kernel = [](const StepArguments& arguments) { return Tensors{{"y", arguments.tensors.at("x")}}; };
+  const fs::path program = space.write("copy.tp", "input x : f32[4] in [1, 2]\noutput y : f32 = x\n");
+  Workers workers(space, 1);
+  space.options.fuzzing = {.seconds = 0, .cases = 2};
+  const auto start = std::chrono::steady_clock::now();
+  CHECK(has_note(workers.fuzz(program).at(0), "took all of the time"));
+
+  const std::chrono::duration<double> time =
+      4 * (std::chrono::steady_clock::now() - start) + std::chrono::milliseconds(300);
+  space.options.fuzzing.seconds = time.count();
+  workers.before = [&](const cluster::Task& task) {
+    if (contains(task.name, "`check`")) std::this_thread::sleep_for(time);
+  };
+  const ProgramReport report = workers.fuzz(program).at(0);
+  CHECK(report.fuzzing.at(0).cases == 2);
+  CHECK(!has_note(report, "took all of the time"));
+}
+
+TEST_CASE("a crash that does not repeat leaves a note", "[cluster]") {
+  Workspace space;
+  space.options.fuzzing = {.seconds = 1e6, .cases = 2};
+  Rote kernel(space);
+  Workers workers(space, 2);
+  workers.crashes = "attempt 1 ended in a crash";
+  const ProgramReport report = workers.fuzz(kernel.program).at(0);
+  require_verdict(report, Verdict::Pass);
+  CHECK(has_note(report, "`check` lost a worker: attempt 1 ended in a crash"));
+  CHECK(has_note(report, "shard 1/2"));
 }
 
 TEST_CASE("a fault that several shards find is reported once, with the smallest case", "[cluster]") {
