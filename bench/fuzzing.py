@@ -1,7 +1,7 @@
 """Measures `check` and `fuzz`. Exits with 1 if a verdict is wrong.
 
 bugs     Each faulty and repaired program of corpus/bugs: verdict, time and cause.
-alarms   Fuzzes each correct kernel of the corpus, and its second form, for a million cases in all.
+alarms   Fuzzes each correct kernel of the corpus that has a second form, in both, for a million cases in all.
 speed    Cases a second on a 64 x 256 softmax, on one thread and on two.
 memory   Resident memory through ten minutes of the same.
 """
@@ -65,10 +65,10 @@ def both_forms(folder: Path) -> list[Path]:
     programs = []
     for path in sorted((ROOT / "corpus").glob("**/*.tp")):
         text = path.read_text()
-        if "\nlaunch " not in text or path.parent.name == "faulty":
-            continue
         if path.parent.name == "repaired":
             text = re.sub(r'source "(.*)"', rf'source "{path.parent}/\1" "-DOTHER_ORDER"', text)
+        elif path.parent.name != "ops" or path.stem not in SECOND_FORMS:
+            continue
         else:
             text = re.sub(r"(?m)^(source|launch|scratch) .*\n", "", text)
             text += f'source "{ROOT}/bench/second_forms.cu"\nlaunch {SECOND_FORMS[path.stem]}\n'

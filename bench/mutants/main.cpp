@@ -48,6 +48,12 @@ fs::path write_program(const std::string& original, const std::string& ptx, cons
   return folder / "mutant.tp";
 }
 
+// Those with a CUDA source, as in the figures of bench/fuzzing.py. Triton's PTX is made anew for each launch.
+bool is_subject(const Program& program) {
+  return !program.launches.empty() && program.sources[0].path.extension() == ".cu" &&
+         program.path.stem() != "hopper_matmul";
+}
+
 // One correct program, against which its mutants are judged.
 class Subject {
  public:
@@ -167,7 +173,7 @@ int run(int argc, char** argv) {
   std::array<int, 3> widened{};
   for (const fs::path& given : paths) {
     for (const fs::path& path : programs_at(given)) {
-      if (load_program(path).launches.empty()) continue;
+      if (!is_subject(load_program(path))) continue;
       const Subject subject(path);
       for (size_t i = 0; i < widened.size(); ++i) widened[i] += subject.tolerances().were_widened()[i];
       const std::vector<Mutant> mutants = subject.mutants(count, seed);
