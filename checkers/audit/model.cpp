@@ -24,8 +24,11 @@ constexpr double kMostLayers = 4096;
 double required(const Weights& weights, const std::string& of_gguf, std::initializer_list<std::string> of_config) {
   const std::optional<double> value = weights.number(of_gguf, of_config);
   if (value > 0 && std::isfinite(*value)) return *value;
-  refuse(weights.is_gguf ? fmt::format("its metadata has no positive `{}.{}`", weights.architecture, of_gguf)
-                         : fmt::format("config.json has no positive `{}`", *of_config.begin()));
+  if (weights.is_gguf) refuse(fmt::format("its metadata has no positive `{}.{}`", weights.architecture, of_gguf));
+  std::vector<std::string> keys = of_config;
+  std::erase_if(keys, [&](const std::string& key) { return !weights.metadata.contains(key); });
+  if (keys.empty()) keys = of_config;
+  refuse(fmt::format("config.json has no positive `{}`", fmt::join(keys, "` or `")));
 }
 
 // A setting that changes the arithmetic, of which the program has only some values.

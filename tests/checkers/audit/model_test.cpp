@@ -182,6 +182,9 @@ TEST_CASE("a model that no program describes keeps its weight audit, and says wh
   CHECK(contains(why(model.write_folder(space, Scalar::F32, R"("tie_word_embeddings": false,)")), "not tied"));
   CHECK(contains(why(TinyModel("smollm3").write_folder(space, Scalar::F32, R"("no_rope_layers": [0, 1],)")),
                  "no_rope_layers"));
+  const std::filesystem::path gpt2 = TinyModel("gpt2").write_folder(space);
+  space.write("original/config.json", R"({"model_type": "gpt2", "n_layer": null})");
+  CHECK(contains(why(gpt2), "no positive `n_layer`"));
   space.options.auditing.against = TinyModel("gpt2").write_folder(space);
   CHECK(contains(why(model.write_gguf(space)), "the original has no tensor"));
   space.options.auditing.against.reset();
