@@ -22,8 +22,13 @@ std::string source_line(const Location& location) {
   if (location.line <= 0 || !std::filesystem::is_regular_file(location.file, ignored)) return "";
   std::ifstream file(location.file);
   std::string line;
-  for (int number = 0; number < location.line; ++number) {
-    if (!std::getline(file, line)) return "";
+  int number = 1;
+  for (char next = 0; number <= location.line && file.get(next);) {
+    if (next == '\n' || (next == '\r' && file.peek() != '\n')) {
+      ++number;
+    } else if (number == location.line) {
+      line += next;
+    }
   }
   if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
   line.erase(line.find_last_not_of(" \t\r") + 1);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/stray_text.h"
 #include "data/json_limits.h"
 
 namespace tpcheck {
@@ -65,6 +66,7 @@ fs::path checkpoint_in(const fs::path& folder) {
 json parse_object(const MappedFile& file) {
   if (file.bytes.size() > kMaxJsonBytes)
     fail(file.path, fmt::format("a JSON file is limited to {} bytes", kMaxJsonBytes));
+  if (const auto cause = wrong_encoding(file.text())) fail(file.path, *cause);
   // Python writes these, which JSON lacks, and Mamba's configurations have them.
   std::string text(file.text());
   for (const char* word : {" -Infinity", " Infinity", " NaN"}) boost::replace_all(text, word, " null");

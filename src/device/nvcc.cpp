@@ -13,6 +13,7 @@
 #include "device/device.h"
 #include "device/nvcc_flags.h"
 #include "device/process.h"
+#include "device/source_text.h"
 #include "device/tools.h"
 
 namespace tpcheck {
@@ -257,6 +258,8 @@ class Nvcc::Invocation {
         message += "\n" + line.substr(0, mention == std::string::npos ? mention : line.rfind(" at line ", mention));
       }
       const Location location = {working_.for_user(match.str(1)), number};
+      // The cause may be a header's encoding.
+      if (std::error_code ignored; fs::is_regular_file(location.file, ignored)) read_source(location.file);
       if (belongs_to_pytorch(message)) throw LacksPytorch(location, "nvcc: " + message);
       throw InputError(location, "nvcc: " + message);
     }

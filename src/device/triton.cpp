@@ -9,6 +9,7 @@
 
 #include "device/compile_cache.h"
 #include "device/nvcc_flags.h"
+#include "device/source_text.h"
 #include "device/tools.h"
 
 namespace tpcheck {
@@ -49,6 +50,7 @@ struct NotCompiled : std::exception {};
 }  // namespace
 
 TritonSource::TritonSource(const Source& source, const Device::Properties& device) : location_(source.location) {
+  read_source(source.path);  // Python would not name a wrong encoding.
   const fs::path folder = fs::absolute(folder_.path());
   write_driver(folder);
   const json setup = {{"source", source.path.string()},

@@ -33,8 +33,8 @@ Words split(const std::string& text, const std::string& separators) {
 
 Words lines_of(const fs::path& file) {
   std::string text = read_file(file);
-  for (const char* continuation : {"\\\n", "\\\r\n"}) boost::replace_all(text, continuation, " ");
-  return split(text, "\n");
+  for (const char* continuation : {"\\\n", "\\\r\n", "\\\r"}) boost::replace_all(text, continuation, " ");
+  return split(text, "\r\n");
 }
 
 // Of the files that exist: those of `first`, and in turn those that each one names.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/files.h"
+#include "device/source_text.h"
 
 namespace tpcheck {
 namespace fs = std::filesystem;
@@ -56,7 +56,7 @@ Words read(const fs::path& file, std::set<fs::path>& seen, CudaTokens& tokens) {
   Words own;
   int skipped_depth = 0;
   std::ptrdiff_t branch = 0;  // Where the latest began.
-  for (const Words& line : lines_of(read_file(file))) {
+  for (const Words& line : lines_of(read_source(file))) {
     const std::string directive = line.size() > 1 && line[0] == "#" ? line[1] : "";
     if (skipped_depth > 0) {
       if (directive.starts_with("if")) ++skipped_depth;

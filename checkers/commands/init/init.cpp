@@ -5,13 +5,13 @@
 #include "checkers/commands/commands.h"
 #include "checkers/commands/init/outline.h"
 #include "checkers/commands/invocation.h"
-#include "core/files.h"
+#include "device/source_text.h"
 
 namespace tpcheck {
 namespace {
 
 std::vector<Outline> outline_file(const std::filesystem::path& file) {
-  std::string text = read_file(file);
+  std::string text = read_source(file);
   const std::string extension = file.extension();
   if (extension == ".py") return outline_triton(file);
   if (extension == ".ptx") return outline_ptx(ptx::Module(std::move(text), file.string()), {});

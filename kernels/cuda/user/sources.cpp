@@ -6,8 +6,8 @@
 #include <array>
 #include <functional>
 
-#include "core/files.h"
 #include "core/parallel.h"
+#include "device/source_text.h"
 #include "program/dim_index.h"
 #include "program/size_space.h"
 
@@ -41,6 +41,7 @@ std::optional<Nvcc> compiler_for(const Source& source, const Device::Properties&
   if (!std::filesystem::is_regular_file(source.path, ignored))
     throw InputError(source.location, "there is no file " + path);
   if (std::ranges::count(kCudaExtensions, source.path.extension().string()) > 0) {
+    read_source(source.path);  // nvcc would not name a wrong encoding.
     return Nvcc(source, std::filesystem::path(source.location.file).parent_path(), device.architecture,
                 device.is_later_device);
   }
@@ -111,7 +112,7 @@ UserKernels::Compiled UserKernels::Unit::compile(const Wanted& wanted) const {
   std::vector<Instantiation> instantiations;
   instantiations.reserve(wanted.size());
   for (const auto& entry : wanted) instantiations.push_back(entry.second);
-  CompiledSource made = nvcc ? nvcc->compile(instantiations) : CompiledSource{read_file(source.path)};
+  CompiledSource made = nvcc ? nvcc->compile(instantiations) : CompiledSource{read_source(source.path)};
   const auto module = parse(source, std::move(made.ptx));
   Compiled result;
   for (KernelDeclaration& declaration : declarations_of(*module, std::move(made.mangled_names)))

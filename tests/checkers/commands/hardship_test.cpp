@@ -109,9 +109,32 @@ TEST_CASE("pasted characters are named in PTX and on the command line", "[hardsh
   space.write("p.tp", kCopy + kLaunch);
   space.write("k.ptx", copying_kernel("mul.f32 %f, %f, \u22121.0;"));
   require_exit(call(space, "check p.tp"), 2, {"k.ptx:8", "Unicode minus"});
-  space.write("k.ptx", std::string("\xff\xfe.\0v\0", 6));
-  require_exit(call(space, "check p.tp"), 2, {"UTF-16"});
   require_exit(call(space, "check p.tp \u2013seed 1"), 2, {"Unicode dash"});
+}
+
+TEST_CASE("a source in UTF-16 is named as such", "[hardship]") {
+  const Workspace space;
+  const std::string wide("\xff\xfe#\0i\0f\0 \0x\0\n\0", 14);
+  space.write("wide.h", wide);
+  space.write("outer.cu", "#include \"wide.h\"\n");
+  for (const std::string name : {"k.ptx", "k.cu", "k.py", "outer.cu"}) {
+    if (name != "outer.cu") space.write(name, wide);
+    const std::string blamed = name == "outer.cu" ? "wide.h" : name;
+    space.write("p.tp", fmt::format("{}source \"{}\"\nlaunch {}(x, y)\n", kCopy, name,
+                                    name == "k.py" ? "k[1]" : "k<<<1, 1>>>"));
+    require_exit(call(space, "check p.tp"), 2, {blamed, "UTF-16"});
+    require_exit(call(space, "init " + name), 2, {blamed, "UTF-16"});
+  }
+}
+
+TEST_CASE("a lone CR ends a line of a source", "[hardship]") {
+  const Workspace space;
+  space.write("p.tp", kCopy + kLaunch);
+  space.write("k.ptx", boost::replace_all_copy("// First.\n" + copying_kernel(), "\n", "\r"));
+  require_exit(call(space, "check p.tp"), 0, {});
+  require_exit(call(space, "init k.ptx"), 0, {});
+  space.write("c.cu", "// First.\r#define N 1\r__global__ void c(const float* x, float* y) { *y = *x; }\r");
+  require_exit(call(space, "init c.cu"), 0, {});
 }
 
 TEST_CASE("reports and cases are the same for any number of threads", "[hardship]") {
