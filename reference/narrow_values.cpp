@@ -57,7 +57,7 @@ bool fill_from_strips(const Program& program, const Case& input, NodeId node, do
     if (strip.relative > relative / 8) throw strips::Declined();
     const double least = 4 * strip.absolute / relative;
     NarrowValues own = {.largest = strip.sizes.largest - strip.worst_error() * strips::kMargin};
-    const bool has_others = strips::copy_out(strip.values(), least, &all.middles[first]);
+    const bool has_others = strips::copy_out(strip.values(), &all.middles[first]) < least;
     for (int64_t i = 0; has_others && i < strip.count; ++i) {
       const double value = strip.buffer[i];
       if (std::abs(value) >= least) continue;

@@ -1,4 +1,4 @@
-"""The reference, from stored tensors to enclosures, beside dgemm, Arb, and PyTorch in f64. All are on one core."""
+"""The reference, from stored tensors, beside dgemm, Arb, and PyTorch in f64. All are on one core."""
 
 import ctypes
 import math
@@ -12,6 +12,7 @@ from speed.timing import dgemm_rate, peer, processor_seconds, time_program
 
 SHAPES = [(1024, 1024, 1024), (333, 1001, 777), (256, 256, 256), (16, 4096, 4096)]
 ARB_SHAPE = (256, 256, 256)
+BRIEF_REPEATS = 20
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 # Each peer takes torch.nn.functional and x.
@@ -42,7 +43,7 @@ def torch_seconds(expression: str, rows: int, columns: int) -> float:
     x = (16 * torch.rand(rows, columns) - 8).bfloat16()
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    taken = processor_seconds(lambda: OPERATIONS[expression](torch.nn.functional, x.double()))
+    taken = processor_seconds(lambda: OPERATIONS[expression](torch.nn.functional, x.double()), BRIEF_REPEATS)
     torch.set_num_threads(threads)
     return taken
 
@@ -51,7 +52,7 @@ def products() -> list[Goal]:
     table = Table("Enclosed bf16 product", "GMAC/s", "dgemm", "Share", "Arb, 106 bits")
     rates, arb = {}, arb_rate(*ARB_SHAPE)
     for shape in SHAPES:
-        rate = rates[shape] = math.prod(shape) / 1e9 / time_program(product(*shape), "--target", "reference").seconds
+        rate = rates[shape] = math.prod(shape) / 1e9 / time_program(product(*shape), "--target", "intervals").seconds
         dgemm = dgemm_rate(*shape)
         table.row(" × ".join(map(str, shape)), rate, dgemm, rate / dgemm, arb if shape == ARB_SHAPE else "")
     return [
@@ -61,14 +62,19 @@ def products() -> list[Goal]:
 
 
 def operations() -> Goal:
-    table = Table("Of bf16 `x`, in M values a second", "Shape", "Reference", "PyTorch f64", "Ratio", "RDU model")
+    table = Table(
+        "Of bf16 `x`, in M values a second", "Shape", "Reference", "PyTorch f64", "Ratio", "Intervals", "RDU model"
+    )
     goals = []
     shapes = [(expression, 1000, 1001) for expression in OPERATIONS] + [("softmax(x)", 3, 300007), (NORM, 100003, 7)]
     for expression, rows, columns in shapes:
         program, millions = of_rows(expression, rows, columns), rows * columns / 1e6
-        own, rdu = (millions / time_program(program, "--target", target).seconds for target in ("reference", "rdu"))
+        own, intervals, rdu = (
+            millions / time_program(program, "--target", target, repeats=BRIEF_REPEATS).seconds
+            for target in ("reference", "intervals", "rdu")
+        )
         theirs = millions / torch_seconds(expression, rows, columns)
-        table.row(f"`{expression}`", f"{rows} × {columns}", own, theirs, own / theirs, rdu)
+        table.row(f"`{expression}`", f"{rows} × {columns}", own, theirs, own / theirs, intervals, rdu)
         title = f"The reference's slowest operation: `{expression}`, {rows} × {columns}"
         goals.append(Goal(title, own, "M values/s", theirs, "PyTorch f64", least=1))
     return worst(goals)

@@ -68,14 +68,14 @@ class Timing:
     crc: int  # Of the results.
 
 
-def time_inside(path: Path, *options: str) -> list[Timing]:
-    command = [str(ROOT / "build" / "tpcheck_bench"), str(path), "--repeats", str(REPEATS), *options]
+def time_inside(path: Path, *options: str, repeats: int = REPEATS) -> list[Timing]:
+    command = [str(ROOT / "build" / "tpcheck_bench"), str(path), "--repeats", str(repeats), *options]
     printed = subprocess.run(command, check=True, env=USERS_ENVIRONMENT, stdout=subprocess.PIPE, text=True).stdout
     return [Timing(**json.loads(line)) for line in printed.splitlines()]
 
 
-def time_program(program: str, *options: str) -> Timing:
-    return time_inside(saved(program), *options)[0]
+def time_program(program: str, *options: str, repeats: int = REPEATS) -> Timing:
+    return time_inside(saved(program), *options, repeats=repeats)[0]
 
 
 @dataclass

@@ -14,13 +14,14 @@ WORKLOADS = [
     ("bf16 product, 1024³", product(1024, 1024, 1024), "reference"),
     ("`softmax(x)`, 2000 × 2001", of_rows("softmax(x)", 2000, 2001), "reference"),
 ]
+VARIANTS = ([], ["--threads", "2"], ["--avx2"])
 
 
 def run() -> list[Goal]:
     table = Table("Work", "Target", "One core, ms", "Two cores, times as fast", "AVX2, times as slow")
     on_two_cores, in_avx2 = [], []
     for name, program, target in WORKLOADS:
-        timings = [time_program(program, "--target", target, *more) for more in ([], ["--threads", "2"], ["--avx2"])]
+        timings = [time_program(program, "--target", target, *more, repeats=7) for more in VARIANTS]
         title = f"{name}, on `{target}`"
         if len({timing.crc for timing in timings}) != 1:
             raise RuntimeError(f"the bits depend on the threads or the vector width: {title}")

@@ -10,8 +10,8 @@
 namespace tpcheck::reference::strips {
 namespace {
 
-constexpr int64_t kStripElements = 2048;
-constexpr int64_t kTaskElements = 32 * kStripElements;
+constexpr int64_t kStripElements = 8192;
+constexpr int64_t kTaskElements = 8 * kStripElements;
 
 int64_t width_of(const Shape& shape) { return shape.empty() ? 1 : shape.back(); }
 

@@ -104,10 +104,14 @@ Magnitudes apply_in_lanes(Loop loop, std::span<const double> a, std::span<const 
   TPCHECK_UNREACHABLE();
 }
 
-double sum_of(const double* row, int64_t width) {
+template <class Term>
+HWY_INLINE double sum_of(const double* row, int64_t width, const Term& term) {
+  if (width < static_cast<int64_t>(kShortestVectorRow))
+    return std::accumulate(row, row + width, 0.0, [&](double sum, double x) { return sum + term(x); });
   Total total;
-  for (int64_t first = 0; first < width; first += kLanes)
-    total.add({first, std::min(kLanes, width - first)}, load(row + first));
+  int64_t first = 0;
+  for (; first + kLanes <= width; first += kLanes) total.add({first, kLanes}, term(load(row + first)));
+  if (first < width) total.add({first, width - first}, term(load(row + first)));
   return total.value();
 }
 
@@ -121,16 +125,11 @@ double greatest_of(const double* row, int64_t width, double sign) {
 Magnitudes fold_in_lanes(Fold fold, std::span<const double> values, std::span<double> results) {
   const int64_t width = std::ssize(values) / std::ssize(results);
   const double* row = values.data();
-  if (fold == Fold::Sum && width < static_cast<int64_t>(kShortestVectorRow)) {
-    for (double& result : results) {
-      result = std::accumulate(row + 1, row + width, *row);
-      row += width;
-    }
-  } else {
-    for (double& result : results) {
-      result = fold == Fold::Sum ? sum_of(row, width) : greatest_of(row, width, fold == Fold::Max ? 1 : -1);
-      row += width;
-    }
+  for (double& result : results) {
+    result = fold == Fold::Sum       ? sum_of(row, width, [](auto x) { return x; })
+             : fold == Fold::Squares ? sum_of(row, width, [](auto x) { return x * x; })
+                                     : greatest_of(row, width, fold == Fold::Max ? 1 : -1);
+    row += width;
   }
   return magnitudes_in_lanes(results);
 }
@@ -147,15 +146,17 @@ void spread_in_lanes(std::span<const double> column, std::span<double> results) 
   }
 }
 
-bool copy_in_lanes(std::span<const double> values, double least, double* results) {
-  Truths is_small = all_lanes(false);
-  for (int64_t first = 0; first < std::ssize(values); first += kLanes) {
-    const Place at = {first, std::min(kLanes, std::ssize(values) - first)};
-    const Reals value = load(&values[first]);
-    is_small = is_small | (at.live() & (abs(value) < least));
-    at.put(value + 0.0, results);
+double copy_in_lanes(std::span<const double> values, double* results) {
+  const double* const from = values.data();
+  const int64_t whole = std::ssize(values) / kLanes * kLanes;
+  Reals in_lanes = kInfinity;
+  for (int64_t i = 0; i < whole; i += kLanes) {
+    in_lanes = min(in_lanes, abs(load(from + i)));
+    hn::StoreU((load(from + i) + 0.0).vector, kDoubles, results + i);
   }
-  return any(is_small);
+  double least = least_lane(in_lanes);
+  for (int64_t i = whole; i < std::ssize(values); ++i) least = std::min(least, std::abs(results[i] = from[i] + 0.0));
+  return least;
 }
 
 }  // namespace
@@ -188,8 +189,8 @@ void spread(std::span<const double> column, std::span<double> results) {
   HWY_DYNAMIC_DISPATCH(spread_in_lanes)(column, results);
 }
 
-bool copy_out(std::span<const double> values, double least, double* results) {
-  return HWY_DYNAMIC_DISPATCH(copy_in_lanes)(values, least, results);
+double copy_out(std::span<const double> values, double* results) {
+  return HWY_DYNAMIC_DISPATCH(copy_in_lanes)(values, results);
 }
 
 }  // namespace tpcheck::reference::strips

@@ -25,15 +25,15 @@ Magnitudes magnitudes_of(std::span<const double> values);
 // An operand of one value stands for as many as there are results.
 Magnitudes apply(Loop loop, std::span<const double> a, std::span<const double> b, std::span<double> results);
 
-// One result for each row of `values`. A sum errs by at most `sum_error` times the sum of the magnitudes.
-enum class Fold : uint8_t { Sum, Min, Max };
+// One result for each row of `values`. A sum errs by at most `sum_error` times that of its terms' magnitudes.
+enum class Fold : uint8_t { Sum, Squares, Min, Max };
 Magnitudes fold_rows(Fold fold, std::span<const double> values, std::span<double> results);
 double sum_error(int64_t count);
 
 // Fills each row of `results` with its own value of `column`.
 void spread(std::span<const double> column, std::span<double> results);
 
-// Copies `values`, with one sign for zero. Returns whether the magnitude of any is below `least`.
-bool copy_out(std::span<const double> values, double least, double* results);
+// Copies `values`, with one sign for zero. Returns the least magnitude.
+double copy_out(std::span<const double> values, double* results);
 
 }  // namespace tpcheck::reference::strips

@@ -39,7 +39,7 @@ Strip shifted(Arithmetic& on, const Strip& x) {
 
 // x / sqrt(sum(x^2) / share + eps).
 Strip scaled(Arithmetic& on, const Strip& x, double share, const Enclosure& eps) {
-  const Strip energy = on.quotient(on.folded(Fold::Sum, on.product(x, x)), number(on, share));
+  const Strip energy = on.quotient(on.folded(Fold::Squares, x), number(on, share));
   return on.product(x, reciprocal(on, on.root(on.sum(energy, on.constant(eps)))));
 }
 
@@ -93,7 +93,9 @@ Strip normalize(Arithmetic& on, const op::Normalize& operation, const Strip& x, 
   const Enclosure eps = enclose<double>(operation.eps);
   if (operation.kind == Kind::RmsNorm) return scaled(on, x, n, eps);
   if (operation.kind == Kind::L2Norm) return scaled(on, x, 1, eps);
-  // n times the deviations are mostly exact, where the mean is not.
+  if (operation.kind == Kind::LayerNorm && width >= 256)
+    return scaled(on, on.difference(x, reduce(on, op::Reduce::Kind::Mean, x, width)), n, eps);
+  // An element of a short row is often its mean. n times the deviation is then exactly zero.
   if (operation.kind == Kind::LayerNorm)
     return scaled(on, on.difference(on.product(x, number(on, n)), on.folded(Fold::Sum, x)), n, eps * square(point(n)));
   const Strip exponents = shifted(on, x);

@@ -14,6 +14,8 @@ constexpr double kRounding = 0x1p-53;
 constexpr double kOfLibrary = 2 * kRounding;  // SLEEF errs by an ulp.
 constexpr double kLargestOrdinary = 0x1p450;
 constexpr int kLargestQuantum = 450;
+// A shorter row is not worth a pass of its own.
+constexpr int64_t kLongRow = 256;
 
 void require(bool holds) {
   if (!holds) throw Declined();
@@ -78,9 +80,17 @@ Strip Arithmetic::in_full(const Strip& x) {
 }
 
 Strip Arithmetic::applied(Loop loop, const Strip& a, const Strip& b) {
-  if (a.count != b.count && std::min(a.count, b.count) > 1) return applied(loop, in_full(a), in_full(b));
+  const bool goes_by_rows = a.count != b.count && std::min(a.count, b.count) > 1;
+  if (goes_by_rows && width_ < kLongRow) return applied(loop, in_full(a), in_full(b));
   Strip result = blank(std::max(a.count, b.count));
-  result.sizes = apply(loop, a.values(), b.values(), result.values());
+  result.sizes = {kInfinity, 0};
+  const int64_t parts = goes_by_rows ? rows_ : 1;
+  for (int64_t i = 0; i < parts; ++i) {
+    const auto part = [&](const Strip& x) { return x.values().subspan(i * (x.count / parts), x.count / parts); };
+    const Magnitudes own = apply(loop, part(a), part(b), part(result));
+    require(own.largest <= kLargestOrdinary);
+    result.sizes = {std::min(result.sizes.least, own.least), std::max(result.sizes.largest, own.largest)};
+  }
   return result;
 }
 
@@ -151,14 +161,18 @@ Strip Arithmetic::extreme(Loop loop, const Strip& a, const Strip& b) {
   return with_errors(std::move(result), std::max(a.relative, b.relative), std::max(a.absolute, b.absolute));
 }
 
-// As for two terms. No partial sum exceeds the width times the largest term.
+// As for two terms, and for their squares as for a product. No partial sum exceeds the width times the largest term.
 Strip Arithmetic::folded(Fold fold, const Strip& x) {
   Strip result = blank(rows_);
   result.sizes = fold_rows(fold, x.values(), result.values());
   result.quantum = x.quantum;
-  result.is_nonnegative = x.is_nonnegative;
-  if (fold != Fold::Sum) return with_errors(std::move(result), x.relative, x.absolute);
+  result.is_nonnegative = x.is_nonnegative || fold == Fold::Squares;
   const auto terms = static_cast<double>(width_);
+  if (fold == Fold::Squares) {
+    return with_errors(std::move(result), 2 * x.relative + sum_error(width_),
+                       terms * x.absolute * (2 * x.sizes.largest + x.absolute));
+  }
+  if (fold != Fold::Sum) return with_errors(std::move(result), x.relative, x.absolute);
   const double own = x.is_exact() && holds_multiples(x.quantum, terms * x.sizes.largest) ? 0 : sum_error(width_);
   if (x.is_nonnegative) return with_errors(std::move(result), x.relative + own, terms * x.absolute);
   return with_errors(std::move(result), 0, terms * (x.worst_error() + own * x.sizes.largest));

@@ -33,11 +33,11 @@ HWY_INLINE Reals from_f16(Words bits) {
 
 void decode_in_lanes(Scalar type, const std::byte* bytes, std::span<double> values) {
   const auto fill = [&](const auto& decoded) {
-    for_each_place(std::ssize(values), [&](Place at) { at.put(decoded(at), values.data()); });
+    for_each_place(std::ssize(values), [=, out = values.data()](Place at) { at.put(decoded(at), out); });
   };
-  if (type == Scalar::F32) return fill([&](Place at) { return at(reinterpret_cast<const float*>(bytes)); });
-  if (type == Scalar::F16) return fill([&](Place at) { return from_f16(hn::PromoteTo(kWords, halves_at(at, bytes))); });
-  fill([&](Place at) {
+  if (type == Scalar::F32) return fill([=](Place at) { return at(reinterpret_cast<const float*>(bytes)); });
+  if (type == Scalar::F16) return fill([=](Place at) { return from_f16(hn::PromoteTo(kWords, halves_at(at, bytes))); });
+  fill([=](Place at) {
     return Reals(hn::PromoteTo(kDoubles, hn::BitCast(kFloats, hn::ShiftLeft<16>(halves_at(at, bytes)))));
   });
 }

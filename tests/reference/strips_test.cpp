@@ -116,7 +116,7 @@ TEST_CASE("strips agree with intervals at any size and scale, or decline", "[str
     const auto pick = [](const auto& choices) { return *rc::gen::resize(100, rc::gen::elementOf(choices)); };
     const std::string inner = fmt::format(fmt::runtime(pick(kForms)), pick(kOperands));
     const std::string expression = fmt::format(fmt::runtime(pick(kForms)), inner);
-    const auto [rows, width] = pick(std::vector<std::pair<int, int>>{{1, 2}, {700, 7}, {9, 501}, {2, 4099}});
+    const auto [rows, width] = pick(std::vector<std::pair<int, int>>{{1, 2}, {700, 7}, {9, 501}, {2, 8209}});
     const std::string range = pick(std::vector<std::string>{"[-1, 1]", "[-9, 9]", "[1000, 1001]", "[-1e-30, 1e-30]"});
     const std::string type = pick(std::vector<std::string>{"bf16", "f32", "f64"});
     RC_LOG() << fmt::format("{} of {}[{}, {}] in {}", expression, type, rows, width, range);

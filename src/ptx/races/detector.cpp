@@ -169,10 +169,10 @@ class Check {
       if (stamp_.is_strong()) summary.reads.join(summary.writes);
     }
     if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
-    if (!Global || !write_fresh_cells()) {
+    if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
       const Lanes idle =
           values != nullptr ? vectorized<lanes_that_change_nothing>()(access_, request_.size, values, stride) : 0;
-      const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(idle, has_readers);
+      const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(used, idle, has_readers);
       if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
     }
     if (instruction_.signals) release();
@@ -240,14 +240,16 @@ class Check {
     Page& page = history_.page(first, request_.writes ? std::countr_zero(request_.size) : kLargestShift);
     if (request_.size != 1U << page.shift || (minds_readers && !page.readers.empty())) return nullptr;
     Stamp* const cells = page.writes.data() + (first % History::kPageBytes >> page.shift) - first_lane(access_.lanes);
-    std::array<Stamp, kLanes> written;
+    alignas(64) std::array<uint64_t, kLanes> written = {};
     copy_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(written.data()), reinterpret_cast<const uint8_t*>(cells),
                               access_.lanes);
+    // Words, since truth values would not become vectors.
     const Lanes open =
         lanes_where([&, own = stamp_.thread(), settled = time_.settled, warps = time_.warps()](int lane) {
-          const Stamp stamp = written[lane];
-          const bool is_settled = (stamp.time() <= settled) & (stamp.agent() < warps);
-          return !(is_settled | (stamp.thread() == own + lane)) | (stamp.strength() != Strength::Weak);
+          const Stamp stamp(written[lane]);
+          const uint32_t unsettled =
+              (std::max(stamp.time(), settled) ^ settled) | (std::max(stamp.agent() + 1, warps) ^ warps);
+          return std::min(unsettled, stamp.thread() ^ (own + lane)) | stamp.strength_bits();
         });
     return open == 0 ? cells : nullptr;
   }
@@ -257,8 +259,8 @@ class Check {
   bool write_settled_cells(Lanes idle, bool has_readers) const {
     Stamp* const cells = Global ? nullptr : settled_cells(has_readers);
     if (cells == nullptr) return false;
-    std::array<Stamp, kLanes> stamps;
-    for (int lane = 0; lane < kLanes; ++lane) stamps[lane] = stamp_.by(lane);
+    alignas(64) std::array<uint64_t, kLanes> stamps;
+    for (int lane = 0; lane < kLanes; ++lane) stamps[lane] = stamp_.by(lane).bits();
     copy_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(cells), reinterpret_cast<const uint8_t*>(stamps.data()),
                               access_.lanes & ~idle);
     return true;
@@ -380,32 +382,45 @@ class Check {
     latest = reader;
   }
 
-  // The usual store of a result: whole cells, side by side, that nothing has touched.
-  bool write_fresh_cells() {
-    if (!access_.is_contiguous() || warp_.issuer || access_.shadow == nullptr ||
-        access_.shadow[access_.offsets[0]] != kNeverWritten)
-      return false;
-    const uint64_t offset = base_ + access_.offsets[0];
+  // The usual store of a result, to whole cells that nothing has touched. Returns the lanes from the first other one
+  // on.
+  Lanes write_fresh_cells() {
+    const uint8_t* const shadow = access_.shadow;
+    const Row& offsets = access_.offsets;
+    Lanes lanes = access_.lanes;
+    if (warp_.issuer || shadow == nullptr) return lanes;
     const uint32_t shift = std::countr_zero(request_.size);
-    Page& page = history_.page(offset, shift);
-    const uint32_t first = offset % History::kPageBytes >> shift;
-    if (request_.size != 1U << page.shift || !page.readers.empty() || first + kLanes > page.writes.size()) return false;
-    Stamp* const cells = &page.writes[first];
-    Time any = 0;
-    for (int lane = 0; lane < kLanes; ++lane) any |= cells[lane].time();
-    if (any != 0) return false;
-    for (int lane = 0; lane < kLanes; ++lane) cells[lane] = stamp_.by(lane);
-    return true;
+    const Stamp own = stamp_;
+    while (lanes != 0) {
+      const uint32_t first = offsets[first_lane(lanes)];
+      if (shadow[first] != kNeverWritten) break;
+      Page& page = history_.page(base_ + first, shift);
+      if (request_.size != 1U << page.shift || !page.readers.empty()) break;
+      Stamp* const cells = page.writes.data();
+      const uint32_t start = first % History::kPageBytes >> shift;
+      if (lanes == kAllLanes && access_.in_step && start + kLanes <= page.writes.size()) {
+        if (lanes_where([&](int lane) { return cells[start + lane].time(); }) != 0) break;
+        for (int lane = 0; lane < kLanes; ++lane) cells[start + lane] = own.by(lane);
+        return 0;
+      }
+      for (; lanes != 0 && (offsets[first_lane(lanes)] ^ first) < History::kPageBytes; lanes &= lanes - 1) {
+        const uint32_t offset = offsets[first_lane(lanes)];
+        Stamp& cell = cells[offset % History::kPageBytes >> shift];
+        if (cell.time() != 0 || shadow[offset] != kNeverWritten) return lanes;
+        cell = own.by(first_lane(lanes));
+      }
+    }
+    return lanes;
   }
 
   // Does what `compare_write` would for a weak write, up to the first lane that meets anything but the plain past.
   // Returns the lanes from that one on.
-  [[gnu::noinline]] Lanes write_plain_cells(Lanes idle, bool has_readers) const {
-    if (stamp_.is_strong() || instruction_.accumulates) return access_.lanes;
-    return vectorized<write_plain>()(*this, idle, has_readers);
+  [[gnu::noinline]] Lanes write_plain_cells(Lanes lanes, Lanes idle, bool has_readers) const {
+    if (stamp_.is_strong() || instruction_.accumulates) return lanes;
+    return vectorized<write_plain>()(*this, lanes, idle, has_readers);
   }
 
-  static Lanes write_plain(const Check& check, Lanes idle, bool has_readers) {
+  static Lanes write_plain(const Check& check, Lanes lanes, Lanes idle, bool has_readers) {
     PlainPast of_writes = check.plain_past();
     PlainPast of_reads = of_writes;
     const Stamp own = check.stamp_;
@@ -434,8 +449,7 @@ class Check {
       }
       return true;
     };
-    return visit_while(check.history_, check.base_, check.access_.offsets, check.access_.lanes, std::countr_zero(size),
-                       write);
+    return visit_while(check.history_, check.base_, check.access_.offsets, lanes, std::countr_zero(size), write);
   }
 
   // An asynchronous copy replaces a thread's store even if it changes nothing, so that no proxy fence is asked for.
