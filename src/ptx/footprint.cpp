@@ -22,6 +22,12 @@ void mark(ByteMarks& marks, int64_t base, const Row& offsets, Lanes lanes, uint3
   words[word] |= bits;
 }
 
+void mark_run(ByteMarks& marks, uint64_t first, uint32_t bytes, bool writes) {
+  uint64_t* const words = writes ? marks.written.data() : marks.read.data();
+  for (const uint64_t end = first + bytes; first < end; first = (first / 64 + 1) * 64)
+    words[first / 64] |= UINT64_MAX >> (64 - std::min<uint64_t>(end - first, 64)) << first % 64;
+}
+
 Footprint::Footprint(std::span<Region> buffers, std::span<Region* const> written) {
   for (Region* region : written) marks_.emplace_back(region, region->size);
   for (Region& region : buffers) {

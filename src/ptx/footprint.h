@@ -15,6 +15,7 @@ struct Conflict {};
 
 // Notes an aligned access of `size` bytes at `base + offsets`.
 void mark(ByteMarks& marks, int64_t base, const Row& offsets, Lanes lanes, uint32_t size, bool writes);
+void mark_run(ByteMarks& marks, uint64_t first, uint32_t bytes, bool writes);
 
 // The bytes that one thread's blocks have read and written, in the regions that are traced or that the launch is known
 // to write.

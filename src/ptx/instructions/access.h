@@ -128,12 +128,15 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   if (!global) return;
   Worker& worker = warp.cluster->worker;
   if (!(request.writes ? region->written : region->read)) note_touch(worker, *region, request.writes);
+  const auto mark_in = [&](ByteMarks& marks) {
+    if (access.is_contiguous()) return mark_run(marks, base + access.offsets[0], kLanes * size, request.writes);
+    mark(marks, base, access.offsets, lanes, size, request.writes);
+  };
   if (worker.footprint != nullptr) {
     access.may_race = region->written;  // Threads stop at the first write to any other.
-    if (Footprint::covers(*region))
-      mark(worker.footprint->marks_of(*region), base, access.offsets, lanes, size, request.writes);
+    if (Footprint::covers(*region)) mark_in(worker.footprint->marks_of(*region));
   } else if (region->trace) [[unlikely]] {
-    mark(*region->trace, base, access.offsets, lanes, size, request.writes);
+    mark_in(*region->trace);
   } else if (region->sparse) [[unlikely]] {
     place_sparsely(warp, instruction, request, base, access);
   }
