@@ -14,7 +14,7 @@ WORKLOADS = [
     ("bf16 product, 1024³", product(1024, 1024, 1024), "reference"),
     ("`softmax(x)`, 2000 × 2001", of_rows("softmax(x)", 2000, 2001), "reference"),
 ]
-VARIANTS = ([], ["--threads", "2"], ["--avx2"])
+VARIANTS: tuple[list[str], ...] = ([], ["--threads", "2"], ["--avx2"])
 
 
 def run() -> list[Goal]:

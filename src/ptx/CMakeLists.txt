@@ -4,5 +4,6 @@ tpcheck_layer(ptx . PUBLIC tpcheck_numeric PRIVATE PkgConfig::sleef)
 target_compile_options(tpcheck_ptx PRIVATE -fno-trapping-math -fno-tree-slp-vectorize $<$<CXX_COMPILER_ID:GNU>:-fpeel-loops>)
 # Where rows are written, GCC would make a loop that copies one into a memcpy, which takes it through the stack.
 file(GLOB handlers instructions/*.cpp)
-set_source_files_properties(${handlers} definedness.cpp races/clock.cpp races/detector.cpp races/ordering.cpp warp.cpp
+set_source_files_properties(${handlers} definedness.cpp warp.cpp
+                            races/clock.cpp races/detector.cpp races/idle_writes.cpp races/ordering.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)

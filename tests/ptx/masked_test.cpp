@@ -92,7 +92,7 @@ TEST_CASE("masked accesses to shared memory race exactly where two threads share
       // What two writes leave may never be read.
       if (!must_fail && has_race(steps, false)) continue;
       if (must_fail == findings.empty()) RC_FAIL(kernel_of(steps));
-      RC_ASSERT(must_fail ? findings[0].kind == FindingKind::Race : rig.read<uint32_t>(out) == sums_of(steps));
+      RC_ASSERT((must_fail ? findings[0].kind == FindingKind::Race : rig.read<uint32_t>(out) == sums_of(steps)));
       ++(must_fail ? racy : clean);
     }
   }));

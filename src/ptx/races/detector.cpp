@@ -6,6 +6,8 @@
 #include "numeric/vectorized.h"
 #include "ptx/cluster.h"
 #include "ptx/lane_words.h"
+#include "ptx/races/cells.h"
+#include "ptx/races/idle_writes.h"
 #include "ptx/races/verdict.h"
 
 namespace tpcheck::ptx {
@@ -16,69 +18,6 @@ using Page = History::Page;
 constexpr size_t kMostPendingReads = 1024;
 constexpr size_t kMostAvoidedReads = 128;
 constexpr uint32_t kLargestShift = 4;  // Of the largest access.
-
-// Calls `visit(page, cell, lane)`.
-template <typename F>
-void for_each_cell(History& history, uint64_t base, const Row& offsets, Lanes lanes, uint32_t size, F visit) {
-  const uint32_t shift = std::countr_zero(size);
-  for (; lanes != 0; lanes &= lanes - 1) {
-    const int lane = first_lane(lanes);
-    const uint64_t offset = base + offsets[lane];
-    Page& page = history.page(offset, shift);
-    const uint32_t first = offset % History::kPageBytes >> page.shift;
-    const uint32_t end = first + (size >> page.shift);
-    for (uint32_t cell = first; cell < end; ++cell) visit(page, cell, lane);
-  }
-}
-
-// Without those that only repeat the two lanes before them, which tell as much.
-Lanes telling_lanes(const Row& offsets, Lanes lanes) {
-  std::array<uint32_t, kLanes + 1> shifted;
-  shifted[0] = 0;
-  for (int lane = 0; lane < kLanes; ++lane) shifted[lane + 1] = offsets[lane];
-  const Lanes repeats = lanes & lanes << 1 & lanes_where([&](int lane) { return offsets[lane] == shifted[lane]; });
-  return lanes & ~(repeats & repeats << 1);
-}
-
-// Calls `use` with the size, as a constant if it is a usual one.
-template <typename F>
-auto with_size(uint32_t size, F use) {
-  switch (size) {
-    case 1: return use(std::integral_constant<uint32_t, 1>());
-    case 2: return use(std::integral_constant<uint32_t, 2>());
-    case 4: return use(std::integral_constant<uint32_t, 4>());
-    case 8: return use(std::integral_constant<uint32_t, 8>());
-    case 16: return use(std::integral_constant<uint32_t, 16>());
-    default: return use(size);
-  }
-}
-
-// The lanes that are about to write the bytes that are there already.
-Lanes lanes_that_change_nothing(const Access& access, uint32_t bytes, const uint8_t* values, uint32_t stride) {
-  Lanes candidates = access.lanes;
-  if (access.in_step && bytes == 4 && stride == 4) {
-    const Row old = read_lanes<4>(access.data + access.origin(4), candidates);
-    const Row fresh = read_lanes<4>(values, candidates);
-    candidates &= ~lanes_where([&](int lane) { return old[lane] ^ fresh[lane]; });
-  }
-  return with_size(bytes, [&](auto size) {
-    const uint8_t* const data = access.data;
-    const uint8_t* const shadows = access.shadow;
-    Lanes idle = 0;
-    for_each_lane(candidates, [&](int lane) {
-      const uint32_t offset = access.offsets[lane];
-      if (shadows != nullptr && shadows[offset] == kNeverWritten) return;
-      if (std::memcmp(data + offset, values + lane * stride, size) == 0) idle |= kLaneBit[lane];
-    });
-    for (Lanes rest = shadows != nullptr && size > 1 ? idle : 0; rest != 0; rest &= rest - 1) {
-      const uint8_t* const shadow = shadows + access.offsets[first_lane(rest)];
-      uint8_t is_unwritten = 0;
-      for (uint32_t byte = 0; byte < size; ++byte) is_unwritten |= shadow[byte] == kNeverWritten ? 1 : 0;
-      if (is_unwritten != 0) idle &= ~kLaneBit[first_lane(rest)];
-    }
-    return idle;
-  });
-}
 
 // Tells, in a few instructions, nearly all of the accesses that precede what a warp does now.
 class PlainPast {
@@ -104,30 +43,6 @@ class PlainPast {
   uint32_t first_thread_;
   Stamp cleared_;
 };
-
-// The cells of a page, in a form that stays in registers.
-struct Cells {
-  Stamp* writes;
-  const Readers* readers;  // Or null.
-  uint32_t shift;
-
-  uint32_t at(uint32_t offset) const { return offset % History::kPageBytes >> shift; }
-};
-
-// Calls `visit(cells, offset, lane)` until it returns false, and returns the lanes from that one on. Cells have at most
-// 2^shift bytes. `base` is at the start of a page.
-template <typename F>
-Lanes visit_while(History& history, uint64_t base, const Row& offsets, Lanes lanes, uint32_t shift, F visit) {
-  while (lanes != 0) {
-    const uint32_t first = offsets[first_lane(lanes)];
-    Page& page = history.page(base + first, shift);
-    const Cells cells = {page.writes.data(), page.readers.empty() ? nullptr : page.readers.data(), page.shift};
-    for (; lanes != 0 && (offsets[first_lane(lanes)] ^ first) < History::kPageBytes; lanes &= lanes - 1) {
-      if (!visit(cells, offsets[first_lane(lanes)], first_lane(lanes))) return lanes;
-    }
-  }
-  return 0;
-}
 
 template <bool Global>
 class Check {
@@ -170,8 +85,7 @@ class Check {
     }
     if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
-      const Lanes idle =
-          values != nullptr ? vectorized<lanes_that_change_nothing>()(access_, request_.size, values, stride) : 0;
+      const Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
       const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(used, idle, has_readers);
       if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
     }
