@@ -93,7 +93,7 @@ ProgramReport compare_expression(const std::vector<Tensor>& results, const Expre
     Case input = reference::with_givens(program, read_case(program, {"this call", {expression.tensors}, true}));
     input.origin.clear();
     require_judgeable(program, input.sizes);
-    const std::map<int, Tensor> values = read_step(program, input.sizes, {"this call", {named(results, program)}});
+    std::map<int, Tensor> values = read_step(program, input.sizes, {"this call", {named(results, program)}});
     judge_recorded(
         program, std::move(input), [&](int64_t) { return values; },
         {.is_measured = true, .needs_errors = !program.claims.empty()}, "", invocation, filled);

@@ -58,7 +58,7 @@ void Block::start(uint64_t cluster_number) {
     warp.knowledge.start(cluster_.time, rank * warps_.size() + warp.index);
     warp.start(kAllLanes >> (kLanes - std::min<uint32_t>(launch.threads() - warp.index * kLanes, kLanes)));
   }
-  live_warps_ = UINT32_MAX >> (32 - warps_.size());
+  live_warps_ = all_warps();
   waiting_warps_ = 0;
 }
 
@@ -136,19 +136,18 @@ void Block::arrive(Warp& warp) {
   counts.true_threads += arrival.true_threads;
   warp.knowledge.arrive(barrier.handover);
   if (!waits) release(warp);
-  if (counts.arrivals >= counts.expected) complete(barrier);
+  if (counts.arrivals >= counts.expected) complete(barrier, 0);
 }
 
 // Exited warps count as arrived, once no living warp is missing.
 void Block::release_barriers() {
-  const uint32_t exited = UINT32_MAX >> (32 - warps_.size()) & ~live_warps_;
+  const uint32_t exited = all_warps() & ~live_warps_;
   if (exited == 0) return;
   for (Barrier& barrier : std::span(barriers_).first(kNamedBarriers)) {
     const Barrier::Counts& counts = barrier.counts;
     if (counts.waiting == 0 || (live_warps_ & ~counts.arrived) != 0) continue;
     if (counts.arrivals + std::popcount(exited & ~counts.arrived) < counts.expected) continue;
-    barrier.handover.join(exited_);
-    complete(barrier);
+    complete(barrier, exited);
   }
 }
 
@@ -160,9 +159,11 @@ void Block::settle_reads() {
     std::erase_if(region.history.pending_reads, [&](const Visit& read) { return time.is_warp(read.stamp.agent()); });
 }
 
-void Block::complete(Barrier& barrier) {
+// The barrier follows all that the `exited` warps did. A warp that only arrived may have gone on, unordered.
+void Block::complete(Barrier& barrier, uint32_t exited) {
   const Barrier::Counts& counts = barrier.counts;
-  if (counts.waiting == live_warps_ && counts.expected == warps_.size() && cluster_.blocks.size() == 1) settle_reads();
+  if (exited != 0) barrier.handover.join(exited_);
+  if ((counts.waiting | exited) == all_warps() && cluster_.blocks.size() == 1) settle_reads();
   for_each_lane(counts.waiting, [&](int i) {
     Warp& warp = warps_[i];
     const auto kind = static_cast<BarrierKind>(launch.kernel.code[warp.groups[0].pc].variant);

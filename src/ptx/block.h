@@ -71,7 +71,8 @@ class Block {
   void arrive(Warp& warp);
   void release_barriers();
   void settle_reads();
-  void complete(Barrier& barrier);
+  void complete(Barrier& barrier, uint32_t exited);
+  uint32_t all_warps() const { return UINT32_MAX >> (32 - warps_.size()); }
 
   Cluster& cluster_;
   std::vector<Warp> warps_;

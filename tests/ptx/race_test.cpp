@@ -53,6 +53,7 @@ TEST_CASE("synchronised kernels raise no alarm, and each omission names both lin
       {"swap_loop", 2, 0},
       {"staged", 1, 3},
       {"named_barriers", 1, 1},
+      {"early_arrival", 1, 1},
       {"library_barrier", 1, 1},
       {"own_copy", 1, 1},
       {"atomic_sum", 3, 1},

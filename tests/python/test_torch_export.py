@@ -126,6 +126,7 @@ INTEGER_FUNCTIONS = [
     lambda b, h, p, u: (b.abs().float(), (-b).float(), h.abs().float(), (-p).long(), p.abs().long(), (-u).float()),
     lambda b, p, c: (b.sum(dtype=b.dtype), b.cumsum(0, dtype=b.dtype).long(), (c * 4).int().long(), p.fmod(-7), ~b),
     lambda c, p, b: (c.argsort(), c.int().topk(2).indices, *p.sort(), *b.min(0), (c * 1024).topk(2, largest=False)[0]),
+    lambda p, h, b: (p * 1103515245 + 12345, p * p, p.add(p, alpha=-(2**31) + 1), p.addcmul(p, p, value=70001), p**7, h**5),
     lambda k, u: (2**k, (2 ** k.int()).long(), 2 ** (u % 9), torch.arange(0.0, 2.0**33, 2**31, dtype=torch.int64)),
 ]
 
@@ -147,6 +148,12 @@ def test_equal_integers_may_rank_in_any_order():
         ("nan_to_num", lambda x, n: x.masked_fill(n == 0, -math.inf).softmax(-1).nan_to_num(0.0)),
         ("isnan", lambda x, n: torch.where((x / n).isnan(), 1, x)),
         ("gt", lambda x, n: torch.where(x / n > 0, x, 1)),
+        ("bool", lambda x, n: (x / n).bool()),
+        ("any", lambda x, n: (x / n).any(-1)),
+        ("sign", lambda x, n: (x / n).sign()),
+        ("argmax", lambda x, n: (x / n).argmax(-1)),
+        ("logical_and", lambda x, n: torch.logical_and(x / n, x)),
+        ("xlogy", lambda x, n: torch.xlogy(x, (x + n) / n)),
     ],
 )
 def test_a_comparison_with_nan_is_undecided(name, function):

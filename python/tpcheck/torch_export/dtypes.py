@@ -5,7 +5,7 @@ import functools
 import torch
 
 from ..tensors import TYPES
-from .terms import Lacking, Operand, Tensor, Term, Widened, call, infix, term, where
+from .terms import Comparison, Lacking, Operand, Tensor, Term, Widened, call, infix, term, where
 
 _TYPES = {getattr(torch, dtype): name for dtype, name in TYPES.items()}
 
@@ -58,6 +58,10 @@ def truncated(x: Term) -> Term:
     return where(x < 0, call("ceil", x), call("floor", x))
 
 
+def is_nonzero(x: Tensor) -> Term:
+    return x if x.dtype == torch.bool else Comparison(infix(x, "!=", 0), x)
+
+
 def widened(x: Tensor) -> Tensor:
     return Widened(x) if is_integer(x.dtype) and x.dtype != torch.int64 and not isinstance(x, Widened) else x
 
@@ -70,12 +74,17 @@ def wrapped(x: Term, dtype: torch.dtype) -> Term:
     return (x + period // 2) % period - period // 2 if dtype.is_signed else x % period
 
 
+def product(a: Term, b: Term, dtype: torch.dtype) -> Term:
+    """Of int32 factors, a number that wraps as their product does. It stays below 2^48, which f64 holds exactly."""
+    return a * (b % 2**16) + a * (b // 2**16) % 2**16 * 2**16 if dtype == torch.int32 else a * b
+
+
 def before_storing(x: Tensor, dtype: torch.dtype) -> Term:
     """The part of a cast that is no rounding, and that no kernel may skip."""
     if holds(dtype, x.dtype):
         return x
     if dtype == torch.bool:
-        return infix(x, "!=", 0)
+        return is_nonzero(x)
     if dtype.is_floating_point:
         return x if x.dtype.is_floating_point or is_narrow(dtype) else call("f32", x)
     if x.dtype.is_floating_point:

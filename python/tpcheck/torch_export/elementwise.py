@@ -10,6 +10,8 @@ from .dtypes import (
     is_integer,
     is_narrow,
     is_narrow_on_cpu,
+    is_nonzero,
+    product,
     promoted,
     rounded,
     truncated,
@@ -34,9 +36,6 @@ for _name in "round floor ceil".split():
 translates("abs", exact=True)(lambda out, x: wrapped(call("abs", widened(x)), out.dtype))
 translates("neg", exact=True)(lambda out, x: wrapped(-widened(x), out.dtype))
 translates("trunc", exact=True)(lambda out, x: truncated(x))
-translates("sign", exact=True)(
-    lambda out, x: where(x > 0, promoted(1, out.dtype), where(x < 0, promoted(-1, out.dtype), promoted(0, out.dtype)))
-)
 translates("reciprocal")(lambda out, x: 1 / x)
 translates("expm1")(lambda out, x: call("exp", x) - 1)
 translates("log1p")(lambda out, x: call("log", 1 + x))
@@ -45,6 +44,12 @@ translates("log10")(lambda out, x: call("log", x) / math.log(10))
 translates("tan")(lambda out, x: call("sin", x) / call("cos", x))
 translates("sinh")(lambda out, x: (call("exp", x) - call("exp", -x)) / 2)
 translates("cosh")(lambda out, x: (call("exp", x) + call("exp", -x)) / 2)
+
+
+@translates("sign", exact=True)
+def _sign(out: torch.Tensor, x: Tensor) -> Term:
+    below = where(x < 0, promoted(-1, out.dtype), promoted(0, out.dtype))
+    return where(Comparison(x > 0, x), promoted(1, out.dtype), below)
 
 
 @translates("erf")
@@ -60,7 +65,7 @@ def _cast(out: torch.Tensor, x: Tensor) -> Term:
 
 def _addend(out: torch.Tensor, b: Value, alpha: float) -> Term:
     value = promoted(b, out.dtype)
-    return value if alpha == 1 else rounded(promoted(alpha, out.dtype) * value, out.dtype)
+    return value if alpha == 1 else rounded(product(promoted(alpha, out.dtype), value, out.dtype), out.dtype)
 
 
 @translates("add.Tensor add.Scalar")
@@ -80,12 +85,20 @@ def _factor(out: torch.Tensor, b: Value) -> Term:
 
 @translates("mul.Tensor mul.Scalar")
 def _multiply(out: torch.Tensor, a: Value, b: Value) -> Term:
-    return infix(promoted(a, out.dtype), "and" if out.dtype == torch.bool else "*", _factor(out, b))
+    x, y = promoted(a, out.dtype), _factor(out, b)
+    return x & y if out.dtype == torch.bool else product(x, y, out.dtype)
+
+
+def _wrapped_product(out: torch.Tensor, a: Term, b: Term) -> Term:
+    """A product of integers, as a factor of another."""
+    return widened(Tensor(wrapped(product(a, b, out.dtype), out.dtype), out))
 
 
 @translates("addcmul")
 def _add_product(out: torch.Tensor, x: Tensor, a: Tensor, b: Tensor, value: float = 1) -> Term:
-    return promoted(x, out.dtype) + times(promoted(a, out.dtype), value) * promoted(b, out.dtype)
+    first = promoted(a, out.dtype)
+    scaled = _wrapped_product(out, first, promoted(value, out.dtype)) if is_integer(out.dtype) else times(first, value)
+    return promoted(x, out.dtype) + product(scaled, promoted(b, out.dtype), out.dtype)
 
 
 @translates("lerp.Scalar lerp.Tensor")
@@ -125,11 +138,21 @@ def _power_of_two(exponent: Tensor) -> Term:
     return call("gather", powers, call("clamp", exponent, -1, 64) + 1)
 
 
+def _wrapped_power(out: torch.Tensor, x: Term, exponent: int) -> Term:
+    if exponent == 1:
+        return x
+    root = _wrapped_power(out, x, exponent // 2)
+    square = _wrapped_product(out, root, root)
+    return _wrapped_product(out, square, x) if exponent % 2 else square
+
+
 @translates("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar")
 def _power(out: torch.Tensor, a: Value, b: Value) -> Term:
     if is_integer(out.dtype) and isinstance(b, Tensor):
         return _power_of_two(b) if a == 2 else Lacking("an integer's exponent must be a number, unless the base is 2")
     x = promoted(a, out.dtype)
+    if is_integer(out.dtype) and out.dtype != torch.int64 and isinstance(b, int) and b > 0:
+        return _wrapped_power(out, x, b)
     if is_narrow(out.dtype) and b in (3, -2):  # PyTorch multiplies these out in the tensor's own dtype.
         square = rounded(x * x, out.dtype)
         return square * x if b == 3 else 1 / square
@@ -153,10 +176,10 @@ for _name, _operator in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==
 
 translates("isnan")(lambda out, x: ~_is_number(x))
 translates("isinf")(lambda out, x: Comparison(infix(call("abs", x), "==", math.inf), x))
-translates("logical_and")(lambda out, a, b: a & b)
-translates("logical_or")(lambda out, a, b: a | b)
-translates("logical_not")(lambda out, x: ~x)
-translates("logical_xor")(lambda out, a, b: infix(~a, "!=", ~b))
+translates("logical_and")(lambda out, a, b: is_nonzero(a) & is_nonzero(b))
+translates("logical_or")(lambda out, a, b: is_nonzero(a) | is_nonzero(b))
+translates("logical_not")(lambda out, x: ~is_nonzero(x))
+translates("logical_xor")(lambda out, a, b: infix(is_nonzero(a), "!=", is_nonzero(b)))
 translates("bitwise_not")(lambda out, x: ~x if out.dtype == torch.bool else (-1 if out.dtype.is_signed else 255) - x)
 
 
@@ -216,4 +239,5 @@ def _softplus(out: torch.Tensor, x: Tensor, beta: float = 1, threshold: float = 
 @translates("xlogy.Tensor")
 def _xlogy(out: torch.Tensor, a: Tensor, b: Tensor) -> Term:
     x = promoted(a, out.dtype)
-    return where(infix(x, "==", 0), 0.0, x * rounded(call("log", promoted(b, out.dtype)), out.dtype))
+    value = where(infix(x, "==", 0), 0.0, x * rounded(call("log", promoted(b, out.dtype)), out.dtype))
+    return Comparison(value, a, b)

@@ -9,7 +9,7 @@ import torch
 from .dtypes import promoted, widened
 from .layout import broadcast
 from .operations import translates
-from .terms import Lacking, Tensor, Term, call, infix, positions, reshape, term, times, where
+from .terms import Comparison, Lacking, Tensor, Term, call, infix, positions, reshape, term, times, where
 
 translates("embedding", exact=True)(lambda out, weight, index, *_: call("gather", weight, index))
 
@@ -105,7 +105,7 @@ def _ranked(x: Tensor, count: int, axis: int, largest: bool, stable: bool) -> li
     else:  # A float would lose digits, so the tolerance decides one more bit.
         blurred = call("clamp", keys, -(term(2) ** 61), term(2) ** 61) * 2 + (call("sin", 0) > 0)
     indices = call("topk", keys if stable else blurred, count, axis=axis, indices=True)
-    return [values if largest else -values, indices]
+    return [Comparison(values if largest else -values, x), Comparison(indices, x)]
 
 
 @translates("topk", exact=True)

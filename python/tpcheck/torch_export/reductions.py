@@ -5,7 +5,7 @@ import math
 
 import torch
 
-from .dtypes import is_narrow, is_narrow_on_cpu, promoted, rounded
+from .dtypes import is_narrow, is_narrow_on_cpu, is_nonzero, promoted, rounded
 from .operations import translates
 from .terms import Argument, Tensor, Term, call, infix, reshape, subscript, where
 
@@ -69,7 +69,7 @@ translates("amin min", exact=True)(functools.partial(_extreme, "amin"))
 
 @translates("any any.dim any.dims", exact=True)
 def _any(out: torch.Tensor, x: Tensor, dim: Axes = None, keepdim: bool = False) -> Term:
-    is_true = infix(x, "!=", 0)
+    is_true = is_nonzero(x)
     return is_true if dim == [] else _reduced("amax", is_true, x, dim, keepdim)
 
 
@@ -107,7 +107,7 @@ def _norm(out: torch.Tensor, x: Tensor, order: float = 2, dim: Axes = None, keep
     if math.isinf(order):
         return _reduced("amax" if order > 0 else "amin", size, x, dim, keepdim)
     if order in (0, 1):
-        return _reduced("sum", size if order else infix(x, "!=", 0), x, dim, keepdim)
+        return _reduced("sum", size if order else is_nonzero(x), x, dim, keepdim)
     if order == 2:
         return call("sqrt", _reduced("sum", x * x, x, dim, keepdim))
     return _reduced("sum", size**order, x, dim, keepdim) ** (1 / order)

@@ -127,7 +127,7 @@ class Widened(Tensor):
 
 
 class Comparison(Term):
-    """A condition that PyTorch settles for a NaN among these operands, and that the language then leaves open."""
+    """A result that PyTorch settles for a NaN among these operands, and that the language then leaves open."""
 
     def __init__(self, condition: Term, *compared: Tensor | float) -> None:
         super().__init__(*condition.parts, binding=condition.binding)

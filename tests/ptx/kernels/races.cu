@@ -181,6 +181,20 @@ KERNEL(named_barriers) {
   }
 }
 
+// Warp 0 has exited by the time that warp 1 completes their barrier.
+KERNEL(early_arrival) {
+  __shared__ int tile[32];
+  if (threadIdx.x < 32) {
+    if (omit == 1) asm volatile("bar.arrive 1, 64;" ::: "memory");
+    tile[threadIdx.x] = in[threadIdx.x];  // early_arrival 1
+    if (omit != 1) asm volatile("bar.arrive 1, 64;" ::: "memory");
+  } else {
+    for (int turn = 0; turn < 3; ++turn) asm volatile("bar.sync 2, 32;" ::: "memory");
+    asm volatile("bar.sync 1, 64;" ::: "memory");
+    out[threadIdx.x] = tile[threadIdx.x - 32];  // early_arrival 1
+  }
+}
+
 KERNEL(library_barrier) {
 #pragma nv_diag_suppress static_var_with_dynamic_init
   __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
