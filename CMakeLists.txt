@@ -25,7 +25,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Werror=switch
 # With paths from the root of the tree, every checkout and every build of a wheel shares one cache.
 find_program(TPCHECK_CCACHE ccache)
 if(TPCHECK_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TPCHECK_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+    env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros ${TPCHECK_CCACHE})
 endif()
 # An installed copy finds the libraries that it was linked with, wherever they are.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
@@ -33,6 +34,7 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 include(cmake/sanitizers.cmake)
+include(cmake/precompiled.cmake)
 
 # Each layer imports only layers above it.
 add_subdirectory(src/core)

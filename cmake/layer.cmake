@@ -4,6 +4,7 @@ function(tpcheck_layer name folder)
   add_library(tpcheck_${name} STATIC ${sources})
   target_include_directories(tpcheck_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
   target_link_libraries(tpcheck_${name} ${ARGN})
+  target_precompile_headers(tpcheck_${name} REUSE_FROM common_headers)
 endfunction()
 
 # Lets a target include NAME, which has a pair of string literals for each file: its name and its text.

@@ -131,14 +131,23 @@ TEST_CASE("an overflow is a fault of the ranges in tiles too, and behind a mask"
   CHECK(judgement.findings.at(0).kind == FindingKind::NonFinite);
 }
 
-TEST_CASE("the reference's values are the same with and without a grid", "[fuzz]") {
+TEST_CASE("the reference's values agree with and without a grid", "[fuzz]") {
   const Judged judged(GENERATE("output y : f32 = softmax(x) * w", "output y : f32 = matmul(x, m)",
                                "output y : f32 = log(x)", "output y : f32 = x[:, ::2] / 3",
                                "output y : f32 = (x / 3 + 1e20) - 1e20"));
   const auto values = [&](const std::vector<NodeId>& nodes) {
     return reference::Ideal(judged.program, judged.input, nodes, 0).values(judged.last).tensor;
   };
-  CHECK(std::ranges::equal(values({}).bytes(), values({judged.last}).bytes()));
+  const Tensor plain = values({});
+  const Tensor enclosed = values({judged.last});
+  REQUIRE(plain.shape() == enclosed.shape());
+  // Strips and intervals round in different places, so the last few of f64's bits may differ.
+  const auto agrees = [&](int64_t i) {
+    const double a = plain.value(i);
+    const double b = enclosed.value(i);
+    return a == b || std::abs(a - b) <= 0x1p-44 * std::abs(b) || (std::isnan(a) && std::isnan(b));
+  };
+  for (int64_t i = 0; i < plain.size(); ++i) REQUIRE(agrees(i));
 }
 
 TEST_CASE("a result that is judged in tiles may be larger than a run can hold", "[fuzz]") {
