@@ -126,7 +126,14 @@ INTEGER_FUNCTIONS = [
     lambda b, h, p, u: (b.abs().float(), (-b).float(), h.abs().float(), (-p).long(), p.abs().long(), (-u).float()),
     lambda b, p, c: (b.sum(dtype=b.dtype), b.cumsum(0, dtype=b.dtype).long(), (c * 4).int().long(), p.fmod(-7), ~b),
     lambda c, p, b: (c.argsort(), c.int().topk(2).indices, *p.sort(), *b.min(0), (c * 1024).topk(2, largest=False)[0]),
-    lambda p, h, b: (p * 1103515245 + 12345, p * p, p.add(p, alpha=-(2**31) + 1), p.addcmul(p, p, value=70001), p**7, h**5),
+    lambda p, h, b: (
+        p * 1103515245 + 12345,
+        p * p,
+        p.add(p, alpha=-(2**31) + 1),
+        p.addcmul(p, p, value=70001),
+        p**7,
+        h**5,
+    ),
     lambda k, u: (2**k, (2 ** k.int()).long(), 2 ** (u % 9), torch.arange(0.0, 2.0**33, 2**31, dtype=torch.int64)),
 ]
 
@@ -149,11 +156,11 @@ def test_equal_integers_may_rank_in_any_order():
         ("isnan", lambda x, n: torch.where((x / n).isnan(), 1, x)),
         ("gt", lambda x, n: torch.where(x / n > 0, x, 1)),
         ("bool", lambda x, n: (x / n).bool()),
-        ("any", lambda x, n: (x / n).any(-1)),
+        ("any", lambda x, n: (x / n)[:, :1].any(-1)),
         ("sign", lambda x, n: (x / n).sign()),
         ("argmax", lambda x, n: (x / n).argmax(-1)),
-        ("logical_and", lambda x, n: torch.logical_and(x / n, x)),
-        ("xlogy", lambda x, n: torch.xlogy(x, (x + n) / n)),
+        ("logical_and", lambda x, n: torch.logical_and(x / n, x + 1)),
+        ("xlogy", lambda x, n: torch.xlogy(x / n, x + 2)),
     ],
 )
 def test_a_comparison_with_nan_is_undecided(name, function):
@@ -169,6 +176,12 @@ def test_a_nan_that_no_comparison_reads_is_no_obstacle():
     tpcheck.assert_close(x.abs() / n, lambda x, n: torch.where(x > 0, x, -x) / n, x=x, n=n)
     with pytest.raises(tpcheck.UndecidedError, match="may meet a NaN"):
         tpcheck.assert_close(x / x, torch.nan_to_num, x=x / x)
+
+
+def test_xlogy_of_zero_is_zero_but_for_a_nan():
+    x, y = torch.tensor([0.0, 0, 0, 0, 0, 3]), torch.tensor([0, -1, math.inf, -math.inf, math.nan, 2])
+    coverage = tpcheck.assert_close(torch.xlogy(x, y), lambda x, y: x.xlogy(y), x=x, y=y).coverage[0]
+    assert coverage["pinned"] == 4
 
 
 def test_a_kernel_may_be_more_precise_than_eager_pytorch():

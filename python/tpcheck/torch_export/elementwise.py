@@ -238,6 +238,6 @@ def _softplus(out: torch.Tensor, x: Tensor, beta: float = 1, threshold: float = 
 
 @translates("xlogy.Tensor")
 def _xlogy(out: torch.Tensor, a: Tensor, b: Tensor) -> Term:
-    x = promoted(a, out.dtype)
-    value = where(infix(x, "==", 0), 0.0, x * rounded(call("log", promoted(b, out.dtype)), out.dtype))
-    return Comparison(value, a, b)
+    x, y = promoted(a, out.dtype), promoted(b, out.dtype)
+    zero_unless_nan = call("tanh", y) * 0.0
+    return where(Comparison(infix(x, "==", 0), a), zero_unless_nan, x * rounded(call("log", y), out.dtype))
