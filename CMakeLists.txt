@@ -17,6 +17,11 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
+# Files that are compiled together parse their headers once. So each file's own names must differ within its target.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile a target's files in groups")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Files in a group, or 0 for all")
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
 # Enclosures and the executor rely on every floating-point operation rounding exactly as written.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 # -Werror=switch makes an operation without its entry in some family a compile error.
@@ -25,8 +30,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Werror=switch
 # With paths from the root of the tree, every checkout and every build of a wheel shares one cache.
 find_program(TPCHECK_CCACHE ccache)
 if(TPCHECK_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-    env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros ${TPCHECK_CCACHE})
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${TPCHECK_CCACHE})
 endif()
 # An installed copy finds the libraries that it was linked with, wherever they are.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
@@ -34,7 +38,6 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 include(cmake/sanitizers.cmake)
-include(cmake/precompiled.cmake)
 
 # Each layer imports only layers above it.
 add_subdirectory(src/core)

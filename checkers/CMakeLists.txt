@@ -11,7 +11,8 @@ tpcheck_layer(commands commands PUBLIC tpcheck_audit tpcheck_fuzz tpcheck_kernel
 set_source_files_properties(report/report.cpp PROPERTIES COMPILE_DEFINITIONS TPCHECK_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(commands/audit.cpp PROPERTIES COMPILE_DEFINITIONS
   "TPCHECK_Z3_VERSION=\"${z3_VERSION}\"")
-tpcheck_file_options("-O3;-fno-trapping-math;-fopenmp-simd" audit/figures.cpp audit/storage.cpp audit/sensitivity.cpp)
+set_source_files_properties(audit/figures.cpp audit/storage.cpp audit/sensitivity.cpp PROPERTIES COMPILE_OPTIONS
+  "-O3;-fno-trapping-math;-fopenmp-simd")
 
 tpcheck_embed(tpcheck_report page.inc ${TPCHECK_CHART_JS} report/page.js report/page.css)
 file(GLOB models CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/models/*.tp)

@@ -4,7 +4,13 @@ function(tpcheck_layer name folder)
   add_library(tpcheck_${name} STATIC ${sources})
   target_include_directories(tpcheck_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
   target_link_libraries(tpcheck_${name} ${ARGN})
-  target_precompile_headers(tpcheck_${name} REUSE_FROM common_headers)
+  # A file is compiled alone if Highway includes it once for each instruction set, or if it opens a whole namespace.
+  foreach(source ${sources})
+    file(STRINGS ${source} reasons REGEX "define HWY_TARGET_INCLUDE|^using namespace")
+    if(reasons)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
 endfunction()
 
 # Lets a target include NAME, which has a pair of string literals for each file: its name and its text.

@@ -8,10 +8,6 @@ target_link_libraries(test_main PUBLIC Catch2::Catch2 rapidcheck)
 add_library(test_cache OBJECT support/cache.cpp)
 target_compile_definitions(test_cache PRIVATE TPCHECK_TEST_CACHE="${CMAKE_CURRENT_BINARY_DIR}/cache")
 
-tpcheck_precompiled(test_headers support/test.h)
-target_compile_options(test_headers PRIVATE -O1)
-target_link_libraries(test_headers PRIVATE test_main)
-
 add_custom_target(tests)
 
 # One executable for each folder of tests. RC_PARAMS seeds the property tests.
@@ -19,7 +15,6 @@ function(tpcheck_tests name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(test_${name} ${sources} $<TARGET_OBJECTS:test_cache>)
   target_compile_options(test_${name} PRIVATE -O1)
-  target_precompile_headers(test_${name} REUSE_FROM test_headers)
   target_link_libraries(test_${name} PRIVATE test_main ${ARGN})
   add_dependencies(tests test_${name})
   add_test(NAME ${name} COMMAND test_${name})

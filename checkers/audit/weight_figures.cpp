@@ -124,12 +124,12 @@ struct Gaps {
 };
 
 // What needs the tensor's range.
-struct Costs {
+struct TileCosts {
   int64_t outliers = 0;
   Gaps gaps;
   std::array<ErrorSums, kFormats.size()> errors;
 
-  void add(const Costs& later) {
+  void add(const TileCosts& later) {
     outliers += later.outliers;
     gaps.errors += later.gaps.errors;
     gaps.squares += later.gaps.squares;
@@ -144,9 +144,9 @@ bool can_be_rounded(const StoredTensor& tensor, const ValueFigures& figures) {
          figures.peak() <= format_of(F32).highest;
 }
 
-Costs costs_of(const StoredTensor& whole, const ValueFigures& figures, int64_t first, int64_t count) {
+TileCosts costs_of(const StoredTensor& whole, const ValueFigures& figures, int64_t first, int64_t count) {
   const Tensor values = values_of(run_of(whole, first, count));
-  Costs costs = {count_between(values, kOutlier * figures.rms, std::numeric_limits<double>::max())};
+  TileCosts costs = {count_between(values, kOutlier * figures.rms, std::numeric_limits<double>::max())};
   if (!can_be_rounded(whole, figures)) return costs;
   const Tensor floats = as_floats(values);
   costs.gaps = Gaps(floats_in(floats));
@@ -184,7 +184,7 @@ WeightFigures figures_of(const Weight& weight) {
   const Survey found =
       over_tiles(count, {&stored}, [&](int64_t first, int64_t length) { return survey(weight, first, length); });
   const ValueFigures figures = found.sums.figures();
-  const Costs costs = over_tiles(
+  const TileCosts costs = over_tiles(
       count, {&stored}, [&](int64_t first, int64_t length) { return costs_of(stored, figures, first, length); });
   WeightReport report = {.name = weight.name,
                          .type = std::string(stored.type_name()),

@@ -35,7 +35,7 @@ class Weights {
   std::vector<Weight> all;                                      // By name, with numbers in their order.
   std::vector<std::pair<std::string, std::string>> unreadable;  // With the cause.
   Metadata metadata;
-  Words words;
+  TextMetadata words;
   std::string architecture;  // Empty if it is not stated,
   std::string why_unstated;  // for this reason.
 

@@ -12,8 +12,9 @@ namespace {
 namespace fs = std::filesystem;
 
 // The deadline is for `fuzz`, and so are the standings, which put off its searches.
-void on_each_target(Job job, const Program& program, const std::vector<TargetSpec>& specs, Clock::time_point deadline,
-                    Invocation& invocation, ProgramReport& report, std::vector<Standing>* standings = nullptr) {
+void on_each_target(Purpose purpose, const Program& program, const std::vector<TargetSpec>& specs,
+                    Clock::time_point deadline, Invocation& invocation, ProgramReport& report,
+                    std::vector<Standing>* standings = nullptr) {
   const Options& options = invocation.options;
   const auto progress = [&](const std::string& text) {
     options.on_progress(fmt::format("{}: {}", program.path.string(), text));
@@ -30,7 +31,8 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
       report.findings.push_back(unsupported(error, specs[i].name));
     }
   }
-  const std::vector<Probe> saved = job != Job::Prove ? saved_probes(program, options, report) : std::vector<Probe>();
+  const std::vector<Probe> saved =
+      purpose != Purpose::Prove ? saved_probes(program, options, report) : std::vector<Probe>();
   const int queries = invocation.queries();
   std::vector<Contender> contenders;
   for (size_t i = 0; i < specs.size(); ++i) {
@@ -39,7 +41,7 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
       continue;
     }
     const auto end = Clock::now() + (deadline - Clock::now()) / static_cast<int>(specs.size() - i);
-    TargetJob on_target(job, program, specs[i], specs.size() > 1, saved, invocation, report);
+    TargetJob on_target(purpose, program, specs[i], specs.size() > 1, saved, invocation, report);
     Standing* standing = standings != nullptr ? &standings->emplace_back(Standing{i}) : nullptr;
     if (options.only_case) {
       if (targets[i]) on_target.replay(*targets[i]);
@@ -54,12 +56,13 @@ void on_each_target(Job job, const Program& program, const std::vector<TargetSpe
   if (options.smt && invocation.queries() == queries) report.note_once("Z3 was asked nothing, so --smt wrote no file");
 }
 
-std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>& paths, const Options& options) {
+std::vector<ProgramReport> on_each_program(Purpose purpose, const std::vector<fs::path>& paths,
+                                           const Options& options) {
   const Clock::time_point end = deadline_of(options.fuzzing);
   return for_each_program(
       paths, options, [&](const Program& program, Invocation& invocation, ProgramReport& report, Place place) {
         const auto deadline = Clock::now() + (end - Clock::now()) / static_cast<int>(place.count - place.index);
-        on_each_target(job, program, targets_of(program, options), deadline, invocation, report);
+        on_each_target(purpose, program, targets_of(program, options), deadline, invocation, report);
       });
 }
 
@@ -67,12 +70,12 @@ std::vector<ProgramReport> on_each_program(Job job, const std::vector<fs::path>&
 
 void check_and_prove(const Program& program, const std::vector<TargetSpec>& targets, Invocation& invocation,
                      ProgramReport& report) {
-  on_each_target(Job::Audit, program, targets, Clock::now(), invocation, report);
+  on_each_target(Purpose::Audit, program, targets, Clock::now(), invocation, report);
 }
 
 std::vector<Standing> check_before_search(const Program& program, Invocation& invocation, ProgramReport& report) {
   std::vector<Standing> standings;
-  on_each_target(Job::Fuzz, program, targets_of(program, invocation.options), Clock::now(), invocation, report,
+  on_each_target(Purpose::Fuzz, program, targets_of(program, invocation.options), Clock::now(), invocation, report,
                  &standings);
   return standings;
 }
@@ -82,24 +85,24 @@ Tally::Totals search_shard(const Program& program, const Standing& standing, Inv
   const Options& options = invocation.options;
   const TargetSpec spec = targets_of(program, options).at(standing.target);
   const std::unique_ptr<Target> target = make_target(program, spec, options.kernel);
-  return TargetJob(Job::Fuzz, program, spec, false, saved_probes(program, options, report), invocation, report)
+  return TargetJob(Purpose::Fuzz, program, spec, false, saved_probes(program, options, report), invocation, report)
       .search_alone(*target, standing.proofs);
 }
 
 void conclude_search(const Program& program, const Standing& standing, const std::vector<Tally::Totals>& shards,
                      Invocation& invocation, ProgramReport& report) {
   const TargetSpec spec = targets_of(program, invocation.options).at(standing.target);
-  TargetJob(Job::Fuzz, program, spec, false, {}, invocation, report).conclude(standing, shards);
+  TargetJob(Purpose::Fuzz, program, spec, false, {}, invocation, report).conclude(standing, shards);
 }
 
 std::vector<ProgramReport> check(const std::vector<fs::path>& paths, const Options& options) {
-  return on_each_program(Job::Check, paths, options);
+  return on_each_program(Purpose::Check, paths, options);
 }
 std::vector<ProgramReport> prove(const std::vector<fs::path>& paths, const Options& options) {
-  return on_each_program(Job::Prove, paths, options);
+  return on_each_program(Purpose::Prove, paths, options);
 }
 std::vector<ProgramReport> fuzz(const std::vector<fs::path>& paths, const Options& options) {
-  return on_each_program(Job::Fuzz, paths, options);
+  return on_each_program(Purpose::Fuzz, paths, options);
 }
 
 }  // namespace tpcheck

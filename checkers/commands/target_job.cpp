@@ -43,9 +43,9 @@ Clock::time_point deadline_of(const FuzzOptions& fuzzing) {
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(fuzzing.seconds));
 }
 
-TargetJob::TargetJob(Job job, const Program& program, const TargetSpec& spec, bool compares, std::vector<Probe> probes,
-                     Invocation& invocation, ProgramReport& report)
-    : job_(job),
+TargetJob::TargetJob(Purpose purpose, const Program& program, const TargetSpec& spec, bool compares,
+                     std::vector<Probe> probes, Invocation& invocation, ProgramReport& report)
+    : purpose_(purpose),
       program_(program),
       spec_(spec),
       compares_(compares),
@@ -69,7 +69,7 @@ std::optional<Contender> TargetJob::run(const Target* target, Clock::time_point 
       search_worst_cases(*target, proofs, tally);
       has_run = true;
       if (*options_.stop && !tally.has_failed()) report_interruption(report_, name);
-      goes_on = job_ == Job::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled();
+      goes_on = purpose_ == Purpose::Fuzz && !*options_.stop && !tally.has_failed() && !tally.is_settled();
     }
   } catch (const Unsupported& error) {
     report_.findings.push_back(unsupported(error, name));
@@ -122,13 +122,13 @@ void TargetJob::search(const Target& target, const Proofs& proofs, Clock::time_p
 }
 
 void TargetJob::conclude(const Proofs& proofs, Tally& tally) {
-  tally.finish({.proofs = &proofs, .measures = job_ != Job::Prove, .witnesses = seeks_worst()});
+  tally.finish({.proofs = &proofs, .measures = purpose_ != Purpose::Prove, .witnesses = seeks_worst()});
   if (*options_.stop) return;
   progress("explaining");
   explain(plan_, proofs, spec_, options_, seeks_worst(), report_);
 }
 
-bool TargetJob::seeks_worst() const { return job_ == Job::Prove || job_ == Job::Audit; }
+bool TargetJob::seeks_worst() const { return purpose_ == Purpose::Prove || purpose_ == Purpose::Audit; }
 
 // A saved case stays as it is, and so does one that refutes a measure, or a claim under `prove`.
 void TargetJob::examine(const Target& target, Exhibit& exhibit) const {
@@ -139,7 +139,7 @@ void TargetJob::examine(const Target& target, Exhibit& exhibit) const {
     return claim.method == Claim::Method::Measure && claim.location.line == exhibit.finding.source.line;
   });
   progress("shrinking a case that fails");
-  if (!exhibit.is_saved && !(is_claim && (is_measure || job_ == Job::Prove)))
+  if (!exhibit.is_saved && !(is_claim && (is_measure || purpose_ == Purpose::Prove)))
     exhibit = shrunk(plan_, target, std::move(exhibit), *options_.stop);
   progress("looking for its cause");
   if (!*options_.stop) diagnose({plan_, target, options_.parsing, probes_}, first, exhibit);
@@ -152,21 +152,21 @@ void TargetJob::progress(const std::string& text) const {
 void TargetJob::note(const std::string& text) const { report_.note_once(text); }
 
 void TargetJob::add_generated_cases(const Proofs& proofs) {
-  for (Probe& probe :
-       generated_probes(program_, options_.seed, program_.has_launches() || options_.kernel, job_ != Job::Prove))
+  for (Probe& probe : generated_probes(program_, options_.seed, program_.has_launches() || options_.kernel,
+                                       purpose_ != Purpose::Prove))
     probes_.push_back(std::move(probe));
   for (const Suspect& suspect : proofs.suspects) {
     const double cost = case_cost(program_, suspect.sizes);
     if (!is_affordable(program_, suspect.sizes) || (proofs.open.empty() && cost > kCheapCase)) continue;
     probes_.push_back(constant_probe(program_, suspect.sizes, suspect.values, 0));
   }
-  if (job_ != Job::Prove && plan_.any_kernel()) add_witnesses();
-  if (job_ != Job::Prove || compares_)
-    data_ = data_probe(program_, options_.seed, job_ != Job::Prove && has_measures(program_));
+  if (purpose_ != Purpose::Prove && plan_.any_kernel()) add_witnesses();
+  if (purpose_ != Purpose::Prove || compares_)
+    data_ = data_probe(program_, options_.seed, purpose_ != Purpose::Prove && has_measures(program_));
   if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
     note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
   note_unreached_sizes();
-  if (job_ == Job::Prove || !plan_.any_kernel() || options_.kernel) return;
+  if (purpose_ == Purpose::Prove || !plan_.any_kernel() || options_.kernel) return;
   const FarProbes far = far_probes(program_, options_.seed);
   probes_.insert(probes_.end(), far.probes.begin(), far.probes.end());
   if (far.has_dropped_some)
@@ -235,7 +235,7 @@ void TargetJob::run_cases(const Target& target, const std::string& name, Tally& 
   progress("measuring on " + name);
   Trial trial = trial_of(target, *data_, true);
   std::erase_if(trial.claims, [&](const auto& entry) {
-    return job_ == Job::Prove && program_.claims[entry.first].method == Claim::Method::Measure;
+    return purpose_ == Purpose::Prove && program_.claims[entry.first].method == Claim::Method::Measure;
   });
   tally.add(trial);
 }

@@ -9,7 +9,7 @@ namespace tpcheck {
 
 // All have the same proofs and generated cases. `check` adds saved cases and measures, `prove` keeps the worst inputs,
 // `audit` does both, and `fuzz` goes on from where `check` ends.
-enum class Job { Check, Prove, Fuzz, Audit };
+enum class Purpose { Check, Prove, Fuzz, Audit };
 
 void report_interruption(ProgramReport& report, const std::string& target);
 Clock::time_point deadline_of(const FuzzOptions& fuzzing);
@@ -18,7 +18,7 @@ Clock::time_point deadline_of(const FuzzOptions& fuzzing);
 class TargetJob {
  public:
   // `compares` says that there are other targets. The probes are the saved cases.
-  TargetJob(Job job, const Program& program, const TargetSpec& spec, bool compares, std::vector<Probe> probes,
+  TargetJob(Purpose purpose, const Program& program, const TargetSpec& spec, bool compares, std::vector<Probe> probes,
             Invocation& invocation, ProgramReport& report);
 
   // Without a target, it only proves. Returns what there is to compare, if the kernels ran well.
@@ -47,7 +47,7 @@ class TargetJob {
   void run_cases(const Target& target, const std::string& name, Tally& tally) const;
   void search_worst_cases(const Target& target, const Proofs& proofs, Tally& tally) const;
 
-  Job job_;
+  Purpose purpose_;
   const Program& program_;
   const TargetSpec& spec_;
   bool compares_;

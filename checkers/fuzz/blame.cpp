@@ -18,7 +18,7 @@ using ptx::Event;
 using Kind = Event::Kind;
 
 // In the units of case_cost, of which a watched run takes this many times more.
-constexpr double kWork = 1e7;
+constexpr double kBlamingWork = 1e7;
 constexpr double kCostOfWatching = 5;
 constexpr int kFewestRuns = 3;
 
@@ -253,7 +253,7 @@ class Inquest {
   const Program& program_;
   const Target& target_;
   const Trial& trial_;
-  double work_ = kWork;
+  double work_ = kBlamingWork;
   int runs_ = 0;
   Replay seen_;
   std::optional<WrongElement> wrong_;
@@ -264,7 +264,7 @@ class Inquest {
 }  // namespace
 
 Blame blame(const Plan& plan, const Target& target, const Exhibit& exhibit) {
-  if (exhibit.trial.work(plan.program) > kWork) return {};
+  if (exhibit.trial.work(plan.program) > kBlamingWork) return {};
   return Inquest(plan, target, exhibit).run(exhibit.finding);
 }
 

@@ -17,7 +17,7 @@ namespace tpcheck {
 namespace {
 
 // In the units of case_cost: about a second. A dear case gets a few tries however much they cost.
-constexpr double kWork = 1.2e7;
+constexpr double kShrinkingWork = 1.2e7;
 constexpr int kFewestTries = 4;
 constexpr int64_t kMostBytes = 1 << 26;
 constexpr int kRounds = 4;
@@ -219,7 +219,7 @@ class Shrinker {
   // Puts `plain` in as much of a tensor as it can, by halving.
   void clear(Place place, const Tensor& plain) {
     std::deque<std::pair<int64_t, int64_t>> parts = {{0, plain.size() / unit_of(plain)}};
-    for (; !parts.empty() && can_try() && work_ > kWork / 4; parts.pop_front()) {
+    for (; !parts.empty() && can_try() && work_ > kShrinkingWork / 4; parts.pop_front()) {
       const auto [begin, end] = parts.front();
       const auto is_inside = [begin = begin, end = end](int64_t unit) { return unit >= begin && unit < end; };
       if (take(place, plain, is_inside) || end - begin == 1) continue;
@@ -264,7 +264,7 @@ class Shrinker {
   const std::atomic<bool>& stop_;
   Exhibit best_;
   Script script_;
-  double work_ = kWork;
+  double work_ = kShrinkingWork;
   int tries_ = 0;
   bool has_gained_ = true;
 };

@@ -10,7 +10,7 @@ namespace tpcheck {
 namespace {
 
 // In the units of case_cost.
-constexpr double kWork = 4e7;
+constexpr double kWeakeningWork = 4e7;
 constexpr double kWorkOfGuessing = 3e8;  // Those kernels do not run on the executor.
 constexpr double kWorkOfConfirming = 1.5e7;
 constexpr double kCostOfReadingNode = 500;
@@ -107,7 +107,7 @@ class Search {
     const Weakenings all = weakenings_of(editor_, departure_.habits);
     Weakenings valid = departure_.habits.were_seen ? try_in_order(all) : try_the_tightest(all);
     for (size_t second = 1; second < std::min(valid.size(), kMostPaired) && best_.declarations.empty(); ++second) {
-      for (size_t first = 0; first < second && work_ > kWork / 3 && !is_found(); ++first)
+      for (size_t first = 0; first < second && work_ > kWeakeningWork / 3 && !is_found(); ++first)
         consider({valid[first], valid[second]});
     }
     if (best_.declarations.empty()) combine(std::move(valid));
@@ -268,7 +268,7 @@ class Search {
   const Program& program_;
   const Editor editor_;
   std::vector<Fault> faults_;
-  double work_ = departure_.habits.were_seen ? kWork : kWorkOfGuessing;
+  double work_ = departure_.habits.were_seen ? kWeakeningWork : kWorkOfGuessing;
   WeakerPlan best_;
 };
 

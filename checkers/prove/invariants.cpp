@@ -19,7 +19,7 @@ using solver::Meaning;
 
 constexpr size_t kMostStates = 8;
 // Of one pass of the rules, in cells. A few dozen are taken.
-constexpr double kMostCost = 3e5;
+constexpr double kMostInvariantCost = 3e5;
 // Rounding may carry a state a little past the end that its ideal keeps to. Failing that, the guesses grow quickly.
 constexpr std::array kMargins = {0.0, 0x1p-10, 0x1p-4};
 constexpr std::array kGrowths = {2.0, 4.0, 16.0, 256.0, 65536.0};
@@ -50,7 +50,7 @@ class Induction {
   std::optional<Premises> run() {
     const Knowledge knowledge = knowledge_of(premises_);
     const std::vector<int> behind = states_behind(program_, nodes_[0]);
-    if (behind.empty() || behind.size() > kMostStates || cost_of_rules(premises_, nodes_) > kMostCost)
+    if (behind.empty() || behind.size() > kMostStates || cost_of_rules(premises_, nodes_) > kMostInvariantCost)
       return std::nullopt;
     starts_ = initial_states(premises_.plan, with_states(premises_, {}, {}).givens);
     for (const int state : behind) {

@@ -8,9 +8,9 @@
 namespace tpcheck {
 namespace {
 
-constexpr double kEffort = 3e5;  // In cells.
+constexpr double kPeakEffort = 3e5;  // In cells.
 constexpr int kPasses = 2;
-constexpr double kNearly = 1.002;
+constexpr double kNearlyThePeak = 1.002;
 
 // Indices of a dim's ends, and of its sizes at and just below each power of two, where kernels change.
 std::set<int64_t> edges_of(const Dim& dim) {
@@ -30,14 +30,14 @@ std::optional<Sizes> peak_sizes(const Plan& plan, int tensor) {
     return std::nullopt;
   const NodeId node = program.tensors[tensor].node;
   const Givens givens = {constants_of(program)};
-  double effort = kEffort;
+  double effort = kPeakEffort;
   const auto error_of = [&](const Region& region) {
     const Bounding bounding = bound_region(plan, givens, region, {node});
     for (const auto& entry : bounding.costs) effort -= entry.second;
     return bounding.facts.at(node).error;
   };
   for (const auto& entry : givens.constants) {
-    if (static_cast<double>(entry.second.size()) > kEffort / 10) return std::nullopt;
+    if (static_cast<double>(entry.second.size()) > kPeakEffort / 10) return std::nullopt;
   }
 
   Region peak = whole_region(program);
@@ -53,7 +53,7 @@ std::optional<Sizes> peak_sizes(const Plan& plan, int tensor) {
         const double error = error_of(other);
         // Dims shrink only at the end, as one that is idle now may matter once another has moved.
         const bool shrinks = pass + 1 == kPasses && index < peak.dims[dim].lo;
-        if (shrinks ? error * kNearly >= most : error > most * kNearly) peak = other;
+        if (shrinks ? error * kNearlyThePeak >= most : error > most * kNearlyThePeak) peak = other;
         most = std::max(most, peak.dims[dim].lo == index ? error : 0);
       }
     }

@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kShortestRun = 4;
 constexpr int64_t kDepthOfRun = 256 + 64;
 
-bool is_zero(const Grid<Mag>& grid) { return hull_of(grid.cells()) == 0; }
+bool is_all_zero(const Grid<Mag>& grid) { return hull_of(grid.cells()) == 0; }
 
 // The sums of the magnitudes of each element's parts.
 Magnitudes part_magnitudes(const Bound& bound, const Parts& parts) {
@@ -50,7 +50,7 @@ Grid<Mag> slack_of_products(const Parts& a, const Parts& b, const Magnitudes& of
   Grid<Mag> slack = Grid<Mag>::uniform(extents, 0);
   const auto add = [&](const Grid<Mag>& more) { slack = map_cells(extents, std::plus<>(), slack, more); };
   const auto add_products = [&](const Grid<Mag>& left, const Grid<Mag>& right, bool left_may_spoil) {
-    if (is_zero(left_may_spoil ? left : right)) return;
+    if (is_all_zero(left_may_spoil ? left : right)) return;
     add(reference::matmul(left, right, extents));
     add(left_may_spoil ? spoiled_lines(left, left.rank() - 1) : spoiled_lines(right, right.rank() - 2));
   };

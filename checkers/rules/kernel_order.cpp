@@ -9,7 +9,7 @@
 namespace tpcheck::rules {
 namespace {
 
-using Kind = op::Reduce::Kind;
+using Reduction = op::Reduce::Kind;
 
 // For one step: the terms that are followed one by one, and the sums that are bounded as if their terms were alike.
 constexpr double kMostTermsFollowed = 0x1p24;
@@ -20,7 +20,7 @@ bool is_on_tensor_cores(const SumOrder& order) { return order.lane == SumOrder::
 
 bool is_scan(const Node& node) {
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
-  return reduce && reduce->kind == Kind::CumulativeSum;
+  return reduce && reduce->kind == Reduction::CumulativeSum;
 }
 
 // The built-in kernels need sm_80. Ada adds their factors as Ampere does, and Blackwell as Hopper does.
@@ -191,7 +191,7 @@ std::string describe_order(const Plan& plan, NodeId id) {
   const auto* matmul = std::get_if<op::Matmul>(&node.operation);
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   const auto* normalize = std::get_if<op::Normalize>(&node.operation);
-  const bool adds = reduce && reduce->kind != Kind::Max && reduce->kind != Kind::Min;
+  const bool adds = reduce && reduce->kind != Reduction::Max && reduce->kind != Reduction::Min;
   if (!matmul && !adds && !normalize) return {};
   const op::Accumulation& accumulation = matmul ? matmul->accumulation
                                          : adds ? reduce->accumulation

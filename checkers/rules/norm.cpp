@@ -14,7 +14,7 @@ using Row = std::vector<Enclosure>;
 
 constexpr double kRounding = kHalfUlp * kTwiceRounded;
 
-constexpr int kMostCuts = 48;
+constexpr int kMostNormCuts = 48;
 constexpr double kNarrowBand = 1.1;
 
 // The errors that all elements share, in the rows of one band.
@@ -212,7 +212,7 @@ Drift drift_by_bands(const NormRows& rows, Mag size) {
   const double lowest = std::max(rows.energy.lo, 0.0);
   std::vector<Part> parts = {part_of({lowest, rows.energy.hi})};
   if (lowest == 0) parts.push_back(part_of({0, 0}));
-  for (int cut = 0; cut < kMostCuts; ++cut) {
+  for (int cut = 0; cut < kMostNormCuts; ++cut) {
     Part& worst = *std::ranges::max_element(parts, {}, [](const Part& part) { return part.drift.absolute; });
     const Band band = worst.band;
     const double bottom = std::max(band.lo, rows.operation.eps.lo * 0x1p-16);

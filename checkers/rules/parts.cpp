@@ -85,7 +85,7 @@ bool spells_out_scales(const Step& step) {
 
 // With offsets o, the parts of a b add up to (|a| + 2 oa) (|b| + 2 ob). One factor's stored sum meets the other's
 // offsets; and where it does not yet, the other factor scales its gap.
-std::optional<Parts> of_product(const Step& step) {
+std::optional<Parts> parts_of_product(const Step& step) {
   if (!is_float(step.node.type) || !(has_parts(step) || spells_out_scales(step))) return std::nullopt;
   const Parts a = operand_parts(step, 0);
   const Parts b = operand_parts(step, 1);
@@ -185,7 +185,7 @@ std::optional<Parts> parts_of(const Step& step, const Grid<Outcome>& outcomes) {
             return keeps_them && !convert.stored && is_float(step.node.type) ? step.operands[0].parts : std::nullopt;
           },
           [&](const op::Elementwise& elementwise) -> Result {
-            return any_kernel && elementwise.function == op::Function::Multiply ? of_product(step) : std::nullopt;
+            return any_kernel && elementwise.function == op::Function::Multiply ? parts_of_product(step) : std::nullopt;
           },
           [&](const op::Gather& gather) -> Result {
             if (!step.operands[0].parts) return std::nullopt;

@@ -11,7 +11,7 @@
 namespace tpcheck::rules {
 namespace {
 
-using Kind = op::Reduce::Kind;
+using Reduction = op::Reduce::Kind;
 using Row = std::vector<Enclosure>;
 
 // The sum behind one element of the result.
@@ -27,8 +27,8 @@ std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag lim
                             const KernelOrders& orders, const Step& step) {
   const Grid<Enclosure>& x = step.operands[0].computed;
   const Extent copies = x.copies(operation.axis);
-  const bool scans = operation.kind == Kind::CumulativeSum;
-  const Row exact = reference::reduce<double>(scans ? Kind::CumulativeSum : Kind::Sum, row, copies);
+  const bool scans = operation.kind == Reduction::CumulativeSum;
+  const Row exact = reference::reduce<double>(scans ? Reduction::CumulativeSum : Reduction::Sum, row, copies);
   const Row followed =
       is_worth_following(summation, step, x.size()) ? sequential_sums(row, summation, step.plan) : Row();
   std::vector<RowSum> sums;
@@ -48,7 +48,7 @@ std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag lim
 }
 
 // The relative error of a user's division by a length. It may round the length, and multiply by a rounded reciprocal.
-Mag division_error(Extent length, const Plan& plan) {
+Mag mean_division_error(Extent length, const Plan& plan) {
   if (plan.fast()) return kFastDivisionError + kHalfUlp;
   return length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo)) ? 0 : compounded(3 * kHalfUlp);
 }
@@ -62,7 +62,7 @@ Outcome divided_sum(const Enclosure& exact, const Outcome& sum, Extent length, c
   if (scaled.absolute.bounded()) quotient = intersection(quotient, widened(exact, scaled));
 
   const bool shifts = length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo));
-  const Mag relative = step.plan.any_kernel() ? division_error(length, step.plan) : 0;
+  const Mag relative = step.plan.any_kernel() ? mean_division_error(length, step.plan) : 0;
   const int bits = shifts && step.node.type == Scalar::F32 ? format_of(Scalar::F32).precision : 64;
   const Outcome divided = relative == 0 ? in_f32_or_better(quotient, step.plan, bits)
                                         : approximately_with_sign(quotient, relative, step.plan);
@@ -72,7 +72,7 @@ Outcome divided_sum(const Enclosure& exact, const Outcome& sum, Extent length, c
 // A mean that divides each term, and sums those shares.
 Outcome summed_shares(const Enclosure& exact, const Terms& terms, Summation summation, Extent length,
                       const Step& step) {
-  const Mag relative = division_error(length, step.plan);
+  const Mag relative = mean_division_error(length, step.plan);
   const Mag scale = Mag(1) / static_cast<double>(length.lo);
   const int quantum = relative == 0 ? terms.quantum + exponent_of(scale.value) : kNoQuantum;
   const Mag floor = quantum < -126 ? Mag(kLeastNormal) * static_cast<double>(terms.count) : 0;
@@ -129,14 +129,14 @@ Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
   const Mag limit = computed_norms(x).along(operation.axis).one;
   const auto of_row = [&](const Row& row) { return sums_of(operation, row, limit, summation, orders, step); };
   const std::optional<BlockDot> dot =
-      operation.kind == Kind::CumulativeSum ? std::nullopt : BlockDot::of_sum(summation, step);
+      operation.kind == Reduction::CumulativeSum ? std::nullopt : BlockDot::of_sum(summation, step);
   const Grid<PartSums> part_sums =
       dot ? part_sums_of_rows(step, operation.axis) : Grid<PartSums>::uniform(step.extents, {});
   const auto one = [&](const Enclosure& exact, const RowSum& sum, const PartSums& parts, const Enclosure& start) {
     Outcome outcome = with_error(summed(sum.exact, sum.terms, summation, step, start), sum.exact, sum.in_order);
     outcome.allowed = intersection(outcome.allowed, sum.followed);
     if (dot) outcome = dot->outcome(outcome, sum.exact, sum.terms, parts, start);
-    if (operation.kind != Kind::Mean) return outcome;
+    if (operation.kind != Reduction::Mean) return outcome;
     outcome = divided_sum(exact, outcome, length, step);
     if (step.plan.any_kernel()) outcome = hull(outcome, summed_shares(exact, sum.terms, summation, length, step));
     if (length.hi == 1 || !may_be_running_mean(operation.accumulation, step.plan)) return outcome;
@@ -148,20 +148,20 @@ Grid<Outcome> permitted_sums(const op::Reduce& operation, const Step& step) {
 }
 
 // Errors add, and relative ones survive where all terms have one sign.
-std::vector<Drift> summed_drifts(Kind kind, const Row& ideal, const std::vector<Drift>& drifts, Extent copies,
+std::vector<Drift> summed_drifts(Reduction kind, const Row& ideal, const std::vector<Drift>& drifts, Extent copies,
                                  Mag limit) {
   std::vector<Drift> result;
   Drift total;
   Enclosure all = ideal[0];
   const auto length = static_cast<double>(drifts.size());
-  const double times = kind == Kind::Mean ? 1 : static_cast<double>(copies.hi);
+  const double times = kind == Reduction::Mean ? 1 : static_cast<double>(copies.hi);
   for (size_t i = 0; i < drifts.size(); ++i) {
     total = {total.absolute + drifts[i].absolute * times, total.floor + drifts[i].floor * times,
              max(total.relative, drifts[i].relative)};
     all = hull(all, ideal[i]);
-    if (kind != Kind::CumulativeSum && i + 1 < drifts.size()) continue;
+    if (kind != Reduction::CumulativeSum && i + 1 < drifts.size()) continue;
     Drift drift = all.lo >= 0 || all.hi <= 0 ? total : Drift::of(total.absolute);
-    if (kind == Kind::Mean) drift = {drift.absolute / length, drift.floor / length, drift.relative};
+    if (kind == Reduction::Mean) drift = {drift.absolute / length, drift.floor / length, drift.relative};
     drift.absolute = min(drift.absolute, limit);
     result.push_back(drift);
   }
@@ -177,12 +177,12 @@ Grid<Outcome> permitted(const op::Reduce& operation, const Step& step) {
   };
   switch (operation.kind) {
     // A maximum may drop a NaN, and starts from an infinity.
-    case Kind::Max:
-    case Kind::Min: return map_cells(step.extents, exact_unless_undefined, step.exact);
-    case Kind::LogSumExp: return map_rows(step.extents, operation.axis, 1, of_exponentials, x, step.exact);
-    case Kind::Sum:
-    case Kind::Mean:
-    case Kind::CumulativeSum: break;
+    case Reduction::Max:
+    case Reduction::Min: return map_cells(step.extents, exact_unless_undefined, step.exact);
+    case Reduction::LogSumExp: return map_rows(step.extents, operation.axis, 1, of_exponentials, x, step.exact);
+    case Reduction::Sum:
+    case Reduction::Mean:
+    case Reduction::CumulativeSum: break;
   }
   return permitted_sums(operation, step);
 }
@@ -194,17 +194,17 @@ Grid<Drift> carried(const op::Reduce& operation, const Step& step) {
   const Mag limit = error_norms(x).along(operation.axis).one;
   const auto of_row = [&](const Row& row, const std::vector<Drift>& drifts) -> std::vector<Drift> {
     switch (operation.kind) {
-      case Kind::Max:
-      case Kind::Min: return {of_selection(hull_of<Drift>(drifts))};
+      case Reduction::Max:
+      case Reduction::Min: return {of_selection(hull_of<Drift>(drifts))};
       // Its slopes are probabilities, which sum to 1.
-      case Kind::LogSumExp: return {Drift::of(hull_of<Drift>(drifts).absolute)};
-      case Kind::Sum:
-      case Kind::Mean:
-      case Kind::CumulativeSum: break;
+      case Reduction::LogSumExp: return {Drift::of(hull_of<Drift>(drifts).absolute)};
+      case Reduction::Sum:
+      case Reduction::Mean:
+      case Reduction::CumulativeSum: break;
     }
     return summed_drifts(operation.kind, row, drifts, ideal.copies(operation.axis), limit);
   };
-  const int64_t length = operation.kind == Kind::CumulativeSum ? shape[operation.axis] : 1;
+  const int64_t length = operation.kind == Reduction::CumulativeSum ? shape[operation.axis] : 1;
   return map_rows(step.extents, operation.axis, length, of_row, ideal, expanded(x.drift, shape));
 }
 

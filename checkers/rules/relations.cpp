@@ -6,7 +6,7 @@ namespace tpcheck::rules {
 namespace {
 
 using F = op::Function;
-using Kind = op::Reduce::Kind;
+using Reduction = op::Reduce::Kind;
 
 // How many operations back a relation is looked for.
 constexpr int kReach = 8;
@@ -37,7 +37,7 @@ class IdealGraph {
   bool is(NodeId id, F function) const { return is_function((*this)[id], {function}); }
   NodeId operand(NodeId id, int index) const { return (*this)[id].operands[index]; }
 
-  const op::Reduce* reduction(NodeId id, Kind kind) const {
+  const op::Reduce* reduction(NodeId id, Reduction kind) const {
     const auto* reduce = std::get_if<op::Reduce>(&(*this)[id].operation);
     return reduce && reduce->kind == kind ? reduce : nullptr;
   }
@@ -56,13 +56,13 @@ class IdealGraph {
 const op::Reduce* subtracted_maximum(const IdealGraph& graph, NodeId id) {
   if (!graph.is(id, F::Subtract)) return nullptr;
   const NodeId top = graph.operand(id, 1);
-  const op::Reduce* maximum = graph.reduction(top, Kind::Max);
+  const op::Reduce* maximum = graph.reduction(top, Reduction::Max);
   return maximum && graph.same(graph.operand(top, 0), graph.operand(id, 0)) ? maximum : nullptr;
 }
 
 // sum(exp(x - amax(x))) has a term that is 1.
 bool is_shifted_sum(const IdealGraph& graph, NodeId id) {
-  const op::Reduce* sum = graph.reduction(id, Kind::Sum);
+  const op::Reduce* sum = graph.reduction(id, Reduction::Sum);
   if (!sum || !graph.is(graph.operand(id, 0), F::Exp)) return false;
   const op::Reduce* maximum = subtracted_maximum(graph, graph.operand(graph.operand(id, 0), 0));
   return maximum && maximum->axis == sum->axis;
@@ -80,12 +80,14 @@ bool line_up(const SymbolicShape& a, const SymbolicShape& b) {
 }
 
 // Bounds on |x|^p / d. Where `largest` is finite, d is not negative.
-struct Share {
+struct SharedTerm {
   Mag largest = kUnbounded;
   RowNorms norms;
 
-  Share operator*(Mag factor) const { return largest.bounded() ? Share{largest * factor, norms * factor} : Share{}; }
-  Share root() const { return {sqrt(largest), {norms.axis, kUnbounded, sqrt(norms.one)}}; }
+  SharedTerm operator*(Mag factor) const {
+    return largest.bounded() ? SharedTerm{largest * factor, norms * factor} : SharedTerm{};
+  }
+  SharedTerm root() const { return {sqrt(largest), {norms.axis, kUnbounded, sqrt(norms.one)}}; }
 };
 
 // Finds how far a divisor d dominates one operand x of a step.
@@ -98,10 +100,10 @@ class Domination {
         values_(step.operands[operand].ideal) {}
 
   // Bounds |x|^power / d.
-  Share over(NodeId d, int power, int reach = kReach) const { return over(d, power, reach, graph_[d].shape); }
+  SharedTerm over(NodeId d, int power, int reach = kReach) const { return over(d, power, reach, graph_[d].shape); }
 
   // Reshapes on the way keep the order of d's elements, so they are in place if it has the shape in which it is `seen`.
-  Share over(NodeId d, int power, int reach, const SymbolicShape& seen) const {
+  SharedTerm over(NodeId d, int power, int reach, const SymbolicShape& seen) const {
     const Node& node = graph_[d];
     const bool is_in_place = line_up(node.shape, seen);
     if (is_in_place && is_power_of_x(d, power)) return {1};
@@ -109,7 +111,7 @@ class Domination {
     const auto over_operand = [&](int index) { return over(node.operands[index], power, reach - 1, seen); };
     if (std::holds_alternative<op::Reshape>(node.operation)) return over_operand(0);
     if (const auto* reduce = std::get_if<op::Reduce>(&node.operation))
-      return is_in_place ? reduced(*reduce, node, over(node.operands[0], power, reach - 1)) : Share{};
+      return is_in_place ? reduced(*reduce, node, over(node.operands[0], power, reach - 1)) : SharedTerm{};
     if (power == 1 && graph_.is(d, F::Sqrt)) return over(node.operands[0], 2, reach - 1, seen).root();
     if (!is_function(node, {F::Add, F::Multiply, F::Divide, F::Max})) return {};
     for (const int side : {0, 1}) {
@@ -123,7 +125,7 @@ class Domination {
   }
 
   // Bounds |x r|, for r = rsqrt(d) or a literal over d.
-  Share times(NodeId r) const {
+  SharedTerm times(NodeId r) const {
     if (graph_.is(r, F::Rsqrt)) return over(graph_.operand(r, 0), 2).root();
     if (!graph_.is(r, F::Divide)) return {};
     return over(graph_.operand(r, 1), 1) * magnitude(graph_.constant(graph_.operand(r, 0)));
@@ -142,14 +144,14 @@ class Domination {
   }
 
   // A maximum dominates each term. So does a sum, and the terms' shares of it add up to 1.
-  Share reduced(const op::Reduce& reduce, const Node& node, const Share& of_terms) const {
-    if (reduce.kind == Kind::Max) return of_terms;
-    if (reduce.kind != Kind::Sum && reduce.kind != Kind::Mean) return {};
+  SharedTerm reduced(const op::Reduce& reduce, const Node& node, const SharedTerm& of_terms) const {
+    if (reduce.kind == Reduction::Max) return of_terms;
+    if (reduce.kind != Reduction::Sum && reduce.kind != Reduction::Mean) return {};
     const Extents terms = step_.scope.extents(graph_[node.operands[0]].shape);
-    const Mag n = reduce.kind == Kind::Mean ? static_cast<double>(terms[reduce.axis].hi) : 1;
+    const Mag n = reduce.kind == Reduction::Mean ? static_cast<double>(terms[reduce.axis].hi) : 1;
     const bool whole_rows = terms == step_.extents;
-    return Share{of_terms.largest,
-                 whole_rows ? RowNorms{reduce.axis, of_terms.largest, of_terms.largest} : RowNorms{}} *
+    return SharedTerm{of_terms.largest,
+                      whole_rows ? RowNorms{reduce.axis, of_terms.largest, of_terms.largest} : RowNorms{}} *
            n;
   }
 
@@ -159,11 +161,11 @@ class Domination {
   const Grid<Enclosure>& values_;
 };
 
-Share share_of(const Step& step) {
+SharedTerm share_of(const Step& step) {
   const std::vector<NodeId>& operands = step.node.operands;
   if (is_function(step.node, {F::Divide})) return Domination(step, 0).over(operands[1], 1);
   if (!is_function(step.node, {F::Multiply})) return {};
-  const Share first = Domination(step, 0).times(operands[1]);
+  const SharedTerm first = Domination(step, 0).times(operands[1]);
   return first.largest.bounded() ? first : Domination(step, 1).times(operands[0]);
 }
 
@@ -190,7 +192,7 @@ Implied implied_by_graph(const Step& step) {
   const IdealGraph graph(step.plan.program);
   if (subtracted_maximum(graph, step.id)) return {restricted(anything(), -kInfinity, 0)};
   if (is_shifted_sum(graph, step.id)) return {restricted(anything(), 1, kInfinity)};
-  const Share share = share_of(step);
+  const SharedTerm share = share_of(step);
   return {restricted(anything(), -share.largest.value, share.largest.value), share.norms};
 }
 

@@ -40,7 +40,7 @@ Grid<Mag> parts_of(const Grid<Drift>& drifts, Mag Drift::*part) {
 }
 
 // The norms and the largest element of a row.
-struct Line {
+struct NormedLine {
   RowNorms norms;
   Mag largest;
 };
@@ -54,20 +54,20 @@ RowNorms broadcast_norms(RowNorms norms, const Extents& own, const Extents& exte
 }
 
 // Covers every row of `x` broadcast to `extents`.
-Line line_of(const Magnitudes& x, const Extents& extents, int axis) {
+NormedLine line_of(const Magnitudes& x, const Extents& extents, int axis) {
   const RowNorms known = broadcast_norms(x.norms, x.cells.extents(), extents).along(axis);
   return {tighter(worst_row(x.cells, extents, axis), known), hull_of(x.cells.cells())};
 }
 
 // Of the products of two rows' elements, by Hölder's inequality.
-RowNorms of_products(const Line& a, const Line& b) {
+RowNorms of_products(const NormedLine& a, const NormedLine& b) {
   RowNorms norms = tighter(a.norms * b.largest, b.norms * a.largest);
   norms.one = min(norms.one, a.norms.two * b.norms.two);
   return norms;
 }
 
 // The function that makes each element of a step's result from its operands'. A matrix product of one term multiplies.
-std::optional<F> function_of(const Step& step) {
+std::optional<F> mapped_function(const Step& step) {
   if (const auto* elementwise = std::get_if<op::Elementwise>(&step.node.operation)) return elementwise->function;
   const bool is_outer =
       std::holds_alternative<op::Matmul>(step.node.operation) && step.operands[0].ideal.extents().back().hi == 1;
@@ -147,7 +147,7 @@ RowNorms of_rotated(const Bound& x) {
 }
 
 // The norms of an operand whose axes `from` become the axes `to`.
-RowNorms moved(RowNorms norms, const std::vector<int>& from, const std::vector<int>& to) {
+RowNorms with_axes_moved(RowNorms norms, const std::vector<int>& from, const std::vector<int>& to) {
   const auto place = std::find(from.begin(), from.end(), norms.axis);
   if (place == from.end()) return {};
   norms.axis = to[place - from.begin()];
@@ -157,7 +157,7 @@ RowNorms moved(RowNorms norms, const std::vector<int>& from, const std::vector<i
 // A Reshape keeps the rows along an axis if that and all later axes stay as they are.
 RowNorms reshaped(RowNorms norms, const Step& step) {
   if (step.facts().keeps_axes)
-    return moved(norms, long_axes(step.operands[0].ideal.extents()), long_axes(step.extents));
+    return with_axes_moved(norms, long_axes(step.operands[0].ideal.extents()), long_axes(step.extents));
   const SymbolicShape& from = step.operand_node(0).shape;
   const SymbolicShape& to = step.node.shape;
   const auto kept = std::ssize(from) - norms.axis;
@@ -177,7 +177,7 @@ RowNorms passed_on(RowNorms norms, const Step& step) {
                         [&](const op::Transpose& transpose) {
                           std::vector<int> places(transpose.axes.size());
                           std::iota(places.begin(), places.end(), 0);
-                          return moved(norms, transpose.axes, places);
+                          return with_axes_moved(norms, transpose.axes, places);
                         },
                         [&](const op::Reshape&) { return reshaped(norms, step); },
                         [&](const op::Repeat& repeat) { return repeat.axis == norms.axis ? RowNorms{} : norms; },
@@ -206,17 +206,17 @@ RowNorms carried_norms(const Step& step, const Bound& result, const Gain& gain) 
     return stretched(error_magnitudes(x), gain.ideal + gain.error, gain, step) +
            stretched(ideal_magnitudes(x), gain.error, gain, step);
   }
-  if (const std::optional<F> function = function_of(step)) return carried_by_elementwise(*function, step, result);
+  if (const std::optional<F> function = mapped_function(step)) return carried_by_elementwise(*function, step, result);
   // A wrong index takes another row.
   if (step.operands.size() > 1 && !hull_of(step.operands[1].drift.cells()).is_zero()) return {};
   return step.operands.empty() ? RowNorms{} : passed_on(error_norms(step.operands[0]), step);
 }
 
 // One for each row of a, or column of b.
-Grid<Line> lines_of(const Magnitudes& x, int axis) {
+Grid<NormedLine> lines_of(const Magnitudes& x, int axis) {
   const auto of_row = [&](const std::vector<Mag>& row) {
     const RowNorms norms = tighter(norms_of(row, x.cells.copies(axis), axis), x.norms.along(axis));
-    return std::vector{Line{norms, hull_of<Mag>(row)}};
+    return std::vector{NormedLine{norms, hull_of<Mag>(row)}};
   };
   return map_rows(x.cells.extents(), axis, 1, of_row, x.cells);
 }
@@ -226,7 +226,7 @@ Grid<Line> lines_of(const Magnitudes& x, int axis) {
 RowNorms ideal_norms(const Step& step, const Gain& gain) {
   if (gain.ideal.bounded() && are_finite(step))
     return stretched(ideal_magnitudes(step.operands[1 - gain.weights]), gain.ideal, gain, step);
-  if (const std::optional<F> function = function_of(step)) return of_elementwise(*function, step);
+  if (const std::optional<F> function = mapped_function(step)) return of_elementwise(*function, step);
   if (const auto* normalize = std::get_if<op::Normalize>(&step.node.operation))
     return of_normalized(normalize->kind, step.extents);
   if (std::holds_alternative<op::Rope>(step.node.operation)) return of_rotated(step.operands[0]);
@@ -276,7 +276,7 @@ Grid<Mag> sums_of_products(const Magnitudes& a, const Magnitudes& b, const Exten
   const int across = a.cells.rank() - 1;
   const int down = b.cells.rank() - 2;
   if (!a.norms.along(across).known() && !b.norms.along(down).known()) return sums;
-  const auto one = [](Mag sum, const Line& row, const Line& column) {
+  const auto one = [](Mag sum, const NormedLine& row, const NormedLine& column) {
     const Mag by_one_norms = min(row.norms.one * column.largest, row.largest * column.norms.one);
     return min(sum, min(by_one_norms, row.norms.two * column.norms.two));
   };

@@ -22,7 +22,7 @@
 namespace tpcheck::rules {
 namespace {
 
-const Drift kUnknown = Drift::of(kUnbounded);
+const Drift kUnknownDrift = Drift::of(kUnbounded);
 
 Grid<Outcome> weighted_outcomes(const Grid<Outcome>& outcomes, double weight) {
   const auto one = [&](const Outcome& outcome) { return Outcome{outcome.allowed, scaled(outcome.drift, weight)}; };
@@ -171,13 +171,13 @@ Grid<Drift> carried_drift(const Step& step) {
           [&](const op::Convert&) { return step.operands[0].drift; },
           [&](const op::Quantize&) { return step.operands[0].drift; },
           [&](const op::Gather& gather) {
-            if (!is_exact(step.operands[1])) return uniform(kUnknown);
-            return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, kUnknown, step.extents,
-                                     step.scope);
+            if (!is_exact(step.operands[1])) return uniform(kUnknownDrift);
+            return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, kUnknownDrift,
+                                     step.extents, step.scope);
           },
           // The k-th largest value is monotone in each element, like the largest.
           [&](const op::TopK& top) {
-            return uniform(top.indices ? kUnknown : of_selection(hull_of(step.operands[0].drift.cells())));
+            return uniform(top.indices ? kUnknownDrift : of_selection(hull_of(step.operands[0].drift.cells())));
           },
           [&]<class Op>(const Op& operation) -> Grid<Drift> {
             if constexpr (reference::Rearrangement<Op>) {

@@ -15,7 +15,7 @@ namespace tpcheck::rules {
 namespace {
 
 // The weight of a key that is kWidestGap below another.
-constexpr double kNegligibleWeight = 0x1p-158;
+constexpr double kNegligibleShare = 0x1p-158;
 
 // A user's running maximum may lag, so that exponentials reach 256, or be raised, so that they stay below 1 / 8.
 constexpr double kMostLag = 256;
@@ -71,13 +71,13 @@ class Weights {
       worst = std::max(worst, error(share.key));
       errors += error(share.key) * exact[share.key].hi;
     }
-    const Mag left_out = count() * kNegligibleWeight;
+    const Mag left_out = count() * kNegligibleShare;
     const Mag mean_error = min(over_keys(errors), worst) + left_out;
     const double inverse_of_z = (1 + compounded(mean_error)).value;
     for (Share& share : shares) {
       share.gap = std::min(raised(share.gap + worst * 2), kWidestGap);
       if (is_negligible(share.key)) {
-        share.weight = share.shared = 2 * kNegligibleWeight;
+        share.weight = share.shared = 2 * kNegligibleShare;
       } else if (mean_error <= 0.25) {
         const double before = inverse_of_z * std::max(exact[share.key].hi, 0x1p-500);
         share.shared = std::min(raised(before * quick_expm1(error(share.key))), inverse_of_z);

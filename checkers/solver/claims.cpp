@@ -19,14 +19,13 @@ using solver::Chain;
 using solver::deepen;
 using solver::Fault;
 using solver::Meaning;
-using solver::Outcome;
 using solver::Search;
 
 constexpr double kLargestUnderflow = 0x1p-100;  // Of 2^26 flushed terms.
 
 SolverAnswer not_proved(const Search& proof, std::string_view doubt, const Search& likeliest = {}) {
   SolverAnswer answer;
-  answer.reason = proof.outcome == Outcome::Unknown
+  answer.reason = proof.outcome == solver::Outcome::Unknown
                       ? fmt::format("Z3 reached its limit before ruling out that {}", doubt)
                       : fmt::format("Z3 cannot rule out that {}", doubt);
   if (!likeliest.inputs.empty()) answer.candidates.push_back(likeliest.inputs);
@@ -34,7 +33,7 @@ SolverAnswer not_proved(const Search& proof, std::string_view doubt, const Searc
   return answer;
 }
 
-bool is_ruled_out(const Search& search) { return search.outcome == Outcome::Impossible; }
+bool is_ruled_out(const Search& search) { return search.outcome == solver::Outcome::Impossible; }
 
 class Solver {
  public:
@@ -53,7 +52,7 @@ class Solver {
     const bool has_circuit = chain.is_closed() || std::ranges::all_of(chain.variables(), is_integer);
     Search fault = has_circuit ? in_circuit(knowledge_, Fault::NonFinite) : Search{};
     // A quotient or a product that overflows can be too much for a circuit, and is easy in real arithmetic.
-    if (fault.outcome == Outcome::Unknown && chain.is_closed() && !chain.is_too_large()) {
+    if (fault.outcome == solver::Outcome::Unknown && chain.is_closed() && !chain.is_too_large()) {
       fault.inputs = find_short_model(chain, chain.variables(), {solver::Mishap::Kind::Overflow}, inquiry_,
                                       solver::kShortChainEffort)
                          .inputs;
@@ -98,7 +97,7 @@ class Solver {
     const Search proof = exactness.find_inexact(node_);
     if (is_ruled_out(proof)) return {.proved = true};
     if (const auto& misfit = exactness.misfit()) return {.reason = misfit->reason, .sizes = misfit->sizes};
-    if (knowledge_.program.math == Math::Ieee || proof.outcome == Outcome::Unknown) {
+    if (knowledge_.program.math == Math::Ieee || proof.outcome == solver::Outcome::Unknown) {
       return not_proved(proof, "a step rounds or wraps");
     }
     // A kernel need not flush or approximate, so an input that must round is the better candidate.

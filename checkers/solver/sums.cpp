@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kEffort = 0.5;
 constexpr size_t kMostClasses = 300;
-constexpr int kLargestQuantum = 128;
+constexpr int kLargestSumQuantum = 128;
 
 // The number of terms with each range.
 using Classes = std::map<std::pair<double, double>, int64_t>;
@@ -148,7 +148,7 @@ class SumQuery {
 Range held_by(Scalar type, int quantum) {
   const Format& format = format_of(type);
   if (!format.is_float) return {format.lowest, format.highest};
-  const double end = std::min(power_of_two(format.precision + std::min(quantum, kLargestQuantum)), format.highest);
+  const double end = std::min(power_of_two(format.precision + std::min(quantum, kLargestSumQuantum)), format.highest);
   return {-end, end};
 }
 

@@ -118,7 +118,7 @@ void add_corners(const Program& program, const std::vector<int>& varying, uint64
   Random random(seed, "corners");
   const size_t count = std::min(varying.size(), kMostTensors);
   for (size_t pair = 0; pair < count * count; ++pair) {
-    Recipe recipe = {.sizes = draw_sizes(program, Scale::Small, 0, random), .seed = random.bits()};
+    Recipe recipe = {.sizes = draw_sizes(program, SizeClass::Small, 0, random), .seed = random.bits()};
     if (case_cost(program, recipe.sizes) > kShortRun) return;
     recipe.steps = steps_within(program, recipe.sizes, kShortRun, 1, kFewSteps);
     for (const int tensor : varying) recipe.fills[tensor] = {Pattern::Moderate};
@@ -203,17 +203,17 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
     if (program.tensors[i].is_chosen()) varying.push_back(i);
   }
   struct Round {
-    Scale scale;
+    SizeClass scale;
     int cases;
     bool mixed;
   };
-  constexpr std::array<Round, 7> kRounds = {{{Scale::Small, kPatterns, false},
-                                             {Scale::Smallest, 3, true},
-                                             {Scale::Ragged, kPatterns, false},
-                                             {Scale::Ragged, kPatterns, true},
-                                             {Scale::Long, kPatterns, false},
-                                             {Scale::Long, 7, true},
-                                             {Scale::Largest, 6, false}}};
+  constexpr std::array<Round, 7> kRounds = {{{SizeClass::Small, kPatterns, false},
+                                             {SizeClass::Smallest, 3, true},
+                                             {SizeClass::Ragged, kPatterns, false},
+                                             {SizeClass::Ragged, kPatterns, true},
+                                             {SizeClass::Long, kPatterns, false},
+                                             {SizeClass::Long, 7, true},
+                                             {SizeClass::Largest, 6, false}}};
   // Each round may spend its share of the budget, and what earlier ones left.
   Random random(seed, "probes");
   std::vector<Probe> probes;
@@ -237,7 +237,7 @@ std::vector<Probe> generated_probes(const Program& program, uint64_t seed, bool 
     }
   }
   for (size_t turn = 0; turn < kLongRuns.size() && program.steps; ++turn) {
-    const Sizes sizes = draw_sizes(program, Scale::Small, 0, random);
+    const Sizes sizes = draw_sizes(program, SizeClass::Small, 0, random);
     const Timing timing = {long_steps(program, sizes), kLongRuns[turn].second};
     const auto patterns = draw_patterns(varying, kLongRuns[turn].first, false, 0, random);
     if (timing.steps > std::min(kFewSteps, program.steps->integer(sizes)))

@@ -97,20 +97,20 @@ std::vector<Sizes> worst_sizes(const Program& program, NodeId node, double limit
   return all;
 }
 
-Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random) {
-  if (scale == Scale::Smallest) return sizes_of(program, Choice(program.dims.size()));
-  if (scale == Scale::Largest) return within_cost(program, last_choice(program), kLargestCase / 4);
+Sizes draw_sizes(const Program& program, SizeClass scale, int turn, Random& random) {
+  if (scale == SizeClass::Smallest) return sizes_of(program, Choice(program.dims.size()));
+  if (scale == SizeClass::Largest) return within_cost(program, last_choice(program), kLargestCase / 4);
   Choice choice;
   std::vector<int> ranged;
   for (const Dim& dim : program.dims) {
     if (dim.count() > 1) ranged.push_back(static_cast<int>(choice.size()));
-    const int64_t wanted = scale == Scale::Ragged ? kRaggedSizes[random.below(kRaggedSizes.size())]
-                                                  : kSmallSizes[random.below(kSmallSizes.size())];
+    const int64_t wanted = scale == SizeClass::Ragged ? kRaggedSizes[random.below(kRaggedSizes.size())]
+                                                      : kSmallSizes[random.below(kSmallSizes.size())];
     // Where the wanted size is out of a dim's range, any size near that end will do.
     const int64_t stray = wanted < dim.size(0) ? random.below(4) : wanted > dim.largest() ? -random.below(4) : 0;
     choice.push_back(std::clamp<int64_t>(index_near(dim, wanted) + stray, 0, dim.count() - 1));
   }
-  if (scale != Scale::Long || ranged.empty()) return within_cost(program, choice, kOrdinaryCase);
+  if (scale != SizeClass::Long || ranged.empty()) return within_cost(program, choice, kOrdinaryCase);
   const int focus = ranged[turn % ranged.size()];
   const int64_t last = program.dims[focus].count() - 1;
   const int64_t lap = turn / std::ssize(ranged) % 3;

@@ -10,10 +10,10 @@ namespace tpcheck {
 
 inline constexpr double kLargestCase = 3e7;
 
-enum class Scale { Smallest, Small, Ragged, Long, Largest };
+enum class SizeClass { Smallest, Small, Ragged, Long, Largest };
 
 // A long case has one dim at or near its end, taking the ranged dims in turn, and the others small.
-Sizes draw_sizes(const Program& program, Scale scale, int turn, Random& random);
+Sizes draw_sizes(const Program& program, SizeClass scale, int turn, Random& random);
 
 // Small numbers, and around each power of two every remainder that a vector width of up to 16 tells apart.
 std::vector<int64_t> edges_up_to(int64_t last);

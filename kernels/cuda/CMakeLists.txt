@@ -21,3 +21,4 @@ add_custom_command(
   DEPENDS ${ptx_files} embed.cmake
   VERBATIM)
 target_sources(tpcheck_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded_ptx.cpp)
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/embedded_ptx.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,2 +1,2 @@
 tpcheck_layer(rdu . PUBLIC tpcheck_device Boost::headers)
-tpcheck_file_options("-O3;-fopenmp-simd" machine/matrix_unit.cpp machine/transfer.cpp)
+set_source_files_properties(machine/matrix_unit.cpp machine/transfer.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fopenmp-simd")

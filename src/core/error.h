@@ -42,5 +42,5 @@ class Unsupported : public LocatedError {
 
 // Stays on in release builds.
 #define TPCHECK_ASSERT(condition) \
-  ((condition) ? static_cast<void>(0) : ::tpcheck::broken_invariant(#condition, __FILE__, __LINE__))
-#define TPCHECK_UNREACHABLE() ::tpcheck::broken_invariant("unreachable", __FILE__, __LINE__)
+  ((condition) ? static_cast<void>(0) : ::tpcheck::broken_invariant(#condition, __FILE_NAME__, __LINE__))
+#define TPCHECK_UNREACHABLE() ::tpcheck::broken_invariant("unreachable", __FILE_NAME__, __LINE__)

@@ -23,7 +23,7 @@ struct StoredTensor {
 using Metadata = std::map<std::string, std::optional<double>>;
 
 // By key, the values that are short strings. Of a config.json also lists of numbers, as JSON.
-using Words = std::map<std::string, std::string>;
+using TextMetadata = std::map<std::string, std::string>;
 inline constexpr size_t kLongestWord = 256;
 
 // What the header of one file says.
@@ -40,7 +40,7 @@ struct Catalog {
   std::map<std::string, Entry> tensors;
   std::optional<std::string> damage;  // Why no tensor of the file can be trusted.
   Metadata metadata;
-  Words words;
+  TextMetadata words;
 };
 
 // Each reads a file's header, and throws InputError if that is malformed or truncated.

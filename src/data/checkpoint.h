@@ -28,7 +28,7 @@ class Checkpoint {
   std::optional<std::string> unknown_type(const std::string& name) const;
   // GGUF's own; for safetensors the config.json beside it, where a dot joins nested keys.
   const Metadata& metadata() { return described().metadata; }
-  const Words& words() { return described().words; }
+  const TextMetadata& words() { return described().words; }
 
   // Its files, whether they have been opened or not.
   std::vector<std::filesystem::path> files() const;

@@ -15,7 +15,7 @@ namespace tpcheck {
 namespace {
 
 // Real headers are mostly a tokenizer, of some megabytes.
-constexpr uint64_t kMaxHeaderBytes = 256 << 20;
+constexpr uint64_t kMaxGgufHeaderBytes = 256 << 20;
 constexpr uint64_t kMaxEntries = 1 << 20;
 constexpr uint64_t kMaxNameBytes = 65535;
 constexpr uint32_t kMaxAxes = 8;
@@ -65,9 +65,9 @@ Catalog::Entry locate_tensor(const MappedFile& file, uint64_t data_start, uint64
   return tensor;
 }
 
-class Reader {
+class GgufReader {
  public:
-  explicit Reader(const MappedFile& file) : file_(file) {}
+  explicit GgufReader(const MappedFile& file) : file_(file) {}
 
   Catalog read() {
     read_version();
@@ -104,8 +104,8 @@ class Reader {
     if (count > (file_.bytes.size() - position_) / width)
       fail(fmt::format("the file is truncated: its {} bytes end inside the GGUF header{}", file_.bytes.size(),
                        subject_));
-    if (position_ + count * width > kMaxHeaderBytes)
-      malformed(fmt::format("the header passes the limit of {} bytes", kMaxHeaderBytes));
+    if (position_ + count * width > kMaxGgufHeaderBytes)
+      malformed(fmt::format("the header passes the limit of {} bytes", kMaxGgufHeaderBytes));
   }
 
   std::string_view take(uint64_t count, uint64_t width = 1) {
@@ -225,6 +225,6 @@ class Reader {
 
 }  // namespace
 
-Catalog gguf_catalog(const MappedFile& file) { return Reader(file).read(); }
+Catalog gguf_catalog(const MappedFile& file) { return GgufReader(file).read(); }
 
 }  // namespace tpcheck

@@ -70,7 +70,7 @@ std::optional<Formula> shortcut(Function function, const std::vector<Formula>& o
   return std::nullopt;
 }
 
-std::string written(const Signature& signature, const std::vector<Formula>& operands) {
+std::string written_call(const Signature& signature, const std::vector<Formula>& operands) {
   const int level = signature.precedence;
   const auto operand = [&](size_t index, int least) {
     const Term& term = operands[index].term();
@@ -133,7 +133,7 @@ Formula unsimplified(Function function, std::vector<Formula> operands) {
   const Signature& signature = signature_of(function);
   Term term{.kind = Term::Kind::Apply,
             .function = function,
-            .text = written(signature, operands),
+            .text = written_call(signature, operands),
             .precedence = signature.precedence,
             .whole = gives_integer(function, operands),
             .exact = is_rational(function, operands)};

@@ -15,8 +15,6 @@
 namespace tpcheck {
 namespace {
 
-constexpr int64_t kPartLength = 1 << 14;  // The values that share a random sequence.
-
 using BlockValues = std::array<float, kMaxBlockValues>;
 
 bool has_finite_sum(const BlockFields& fields) { return std::isfinite(float_of_half(fields.sum)); }

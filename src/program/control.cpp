@@ -43,7 +43,7 @@ struct Counting {
 };
 
 // The rest of `FIRST..LAST step N`.
-Counting read_counting(const Expr& from, Statement& s, const Scope& scope) {
+Counting read_counting(const Expr& from, Statement& s, const NameScope& scope) {
   if (!s.accept(".."))
     throw InputError(from.location, "a loop is written `for i in 0..N - 1 {`, with both ends included, or over a list");
   const int64_t first = scope.fixed_integer(from);

@@ -12,7 +12,7 @@ namespace tpcheck {
 class DataReader {
  public:
   // A checkpoint given here replaces the program's.
-  DataReader(const Scope& scope, SizeSpace& sizes, std::optional<std::filesystem::path> checkpoint,
+  DataReader(const NameScope& scope, SizeSpace& sizes, std::optional<std::filesystem::path> checkpoint,
              const Catalog* served)
       : scope_(scope), sizes_(sizes), path_(std::move(checkpoint)) {
     if (served != nullptr) checkpoint_.emplace(path_.value(), *served);
@@ -50,7 +50,7 @@ class DataReader {
   Checkpoint& checkpoint();
   StoredTensor find(const Expr& call, const TensorDecl& tensor);
 
-  const Scope& scope_;
+  const NameScope& scope_;
   SizeSpace& sizes_;
   std::optional<std::filesystem::path> path_;
   std::optional<Location> named_at_;

@@ -62,7 +62,7 @@ class Declarations {
   Draft& draft_;
   Program& program_ = draft_.program;
   Names& names_ = draft_.names;
-  const Scope& scope_ = draft_.scope;
+  const NameScope& scope_ = draft_.scope;
   Graph& graph_ = draft_.graph;
   Expander& expander_;
   std::set<std::string> retyped_;

@@ -19,7 +19,7 @@ struct Draft {
   Program program;
   SizeSpace sizes{program.dims};
   Names names;
-  Scope scope{names, sizes};
+  NameScope scope{names, sizes};
   Graph graph{program.nodes, sizes};
   Lowering lowering{names, scope, graph};
   DataReader data{scope, sizes, options.checkpoint, options.served.get()};

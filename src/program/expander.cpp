@@ -155,7 +155,7 @@ void Expander::pick(Expr& index) const {
   Expr& list = index.items[0];
   if (!list.closed || !list.is_sequence() || index.items.size() != 2) return;
   const Expr& subscript = index.items[1];
-  const Scope& scope = draft_.scope;
+  const NameScope& scope = draft_.scope;
   const auto is_fixed = [&](const Expr& expr) {
     return !expr.is_absent() && scope.is_formula(expr) && scope.is_fixed(scope.integer(expr));
   };
@@ -280,7 +280,7 @@ Formula Expander::condition(const Expr& written) {
 }
 
 Formula Expander::same(const Expr& a, const Expr& b) const {
-  const Scope& scope = draft_.scope;
+  const NameScope& scope = draft_.scope;
   const auto is_text = [&](const Expr& expr) { return expr.kind == Kind::String || is_word(expr); };
   if (is_text(a) || is_text(b)) {
     // A misspelt word is an error, and not merely different.

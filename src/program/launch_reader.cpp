@@ -236,7 +236,7 @@ class LaunchReader {
 
   Statement& statement_;
   Draft& draft_;
-  const Scope& scope_ = draft_.scope;
+  const NameScope& scope_ = draft_.scope;
   Launch launch_;
 };
 

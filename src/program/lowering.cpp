@@ -34,7 +34,7 @@ std::optional<Rounding> coarser_than(Scalar acc, const Arguments& arguments, std
   return rounding;
 }
 
-op::Accumulation accumulation_of(const Arguments& arguments, const Scope& scope) {
+op::Accumulation accumulation_of(const Arguments& arguments, const NameScope& scope) {
   if (!arguments.has("acc")) return {};
   const Expr& acc = arguments["acc"];
   op::Accumulation accumulation = {

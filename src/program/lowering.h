@@ -14,7 +14,7 @@ bool is_integer_arithmetic(const Expr& expr);
 // Turns expressions into nodes.
 class Lowering {
  public:
-  Lowering(const Names& names, const Scope& scope, Graph& graph) : names_(names), scope_(scope), graph_(graph) {}
+  Lowering(const Names& names, const NameScope& scope, Graph& graph) : names_(names), scope_(scope), graph_(graph) {}
 
   NodeId value(const Expr& expr);
   // The value, and the named tensor that it is or quantizes.
@@ -43,7 +43,7 @@ class Lowering {
   std::vector<int> axes(const Expr& list, NodeId x) const;
 
   const Names& names_;
-  const Scope& scope_;
+  const NameScope& scope_;
   Graph& graph_;
 };
 

@@ -13,8 +13,8 @@ namespace tpcheck {
 namespace {
 
 constexpr std::array<std::string_view, 3> kSpaceKeys = {"dram", "hbm", "sram"};
-constexpr std::array<std::string_view, 4> kTypeNames = {"f64", "f32", "bf16", "bf16(sr)"};
-constexpr std::array<Rounding, 4> kTypes = {
+constexpr std::array<std::string_view, 4> kUnitTypeNames = {"f64", "f32", "bf16", "bf16(sr)"};
+constexpr std::array<Rounding, 4> kUnitTypes = {
     {{Scalar::F64}, {Scalar::F32}, {Scalar::BF16}, {Scalar::BF16, Rounding::Mode::Stochastic}}};
 constexpr double kMostBytes = 0x1p50;
 
@@ -72,9 +72,9 @@ Machine machine_of(const Json& given, const std::string& unnamed) {
   for (const Space space : kSpaces)
     machine.capacity[space] = capacity_of(root["memory"][std::string(kSpaceKeys[static_cast<size_t>(space)])]);
   machine.spill = {root["spill"]["every"].integer(1, 1 << 30), kSpaces[root["spill"]["to"].choice(kSpaceKeys)],
-                   kTypes[1 + root["spill"]["type"].choice(std::span(kTypeNames).subspan(1))]};
+                   kUnitTypes[1 + root["spill"]["type"].choice(std::span(kUnitTypeNames).subspan(1))]};
   machine.all_reduce = {root["all_reduce"]["order"].choice({"chips", "tree"}) == 1,
-                        kTypes[root["all_reduce"]["type"].choice(kTypeNames)]};
+                        kUnitTypes[root["all_reduce"]["type"].choice(kUnitTypeNames)]};
   return machine;
 }
 

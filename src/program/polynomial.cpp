@@ -132,7 +132,7 @@ Polynomial floor_quotient(const Polynomial& a, const Polynomial& b) {
   return atom(unsimplified(Function::FloorDivide, {written_out(a), written_out(b)}));
 }
 
-std::optional<Polynomial> power(const Polynomial& base, const Polynomial& exponent) {
+std::optional<Polynomial> polynomial_power(const Polynomial& base, const Polynomial& exponent) {
   if (!is_constant(exponent) || common_denominator(exponent) != 1) return std::nullopt;
   const mpq_class count = exponent.empty() ? 0 : exponent.begin()->second;
   if (count < 0 || count > kMaxDegree) return std::nullopt;
@@ -151,7 +151,7 @@ std::optional<Polynomial> combine(Function function, const std::vector<Polynomia
     case Function::Floor: return floor_quotient(x[0], constant(1));
     case Function::FloorDivide: return floor_quotient(x[0], x[1]);
     case Function::Modulo: return multiply_add(floor_quotient(x[0], x[1]), scaled(x[1], -1), x[0]);
-    case Function::Power: return power(x[0], x[1]);
+    case Function::Power: return polynomial_power(x[0], x[1]);
     default: return std::nullopt;
   }
 }

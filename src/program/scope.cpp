@@ -22,14 +22,14 @@ std::optional<Function> formula_function(std::string_view name) {
 
 }  // namespace
 
-bool Scope::is_formula(const Expr& expr) const {
+bool NameScope::is_formula(const Expr& expr) const {
   if (expr.kind == Expr::Kind::Number || truth_of(expr)) return true;
   if (expr.kind == Expr::Kind::Name) return find(expr).formula.has_value();
   if (expr.kind == Expr::Kind::Call ? !formula_function(expr.text) : expr.kind != Expr::Kind::Operator) return false;
   return std::all_of(expr.items.begin(), expr.items.end(), [&](const Expr& item) { return is_formula(item); });
 }
 
-Formula Scope::formula(const Expr& expr) const {
+Formula NameScope::formula(const Expr& expr) const {
   if (const auto truth = truth_of(expr)) return *truth ? 1 : 0;
   switch (expr.kind) {
     case Expr::Kind::Number: return literal_formula(expr.text);
@@ -47,7 +47,7 @@ Formula Scope::formula(const Expr& expr) const {
   }
 }
 
-Formula Scope::call(const Expr& expr) const {
+Formula NameScope::call(const Expr& expr) const {
   const auto function = formula_function(expr.text);
   if (!function)
     throw InputError(expr.location, fmt::format("`{}` cannot be used in a formula of numbers and dims", expr.text));
@@ -57,15 +57,15 @@ Formula Scope::call(const Expr& expr) const {
   return formula_of(*function, std::move(operands));
 }
 
-void Scope::require(const Formula& condition, const Formula& guard, const Formula& subject, const Location& location,
-                    std::string_view fault) const {
+void NameScope::require(const Formula& condition, const Formula& guard, const Formula& subject,
+                        const Location& location, std::string_view fault) const {
   const bool guarded = guard.text() != "1";
   if (const auto sizes =
           sizes_.counterexample(guarded ? formula_of(Function::Where, {guard, condition, 1}) : condition))
     throw InputError(location, fmt::format("`{}` {}{}", subject.text(), fault, sizes_.when({subject}, *sizes)));
 }
 
-Formula Scope::number(const Expr& expr, const Formula& guard) const {
+Formula NameScope::number(const Expr& expr, const Formula& guard) const {
   Formula result = formula(expr);
   require(is_defined(result), guard, result, expr.location, "is undefined or too large");
   const auto decided = [&](const SizeBox& box) {
@@ -78,7 +78,7 @@ Formula Scope::number(const Expr& expr, const Formula& guard) const {
   return result;
 }
 
-Formula Scope::integer(const Expr& expr, const Formula& guard) const {
+Formula NameScope::integer(const Expr& expr, const Formula& guard) const {
   const Formula result = number(expr, guard);
   require(is_integer(result), guard, result, expr.location, "is not an integer");
   Formula whole = as_integer(result);
@@ -86,7 +86,7 @@ Formula Scope::integer(const Expr& expr, const Formula& guard) const {
   return whole;
 }
 
-std::vector<Formula> Scope::integers(const std::vector<Expr>& exprs, const Formula& guard) const {
+std::vector<Formula> NameScope::integers(const std::vector<Expr>& exprs, const Formula& guard) const {
   std::vector<Formula> result;
   for (const Expr& expr : exprs) {
     const bool spliced = expr.closed && expr.kind == Expr::Kind::List;
@@ -96,11 +96,11 @@ std::vector<Formula> Scope::integers(const std::vector<Expr>& exprs, const Formu
   return result;
 }
 
-bool Scope::is_fixed(const Formula& integer) const {
+bool NameScope::is_fixed(const Formula& integer) const {
   return sizes_.always(equal(integer, integer.integer(sizes_.smallest())));
 }
 
-Number Scope::fixed_number(const Expr& expr) const {
+Number NameScope::fixed_number(const Expr& expr) const {
   const Formula result = number(expr);
   Number value = result.value(sizes_.smallest());
   const auto same = [&](const SizeBox& box) {
@@ -112,12 +112,12 @@ Number Scope::fixed_number(const Expr& expr) const {
   return value;
 }
 
-int64_t Scope::fixed_integer(const Expr& expr) const {
+int64_t NameScope::fixed_integer(const Expr& expr) const {
   fixed_number(expr);
   return integer(expr).integer(sizes_.smallest());
 }
 
-int Scope::axis(const Expr& expr, const SymbolicShape& shape) const {
+int NameScope::axis(const Expr& expr, const SymbolicShape& shape) const {
   const int64_t index = fixed_integer(expr);
   const int64_t rank = std::ssize(shape);
   if (index < -rank || index >= rank)

@@ -9,9 +9,9 @@
 namespace tpcheck {
 
 // The meaning of expressions that read no tensor.
-class Scope {
+class NameScope {
  public:
-  Scope(const Names& names, SizeSpace& sizes) : names_(names), sizes_(sizes) {}
+  NameScope(const Names& names, SizeSpace& sizes) : names_(names), sizes_(sizes) {}
 
   const Symbol& find(const Expr& name) const { return names_.find(name); }
   bool is_formula(const Expr& expr) const;

@@ -101,7 +101,7 @@ const Signature* find_row(Predicate matches) {
   return row == kSignatures.end() ? nullptr : row;
 }
 
-std::string written(Meaning meaning) { return std::string(signature_of(meaning).name); }
+std::string name_of_meaning(Meaning meaning) { return std::string(signature_of(meaning).name); }
 
 }  // namespace
 
@@ -162,19 +162,19 @@ std::string name_of(const Operation& operation) {
           [](const op::Quantize& quantize) {
             return std::string(quantize.use == op::Quantize::Use::Touch ? "quant" : name_of(quantize.encoding));
           },
-          [](const op::Attention&) { return written(Form::Attention); },
-          [](const op::Rope&) { return written(Form::Rope); },
-          [](const op::Elementwise& elementwise) { return written(elementwise.function); },
-          [](const op::Reduce& reduce) { return written(reduce.kind); },
-          [](const op::Normalize& normalize) { return written(normalize.kind); },
-          [](const op::Iota&) { return written(Form::Iota); },
-          [](const op::Matmul&) { return written(Form::Matmul); },
-          [](const op::Transpose&) { return written(Form::Transpose); },
-          [](const op::Reshape&) { return written(Form::Reshape); },
-          [](const op::Concat&) { return written(Form::Concat); },
-          [](const op::Repeat&) { return written(Form::Repeat); },
-          [](const op::Gather&) { return written(Form::Gather); },
-          [](const op::TopK&) { return written(Form::TopK); },
+          [](const op::Attention&) { return name_of_meaning(Form::Attention); },
+          [](const op::Rope&) { return name_of_meaning(Form::Rope); },
+          [](const op::Elementwise& elementwise) { return name_of_meaning(elementwise.function); },
+          [](const op::Reduce& reduce) { return name_of_meaning(reduce.kind); },
+          [](const op::Normalize& normalize) { return name_of_meaning(normalize.kind); },
+          [](const op::Iota&) { return name_of_meaning(Form::Iota); },
+          [](const op::Matmul&) { return name_of_meaning(Form::Matmul); },
+          [](const op::Transpose&) { return name_of_meaning(Form::Transpose); },
+          [](const op::Reshape&) { return name_of_meaning(Form::Reshape); },
+          [](const op::Concat&) { return name_of_meaning(Form::Concat); },
+          [](const op::Repeat&) { return name_of_meaning(Form::Repeat); },
+          [](const op::Gather&) { return name_of_meaning(Form::Gather); },
+          [](const op::TopK&) { return name_of_meaning(Form::TopK); },
       },
       operation);
 }

@@ -14,7 +14,7 @@ namespace {
 using op::Function;
 
 // Sets the claim's tensor and text, and gives the name by which the statement knows that tensor.
-std::string read_subject(Statement& statement, Claim& claim, const Program& program, const Scope& scope) {
+std::string read_subject(Statement& statement, Claim& claim, const Program& program, const NameScope& scope) {
   const std::string written = statement.peek().text;
   const Expr name = statement.atom(Token::Kind::Name, "a tensor's name");
   const Symbol symbol = name.kind == Expr::Kind::Name ? scope.find(name) : Symbol();
@@ -39,7 +39,7 @@ struct Limit {
   Formula relative;
 };
 
-Limit limit_of(const Expr& expr, const std::string& name, const Scope& scope) {
+Limit limit_of(const Expr& expr, const std::string& name, const NameScope& scope) {
   if (!reads(expr, name)) return {scope.number(expr), 0};
   if (expr.is_call("abs") && expr.items.size() == 1 && expr.items[0].is_name(name)) return {0, 1};
   if (expr.is_operator(Function::Add)) {
@@ -58,7 +58,7 @@ Limit limit_of(const Expr& expr, const std::string& name, const Scope& scope) {
   throw InputError(expr.location, fmt::format("a limit has the form A or A + R * abs({})", name));
 }
 
-void read_limit(Statement& statement, Claim& claim, const std::string& name, const Scope& scope, SizeSpace& sizes) {
+void read_limit(Statement& statement, Claim& claim, const std::string& name, const NameScope& scope, SizeSpace& sizes) {
   statement.expect("<=");
   const Expr expr = statement.expression();
   const Limit limit = claim.kind == Claim::Kind::Error ? limit_of(expr, name, scope) : Limit{scope.number(expr), 0};
@@ -72,7 +72,7 @@ void read_limit(Statement& statement, Claim& claim, const std::string& name, con
 }
 
 // `for N steps`, if that is next.
-void read_horizon(Statement& statement, Claim& claim, const Scope& scope, SizeSpace& sizes) {
+void read_horizon(Statement& statement, Claim& claim, const NameScope& scope, SizeSpace& sizes) {
   const Location location = statement.peek().location;
   if (!statement.accept("for")) return;
   if (claim.method == Claim::Method::Measure)
@@ -83,7 +83,7 @@ void read_horizon(Statement& statement, Claim& claim, const Scope& scope, SizeSp
 
 }  // namespace
 
-DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, const TensorDecl* tensor) {
+DeclaredRange read_range(Statement& statement, const NameScope& scope, SizeSpace& sizes, const TensorDecl* tensor) {
   const Location location = statement.peek().location;
   statement.expect("[");
   const std::vector<Expr> ends = statement.items("]");
@@ -109,7 +109,7 @@ DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& si
   return range;
 }
 
-Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes) {
+Formula read_steps(Statement& statement, const NameScope& scope, SizeSpace& sizes) {
   const Expr expr = statement.expression();
   Formula steps = scope.integer(expr);
   for (const Formula& condition : {at_most(1, steps), at_most(steps, kMaxSteps)}) {
@@ -120,7 +120,7 @@ Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes) {
   return steps;
 }
 
-Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
+Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const NameScope& scope,
                  SizeSpace& sizes) {
   Claim claim{.method = method, .location = statement.location()};
   if (statement.peek(1).is("in")) {

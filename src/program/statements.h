@@ -8,12 +8,12 @@
 namespace tpcheck {
 
 // `[LO, HI]`, which must hold a value at every size: one of the tensor's type, if there is a tensor.
-DeclaredRange read_range(Statement& statement, const Scope& scope, SizeSpace& sizes, const TensorDecl* tensor);
+DeclaredRange read_range(Statement& statement, const NameScope& scope, SizeSpace& sizes, const TensorDecl* tensor);
 
 // A number of steps.
-Formula read_steps(Statement& statement, const Scope& scope, SizeSpace& sizes);
+Formula read_steps(Statement& statement, const NameScope& scope, SizeSpace& sizes);
 
-Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const Scope& scope,
+Claim read_claim(Statement& statement, Claim::Method method, const Program& program, const NameScope& scope,
                  SizeSpace& sizes);
 
 }  // namespace tpcheck

@@ -26,7 +26,7 @@ void read_machine_of(const Expr& given, TargetSpec& target, Rdu& rdu) {
 
 }  // namespace
 
-TargetSpec read_target(const Expr& target, const Scope& scope) {
+TargetSpec read_target(const Expr& target, const NameScope& scope) {
   if (!target.is_call("rdu")) {
     choice(target, {"sm_80", "sm_89", "sm_90", "gpu", "rdu"}, "a target");
     return {target.text, target.text == "rdu" ? std::optional(Rdu{shipped_machine(kDefaultMachine)}) : std::nullopt};
@@ -62,7 +62,7 @@ TargetSpec target_named(const std::string& text) {
     Statement statement(tokens);
     const Expr target = statement.expression();
     statement.expect_end();
-    return read_target(target, Scope(names, sizes));
+    return read_target(target, NameScope(names, sizes));
   } catch (const LocatedError& error) {
     throw InputError({}, fmt::format("--target {}: {}", text, error.what()));
   }

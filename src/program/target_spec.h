@@ -8,7 +8,7 @@
 namespace tpcheck {
 
 struct Expr;
-class Scope;
+class NameScope;
 
 // A target, as a program or the command line names it.
 struct TargetSpec {
@@ -18,7 +18,7 @@ struct TargetSpec {
 };
 
 // Both throw InputError. A machine's file is found from the folder of the program's file, or from the working one.
-TargetSpec read_target(const Expr& target, const Scope& scope);
+TargetSpec read_target(const Expr& target, const NameScope& scope);
 TargetSpec target_named(const std::string& text);
 
 }  // namespace tpcheck

@@ -9,13 +9,13 @@ namespace {
 
 using Code = ScaledCodes::Code;
 
-int64_t tile_length(const Expr& expr, const Scope& scope) {
+int64_t tile_length(const Expr& expr, const NameScope& scope) {
   const int64_t length = scope.fixed_integer(expr);
   if (length < 1) throw InputError(expr.location, "a scale serves at least 1 element along an axis");
   return length;
 }
 
-ScaledCodes fp8_codes(Code code, const Expr& scale, const Scope& scope) {
+ScaledCodes fp8_codes(Code code, const Expr& scale, const NameScope& scope) {
   if (scale.is_absent() || scale.is_word("row")) return {code, 1, ScaledCodes::kWholeAxis};
   if (scale.is_word("tensor")) return {code, ScaledCodes::kWholeTensor, ScaledCodes::kWholeAxis};
   const std::vector<Expr> lengths = scale.as_list();
@@ -38,7 +38,7 @@ void set_type(TensorDecl& tensor, const Expr& type) {
   tensor.type = tensor.blocks ? Rounding{Scalar::F32} : rounding_of(type);
 }
 
-Encoding encoding_of(const Arguments& arguments, const Scope& scope) {
+Encoding encoding_of(const Arguments& arguments, const NameScope& scope) {
   const Expr& format = arguments["format"];
   const Expr& words = arguments["words"];
   const Expr& scale = arguments["scale"];

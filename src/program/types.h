@@ -9,7 +9,7 @@ namespace tpcheck {
 void set_type(TensorDecl& tensor, const Expr& type);
 
 // What a call of `quant` asks for.
-Encoding encoding_of(const Arguments& arguments, const Scope& scope);
+Encoding encoding_of(const Arguments& arguments, const NameScope& scope);
 
 // Whether the range holds a value of the tensor's type, or all that some block of its format can encode.
 bool admits_values(const Range& range, const TensorDecl& tensor);

@@ -25,9 +25,6 @@ void require_capacity(const TensorDecl& tensor, const Shape& shape) {
                                                    tensor.name, count, kMaxCaseElements));
 }
 
-// Each part of a tensor has a random sequence of its own, so threads do not change the values.
-constexpr int64_t kPartLength = 1 << 14;
-
 // `bits(index, random)` gives each element.
 template <class Bits>
 Tensor generate(const TensorDecl& tensor, const Shape& shape, uint64_t seed, Bits bits) {

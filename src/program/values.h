@@ -9,6 +9,9 @@
 // The values of a declared tensor: making them, and checking them.
 namespace tpcheck {
 
+// Each part of a tensor has a random sequence of its own, so threads do not change the values.
+constexpr int64_t kPartLength = 1 << 14;
+
 // The least and greatest values of `type` in a range. lo > hi if it holds none.
 Range values_within(Range range, Scalar type);
 

@@ -9,8 +9,6 @@
 namespace tpcheck::ptx {
 namespace {
 
-using Kind = Event::Kind;
-
 constexpr size_t kMostSamples = 64;
 constexpr auto kWatched = std::to_array<std::string_view>(
     {"add", "sub", "mul", "fma", "mad", "div", "rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "tanh", "cvt"});
@@ -79,17 +77,17 @@ double exact_result(std::string_view mnemonic, const std::vector<double>& x) {
   return opcode == "fma" || opcode == "mad" ? std::fma(x[0], x[1], x[2]) : kNaN;
 }
 
-std::optional<Kind> kind_of(const Event::Sample& sample, const Type& type) {
+std::optional<Event::Kind> kind_of(const Event::Sample& sample, const Type& type) {
   const auto any = [&](bool (*test)(double)) { return std::ranges::any_of(sample.operands, test); };
-  if (std::isnan(sample.result)) return any(std::isnan) ? Kind::Propagated : Kind::Undefined;
-  if (std::isinf(sample.result)) return any(std::isinf) ? std::nullopt : std::optional(Kind::Overflow);
+  if (std::isnan(sample.result)) return any(std::isnan) ? Event::Kind::Propagated : Event::Kind::Undefined;
+  if (std::isinf(sample.result)) return any(std::isinf) ? std::nullopt : std::optional(Event::Kind::Overflow);
   const bool is_narrow = !type.is_float() || format_of(type.format).precision < format_of(Scalar::F32).precision;
   const bool is_inexact = sample.result != sample.exact && (sample.result != 0 || !std::isnan(sample.exact));
-  return is_narrow && is_inexact ? std::optional(Kind::Rounding) : std::nullopt;
+  return is_narrow && is_inexact ? std::optional(Event::Kind::Rounding) : std::nullopt;
 }
 
 uint64_t altered(const Alteration& alteration, const Event::Sample& sample, const Type& type, uint64_t bits) {
-  if (alteration.kind != Kind::Rounding) {
+  if (alteration.kind != Event::Kind::Rounding) {
     const double size = round_to(alteration.magnitude, type.format, Direction::TowardZero);
     return encode(sample.result < 0 ? -size : size, type.format);
   }
@@ -98,7 +96,7 @@ uint64_t altered(const Alteration& alteration, const Event::Sample& sample, cons
   return std::abs(sample.exact) < std::abs(sample.result) ? bits - step : bits + step;
 }
 
-void record(Inspection& inspection, const Site& site, Kind kind, const Type& type, const Event::Sample& sample) {
+void record(Inspection& inspection, const Site& site, Event::Kind kind, const Type& type, const Event::Sample& sample) {
   auto event =
       std::ranges::find_if(inspection.events, [&](const Event& e) { return e.kind == kind && e.site == site; });
   if (event == inspection.events.end())
@@ -122,7 +120,7 @@ void note_results(Warp& warp, const Instruction& instruction) {
         sample.operands = operands[lane][half];
         sample.exact = exact_result(mnemonic, sample.operands);
       }
-      const std::optional<Kind> kind = kind_of(sample, registers.type());
+      const std::optional<Event::Kind> kind = kind_of(sample, registers.type());
       if (!kind) return;
       if (!site) {
         const Location location = warp.locate(instruction, lane);

@@ -37,7 +37,7 @@ double first_value(const fs::path& path, const std::string& name) {
   return Checkpoint(path).find(name).value().bytes.value(0);
 }
 
-std::string refusal(const fs::path& path, const std::string& name) {
+std::string refusal_of_tensor(const fs::path& path, const std::string& name) {
   try {
     Checkpoint(path).find(name);
   } catch (const InputError& error) {
@@ -47,7 +47,7 @@ std::string refusal(const fs::path& path, const std::string& name) {
 }
 
 void check_refused(const fs::path& path, const std::string& name, const std::string& cause) {
-  const std::string message = refusal(path, name);
+  const std::string message = refusal_of_tensor(path, name);
   INFO(message << "\nshould hold: " << cause);
   CHECK(test::contains(message, cause));
 }
@@ -128,7 +128,7 @@ TEST_CASE("a file that lacks bytes is refused, wherever it is cut", "[checkpoint
   const Folder folder;
   const std::string gguf = with_metadata().tensor("w", kF32, {1}, "wwww").tensor("z", kF32, {1}, "zzzz").bytes();
   for (const std::string& whole : {gguf, read_file(folder.write_number("whole", "w", 1))}) {
-    CHECK(refusal(folder.write("cut", whole), "w") == "no error");
+    CHECK(refusal_of_tensor(folder.write("cut", whole), "w") == "no error");
     for (size_t size = 0; size < whole.size(); ++size)
       check_refused(folder.write("cut", whole.substr(0, size)), "w", "truncated");
   }

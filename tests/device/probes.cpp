@@ -206,7 +206,8 @@ std::vector<uint32_t> Probe::run(const Device& device) const {
   call.shape.cluster = {static_cast<uint32_t>(std::stoi(option(header, "cluster", "1"))), 1, 1};
   call.arguments = [&](Addresses at) -> KernelArguments {
     const uint64_t address = mapped == "in" ? at[in] + 4 * kThreadInputs : at[out] + 4 * kThreadResults;
-    return {bytes_of(at[in]), bytes_of(at[out]), bytes_of(mapped.empty() ? ptx::TensorMap() : map_of(header, address))};
+    return {tpcheck::bytes_of(at[in]), tpcheck::bytes_of(at[out]),
+            tpcheck::bytes_of(mapped.empty() ? ptx::TensorMap() : map_of(header, address))};
   };
   if (!mapped.empty()) call.tensor_maps = {{2, 0}};
   job.calls = {call};

@@ -26,7 +26,7 @@ static __global__ void __launch_bounds__(32) scale(T* y) {
 }
 )";
 
-constexpr const char* kKernels = R"(#include <cuda.h>
+constexpr const char* kFormKernels = R"(#include <cuda.h>
 struct Inner { char c; float2 pair; };
 struct Outer { long long n; float s; const float* x; Inner inner; const float* none; bool flag; uint3 v; };
 __global__ void members(float* y, Outer o, dim3 d) {
@@ -51,20 +51,20 @@ __global__ void stored_map_bytes(unsigned char* y, int first, const CUtensorMap*
 }
 )";
 
-const Project& project() {
+const Project& form_project() {
   static const Project project;
   if (!fs::exists(project.path("k.ptx"))) {
     project.add("t.cuh", kTemplates);
-    project.add("k.cu", kKernels);
+    project.add("k.cu", kFormKernels);
     project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
   }
   return project;
 }
 
-Trial run(const std::string& text) { return project().run("source \"k.ptx\"\n" + text); }
-std::string error(const std::string& text) { return project().error("source \"k.ptx\"\n" + text); }
+Trial run(const std::string& text) { return form_project().run("source \"k.ptx\"\n" + text); }
+std::string error(const std::string& text) { return form_project().error("source \"k.ptx\"\n" + text); }
 Stepper stepper(const std::string& text, const std::string& target = "sm_90") {
-  return Stepper("source \"k.ptx\"\n" + text, {.target = target, .path = project().path("p.tp")});
+  return Stepper("source \"k.ptx\"\n" + text, {.target = target, .path = form_project().path("p.tp")});
 }
 
 std::vector<double> doubled(const Tensor& x) {
@@ -80,7 +80,7 @@ std::string with_template(const std::string& sizes, const std::string& launch) {
 
 TEST_CASE("a template is instantiated for each size, in the module of the other kernels of its source") {
   const Program program =
-      parse_program(with_template("14..4000", "\"scale<{D}>\"<<<1, 1>>>(y)"), project().path("p.tp"));
+      parse_program(with_template("14..4000", "\"scale<{D}>\"<<<1, 1>>>(y)"), form_project().path("p.tp"));
   const std::unique_ptr<Target> target = make_cuda_target(program, "sm_90");
   target->prepare(std::vector<Sizes>{{14}, {4000}});
   for (const int64_t size : {14, 4000, 1000, 1001})
@@ -90,18 +90,19 @@ TEST_CASE("a template is instantiated for each size, in the module of the other 
 
 TEST_CASE("a template is instantiated only where its launch runs, with the names of its own namespace") {
   const std::string launch = "\"ops::scale<{D + 1}, float, Sign::Minus>\"<<<1, 1>>>(y)";
-  require_close(project().run(with_template("{12, 20}", launch + " when D > 12"))["y"], {-42});
-  check_starts(project().error(with_template("{12, 20}", launch)), "t.cuh:9:", "unlucky");
-  check_starts(project().error(with_template("{1}", "\"scale<1, nonsense>\"<<<1, 1>>>(y)")), "p.tp:5:", "nonsense");
-  check_starts(project().error(with_template("{1}", "scale<<<1, 1>>>(y)")), "p.tp:5:", "is a template");
-  check_starts(project().error(with_template("{1}", "\"scal<1>\"<<<1, 1>>>(y)")),
+  require_close(form_project().run(with_template("{12, 20}", launch + " when D > 12"))["y"], {-42});
+  check_starts(form_project().error(with_template("{12, 20}", launch)), "t.cuh:9:", "unlucky");
+  check_starts(form_project().error(with_template("{1}", "\"scale<1, nonsense>\"<<<1, 1>>>(y)")),
+               "p.tp:5:", "nonsense");
+  check_starts(form_project().error(with_template("{1}", "scale<<<1, 1>>>(y)")), "p.tp:5:", "is a template");
+  check_starts(form_project().error(with_template("{1}", "\"scal<1>\"<<<1, 1>>>(y)")),
                "p.tp:5:", "the template `ops::scale`");
 }
 
 TEST_CASE("a template that two sources have from one header is not ambiguous") {
-  project().add("includes.cu", "#include \"t.cuh\"\n");
-  require_close(project().run("output y : f32 = 0\nsource \"includes.cu\"\nsource \"t.cuh\"\n"
-                              "launch \"scale<1>\"<<<1, 1>>>(y)")["y"],
+  form_project().add("includes.cu", "#include \"t.cuh\"\n");
+  require_close(form_project().run("output y : f32 = 0\nsource \"includes.cu\"\nsource \"t.cuh\"\n"
+                                   "launch \"scale<1>\"<<<1, 1>>>(y)")["y"],
                 {0});
 }
 

@@ -8,7 +8,7 @@ namespace tpcheck::test {
 namespace {
 
 // A block takes 32 values, from block `first` on. Activations have at most 256 values, unless `scales_at` says more.
-constexpr const char* kKernels = R"(#include <cuda_fp16.h>
+constexpr const char* kTouchingKernels = R"(#include <cuda_fp16.h>
 __device__ int place(int first = 0) { return (first + blockIdx.x) * 32 + threadIdx.x; }
 __device__ float scale_of(float value) {
   value = fabsf(value);
@@ -53,10 +53,10 @@ __global__ void from_q8_1(const Q8WithSum* q, float* y, int first) {
 }
 )";
 
-const Project& project() {
+const Project& touching_project() {
   static const Project project;
   if (!std::filesystem::exists(project.path("k.ptx"))) {
-    project.add("k.cu", kKernels);
+    project.add("k.cu", kTouchingKernels);
     project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
   }
   return project;
@@ -73,8 +73,9 @@ std::string with_launches(const std::string& statements, const std::vector<std::
   return text;
 }
 
-Stepper stepper(const std::string& statements, const std::vector<std::string>& launches, TrialOptions options = {}) {
-  options.path = project().path("p.tp");
+Stepper stepper_of_launches(const std::string& statements, const std::vector<std::string>& launches,
+                            TrialOptions options = {}) {
+  options.path = touching_project().path("p.tp");
   return Stepper(with_launches(statements, launches), options);
 }
 
@@ -83,13 +84,13 @@ std::vector<double> through(const Encoding& encoding, const Tensor& values) {
 }
 
 TEST_CASE("a user's states and scratch last from step to step, and inputs are new") {
-  Stepper run = stepper(R"(input a : f32 in [1, 2]
+  Stepper run = stepper_of_launches(R"(input a : f32 in [1, 2]
                            state s : f32[64] = uniform(-1, 1)
                            next s = s + x + a
                            output y : f32 = s
                            scratch total : f32[64] = zeros)",
-                        {"add(x, s)", "add_number(a, s)", "add(x, total)", "times(total, y, 1, 0)"},
-                        {.target = GENERATE("sm_90", "gpu")});
+                                    {"add(x, s)", "add_number(a, s)", "add(x, total)", "times(total, y, 1, 0)"},
+                                    {.target = GENERATE("sm_90", "gpu")});
   std::vector<double> total(64);
   for (int step = 0; step < 4; ++step) {
     run.step(step % 2 == 0 ? Detail::Everything : Detail::Subjects);
@@ -103,9 +104,9 @@ TEST_CASE("a user's states and scratch last from step to step, and inputs are ne
 
 TEST_CASE("an output must be written at every step, and a state must be passed") {
   const TrialOptions options = {.target = GENERATE("sm_90", "gpu")};
-  CHECK(stepper("output y : f32 = x\nscratch done : i32[64] = zeros", {"write_once(y, done)"}, options)
+  CHECK(stepper_of_launches("output y : f32 = x\nscratch done : i32[64] = zeros", {"write_once(y, done)"}, options)
             .first_finding(4) == "unwritten at 4 in step 2: no launch writes a defined value to y[0]");
-  CHECK(stepper("state s : f32[64] = zeros\nnext s = x\noutput y : f32 = x", {"times(x, y, 1, 0)"}, options)
+  CHECK(stepper_of_launches("state s : f32[64] = zeros\nnext s = x\noutput y : f32 = x", {"times(x, y, 1, 0)"}, options)
             .first_finding(4)
             .starts_with("unwritten at 4 in step 1"));
 }
@@ -113,21 +114,22 @@ TEST_CASE("an output must be written at every step, and a state must be passed")
 TEST_CASE("launches take and give ggml's blocks") {
   const TrialOptions options = {.target = GENERATE("sm_90", "gpu")};
   const std::string statements = "input w : q8_0[64] in [-1, 1]\noutput y : f32 = w\noutput z : q8_0 = x";
-  Stepper run = stepper(statements, {"from_q8(w, y)", "to_q8(x, z, 1)"}, options);
+  Stepper run = stepper_of_launches(statements, {"from_q8(w, y)", "to_q8(x, z, 1)"}, options);
   for (int step = 0; step < 2; ++step) {
     run.step();
     require_close(run.after("y"), values_of(run.before("w")));
     require_close(run.after("z"), through(BlockFormat::Q8_0, run.before("x")));
   }
-  CHECK(stepper(statements, {"from_q8(w, y)", "to_q8(x, z, 0)"}, options).first_finding(1) ==
+  CHECK(stepper_of_launches(statements, {"from_q8(w, y)", "to_q8(x, z, 0)"}, options).first_finding(1) ==
         "unwritten at 6 in step 1: no launch writes a defined value to byte 0 of z");
 }
 
 TEST_CASE("an input's activation is filled at each step, unless a launch makes it") {
   const TrialOptions options = {.target = GENERATE("sm_90", "gpu")};
-  Stepper filled = stepper("output y : f32 = quant(x)\noutput z : f32 = quant(x, q8_1)",
-                           {"expand(quant(x), y, 0)", "from_q8_1(quant(x, q8_1), z, 0)"}, options);
-  Stepper made = stepper("output y : f32 = quant(x)", {"quantize(x, quant(x), 0)", "expand(quant(x), y, 0)"}, options);
+  Stepper filled = stepper_of_launches("output y : f32 = quant(x)\noutput z : f32 = quant(x, q8_1)",
+                                       {"expand(quant(x), y, 0)", "from_q8_1(quant(x, q8_1), z, 0)"}, options);
+  Stepper made =
+      stepper_of_launches("output y : f32 = quant(x)", {"quantize(x, quant(x), 0)", "expand(quant(x), y, 0)"}, options);
   for (int step = 0; step < 3; ++step) {
     for (Stepper* run : {&filled, &made}) {
       run->step();
@@ -139,7 +141,7 @@ TEST_CASE("an input's activation is filled at each step, unless a launch makes i
 
 TEST_CASE("the fill of an input's activation hides no fault of the launches' own quantizer") {
   const auto finding = [](const std::vector<std::string>& launches, const TrialOptions& options = {}) {
-    return stepper("output y : f32 = quant(x)", launches, options).first_finding(1);
+    return stepper_of_launches("output y : f32 = quant(x)", launches, options).first_finding(1);
   };
   CHECK(finding({"expand(quant(x), y, 0)", "quantize(x, quant(x), 0)"}) ==
         "stale-quant at 10 in step 1: `expand` (line 10) reads quant(x) before `quantize` (line 11) writes it");
@@ -155,43 +157,45 @@ constexpr const char* kQuantize = "quantize(h, quant(h), 0)";
 constexpr const char* kExpand = "expand(quant(h), y, 0)";
 
 TEST_CASE("each launch's touches are those that it made") {
-  Stepper run = stepper(kComputed, {kMake, kQuantize, "times(h, h, 1, 0)", kExpand, "quantize_nonzero(x, quant(x))"},
-                        {.inputs = {{"x", vector_of(Scalar::F32, std::vector<double>(64))}}});
+  Stepper run =
+      stepper_of_launches(kComputed, {kMake, kQuantize, "times(h, h, 1, 0)", kExpand, "quantize_nonzero(x, quant(x))"},
+                          {.inputs = {{"x", vector_of(Scalar::F32, std::vector<double>(64))}}});
   REQUIRE(run.step());
   CHECK(run.touches() == std::vector<std::string>{"times: x -> h", "quantize: h -> quant(h)", "times: h -> h",
                                                   "expand: quant(h) -> y", "quantize_nonzero: x -> "});
 }
 
 TEST_CASE("reading codes that are older than their plain values is stale-quant") {
-  CHECK(stepper(kComputed, {"times(x, h, 2, 0)", kQuantize, kMake, kExpand}).first_finding(4) ==
+  CHECK(stepper_of_launches(kComputed, {"times(x, h, 2, 0)", kQuantize, kMake, kExpand}).first_finding(4) ==
         "stale-quant at 13 in step 1: `expand` (line 13) reads quant(h), but `times` (line 12) has changed h[0] since "
         "`quantize` (line 11) quantized it");
-  CHECK(stepper(kComputed, {kMake, kExpand, kQuantize}).first_finding(4) ==
+  CHECK(stepper_of_launches(kComputed, {kMake, kExpand, kQuantize}).first_finding(4) ==
         "stale-quant at 11 in step 1: `expand` (line 11) reads quant(h), but `times` (line 10) has written h[0] and "
         "nothing has quantized it");
-  CHECK(stepper(kComputed, {kMake, "quantize_once(h, quant(h), done)", kExpand}).first_finding(4) ==
+  CHECK(stepper_of_launches(kComputed, {kMake, "quantize_once(h, quant(h), done)", kExpand}).first_finding(4) ==
         "stale-quant at 12 in step 2: `expand` (line 12) reads quant(h), but `times` (line 10) has changed h[0] since "
         "`quantize_once` (line 11, a step earlier) quantized it");
-  CHECK(stepper(kState, {"expand(quant(s), y, 0)", "add(x, s)"}).first_finding(4) ==
+  CHECK(stepper_of_launches(kState, {"expand(quant(s), y, 0)", "add(x, s)"}).first_finding(4) ==
         "stale-quant at 10 in step 2: `expand` (line 10) reads quant(s), but `add` (line 11, a step earlier) has "
         "changed s[0] since it was quantized for the first step");
-  CHECK(contains(
-      stepper(kComputed, {"times(x, h, 2, 0)", kQuantize, kMake, "quantize<<<1, 32>>>(h, quant(h), 0)", kExpand})
-          .first_finding(1),
-      "has changed h[32] since"));
-  CHECK(contains(stepper("h = 1 * x\noutput y : f32 = quant(h, q8_1)",
-                         {kMake, "clear_q8_1(quant(h, q8_1))", "times<<<1, 32>>>(x, h, 2, 1)",
-                          "from_q8_1<<<1, 32>>>(quant(h, q8_1), y, 0)", "from_q8_1<<<1, 32>>>(quant(h, q8_1), y, 1)"})
+  CHECK(contains(stepper_of_launches(
+                     kComputed, {"times(x, h, 2, 0)", kQuantize, kMake, "quantize<<<1, 32>>>(h, quant(h), 0)", kExpand})
                      .first_finding(1),
-                 "(line 14) reads quant(h), but `times` (line 12) has changed h[32] since"));
+                 "has changed h[32] since"));
+  CHECK(contains(
+      stepper_of_launches("h = 1 * x\noutput y : f32 = quant(h, q8_1)",
+                          {kMake, "clear_q8_1(quant(h, q8_1))", "times<<<1, 32>>>(x, h, 2, 1)",
+                           "from_q8_1<<<1, 32>>>(quant(h, q8_1), y, 0)", "from_q8_1<<<1, 32>>>(quant(h, q8_1), y, 1)"})
+          .first_finding(1),
+      "(line 14) reads quant(h), but `times` (line 12) has changed h[32] since"));
 }
 
 TEST_CASE("codes are followed in a tensor with an offset, or in another's buffer") {
   const std::string statements = GENERATE("h : f32[64] offset 3 = 1 * x", "output h : f32 = 1 * x into x",
                                           "scratch w : u8[999]\noutput h : f32[64] offset 35 = 1 * x into w");
   const auto finding = [&](int factor) {
-    return stepper(statements + "\noutput y : f32 = quant(h)",
-                   {kMake, kQuantize, fmt::format("times<<<1, 32>>>(h, h, {}, 1)", factor), kExpand})
+    return stepper_of_launches(statements + "\noutput y : f32 = quant(h)",
+                               {kMake, kQuantize, fmt::format("times<<<1, 32>>>(h, h, {}, 1)", factor), kExpand})
         .first_finding(3);
   };
   CAPTURE(statements);
@@ -214,14 +218,14 @@ TEST_CASE("codes of the values that are there are not stale") {
       {kState, Launches{"quantize(s, quant(s), 0)", "expand(quant(s), y, 0)", "add(x, s)"}},
   }));
   CAPTURE(statements, launches);
-  Stepper run = stepper(statements, launches);
+  Stepper run = stepper_of_launches(statements, launches);
   REQUIRE(run.first_finding(4) == "none");
   require_close(run.after("y"), through(ScaledCodes{}, run.before(statements == kState ? "s" : "x")), 0x1p-24);
 }
 
 TEST_CASE("stale codes are found in a launch that is large enough for threads") {
   const auto finding = [](int factor) {
-    return stepper(
+    return stepper_of_launches(
                "input v : f32[32 * 16384] in [1, 2]\nh = 1 * v\noutput y : f32 = quant(h)",
                {"times<<<16384, 32>>>(v, h, 1, 0)", "quantize_long<<<16384, 32>>>(h, quant(h))",
                 fmt::format("times<<<1, 32>>>(v, h, {}, 16000)", factor), "expand_long<<<16384, 32>>>(quant(h), y)"})
@@ -232,10 +236,10 @@ TEST_CASE("stale codes are found in a launch that is large enough for threads") 
 }
 
 TEST_CASE("an activation or blocks for a parameter that is no pointer is an error") {
-  CHECK(project().error(with_launches(kComputed, {"times(x, h, quant(h), 0)"})) ==
+  CHECK(touching_project().error(with_launches(kComputed, {"times(x, h, quant(h), 0)"})) ==
         "p.tp:10: argument 3 of `times` is a quantized activation, but its parameter, a `float`, is not a pointer");
-  CHECK(project().error(with_launches(kComputed, {"expand(quant(2 * x), y, 0)"})).starts_with("p.tp:10: "));
-  CHECK(project().error(with_launches(kComputed, {"expand(quant(done), y, 0)"})).starts_with("p.tp:10: "));
+  CHECK(touching_project().error(with_launches(kComputed, {"expand(quant(2 * x), y, 0)"})).starts_with("p.tp:10: "));
+  CHECK(touching_project().error(with_launches(kComputed, {"expand(quant(done), y, 0)"})).starts_with("p.tp:10: "));
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ std::string refusal(const std::string& json, const std::string& text = "output y
   return error_from([&] { with_file(json, text); });
 }
 
-Tensor values_of(const Keys& keys) {
+Tensor declared_values(const Keys& keys) {
   const Program program = with_file(declaration(keys));
   return data_case(program, {}, 3).values.at(0);
 }
@@ -47,15 +47,15 @@ std::string bits(double x) { return std::to_string(std::bit_cast<uint64_t>(x)); 
 std::string constant(double x) { return fmt::format(R"({{"ConstF": {}}})", bits(x)); }
 
 TEST_CASE("each init gives the stated values", "[declarations]") {
-  const Tensor ramp = values_of({{"init", R"({"Pattern": {"modulus": 11, "shift": -5}})"}});
+  const Tensor ramp = declared_values({{"init", R"({"Pattern": {"modulus": 11, "shift": -5}})"}});
   for (int i = 0; i < 80; ++i) CHECK(ramp.value(i) == i % 11 - 5);
-  CHECK(values_of({}).value(79) == 0);
-  CHECK(values_of({{"init", R"({"Pattern": {"modulus": 1, "shift": -128}})"}}).value(79) == -128);
+  CHECK(declared_values({}).value(79) == 0);
+  CHECK(declared_values({{"init", R"({"Pattern": {"modulus": 1, "shift": -128}})"}}).value(79) == -128);
 
   const Keys pair = {{"elems", R"({"rows": 1, "cols": 2})"}, {"tiles", R"({"rows_t": 1, "cols_t": 1})"}};
   const auto of_pair = [&](Keys keys) {
     keys.insert(pair.begin(), pair.end());
-    return values_of(keys);
+    return declared_values(keys);
   };
   const Tensor longs =
       of_pair({{"dtype", R"("Int64")"}, {"init", R"({"Values": [9223372036854775807, -9007199254740993]})"}});
@@ -70,10 +70,10 @@ TEST_CASE("each init gives the stated values", "[declarations]") {
 }
 
 TEST_CASE("RandomBf16 is the standard library's uniform draw from mt19937", "[declarations]") {
-  const Tensor noise = values_of({{"dtype", R"("Bf16")"},
-                                  {"elems", R"({"rows": 300, "cols": 320})"},
-                                  {"tiles", R"({"rows_t": 10, "cols_t": 10})"},
-                                  {"init", R"({"RandomBf16": {"seed": 7, "shift_milli": -300}})"}});
+  const Tensor noise = declared_values({{"dtype", R"("Bf16")"},
+                                        {"elems", R"({"rows": 300, "cols": 320})"},
+                                        {"tiles", R"({"rows_t": 10, "cols_t": 10})"},
+                                        {"init", R"({"RandomBf16": {"seed": 7, "shift_milli": -300}})"}});
   std::mt19937 engine(7);  // NOLINT(bugprone-random-generator-seed)
   std::vector<double> wanted(noise.size());
   for (double& value : wanted) value = std::uniform_real_distribution<float>(0, 1)(engine) - 0.3F;

@@ -13,14 +13,14 @@ using test::parse;
 using test::tree_of_y;
 
 // Three lines.
-const std::string kHead = "dim N in 1..8\ninput x : f32[N, 32]\ninput v : f32[32]\n";
+const std::string kFunctionsHead = "dim N in 1..8\ninput x : f32[N, 32]\ninput v : f32[32]\n";
 
 using Rows = std::vector<std::pair<std::string, std::string>>;
 
 void check_trees(const Rows& rows) {
   for (const auto& [text, expected] : rows) {
     INFO(text);
-    CHECK(tree_of_y(parse(kHead + text)) == expected);
+    CHECK(tree_of_y(parse(kFunctionsHead + text)) == expected);
   }
 }
 
@@ -59,12 +59,12 @@ TEST_CASE("a function sees its own names and the top level's, and never its call
       {"function f(a) {\n  v = a * 2\n  return v\n}\noutput y = f(x) + v", "+(*(x, 2), v)"},
       {"function f(N, a) = x * a + N\noutput y = f(3, N)", "+(*(x, N), 3)"},
   });
-  check_refused(kHead + "function g() = a\nfunction f(a) = g()\noutput y = f(x)", "4:", "`a` is not defined");
-  check_refused(kHead + "function f(a) {\n  t = a + 1\n  return a\n}\nz = f(x)\noutput y = t", "9:", "`f.t`");
+  check_refused(kFunctionsHead + "function g() = a\nfunction f(a) = g()\noutput y = f(x)", "4:", "`a` is not defined");
+  check_refused(kFunctionsHead + "function f(a) {\n  t = a + 1\n  return a\n}\nz = f(x)\noutput y = t", "9:", "`f.t`");
 }
 
 TEST_CASE("an argument is computed once", "[functions]") {
-  CHECK(parse(kHead + "function f(a) = a * a\noutput y = f(exp(x))").nodes.size() == 5);
+  CHECK(parse(kFunctionsHead + "function f(a) = a * a\noutput y = f(exp(x))").nodes.size() == 5);
 }
 
 TEST_CASE("a loop carries the names that it sets again", "[functions]") {
@@ -86,9 +86,9 @@ TEST_CASE("a loop carries the names that it sets again", "[functions]") {
 TEST_CASE("`if` chooses as the program is read", "[functions]") {
   const std::string chain =
       "dim K = 1\nif K == 1 {\n  z = exp(x)\n} else if K < 3 {\n  z = log(x)\n}\nelse {\n  z = -x\n}\noutput y = z";
-  CHECK(tree_of_y(parse(kHead + chain)) == "exp(x)");
-  CHECK(tree_of_y(parse(kHead + chain, {{{"K", 2}}})) == "log(x)");
-  CHECK(tree_of_y(parse(kHead + chain, {{{"K", 3}}})) == "-(x)");
+  CHECK(tree_of_y(parse(kFunctionsHead + chain)) == "exp(x)");
+  CHECK(tree_of_y(parse(kFunctionsHead + chain, {{{"K", 2}}})) == "log(x)");
+  CHECK(tree_of_y(parse(kFunctionsHead + chain, {{{"K", 3}}})) == "-(x)");
   check_trees({
       {"function f(a, t) {\n  if t == q8_0 or t == \"none\" { return a }\n  return -a\n}\noutput y = f(x, q8_0) * f(v, "
        "f16)",
@@ -99,7 +99,7 @@ TEST_CASE("`if` chooses as the program is read", "[functions]") {
 }
 
 TEST_CASE("declarations in calls and loops have names of their own", "[functions]") {
-  const Program program = parse(kHead + R"(
+  const Program program = parse(kFunctionsHead + R"(
     function scaled(a) {
       param w : f32[shape(a, -1)] in [0, 1]
       return a * w
@@ -128,7 +128,7 @@ TEST_CASE("declarations in calls and loops have names of their own", "[functions
 }
 
 TEST_CASE("launches in calls and loops pass each other's buffers", "[functions]") {
-  const Program program = parse(kHead + R"(
+  const Program program = parse(kFunctionsHead + R"(
     source "k.cu" "-DWIDTH={shape(v, 0)}" "-I${N}" "-DPAIR={N, 2}" "-DOTHER={M}{v}"
     function layer(a, index) {
       b : f16 = exp(a)
@@ -200,14 +200,14 @@ TEST_CASE("a fault in a function or a loop is named where it is", "[functions]")
       {"param w = 1", "4:", "needs a type"},
       {"a.b = x", "4:", "has a dot"},
   };
-  for (const auto& [text, place, cause] : rows) check_refused(kHead + text, place, cause);
+  for (const auto& [text, place, cause] : rows) check_refused(kFunctionsHead + text, place, cause);
 }
 
 TEST_CASE("a program that would expand without bound is refused", "[functions]") {
-  check_refused(kHead + "for i in 0..2^40 { }", "4:", "65536 iterations");
-  check_refused(kHead + "for i in 0..60000 { for j in 0..60000 { } }", "4:", "written out");
+  check_refused(kFunctionsHead + "for i in 0..2^40 { }", "4:", "65536 iterations");
+  check_refused(kFunctionsHead + "for i in 0..60000 { for j in 0..60000 { } }", "4:", "written out");
   const auto chain = [](const std::string& link, int count, const std::string& argument) {
-    std::string text = kHead + "function f0(a) = a\n";
+    std::string text = kFunctionsHead + "function f0(a) = a\n";
     for (int i = 0; i < count; ++i) text += fmt::format(fmt::runtime("function f{1}(a) = " + link + "\n"), i, i + 1);
     return text + fmt::format("output y = f{}({})", count, argument);
   };

@@ -8,9 +8,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Files {
+class Libraries {
  public:
-  Files(std::initializer_list<std::pair<std::string, std::string>> files) {
+  Libraries(std::initializer_list<std::pair<std::string, std::string>> files) {
     for (const auto& [name, text] : files) write_file(paths_.emplace_back(path(name)), text);
   }
 
@@ -45,7 +45,7 @@ class Files {
 };
 
 TEST_CASE("a file is imported once, and its paths start at its own folder", "[imports]") {
-  const Files files = {
+  const Libraries files = {
       {"main.tp",
        "import \"lib/a.tp\"\nimport \"lib/../lib/b.tp\"\ninput x : f32[D]\noutput y = f(x)\nlaunch k<<<1, 1>>>(x, y)"},
       {"lib/a.tp", "\ufeffimport \"b.tp\"\r\nsource \"k.cu\"\r\nfunction f(a) {\r\n\treturn g(a) * D\r\n}\r\n"},
@@ -58,7 +58,7 @@ TEST_CASE("a file is imported once, and its paths start at its own folder", "[im
 
 TEST_CASE("an error names the file that has it", "[imports]") {
   const std::string main = "input x : f32[2]\nimport \"a.tp\"\noutput y = f(x)";
-  const auto error = [&](const std::string& a) { return Files{{"main.tp", main}, {"a.tp", a}}.error(); };
+  const auto error = [&](const std::string& a) { return Libraries{{"main.tp", main}, {"a.tp", a}}.error(); };
   CHECK(error("\nfunction f(a) = a + b") == "a.tp:2: `b` is not defined; in `f`, called at main.tp:3");
   CHECK(error("\n\ndim D =") ==
         "a.tp:3: expected a value, found the end of the line; in the file imported at main.tp:2");
@@ -67,12 +67,12 @@ TEST_CASE("an error names the file that has it", "[imports]") {
             .starts_with("a.tp:1: the imports form a cycle: main.tp imports a.tp imports main.tp"));
   CHECK(error("\nimport \"b.tp\"").starts_with("a.tp:2: cannot import b.tp: "));
   CHECK(error("import b").starts_with("a.tp:1: expected a file's name in double quotes"));
-  CHECK(Files{{"a.tp", "function f(a) = a"}}.error() ==
+  CHECK(Libraries{{"a.tp", "function f(a) = a"}}.error() ==
         "a.tp:1: this file has functions but no output: import it from a program");
 }
 
 TEST_CASE("a library is told from a program, and from a broken one", "[imports]") {
-  const Files files = {
+  const Libraries files = {
       {"program.tp", "dim D = 2\nimport \"weights.tp\"\nimport \"base.tp\"\noutput z = w"},
       {"weights.tp", "param w : f32[D] = 1"},
       {"base.tp", "input x : f32\noutput y = x"},

@@ -12,7 +12,7 @@ using test::parse;
 using test::tree_of_y;
 
 // Four lines.
-const std::string kHead =
+const std::string kInferenceHead =
     "dim T in 1..8\n"
     "input x : f32[T, 256]\n"
     "input q : f16[6, T, 16]\n"
@@ -38,8 +38,8 @@ TEST_CASE("each form of `quant` has its encoding", "[parser]") {
   };
   for (const auto& [expression, encoding] : rows) {
     INFO(expression);
-    const Program program = parse(
-        fmt::format("{}function through(a, f, s) = quant(a, f, scale = s)\nz = {}\noutput y = z", kHead, expression));
+    const Program program = parse(fmt::format(
+        "{}function through(a, f, s) = quant(a, f, scale = s)\nz = {}\noutput y = z", kInferenceHead, expression));
     const auto& quantize = std::get<op::Quantize>(value_of(program, "z").operation);
     CHECK((quantize.encoding == encoding));
     CHECK(quantize.use == op::Quantize::Use::Touch);
@@ -47,14 +47,14 @@ TEST_CASE("each form of `quant` has its encoding", "[parser]") {
 }
 
 TEST_CASE("a tensor has one quantized activation, and an output its own blocks", "[parser]") {
-  const Program program = parse(kHead + "a = quant(x)\nb = quant(x)\nc : q4_0 = x\noutput y : q4_0 = x");
+  const Program program = parse(kInferenceHead + "a = quant(x)\nb = quant(x)\nc : q4_0 = x\noutput y : q4_0 = x");
   CHECK(named(program, "a").node == named(program, "b").node);
   CHECK(std::get<op::Quantize>(value_of(program, "c").operation).use == op::Quantize::Use::Permitted);
   CHECK(std::get<op::Quantize>(value_of(program, "y").operation).use == op::Quantize::Use::Stored);
 }
 
 TEST_CASE("a state reads its value at the step's start", "[parser]") {
-  const std::string text = kHead + "state s : bf16[256] = zeros\nnext s = s + x[0]\noutput y = s\n";
+  const std::string text = kInferenceHead + "state s : bf16[256] = zeros\nnext s = s + x[0]\noutput y = s\n";
   const Program program = parse(text + "prove finite(s) for 10 steps");
   CHECK(tree_of_y(program) == "s");
   CHECK(test::tree(program, named(program, "s").node).starts_with("bf16!(+(s, "));
@@ -83,13 +83,13 @@ TEST_CASE("--state changes only the float states that accumulate", "[parser]") {
   CHECK(named(program, "memory.s").type.type == Scalar::BF16);
   CHECK(named(program, "ring").type.type == Scalar::F32);
   CHECK(named(program, "slot").type.type == Scalar::I32);
-  CHECK(test::contains(parse(kHead + "output y = x", options).notes.at(0), "changes nothing"));
+  CHECK(test::contains(parse(kInferenceHead + "output y = x", options).notes.at(0), "changes nothing"));
   check_refused("state s : f32 = 0\nnext s = s + 1\nsource \"k.cu\"\nlaunch k<<<1, 1>>>(s)", "4:", "cannot change `s`",
                 options);
 }
 
 TEST_CASE("a record is full unless the program or the options say half", "[parser]") {
-  const std::string text = kHead + "output y = x\n";
+  const std::string text = kInferenceHead + "output y = x\n";
   CHECK_FALSE(parse(text).half_record);
   CHECK(parse(text + "record half").half_record);
   CHECK(parse(text + "record full", {.half_record = true}).half_record);
@@ -103,7 +103,7 @@ TEST_CASE("attention and rope have PyTorch's shapes", "[parser]") {
       {"rope(transpose(q, [1, 0, 2]), iota(T))", "[T, 6, 16]"},
   };
   for (const auto& [expression, shape] : rows)
-    CHECK(to_string(named(parse(fmt::format("{}output y = {}", kHead, expression)), "y").shape) == shape);
+    CHECK(to_string(named(parse(fmt::format("{}output y = {}", kInferenceHead, expression)), "y").shape) == shape);
 }
 
 TEST_CASE("a fault in blocks, states or attention is named", "[parser]") {
@@ -136,8 +136,8 @@ TEST_CASE("a fault in blocks, states or attention is named", "[parser]") {
       {"y = rope(q, iota(5))", "the positions have the shape [5]"},
       {"y = rope(q, 0, base = 0)", "finite and positive"},
   };
-  for (const auto& [statement, cause] : rows) check_refused(kHead + statement, "5:", cause);
-  check_refused(kHead + "state s : f32[3] = 0\nnext s = x", "6:", "does not broadcast to [3]");
+  for (const auto& [statement, cause] : rows) check_refused(kInferenceHead + statement, "5:", cause);
+  check_refused(kInferenceHead + "state s : f32[3] = 0\nnext s = x", "6:", "does not broadcast to [3]");
 }
 
 }  // namespace

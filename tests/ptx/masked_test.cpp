@@ -5,7 +5,7 @@
 namespace tpcheck::test {
 namespace {
 
-constexpr int kThreads = 64;
+constexpr int kMaskedThreads = 64;
 constexpr int kCells = 320;  // They fill more than a page of the history.
 
 // Each thread t of `threads` takes cell t + shift of shared memory.
@@ -21,7 +21,7 @@ struct Step {
 // Each thread's result is the sum of what it read. Cell c starts as c, and step s writes 1000 (s + 1) + t.
 std::string kernel_of(const std::vector<Step>& steps) {
   std::string body = "mov.u32 %r3, cells; mad.lo.u32 %r3, %i, 4, %r3; mov.u32 %r4, 0; shl.b64 %x0, 1, %i;\n";
-  for (int first = 0; first < kCells; first += kThreads)
+  for (int first = 0; first < kCells; first += kMaskedThreads)
     body += fmt::format("add.u32 %r5, %i, {}; st.shared.u32 [%r3 + {}], %r5;\n", first, 4 * first);
   body += "bar.sync 0;\n";
   for (size_t s = 0; s < steps.size(); ++s) {
@@ -37,9 +37,9 @@ std::string kernel_of(const std::vector<Step>& steps) {
 }
 
 bool shares_a_cell(const Step& a, const Step& b) {
-  for (int thread = 0; thread < kThreads; ++thread) {
+  for (int thread = 0; thread < kMaskedThreads; ++thread) {
     const int other = thread + a.shift - b.shift;
-    if (a.has(thread) && other != thread && other >= 0 && other < kThreads && b.has(other)) return true;
+    if (a.has(thread) && other != thread && other >= 0 && other < kMaskedThreads && b.has(other)) return true;
   }
   return false;
 }
@@ -57,9 +57,9 @@ bool has_race(const std::vector<Step>& steps, bool with_read) {
 
 std::vector<uint32_t> sums_of(const std::vector<Step>& steps) {
   std::vector<uint32_t> cells = counting<uint32_t>(kCells);
-  std::vector<uint32_t> sums(kThreads);
+  std::vector<uint32_t> sums(kMaskedThreads);
   for (size_t s = 0; s < steps.size(); ++s) {
-    for (int thread = 0; thread < kThreads; ++thread) {
+    for (int thread = 0; thread < kMaskedThreads; ++thread) {
       if (!steps[s].has(thread)) continue;
       uint32_t& cell = cells[thread + steps[s].shift];
       steps[s].writes ? cell = 1000 * (s + 1) + thread : sums[thread] += cell;
@@ -86,8 +86,8 @@ TEST_CASE("masked accesses to shared memory race exactly where two threads share
       for (Step& step : steps) step = drawn_step(base);
       const ptx::Module module(kernel_of(steps), "masked.ptx");
       Rig rig(round % 3);
-      const uint64_t out = rig.output<uint32_t>(kThreads);
-      const std::vector<Finding> findings = rig.launch(module, "k", shape(1, kThreads), out, out);
+      const uint64_t out = rig.output<uint32_t>(kMaskedThreads);
+      const std::vector<Finding> findings = rig.launch(module, "k", shape(1, kMaskedThreads), out, out);
       const bool must_fail = has_race(steps, true);
       // What two writes leave may never be read.
       if (!must_fail && has_race(steps, false)) continue;

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
-using Words = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
 constexpr const char* kBlanks = " \t\r\n";
 
@@ -24,14 +24,14 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-Words split(const std::string& text, const std::string& separators) {
-  Words words;
+Strings split(const std::string& text, const std::string& separators) {
+  Strings words;
   boost::split(words, text, boost::is_any_of(separators));
   std::erase(words, "");
   return words;
 }
 
-Words lines_of(const fs::path& file) {
+Strings lines_of_file(const fs::path& file) {
   std::string text = read_file(file);
   for (const char* continuation : {"\\\n", "\\\r\n", "\\\r"}) boost::replace_all(text, continuation, " ");
   return split(text, "\r\n");
@@ -51,7 +51,7 @@ Paths closure(const Paths& first, const std::function<Paths(const fs::path&)>& n
   return files;
 }
 
-Paths local_folders(const Words& flags, const fs::path& base) {
+Paths local_folders(const Strings& flags, const fs::path& base) {
   Paths folders;
   for (const fs::path& folder : include_folders(flags)) {
     if (folder.is_relative()) folders.push_back(base / folder);
@@ -60,7 +60,7 @@ Paths local_folders(const Words& flags, const fs::path& base) {
 }
 
 // A macro may name a header, so any word of a directive or a flag is taken for one.
-Paths cuda_files(const fs::path& source, Words flags, const fs::path& base) {
+Paths cuda_files(const fs::path& source, Strings flags, const fs::path& base) {
   for (const fs::path& file : option_files(flags)) {
     if (is_file(base / file)) std::ranges::move(split(read_file(base / file), kBlanks), std::back_inserter(flags));
   }
@@ -81,8 +81,8 @@ Paths cuda_files(const fs::path& source, Words flags, const fs::path& base) {
   }
   return closure(first, [&](const fs::path& file) {
     Paths files;
-    for (const std::string& line : lines_of(file)) {
-      const Words words = split(line, "# \t\"<");
+    for (const std::string& line : lines_of_file(file)) {
+      const Strings words = split(line, "# \t\"<");
       if (line.find('#') != std::string::npos && !words.empty() && (words[0] == "include" || words[0] == "define"))
         add_named(line, file.parent_path(), files);
     }
@@ -91,10 +91,10 @@ Paths cuda_files(const fs::path& source, Words flags, const fs::path& base) {
 }
 
 // The dotted names that a file may import, with the leading dots of relative ones.
-Words imported_names(const fs::path& file) {
-  Words names;
+Strings imported_names(const fs::path& file) {
+  Strings names;
   std::string statement;
-  for (const std::string& line : lines_of(file)) {
+  for (const std::string& line : lines_of_file(file)) {
     statement += line.substr(0, line.find('#')) + " ";
     const size_t keyword = statement.find("import");
     const bool is_from = statement.find("from ") < keyword && keyword != std::string::npos;
@@ -102,7 +102,7 @@ Words imported_names(const fs::path& file) {
         statement.find(')', keyword) == std::string::npos)
       continue;
     for (const std::string& part : split(std::exchange(statement, ""), ";:")) {
-      const Words words = split(part, ",() \t\r");
+      const Strings words = split(part, ",() \t\r");
       const auto import = std::ranges::find(words, "import");
       if (import == words.end()) continue;
       const std::string package = import == words.begin() ? "" : import[-1];
@@ -114,7 +114,7 @@ Words imported_names(const fs::path& file) {
 }
 
 // Any folder above the source may be where its package is imported from.
-Paths python_files(const fs::path& source, const Words& flags, const fs::path& base) {
+Paths python_files(const fs::path& source, const Strings& flags, const fs::path& base) {
   Paths roots = local_folders(flags, base);
   Paths first = {fs::absolute(source).lexically_normal()};
   for (fs::path folder = first[0]; folder.has_relative_path();) {
@@ -144,7 +144,7 @@ Paths files_of(const Source& source) {
   const fs::path base = fs::path(source.location.file).parent_path();
   if (source.path.extension() == ".ptx") return {source.path};
   try {
-    const Words flags = nvcc_flags(source);
+    const Strings flags = nvcc_flags(source);
     return source.is_triton() ? python_files(source.path, flags, base) : cuda_files(source.path, flags, base);
   } catch (const InputError&) {
     return {source.path};  // The target that compiles it will say why, if there is one.

@@ -36,7 +36,7 @@ Options mirrored(Options options, const Mirror& mirror) {
   return options;
 }
 
-void on_program(const Order& order, const Mirror& mirror, Invocation& invocation, Result& result) {
+void work_on_program(const Order& order, const Mirror& mirror, Invocation& invocation, Result& result) {
   result.report =
       invocation.with_program(mirror.path_of(order.path), [&](const Program& program, ProgramReport& report) {
         for (const fs::path& file : dependencies_of(program)) mirror.require_own(file);
@@ -50,7 +50,7 @@ void on_program(const Order& order, const Mirror& mirror, Invocation& invocation
       });
 }
 
-void on_checkpoint(const Order& order, const Mirror& mirror, Invocation& invocation, Result& result) {
+void work_on_checkpoint(const Order& order, const Mirror& mirror, Invocation& invocation, Result& result) {
   const fs::path path = mirror.path_of(order.path);
   result.report = invocation.with_report(path, [&](ProgramReport& report) {
     CheckpointAudit steps(path, invocation.options, report, start_audit(invocation.options, report));
@@ -96,7 +96,7 @@ Performed perform(std::string_view bundle, std::string_view order_bytes, Options
     options.fuzzing = order.shard;
     Invocation invocation(options);
     const bool is_of_checkpoint = order.kind == Order::Kind::Tensors || order.kind == Order::Kind::Model;
-    (is_of_checkpoint ? on_checkpoint : on_program)(order, mirror, invocation, result);
+    (is_of_checkpoint ? work_on_checkpoint : work_on_program)(order, mirror, invocation, result);
     collect_files(options, mirror, result);
     // The driver read the same files without fault, so the cause may be this machine's.
     if (result.report.bad_input) result.report.findings.back().details.emplace_back("worker", host_name());

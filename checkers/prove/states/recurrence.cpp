@@ -220,7 +220,7 @@ class Recurrence {
 };
 
 // For each state, those on whose earlier values it depends, and itself.
-std::map<int, std::set<int>> sources_of(const Program& program, const StateBounds& states) {
+std::map<int, std::set<int>> source_states_of(const Program& program, const StateBounds& states) {
   std::map<int, std::set<int>> sources;
   for (const auto& entry : states) {
     std::set<int>& own = sources[entry.first] = {entry.first};
@@ -288,7 +288,7 @@ Reach reachable_states(const Plan& plan, Givens givens, std::optional<int64_t> s
   });
   givens.states = Recurrence(plan, givens, starts, effort).reach(steps, is_algebraic ? kSearchBesideAlgebra : effort);
 
-  const std::map<int, std::set<int>> sources = sources_of(plan.program, starts);
+  const std::map<int, std::set<int>> sources = source_states_of(plan.program, starts);
   std::vector<int> order;
   order.reserve(starts.size());
   for (const auto& entry : starts) order.push_back(entry.first);

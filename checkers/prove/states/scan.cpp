@@ -18,9 +18,9 @@ namespace {
 constexpr double kMostPieces = 256;
 constexpr double kStepsPerPiece = 12;
 constexpr int kDeepestSplit = 24;
-constexpr double kWorthwhile = 1 - 0x1p-9;  // A split must lower the worst score by this factor.
+constexpr double kWorthwhileSplit = 1 - 0x1p-9;  // A split must lower the worst score by this factor.
 constexpr int kGuesses = 6;
-constexpr int kBisections = 12;
+constexpr int kScanBisections = 12;
 constexpr double kMostStages = 32;
 
 using Values = Grid<Enclosure>;
@@ -192,7 +192,7 @@ class Scan {
         std::pair halves = {half(&Range::hi), half(&Range::lo)};
         if (!best || score_of(halves) < score_of(*best)) best = std::move(halves);
       }
-      if (worst.score.bounded() && score_of(*best) >= worst.score * kWorthwhile) return;
+      if (worst.score.bounded() && score_of(*best) >= worst.score * kWorthwhileSplit) return;
       worst = std::move(best->first);
       pieces_.push_back(std::move(best->second));
     }
@@ -238,7 +238,7 @@ class Scan {
       const auto with_end = [&](const Enclosure& x, double end) {
         return upper ? between(x.lo, end, x.quantum) : between(end, x.hi, x.quantum);
       };
-      for (int round = 0; round < kBisections; ++round) {
+      for (int round = 0; round < kScanBisections; ++round) {
         const auto middle = [&](const Enclosure& x, Range range) {
           return with_end(x, round_unbounded(round == 0 ? range.lo : (range.lo + range.hi) / 2, state_.type.type,
                                              Direction::Nearest));

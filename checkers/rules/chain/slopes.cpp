@@ -36,20 +36,20 @@ Enclosure gated_slope(F function, const Enclosure& x) {
 }
 
 // A base that may not be positive needs a fixed whole exponent.
-Slopes of_power(const Element& base, const Element& exponent) {
+Slopes slopes_of_power(const Element& base, const Element& exponent) {
   const Enclosure x = base.span();
   const Enclosure y = exponent.span();
   if (!(x.lo > 0) && !(is_point(y) && y.quantum >= 0)) return {anything(), anything()};
   return {y * reference::power(x, y - kOne), exponent.drift.is_zero() ? kZero : reference::power(x, y) * log_of(x)};
 }
 
-Slopes of_extreme(const Enclosure& x, const Enclosure& y, bool greatest_wins) {
+Slopes slopes_of_extreme(const Enclosure& x, const Enclosure& y, bool greatest_wins) {
   const bool first_is_greater = least(x) >= greatest(y);
   if (!first_is_greater && !(least(y) >= greatest(x))) return {kEither, kEither};
   return first_is_greater == greatest_wins ? Slopes{kOne, kZero} : Slopes{kZero, kOne};
 }
 
-Slopes of_choice(const Element& condition) {
+Slopes slopes_of_choice(const Element& condition) {
   if (!may_be_zero(condition.span())) return {kZero, kOne, kZero};
   if (!may_be_nonzero(condition.span())) return {kZero, kZero, kOne};
   return {anything(), kEither, kEither};
@@ -80,10 +80,10 @@ Slopes derivatives(F function, std::span<const Element> operands, const Enclosur
     case F::Subtract: return {kOne, -kOne};
     case F::Multiply: return {y, x};
     case F::Divide: return {kOne / y, -(x / square(y))};
-    case F::Power: return of_power(operands[0], operands[1]);
+    case F::Power: return slopes_of_power(operands[0], operands[1]);
     case F::Min:
-    case F::Max: return of_extreme(x, y, function == F::Max);
-    case F::Where: return of_choice(operands[0]);
+    case F::Max: return slopes_of_extreme(x, y, function == F::Max);
+    case F::Where: return slopes_of_choice(operands[0]);
     case F::Not:
     case F::Round:
     case F::Floor:

@@ -7,10 +7,10 @@
 namespace tpcheck::witness {
 namespace {
 
-constexpr double kMostSamples = 0x1p20;  // Of a constant operand, in choosing its line, for a unit of effort.
+constexpr double kMostLineSamples = 0x1p20;  // Of a constant operand, in choosing its line, for a unit of effort.
 
 // One operand of a dot product, as lines along the axis that is summed.
-struct Operand {
+struct QuantizedOperand {
   Feed feed;
   View view;  // From a line and a place in it.
 
@@ -24,18 +24,18 @@ struct Operand {
 };
 
 struct Product {
-  std::array<Operand, 2> operands;
+  std::array<QuantizedOperand, 2> operands;
   bool shares_lines = false;  // Line i of one operand meets only line i of the other.
   double factor = 1;          // On the sum.
 };
 
-std::optional<Operand> operand_of(const Site& site, NodeId node, const Shape& shape, int axis) {
+std::optional<QuantizedOperand> quantized_operand_of(const Site& site, NodeId node, const Shape& shape, int axis) {
   std::optional<Feed> feed = feed_of(site, node);
   if (!feed) return std::nullopt;
   View view = View::broadcasting(site.shape_of(node), shape);
   for (Shape* each : {&view.shape, &view.strides})
     std::rotate(each->begin() + axis, each->begin() + axis + 1, each->end());
-  return Operand{std::move(*feed), view};
+  return QuantizedOperand{std::move(*feed), view};
 }
 
 // Whether something between the node and its tensors has codes and scales, or was rounded as it was loaded.
@@ -62,8 +62,8 @@ std::optional<Product> product_at(const Site& site) {
   Product product = {.shares_lines = adds};
   for (const int side : {0, 1}) {
     const Shape shape = site.shape_of(adds ? site.node().operands[0] : node.operands[side]);
-    std::optional<Operand> operand =
-        operand_of(site, node.operands[side], shape, adds ? reduce->axis : static_cast<int>(shape.size()) - 1 - side);
+    std::optional<QuantizedOperand> operand = quantized_operand_of(
+        site, node.operands[side], shape, adds ? reduce->axis : static_cast<int>(shape.size()) - 1 - side);
     if (!operand) return std::nullopt;
     product.operands[side] = std::move(*operand);
   }
@@ -74,10 +74,10 @@ std::optional<Product> product_at(const Site& site) {
 }
 
 // The line of a constant that promises the most, from a sample of its elements, against a side of this reach.
-int64_t heaviest_line(const Site& site, const Operand& operand, const FixedSide& factor, Reach reach) {
+int64_t heaviest_line(const Site& site, const QuantizedOperand& operand, const FixedSide& factor, Reach reach) {
   reach.error += reach.size * (LastRounding(site).unit() + kHalfUlp);
   constexpr int64_t kFewestSamples = 64;
-  const auto samples = std::max(static_cast<int64_t>(kMostSamples * site.effort), kFewestSamples);
+  const auto samples = std::max(static_cast<int64_t>(kMostLineSamples * site.effort), kFewestSamples);
   const int64_t lines = std::min(operand.lines(), samples / std::min(operand.length(), kFewestSamples));
   const int64_t stride = (operand.length() * lines / samples) | 1;
   std::pair<double, int64_t> best = {0, 0};
@@ -101,7 +101,7 @@ class Search {
         first_(std::move(first)),
         second_(std::move(second)),
         given_(std::move(given)) {
-    for (const Operand& operand : product.operands) {
+    for (const QuantizedOperand& operand : product.operands) {
       for (const Stage& stage : operand.feed.stages)
         margin_ = stage.encoding == Encoding(BlockFormat::Q8_1) ? 0.2 : margin_;
     }
@@ -199,7 +199,8 @@ bool has_other_readers(const Site& site) {
 Constructions of_rows(const Site& site) {
   const Shape shape = site.shape_of(site.id);
   if (shape.empty() || !has_other_readers(site)) return {};
-  const std::optional<Operand> rows = operand_of(site, site.id, shape, static_cast<int>(shape.size()) - 1);
+  const std::optional<QuantizedOperand> rows =
+      quantized_operand_of(site, site.id, shape, static_cast<int>(shape.size()) - 1);
   const std::optional<FreeSide> factor = rows ? FreeSide::of(site, rows->feed, rows->line(0)) : std::nullopt;
   if (!factor) return {};
   Constructions constructions;

@@ -8,8 +8,8 @@
 namespace tpcheck::witness {
 namespace {
 
-constexpr double kMostElements = 0x1p26;  // Of a tensor to make, for a unit of effort.
-constexpr size_t kShortRun = 16;
+constexpr double kMostFactorElements = 0x1p26;  // Of a tensor to make, for a unit of effort.
+constexpr size_t kShortFactorRun = 16;
 constexpr size_t kMostAnchors = 2;
 // A user's quantizer, or one after a library function, may take a ratio this near to a tie either way.
 constexpr double kTieMargin = 0x1p-19;
@@ -56,7 +56,7 @@ std::optional<FixedSide> FixedSide::of(const Site& site, const Feed& feed) {
     const Stage& stage = feed.stages[level];
     if (!stage.encoding) continue;
     Tensor operand = factor.base_;
-    if (static_cast<double>(element_count(stage.shape)) > kMostElements * site.effort) return std::nullopt;
+    if (static_cast<double>(element_count(stage.shape)) > kMostFactorElements * site.effort) return std::nullopt;
     if (level + 1 < factor.level_) {
       std::vector<double> values(element_count(stage.shape));
       for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = factor.computed(i, level + 1);
@@ -88,7 +88,7 @@ std::optional<FreeSide> FreeSide::of(const Site& site, const Feed& feed, std::sp
   const TensorDecl& tensor = site.program().tensors[feed.tensor];
   if (!tensor.varies()) return std::nullopt;
   FreeSide factor(site, feed, indices);
-  if (static_cast<double>(element_count(factor.shape_)) > kMostElements * site.effort ||
+  if (static_cast<double>(element_count(factor.shape_)) > kMostFactorElements * site.effort ||
       factor.range_.lo > factor.range_.hi)
     return std::nullopt;
   if (!tensor.blocks) {
@@ -128,7 +128,7 @@ void FreeSide::find_runs(std::span<const int64_t> indices) {
   for (size_t begin = 0, end = 0; begin < places.size(); begin = end) {
     while (end < places.size() && layout.scale_index(places[end]) == layout.scale_index(places[begin])) ++end;
     Run& run = runs_.emplace_back(Run{begin, end});
-    if (!is_quantized || end - begin >= kShortRun) continue;
+    if (!is_quantized || end - begin >= kShortFactorRun) continue;
     for (const int64_t place : start_of_tile(layout, places[begin], end - begin + kMostAnchors)) {
       if (std::count(&places[begin], &places[begin] + (end - begin), place) == 0)
         run.spares.push_back(source(place, level));

@@ -30,9 +30,9 @@ Values seeds_in(Range range) {
 }
 
 // Takes values through the stages, in blocks that each start with the anchors.
-class Chain {
+class MenuChain {
  public:
-  explicit Chain(std::span<const Stage> stages) : stages_(stages) {
+  explicit MenuChain(std::span<const Stage> stages) : stages_(stages) {
     for (const Stage& stage : stages) encoding_ = stage.encoding ? stage.encoding : encoding_;
   }
 
@@ -97,7 +97,7 @@ class Chain {
 };
 
 // The least values above the seeds at which the computed value changes.
-Values ties_above(const Chain& chain, const Values& anchors, Values below, double top) {
+Values ties_above(const MenuChain& chain, const Values& anchors, Values below, double top) {
   const Values levels = chain.computed(anchors, below);
   Values above(below.size(), top);
   Values middles(below.size());
@@ -109,7 +109,7 @@ Values ties_above(const Chain& chain, const Values& anchors, Values below, doubl
   return above;
 }
 
-Menu menu_for(const Chain& chain, const Values& anchors, Range range, const MenuRequest& request) {
+Menu menu_for(const MenuChain& chain, const Values& anchors, Range range, const MenuRequest& request) {
   Values seeds = seeds_in(range);
   if (request.stays_small) seeds.resize(1);
   Values given;
@@ -127,7 +127,7 @@ Menu menu_for(const Chain& chain, const Values& anchors, Range range, const Menu
 
 // An end of the range gives the widest steps. A little less may give a scale that is stored worse, and just under a
 // power of two, one that is too small for its own block.
-std::set<Values> anchors_for(const Chain& chain, const Encoding& encoding, const MenuRequest& request) {
+std::set<Values> anchors_for(const MenuChain& chain, const Encoding& encoding, const MenuRequest& request) {
   const Range range = request.range;
   const auto* format = std::get_if<BlockFormat>(&encoding);
   if (format && group_form(*format).has_minimum) return {{range.lo, range.hi}};
@@ -188,7 +188,7 @@ Reach reach_of(std::span<const Menu> menus) {
 }
 
 std::vector<Menu> menus_of_values(const MenuRequest& request) {
-  const Chain chain(request.stages);
+  const MenuChain chain(request.stages);
   if (!chain.encoding()) return pruned({menu_for(chain, {}, request.range, request)});
   std::vector<Menu> menus;
   for (const Values& anchors : anchors_for(chain, *chain.encoding(), request)) {
@@ -226,7 +226,7 @@ std::vector<Menu> menus_of_blocks(const MenuRequest& request, BlockFormat format
         decode_blocks(format, bytes.data(), 1, values.data());
         levels.push_back(values[0]);
       }
-      menus.push_back({.scales = scales, .picks = Chain(stages).picks({}, levels)});
+      menus.push_back({.scales = scales, .picks = MenuChain(stages).picks({}, levels)});
     }
   }
   return pruned(std::move(menus));

@@ -10,12 +10,12 @@ namespace tpcheck::witness {
 namespace {
 
 // Work is counted in elements evaluated. A try has the cost of this many more.
-constexpr double kWorkOfEffort = 1.5e7;
-constexpr double kWorkOfTry = 200;
+constexpr double kRowWorkOfEffort = 1.5e7;
+constexpr double kWorkOfRowTry = 200;
 constexpr int kWeightsPerTry = 8;
 constexpr int64_t kMostDistinctRows = 32;
 
-struct Candidate {
+struct RowCandidate {
   Recipe recipe;
   Twins row;
   std::vector<double> weights;
@@ -25,7 +25,7 @@ struct Candidate {
 struct Strand {
   Family family;
   bool is_steered;
-  Candidate best;
+  RowCandidate best;
 };
 
 std::vector<double> largest_weights(const Tail& tail) {
@@ -62,7 +62,7 @@ class RowSearch {
         recipes_(kernel, dial, best_places(tail_, kernel.length), random_) {}
 
   Construction run() {
-    const double work = site_.effort * kWorkOfEffort;
+    const double work = site_.effort * kRowWorkOfEffort;
     std::vector<Strand> strands = all_strands();
     for (Strand& strand : strands) explore(strand, 0.55 * work / static_cast<double>(strands.size()));
     const auto rank = [&] {
@@ -84,7 +84,7 @@ class RowSearch {
   std::vector<Strand> all_strands() const {
     const bool centres = kernel_.operation == RowOperation::LayerNorm;
     const bool sums_show = !tail_.is_coarse() || kernel_.acc != Rounding{};
-    const bool can_steer = cost_of_try(true) * 8 <= site_.effort * kWorkOfEffort;
+    const bool can_steer = cost_of_try(true) * 8 <= site_.effort * kRowWorkOfEffort;
     std::vector<Strand> strands = {{Family::Extreme, false}, {Family::Level, false}};
     if (sums_show) strands.push_back({Family::Faint, false});
     if (dial_.coarsest()) strands.push_back({Family::Rivals, false});
@@ -94,7 +94,7 @@ class RowSearch {
   }
 
   double cost_of_try(bool is_steered) const {
-    return kWorkOfTry + static_cast<double>(kernel_.length) * (is_steered ? 2 * RowKernel::kChoices : 1);
+    return kWorkOfRowTry + static_cast<double>(kernel_.length) * (is_steered ? 2 * RowKernel::kChoices : 1);
   }
 
   double drawn_weight(Range range) {
@@ -104,7 +104,7 @@ class RowSearch {
   }
 
   // Finds the candidate's error, with the best of a few changes to its weights.
-  void score(Candidate& candidate) {
+  void score(RowCandidate& candidate) {
     const int64_t column = candidate.recipe.watched;
     const Twin result = kernel_.result(candidate.row, column);
     const auto error_with = [&](const std::vector<double>& weights) {
@@ -126,8 +126,8 @@ class RowSearch {
     const auto tries = static_cast<int64_t>(work / cost_of_try(strand.is_steered));
     for (int64_t i = 0; i < tries || strand.best.row.empty(); ++i) {
       const bool is_new = strand.best.row.empty() || random_.below(tries) >= i;
-      Candidate next = {is_new ? recipes_.drawn(strand.family, strand.is_steered)
-                               : recipes_.varied(strand.best.recipe)};
+      RowCandidate next = {is_new ? recipes_.drawn(strand.family, strand.is_steered)
+                                  : recipes_.varied(strand.best.recipe)};
       next.row = recipes_.row(next.recipe);
       next.weights = is_new ? largest_weights(tail_) : strand.best.weights;
       score(next);
@@ -136,9 +136,9 @@ class RowSearch {
   }
 
   // Changing one element leaves most additions as they were, and tries the last roundings anew.
-  void polish(Candidate& best, double work) {
+  void polish(RowCandidate& best, double work) {
     for (auto tries = static_cast<int64_t>(work / cost_of_try(false)); tries > 0; --tries) {
-      Candidate next = best;
+      RowCandidate next = best;
       const int64_t column = random_.below(4) == 0 ? best.recipe.watched : random_.below(kernel_.length);
       next.row[column] = dial_.set(recipes_.nudged(best.row[column].ideal), column);
       score(next);
@@ -150,7 +150,7 @@ class RowSearch {
   std::vector<Twins> distinct_rows(const std::vector<Strand>& strands, int64_t count) {
     std::vector<Twins> rows;
     for (size_t i = 0; std::ssize(rows) < count; ++i) {
-      const Candidate& best = strands[i % strands.size()].best;
+      const RowCandidate& best = strands[i % strands.size()].best;
       Recipe recipe = recipes_.varied(best.recipe);
       recipe.steering = {};
       rows.push_back(i < strands.size() ? best.row : recipes_.row(recipe));
@@ -183,7 +183,7 @@ class RowSearch {
         });
       }
     }
-    const Candidate& best = strands[0].best;
+    const RowCandidate& best = strands[0].best;
     for (size_t i = 0; i < best.weights.size(); ++i)
       tail_.weights()[i].set(best.weights[i], best.recipe.watched, values_of);
 

@@ -21,11 +21,11 @@ constexpr double kFar = 1024;
 constexpr int kRuns = 6;
 constexpr int64_t kFewestSteps = 48;
 constexpr int64_t kTriesOfOneChoice = 300;
-constexpr int64_t kMostElements = 4096;
+constexpr int64_t kMostStateElements = 4096;
 constexpr size_t kMostStates = 2;
 constexpr size_t kLeadingVariables = 3;
 
-using Choice = std::vector<double>;  // A value for each variable of a tape.
+using TapeChoice = std::vector<double>;  // A value for each variable of a tape.
 using Score = std::pair<int, double>;
 
 // Changes a choice at random, and keeps each change that scores higher.
@@ -41,8 +41,8 @@ class Climber {
   }
 
   template <class Scoring>
-  void climb(Choice& choice, int64_t tries, const Scoring& scoring) {
-    const auto score_of = [&](const Choice& tried) {
+  void climb(TapeChoice& choice, int64_t tries, const Scoring& scoring) {
+    const auto score_of = [&](const TapeChoice& tried) {
       const Score score = scoring(tried);
       return std::isfinite(score.second) ? score : Score{-1, 0};
     };
@@ -60,7 +60,7 @@ class Climber {
 
  private:
   // A row's first few elements are enough to turn it any way, so most changes are to those.
-  void change(Choice& choice) {
+  void change(TapeChoice& choice) {
     const uint64_t bits = random_.bits();
     const std::vector<size_t>& tensor = tensors_[(bits & 0xffff) % tensors_.size()];
     const size_t among = (bits >> 16 & 3) == 0 ? tensor.size() : std::min(tensor.size(), kLeadingVariables);
@@ -86,18 +86,18 @@ class Climber {
   std::vector<Tape::Variable> variables_;
   std::vector<std::vector<size_t>> tensors_;  // The variables of each that may change.
   Random random_;
-  Choice tried_;
+  TapeChoice tried_;
 };
 
-Choice largest_values(const Tape& tape) {
-  Choice choice;
+TapeChoice largest_values(const Tape& tape) {
+  TapeChoice choice;
   for (const Tape::Variable& variable : tape.variables())
     choice.push_back(-variable.range.lo > variable.range.hi ? variable.range.lo : variable.range.hi);
   return choice;
 }
 
 // The share of a small change to the element that the first step keeps, from its start moved by `shift`.
-double gain_of(Tape& tape, const Choice& choice, double shift = 0) {
+double gain_of(Tape& tape, const TapeChoice& choice, double shift = 0) {
   constexpr double kNudge = 0x1p-16;
   tape.restart(choice);
   tape.state().ideal += shift;
@@ -114,7 +114,7 @@ struct Side {
 
 // The choices of a run, one for each step.
 struct Course {
-  std::vector<Choice> choices;
+  std::vector<TapeChoice> choices;
   double error = 0;  // After the last.
 };
 
@@ -131,14 +131,14 @@ class Filling {
 
   bool has(int tensor) const { return places_.contains(tensor); }
 
-  double value(int tensor, int64_t index, const Choice& choice) const {
+  double value(int tensor, int64_t index, const TapeChoice& choice) const {
     const auto& places = places_.at(tensor);
     const auto own = std::ranges::lower_bound(places, std::pair(index, size_t{0}));
     if (own != places.end() && own->first == index) return choice[own->second];
     return sparse_.contains(tensor) ? 0 : choice[places[index % places.size()].second];
   }
 
-  void fill(const Program& program, const Sizes& sizes, const Choice& choice, bool only_inputs,
+  void fill(const Program& program, const Sizes& sizes, const TapeChoice& choice, bool only_inputs,
             std::map<int, Tensor>& tensors) const {
     for (const auto& entry : places_) {
       const TensorDecl& tensor = program.tensors[entry.first];
@@ -160,13 +160,13 @@ struct Script {
   Filling filling;
   Course course;
   std::optional<Filling> reading;
-  Choice last;
+  TapeChoice last;
 
   int64_t steps() const { return std::ssize(course.choices) + (reading ? 1 : 0); }
 
   std::map<int, Tensor> tensors(const Program& program, const Sizes& sizes, int64_t step, bool only_inputs) const {
     std::map<int, Tensor> all;
-    const Choice& choice = course.choices[std::min(step, std::ssize(course.choices) - 1)];
+    const TapeChoice& choice = course.choices[std::min(step, std::ssize(course.choices) - 1)];
     if (!reading || step < std::ssize(course.choices)) filling.fill(program, sizes, choice, only_inputs, all);
     if (reading) reading->fill(program, sizes, last, only_inputs, all);
     filling.fill(program, sizes, choice, only_inputs, all);
@@ -178,7 +178,7 @@ class Steering {
  public:
   Steering(const Site& site, const TensorDecl& state, Tape tape, double allowance)
       : site_(site), state_(state), tape_(std::move(tape)), slowest_(largest_values(tape_)) {
-    Climber(tape_, site.seed, false).climb(slowest_, kTriesOfOneChoice, [&](const Choice& choice) {
+    Climber(tape_, site.seed, false).climb(slowest_, kTriesOfOneChoice, [&](const TapeChoice& choice) {
       // Not by the noise of the difference.
       return Score{0, std::round(gain_of(tape_, choice) * 0x1p24)};
     });
@@ -217,7 +217,7 @@ class Steering {
   void take_worst_element() {
     const int64_t count = element_count(site_.shape_of(state_.node));
     double worst = 0;
-    for (int64_t index = 0; index < count; index += (count + kMostElements - 1) / kMostElements) {
+    for (int64_t index = 0; index < count; index += (count + kMostStateElements - 1) / kMostStateElements) {
       std::optional<Tape> tape = Tape::of(site_, state_.node, index);
       if (!tape || tape->variables().size() != slowest_.size() || tape->length() > kWorkOfTry * 4) return;
       const double rate = std::max(1 - gain_of(*tape, slowest_), 0x1p-20);
@@ -252,11 +252,11 @@ class Steering {
   // How far the element can be driven to one side, in the first half of the steps.
   double peak(Side side) {
     Climber climber(tape_, site_.seed, true);
-    Choice choice = slowest_;
+    TapeChoice choice = slowest_;
     tape_.restart(choice);
     double most = 0;
     for (int64_t step = 0; step < (steps_ + 1) / 2; ++step, side.now *= side.turn) {
-      climber.climb(choice, tries_, [&](const Choice& tried) {
+      climber.climb(choice, tries_, [&](const TapeChoice& tried) {
         tape_.run(tried);
         return Score{0, side.now * tape_.unrounded()};
       });
@@ -269,12 +269,12 @@ class Steering {
   // Keeps the element beyond `floor` on one side of zero, and there leans its error one way.
   Course follow(Side side, double floor, int lean) {
     Climber climber(tape_, site_.seed, true);
-    Choice choice = slowest_;
+    TapeChoice choice = slowest_;
     tape_.restart(choice);
     Course course;
     int64_t worst = 0;
     for (int64_t step = 1; step <= steps_; ++step, side.now *= side.turn) {
-      climber.climb(choice, tries_, [&](const Choice& tried) {
+      climber.climb(choice, tries_, [&](const TapeChoice& tried) {
         const Tape::Value next = tape_.run(tried);
         // A value is rounded up to the floor from the binade below, where less is lost.
         const double size = side.now * next.computed;
@@ -298,8 +298,8 @@ class Steering {
         static_cast<int64_t>(share * static_cast<double>(element_count(site_.shape_of(site_.id))) + 1e-6);
     std::optional<Tape> tape = Tape::of(site_, site_.id, index);
     if (!tape || static_cast<double>(tape->length() * steps_) > kHostWork * site_.effort) return;
-    Choice choice = largest_values(*tape);
-    for (const Choice& given : script.course.choices) {
+    TapeChoice choice = largest_values(*tape);
+    for (const TapeChoice& given : script.course.choices) {
       for (size_t i = 0; i < choice.size(); ++i) {
         const Tape::Variable& variable = tape->variables()[i];
         if (script.filling.has(variable.tensor))
@@ -309,7 +309,7 @@ class Steering {
       tape->run(choice);
       tape->advance();
     }
-    Climber(*tape, site_.seed, true).climb(choice, kTriesOfOneChoice, [&](const Choice& tried) {
+    Climber(*tape, site_.seed, true).climb(choice, kTriesOfOneChoice, [&](const TapeChoice& tried) {
       return Score{0, std::abs(tape->run(tried).error())};
     });
     script.reading.emplace(*tape);
@@ -319,7 +319,7 @@ class Steering {
   const Site& site_;
   const TensorDecl& state_;
   Tape tape_;
-  Choice slowest_;  // The inputs and params with which the state forgets least.
+  TapeChoice slowest_;  // The inputs and params with which the state forgets least.
   int64_t element_ = 0;
   int64_t steps_ = 0;
   int64_t tries_ = 0;  // At each step.

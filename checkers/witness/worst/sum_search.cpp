@@ -136,11 +136,11 @@ struct Climb {
   double worth = 0;
 };
 
-class Searcher {
+class SumSearcher {
  public:
   using Sum = const Pool*;
 
-  explicit Searcher(const SumTask& task) : task_(task), order_(task.order), add_(fused_add(task.acc)) {
+  explicit SumSearcher(const SumTask& task) : task_(task), order_(task.order), add_(fused_add(task.acc)) {
     const bool alike = task.source.alike();
     const double trials = kTrials * task.effort;
     // Alike terms are chosen a few times in each binade, and their trees have few shapes.
@@ -351,7 +351,7 @@ std::vector<std::vector<Term>> losing_terms(const SumTask& task) {
       pools > kMostOwnPools * task.effort || static_cast<double>(order.length) * 32 > kTrials * task.effort;
   if (!task.source.alike() && is_too_long) return {};
 
-  Searcher searcher(task);
+  SumSearcher searcher(task);
   const Pool& pool = *OrderWalk(order, searcher, task.source.alike()).total();
   const auto worst_from = [&](double least) {
     const Part* worst = nullptr;

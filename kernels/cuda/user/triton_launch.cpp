@@ -14,7 +14,7 @@ namespace tpcheck::cuda {
 namespace {
 
 using nlohmann::json;
-using Value = Launch::PythonValue;
+using PythonValue = Launch::PythonValue;
 
 std::string torch_name(Scalar type) {
   switch (type) {
@@ -44,9 +44,9 @@ class Describer {
   Describer(const Program& program, const Case& input, const Launch& launch)
       : program_(program), input_(input), launch_(launch) {}
 
-  json all(const std::vector<Value>& values) const {
+  json all(const std::vector<PythonValue>& values) const {
     json list = json::array();
-    for (const Value& value : values) {
+    for (const PythonValue& value : values) {
       list.push_back(describe(value));
       if (!value.keyword.empty()) list.back()["name"] = value.keyword;
     }
@@ -54,10 +54,10 @@ class Describer {
   }
 
  private:
-  json describe(const Value& value) const {
-    if (value.kind == Value::Kind::Tuple) return {{"items", all(value.items)}};
-    if (value.kind == Value::Kind::Code) return {{"python", value.text}};
-    if (value.kind == Value::Kind::String) return {{"value", value.text}};
+  json describe(const PythonValue& value) const {
+    if (value.kind == PythonValue::Kind::Tuple) return {{"items", all(value.items)}};
+    if (value.kind == PythonValue::Kind::Code) return {{"python", value.text}};
+    if (value.kind == PythonValue::Kind::String) return {{"value", value.text}};
     json result = std::visit(
         Overloaded{[&](const Launch::TensorArgument& argument) {
                      return argument.value ? number(*argument.value, value.kind) : pointer(argument);
@@ -84,20 +84,20 @@ class Describer {
     return result;
   }
 
-  json number(const Formula& formula, Value::Kind kind) const {
+  json number(const Formula& formula, PythonValue::Kind kind) const {
     const double nearest = formula.value(input_.sizes).nearest;
-    if (kind == Value::Kind::Integer) return {{"value", formula.integer(input_.sizes)}};
-    return kind == Value::Kind::Bool ? json{{"value", nearest != 0}} : real(nearest);
+    if (kind == PythonValue::Kind::Integer) return {{"value", formula.integer(input_.sizes)}};
+    return kind == PythonValue::Kind::Bool ? json{{"value", nearest != 0}} : real(nearest);
   }
 
-  json scalar(int index, Value::Kind kind) const {
+  json scalar(int index, PythonValue::Kind kind) const {
     const Tensor& held = input_.values.at(index);
     const int64_t whole = held.type() == Scalar::I64 ? static_cast<int64_t>(held.bits(0))
                           : is_float(held.type())    ? 0
                                                      : static_cast<int64_t>(held.value(0));
-    json result = kind == Value::Kind::Real || is_float(held.type())         ? real(held.value(0))
-                  : kind == Value::Kind::Bool || held.type() == Scalar::Bool ? json{{"value", whole != 0}}
-                                                                             : json{{"value", whole}};
+    json result = kind == PythonValue::Kind::Real || is_float(held.type())         ? real(held.value(0))
+                  : kind == PythonValue::Kind::Bool || held.type() == Scalar::Bool ? json{{"value", whole != 0}}
+                                                                                   : json{{"value", whole}};
     result["varies"] = program_.steps && program_.tensors[index].role == Role::Input;
     return result;
   }
@@ -118,7 +118,7 @@ class Describer {
     result["offset"] = (layout.place_of(shape_at(argument.first, input_.sizes)) + shift) * layout.unit_bytes;
     result["filled"] = input_.values.contains(declared.into >= 0 ? declared.into : argument.tensor);
     if ((declared.role == Role::Input || declared.role == Role::Param) && declared.shape.empty() && argument.is_whole())
-      result.update(scalar(argument.tensor, Value::Kind::Tensor));
+      result.update(scalar(argument.tensor, PythonValue::Kind::Tensor));
     return result;
   }
 
@@ -203,7 +203,7 @@ TritonKernels::TritonKernels(const Program& program, const Device::Properties& d
 TritonKernels::~TritonKernels() = default;
 
 KernelCall TritonKernels::call(const Launch& launch, const Case& input, Buffers& buffers, Schedule& schedule) const {
-  const json arguments = Describer(program_, input, launch).all(launch.triton.value_or(std::vector<Value>()));
+  const json arguments = Describer(program_, input, launch).all(launch.triton.value_or(std::vector<PythonValue>()));
   const auto [variant, parameters, tuned] = homes_.at(launch.kernel)->call(launch.kernel, arguments, launch.location);
   if (!tuned.empty()) schedule.choices.insert(fmt::format("autotuning of {} ({})", launch.kernel, tuned));
   const ptx::KernelSignature& signature = variant.module->kernels().at(0);

@@ -9,7 +9,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-const std::string kThird = "input x : f32[8] in [-4, 4]\noutput y : bf16 = x / 3\n";
+const std::string kFixedThird = "input x : f32[8] in [-4, 4]\noutput y : bf16 = x / 3\n";
 const std::string kOddName = "blk.0.</script><b id=odd>\"&amp;|[a](b)`{0}\x1b\xff\n*x*\xc2\x9b";
 
 std::string xpath(const Workspace& space, const std::string& path) {
@@ -40,8 +40,8 @@ const std::string kCountDrawn = R"(const drawn = [...document.querySelectorAll("
 
 TEST_CASE("JUnit, SARIF and Markdown tell each verdict", "[gate]") {
   const Workspace space;
-  space.write("k/good.tp", kThird + "prove finite(y)");
-  space.write("k/bad one.tp", kThird + "prove error(y) <= 0.0001");
+  space.write("k/good.tp", kFixedThird + "prove finite(y)");
+  space.write("k/bad one.tp", kFixedThird + "prove error(y) <= 0.0001");
   space.write(
       "k/open.tp",
       "input a : f32[4] in [1, 2]\noutput y : f32 = sqrt(a * a - a * a) + a\nprove finite(y)\nallow outside-plan");
@@ -108,17 +108,17 @@ TEST_CASE("a page draws its plots and sorts its tables, and a failed run leaves 
 
 TEST_CASE("a baseline fails what has grown, and never passes with nothing compared", "[gate]") {
   const Workspace space;
-  space.write("k/p.tp", replaced(kThird, "bf16", "f16"));
+  space.write("k/p.tp", replaced(kFixedThird, "bf16", "f16"));
   require_exit(call(space, "check k --json base.json"), 0);
   require_exit(call(space, "check \"$PWD/k/p.tp\" --baseline base.json"), 0);
   require_exit(call(space, "check k --baseline base.json --json base.json"), 2, {"overwrite"});
-  space.write("k/p.tp", replaced(kThird, "bf16", "f32"));
+  space.write("k/p.tp", replaced(kFixedThird, "bf16", "f32"));
   require_exit(call(space, "check k --baseline base.json"), 0);
-  space.write("k/p.tp", kThird);
+  space.write("k/p.tp", kFixedThird);
   require_exit(call(space, "check k --baseline base.json"), 1,
                {"the proved error of y has grown", "the measured rms error of y"});
   require_exit(call(space, "prove k --baseline base.json --slack 710%"), 0, {"were not taken"});
-  space.write("new.tp", kThird);
+  space.write("new.tp", kFixedThird);
   require_exit(call(space, "check new.tp --baseline base.json"), 3, {"no figure"});
   for (const char* text :
        {"", "[]", R"({"version": 2, "programs": []})", R"({"version": 1, "programs": [{"path": 3}]})"}) {
@@ -139,9 +139,9 @@ TEST_CASE("a baseline fails what has grown, and never passes with nothing compar
 
 TEST_CASE("the CMake function adds programs to CTest", "[gate]") {
   const Workspace space;
-  space.write("p/good.tp", kThird);
-  space.write("p/a bad.tp", kThird + "prove exact(y)");
-  space.write("p/open.tp", kThird + "allow outside-plan\nprove finite(y)");
+  space.write("p/good.tp", kFixedThird);
+  space.write("p/a bad.tp", kFixedThird + "prove exact(y)");
+  space.write("p/open.tp", kFixedThird + "allow outside-plan\nprove finite(y)");
   space.write(
       "p/CMakeLists.txt",
       fmt::format("cmake_minimum_required(VERSION 3.25)\nproject(p "

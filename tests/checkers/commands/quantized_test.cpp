@@ -7,7 +7,7 @@
 namespace tpcheck::test {
 namespace {
 
-struct Edit {
+struct QuantizedEdit {
   std::string from;
   std::string to;
   bool in_quantizer;
@@ -25,14 +25,14 @@ TEST_CASE("a quantized matvec at K = 4096 passes, and fails with each fault", "[
   space.write("q4_matvec.cu", kernel);
   require_verdict(space.check(program), Verdict::Pass);
 
-  const std::vector<Edit> edits = {
+  const std::vector<QuantizedEdit> edits = {
       {"    total = fmaf", "    if (b != 77) total = fmaf", false},
       {"__half2float(block.scale) *", "1.01f * __half2float(block.scale) *", false},
       {"__half2float(block.scale) *", "(b == 77 ? 1.01f : 1) * __half2float(block.scale) *", false},
       {"largest / 127;", "fmaxf(largest, 1e-10f) / 127;", true},
       {"__float2int_rn", "__float2int_rz", true},
       {"largest / 127;", "largest / 127 * 1.01f;", true}};
-  for (const Edit& edit : edits) {
+  for (const QuantizedEdit& edit : edits) {
     INFO(edit.to << (is_fused ? ", fused" : ""));
     space.write("q4_matvec.cu", replaced(kernel, edit.from, edit.to));
     const ProgramReport report = space.check(program);

@@ -141,7 +141,7 @@ std::vector<Bug> bugs() {
   };
 }
 
-std::filesystem::path program_of(const std::string& form, const std::string& name) {
+std::filesystem::path path_of_bug(const std::string& form, const std::string& name) {
   return source_dir() / "corpus" / "bugs" / form / (name + ".tp");
 }
 
@@ -161,7 +161,7 @@ Tensor quarters(const Shape& shape) {
 }
 
 Tensor result_of(const Bug& bug, const std::string& form) {
-  const Program program = load_program(program_of(form, bug.name));
+  const Program program = load_program(path_of_bug(form, bug.name));
   Case input = constant_part(program, bug.sizes);
   for (int index = 0; index < std::ssize(program.tensors); ++index) {
     const TensorDecl& tensor = program.tensors[index];
@@ -192,7 +192,7 @@ TEST_CASE("check fails each faulty kernel, with a small case and a cause", "[bug
   const Bug bug = GENERATE(from_range(bugs()));
   INFO(bug.name);
   const Workspace space;
-  const Finding finding = only_finding(check({program_of("faulty", bug.name)}, space.options).at(0));
+  const Finding finding = only_finding(check({path_of_bug("faulty", bug.name)}, space.options).at(0));
   INFO(detail(finding, "cause"));
   CHECK(name_of(finding.kind) == name_of(bug.kind));
   CHECK(contains(line_at(finding.source), bug.line));
@@ -209,7 +209,7 @@ TEST_CASE("each bug's input gives the wrong value, and the right one once repair
 
 TEST_CASE("row 65536 of 32768 elements starts at 2^31, and not at -2^31", "[bugs]") {
   const auto run = [](const std::string& form) {
-    const Program program = load_program(program_of(form, "12_index_overflow"));
+    const Program program = load_program(path_of_bug(form, "12_index_overflow"));
     Case input = constant_part(program, {1, 1});
     input.values[0] = Tensor::rounded(Scalar::BF16, {1, 1}, Values{1});
     input.far_sizes = {65537, 32768};

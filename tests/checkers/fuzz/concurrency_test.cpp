@@ -23,12 +23,12 @@ TEST_CASE("each slip in a Hopper pipeline is found", "[fuzz]") {
   CHECK(contains(finding.message, message));
 }
 
-const std::string kCopy = "input x : f32[128] in [1, 2]\noutput y : f32 = x";
+const std::string kFixedCopy = "input x : f32[128] in [1, 2]\noutput y : f32 = x";
 
 TEST_CASE("a store that the copy engine reads needs a proxy fence, and its slot a wait", "[fuzz]") {
   const auto check = [](const std::string& fence, const std::string& wait) {
     Workspace space;
-    return space.check(with_kernel(space, kCopy, "<<<1, 64>>>(x, y)",
+    return space.check(with_kernel(space, kFixedCopy, "<<<1, 64>>>(x, y)",
                                    R"((const float* x, float* y) {
       __shared__ alignas(16) float tile[64];
       for (int half = 0; half < 2; ++half) {
@@ -51,7 +51,8 @@ TEST_CASE("a store that the copy engine reads needs a proxy fence, and its slot 
 TEST_CASE("a waiver is listed, and leaves every other check", "[fuzz]") {
   Workspace space;
   const auto check = [&](const std::string& factor, const std::string& waiver) {
-    return space.check(with_kernel(space, kCopy + "\n" + waiver, "<<<1, 128>>>(x, y)", R"((const float* x, float* y) {
+    return space.check(
+        with_kernel(space, kFixedCopy + "\n" + waiver, "<<<1, 128>>>(x, y)", R"((const float* x, float* y) {
       __shared__ float tile[128];
       tile[threadIdx.x] = x[threadIdx.x ^ 1];
       y[threadIdx.x] = tile[threadIdx.x ^ 1] * )" + factor + "; }"));
@@ -72,7 +73,7 @@ TEST_CASE("a waiver of wrong values leaves no proof, and keeps the measures", "[
                                                                     {"measure error(y) <= 1", Status::Held}}));
   Workspace space;
   const ProgramReport report = space.check(
-      with_kernel(space, kCopy + "\nallow outside-plan at \"k.cu:3\"\n" + claim, "<<<1, 128>>>(x, y)",
+      with_kernel(space, kFixedCopy + "\nallow outside-plan at \"k.cu:3\"\n" + claim, "<<<1, 128>>>(x, y)",
                   "(const float* x, float* y) { y[threadIdx.x] = __half2float(__float2half(x[threadIdx.x])); }"));
   CAPTURE(claim);
   CHECK(has_note(report, "which was found"));
@@ -82,7 +83,7 @@ TEST_CASE("a waiver of wrong values leaves no proof, and keeps the measures", "[
 TEST_CASE("a waiver that leaves nothing to judge is no pass", "[fuzz]") {
   Workspace space;
   const ProgramReport report =
-      space.check(with_kernel(space, kCopy + "\nallow invalid at \"k.cu:3\"", "<<<1, 128>>>(x, y)",
+      space.check(with_kernel(space, kFixedCopy + "\nallow invalid at \"k.cu:3\"", "<<<1, 128>>>(x, y)",
                               "(const float* x, float* y) { __trap(); }"));
   require_verdict(report, Verdict::Undecided);
   CHECK(contains(report.findings.at(0).message, "ended at a waived finding"));

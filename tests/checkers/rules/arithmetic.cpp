@@ -14,8 +14,6 @@ namespace {
 
 using F = op::Function;
 
-double single(double x) { return round_to(x, Scalar::F32); }
-
 }  // namespace
 
 Arithmetic::Arithmetic(const Program& program, bool built_in, uint64_t seed)

@@ -11,6 +11,8 @@ namespace tpcheck::test {
 
 using Values = std::vector<double>;
 
+inline double single(double x) { return round_to(x, Scalar::F32); }
+
 // The scalar arithmetic of one kernel that the contract permits, with its habits drawn from a seed. It follows the
 // contract and NVIDIA's tables of accuracy, and shares nothing with the rules.
 class Arithmetic {

@@ -11,7 +11,6 @@ namespace {
 
 using Code = ScaledCodes::Code;
 
-double single(double x) { return round_to(x, Scalar::F32); }
 double half(double x) { return round_to(single(x), Scalar::F16); }
 
 class Quantizer {

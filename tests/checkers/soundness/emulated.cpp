@@ -34,9 +34,9 @@ class EmulatedRun final : public Run {
   Case now_;
 };
 
-class Emulator final : public Target {
+class EmulatedTarget final : public Target {
  public:
-  explicit Emulator(const Program& program) : program_(program) {}
+  explicit EmulatedTarget(const Program& program) : program_(program) {}
 
   std::unique_ptr<Run> start(const Case& input) const override {
     return std::make_unique<EmulatedRun>(program_, input);
@@ -48,7 +48,7 @@ class Emulator final : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> make_emulator(const Program& program) { return std::make_unique<Emulator>(program); }
+std::unique_ptr<Target> make_emulator(const Program& program) { return std::make_unique<EmulatedTarget>(program); }
 
 bool can_emulate(const Program& program) {
   return std::ranges::none_of(program.nodes, [](const Node& node) {

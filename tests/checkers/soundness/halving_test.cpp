@@ -12,7 +12,7 @@ namespace {
 using Part = Rule::Part;
 
 constexpr uint64_t kProgramsOnExecutor = 24;
-constexpr uint64_t kPrograms = 64;
+constexpr uint64_t kProgramsOfRule = 64;
 
 // An own error that is over twice what any target reaches. A smaller share of it must still be noticed.
 struct Slack {
@@ -72,7 +72,7 @@ std::optional<Notice> first_notice(const Rule& rule, int divisor) {
       if (kind_of(plan.program.nodes[id]) == rule.kind) plan.nodes[id].*weight = 1.0 / divisor;
     }
   };
-  for (uint64_t number = 0; number < kPrograms; ++number) {
+  for (uint64_t number = 0; number < kProgramsOfRule; ++number) {
     const Experiment experiment = steered(rule, number);
     const Examination weakened = examine(experiment, weaken);
     INFO(experiment.program << weakened.discarded << weakened.violation);
@@ -98,7 +98,7 @@ TEST_CASE("the test of soundness notices each rule being halved", "[halving]") {
     std::optional<Notice> notice = first_notice(rule, divisor);
     while (!notice && divisor < slack.divisor) notice = first_notice(rule, divisor *= 2);
     fmt::print(kRow, rule.name, rule.part == Part::Own ? "own" : "carried", fmt::format("1/{}", divisor),
-               notice ? notice->target : "nothing", notice ? notice->programs : kPrograms,
+               notice ? notice->target : "nothing", notice ? notice->programs : kProgramsOfRule,
                divisor > 2 ? slack.reason : "");
     INFO(rule.name);
     CHECK(notice);
