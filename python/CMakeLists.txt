@@ -5,6 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS binding/*.cpp)
 nanobind_add_module(tpcheck_python NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(tpcheck_python PRIVATE tpcheck_cli)
+# A group names its files by absolute paths, which nanobind's messages would carry into the wheel.
+set_target_properties(nanobind-static PROPERTIES UNITY_BUILD OFF)
 set_target_properties(tpcheck_python PROPERTIES OUTPUT_NAME _core)
 
 add_executable(tpcheck_launcher launcher/main.cpp)
