@@ -8,7 +8,7 @@ tpcheck_tests(fuzzers tests fuzz_subjects)
 # scripts/sanitize builds and runs it.
 add_executable(fuzzer main.cpp)
 target_link_libraries(fuzzer PRIVATE fuzz_subjects)
-if(TPCHECK_SANITIZER STREQUAL "address")
+if(TPCHECK_SANITIZER STREQUAL "fuzzer")
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
   foreach(layer core data program ptx)
     target_compile_options(tpcheck_${layer} PRIVATE -fsanitize=fuzzer-no-link)
