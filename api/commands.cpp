@@ -23,7 +23,7 @@ KernelFunction on_caller(const Kernel& kernel, Background& background) {
 }
 
 // The command line has the one reader of options.
-Arguments arguments_for(const char* command, const fs::path& path, const Options& options, Arguments given) {
+CommandLine arguments_for(const char* command, const fs::path& path, const Options& options, CommandLine given) {
   std::vector<std::string> words = {command};
   const auto add = [&](const char* flag, const auto& value) {
     words.insert(words.end(), {flag, fmt::to_string(value)});
@@ -47,9 +47,9 @@ Arguments arguments_for(const char* command, const fs::path& path, const Options
 
 Report report_of(const char* command, const fs::path& path, const Options& options) try {
   Background background;
-  Arguments given;
+  CommandLine given;
   if (options.kernel) given.options.kernel = on_caller(options.kernel, background);
-  const Arguments arguments = arguments_for(command, path, options, std::move(given));
+  const CommandLine arguments = arguments_for(command, path, options, std::move(given));
   std::vector<ProgramReport> reports;
   background.run(
       [&] {

@@ -12,7 +12,7 @@ namespace tpcheck {
 namespace {
 
 // With what is read only once all the words are known.
-struct Parsed : Arguments {
+struct Parsed : CommandLine {
   std::string baseline;
   double slack = 0;
 };
@@ -27,7 +27,7 @@ Integer whole_number(std::string_view text, const std::string& expected) {
   return value;
 }
 
-void add_dim(const std::string& text, Arguments& arguments) {
+void add_dim(const std::string& text, CommandLine& arguments) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos) throw CLI::ValidationError(fmt::format("expected NAME=N, not `{}`", text));
   arguments.options.parsing.dims[text.substr(0, equals)] =
@@ -150,7 +150,7 @@ CLI::App* add_command(CLI::App& app, Command which, const std::string& name, con
   return command;
 }
 
-void add_audit_options(CLI::App& command, Arguments& arguments) {
+void add_audit_options(CLI::App& command, CommandLine& arguments) {
   AuditOptions& auditing = arguments.options.auditing;
   command.add_option("path", arguments.program, "A GGUF or safetensors checkpoint, its folder, or a .tp file")
       ->required();
@@ -184,7 +184,7 @@ std::string command_line(const std::vector<std::string>& words) {
   return line;
 }
 
-void add_case_files(CLI::App& command, const char* outputs_help, Arguments& arguments) {
+void add_case_files(CLI::App& command, const char* outputs_help, CommandLine& arguments) {
   command.add_option("program", arguments.program, "A .tp file")->required();
   const auto add = option_adder(command);
   add("--inputs", "FILE", "A case (default: the program's data)",
@@ -218,7 +218,7 @@ void refuse_pasted_option(const std::string& word) {
 
 }  // namespace
 
-Arguments parse_arguments(const std::vector<std::string>& words, Arguments given) {
+CommandLine parse_arguments(const std::vector<std::string>& words, CommandLine given) {
   Parsed arguments = {std::move(given)};
   CLI::App app("Checks low-precision kernels against a high-precision reference, with derived tolerances.", "tpcheck");
   app.set_version_flag("--version", fmt::format("tpcheck {}", version()));

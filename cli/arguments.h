@@ -9,7 +9,7 @@ namespace tpcheck {
 
 enum class Command { Check, Prove, Fuzz, Run, Compare, Audit, Tensors, Init };
 
-struct Arguments {
+struct CommandLine {
   Command command = Command::Check;
   Options options;
   std::vector<std::filesystem::path> paths;
@@ -28,6 +28,6 @@ struct NoCommand : std::runtime_error {
 };
 
 // The words after `tpcheck`. What is `given` stands, unless they replace it. Throws NoCommand or InputError.
-Arguments parse_arguments(const std::vector<std::string>& words, Arguments given = {});
+CommandLine parse_arguments(const std::vector<std::string>& words, CommandLine given = {});
 
 }  // namespace tpcheck

@@ -7,7 +7,7 @@
 
 namespace tpcheck {
 
-Executed execute(const Arguments& arguments) {
+Executed execute(const CommandLine& arguments) {
   const Options& options = arguments.options;
   const auto with_text = [](std::pair<std::string, ProgramReport> both) {
     return Executed{{std::move(both.second)}, std::move(both.first)};
@@ -25,7 +25,7 @@ Executed execute(const Arguments& arguments) {
   TPCHECK_UNREACHABLE();
 }
 
-void conclude(const Arguments& arguments, std::vector<ProgramReport>& reports) {
+void conclude(const CommandLine& arguments, std::vector<ProgramReport>& reports) {
   end_if_interrupted();
   const Options& options = arguments.options;
   if (options.baseline && verdict_of(reports) == Verdict::Pass &&

@@ -9,9 +9,9 @@ struct Executed {
   std::string text;  // Of `tensors` and `init`.
 };
 
-Executed execute(const Arguments& arguments);
+Executed execute(const CommandLine& arguments);
 
 // Writes the files of reports. Before that, a baseline that was compared with nothing adds a report that says so.
-void conclude(const Arguments& arguments, std::vector<ProgramReport>& reports);
+void conclude(const CommandLine& arguments, std::vector<ProgramReport>& reports);
 
 }  // namespace tpcheck

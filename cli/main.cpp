@@ -30,7 +30,7 @@ void print_summary(const std::vector<ProgramReport>& reports, std::FILE* stream)
   fmt::print(stream, "{} programs: {}\n", reports.size(), text);
 }
 
-int run_in_terminal(Arguments arguments) {
+int run_in_terminal(CommandLine arguments) {
   std::optional<tbb::global_control> threads;
   if (arguments.threads > 0) threads.emplace(tbb::global_control::max_allowed_parallelism, arguments.threads);
   const bool prints_text = arguments.command == Command::Tensors || arguments.command == Command::Init;

@@ -30,8 +30,8 @@ nb::tuple buffer_of(const Tensor& tensor, const Layout* layout = nullptr);
 KernelFunction kernel_of(nb::handle function, Background& background);
 
 // Does `job` for the words of a command line, and writes the files of its reports. Bad usage becomes a report.
-Reports reports_of(nb::handle words, Arguments given, Background& background,
-                   const std::function<std::vector<ProgramReport>(const Arguments&)>& job);
+Reports reports_of(nb::handle words, CommandLine given, Background& background,
+                   const std::function<std::vector<ProgramReport>(const CommandLine&)>& job);
 
 nb::class_<Reports> bind_reports(nb::module_& module);
 void bind_commands(nb::module_& module);

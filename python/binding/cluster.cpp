@@ -46,9 +46,9 @@ Reports command_on_cluster(nb::handle words, const std::optional<std::string>& t
     background.on_caller([&] { outcomes = schedule(scheduler, bundles, round); });
     return outcomes;
   };
-  Arguments given = {.options = {.parsing = {.text = text}}};
+  CommandLine given = {.options = {.parsing = {.text = text}}};
   if (has_kernel) given.options.kernel = [](const StepArguments&) -> Tensors { TPCHECK_UNREACHABLE(); };
-  return reports_of(words, std::move(given), background, [&](const Arguments& arguments) {
+  return reports_of(words, std::move(given), background, [&](const CommandLine& arguments) {
     return arguments.command == Command::Fuzz
                ? cluster::fuzz(arguments.paths, arguments.options, cluster)
                : std::vector{cluster::audit(arguments.program, arguments.options, cluster)};
@@ -58,7 +58,7 @@ Reports command_on_cluster(nb::handle words, const std::optional<std::string>& t
 nb::tuple perform(nb::handle words, const std::optional<std::string>& text, nb::handle kernel, const nb::bytes& bundle,
                   const nb::bytes& order, int threads) {
   Background background;
-  const Arguments arguments = parse_arguments(
+  const CommandLine arguments = parse_arguments(
       strings_of(words), {.options = {.kernel = kernel_of(kernel, background), .parsing = {.text = text}}});
   cluster::Performed performed;
   const std::string_view files = view_of(bundle);

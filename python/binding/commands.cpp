@@ -31,11 +31,11 @@ nb::tuple command(nb::handle words, const std::optional<std::string>& text, nb::
   Background background;
   Tensors inputs_in_memory = inputs.is_none() ? Tensors() : tensors_of(inputs);
   Tensors outputs_in_memory = outputs.is_none() ? Tensors() : tensors_of(outputs);
-  Arguments given = {.options = {.kernel = kernel_of(kernel, background), .parsing = {.text = text}}};
+  CommandLine given = {.options = {.kernel = kernel_of(kernel, background), .parsing = {.text = text}}};
   if (!inputs.is_none()) given.inputs = &inputs_in_memory;
   if (!outputs.is_none()) given.outputs = &outputs_in_memory;
   bool is_run = false;
-  Reports reports = reports_of(words, std::move(given), background, [&](const Arguments& arguments) {
+  Reports reports = reports_of(words, std::move(given), background, [&](const CommandLine& arguments) {
     is_run = arguments.command == Command::Run;
     return execute(arguments).reports;
   });
@@ -72,12 +72,12 @@ KernelFunction kernel_of(nb::handle function, Background& background) {
   };
 }
 
-Reports reports_of(nb::handle words, Arguments given, Background& background,
-                   const std::function<std::vector<ProgramReport>(const Arguments&)>& job) {
+Reports reports_of(nb::handle words, CommandLine given, Background& background,
+                   const std::function<std::vector<ProgramReport>(const CommandLine&)>& job) {
   given.options.on_progress = show_progress;
   Reports reports;
   try {
-    const Arguments arguments = parse_arguments(strings_of(words), std::move(given));
+    const CommandLine arguments = parse_arguments(strings_of(words), std::move(given));
     BOOST_SCOPE_EXIT_ALL() { show_progress(""); };
     const auto whole_job = [&] {
       reports.programs = job(arguments);

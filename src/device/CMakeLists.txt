@@ -1,5 +1,10 @@
 tpcheck_layer(device . PUBLIC tpcheck_program tpcheck_ptx PRIVATE nlohmann_json::nlohmann_json Boost::headers ${CMAKE_DL_LIBS})
 
+# driver.h declares the driver's C functions with types of its own, which have the same layout but other names.
+if(TPCHECK_SANITIZER)
+  target_compile_options(tpcheck_device PRIVATE -fno-sanitize=function)
+endif()
+
 # A wheel is built in a temporary folder or on another machine, so it remembers no path.
 if(SKBUILD)
   set(paths TPCHECK_NVCC="" TPCHECK_TOOLS="")

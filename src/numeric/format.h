@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -48,10 +49,10 @@ constexpr bool is_float(Scalar type) { return format_of(type).is_float; }
 constexpr std::string_view name_of(Scalar type) { return format_of(type).name; }
 std::optional<Scalar> scalar_named(std::string_view name);
 
-// 2^exponent, for an exponent in [-1074, 1023].
+// 2^exponent. It is 0 below 2^-1074, and infinite above 2^1023.
 constexpr double power_of_two(int exponent) {
-  return std::bit_cast<double>(exponent >= -1022 ? static_cast<uint64_t>(exponent + 1023) << 52
-                                                 : uint64_t{1} << (exponent + 1074));
+  if (exponent >= -1022) return std::bit_cast<double>(static_cast<uint64_t>(std::min(exponent, 1024) + 1023) << 52);
+  return exponent >= -1074 ? std::bit_cast<double>(uint64_t{1} << (exponent + 1074)) : 0;
 }
 
 // floor(log2 |x|) for a normal double; -1023 below, and 1024 for infinity.

@@ -186,7 +186,7 @@ Interval<Real> over_positive(const Interval<Real>& a, const Real& lo, const Real
 // A lower bound on the magnitude of the members that are not zero.
 template <class Real>
 Real least_nonzero(const Interval<Real>& x) {
-  const Real step(x.quantum < -1074 ? 0 : power_of_two(std::min<int>(x.quantum, 1023)));
+  const Real step(power_of_two(std::min<int>(x.quantum, 1023)));
   return std::max({x.lo, Real(-x.hi), step});
 }
 

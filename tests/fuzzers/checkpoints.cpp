@@ -38,7 +38,7 @@ void use_from_heap(const fs::path& path, Catalog (*catalog_of)(const MappedFile&
   use_tensors(Checkpoint(path, catalog_of(file)));
 }
 
-class GgufFiles : public Subject {
+class GgufFiles : public FuzzSubject {
  public:
   explicit GgufFiles(const fs::path& folder) : path_(folder / "m-00001-of-00002.gguf") {
     write_file(folder / "m-00002-of-00002.gguf", Gguf().part(1, 2).tensor("last", 0, {1}, bytes_of(1.0F)).bytes());
@@ -78,7 +78,7 @@ class GgufFiles : public Subject {
 
 // An input that begins with `{` is a header up to its first NUL, and then the data, so the header may change in length.
 // Its header is also read as an index, and as a config.json.
-class SafetensorsFiles : public Subject {
+class SafetensorsFiles : public FuzzSubject {
  public:
   explicit SafetensorsFiles(fs::path folder) : folder_(std::move(folder)) {
     write_safetensors(folder_ / "shard", {.tensors = {{"w", Tensor::rounded(Scalar::F16, {}, std::array{1.0})}}});
@@ -145,8 +145,8 @@ class SafetensorsFiles : public Subject {
 
 }  // namespace
 
-std::unique_ptr<Subject> gguf_subject(const fs::path& folder) { return std::make_unique<GgufFiles>(folder); }
-std::unique_ptr<Subject> safetensors_subject(const fs::path& folder) {
+std::unique_ptr<FuzzSubject> gguf_subject(const fs::path& folder) { return std::make_unique<GgufFiles>(folder); }
+std::unique_ptr<FuzzSubject> safetensors_subject(const fs::path& folder) {
   return std::make_unique<SafetensorsFiles>(folder);
 }
 

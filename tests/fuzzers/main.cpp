@@ -105,7 +105,7 @@ struct Fuzzer {
   }
 
   TemporaryFolder folder;
-  std::unique_ptr<Subject> subject;
+  std::unique_ptr<FuzzSubject> subject;
   std::vector<std::string> seeds;
   std::vector<Words> seed_words;
   Words vocabulary;

@@ -70,7 +70,7 @@ source "k.cu" "-O3"
 launch "k<{N}>"<<<(N, 2), 32, 4 * N>>>({i64(N), f32(0.5)}, null, s, y) when N > 2
 )"};
 
-class Programs : public Subject {
+class Programs : public FuzzSubject {
  public:
   explicit Programs(fs::path folder) : folder_(std::move(folder)) {
     for (const char* library : {"corpus/models/layers.tp", "corpus/ops/declared_tensors.json", "machines/sn40l.json",
@@ -104,7 +104,7 @@ class Programs : public Subject {
   fs::path folder_;
 };
 
-class Declarations : public Subject {
+class Declarations : public FuzzSubject {
  public:
   explicit Declarations(fs::path folder) : folder_(std::move(folder)) {}
 
@@ -146,7 +146,9 @@ class Declarations : public Subject {
 
 }  // namespace
 
-std::unique_ptr<Subject> program_subject(const fs::path& folder) { return std::make_unique<Programs>(folder); }
-std::unique_ptr<Subject> declarations_subject(const fs::path& folder) { return std::make_unique<Declarations>(folder); }
+std::unique_ptr<FuzzSubject> program_subject(const fs::path& folder) { return std::make_unique<Programs>(folder); }
+std::unique_ptr<FuzzSubject> declarations_subject(const fs::path& folder) {
+  return std::make_unique<Declarations>(folder);
+}
 
 }  // namespace tpcheck::test

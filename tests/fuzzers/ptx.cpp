@@ -59,7 +59,7 @@ B: exit;
 )"};
 
 // An input that does not begin with `.version` is the body of a probe, so that changes do not go to the rest of it.
-class Ptx : public Subject {
+class Ptx : public FuzzSubject {
  public:
   std::vector<std::string> seeds() const override {
     std::vector<std::string> texts = kModules;
@@ -104,6 +104,6 @@ class Ptx : public Subject {
 
 }  // namespace
 
-std::unique_ptr<Subject> ptx_subject(const std::filesystem::path&) { return std::make_unique<Ptx>(); }
+std::unique_ptr<FuzzSubject> ptx_subject(const std::filesystem::path&) { return std::make_unique<Ptx>(); }
 
 }  // namespace tpcheck::test

@@ -5,7 +5,7 @@
 
 namespace tpcheck::test {
 
-std::unique_ptr<Subject> subject_named(std::string_view name, const std::filesystem::path& folder) {
+std::unique_ptr<FuzzSubject> subject_named(std::string_view name, const std::filesystem::path& folder) {
   const std::map<std::string_view, decltype(&program_subject)> makers = {{"program", program_subject},
                                                                          {"declarations", declarations_subject},
                                                                          {"gguf", gguf_subject},

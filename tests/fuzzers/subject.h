@@ -9,9 +9,9 @@
 namespace tpcheck::test {
 
 // A parser to fuzz, with what a command does next with its result.
-class Subject {
+class FuzzSubject {
  public:
-  virtual ~Subject() = default;
+  virtual ~FuzzSubject() = default;
 
   // Inputs that are read without an error.
   virtual std::vector<std::string> seeds() const = 0;
@@ -22,13 +22,14 @@ class Subject {
 };
 
 // Each may write to `folder`, and reads no file outside it but the seeds.
-std::unique_ptr<Subject> program_subject(const std::filesystem::path& folder);
-std::unique_ptr<Subject> declarations_subject(const std::filesystem::path& folder);  // And machines.
-std::unique_ptr<Subject> gguf_subject(const std::filesystem::path& folder);
-std::unique_ptr<Subject> safetensors_subject(const std::filesystem::path& folder);  // And indexes, configs and cases.
-std::unique_ptr<Subject> ptx_subject(const std::filesystem::path& folder);
+std::unique_ptr<FuzzSubject> program_subject(const std::filesystem::path& folder);
+std::unique_ptr<FuzzSubject> declarations_subject(const std::filesystem::path& folder);  // And machines.
+std::unique_ptr<FuzzSubject> gguf_subject(const std::filesystem::path& folder);
+std::unique_ptr<FuzzSubject> safetensors_subject(
+    const std::filesystem::path& folder);  // And indexes, configs and cases.
+std::unique_ptr<FuzzSubject> ptx_subject(const std::filesystem::path& folder);
 
 // By the name of one of those, such as "ptx".
-std::unique_ptr<Subject> subject_named(std::string_view name, const std::filesystem::path& folder);
+std::unique_ptr<FuzzSubject> subject_named(std::string_view name, const std::filesystem::path& folder);
 
 }  // namespace tpcheck::test

@@ -193,6 +193,10 @@ TEST_CASE("integers round as in MPFR, and saturate", "[format]") {
   check_integers<int64_t>(Scalar::I64);
 }
 
+TEST_CASE("a power of two beyond the doubles is zero or infinite", "[format]") {
+  for (int exponent = -9000; exponent <= 9000; ++exponent) REQUIRE(power_of_two(exponent) == std::ldexp(1.0, exponent));
+}
+
 TEST_CASE("f64 and bool have their own ends", "[format]") {
   CHECK(round_to(kInfinity, Scalar::F64) == kInfinity);
   CHECK(round_to(-kInfinity, Scalar::F64, Direction::Nearest, true) == std::numeric_limits<double>::lowest());

@@ -239,8 +239,7 @@ void decode_rounded_root_or_quotient(Decoder& d) {
   const Value limit = flush_limit(d, type == kF32 && d.take("ftz"));
   if (mode == kNearest) {
     d.assign(result, with_float(a, [&]<typename T>(T) {
-               if (root)
-                 return compute(d, {a, limit}, [](T x, uint32_t l) { return canonical(std::sqrt(flushed(x, l))); });
+               if (root) return compute(d, {a, limit}, [](T x, uint32_t l) { return canonical_root(flushed(x, l)); });
                return compute(d, {a, b, limit}, [](T x, T y, uint32_t l) {
                  return canonical(flushed(flushed(x, l) / flushed(y, l), l));
                });

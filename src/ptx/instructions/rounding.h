@@ -28,6 +28,13 @@ inline float single_of(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline float canonical(float x) { return std::isnan(x) ? single_of(0x7fffffff) : x; }
 inline double canonical(double x) { return std::isnan(x) ? std::bit_cast<double>(0xfff8000000000000) : x; }
 
+// Clang reduces canonical(sqrt(x)) to sqrt(x), since it takes one NaN for another.
+template <typename T>
+T canonical_root(T x) {
+  const T root = std::copysign(std::sqrt(std::abs(x)), x);
+  return x >= 0 ? root : canonical(std::numeric_limits<T>::quiet_NaN());
+}
+
 // Zero, with the sign of `x`, if its magnitude's bits are below `limit`: kLeastNormalBits for `.ftz`, or else 0.
 inline float flushed(float x, uint32_t limit) {
   return single_of(bits_of(x) & ((bits_of(x) & ~kSignBit) < limit ? kSignBit : UINT32_MAX));
