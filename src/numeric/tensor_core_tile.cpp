@@ -173,61 +173,88 @@ void find_exponents(const float* values, int depth, Scalar type, OperandExponent
   }
   found.block = Block;
   found.is_moderate = extremes.are_moderate();
-  found.is_zero = extremes.are_zero();
+  found.used_lines = extremes.are_zero() ? 0 : Lines;
+  if (Lines != kRows || found.pairs[kRows - 1] != 0) return;
+  uint32_t used = 0;
+  for (int first = 0; first < depth / 2 * Lines; first += Lines) {
+#pragma GCC unroll 1
+    for (uint32_t line = 0; line < Lines; ++line)
+      used = std::max(used, unless_zero(found.pairs[first + line], line + 1));
+  }
+  found.used_lines = static_cast<int>(used);
 }
 
+// Outputs that are computed together: `Across` columns of `Along` rows, in vectors along the rows. The terms of B are
+// `Stride` apart. One row of a tile is taken as a column of the transposed product.
+template <int Along, int Across, int Stride>
+struct Outputs {
+  static constexpr int kAlong = Along;
+  static constexpr int kAcross = Across;
+  static constexpr int kStride = Stride;
+  static constexpr int kSize = Along * Across;
+};
+using WholeTile = Outputs<kRows, kColumns, kColumns>;
+using OneRow = Outputs<kColumns, 1, kRows>;
+
+// Up to this many rows are faster one by one. A product for a few tokens pads them with zeros.
+constexpr int kFewRows = 4;
+
 // For each output, the largest sum of its factors' exponents: one of each half of the block.
-template <int Block>
+template <int Block, class Part>
 void find_largest(const uint32_t* a, const uint32_t* b, uint32_t* largest) {
-  for (int column = 0; column < kColumns; ++column) {
-    alignas(64) uint32_t sums[Block / 2 * kRows];
+  for (int column = 0; column < Part::kAcross; ++column) {
+    alignas(64) uint32_t sums[Block / 2 * Part::kAlong];
 #pragma GCC unroll 16
     for (int k = 0; k < Block / 2; ++k) {
 #pragma GCC unroll 1
-      for (int row = 0; row < kRows; ++row) sums[k * kRows + row] = a[k * kRows + row] + b[k * kColumns + column];
+      for (int row = 0; row < Part::kAlong; ++row)
+        sums[k * Part::kAlong + row] = a[k * Part::kAlong + row] + b[k * Part::kStride + column];
     }
 #pragma GCC unroll 1
-    for (int i = 0; i < 2 * kRows; ++i) {
+    for (int i = 0; i < 2 * Part::kAlong; ++i) {
       uint16_t most = 0;
 #pragma GCC unroll 16
       for (int k = 0; k < Block / 2; ++k) {
         uint16_t sum = 0;
-        std::memcpy(&sum, reinterpret_cast<const char*>(sums + k * kRows) + 2 * i, 2);
+        std::memcpy(&sum, reinterpret_cast<const char*>(sums + k * Part::kAlong) + 2 * i, 2);
         most = std::max(most, sum);
       }
-      std::memcpy(reinterpret_cast<char*>(largest + column * kRows) + 2 * i, &most, 2);
+      std::memcpy(reinterpret_cast<char*>(largest + column * Part::kAlong) + 2 * i, &most, 2);
     }
   }
 }
 
 // In three short loops, and with four sums, so that no long chain of operations holds up the others.
-template <int Block, bool Half>
-void add_moderate_block(const TensorCore& unit, const float* a, const float* b, const uint32_t* largest, float* c) {
+template <int Block, bool Half, class Part>
+void add_moderate_block(const TensorCore& unit, const float* a, const float* b, const uint32_t* a_pairs,
+                        const uint32_t* b_pairs, float* c) {
+  alignas(64) uint32_t largest[Part::kSize];
+  find_largest<Block, Part>(a_pairs, b_pairs, largest);
   constexpr int kLeastOfAddend = format_of(Scalar::F16).min_exponent + 127;
   const int fraction_bits = unit.fraction_bits;
   const int least = 127 + std::max(unit.least_exponent, -2 * kFactorRange - 1);
-  alignas(64) int steps[kOutputs];
-  alignas(64) float scales[kOutputs];
-  for (int i = 0; i < kOutputs; ++i) {
+  alignas(64) int steps[Part::kSize];
+  alignas(64) float scales[Part::kSize];
+  for (int i = 0; i < Part::kSize; ++i) {
     const auto of_factors = static_cast<int>(std::max(largest[i] >> 16, largest[i] & 0xffff)) - 2 * kExtraBias - 127;
     const auto stored = static_cast<int>(size_of(c[i]) >> 23);
     const int of_addend = Half && stored != 0 ? std::max(stored, kLeastOfAddend) : stored;
     steps[i] = std::max({of_factors, of_addend, least}) - 127 - fraction_bits;
     scales[i] = from_bits(static_cast<uint32_t>(127 - steps[i]) << 23);
   }
-  alignas(64) int sums[kOutputs];
-  for (int column = 0; column < kColumns; ++column) {
+  alignas(64) int sums[Part::kSize];
+  for (int column = 0; column < Part::kAcross; ++column) {
 #pragma GCC unroll 1
-    for (int row = 0; row < kRows; ++row) {
-      const int output = column * kRows + row;
+    for (int row = 0; row < Part::kAlong; ++row) {
+      const int output = column * Part::kAlong + row;
       int parts[4] = {};
 #pragma GCC unroll 32
       for (int k = 0; k < Block; ++k)
-        parts[k % 4] += static_cast<int>(a[k * kRows + row] * b[k * kColumns + column] * scales[output]);
+        parts[k % 4] += static_cast<int>(a[k * Part::kAlong + row] * b[k * Part::kStride + column] * scales[output]);
       sums[output] = (parts[0] + parts[1]) + (parts[2] + parts[3]);
     }
   }
-  for (int i = 0; i < kOutputs; ++i)
+  for (int i = 0; i < Part::kSize; ++i)
     c[i] =
         round_sum<Half, true>(sums[i], static_cast<int>(c[i] * scales[i]), steps[i], std::max(23 - fraction_bits, 0));
 }
@@ -237,19 +264,26 @@ void add_blocks(const TensorCore& unit, TensorTile& tile, OperandExponents<kRows
   if (of_a.block != Block) find_exponents<Block>(tile.a.data(), tile.depth, unit.a, of_a);
   OperandExponents<kColumns> of_b;
   find_exponents<Block>(tile.b.data(), tile.depth, unit.b, of_b);
+  const int rows = of_b.used_lines == 0 ? 0 : of_a.used_lines;
   for (int k = 0; k < tile.depth; k += Block) {
     const float* const a = &tile.a[k * kRows];
     const float* const b = &tile.b[k * kColumns];
+    const uint32_t* const a_pairs = &of_a.pairs[k / 2 * kRows];
+    const uint32_t* const b_pairs = &of_b.pairs[k / 2 * kColumns];
     Extremes<2 * kFactorRange> of_c;
     for (const float x : tile.c) of_c.include(size_of(x));
     if (!of_a.is_moderate || !of_b.is_moderate || !of_c.are_moderate()) {
       vectorized<add_any_block<Block, Half>>()(unit, a, b, tile.c.data());
-    } else if ((of_a.is_zero || of_b.is_zero) && unit.fraction_bits >= 23) {
-      for (float& x : tile.c) x += 0.0F;  // The padding of a kernel's tiles changes only the sign of a zero.
+    } else if (rows > kFewRows || unit.fraction_bits < 23) {
+      add_moderate_block<Block, Half, WholeTile>(unit, a, b, a_pairs, b_pairs, tile.c.data());
     } else {
-      alignas(64) uint32_t largest[kOutputs];
-      find_largest<Block>(&of_a.pairs[k / 2 * kRows], &of_b.pairs[k / 2 * kColumns], largest);
-      add_moderate_block<Block, Half>(unit, a, b, largest, tile.c.data());
+      for (float& x : tile.c) x += 0.0F;  // The padding of a kernel's tiles changes only the sign of a zero.
+      for (int row = 0; row < rows; ++row) {
+        alignas(64) float sums[kColumns];
+        for (int column = 0; column < kColumns; ++column) sums[column] = tile.c[column * kRows + row];
+        add_moderate_block<Block, Half, OneRow>(unit, b, a + row, b_pairs, a_pairs + row, sums);
+        for (int column = 0; column < kColumns; ++column) tile.c[column * kRows + row] = sums[column];
+      }
     }
   }
 }

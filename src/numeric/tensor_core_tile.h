@@ -12,9 +12,9 @@ namespace tpcheck {
 template <int Lines>
 struct OperandExponents {
   alignas(64) std::array<uint32_t, TensorTile::kMaxDepth / 2 * Lines> pairs;
-  int block;  // Of the unit that it was derived for. Set it to 0 when the operand changes.
+  int block;       // Of the unit that it was derived for. Set it to 0 when the operand changes.
+  int used_lines;  // Any after these are all zeros.
   bool is_moderate;
-  bool is_zero;
 };
 
 // The same as without `of_a`.

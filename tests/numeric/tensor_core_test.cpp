@@ -75,6 +75,9 @@ void check_tile(const TensorCore& unit, int depth, Random& random) {
   fill(tile.a, unit.split ? Scalar::E4M3 : unit.a);
   fill(tile.b, unit.split ? Scalar::E5M2 : unit.b);
   fill(tile.c, unit.output);
+  // Kernels pad A with rows of zeros.
+  const auto rows = static_cast<size_t>(random.below(2) == 0 ? TensorTile::kRows : random.below(7));
+  for (size_t i = 0; i < tile.a.size(); ++i) tile.a[i] = i % TensorTile::kRows < rows ? tile.a[i] : 0;
   std::vector<uint64_t> expected;
   for (size_t i = 0; i < tile.c.size(); ++i) {
     std::vector<double> a(depth);
