@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 
+#include "numeric/vectorized.h"
 #include "ptx/cluster.h"
 
 namespace tpcheck::ptx {
@@ -14,6 +16,7 @@ constexpr uint64_t kBytesForSharedByte = 4;
 Block::Block(Cluster& cluster, uint32_t rank)
     : launch(cluster.launch), rank(rank), cluster_(cluster), warps_(launch.warps()) {
   for (std::vector<Row>& rows : thread_index) rows.resize(warps_.size());
+  order_.reserve(warps_.size());
   Extents at = {0, 0, 0};
   for (uint32_t i = 0; i < warps_.size(); ++i) {
     warps_[i].cluster = &cluster;
@@ -26,10 +29,11 @@ Block::Block(Cluster& cluster, uint32_t rank)
       for (int axis = 0; axis < 3 && ++at[axis] == launch.shape.block[axis]; ++axis) at[axis] = 0;
     }
   }
+  shared_.reserve(2 + launch.kernel.shared.size());
   shared_.emplace_back("dynamic shared memory", kDynamicSharedAddress, launch.shape.shared_bytes, kNeverWritten);
   shared_.emplace_back("reserved shared memory",
                        launch.kernel.module->packs_shared ? kPackedReservedAddress : kReservedSharedAddress,
-                       kReservedSharedBytes, kNeverWritten);
+                       launch.kernel.uses_reserved_shared ? kReservedSharedBytes : 0, kNeverWritten);
   for (const SharedVariable& variable : launch.kernel.shared) {
     shared_.emplace_back(variable.name, variable.extent.offset, variable.extent.size, kNeverWritten);
   }
@@ -43,17 +47,15 @@ Block::Block(Cluster& cluster, uint32_t rank)
 
 void Block::start(uint64_t cluster_number) {
   index = launch.block_index(cluster_number, rank);
-  for (Barrier& barrier : barriers_) {
-    barrier.counts = {};
-    barrier.handover.clear();
-  }
+  for (Barrier& barrier : barriers_) barrier.clear();
   exited_.clear();
   for (Region& region : shared_) {
-    std::fill(region.shadow.begin(), region.shadow.end(), kNeverWritten);
+    if (region.size == 0) continue;
+    const bool is_reserved = &region == &reserved_shared();
+    if (is_reserved) std::memset(region.data, 0, region.size);
+    std::memset(region.shadow.data(), is_reserved ? kDefined : kNeverWritten, region.size);
     region.history.clear();
   }
-  std::fill_n(reserved_shared().data, kReservedSharedBytes, 0);
-  std::fill_n(reserved_shared().shadow.begin(), kReservedSharedBytes, kDefined);
   for (Warp& warp : warps_) {
     warp.knowledge.start(cluster_.time, rank * warps_.size() + warp.index);
     warp.start(kAllLanes >> (kLanes - std::min<uint32_t>(launch.threads() - warp.index * kLanes, kLanes)));
@@ -70,7 +72,11 @@ Region& Block::nearest_shared(uint32_t address) {
   return *std::ranges::min_element(shared_, {}, distance);
 }
 
-bool Block::take_turns() {
+bool Block::take_turns() { return vectorized<turns_of>()(*this); }
+
+bool Block::turns_of(Block& block) { return block.give_turns(); }
+
+bool Block::give_turns() {
   if ((live_warps_ & ~waiting_warps_) == 0) return false;
   for (const uint32_t i : order_) {
     if (((live_warps_ & ~waiting_warps_) >> i & 1) == 0) continue;
@@ -126,6 +132,7 @@ void Block::arrive(Warp& warp) {
       arrival.true_threads += std::popcount(nonzero_lanes(warp.row(instruction.source(2))) & group.lanes);
   }
   if (first_kind == BarrierKind::Warpgroup) number = kNamedBarriers + warp.index / kWarpgroupWarps;
+  if (barriers_.size() <= number) barriers_.resize(number + 1);
   Barrier& barrier = barriers_[number];
   Barrier::Counts& counts = barrier.counts;
   counts.arrived |= 1U << warp.index;
@@ -143,7 +150,7 @@ void Block::arrive(Warp& warp) {
 void Block::release_barriers() {
   const uint32_t exited = all_warps() & ~live_warps_;
   if (exited == 0) return;
-  for (Barrier& barrier : std::span(barriers_).first(kNamedBarriers)) {
+  for (Barrier& barrier : std::span(barriers_).first(std::min<size_t>(barriers_.size(), kNamedBarriers))) {
     const Barrier::Counts& counts = barrier.counts;
     if (counts.waiting == 0 || (live_warps_ & ~counts.arrived) != 0) continue;
     if (counts.arrivals + std::popcount(exited & ~counts.arrived) < counts.expected) continue;
@@ -172,8 +179,7 @@ void Block::complete(Barrier& barrier, uint32_t exited) {
     if (kind == BarrierKind::Warpgroup) warp.knowledge.commit(Knowledge::Stream::Products);
     release(warp, kind == BarrierKind::Count ? counts.true_threads : holds ? UINT32_MAX : 0);
   });
-  barrier.counts = {};
-  barrier.handover.clear();
+  barrier.clear();
 }
 
 void Block::release(Warp& warp, uint32_t result) {

@@ -65,9 +65,16 @@ class Block {
       uint32_t threads = 0;
     } counts;
     Handover handover;
+
+    void clear() {
+      counts = {};
+      handover.clear();
+    }
   };
 
   Region& nearest_shared(uint32_t address);
+  static bool turns_of(Block& block);
+  bool give_turns();
   void arrive(Warp& warp);
   void release_barriers();
   void settle_reads();
@@ -77,8 +84,8 @@ class Block {
   Cluster& cluster_;
   std::vector<Warp> warps_;
   std::vector<uint32_t> order_;
-  std::vector<Region> shared_;  // Dynamic memory, the reserved memory, and the static variables.
-  std::array<Barrier, kNamedBarriers + kLanes / kWarpgroupWarps> barriers_;  // The last are the warpgroups'.
+  std::vector<Region> shared_;     // Dynamic memory, the reserved memory, and the static variables.
+  std::vector<Barrier> barriers_;  // Up to the last that was used. The warpgroups' follow the named ones.
   Handover exited_;
   uint32_t live_warps_ = 0;
   uint32_t waiting_warps_ = 0;

@@ -33,7 +33,7 @@ void copy_local(Warp& warp, const Row& to_frame, const std::vector<Extent>& to, 
 void Warp::enter(const Function& function, const Row& local_begin) {
   if (registers.size() < frame + function.rows) {
     cluster->worker.take_memory((frame + function.rows - registers.size()) * sizeof(Row));
-    registers.resize(frame + function.rows);
+    registers.resize(frame + function.rows, kZeroRow);
   }
   if (tracking) shadows.resize(kScratchRows + registers.size());
   select_frame(frame);

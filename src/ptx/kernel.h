@@ -185,6 +185,7 @@ struct Kernel {
   std::vector<SpecialRegister> specials;
   std::vector<uint32_t> variables;  // The module's global and constant variables that it can reach.
   std::vector<SharedVariable> shared;
+  bool uses_reserved_shared = false;
   std::vector<Provenance> statements;
   std::vector<uint32_t> sites;  // Places in the code.
 

@@ -7,6 +7,7 @@ namespace tpcheck::ptx {
 
 // The deepest nesting of brackets or scopes that is accepted.
 inline constexpr int kMaxNesting = 200;
+inline constexpr uint64_t kMaxVariableBytes = uint64_t{1} << 32;
 
 // `lists` says that a parenthesis opens a list, as in a call, and not an expression.
 Operand parse_operand(Lexer& lexer, bool lists = false, int depth = 0);

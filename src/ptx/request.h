@@ -28,6 +28,7 @@ struct Access {
   uint8_t* shadow;  // Null where all is defined.
   Lanes lanes;
   bool in_step;  // Each lies where it would if all 32 followed each other.
+  bool is_open;  // It is in step, and the places of all 32 exist, where no other thread of the host can write.
   bool may_race;
 
   bool is_contiguous() const { return in_step && lanes == kAllLanes; }

@@ -34,7 +34,7 @@ inline constexpr Row kLaneBit = make_row([](int lane) { return 1U << lane; });
 inline constexpr Row kZeroRow = uniform_row(0);
 
 #ifdef __x86_64__
-// GCC does not find these two comparisons in a loop. <immintrin.h> would slow every file's compilation.
+// GCC does not find these instructions in a loop. <immintrin.h> would slow every file's compilation.
 [[gnu::target("avx512f")]] inline Lanes nonzero_lanes_in_avx512(const Row& row) {
   using Half [[gnu::vector_size(64), gnu::may_alias]] = int;
   constexpr int kNotEqual = 4;
@@ -42,16 +42,33 @@ inline constexpr Row kZeroRow = uniform_row(0);
   return __builtin_ia32_cmpd512_mask(halves[0], Half{}, kNotEqual, UINT16_MAX) |
          Lanes{__builtin_ia32_cmpd512_mask(halves[1], Half{}, kNotEqual, UINT16_MAX)} << 16;
 }
+
+[[gnu::target("avx2")]] inline Lanes nonzero_lanes_in_avx2(const Row& row) {
+  using Quarter [[gnu::vector_size(32), gnu::may_alias]] = int;
+  using Floats [[gnu::vector_size(32)]] = float;
+  const auto* const quarters = reinterpret_cast<const Quarter*>(row.data());
+  Lanes zeros = 0;
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i)
+    zeros |= static_cast<Lanes>(__builtin_ia32_movmskps256(reinterpret_cast<Floats>(quarters[i] == 0))) << 8 * i;
+  return ~zeros;
+}
 #endif
 
-inline Lanes nonzero_lanes(const Row& row) {
-#ifdef __x86_64__
-  if (vector_width() == VectorWidth::Avx512) [[likely]]
-    return nonzero_lanes_in_avx512(row);
-#endif
+[[gnu::noinline]] inline Lanes nonzero_lanes_portably(const Row& row) {
   Lanes lanes = 0;
   for (int lane = 0; lane < kLanes; ++lane) lanes |= kLaneBit[lane] & (row[lane] != 0 ? kAllLanes : 0);
   return lanes;
+}
+
+inline Lanes nonzero_lanes(const Row& row) {
+#ifdef __x86_64__
+  const VectorWidth width = vector_width();
+  if (width == VectorWidth::Avx2) return nonzero_lanes_in_avx2(row);
+  if (width == VectorWidth::Avx512) [[likely]]
+    return nonzero_lanes_in_avx512(row);
+#endif
+  return nonzero_lanes_portably(row);
 }
 
 // `holds` gives a bool or a word, and has no effects.
@@ -65,6 +82,7 @@ inline Lanes lanes_equal(const Row& row, uint32_t value) {
 }
 
 inline int first_lane(Lanes lanes) { return std::countr_zero(lanes); }
+inline int last_lane(Lanes lanes) { return kLanes - 1 - std::countl_zero(lanes); }
 inline bool has_lane(Lanes lanes, int lane) { return (lanes & kLaneBit[lane]) != 0; }
 
 template <typename F>

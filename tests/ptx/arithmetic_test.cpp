@@ -201,10 +201,16 @@ TEST_CASE("integer arithmetic matches 128-bit host arithmetic", "[ptx]") {
           [&](Bits a, Bits b, Bits) { return low_bits(t(a) >> count(b), n); });
     check(statement(fmt::format("shl.b{}", n), {n, n, 32}), integer_cases(),
           [&](Bits a, Bits b, Bits) { return low_bits(__uint128_t{a} << count(b), n); });
-    check(statement("setp.le." + t.name(), {1, n, n}), integer_cases(),
-          [&](Bits a, Bits b, Bits) { return t(a) <= t(b); });
-    check(statement("setp.ne." + t.name(), {1, n, n}), integer_cases(),
-          [&](Bits a, Bits b, Bits) { return t(a) != t(b); });
+    const auto compares = [&](const std::string& relation, const std::function<bool(__int128_t, __int128_t)>& holds) {
+      check(statement("setp." + relation + "." + t.name(), {1, n, n}), integer_cases(),
+            [&](Bits a, Bits b, Bits) { return holds(t(a), t(b)); });
+    };
+    compares("lt", std::less());
+    compares("le", std::less_equal());
+    compares("eq", std::equal_to());
+    compares("ne", std::not_equal_to());
+    compares("ge", std::greater_equal());
+    compares("gt", std::greater());
     if (n == 64) continue;
     check(statement("mad.wide." + t.name(), {2 * n, n, n, 2 * n}), integer_cases(),
           [&](Bits a, Bits b, Bits c) { return low_bits(product(a, b) + c, 2 * n); });

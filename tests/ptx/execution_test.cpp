@@ -2,43 +2,18 @@
 
 #include <algorithm>
 #include <functional>
-#include <sstream>
 
-#include "tests/ptx/rig.h"
+#include "tests/ptx/bodies.h"
 
-// Whole kernels: control flow, memory, findings and bad input.
+// Whole kernels: their results, control flow and findings.
 namespace tpcheck::test {
 namespace {
-
-using Ints = std::vector<int>;
 
 constexpr int kThreads = 128;
 
 Ints scrambled(size_t count) {
   Ints values = counting<int>(count);
   for (int& x : values) x = x * x * 7 % 1009;
-  return values;
-}
-
-// Runs a kernel body in which each thread leaves its result in %r0.
-Ints results_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
-  const ptx::Module module(
-      kernel_text(body + "\nmad.wide.u32 %out, %i, 4, %out; st.global.u32 [%out], %r0;", declarations), "test.ptx");
-  Rig rig;
-  const uint64_t out = rig.output<int>(threads);
-  rig.run(module, "k", shape(1, threads), rig.input(counting<int>(64)), out);
-  return rig.read<int>(out);
-}
-
-Finding fault_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
-  Rig rig;
-  return rig.fault(ptx::Module(kernel_text(body, declarations), "test.ptx"), "k", shape(1, threads),
-                   rig.input(counting<int>(64)), rig.output<int>(64));
-}
-
-Ints tabulate(int count, const std::function<int(int)>& f) {
-  Ints values = counting<int>(count);
-  std::transform(values.begin(), values.end(), values.begin(), f);
   return values;
 }
 
@@ -129,22 +104,6 @@ TEST_CASE("a parameter's address may be held in 32 bits", "[ptx]") {
   const uint64_t out = rig.output<uint64_t>(2);
   rig.run(module, "k", shape(1, 1), uint64_t{77}, out);
   CHECK(rig.read<uint64_t>(out) == std::vector<uint64_t>{77, 77});
-}
-
-TEST_CASE("what a bulk copy wrote needs no proxy fence, though a thread had left the same bytes", "[ptx]") {
-  const ptx::Module module(kernel_text(R"(st.shared.v4.u32 [tile], {0, 0, 0, 0};
-    mbarrier.init.shared.b64 [done], 1;
-    mbarrier.arrive.expect_tx.shared.b64 _, [done], 16;
-    cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%in], 16, [done];
-    WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [done], 0; @!%p0 bra WAIT;
-    cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;
-    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
-                                       ".shared .align 16 .b8 tile[16];\n.shared .align 8 .b64 done;"),
-                           "k.ptx");
-  Rig rig;
-  const uint64_t out = rig.output<int>(4);
-  rig.run(module, "k", shape(1, 1), rig.input(std::vector<int>(4)), out);
-  CHECK(rig.read<int>(out) == std::vector<int>(4));
 }
 
 TEST_CASE("signatures give the parameters' sizes and which are pointers", "[ptx]") {
@@ -244,35 +203,6 @@ TEST_CASE("each fault is found, at the user's line", "[ptx]") {
   }
 }
 
-TEST_CASE("a load that all lanes make from one read-only place is checked each time", "[ptx]") {
-  const auto [offset, kind] = GENERATE(table<int, FindingKind>(
-      {{-4, FindingKind::OutOfBounds}, {16, FindingKind::OutOfBounds}, {2, FindingKind::Misaligned}}));
-  const ptx::Module module(kernel_text(fmt::format("ld.u32 %r0, [%in]; ld.u32 %r1, [%in+{}];", offset)), "k.ptx");
-  const Ints in = counting<int>(4);
-  Rig rig;
-  const uint64_t x = rig.machine.add_read_only("x", std::as_bytes(std::span(in)));
-  CHECK(rig.fault(module, "k", shape(1, 32), x, x).kind == kind);
-}
-
-TEST_CASE("halves of a warp that read a tile's rows or columns get its values, and what is undefined", "[ptx]") {
-  const auto [down, across] = GENERATE(table<int, int>({{0, 0}, {20, 0}, {0, 1}, {3, 1}, {15, 1}, {1, 2}}));
-  const auto kernel = [&](int written) {
-    return ptx::Module(kernel_text(fmt::format(R"(.shared .align 4 .b8 tile[128]; mov.u32 %r3, tile;
-      mad.lo.u32 %r4, %i, 4, %r3; setp.lt.u32 %p0, %i, {}; @%p0 st.shared.u32 [%r4], %i; bar.sync 0;
-      shr.u32 %r5, %i, 4; and.b32 %r6, %i, 15; mul.lo.u32 %r6, %r6, {}; mad.lo.u32 %r5, %r5, {}, %r6;
-      mad.lo.u32 %r4, %r5, 4, %r3; ld.shared.u32 %r7, [%r4]; mad.wide.u32 %x0, %i, 4, %out; st.u32 [%x0], %r7;)",
-                                               written, across, down)),
-                       "k.ptx");
-  };
-  Ints expected(32);
-  for (int lane = 0; lane < 32; ++lane) expected[lane] = lane / 16 * down + lane % 16 * across;
-  Rig rig;
-  const uint64_t out = rig.output<int>(32);
-  rig.run(kernel(expected.back() + 1), "k", shape(1, 32), out, out);
-  CHECK(rig.read<int>(out) == expected);
-  CHECK(rig.fault(kernel(expected.back()), "k", shape(1, 32), out, out).kind == FindingKind::Uninitialized);
-}
-
 TEST_CASE("a finding names the buffer, block and thread, and the PTX line where there is no other", "[ptx]") {
   const Finding finding = fault_of("mad.wide.u32 %in, %i, 8, %in;\nld.global.u32 %r0, [%in];", 64);
   CHECK(to_string(finding.source) == "test.ptx:11");
@@ -282,89 +212,11 @@ TEST_CASE("a finding names the buffer, block and thread, and the PTX line where 
   CHECK(details.at("thread") == "(32, 0, 0)");
 }
 
-TEST_CASE("definedness is followed byte by byte", "[ptx]") {
-  // %r1 has the defined low half 0x1234, and %r2 is wholly undefined.
-  const std::string setup =
-      ".shared .align 4 .b8 s[8]; st.shared.u16 [s], 0x1234; ld.shared.u32 %r1, [s]; ld.shared.u32 %r2, [s+4];\n";
-  const std::vector<std::pair<std::string, int>> harmless = {
-      {"and.b32 %r0, %r1, 0xffff;", 0x1234},
-      {"shl.b32 %r0, %r1, 16;", 0x12340000},
-      {"prmt.b32 %r0, %r1, %r2, 0x0101;", 0x34123412},
-      {"bfe.u32 %r0, %r1, 4, 8;", 0x23},
-      {"mov.b32 {%h0, %h1}, %r1; add.u16 %h0, %h0, 1; cvt.u32.u16 %r0, %h0;", 0x1235},
-      {"cvt.u16.u32 %h0, %r1; setp.eq.u16 %p0, %h0, 0x1234; selp.b32 %r0, 5, %r2, %p0;", 5},
-      {"add.f16x2 %r3, %r1, %r1; and.b32 %r0, %r3, 0xffff;", 0x1634},
-      {"setp.eq.u32 %p0, %r2, 0; setp.gt.and.u32 %p1, %i, 99, %p0; mov.u32 %r0, 1; @%p1 mov.u32 %r0, 2;", 1},
-      {"setp.eq.u32 %p0, %r2, 0; @%p0 mov.u32 %r0, %r2; mov.u32 %r0, 3;", 3},
-      // Only the odd lanes branch on an undefined value, and they drop what they chose.
-      {R"(and.b32 %r3, %i, 1; setp.eq.u32 %p1, %r3, 0; selp.b32 %r4, 1, %r2, %p1; setp.eq.u32 %p0, %r4, 0;
-          @%p0 bra A; mov.u32 %r5, 7; bra B; A: mov.u32 %r5, 8; B: selp.b32 %r0, %r5, 7, %p1;)",
-       7},
-  };
-  for (const auto& [body, result] : harmless) {
-    INFO(body);
-    CHECK(results_of(setup + body) == Ints(32, result));
-  }
-  for (const char* body :
-       {"mov.b32 %r0, %r1;", "and.b32 %r0, %r1, 0x1ffff;", "shr.u32 %r0, %r1, 9;", "shl.b32 %r0, 1, %r2;",
-        "setp.eq.u32 %p0, %r2, 1; @%p0 mov.u32 %r0, 1;", "mul.f32 %r0, %r2, 0.0;",
-        "setp.eq.u32 %p0, %r2, 0; selp.b32 %r0, 1, 2, %p0;",
-        "setp.eq.u32 %p0, %i, 3; selp.b32 %r3, %r2, 0, %p0; redux.sync.add.u32 %r0, %r3, -1;",
-        "shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1;", "cvt.f64.f32 %x0, %r2; mov.b64 {_, %r0}, %x0;",
-        "atom.shared.add.u32 %r0, [s+4], 1;", "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; mov.u32 %r0, 2; A:",
-        "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @!%p0 bra A; mov.u32 %r0, 2; A:",
-        "mov.u32 %r0, 1; setp.eq.u32 %p0, %r2, 0; @%p0 bra A; st.shared.u32 [s], 0; A:"}) {
-    INFO(body);
-    CHECK(fault_of(setup + "bar.warp.sync -1;" + body + "setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%out], %r0;").kind ==
-          FindingKind::Uninitialized);
-  }
-}
-
-TEST_CASE("a register that was never written spoils a sum", "[ptx]") {
-  CHECK(results_of("add.f32 %r5, %r5, 1.0; testp.notanumber.f32 %p0, %r5; selp.u32 %r0, 1, 0, %p0;") == Ints(32, 1));
-  // Only a path that is not taken writes it.
-  CHECK(results_of(R"(
-    mov.u32 %r1, %laneid; setp.lt.u32 %p1, %r1, 32; @%p1 bra L; mov.f32 %r5, 0.0;
-    L: testp.notanumber.f32 %p0, %r5; selp.u32 %r0, 1, 0, %p0;)") == Ints(32, 1));
-}
-
 TEST_CASE("a loop that waits for the clock ends", "[ptx]") {
   CHECK(results_of(R"(
     mov.u64 %x0, %clock64; add.u64 %x0, %x0, 1000000;
     L: mov.u64 %x1, %clock64; setp.lt.u64 %p0, %x1, %x0; @%p0 bra L;
     mov.u32 %r0, 1;)") == Ints(32, 1));
-}
-
-TEST_CASE("a work buffer may hold undefined values, which stay undefined", "[ptx]") {
-  const ptx::Module module(kernel_text("ld.u32 %r0, [%in]; st.u32 [%out], %r0;"), "test.ptx");
-  Rig rig;
-  const uint64_t work = rig.output<int>(1);
-  rig.machine.allow_undefined_stores(work);
-  rig.run(module, "k", shape(1, 1), rig.output<int>(1), work);
-  CHECK(rig.machine.first_unwritten(work) == 0);
-  CHECK(rig.fault(module, "k", shape(1, 1), work, rig.output<int>(1)).kind == FindingKind::Uninitialized);
-}
-
-TEST_CASE("unwritten bytes are found", "[ptx]") {
-  Rig rig;
-  const uint64_t out = rig.output<int>(4);
-  rig.run(ptx::Module(kernel_text("st.u32 [%out], 1; st.u16 [%out+4], 1; st.u64 [%out+8], 1;"), "test.ptx"), "k",
-          shape(1, 1), out, out);
-  CHECK(rig.machine.first_unwritten(out) == 6);
-}
-
-TEST_CASE("cp.async fills with zeros what it does not read", "[ptx]") {
-  CHECK(results_of(R"(
-    .shared .align 16 .b8 s[512];
-    mov.u32 %r1, s; mad.lo.u32 %r1, %i, 16, %r1;
-    rem.u32 %r2, %i, 3; setp.eq.u32 %p0, %r2, 0; @%p0 mov.u64 %in, 0;
-    shl.b32 %r2, %r2, 2;
-    cp.async.cg.shared.global [%r1], [%in+240], 16, %r2;
-    cp.async.wait_all;
-    ld.shared.v4.u32 {%r3, %r4, %r5, %r6}, [%r1];
-    add.u32 %r0, %r3, %r4; add.u32 %r0, %r0, %r6;)") == tabulate(32, [](int i) {
-          return Ints{0, 60, 121}[i % 3];
-        }));
 }
 
 TEST_CASE("lanes diverge and meet again", "[ptx]") {
@@ -464,83 +316,6 @@ TEST_CASE("results and findings do not depend on the number of threads", "[ptx]"
                       findings.empty() ? Finding().details : findings[0].details, rig.machine.warp_instructions());
   };
   CHECK((outcome(1) == outcome(4)));
-}
-
-TEST_CASE("launches that CUDA refuses are findings", "[ptx]") {
-  const auto refusal = [](const std::string& header, const std::string& attributes, const ptx::LaunchShape& shape) {
-    Rig rig(0, ptx::Architecture::Sm89);
-    const Finding finding =
-        rig.fault(ptx::Module(".version 8.7\n.address_size 64\n" + header + "\n.entry k() " + attributes + " { ret; }",
-                              "test.ptx"),
-                  "k", shape);
-    CHECK(finding.kind == FindingKind::Invalid);
-    return finding.message;
-  };
-  CHECK(contains(refusal(".target sm_80", "", shape(0, 32)), "grid"));
-  CHECK(contains(refusal(".target sm_80", "", {{1, 65536, 1}}), "grid"));
-  CHECK(contains(refusal(".target sm_80", "", {{1, 1, 1}, {32, 33, 1}}), "1056 threads"));
-  CHECK(contains(refusal(".target sm_80", ".maxntid 64", shape(1, 65)), "at most 64"));
-  CHECK(contains(refusal(".target sm_80", ".reqntid 128", shape(1, 64)), "requires (128, 1, 1)"));
-  CHECK(contains(refusal(".target sm_80", "", shape(1, 32, 100 * 1024)), "shared memory"));
-  CHECK(contains(refusal(".target sm_90", "", shape(1, 32)), "sm_90"));
-}
-
-TEST_CASE("what is not implemented is named when it is reached", "[ptx]") {
-  const std::vector<std::pair<std::string, std::string>> statements = {
-      {"tcgen05.fence::before_thread_sync;", "tcgen05.fence"},
-      {"frobnicate.b32 %r0, %r1;", "frobnicate.b32"},
-      {"add.rn.weird.f32 %r0, %r1, %r2;", ".weird"},
-      {"cvt.rs.f16x2.f32 %r0, %r1, %r2, %r3;", "cvt.rs"},
-      {"sub.u16x2 %r0, %r1, %r2;", "sub.u16x2"},
-      {"vabsdiff4.u32.u32.u32 %r0.b0, %r1, %r2, %r3;", "selector .b0"},
-      {"mov.u32 %r0, %pm0;", "%pm0"},
-      {"cp.async.bulk.tensor.3d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [%r0];", ".im2col"},
-      {"tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%x0, {%r4}];", "tex.1d"},
-  };
-  for (const auto& [statement, name] : statements) {
-    const Finding finding = fault_of(statement);
-    INFO(finding.message);
-    CHECK(finding.kind == FindingKind::Unsupported);
-    CHECK(contains(finding.message, name));
-    CHECK(finding.source.line == 10);
-    CHECK(results_of("mov.u32 %r0, 1; bra END;" + statement + "END:") == Ints(32, 1));
-  }
-}
-
-TEST_CASE("malformed PTX is an input error with its line", "[ptx]") {
-  const auto error_of = [](const std::string& text) {
-    try {
-      Rig().launch(ptx::Module(text, "bad.ptx"), "k", shape(1, 1), uint64_t{0}, uint64_t{0});
-    } catch (const InputError& error) {
-      return to_string(error.location) + ": " + error.what();
-    }
-    return std::string("no error");
-  };
-  const std::vector<std::pair<std::string, std::string>> statements = {
-      {"add.u32 %r0, %r1;", "takes 3 operands"},
-      {"add.u32 %r0, %r1, %r10;", "`%r10` is not declared"},
-      {"add.u64 %x0, %r1, %x2;", "%r1 is .b32"},
-      {"add.u32 %r0 %r1, %r2;", "expected `;`"},
-      {"bra NOWHERE;", "NOWHERE"},
-      {"mov.u32 %r0, 0f12;", "a valid number"},
-      {"mov.u32 5, %r0;", "must be a register"},
-      {"ld.v2.u32 {%r0}, [%in];", "2 elements"},
-      {"mov.u32 %r0, 1 / 0;", "divided by zero"},
-      {".reg .f99 x;", "a type"},
-      {"@%r0 ret;", ".pred"},
-      {"mov.u32 %r0, " + std::string(1000, '(') + ";", "nested too deeply"},
-  };
-  for (const auto& [statement, cause] : statements) {
-    const std::string error = error_of(kernel_text(statement));
-    INFO(error);
-    CHECK(error.starts_with("bad.ptx:10: "));
-    CHECK(contains(error, cause));
-  }
-  CHECK(error_of("#include <cstdio>").starts_with("bad.ptx:1: "));
-  CHECK(contains(error_of(".version 8.0\n.entry other() { ret; }"), "no kernel named k"));
-  CHECK(contains(error_of(".version 8.0\n.address_size 64\n.entry k() { ret; }"), "takes 0 arguments, not 2"));
-  const std::string whole = kernel_text("ret;", ".global .b8 s[2] = {1, 2}; /* c */ .file 1 \"a\"");
-  for (size_t length = 0; length + 1 < whole.size(); ++length) REQUIRE(error_of(whole.substr(0, length)) != "no error");
 }
 
 }  // namespace

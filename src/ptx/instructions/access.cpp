@@ -30,7 +30,7 @@ void divert(const Warp& warp, const Instruction& instruction, int lane, FindingK
     warp.fault(instruction, lane, kind, message, region != nullptr ? region->tensor() : "");
   Region& nowhere = warp.cluster->nowhere;
   nowhere.forget();
-  access = {kZeroRow, &nowhere, nowhere.data, nowhere.shadow.data(), kLaneBit[lane], false, false};
+  access = {kZeroRow, &nowhere, nowhere.data, nowhere.shadow.data(), kLaneBit[lane], false, false, false};
 }
 
 std::string describe(const Request& request) {
@@ -118,7 +118,7 @@ void place_sparsely(const Warp& warp, const Instruction& instruction, const Requ
   });
   access.data = memory.data();
   access.shadow = memory.shadow();
-  access.in_step = access.may_race = false;
+  access.in_step = access.is_open = access.may_race = false;
 }
 
 bool is_defined(const Access& access, uint32_t size) {

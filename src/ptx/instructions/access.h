@@ -66,10 +66,10 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   const auto high = [&](int lane) {
     return request.high[lane] + static_cast<uint32_t>(request.offset >> 32) + (low(lane) < offset_low ? 1 : 0);
   };
-  const uint32_t first_high = high(first);
-  const uint64_t upper = uint64_t{first_high} << 32;
+  const uint64_t upper = ((uint64_t{request.high[first]} << 32 | request.low[first]) + request.offset) >> 32 << 32;
+  const auto first_high = static_cast<uint32_t>(upper >> 32);
   Space space = request.space;
-  const uint32_t high_mask = space == Space::Shared || space == Space::Local ? 0 : UINT32_MAX;
+  const bool is_wide = space != Space::Shared && space != Space::Local;
   if (space == Space::Generic && upper == kSharedWindow << kWindowBits) space = Space::Shared;
   if (space == Space::Generic && upper == kLocalWindow << kWindowBits) space = Space::Local;
 
@@ -100,17 +100,24 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
 
   const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
   const uint32_t misalignment = request.alignment - 1;
-  const Lanes strays = lanes_where([&](int lane) {
-    return ((high(lane) ^ first_high) & high_mask) | (low(lane) & misalignment) |
-           (std::max(low(lane) - start, last) ^ last);
-  });
-  if ((lanes & strays) != 0) [[unlikely]] {
-    lanes &= ~strays;
-    if (!has_lane(lanes, first)) return report_access(warp, instruction, request, first, space, region, access);
-  }
+  assign(access.offsets, make_row([&](int lane) { return low(lane) - start; }));
+  const Row& offsets = access.offsets;
   const uint32_t origin = low(first) - first * size;
-  access.in_step = (lanes & lanes_where([&](int lane) { return low(lane) ^ (origin + lane * size); })) == 0 &&
-                   region != nullptr && low(first) - start <= UINT32_MAX - kLanes * size;
+  const Lanes out_of_step = lanes_where([&](int lane) { return offsets[lane] ^ (origin - start + lane * size); });
+  // Lanes that are in step are in bounds if the two ends of the warp would be.
+  const uint32_t reach = (kLanes - 1) * size;
+  const bool fits =
+      (lanes & out_of_step) == 0 && uint64_t{origin - start} + reach <= last && ((origin | size) & misalignment) == 0;
+  if (!fits) {
+    lanes &= ~lanes_where(
+        [&](int lane) { return ((offsets[lane] + start) & misalignment) | (std::max(offsets[lane], last) ^ last); });
+  }
+  if (is_wide) lanes &= ~lanes_where([&](int lane) { return high(lane) ^ first_high; });
+  if (!has_lane(lanes, first)) [[unlikely]]
+    return report_access(warp, instruction, request, first, space, region, access);
+  access.in_step = (lanes & out_of_step) == 0 && region != nullptr && low(first) - start <= UINT32_MAX - kLanes * size;
+  access.is_open = fits && access.in_step &&
+                   (lanes == kAllLanes || !global || !region->writable || warp.cluster->worker.footprint == nullptr);
   access.region = region;
   access.may_race = region != nullptr && region->writable;
   if (region == nullptr) {
@@ -122,7 +129,6 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
     return;
   }
   access.lanes = lanes;
-  assign(access.offsets, make_row([&](int lane) { return low(lane) - start; }));
   access.data = region->data + base;
   access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
   if (!global) return;
@@ -174,8 +180,9 @@ inline std::optional<uint32_t> step_within_halves(const Access& access, uint32_t
       offsets[kLanes - 1] < offsets[kHalf])
     return std::nullopt;
   const uint32_t second = offsets[kHalf] - kHalf * step;
-  const Lanes differing = lanes_where(
-      [&, first = offsets[0]](int lane) { return offsets[lane] ^ ((lane < kHalf ? first : second) + lane * step); });
+  const Lanes differing = lanes_where([&, first = offsets[0], moves = -std::min(step, 1U)](int lane) {
+    return offsets[lane] ^ ((lane < kHalf ? first : second) + (lane * size & moves));
+  });
   return differing == 0 ? std::optional(step) : std::nullopt;
 }
 
@@ -197,7 +204,7 @@ struct alignas(64) Packed {
 
   void gather(const Access& access, const uint8_t* from) {
     if (access.is_contiguous()) return copy(bytes.data(), from + access.offsets[0]);
-    if (access.in_step) return copy_lanes<Size>(bytes.data(), from + access.origin(Size), access.lanes);
+    if (access.is_open) return blend_lanes<Size>(bytes.data(), from + access.origin(Size), access.lanes);
     for_each_lane(access.lanes, [&](int lane) { std::memcpy(&bytes[lane * Size], from + access.offsets[lane], Size); });
   }
   void gather_halves(const Access& access, uint32_t step, const uint8_t* from) {
@@ -214,7 +221,7 @@ struct alignas(64) Packed {
   }
   void scatter(const Access& access, uint8_t* to) const {
     if (access.is_contiguous()) return copy(to + access.offsets[0], bytes.data());
-    if (access.in_step) return copy_lanes<Size>(to + access.origin(Size), bytes.data(), access.lanes);
+    if (access.is_open) return blend_lanes<Size>(to + access.origin(Size), bytes.data(), access.lanes);
     for_each_lane(access.lanes, [&](int lane) { std::memcpy(to + access.offsets[lane], &bytes[lane * Size], Size); });
   }
 
@@ -243,7 +250,8 @@ bool is_defined(const Access& access) {
     any |= word;
   };
   if constexpr (Size <= 4) {
-    if (access.in_step) return nonzero_lanes(read_lanes<Size>(access.shadow + access.origin(Size), access.lanes)) == 0;
+    if (access.is_open)
+      return (nonzero_lanes(read_lanes<Size>(access.shadow + access.origin(Size))) & access.lanes) == 0;
   }
   if (access.is_contiguous()) {
     const uint8_t* const start = access.shadow + access.offsets[0];
@@ -262,8 +270,8 @@ void fill_shadow(const Access& access, Shadow state) {
   uint8_t* const shadow = access.shadow;
   if (shadow == nullptr) return;
   if (access.is_contiguous()) return static_cast<void>(std::memset(shadow + access.offsets[0], state, Size * kLanes));
-  if (access.in_step && state == kDefined)
-    return copy_lanes<Size>(shadow + access.origin(Size), kAllDefined<Size>.bytes.data(), access.lanes);
+  if (access.is_open && state == kDefined)
+    return blend_lanes<Size>(shadow + access.origin(Size), kAllDefined<Size>.bytes.data(), access.lanes);
   for_each_lane(access.lanes, [&](int lane) { std::memset(shadow + access.offsets[lane], state, Size); });
 }
 

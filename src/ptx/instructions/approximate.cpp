@@ -10,18 +10,18 @@
 namespace tpcheck::ptx {
 namespace {
 
-// The even and the odd terms are summed apart, which halves the chain of dependent operations.
+// Estrin's scheme, whose chain of dependent operations is short.
 template <size_t Terms>
 double polynomial(const std::array<double, Terms>& coefficients, double x) {
-  static_assert(Terms % 2 == 0);
-  double even = coefficients[Terms - 2];
-  double odd = coefficients[Terms - 1];
+  if constexpr (Terms == 1) {
+    return coefficients[0];
+  } else {
+    std::array<double, (Terms + 1) / 2> pairs;
+    pairs.back() = coefficients.back();
 #pragma GCC unroll 8
-  for (size_t i = Terms - 2; i > 0; i -= 2) {
-    even = even * (x * x) + coefficients[i - 2];
-    odd = odd * (x * x) + coefficients[i - 1];
+    for (size_t i = 0; i < Terms / 2; ++i) pairs[i] = std::fma(coefficients[2 * i + 1], x, coefficients[2 * i]);
+    return polynomial(pairs, x * x);
   }
-  return even + odd * x;
 }
 
 // (2^r - 1) / r = sum of ln(2)^(i + 1) r^i / (i + 1)!. For |r| <= 1/2, the rest is below 2^-51.
@@ -46,7 +46,7 @@ double exp2_less(double x, double offset) {
   const double shifted = bounded + kShifter;
   const double rest = bounded - (shifted - kShifter);
   const auto scale = std::bit_cast<double>(bits_of(shifted) << 52);
-  return (scale - offset) + scale * (rest * polynomial(kExp2Series, rest));
+  return std::fma(scale * rest, polynomial(kExp2Series, rest), scale - offset);
 }
 
 double log2_of(double x) {
@@ -66,22 +66,44 @@ float coarse_tanh(float x) {
   return canonical(std::abs(x) < 0x1p-126F ? x : std::copysign(coarse, x));
 }
 
-// The choice depends on the value alone, since a device gives the same result each time. What overflows or vanishes
-// when rounded to nearest always does.
-float neighbour(double exact, uint32_t key, uint32_t limit) {
-  const auto nearest = static_cast<float>(exact);
-  const uint32_t hashed = kDown + (((bits_of(nearest) ^ key) * 0x9e3779b1 ^ key) * 0x85ebca6b >> 31);
-  const uint32_t mode = key == Choices::kNearest ? kNearest
-                        : key == Choices::kBelow ? kDown
-                        : key == Choices::kAbove ? kUp
-                                                 : hashed;
-  const uint32_t size = bits_of(nearest) & ~kSignBit;
-  return canonical(
-      flushed(redirected(nearest, exact - nearest, size - 1 < kInfinityBits - 2 ? mode : kNearest), limit));
+// The flags in the `variant` of these instructions.
+constexpr uint8_t kFlushes = 1;
+constexpr uint8_t kFullRange = 2;
+
+uint32_t limit_of(const Instruction& instruction) {
+  return (instruction.variant & kFlushes) != 0 ? kLeastNormalBits : 0;
 }
 
-Value choice_key(Decoder& d) {
-  return {d.linker.special([](const Warp& warp) { return uniform_row(warp.block->launch.choices.approximation); })};
+// The choice depends on the value alone, since a device gives the same result each time. What overflows or vanishes
+// when rounded to nearest always does. Each step has its own loop, which keeps the chains of operations short.
+template <typename F>
+void write_neighbours(const Warp& warp, const Instruction& instruction, F true_value) {
+  alignas(64) std::array<double, kLanes> exact;
+  for (int lane = 0; lane < kLanes; ++lane) exact[lane] = true_value(lane);
+  Row chosen = make_row([&](int lane) { return bits_of(static_cast<float>(exact[lane])); });
+  if (const uint32_t key = warp.block->launch.choices.approximation; key != Choices::kNearest) {
+    const uint32_t mixes = key != Choices::kBelow && key != Choices::kAbove ? 1 : 0;
+    const uint32_t first_mode = key == Choices::kAbove ? kUp : kDown;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const float nearest = single_of(chosen[lane]);
+      const uint32_t mode = first_mode + (((chosen[lane] ^ key) * 0x9e3779b1 ^ key) * 0x85ebca6b >> 31 & mixes);
+      // Where it counts, the residual is 0 or at least 2^-203. So an f32, of which a vector holds more, keeps its sign.
+      const auto residual = static_cast<float>((exact[lane] - nearest) * 0x1p100);
+      const uint32_t size = chosen[lane] & ~kSignBit;
+      chosen[lane] = bits_of(redirected(nearest, residual, size - 1 < kInfinityBits - 2 ? mode : kNearest));
+    }
+  }
+  const uint32_t limit = limit_of(instruction);
+  warp.write(instruction.result(0),
+             make_row([&](int lane) { return bits_of(canonical(flushed(single_of(chosen[lane]), limit))); }));
+}
+
+template <typename F>
+void approximate(Warp& warp, const Instruction& instruction) {
+  const Row& x = warp.row(instruction.source(0));
+  const uint32_t limit = limit_of(instruction);
+  const Row arguments = make_row([&](int lane) { return bits_of(flushed(single_of(x[lane]), limit)); });
+  write_neighbours(warp, instruction, [&](int lane) { return F()(single_of(arguments[lane])); });
 }
 
 template <typename F>
@@ -92,9 +114,8 @@ void decode_function(Decoder& d, Choice choice, F /*true_value*/) {
   const std::vector<Value> sources = uniform_sources(d, type, 1);
   const Value result = d.result(0, type);
   d.assign(result, for_each_half(d, type, flushes, sources, [&](const std::vector<Value>& x) {
-             const Value value = compute(
-                 d, {x[0], choice_key(d), flush_limit(d, flushes)},
-                 [](float a, uint32_t key, uint32_t limit) { return neighbour(F()(flushed(a, limit)), key, limit); });
+             const Value value = d.temporary();
+             d.emit(vectorized<approximate<F>>(), {value}, x).variant = flushes ? kFlushes : 0;
              d.last().chooses(choice).cost = choice == Choice::Sin || choice == Choice::Cos ? 100 : 8;
              return value;
            }));
@@ -152,44 +173,53 @@ void decode_rsqrt(Decoder& d) {
   }).chooses(Choice::Rsqrt);
 }
 
-// The factors of a quotient by a literal, as ptxas 13.0 makes them. Both terms are scaled so that the divisor is
-// normal, and for div.full so that its reciprocal is.
-Words folded_factors(float a, float b, bool is_full, uint32_t limit) {
-  const float size = std::abs(b);
-  const float scale = size < 0x1p-126F && limit == 0 ? 0x1p24F : size > 0x1p126F && is_full ? 0.25F : 1.0F;
-  return {bits_of(flushed(flushed(a, limit) * scale, limit)),
-          bits_of(flushed(1 / (flushed(b, limit) * scale), kLeastNormalBits))};
-}
-
 // div.approx multiplies by a reciprocal, which is zero for a divisor above 2^126.
-float quotient(float a, float b, bool is_full, uint32_t key, uint32_t limit) {
-  const float divisor = std::abs(b) > (is_full ? INFINITY : 0x1p126F) ? std::copysign(INFINITY, b) : flushed(b, limit);
-  return neighbour(double{flushed(a, limit)} / divisor, key, limit);
+void divide(Warp& warp, const Instruction& instruction) {
+  const Row& a = warp.row(instruction.source(0));
+  const Row& b = warp.row(instruction.source(1));
+  const uint32_t limit = limit_of(instruction);
+  const float largest = (instruction.variant & kFullRange) != 0 ? INFINITY : 0x1p126F;
+  write_neighbours(warp, instruction, [&](int lane) {
+    const float given = single_of(b[lane]);
+    const float divisor = std::abs(given) > largest ? std::copysign(INFINITY, given) : flushed(given, limit);
+    return double{flushed(single_of(a[lane]), limit)} / divisor;
+  });
 }
 
-// At seed 0, a quotient by a literal is a product, which an addition may absorb.
+// Its results are two factors. At seed 0 they are ptxas's, and an addition may absorb their product.
+void divide_by_literal(Warp& warp, const Instruction& instruction) {
+  if (warp.block->launch.choices.approximation != Choices::kNearest) {
+    vectorized<divide>()(warp, instruction);
+    return warp.write(instruction.result(1), uniform_row(bits_of(1.0F)));
+  }
+  const Row& a = warp.row(instruction.source(0));
+  const Row& b = warp.row(instruction.source(1));
+  const uint32_t limit = limit_of(instruction);
+  // ptxas 13.0 scales both terms so that the divisor is normal, and for div.full so that its reciprocal is.
+  const float if_small = limit == 0 ? 0x1p24F : 1.0F;
+  const float if_large = (instruction.variant & kFullRange) != 0 ? 0.25F : 1.0F;
+  const auto scaled = [&](const Row& term, int lane) {
+    const float size = std::abs(single_of(b[lane]));
+    return flushed(single_of(term[lane]), limit) * (size < 0x1p-126F ? if_small : size > 0x1p126F ? if_large : 1.0F);
+  };
+  warp.write(instruction.result(0), make_row([&](int lane) { return bits_of(flushed(scaled(a, lane), limit)); }));
+  warp.write(instruction.result(1),
+             make_row([&](int lane) { return bits_of(flushed(1 / scaled(b, lane), kLeastNormalBits)); }));
+}
+
 void decode_div(Decoder& d) {
   const std::optional<int> kind = d.take_any({"approx", "full"});
   if (!kind) return decode_rounded_root_or_quotient(d);
   d.require(d.take_type() == kF32);
   const bool flushes = d.take("ftz");
-  const Choice choice = *kind == 0 ? Choice::Div : Choice::DivFull;
-  std::vector<Value> sources = uniform_sources(d, kF32, 2);
-  sources.insert(sources.end(), {d.constant(*kind), choice_key(d), flush_limit(d, flushes)});
+  const std::vector<Value> sources = uniform_sources(d, kF32, 2);
   const Value result = d.result(0, kF32);
-  if (!d.holds_literal(2)) {
-    d.assign(result, compute(d, sources, [](float a, float b, uint32_t is_full, uint32_t key, uint32_t limit) {
-               return quotient(a, b, is_full != 0, key, limit);
-             }));
-    d.last().chooses(choice).cost = 4;
-    return;
-  }
-  const Value factors = compute(d, sources, [](float a, float b, uint32_t is_full, uint32_t key, uint32_t limit) {
-    const Words folded = folded_factors(a, b, is_full != 0, limit);
-    const uint32_t whole = bits_of(quotient(a, b, is_full != 0, key, limit));
-    return Words{key == Choices::kNearest ? folded.low : whole, key == Choices::kNearest ? folded.high : bits_of(1.0F)};
-  });
-  d.last().chooses(choice).cost = 4;
+  const bool by_literal = d.holds_literal(2);
+  const Value factors = d.temporary(by_literal ? 64 : 32);
+  d.emit(by_literal ? vectorized<divide_by_literal>() : vectorized<divide>(), {factors}, sources).variant =
+      (flushes ? kFlushes : 0) | (*kind == 1 ? kFullRange : 0);
+  d.last().chooses(*kind == 0 ? Choice::Div : Choice::DivFull).cost = 4;
+  if (!by_literal) return d.assign(result, factors);
   const Product product = {factors.low_word(), factors.high_word(), kF32, flushes};
   d.assign(result, compute(d, {product.a, product.b, flush_limit(d, flushes)},
                            [](float a, float b, uint32_t limit) { return canonical(flushed(a * b, limit)); }));

@@ -43,12 +43,22 @@ void decode_lop3(Decoder& d) {
 template <typename T>
 constexpr uint8_t kAfter = sizeof(T) == 8 ? 0b100 : 0b10;
 
+// By any count.
+uint32_t shifted_left(uint32_t a, uint32_t n) { return a << n % 32 & (n < 32 ? UINT32_MAX : 0); }
+uint32_t shifted_right(uint32_t a, uint32_t n) { return a >> n % 32 & (n < 32 ? UINT32_MAX : 0); }
+
 void decode_shl(Decoder& d) {
   with_integer(d, d.take_type(), [&]<typename T>(T) {
     using U = std::make_unsigned_t<T>;
-    apply(d, [](U a, uint32_t n) {
-      return static_cast<U>(n < kBitsOf<U> ? a << (n % kBitsOf<U>) : 0);
-    }).tracked(Tracking::Moved, kAfter<T>);
+    if constexpr (sizeof(T) == 8) {
+      apply(d, [](Words a, uint32_t n) {
+        const uint32_t carried = shifted_right(a.low, 32 - n) | shifted_left(a.low, n - 32);
+        return Words{shifted_left(a.low, n), shifted_left(a.high, n) | carried};
+      });
+    } else {
+      apply(d, [](U a, uint32_t n) { return static_cast<U>(shifted_left(a, n)); });
+    }
+    d.last().tracked(Tracking::Moved, kAfter<T>);
   });
 }
 

@@ -9,7 +9,7 @@ namespace {
 using Stream = Knowledge::Stream;
 
 // Its sources are the destination, the source, the size, the barrier and the mask of blocks.
-void copy(Warp& warp, const Instruction& instruction) {
+void copy_in_bulk(Warp& warp, const Instruction& instruction) {
   for (Lanes rest = warp.active; rest != 0; rest &= rest - 1) {
     const int lane = first_lane(rest);
     const auto word = [&](size_t i) { return warp.row(instruction.source(i))[lane]; };
@@ -54,7 +54,7 @@ void decode_bulk_copy(Decoder& d) {
     return whole_address(d, d.address(i, global ? Space::Global : Space::Shared));
   };
   emit_bulk(
-      d, copy, form,
+      d, copy_in_bulk, form,
       {address(0, form.to_global), address(1, form.from_global), d.source(2, kB32), completion[0], completion[1]});
 }
 

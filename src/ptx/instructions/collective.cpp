@@ -43,20 +43,19 @@ void shuffle(Warp& warp, const Instruction& instruction) {
   const Row& values = warp.row(instruction.source(0));
   const Row& amounts = warp.row(instruction.source(1));
   const Row& limits = warp.row(instruction.source(2));
-  Row from;
-  Row in_range;
-  for (int lane = 0; lane < kLanes; ++lane) {
+  const auto segment = [&](int lane) { return static_cast<int>(limits[lane] >> 8 & 31); };
+  const auto source = [&](int lane) {
     const auto amount = static_cast<int>(amounts[lane] & 31);
-    const auto segment = static_cast<int>(limits[lane] >> 8 & 31);
-    const int bound = (lane & segment) | (static_cast<int>(limits[lane] & 31) & ~segment);
-    const int source = Mode == Shuffle::Up          ? lane - amount
-                       : Mode == Shuffle::Down      ? lane + amount
-                       : Mode == Shuffle::Butterfly ? lane ^ amount
-                                                    : (lane & segment) | (amount & ~segment);
-    const bool valid = Mode == Shuffle::Up ? source >= bound : source <= bound;
-    from[lane] = valid ? source : lane;
-    in_range[lane] = valid ? UINT32_MAX : 0;
-  }
+    return Mode == Shuffle::Up          ? lane - amount
+           : Mode == Shuffle::Down      ? lane + amount
+           : Mode == Shuffle::Butterfly ? lane ^ amount
+                                        : (lane & segment(lane)) | (amount & ~segment(lane));
+  };
+  const Row in_range = make_row([&](int lane) {
+    const int bound = (lane & segment(lane)) | (static_cast<int>(limits[lane] & 31) & ~segment(lane));
+    return (Mode == Shuffle::Up ? source(lane) >= bound : source(lane) <= bound) ? UINT32_MAX : 0;
+  });
+  const Row from = make_row([&](int lane) { return lane ^ ((lane ^ source(lane)) & in_range[lane]); });
   const Row members = members_of(warp, instruction);
   const Lanes from_outside =
       warp.active & lanes_where([&](int lane) { return (members[lane] >> from[lane] & 1) == 0; });

@@ -23,16 +23,46 @@ bool holds(T a, T b, uint32_t comparison) {
   return (relation & comparison) != 0;
 }
 
+template <typename Held>
+uint32_t equal_mask(Held a, Held b) {
+  if constexpr (std::is_same_v<Held, Words>) {
+    return equal_mask(a.low, b.low) & equal_mask(a.high, b.high);
+  } else {
+    return a == b ? UINT32_MAX : 0;
+  }
+}
+
+template <typename T, typename Held>
+uint32_t less_mask(Held a, Held b) {
+  if constexpr (std::is_same_v<Held, Words>) {
+    using High = std::conditional_t<std::is_signed_v<T>, int32_t, uint32_t>;
+    return less_mask<High>(a.high, b.high) | (equal_mask(a.high, b.high) & less_mask<uint32_t>(a.low, b.low));
+  } else {
+    return static_cast<T>(a) < static_cast<T>(b) ? UINT32_MAX : 0;
+  }
+}
+
+// Integers are always ordered, so each comparison is one relation or its opposite.
+Value compare_integers(Decoder& d, const Type& type, Value a, Value b, uint32_t comparison) {
+  const bool is_opposite = !std::has_single_bit(comparison);
+  const uint32_t relation = is_opposite ? comparison ^ (kLess | kEqual | kGreater) : comparison;
+  if (relation == kGreater) std::swap(a, b);
+  const std::vector<Value> sources = {a, b, d.constant(is_opposite ? UINT32_MAX : 0)};
+  Value outcome;
+  with_integer(d, type, [&]<typename T>(T) {
+    using Held = std::conditional_t<sizeof(T) == 8, Words, T>;
+    const auto equal = [](Held x, Held y, uint32_t flip) { return Predicate{equal_mask(x, y) ^ flip}; };
+    const auto less = [](Held x, Held y, uint32_t flip) { return Predicate{less_mask<T>(x, y) ^ flip}; };
+    outcome = relation == kEqual ? compute(d, sources, equal) : compute(d, sources, less);
+  });
+  return outcome;
+}
+
 // A predicate for each element of `type`.
 std::vector<Value> compare(Decoder& d, const Type& type, Value a, Value b, uint32_t comparison) {
+  if (!type.is_float()) return {compare_integers(d, type, a, b, comparison)};
   const Value wanted = d.constant(comparison);
   std::vector<Value> outcomes;
-  if (!type.is_float()) {
-    with_integer(d, type, [&]<typename T>(T) {
-      outcomes = {compute(d, {a, b, wanted}, [](T x, T y, uint32_t c) { return holds(x, y, c); })};
-    });
-    return outcomes;
-  }
   d.require(type == kF32 || type == kF64 || type.is_half());
   const bool flushes = type != kF64 && d.take("ftz");
   if (flushes && type.is_half()) {

@@ -78,18 +78,28 @@ void decode_add(Decoder& d) {
   d.assign(result, accumulate(d, type, terms[0], terms[1]));
 }
 
+template <typename T>
+T high_product(T a, T b) {
+  return static_cast<T>(Doubled<T>{a} * b >> kBitsOf<T>);
+}
+
 Value multiply(Decoder& d, const Type& type, Part part, const std::vector<Value>& factors) {
-  Value product;
+  if (part == Part::Low && type.bits < 64) return compute(d, factors, [](uint32_t a, uint32_t b) { return a * b; });
   if (part == Part::Low) {
-    with_word(d, type, [&]<typename T>(T) { product = compute(d, factors, [](T a, T b) { return a * b; }); });
-    return product;
+    return compute(d, factors, [](Words a, Words b) {
+      return Words{a.low * b.low, high_product(a.low, b.low) + a.low * b.high + a.high * b.low};
+    });
   }
+  Value product;
   with_integer(d, type, [&]<typename T>(T) {
     if (part == Part::High) {
-      product = compute(d, factors, [](T a, T b) { return static_cast<T>(Doubled<T>{a} * b >> kBitsOf<T>); });
-    } else if constexpr (sizeof(T) < 8) {
-      using Wide = std::conditional_t<sizeof(T) == 2, uint32_t, uint64_t>;
-      product = compute(d, factors, [](T a, T b) { return static_cast<Wide>(Doubled<T>{a} * b); });
+      product = compute(d, factors, [](T a, T b) { return high_product(a, b); });
+    } else if constexpr (sizeof(T) == 2) {
+      product = compute(d, factors, [](T a, T b) { return static_cast<uint32_t>(Doubled<T>{a} * b); });
+    } else if constexpr (sizeof(T) == 4) {
+      product = compute(d, factors, [](T a, T b) {
+        return Words{static_cast<uint32_t>(a) * static_cast<uint32_t>(b), static_cast<uint32_t>(high_product(a, b))};
+      });
     } else {
       d.unsupported();
     }

@@ -17,8 +17,11 @@ struct Words {
   uint32_t high;
 };
 
+// A result that is all ones or all zeros already.
+enum class Predicate : uint32_t {};
+
 template <typename T>
-inline constexpr int kBitsOf = std::is_same_v<T, bool> ? 1 : 8 * sizeof(T);
+inline constexpr int kBitsOf = std::is_same_v<T, bool> || std::is_same_v<T, Predicate> ? 1 : 8 * sizeof(T);
 
 template <typename T>
 constexpr Type operand_type() {

@@ -54,8 +54,8 @@ struct ExactSum {
 };
 
 // Redoes a rounding in another mode. `residual` has the sign of the true value less `nearest`, or is NaN if exact.
-template <typename T>
-T redirected(T nearest, double residual, uint32_t mode) {
+template <typename T, typename Residual>
+T redirected(T nearest, Residual residual, uint32_t mode) {
   using Bits = decltype(bits_of(nearest));
   const Bits bits = bits_of(nearest);
   const Bits negative = bits >> (8 * sizeof(T) - 1);

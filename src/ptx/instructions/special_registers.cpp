@@ -74,6 +74,7 @@ std::map<std::string, SpecialRegister> special_registers() {
 Value special_register(Decoder& d, const Operand& operand) {
   static const std::map<std::string, SpecialRegister> table = special_registers();
   const std::string name = std::string(operand.name) + std::string(operand.component);
+  d.linker.kernel.uses_reserved_shared |= name == "%reserved_smem_offset_1";
   if (const auto found = table.find(name); found != table.end()) {
     return {d.linker.special(found->second), d.constant(0).low, 64};
   }

@@ -73,7 +73,7 @@ int take_columns(Decoder& d, const std::string_view shape, const Type& factor) {
   return columns;
 }
 
-void decode_product(Decoder& d) {
+void decode_warpgroup_product(Decoder& d) {
   const auto shape = d.take_if([](std::string_view word) { return word.starts_with("m64n"); });
   d.require(shape && !d.has("sp"));
   MatrixProduct product = {.d = d.take_type()};
@@ -119,7 +119,7 @@ void decode_wgmma(Decoder& d) {
   enum Step { Product, Fence, Commit, Wait };
   const int step = d.take_one({"mma_async", "fence", "commit_group", "wait_group"});
   d.require(d.take("sync") && d.take("aligned"));
-  if (step == Product) return decode_product(d);
+  if (step == Product) return decode_warpgroup_product(d);
   d.expect_operands(step == Wait ? 1 : 0);
   if (step == Commit) {
     d.emit(Flow::Barrier, {}, {d.constant(0), d.constant(kWarpgroupWarps * kLanes)}).variant =

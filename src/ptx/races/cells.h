@@ -45,8 +45,10 @@ Lanes visit_while(History& history, uint64_t base, const Row& offsets, Lanes lan
     const uint32_t first = offsets[first_lane(lanes)];
     History::Page& page = history.page(base + first, shift);
     const Cells cells = {page.writes.data(), page.readers.empty() ? nullptr : page.readers.data(), page.shift};
-    for (; lanes != 0 && (offsets[first_lane(lanes)] ^ first) < History::kPageBytes; lanes &= lanes - 1) {
-      if (!visit(cells, offsets[first_lane(lanes)], first_lane(lanes))) return lanes;
+    for (; lanes != 0; lanes &= lanes - 1) {
+      const uint32_t offset = offsets[first_lane(lanes)];
+      if ((offset ^ first) >= History::kPageBytes) break;
+      if (!visit(cells, offset, first_lane(lanes))) return lanes;
     }
   }
   return 0;

@@ -2,24 +2,23 @@
 
 #include <algorithm>
 
-#include "numeric/vectorized.h"
-
 namespace tpcheck::ptx {
-namespace {
 
-void join_rows(Row* to, const Row* from, size_t count) {
-  for (size_t i = 0; i < count; ++i)
-    assign(to[i], make_row([&](int lane) { return std::max(to[i][lane], from[i][lane]); }));
+Row& Times::later_row(Agent agent) {
+  if (later_.size() < agent / kLanes) later_.resize(agent / kLanes, kZeroRow);
+  return later_[agent / kLanes - 1];
 }
 
-}  // namespace
+bool Times::covers_later(const Times& other) const {
+  for (size_t i = 0; i < other.later_.size(); ++i) {
+    if (!covers(i < later_.size() ? later_[i] : kZeroRow, other.later_[i])) return false;
+  }
+  return true;
+}
 
-void Times::grow(size_t rows) { rows_.resize(rows, kZeroRow); }
-
-void Times::join(const Times& other) {
-  if (other.rows_.empty()) return;
-  if (rows_.size() < other.rows_.size()) grow(other.rows_.size());
-  vectorized<join_rows>()(rows_.data(), other.rows_.data(), other.rows_.size());
+void Times::join_later(const Times& other) {
+  if (later_.size() < other.later_.size()) later_.resize(other.later_.size(), kZeroRow);
+  for (size_t i = 0; i < other.later_.size(); ++i) join(later_[i], other.later_[i]);
 }
 
 bool Hearsay::covers(uint64_t cluster, Agent agent, Time time) const {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ptx/row.h"
@@ -21,35 +21,50 @@ using Agent = uint32_t;
 class Times {
  public:
   Time operator[](Agent agent) const {
-    return agent < rows_.size() * kLanes ? rows_[agent / kLanes][agent % kLanes] : 0;
+    if (agent < kLanes) [[likely]]
+      return first_[agent];
+    return agent / kLanes <= later_.size() ? later_[agent / kLanes - 1][agent % kLanes] : 0;
   }
-  std::span<const Row> rows() const { return rows_; }
-  bool empty() const { return rows_.empty(); }
+  bool empty() const { return is_empty_; }
   bool operator==(const Times&) const = default;
 
   bool covers(const Times& other) const {
-    for (size_t i = 0; i < other.rows_.size(); ++i) {
-      const Row& own = i < rows_.size() ? rows_[i] : kZeroRow;
-      if (lanes_where([&](int lane) { return other.rows_[i][lane] > own[lane]; }) != 0) return false;
-    }
-    return true;
+    return other.is_empty_ || (covers(first_, other.first_) && (other.later_.empty() || covers_later(other)));
   }
 
-  void clear() { rows_.clear(); }
-  void raise(Agent agent, Time time) {
-    if (rows_.size() <= agent / kLanes) [[unlikely]]
-      grow(agent / kLanes + 1);
-    Row& row = rows_[agent / kLanes];
-    assign(row, make_row([&](int lane) {
-             return std::max(row[lane], static_cast<Agent>(lane) == agent % kLanes ? time : 0);
-           }));
+  void clear() {
+    if (std::exchange(is_empty_, true)) return;
+    assign(first_, kZeroRow);
+    later_.clear();
   }
-  void join(const Times& other);
+  void raise(Agent agent, Time time) {
+    is_empty_ = false;
+    // All of the row is stored, since a load of it would wait for a single word.
+    join(agent < kLanes ? first_ : later_row(agent),
+         make_row([&](int lane) { return static_cast<Agent>(lane) == agent % kLanes ? time : 0; }));
+  }
+  void join(const Times& other) {
+    if (other.is_empty_) return;
+    is_empty_ = false;
+    join(first_, other.first_);
+    if (!other.later_.empty()) [[unlikely]]
+      join_later(other);
+  }
 
  private:
-  void grow(size_t rows);
+  static bool covers(const Row& own, const Row& other) {
+    return lanes_where([&](int lane) { return std::max(own[lane], other[lane]) ^ own[lane]; }) == 0;
+  }
+  static void join(Row& own, const Row& other) {
+    assign(own, make_row([&](int lane) { return std::max(own[lane], other[lane]); }));
+  }
+  Row& later_row(Agent agent);
+  bool covers_later(const Times& other) const;
+  void join_later(const Times& other);
 
-  std::vector<Row> rows_;
+  Row first_ = kZeroRow;  // Most clusters have no more agents.
+  std::vector<Row> later_;
+  bool is_empty_ = true;
 };
 
 class Chain;

@@ -23,22 +23,20 @@ constexpr uint32_t kLargestShift = 4;  // Of the largest access.
 class PlainPast {
  public:
   PlainPast(const Warp& warp, Time resumed)
-      : known_(warp.knowledge.known().own.rows()), resumed_(resumed), first_thread_(warp.knowledge.agent() * kLanes) {}
+      : known_(warp.knowledge.known().own), resumed_(resumed), first_thread_(warp.knowledge.agent() * kLanes) {}
 
   // Neighbours were mostly touched together, so the latest answer often serves again.
   bool holds(Stamp earlier, int lane) {
     if (earlier.by(0) == cleared_) [[likely]]
       return true;
     if (earlier.time() < resumed_) return earlier.time() == 0;
-    const Agent agent = earlier.agent();
-    if (agent / kLanes >= known_.size() || earlier.time() > known_[agent / kLanes][agent % kLanes])
-      return earlier.time() == 0 || earlier.thread() == first_thread_ + lane;
+    if (earlier.time() > known_[earlier.agent()]) return earlier.thread() == first_thread_ + lane;
     cleared_ = earlier.by(0);
     return true;
   }
 
  private:
-  std::span<const Row> known_;
+  const Times& known_;
   Time resumed_;  // Earlier accesses may be another cluster's.
   uint32_t first_thread_;
   Stamp cleared_;
@@ -106,12 +104,14 @@ class Check {
   std::span<History::Summary> summaries() const {
     if (Global) return {};
     if (history_.summaries.size() == 1) return history_.summaries;
-    uint32_t least = UINT32_MAX;
-    uint32_t most = 0;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      const uint32_t mask = -std::min(access_.lanes & kLaneBit[lane], 1U);  // A condition would not become vectors.
-      least = std::min(least, access_.offsets[lane] | ~mask);
-      most = std::max(most, access_.offsets[lane] & mask);
+    uint32_t least = access_.offsets[first_lane(access_.lanes)];
+    uint32_t most = access_.offsets[last_lane(access_.lanes)];
+    if (!access_.in_step) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const uint32_t mask = -std::min(access_.lanes & kLaneBit[lane], 1U);  // A condition would not become vectors.
+        least = std::min(least, access_.offsets[lane] | ~mask);
+        most = std::max(most, access_.offsets[lane] & mask);
+      }
     }
     return {&history_.summaries[least / History::kPageBytes], &history_.summaries[most / History::kPageBytes] + 1};
   }
@@ -145,27 +145,24 @@ class Check {
            !stamp_.is_strong() && !instruction_.accumulates;
   }
 
-  // For a usual access to one page, whose cells are of its size and were last written weakly, by the same thread or
-  // before the block's last barrier: where lane 0's cell would be. Else null.
+  // For a usual access whose whole warp would fit one page, whose cells are of its size and were last written weakly,
+  // by the same thread or before the block's last barrier: where lane 0's cell would be. Else null.
   Stamp* settled_cells(bool minds_readers) const {
-    const uint32_t first = access_.offsets[first_lane(access_.lanes)];
-    if (!is_usual() || (first ^ access_.offsets[std::bit_width(access_.lanes) - 1]) >= History::kPageBytes)
+    const int64_t first = access_.origin(request_.size);
+    if (!is_usual() || first < 0 || (first ^ (first + kLanes * request_.size - 1)) >= History::kPageBytes)
       return nullptr;
     Page& page = history_.page(first, request_.writes ? std::countr_zero(request_.size) : kLargestShift);
     if (request_.size != 1U << page.shift || (minds_readers && !page.readers.empty())) return nullptr;
-    Stamp* const cells = page.writes.data() + (first % History::kPageBytes >> page.shift) - first_lane(access_.lanes);
-    alignas(64) std::array<uint64_t, kLanes> written = {};
-    copy_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(written.data()), reinterpret_cast<const uint8_t*>(cells),
-                              access_.lanes);
+    Stamp* const cells = page.writes.data() + (first % History::kPageBytes >> page.shift);
     // Words, since truth values would not become vectors.
     const Lanes open =
         lanes_where([&, own = stamp_.thread(), settled = time_.settled, warps = time_.warps()](int lane) {
-          const Stamp stamp(written[lane]);
+          const Stamp stamp(cells[lane].bits());
           const uint32_t unsettled =
               (std::max(stamp.time(), settled) ^ settled) | (std::max(stamp.agent() + 1, warps) ^ warps);
           return std::min(unsettled, stamp.thread() ^ (own + lane)) | stamp.strength_bits();
         });
-    return open == 0 ? cells : nullptr;
+    return (open & access_.lanes) == 0 ? cells : nullptr;
   }
 
   bool reads_settled_cells() const { return !Global && settled_cells(false) != nullptr; }
@@ -175,8 +172,8 @@ class Check {
     if (cells == nullptr) return false;
     alignas(64) std::array<uint64_t, kLanes> stamps;
     for (int lane = 0; lane < kLanes; ++lane) stamps[lane] = stamp_.by(lane).bits();
-    copy_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(cells), reinterpret_cast<const uint8_t*>(stamps.data()),
-                              access_.lanes & ~idle);
+    blend_lanes<sizeof(Stamp)>(reinterpret_cast<uint8_t*>(cells), reinterpret_cast<const uint8_t*>(stamps.data()),
+                               access_.lanes & ~idle);
     return true;
   }
 
@@ -256,8 +253,7 @@ class Check {
   void record_read() {
     std::vector<Visit>& pending = history_.pending_reads;
     if (history_.lacks_reads) return;
-    Visit& visit = pending.emplace_back();
-    assign(visit.offsets, access_.offsets);
+    Visit& visit = pending.emplace_back(access_.offsets);
     visit.base = base_;
     visit.stamp = stamp_;
     visit.lanes = access_.lanes;
@@ -331,17 +327,20 @@ class Check {
   // Returns the lanes from that one on.
   [[gnu::noinline]] Lanes write_plain_cells(Lanes lanes, Lanes idle, bool has_readers) const {
     if (stamp_.is_strong() || instruction_.accumulates) return lanes;
-    return vectorized<write_plain>()(*this, lanes, idle, has_readers);
+    if (idle == 0 && !has_readers && !warp_.issuer) return vectorized<write_unread>()(*this, lanes);
+    return vectorized<write_plain>()(*this, lanes, idle, has_readers, warp_.issuer ? 0 : kLanes - 1);
   }
 
-  static Lanes write_plain(const Check& check, Lanes lanes, Lanes idle, bool has_readers) {
+  // With these constants, as a tile's stores mostly have them, the loop is half as long.
+  static Lanes write_unread(const Check& check, Lanes lanes) { return write_plain(check, lanes, 0, false, kLanes - 1); }
+
+  static Lanes write_plain(const Check& check, Lanes lanes, Lanes idle, bool has_readers, int lane_mask) {
     PlainPast of_writes = check.plain_past();
     PlainPast of_reads = of_writes;
     const Stamp own = check.stamp_;
     const uint32_t size = check.request_.size;
-    const int lane_mask = check.warp_.issuer ? 0 : kLanes - 1;
     const auto write = [&](const Cells& cells, uint32_t offset, int lane) {
-      const Stamp stamp = own.by(own.lane() | (lane & lane_mask));
+      const Stamp stamp(own.bits() | (lane & lane_mask));
       const auto is_plain = [&](uint32_t cell) {
         return of_writes.holds(cells.writes[cell], stamp.lane()) &&
                (cells.readers == nullptr || !has_readers ||

@@ -59,6 +59,9 @@ struct Readers {
 
 // One access of a warp.
 struct Visit {
+  // Without a constructor, all of it would first be cleared.
+  explicit Visit(const Row& accessed) { assign(offsets, accessed); }
+
   Row offsets;
   uint64_t base = 0;
   Stamp stamp;

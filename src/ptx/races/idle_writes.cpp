@@ -20,9 +20,9 @@ auto with_size(uint32_t size, F use) {
 
 Lanes idle_lanes(const Access& access, uint32_t bytes, const uint8_t* values, uint32_t stride) {
   Lanes candidates = access.lanes;
-  if (access.in_step && bytes == 4 && stride == 4) {
-    const Row old = read_lanes<4>(access.data + access.origin(4), candidates);
-    const Row fresh = read_lanes<4>(values, candidates);
+  if (access.is_open && bytes == 4 && stride == 4) {
+    const Row old = read_lanes<4>(access.data + access.origin(4));
+    const Row fresh = read_lanes<4>(values);
     candidates &= ~lanes_where([&](int lane) { return old[lane] ^ fresh[lane]; });
   }
   return with_size(bytes, [&](auto size) {

@@ -11,7 +11,7 @@ namespace {
 // No wait leaves nearly so many groups pending.
 constexpr size_t kMostGroups = 4096;
 
-void meet_in_part(Row* met, Lanes team, Time time) {
+void join_team(Row* met, Lanes team, Time time) {
   Row joined = make_row([&](int lane) { return has_lane(team, lane) ? time : 0; });
   for_each_lane(team, [&](int member) {
     assign(joined, make_row([&](int lane) { return std::max(joined[lane], met[member][lane]); }));
@@ -73,17 +73,9 @@ void Knowledge::start(ClusterTime& time, Agent agent) {
   }
 }
 
-void Knowledge::meet_anew(Lanes team, Lanes alive) {
-  last_team_ = team;
-  if ((alive & ~team) == 0) return clocks_.known.own.raise(agent_, time_->close());
+void Knowledge::meet_in_part(Lanes team) {
   met_.resize(kLanes, kZeroRow);
-  vectorized<meet_in_part>()(met_.data(), team, time_->close());
-}
-
-void Knowledge::arrive(Handover& barrier) {
-  share_awaited();
-  barrier.join(clocks_);
-  barrier.known.own.raise(agent_, time_->close());
+  vectorized<join_team>()(met_.data(), team, time_->close());
 }
 
 void Knowledge::fence(bool reaches_grid) {

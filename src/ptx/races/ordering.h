@@ -115,10 +115,15 @@ class Knowledge {
   // These lanes, of those that are `alive`, wait for each other.
   void meet(Lanes team, Lanes alive) {
     share_awaited();
-    if (team != last_team_) meet_anew(team, alive);
+    if (std::exchange(last_team_, team) == team) return;
+    (alive & ~team) == 0 ? clocks_.known.own.raise(agent_, time_->close()) : meet_in_part(team);
   }
 
-  void arrive(Handover& barrier);
+  void arrive(Handover& barrier) {
+    share_awaited();
+    barrier.join(clocks_);
+    barrier.known.own.raise(agent_, time_->close());
+  }
   void learn(const Handover& barrier) { clocks_.join(barrier); }
 
   void fence(bool reaches_grid);
@@ -132,7 +137,7 @@ class Knowledge {
   void wait(Stream stream, uint32_t remaining);
 
  private:
-  void meet_anew(Lanes team, Lanes alive);
+  void meet_in_part(Lanes team);
   void share_awaited() {
     if (awaited_ != 0) clocks_.known.own.raise(agent_of(Stream::Copies), std::exchange(awaited_, 0));
   }

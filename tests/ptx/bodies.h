@@ -1,0 +1,34 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "tests/ptx/rig.h"
+
+namespace tpcheck::test {
+
+using Ints = std::vector<int>;
+
+// Runs a kernel body in which each thread leaves its result in %r0.
+inline Ints results_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
+  const ptx::Module module(
+      kernel_text(body + "\nmad.wide.u32 %out, %i, 4, %out; st.global.u32 [%out], %r0;", declarations), "test.ptx");
+  Rig rig;
+  const uint64_t out = rig.output<int>(threads);
+  rig.run(module, "k", shape(1, threads), rig.input(counting<int>(64)), out);
+  return rig.read<int>(out);
+}
+
+inline Finding fault_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
+  Rig rig;
+  return rig.fault(ptx::Module(kernel_text(body, declarations), "test.ptx"), "k", shape(1, threads),
+                   rig.input(counting<int>(64)), rig.output<int>(64));
+}
+
+inline Ints tabulate(int count, const std::function<int(int)>& f) {
+  Ints values = counting<int>(count);
+  std::transform(values.begin(), values.end(), values.begin(), f);
+  return values;
+}
+
+}  // namespace tpcheck::test
