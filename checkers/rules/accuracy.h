@@ -28,6 +28,9 @@ inline Mag fast_sine_error(Mag angle) { return angle <= 6.28 ? 6.75e-7 : min(max
 // e^-104 is below every f32.
 inline constexpr double kDeepestExponent = 104;
 
+// An upper bound on log2(e).
+inline constexpr double kLog2OfE = 1.443;
+
 // An upper bound on 1 / e, the peak of t e^-t.
 inline constexpr double kInverseOfE = 0.368;
 

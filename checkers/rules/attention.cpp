@@ -1,4 +1,5 @@
 // The first half of attention: the errors of its logits. weighted_mean.cpp takes them to the outputs.
+#include "checkers/rules/accuracy.h"
 #include "checkers/rules/attention_ranges.h"
 #include "checkers/rules/logit_parts.h"
 #include "checkers/rules/plain_logits.h"
@@ -9,15 +10,6 @@ namespace tpcheck::rules {
 namespace {
 
 using namespace reference;
-
-// An upper bound on log2(e).
-constexpr double kLog2OfE = 1.443;
-
-// One kind of fact about the operands, ready to be cut into blocks.
-template <class T>
-std::vector<Grid<T>> facts_of(const AttentionBlocks& blocks, const Step& step, Grid<T> Bound::*facts) {
-  return blocks.merged(each([&](const Bound& operand) { return operand.*facts; }, step.operands));
-}
 
 // The magnitudes of a block's q or k^T, with the norms of the operand's rows.
 Magnitudes factor(const Grid<Mag>& cells, const RowNorms& norms, AttentionOperand operand, const Step& step) {
@@ -105,7 +97,8 @@ class LogitErrors {
   Terms products_of(const Enclosure& exact, Mag size, const Enclosure& query, const Enclosure& key) const {
     const Enclosure product = query * key;
     const Mag reach = min(size, (size + magnitude(exact)) * 0.5);
-    const Mag hidden = max(hidden_size(query, kQueries, key), hidden_size(key, kKeys, query));
+    const Mag hidden = max(hidden_size(query.quantum, step_.operand_node(kQueries).type, magnitude(key)),
+                           hidden_size(key.quantum, step_.operand_node(kKeys).type, magnitude(query)));
     return {summation_.length, min(size, magnitude(product)), reach, reach, size, product.quantum, hidden};
   }
 
@@ -138,12 +131,6 @@ class LogitErrors {
     const Mag roundings =
         (reach * (depth - 1) + size * 2) * kHalfUlp * growth_of_sum(summation_.length + 2, summation_);
     return max(as_written, roundings * magnitude(scale_) + (Mag(magnitude(key)) + 2) * kLeastNormal * depth);
-  }
-
-  // The size that a tensor core may take a product to have, where `row` has a subnormal element.
-  Mag hidden_size(const Enclosure& row, AttentionOperand operand, const Enclosure& other) const {
-    const double least_normal = least_normal_factor(step_.operand_node(operand).type);
-    return row.quantum < exponent_of(least_normal) ? max(magnitude(other), 0x1p-14) * least_normal : 0;
   }
 
   // The built-in kernels scale and add the bias in one FMA. Others may round twice there, three times more on the way
@@ -201,7 +188,7 @@ Grid<Mag> carried_to_logits(const AttentionScores& scores, const std::vector<Gri
 Grid<Outcome> permitted(const op::Attention& operation, const Step& step) {
   const auto stored = [](const Bound& operand) { return operand.computed.shape(); };
   const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
-  const std::vector<Grid<Enclosure>> operands = facts_of(blocks, step, &Bound::computed);
+  const std::vector<Grid<Enclosure>> operands = blocks.merged(each_operand(step, &Bound::computed));
   const LogitErrors errors(operation.accumulation, step, blocks);
   const Grid<Outcome> by_keys = blocks.map<Outcome>([&](const AttentionBlock& block) {
     const std::vector<Grid<Enclosure>> parts = blocks.cut(block, operands);
@@ -223,8 +210,8 @@ Grid<Drift> carried(const op::Attention&, const Step& step) {
     return broadcast(broadcast(operand.computed.shape(), operand.ideal.shape()), operand.drift.shape());
   };
   const AttentionBlocks blocks(step.plan.program, step.node, each(stored, step.operands), step.scope);
-  const std::vector<Grid<Enclosure>> ideal = facts_of(blocks, step, &Bound::ideal);
-  const std::vector<Grid<Enclosure>> computed = facts_of(blocks, step, &Bound::computed);
+  const std::vector<Grid<Enclosure>> ideal = blocks.merged(each_operand(step, &Bound::ideal));
+  const std::vector<Grid<Enclosure>> computed = blocks.merged(each_operand(step, &Bound::computed));
   const auto error_of = [](const Bound& operand) { return error_magnitudes(operand).cells; };
   const std::vector<Grid<Mag>> errors = blocks.merged(each(error_of, step.operands));
   const auto drifts = [&](bool with_scale) {

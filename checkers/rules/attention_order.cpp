@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkers/rules/kernel_order.h"
 #include "reference/attention.h"
 
 namespace tpcheck::rules {
@@ -31,9 +32,7 @@ std::vector<AttentionOrder> attention_orders(const Plan& plan, const Node& node,
 
   std::vector<AttentionOrder> orders;
   if (const std::optional<Scalar> type = cuda::attention_tile_type(operation, types, queries.hi, depth.lo)) {
-    // The other generations add 16-bit products as one of these does.
-    for (const Generation generation :
-         plan.generation ? std::vector{*plan.generation} : std::vector{Generation::Ampere, Generation::Hopper})
+    for (const Generation generation : generations_of(plan))
       orders.push_back({tensor_core(generation, MatrixInstruction::Mma, *type, *type, Scalar::F32)});
   }
   const auto is_tiled = [&](int64_t count) {

@@ -15,14 +15,13 @@
 #include "checkers/rules/row_norms.h"
 #include "checkers/rules/softmax.h"
 #include "checkers/rules/summation.h"
+#include "core/arithmetic.h"
 #include "reference/attention.h"
 
 namespace tpcheck::rules {
 namespace {
 
 using namespace reference;
-
-constexpr Rounding kTruncation = {Scalar::F32, Rounding::Mode::TowardZero};
 
 Enclosure all_of(const Step& step, int operand) { return hull_of(step.operands[operand].computed.cells()); }
 int64_t key_count(const Step& step) { return step.operands[kKeys].computed.extents().rbegin()[1].hi; }
@@ -53,7 +52,7 @@ class OnlineKernel {
         products_(queries_ * keys_),
         depth_(step.operands[kQueries].computed.extents().back().hi),
         count_(key_count(step)),
-        chain_((count_ + kBlockKeys * splits_ - 1) / (kBlockKeys * splits_)) {
+        chain_(count_parts(count_, kBlockKeys * splits_)) {
     const int axis = static_cast<int>(step.extents.size()) - 1;
     size_ = min(
         Mag(magnitude(products_)) * static_cast<double>(depth_),
@@ -150,7 +149,7 @@ class OnlineKernel {
       if (products_.quantum < step)
         error += Mag(power_of_two(step)) * static_cast<double>(done == 0 ? terms - 1 : terms);
       const Mag sum = partial_size(done + terms);
-      const Mag truncation = holds(Scalar::F32, products_.quantum, sum) ? 0 : rounding_error(sum, kTruncation);
+      const Mag truncation = holds(Scalar::F32, products_.quantum, sum) ? 0 : rounding_error(sum, kTensorCoreRounding);
       error += truncation * (done + terms == depth_ ? of_last : 1) + kLeastNormal;
     }
     return error;
@@ -174,7 +173,7 @@ class OnlineKernel {
     const int64_t terms = std::min(count_, kBlockKeys);
     if (!unit_) return compounded(Mag(kHalfUlp) * static_cast<double>(terms));
     const Mag of_block = Mag(power_of_two(-unit_->fraction_bits)) * (unit_->block + 1) + kUlp;
-    const int64_t blocks = (terms + unit_->block - 1) / unit_->block;
+    const int64_t blocks = count_parts(terms, unit_->block);
     return of_block * static_cast<double>(blocks) * (1 + 0x1p-5);
   }
 

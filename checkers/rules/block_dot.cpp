@@ -6,6 +6,7 @@
 #include "checkers/rules/parts.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/row_norms.h"
+#include "core/arithmetic.h"
 #include "data/block_groups.h"
 #include "kernels/cuda/builtin/coded_lines.h"
 #include "kernels/cuda/builtin/kernel_choice.h"
@@ -82,7 +83,7 @@ std::optional<IntegerDots> integer_dots(const Step& step) {
   const bool has_halves = !are_both_int8 && group_form(std::get<BlockFormat>(weights)).length < cuda::kSpan;
   const int64_t per_span = splits_words || has_halves ? 2 : 1;
   const bool is_thin = cuda::is_matvec(step.extents.rbegin()[1].hi, step.extents.back().hi);
-  const int64_t spans_of_thread = (spans + cuda::kWarp - 1) / cuda::kWarp;
+  const int64_t spans_of_thread = count_parts(spans, cuda::kWarp);
   return IntegerDots{spans_of_thread * per_span * 2 + 5, is_thin ? 0 : spans * per_span, splits_words};
 }
 

@@ -89,7 +89,7 @@ Mag log_floor(const Plan& plan) { return approximates(plan) ? kFastLogNearOne : 
 
 // In a user's kernel, log2 may be log times a rounded constant, and log the reverse: 2u more.
 Drift log_drift(F function, const Plan& plan) {
-  return Drift::of(log_floor(plan) * (function == F::Log2 ? 1.443 : 1),
+  return Drift::of(log_floor(plan) * (function == F::Log2 ? kLog2OfE : 1),
                    (approximates(plan) ? kFastLogError : kLogError) + (plan.any_kernel() ? kUlp : 0));
 }
 

@@ -52,6 +52,22 @@ inline Grid<Enclosure> allowed_in(const Grid<Outcome>& outcomes) {
       outcomes.extents(), [](const Outcome& outcome) { return outcome.allowed; }, outcomes);
 }
 
+inline Grid<Drift> drifts_in(const Grid<Outcome>& outcomes) {
+  return map_cells(
+      outcomes.extents(), [](const Outcome& outcome) { return outcome.drift; }, outcomes);
+}
+
+template <class T>
+std::vector<Grid<T>> each_operand(const Step& step, Grid<T> Bound::*grid) {
+  std::vector<Grid<T>> grids;
+  grids.reserve(step.operands.size());
+  for (const Bound& operand : step.operands) grids.push_back(operand.*grid);
+  return grids;
+}
+
+// A lower bound on the root of `x`, or 0 if it is negative.
+inline double lower_root(double x) { return root_ends(std::max(x, 0.0)).down; }
+
 // The largest or least of several values drifts no more than they do, as long as their bounds are monotone.
 inline Drift of_selection(const Drift& all) { return all.relative <= 1 ? all : Drift::of(all.absolute); }
 

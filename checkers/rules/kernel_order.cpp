@@ -23,11 +23,6 @@ bool is_scan(const Node& node) {
   return reduce && reduce->kind == Reduction::CumulativeSum;
 }
 
-// The built-in kernels need sm_80. Ada adds their factors as Ampere does, and Blackwell as Hopper does.
-std::vector<Generation> generations_of(const Plan& plan) {
-  return plan.generation ? std::vector{*plan.generation} : std::vector{Generation::Ampere, Generation::Hopper};
-}
-
 // A built-in kernel reads each operand from memory, where no rounding has been skipped.
 Enclosure as_stored(Enclosure x, Scalar type) {
   x.quantum = static_cast<int16_t>(std::max<int>(x.quantum, spacing_exponent(type, mignitude(x))));
@@ -55,6 +50,11 @@ Enclosure after_underflow(const Enclosure& product) {
 }
 
 }  // namespace
+
+// The built-in kernels need sm_80. Ada adds their factors as Ampere does, and Blackwell as Hopper does.
+std::vector<Generation> generations_of(const Plan& plan) {
+  return plan.generation ? std::vector{*plan.generation} : std::vector{Generation::Ampere, Generation::Hopper};
+}
 
 std::vector<SumOrder> row_orders(const Plan& plan, const op::Accumulation& accumulation, Extent length) {
   if (!plan.rdu) return cuda::row_orders(accumulation, length);

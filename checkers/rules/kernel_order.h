@@ -9,6 +9,9 @@
 // Narrows the rule for a sum to the orders in which the built-in kernels add it.
 namespace tpcheck::rules {
 
+// The tensor cores whose sums stand for all that the built-in kernels may meet, the oldest first.
+std::vector<Generation> generations_of(const Plan& plan);
+
 // The orders in which the target's built-in kernels add, whoever's kernels the plan is for. See cuda::row_orders and
 // cuda::sum_orders. A product on several chips has only the order that is nearest to theirs.
 std::vector<SumOrder> row_orders(const Plan& plan, const op::Accumulation& accumulation, Extent length);

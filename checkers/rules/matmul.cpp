@@ -76,12 +76,6 @@ Enclosure followed(const Line& a, const Line& b, const Summation& summation, con
   return sequential_sums(products, summation, plan).back();
 }
 
-// The size that a tensor core may take a product to have, where `line` has a subnormal factor.
-Mag hidden_size(const Line& line, Scalar type, const Line& other) {
-  const double least_normal = least_normal_factor(type);
-  return line.quantum < exponent_of(least_normal) ? max(other.largest(), 0x1p-14) * least_normal : 0;
-}
-
 // An f64 accumulator does not oblige a user's kernel to multiply narrower factors in f64. Rounding a product to
 // f32 also covers rounding its factors to f64.
 Summation product_summation(const op::Matmul& operation, const Step& step) {
@@ -116,8 +110,8 @@ Grid<Outcome> permitted(const op::Matmul& operation, const Step& step) {
   const auto one = [&](const Enclosure& exact, Mag size, const Line& row, const Line& column, const Enclosure& start) {
     const Enclosure sum = restricted(exact, -size.value, size.value);
     Terms terms = products_of(row, column, size, sum);
-    terms.hidden =
-        max(hidden_size(row, step.operand_node(0).type, column), hidden_size(column, step.operand_node(1).type, row));
+    terms.hidden = max(hidden_size(row.quantum, step.operand_node(0).type, column.largest()),
+                       hidden_size(column.quantum, step.operand_node(1).type, row.largest()));
     Outcome outcome = summed(sum, terms, summation, step, start);
     if (follows) outcome.allowed = intersection(outcome.allowed, followed(row, column, summation, step.plan));
     return with_error(outcome, sum, orders.error(terms, summation, row.factors(), column.factors()));

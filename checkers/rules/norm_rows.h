@@ -10,8 +10,6 @@ namespace tpcheck::rules {
 // A quotient is found in doubles first. The logarithm of one rounding's ratio is also a little more than u.
 inline constexpr double kTwiceRounded = 1 + 0x1p-20;
 
-inline double lower_root(double x) { return root_ends(std::max(x, 0.0)).down; }
-
 // What is known of one row, or of all within a range.
 struct NormRows {
   // `energy` is the row's. `facts` save a pass over it, where it has them.
@@ -29,7 +27,7 @@ struct NormRows {
   Mag underflow() const {
     return max(underflow_error(summation.acc), kLeastNormal) + summation.spills.once_each().floor;
   }
-  bool divides_exactly() const { return length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.hi)); }
+  bool divides_exactly() const { return is_exact_divisor(length); }
 
   const op::Normalize& operation;
   const Plan& plan;

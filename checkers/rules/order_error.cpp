@@ -56,11 +56,7 @@ class RangeAdder {
 
  private:
   double rounded(double end, Direction outward) const {
-    const Mode mode = sum_.acc.mode;
-    const Direction direction = mode == Mode::Nearest      ? Direction::Nearest
-                                : mode == Mode::TowardZero ? Direction::TowardZero
-                                                           : outward;
-    return round_unbounded(end, sum_.acc.type, direction);
+    return round_unbounded(end, sum_.acc.type, direction_at_end(sum_.acc, outward));
   }
 
   Sum added(const Sum& a, const Sum& b, Mag addend) const {

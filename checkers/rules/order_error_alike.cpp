@@ -191,7 +191,7 @@ class AlikeAdder {
       const Mag ceiling = min(size, power_of_two(binade + 1));
       const int ulp = ulp_in(binade);
       const Mag worst = error_of_addition(acc_, ceiling, quantum, addend);
-      const double shortfall = quantum < ulp - 50 || quantum < -1074 ? 0 : power_of_two(std::min(quantum, ulp));
+      const double shortfall = quantum < ulp - 50 ? 0 : power_of_two(std::min(quantum, ulp));
       const Mag untied = min(worst, std::max(reach_in(binade).value - shortfall, 0.0));
       all.push_back({rounded(ceiling), std::max(quantum, ulp), carried + untied});
       if (worst > untied && acc_.mode == Mode::Nearest) all.push_back({rounded(ceiling), ulp + 1, carried + worst});

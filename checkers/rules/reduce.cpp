@@ -50,7 +50,7 @@ std::vector<RowSum> sums_of(const op::Reduce& operation, const Row& row, Mag lim
 // The relative error of a user's division by a length. It may round the length, and multiply by a rounded reciprocal.
 Mag mean_division_error(Extent length, const Plan& plan) {
   if (plan.fast()) return kFastDivisionError + kHalfUlp;
-  return length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo)) ? 0 : compounded(3 * kHalfUlp);
+  return is_exact_divisor(length) ? 0 : compounded(3 * kHalfUlp);
 }
 
 // A mean that divides its sum. The built-in kernels round that quotient correctly. A quotient by a power of two has
@@ -61,9 +61,8 @@ Outcome divided_sum(const Enclosure& exact, const Outcome& sum, Extent length, c
   Enclosure quotient = sum.allowed / reference::enclose<double>(length);
   if (scaled.absolute.bounded()) quotient = intersection(quotient, widened(exact, scaled));
 
-  const bool shifts = length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo));
   const Mag relative = step.plan.any_kernel() ? mean_division_error(length, step.plan) : 0;
-  const int bits = shifts && step.node.type == Scalar::F32 ? format_of(Scalar::F32).precision : 64;
+  const int bits = is_exact_divisor(length) && step.node.type == Scalar::F32 ? format_of(Scalar::F32).precision : 64;
   const Outcome divided = relative == 0 ? in_f32_or_better(quotient, step.plan, bits)
                                         : approximately_with_sign(quotient, relative, step.plan);
   return {divided.allowed, then(scaled, divided.drift)};

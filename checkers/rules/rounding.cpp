@@ -16,9 +16,7 @@ int least_quantum(Scalar type) { return spacing_exponent(type, 0); }
 // tf32 is cvt.rna, whose ties go away from zero, as the next double beyond them does.
 Enclosure rounded_ends(const Enclosure& x, const Rounding& rounding) {
   const auto end = [&](double value, Direction outward) {
-    const Direction direction = rounding.mode == Mode::Nearest      ? Direction::Nearest
-                                : rounding.mode == Mode::TowardZero ? Direction::TowardZero
-                                                                    : outward;
+    const Direction direction = direction_at_end(rounding, outward);
     const bool ties_away =
         rounding.type == Scalar::TF32 && direction == Direction::Nearest && (value > 0) == (outward == Direction::Up);
     const double nudged = ties_away ? std::copysign(next_up(std::abs(value)), value) : value;

@@ -13,6 +13,12 @@ Mag underflow_error(const Rounding& rounding);
 // The largest error of rounding any value of at most this magnitude, short of overflow.
 Mag rounding_error(Mag size, const Rounding& rounding);
 
+// How an end of a range rounds. A stochastic rounding may take it `outward`.
+inline Direction direction_at_end(const Rounding& rounding, Direction outward) {
+  if (rounding.is_stochastic()) return outward;
+  return rounding.mode == Rounding::Mode::Nearest ? Direction::Nearest : Direction::TowardZero;
+}
+
 // Whether a float type holds every multiple of 2^quantum of at most this magnitude, short of overflow.
 bool holds(Scalar type, int quantum, Mag size);
 

@@ -241,9 +241,7 @@ RowNorms followed_errors(const Step& step, const Grid<Outcome>& own, const Bound
   const int axis = result.norms.axis;
   const RowNorms carried = carried_norms(step, result, gain).along(axis) * step.facts().carried_weight;
   if (!carried.known()) return {};
-  const Grid<Drift> drifts = map_cells(
-      step.extents, [](const Outcome& outcome) { return outcome.drift; }, own);
-  return carried + norms_along(error_magnitudes({.drift = drifts, .norms = result.norms + carried}), axis);
+  return carried + norms_along(error_magnitudes({.drift = drifts_in(own), .norms = result.norms + carried}), axis);
 }
 
 RowNorms norms_along(const Magnitudes& x, int axis) { return line_of(x, x.cells.extents(), axis).norms; }

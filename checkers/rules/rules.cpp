@@ -22,8 +22,6 @@
 namespace tpcheck::rules {
 namespace {
 
-const Drift kUnknownDrift = Drift::of(kUnbounded);
-
 Grid<Outcome> weighted_outcomes(const Grid<Outcome>& outcomes, double weight) {
   const auto one = [&](const Outcome& outcome) { return Outcome{outcome.allowed, scaled(outcome.drift, weight)}; };
   return weight == 1 ? outcomes : map_cells(outcomes.extents(), one, outcomes);
@@ -73,11 +71,8 @@ Bound operand_as_read(const Plan& plan, NodeId reader, int operand, const std::m
       weighted_outcomes(map_cells(bound.computed.extents(), one, bound.computed), plan.nodes[reader].own_weight);
   Bound read = proved(outcomes, bound.drift, bound.ideal, bound.norms);
   read.parts = bound.parts;
-  if (bound.errors.known()) {
-    const auto drift = [](const Outcome& outcome) { return outcome.drift; };
-    const Grid<Drift> of_reading = map_cells(outcomes.extents(), drift, outcomes);
-    read.errors = bound.errors + error_norms({.drift = of_reading, .norms = computed_norms(bound)});
-  }
+  if (bound.errors.known())
+    read.errors = bound.errors + error_norms({.drift = drifts_in(outcomes), .norms = computed_norms(bound)});
   return read;
 }
 
@@ -116,14 +111,6 @@ void limit_growth(Step& step) {
     operand = {collapsed(operand.computed), collapsed(operand.ideal), collapsed(operand.drift), operand.norms,
                operand.parts ? std::optional(collapsed(*operand.parts)) : std::nullopt};
   }
-}
-
-template <class T>
-std::vector<Grid<T>> each_operand(const Step& step, Grid<T> Bound::*grid) {
-  std::vector<Grid<T>> grids;
-  grids.reserve(step.operands.size());
-  for (const Bound& operand : step.operands) grids.push_back(operand.*grid);
-  return grids;
 }
 
 Grid<Outcome> own_outcomes(const Step& step) {
@@ -171,13 +158,13 @@ Grid<Drift> carried_drift(const Step& step) {
           [&](const op::Convert&) { return step.operands[0].drift; },
           [&](const op::Quantize&) { return step.operands[0].drift; },
           [&](const op::Gather& gather) {
-            if (!is_exact(step.operands[1])) return uniform(kUnknownDrift);
-            return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, kUnknownDrift,
+            if (!is_exact(step.operands[1])) return uniform(Drift::of(kUnbounded));
+            return reference::gather(gather, step.operands[0].drift, step.operands[1].ideal, Drift::of(kUnbounded),
                                      step.extents, step.scope);
           },
           // The k-th largest value is monotone in each element, like the largest.
           [&](const op::TopK& top) {
-            return uniform(top.indices ? kUnknownDrift : of_selection(hull_of(step.operands[0].drift.cells())));
+            return uniform(top.indices ? Drift::of(kUnbounded) : of_selection(hull_of(step.operands[0].drift.cells())));
           },
           [&]<class Op>(const Op& operation) -> Grid<Drift> {
             if constexpr (reference::Rearrangement<Op>) {

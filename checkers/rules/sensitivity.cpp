@@ -20,8 +20,6 @@ bool keeps_sign(const Element& a) {
   return a.drift.is_zero() || !may_be_zero(a.span()) || (a.drift.floor == 0 && a.drift.relative < 1);
 }
 
-const Drift kUnknown = Drift::of(kUnbounded);
-
 // Errors add; relative ones survive only where nothing cancels.
 Drift of_sum(const Element& a, const Element& b, bool subtracts) {
   const Enclosure other = subtracts ? -b.ideal : b.ideal;
@@ -56,15 +54,14 @@ Drift of_quotient(const Element& a, const Element& b, const Enclosure& ideal) {
 
 // |sqrt a' - sqrt a| = |a' - a| / (sqrt a' + sqrt a), and is at most sqrt |a' - a|.
 Drift of_root(const Element& a) {
-  const auto low_root = [](double x) { return root_ends(std::max(x, 0.0)).down; };
-  const double roots = sum_ends(low_root(a.ideal.lo), low_root(a.computed.lo)).down;
+  const double roots = sum_ends(lower_root(a.ideal.lo), lower_root(a.computed.lo)).down;
   const Mag r = a.drift.relative;
   const Mag absolute = min(a.error() / roots, sqrt(a.error()));
   if (!(r < 1)) return Drift::of(absolute);
   // a' is within f of some a'' that is within r a of a, and no lower than (1 - r) a.
-  const double lowest = low_root(product_ends(excess(1, r), std::max(a.ideal.lo, 0.0)).down);
-  const Mag floor = min(a.drift.floor / sum_ends(lowest, low_root(a.computed.lo)).down, sqrt(a.drift.floor));
-  return {absolute, floor, r / sum_ends(1, low_root(excess(1, r))).down};
+  const double lowest = lower_root(product_ends(excess(1, r), std::max(a.ideal.lo, 0.0)).down);
+  const Mag floor = min(a.drift.floor / sum_ends(lowest, lower_root(a.computed.lo)).down, sqrt(a.drift.floor));
+  return {absolute, floor, r / sum_ends(1, lower_root(excess(1, r))).down};
 }
 
 // e^a' = e^a e^(a' - a). For a <= 0, the relative part r |a| e^a of the error is at most r / e, whatever the range.
@@ -77,7 +74,7 @@ Drift of_exponential(const Element& a, const Enclosure& ideal) {
 // x'^y' = x^y exp(y' log(x'/x) + (y' - y) log x). An exact exponent k >= 1 also has the slope k |x|^(k - 1).
 Drift of_power(const Element& x, const Element& y) {
   const auto log_size = [](double value) { return Mag(std::abs(std::log(value))) * kLibraryMargin; };
-  if (!y.drift.is_zero() && !(x.ideal.lo > 0)) return kUnknown;
+  if (!y.drift.is_zero() && !(x.ideal.lo > 0)) return Drift::of(kUnbounded);
   const Mag shift = y.drift.is_zero() ? 0 : y.error() * max(log_size(x.ideal.lo), log_size(x.ideal.hi));
   Drift drift = Drift::of(0, expm1(Mag(magnitude(y.computed)) * compounded(relative_error(x)) + shift));
   if (const double k = y.ideal.lo; y.drift.is_zero() && is_point(y.ideal) && k >= 1) {
@@ -128,7 +125,7 @@ bool may_miss_infinity(F function, const Element& a, const Element& b) {
 // Where a rule gives no bound, the caller falls back on the distance between the two ranges.
 Drift carried_by(F function, const Enclosure& ideal, const Element& a, const Element& b) {
   if (a.drift.is_zero() && b.drift.is_zero()) return {};
-  if (!a.error().bounded() || !b.error().bounded() || may_miss_infinity(function, a, b)) return kUnknown;
+  if (!a.error().bounded() || !b.error().bounded() || may_miss_infinity(function, a, b)) return Drift::of(kUnbounded);
   switch (function) {
     case F::Negate:
     case F::Abs: return a.drift;
@@ -167,7 +164,7 @@ Drift carried_by(F function, const Enclosure& ideal, const Element& a, const Ele
     case F::NotEqual:
     case F::And:
     case F::Or:
-    case F::Where: return kUnknown;
+    case F::Where: return Drift::of(kUnbounded);
   }
   TPCHECK_UNREACHABLE();
 }

@@ -108,8 +108,7 @@ void follow_spelled_norm(const Step& step, const std::map<NodeId, Bound>& bounds
     const Grid<Outcome> outcomes =
         map_cells(step.extents, one, bound.ideal, bound.computed, bound.drift, own.computed, own.drift, from_d);
     bound.computed = allowed_in(outcomes);
-    bound.drift = map_cells(
-        step.extents, [](const Outcome& outcome) { return outcome.drift; }, outcomes);
+    bound.drift = drifts_in(outcomes);
   }
 }
 

@@ -11,8 +11,6 @@ namespace {
 using op::Order;
 using Mode = Rounding::Mode;
 
-constexpr Rounding kTensorCoreRounding = {Scalar::F32, Mode::TowardZero};
-
 // Up to this x, e^x is at most 1 + 1.01 x.
 constexpr double kMostLinearGrowth = 0.01;
 
@@ -357,6 +355,11 @@ bool has_long_integers(const Step& step) {
 
 double least_normal_factor(Scalar type) {
   return type == Scalar::BF16 || type == Scalar::TF32 ? kLeastNormal : 0x1p-14;
+}
+
+Mag hidden_size(int quantum, Scalar type, Mag other) {
+  const double least_normal = least_normal_factor(type);
+  return quantum < exponent_of(least_normal) ? max(other, 0x1p-14) * least_normal : 0;
 }
 
 Outcome summed(const Enclosure& exact, const Terms& terms, const Summation& summation, const Step& step,

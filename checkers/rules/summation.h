@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <span>
 
 #include "checkers/rules/families.h"
@@ -8,6 +9,8 @@
 
 // The rule for adding many terms, shared by sums, means, scans, matrix products and the normalising operations.
 namespace tpcheck::rules {
+
+inline constexpr Rounding kTensorCoreRounding = {Scalar::F32, Rounding::Mode::TowardZero};
 
 // What is known of the terms of one sum. Zero terms add no error, and are not counted.
 struct Terms {
@@ -53,6 +56,14 @@ int tensor_core_block(const op::Accumulation& accumulation, const Step& step, in
 bool has_long_integers(const Step& step);
 // The least normal number of the tensor-core format that holds this type.
 double least_normal_factor(Scalar type);
+// The size that a tensor core may take a product to have, where one factor is a multiple of 2^quantum of this type and
+// may be subnormal, and the other is at most `other`.
+Mag hidden_size(int quantum, Scalar type, Mag other);
+
+// Whether dividing by this length only shifts the exponent.
+inline bool is_exact_divisor(Extent length) {
+  return length.fixed() && std::has_single_bit(static_cast<uint64_t>(length.lo));
+}
 
 // The sum's result, where `exact` holds the exact sum. A kernel may start the sum from a value in `start`, in place of
 // adding that afterwards; the result then stands for its total less that value.

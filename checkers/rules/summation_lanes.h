@@ -38,7 +38,6 @@ HWY_INLINE Reals f32_rounding_error(Reals size, double reach) {
   return choose(size < 2 * kLeastNormal, min(here, size), max(min(here, size - binade(size)), here * 0.5));
 }
 
-// The size that a tensor core may take a product to have, where one factor may be subnormal.
 HWY_INLINE Reals hidden_size(Reals quantum, double least_normal, Reals other) {
   return only(quantum < tpcheck::exponent_of(least_normal), max(other, 0x1p-14) * least_normal);
 }

@@ -10,6 +10,7 @@
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/softmax.h"
 #include "checkers/rules/weighted_columns.h"
+#include "core/arithmetic.h"
 
 namespace tpcheck::rules {
 namespace {
@@ -143,7 +144,7 @@ struct Algorithm {
         partials(any ? operation.accumulation.partials : std::nullopt),
         fp8_unit(Fp8Unit::of(operation.accumulation, sum.length, step.plan)) {
     if (fp8_unit) fp8_unit->is_rescaled = true;
-    const int64_t blocks = (sum.length + kBlockKeys - 1) / kBlockKeys;
+    const int64_t blocks = count_parts(sum.length, kBlockKeys);
     rescalings = any ? sum.length - 1 : blocks + 2;
     divisor_depth = any ? sum.length - 1 : kBlockKeys + blocks + kMostSplits;
     if (sum.order == op::Order::Any) sum.depth = std::min(sum.depth, divisor_depth);

@@ -1,6 +1,7 @@
 #include "checkers/rules/chain/partition.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 
 namespace tpcheck::rules {
@@ -137,7 +138,7 @@ class Search {
   // A cut may pay only together with later ones, so the sources that were cut least get a head start.
   std::optional<std::pair<Piece, Piece>> best_halves(const Piece& piece) {
     std::vector<size_t> order(piece.cuts.size());
-    for (size_t i = 0; i < order.size(); ++i) order[i] = i;
+    std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](size_t i) { return std::pair(piece.cuts[i], i); });
     std::optional<std::pair<Piece, Piece>> best;
     double most = -1;
