@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -12,6 +13,23 @@ namespace tpcheck::test {
 using Values = std::vector<double>;
 
 inline double single(double x) { return round_to(x, Scalar::F32); }
+
+inline double wrap(int64_t x, Scalar type) { return decode(static_cast<uint64_t>(x), type); }
+
+template <class Function>
+Values mapped(Values values, const Function& function) {
+  std::transform(values.begin(), values.end(), values.begin(), function);
+  return values;
+}
+
+inline Values values_of(const Tensor& tensor) {
+  Values values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.value(i);
+  return values;
+}
+
+// A kernel may scale an exponent and its maximum apart up to this magnitude.
+inline constexpr double kLargestStableShift = 11000;
 
 // The scalar arithmetic of one kernel that the contract permits, with its habits drawn from a seed. It follows the
 // contract and NVIDIA's tables of accuracy, and shares nothing with the rules.

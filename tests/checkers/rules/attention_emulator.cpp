@@ -63,8 +63,6 @@ class Attention {
   }
 
  private:
-  double constant(double exact) { return round_to(exact, Scalar::F32); }
-
   double dot(const Values& query, const Values& key, bool may_use_tensor_cores) {
     if (declared_.in_tensor_core && may_use_tensor_cores && is_fp8(row_.query_type) && is_fp8(row_.key_type) &&
         fits(query, row_.query_type) && fits(key, row_.key_type))
@@ -82,32 +80,32 @@ class Attention {
 
   // In base 2, the product with the scale may stay unrounded, as it does in an FMA with the maximum.
   void find_logits() {
-    const double scale = base_two_ ? math_.f32(row_.scale * constant(log2e)) : row_.scale;
+    const double scale = base_two_ ? math_.f32(row_.scale * single(log2e)) : row_.scale;
     const bool scales_query = math_.chooses() && std::abs(scale) <= 1;
     const bool fuses = math_.coin();
     Values query = row_.query;
     for (double& x : query) x = scales_query ? math_.f32(x * scale) : x;
     for (size_t key = 0; key < row_.keys.size(); ++key) {
-      const double bias = base_two_ ? math_.f32(row_.biases[key] * constant(log2e)) : row_.biases[key];
+      const double bias = base_two_ ? math_.f32(row_.biases[key] * single(log2e)) : row_.biases[key];
       if (bias == -kInfinity) {
         logits_.push_back(bias);
         continue;
       }
       const double scaled = dot(query, row_.keys[key], !scales_query) * (scales_query ? 1 : scale);
-      const bool stays_fused = base_two_ && fuses && bias == 0 && std::abs(scaled) < 11000;
+      const bool stays_fused = base_two_ && fuses && bias == 0 && std::abs(scaled) < kLargestStableShift;
       logits_.push_back(stays_fused ? scaled : math_.f32((fuses || built_in_ ? scaled : math_.f32(scaled)) + bias));
     }
   }
 
   double top_of(size_t first, size_t last) const {
     const double top = *std::max_element(&logits_[first], logits_.data() + last);
-    return base_two_ && std::abs(top) < 11000 ? round_to(top, Scalar::F32) : top;
+    return base_two_ && std::abs(top) < kLargestStableShift ? round_to(top, Scalar::F32) : top;
   }
 
   double exponential(double logit, double top) {
     if (logit == -kInfinity) return 0;
     const double gap = math_.f32(logit - top);
-    if (built_in_) return math_.exp2(math_.f32(gap * constant(log2e)));
+    if (built_in_) return math_.exp2(math_.f32(gap * single(log2e)));
     return base_two_ ? math_.exp2(gap) : math_.exp(gap);
   }
 
@@ -167,7 +165,7 @@ class Attention {
 
   Partial online(size_t begin, size_t end, size_t block) {
     const double unit = base_two_ ? 1 : ln2;
-    const bool is_modest = std::abs(top_of(begin, end)) < 11000;
+    const bool is_modest = std::abs(top_of(begin, end)) < kLargestStableShift;
     const bool has_range =
         format_of(acc_.type).highest > 1e38 && format_of(declared_.products.value_or(acc_).type).highest > 1e38;
     const double lag = has_range && math_.chooses() ? 7.9 * unit : 0;
@@ -180,7 +178,7 @@ class Attention {
       const size_t first = begin + (descends ? blocks - 1 - number : number) * block;
       const size_t last = std::min(first + block, end);
       const double own_top = top_of(first, last);
-      const bool is_raised = headroom > 0 && std::abs(own_top) < 11000;
+      const bool is_raised = headroom > 0 && std::abs(own_top) < kLargestStableShift;
       const double highest = is_raised ? round_to(own_top + headroom, Scalar::F32) : own_top;
       const double top = highest - partial.top > lag ? highest : partial.top;
       const double factor = exponential(partial.top, top);

@@ -2,92 +2,76 @@
 #include <fmt/core.h>
 #include <rapidcheck.h>
 
-#include "tests/checkers/rules/seed.h"
+#include "tests/checkers/rules/containment.h"
+#include "tests/checkers/rules/draws.h"
 #include "tests/checkers/rules/subject.h"
 #include "tests/support/test.h"
 
 namespace tpcheck::test {
 namespace {
 
-std::string one_of(const std::vector<std::string>& choices) { return *rc::gen::elementOf(choices); }
-
-// Each of RapidCheck's runs holds some kernels to the rules, on cases of some programs.
-void check_containment(int programs, const std::function<std::string()>& write) {
-  int written = 0;
-  int telling = 0;
-  REQUIRE(rc::check([&] {
-    for (int program = 0; program < programs; ++program, ++written) {
-      const std::string text = one_of({"", "", "math ieee\n"}) + write();
-      const Subject subject(text, *rc::gen::element(Kernels::Any, Kernels::Any, Kernels::BuiltIn));
-      const uint64_t seed = any_seed();
-      for (uint64_t i = seed; i < seed + 6; ++i) {
-        const std::string breach = subject.breach(subject.random_case(i), i);
-        if (!breach.empty()) RC_FAIL(text + breach);
-      }
-      telling += subject.is_telling(subject.random_case(seed)) ? 1 : 0;
-    }
-  }));
-  CHECK(telling * 2 > written);
+void check_in_either_math(int programs, const std::function<std::string()>& write) {
+  const double telling = check_containment(programs, 6, [&] { return pick({"", "", "math ieee\n"}) + write(); });
+  CHECK(telling > 0.5);
 }
 
 TEST_CASE("attention contains every permitted result", "[attention]") {
-  check_containment(4, [] {
-    const std::string type = one_of({"bf16", "f16", "f32"});
-    const std::string cache = one_of({type, type, type, "f16", "e4m3"});
-    const auto range = [] { return one_of({"[-1, 1]", "[-1, 1]", "[-8, 8]", "[0.5, 2]", "[-400, 400]", "[0, 1e-6]"}); };
+  check_in_either_math(4, [] {
+    const std::string type = pick({"bf16", "f16", "f32"});
+    const std::string cache = pick({type, type, type, "f16", "e4m3"});
+    const auto range = [] { return pick({"[-1, 1]", "[-1, 1]", "[-8, 8]", "[0.5, 2]", "[-400, 400]", "[0, 1e-6]"}); };
     const auto read = [](const std::string& name) {
-      return fmt::format(fmt::runtime(one_of({"{}", "{}", "{}", "{} * 1.1", "bf16({} * 0.7)"})), name);
+      return fmt::format(fmt::runtime(pick({"{}", "{}", "{}", "{} * 1.1", "bf16({} * 0.7)"})), name);
     };
     std::string text =
-        fmt::format("dim T {}\ndim S {}\ndim D {}\n", one_of({"= 1", "= 3", "in 1..4"}),
-                    one_of({"= 1", "= 2", "= 9", "= 33", "= 150", "in 1..40"}), one_of({"= 1", "= 16", "in 3..5"}));
+        fmt::format("dim T {}\ndim S {}\ndim D {}\n", pick({"= 1", "= 3", "in 1..4"}),
+                    pick({"= 1", "= 2", "= 9", "= 33", "= 150", "in 1..40"}), pick({"= 1", "= 16", "in 3..5"}));
     text += fmt::format("input q : {}[2, T, D] in {}\n", type, range());
-    text += fmt::format("input k : {}[{}, S, D] in {}\n", cache, one_of({"1", "2"}), range());
+    text += fmt::format("input k : {}[{}, S, D] in {}\n", cache, pick({"1", "2"}), range());
     text += fmt::format("input v : {}[1, S, 2] in {}\n", cache, range());
-    text += one_of({"input m : bool[T, S]\n", "input m : bool[S]\n", "input m : f32[T, S] in [-inf, 0]\n",
-                    "input m : f16[2, 1, S] in [-20, 20]\n"});
-    const std::string mask = one_of({"None", "None", "m", "m", "where(m > -0.5, 0, -10000)"});
+    text += pick({"input m : bool[T, S]\n", "input m : bool[S]\n", "input m : f32[T, S] in [-inf, 0]\n",
+                  "input m : f16[2, 1, S] in [-20, 20]\n"});
+    const std::string mask = pick({"None", "None", "m", "m", "where(m > -0.5, 0, -10000)"});
     return text + fmt::format(
                       "output y : f32 = attention({}, {}, {}, scale = {}, causal = {}, mask = {}, probs = {}, acc = "
                       "{}, order = {})\n",
-                      one_of({read("q"), "l2norm(q, eps = 1e-6)"}), read("k"), read("v"),
-                      one_of({"None", "0.3", "1", "-0.125"}), one_of({"true", "false"}), mask,
-                      one_of({"f32", "f32", type, type, "f16", "e4m3", "bf16(rz)", "f16(sr)"}),
-                      one_of({"f32", "f32", "f32", "f32", "f16", "bf16", "f32(rz)", "f16(sat)", "f64"}),
-                      one_of({"any", "any", "any", "sequential", "pairwise"}));
+                      pick({read("q"), "l2norm(q, eps = 1e-6)"}), read("k"), read("v"),
+                      pick({"None", "0.3", "1", "-0.125"}), pick({"true", "false"}), mask,
+                      pick({"f32", "f32", type, type, "f16", "e4m3", "bf16(rz)", "f16(sr)"}),
+                      pick({"f32", "f32", "f32", "f32", "f16", "bf16", "f32(rz)", "f16(sat)", "f64"}),
+                      pick({"any", "any", "any", "sequential", "pairwise"}));
   });
 }
 
 TEST_CASE("attention with coarser arithmetic contains every permitted result", "[attention][declared]") {
-  check_containment(3, [] {
-    const std::string coarse = one_of({"bf16", "f16", "f16", "bf16(rz)", "f16(sr)"});
-    const auto range = [] { return one_of({"[-1, 1]", "[-1, 1]", "[-8, 8]", "[0.5, 2]", "[0, 0.01]"}); };
+  check_in_either_math(3, [] {
+    const std::string coarse = pick({"bf16", "f16", "f16", "bf16(rz)", "f16(sr)"});
+    const auto range = [] { return pick({"[-1, 1]", "[-1, 1]", "[-8, 8]", "[0.5, 2]", "[0, 0.01]"}); };
     const int kind = *rc::gen::element(0, 1, 2, 3, 4);
-    const std::string type = kind == 3 ? "e4m3" : one_of({"bf16", "f16", "f32"});
+    const std::string type = kind == 3 ? "e4m3" : pick({"bf16", "f16", "f32"});
     const std::array<std::string, 5> options = {
         "products = " + coarse, "partials = " + coarse, "partials = bf16, products = f16, empty = any",
-        "probs = e4m3, acc = tensor_core, chunk = " + one_of({"None", "32", "128"}),
-        "probs = " + one_of({"f32", "f16"})};
-    std::string text = kind == 4 ? one_of({"allow ex2.approx.f16\n", "allow ex2.approx.bf16\n"}) : "";
-    text += fmt::format("dim S {}\ndim D {}\ninput m : bool[S]\n", one_of({"= 1", "= 9", "= 70", "= 300", "in 1..40"}),
-                        one_of({"= 1", "= 16", "= 40"}));
+        "probs = e4m3, acc = tensor_core, chunk = " + pick({"None", "32", "128"}), "probs = " + pick({"f32", "f16"})};
+    std::string text = kind == 4 ? pick({"allow ex2.approx.f16\n", "allow ex2.approx.bf16\n"}) : "";
+    text += fmt::format("dim S {}\ndim D {}\ninput m : bool[S]\n", pick({"= 1", "= 9", "= 70", "= 300", "in 1..40"}),
+                        pick({"= 1", "= 16", "= 40"}));
     text += fmt::format("input q : {0}[2, D] in {1}\ninput k : {0}[S, D] in {2}\ninput v : {0}[S, 2] in {3}\n", type,
                         range(), range(), range());
     return text + fmt::format("output y : f32 = attention(q, k, v, scale = {}, mask = {}, {})\n",
-                              one_of({"None", "0.3", "2"}), one_of({"None", "None", "m"}), options.at(kind));
+                              pick({"None", "0.3", "2"}), pick({"None", "None", "m"}), options.at(kind));
   });
 }
 
 TEST_CASE("rope contains every permitted result", "[rope]") {
-  check_containment(3, [] {
+  check_in_either_math(3, [] {
     std::string text =
-        fmt::format("dim D {}\ninput x : {}[2, D] in {}\n", one_of({"= 2", "= 6", "= 80", "in 2..16 step 2"}),
-                    one_of({"f32", "bf16", "f16"}), one_of({"[-8, 8]", "[0.5, 2]", "[0, 1e-37]"}));
-    text += fmt::format("input p : {}[2] in {}\n", one_of({"i32", "f32", "i64"}),
-                        one_of({"[0, 3]", "[-100, 100]", "[0, 8191]", "[0, 1e9]"}));
+        fmt::format("dim D {}\ninput x : {}[2, D] in {}\n", pick({"= 2", "= 6", "= 80", "in 2..16 step 2"}),
+                    pick({"f32", "bf16", "f16"}), pick({"[-8, 8]", "[0.5, 2]", "[0, 1e-37]"}));
+    text += fmt::format("input p : {}[2] in {}\n", pick({"i32", "f32", "i64"}),
+                        pick({"[0, 3]", "[-100, 100]", "[0, 8191]", "[0, 1e9]"}));
     return text + fmt::format("output y : f32 = rope({}, {}, base = {}, interleaved = {})\n",
-                              one_of({"x", "x * 1.1", "rmsnorm(x, eps = 1e-5)"}), one_of({"p", "p", "p * 0.3"}),
-                              one_of({"10000", "1e6", "1.5", "0.1"}), one_of({"true", "false"}));
+                              pick({"x", "x * 1.1", "rmsnorm(x, eps = 1e-5)"}), pick({"p", "p", "p * 0.3"}),
+                              pick({"10000", "1e6", "1.5", "0.1"}), pick({"true", "false"}));
   });
 }
 
@@ -98,12 +82,6 @@ std::string head(const std::string& type, int queries, int keys, const std::stri
       "input q : {0}[{1}, 64] in [-8, 8]\ninput k : {0}[{2}, 64] in [-8, 8]\ninput v : {0}[{2}, 1] in [-8, 8]\n"
       "output y : {4} = attention(q, k, v, {3})\n",
       type, queries, keys, options, output);
-}
-
-Values normal_values(int64_t count, double deviation, double mean, Random& random) {
-  Values values(count);
-  for (double& value : values) value = mean + deviation * random.normal();
-  return values;
 }
 
 double width(const Subject& subject, const std::vector<Values>& inputs) {
@@ -128,9 +106,9 @@ TEST_CASE("one visible or dominant key leaves nearly no tolerance", "[attention]
 TEST_CASE("errors of the scores cost the values' spread, not their size", "[attention]") {
   const Subject subject(head("f32", 1, 8, "scale = 1"), Kernels::BuiltIn);
   Random random(1);
-  const Values keys = normal_values(8 * 64, 0.01, 7, random);
-  const double spread = width(subject, {{7}, keys, normal_values(8, 4, 0, random)});
-  CHECK(width(subject, {{7}, keys, normal_values(8, 0.01, 7, random)}) < spread / 50);
+  const Values keys = normal_values(8 * 64, Scalar::F64, random, 0.01, 7);
+  const double spread = width(subject, {{7}, keys, normal_values(8, Scalar::F64, random, 4, 0)});
+  CHECK(width(subject, {{7}, keys, normal_values(8, Scalar::F64, random, 0.01, 7)}) < spread / 50);
 }
 
 TEST_CASE("usual faults of attention are outside the plan", "[attention]") {
@@ -144,8 +122,9 @@ TEST_CASE("usual faults of attention are outside the plan", "[attention]") {
   int caught = 0;
   for (uint64_t seed = 0; seed < 20; ++seed) {
     Random random(seed);
-    const Case input = subject.case_of(
-        {normal_values(4 * 64, 1, 0, random), normal_values(48 * 64, 1, 0, random), normal_values(48, 1, 0, random)});
+    const Case input =
+        subject.case_of({normal_values(4 * 64, Scalar::F64, random), normal_values(48 * 64, Scalar::F64, random),
+                         normal_values(48, Scalar::F64, random)});
     const Values result = faulty.emulated(input, seed);
     caught += subject.allows(input, result) ? 0 : 1;
     CHECK(subject.allows(input, subject.emulated(input, seed)));

@@ -6,11 +6,10 @@
 #include "checkers/rules/rules.h"
 #include "numeric/random.h"
 #include "program/parser.h"
-#include "reference/elementwise.h"
 #include "reference/evaluate.h"
 #include "tests/checkers/rules/breach.h"
+#include "tests/checkers/rules/draws.h"
 #include "tests/checkers/rules/emulator.h"
-#include "tests/checkers/rules/seed.h"
 #include "tests/support/test.h"
 
 namespace tpcheck::test {
@@ -18,7 +17,6 @@ namespace {
 
 using rules::Element;
 using rules::Source;
-using Choices = std::vector<std::string>;
 
 const Choices kSmooth = {"-{0}",      "abs({0})",  "sqrt({0})",     "rsqrt({0})",    "exp({0})",
                          "log({0})",  "log2({0})", "tanh({0})",     "sigmoid({0})",  "erf({0})",
@@ -32,12 +30,6 @@ const Choices kJumps = {"round({0})", "where({0} > {1}, {0}, 0.5 * {1})", "where
 
 std::string filled(const std::string& form, const std::string& first, const std::string& second) {
   return "(" + fmt::format(fmt::runtime(form), first, second) + ")";
-}
-
-Enclosure value_of(const Node& node, const std::vector<Element>& operands, Enclosure Element::*values) {
-  std::array<reference::RowView<double>, 3> rows;
-  for (size_t i = 0; i < operands.size(); ++i) rows[i] = {&(operands[i].*values), 1};
-  return reference::elementwise<double>(node, rows)[0];
 }
 
 TEST_CASE("slopes give each function's change, and little more", "[chain]") {
@@ -57,8 +49,8 @@ TEST_CASE("slopes give each function's change, and little more", "[chain]") {
         const double computed = literal ? ideal : ideal + reach * (2 * random.uniform() - 1);
         operands.push_back({point(ideal), point(computed), Drift::of(farthest(point(ideal), point(computed)))});
       }
-      const Enclosure before = value_of(node, operands, &Element::ideal);
-      const Enclosure after = value_of(node, operands, &Element::computed);
+      const Enclosure before = rules::exact_result(node, operands, &Element::ideal);
+      const Enclosure after = rules::exact_result(node, operands, &Element::computed);
       if (!is_finite(hull(before, after))) continue;
       const std::optional<rules::Slopes> slopes = rules::slopes_of(node, operands, hull(before, after));
       if (!slopes) continue;
@@ -101,21 +93,21 @@ TEST_CASE("the cuts of a source reach each of its values once", "[chain]") {
 
 // Later lines read earlier ones, and repeat them, so that errors meet again on several paths.
 std::string random_formula(Random& random) {
-  const auto pick = [&](const Choices& choices) { return choices[random.below(std::ssize(choices))]; };
-  std::string text = pick({"", "math ieee\n"}) + "input a : f32\ninput b : f32\n";
+  const auto any_of = [&](const Choices& choices) { return choices[random.below(std::ssize(choices))]; };
+  std::string text = any_of({"", "math ieee\n"}) + "input a : f32\ninput b : f32\n";
   Choices terms = {"a", "b"};
   for (int64_t steps = 2 + random.below(6); steps > 0; --steps) {
     const int64_t kind = random.below(10);
-    const std::string value = filled(pick(kind < 6   ? kArithmetic
-                                          : kind < 9 ? kSmooth
-                                                     : kJumps),
-                                     terms.back(), pick(terms));
+    const std::string value = filled(any_of(kind < 6   ? kArithmetic
+                                            : kind < 9 ? kSmooth
+                                                       : kJumps),
+                                     terms.back(), any_of(terms));
     const std::string name = fmt::format("t{}", terms.size());
     const bool is_named = value.size() > 60 || random.below(2) == 0;
     if (is_named) text += fmt::format("{} = {}\n", name, value);
     terms.push_back(is_named ? name : value);
   }
-  return text + fmt::format("output y : {} = {}\n", pick({"f32", "f32", "f32", "bf16"}), terms.back());
+  return text + fmt::format("output y : {} = {}\n", any_of({"f32", "f32", "f32", "bf16"}), terms.back());
 }
 
 // A random formula, with narrow ranges around random values of its inputs.

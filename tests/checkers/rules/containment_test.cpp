@@ -2,14 +2,13 @@
 #include <fmt/core.h>
 #include <rapidcheck.h>
 
-#include "tests/checkers/rules/seed.h"
+#include "tests/checkers/rules/containment.h"
+#include "tests/checkers/rules/draws.h"
 #include "tests/checkers/rules/subject.h"
 #include "tests/support/test.h"
 
 namespace tpcheck::test {
 namespace {
-
-using Choices = std::vector<std::string>;
 
 const Choices kFloats = {"f32", "bf16", "f16", "tf32", "f64", "e4m3", "e5m2"};
 const Choices kRoundings = {"f32",      "bf16",     "f16",       "tf32",    "e4m3",    "e5m2",     "f64",
@@ -63,8 +62,6 @@ const Choices kQuantizers = {"quant({0})",
                              "quant({0}, mxfp4)",
                              "quant({0}, nvfp4)"};
 
-std::string pick(const Choices& choices) { return *rc::gen::elementOf(choices); }
-
 std::string filled(const Choices& forms, const std::string& first, const std::string& second = "") {
   return "(" + fmt::format(fmt::runtime(pick(forms)), first, second) + ")";
 }
@@ -93,28 +90,9 @@ std::string operand(const std::string& name, const std::string& shape) {
 
 std::string output(const std::string& value) { return fmt::format("output y : {} = {}\n", pick(kRoundings), value); }
 
-// Each of RapidCheck's runs writes `programs` programs, and holds some kernels on some cases of each to the rules.
 void check_programs(int programs, const std::function<std::string()>& write) {
-  constexpr int kCases = 8;
-  int written = 0;
-  int telling = 0;
-  const bool contained = rc::check([&] {
-    for (int program = 0; program < programs; ++program) {
-      const std::string text = write();
-      const bool built_in = *rc::gen::element(false, false, true);
-      const uint64_t seed = any_seed();
-      const Subject subject(text, built_in ? Kernels::BuiltIn : Kernels::Any);
-      for (uint64_t i = 0; i < kCases; ++i) {
-        const std::string breach = subject.breach(subject.random_case(seed + i), seed + i);
-        if (!breach.empty()) RC_FAIL(fmt::format("{}{} kernel: {}", text, built_in ? "Built-in" : "Any", breach));
-      }
-      ++written;
-      telling += subject.is_telling(subject.random_case(seed)) ? 1 : 0;
-    }
-  });
-  REQUIRE(contained);
-  // A bound that is infinite contains everything.
-  CHECK(telling * 3 > written);
+  const double telling = check_containment(programs, 8, write);
+  CHECK(telling > 1.0 / 3);
 }
 
 void check_rows(int programs, const Choices& forms) {

@@ -8,7 +8,7 @@
 #include "data/encoded.h"
 #include "program/parser.h"
 #include "program/values.h"
-#include "tests/checkers/rules/seed.h"
+#include "tests/checkers/rules/draws.h"
 #include "tests/checkers/rules/subject.h"
 #include "tests/support/test.h"
 
@@ -19,18 +19,6 @@ const std::vector<std::string> kFormats = {"q4_0",    "q4_1",   "q5_0",  "q5_1",
                                            "q4_k",    "q5_k",   "q6_k",  "q8_k",    "iq4_nl", "iq4_xs", "mxfp4",
                                            "nvfp4",   "tq1_0",  "tq2_0", "q1_0",    "q2_0",   "iq1_s",  "iq1_m",
                                            "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"};
-
-Values values_of(const Tensor& tensor) {
-  Values values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.value(i);
-  return values;
-}
-
-Values normal_values(int64_t count, Random random) {
-  Values values(count);
-  for (double& value : values) value = round_to(random.normal(), Scalar::F32);
-  return values;
-}
 
 // A matvec that never decodes its weights. It multiplies their unsigned codes by the activation's, takes the bias and
 // the offsets times the activation's sums away, and adds all these parts in a random order.
@@ -230,7 +218,8 @@ TEST_CASE("a search comes near the proved error of each quantizer", "[quantized]
 TEST_CASE("a quantizer may not be skipped, be a step off, or have a scale 0.2% off", "[quantized]") {
   const Form form = GENERATE(from_range(kForms));
   const Subject subject = quantizer(form, Kernels::Any);
-  const Values x = normal_values(256, Random(2));
+  Random random(2);
+  const Values x = normal_values(256, Scalar::F32, random);
   const Case input = subject.case_of({x});
   const Values right = values_of(quantized(form.encoding, input.values.at(0)));
   INFO("quant(x" << form.text << ")");
@@ -280,7 +269,6 @@ TEST_CASE("the proved error of a quantized matvec is near its worst case", "[qua
   CHECK(subject.proved_error() <= worst * (kernels == Kernels::BuiltIn ? 1.06 : 1.12));
 }
 
-// The worst row has the same two values in each block: the largest that its norm allows, and then half a step.
 TEST_CASE("only a product that reads codes in place is bounded by the order of integer dots", "[quantized]") {
   const auto error = [](const std::string& claim) {
     return Subject("input x : q8_0[1, 4096] in [-8, 8]\nparam w : q8_0[1, 4096] in [-1, 1]\nt = transpose(w)\n" +
@@ -292,6 +280,7 @@ TEST_CASE("only a product that reads codes in place is bounded by the order of i
   CHECK(error("prove finite(t)\n") > 2 * error(""));
 }
 
+// The worst row has the same two values in each block: the largest that its norm allows, and then half a step.
 TEST_CASE("a normalised row bounds the errors of its quantizer together", "[quantized]") {
   const Subject subject(
       "input x : f32[1, 4096] in [-8, 8]\nparam w : q8_0[4, 4096] in [-1, 1]\n"

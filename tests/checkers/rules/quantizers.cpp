@@ -107,13 +107,10 @@ Shape block_of(const Encoding& encoding, Shape place) {
 
 Values emulate_quantizer(const Encoding& encoding, const Shape& shape, const Values& values, Arithmetic& math) {
   const auto is_finite = [](double x) { return std::isfinite(single(x)); };
-  Values result(values.size(), kNaN);
   // tpcheck's own quantizers are ggml's, bit for bit.
-  if (encoding == Encoding(BlockFormat::MXFP4) || encoding == Encoding(BlockFormat::NVFP4) || math.coin()) {
-    const Tensor decoded = quantized(encoding, Tensor::rounded(Scalar::F32, shape, values), {math.coin()});
-    for (int64_t i = 0; i < decoded.size(); ++i) result[i] = decoded.value(i);
-    return result;
-  }
+  if (encoding == Encoding(BlockFormat::MXFP4) || encoding == Encoding(BlockFormat::NVFP4) || math.coin())
+    return values_of(quantized(encoding, Tensor::rounded(Scalar::F32, shape, values), {math.coin()}));
+  Values result(values.size(), kNaN);
   std::map<Shape, std::vector<int64_t>> blocks;
   for (int64_t i = 0; i < std::ssize(values); ++i) blocks[block_of(encoding, coordinates(shape, i))].push_back(i);
   Quantizer quantizer(math);

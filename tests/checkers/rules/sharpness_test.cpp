@@ -5,18 +5,12 @@
 
 #include <numeric>
 
-#include "tests/checkers/rules/seed.h"
+#include "tests/checkers/rules/draws.h"
 #include "tests/checkers/rules/subject.h"
 #include "tests/support/test.h"
 
 namespace tpcheck::test {
 namespace {
-
-Values normal_values(int64_t count, Scalar type, Random& random) {
-  Values values(count);
-  for (double& value : values) value = round_to(random.normal(), type);
-  return values;
-}
 
 struct Tightness {
   std::string program;

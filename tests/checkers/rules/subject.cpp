@@ -74,7 +74,7 @@ Subject::Subject(const std::string& text, Kernels kernels)
 
 Enclosure Subject::proved_range() const { return hull_of(proof_.at(output()).computed.cells()); }
 
-Drift Subject::proved_drift() const { return hull_of(proof_.at(output()).drift.cells()); }
+double Subject::proved_error() const { return hull_of(proof_.at(output()).drift.cells()).absolute.value; }
 
 Bound Subject::leaf_bound(Use use, int tensor, const Case& input, const Scope& scope) const {
   const TensorDecl& declaration = program_.tensors[tensor];

@@ -15,8 +15,7 @@ class Subject {
 
   // What the rules prove of the output over the declared ranges and sizes.
   Enclosure proved_range() const;
-  Drift proved_drift() const;
-  double proved_error() const { return proved_drift().absolute.value; }
+  double proved_error() const;
 
   // Sizes and inputs that are hard on kernels: extreme, tiny, sparse, nearly equal or cancelling.
   Case random_case(uint64_t seed) const;
@@ -36,7 +35,7 @@ class Subject {
   std::string breach(const Case& input, uint64_t kernel) const;
   // The same for a kernel of which only the output is known.
   std::string breach(const Case& input, const Values& output) const;
-  // Whether the case has finite allowed values and a finite proved error, so that `breach` had something to find.
+  // Whether a proof over the case alone has a finite error, so that `breach` had something to find.
   bool is_telling(const Case& input) const;
 
  private:
