@@ -17,7 +17,7 @@ int compute_capability(Architecture architecture) {
 
 std::unique_ptr<Device> open_device(const std::string& name) {
   if (name == "gpu") return open_gpu();
-  for (const Architecture architecture : {Architecture::Sm80, Architecture::Sm89, Architecture::Sm90}) {
+  for (const Architecture architecture : kDeviceArchitectures) {
     if (name == fmt::format("sm_{}", compute_capability(architecture))) return make_executor(architecture);
   }
   throw InputError({}, fmt::format("there is no CUDA target `{}`; they are sm_80, sm_89, sm_90 and gpu", name));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -43,6 +44,10 @@ std::unique_ptr<Device> open_gpu(const std::string& library = "libcuda.so.1");
 
 // `name` is sm_80, sm_89, sm_90 or gpu. Throws InputError for any other.
 std::unique_ptr<Device> open_device(const std::string& name);
+
+// From the oldest.
+inline constexpr std::array kDeviceArchitectures = {ptx::Architecture::Sm80, ptx::Architecture::Sm89,
+                                                    ptx::Architecture::Sm90};
 
 // 80 for sm_80.
 int compute_capability(ptx::Architecture architecture);

@@ -109,9 +109,7 @@ class MachineExecution final : public Execution {
     const KernelCall& call = job_.calls[index];
     result.findings =
         machine_.launch(*call.module, call.kernel, call.shape, arguments_of(job_, index, {addresses_, step_}, request));
-    for (Finding& finding : result.findings) {
-      if (finding.source.file.empty() || finding.source.line == 0) finding.source = call.location;
-    }
+    for (Finding& finding : result.findings) call.locate(finding);
     result.touches.push_back(touches_of(index));
     for (const BufferId id : result.touches.back().writes) progress_[id] = Progress::Written;
   }

@@ -244,7 +244,7 @@ class Gpu final : public Device {
         10 * attribute(driver::DeviceAttribute::CapabilityMajor) + attribute(driver::DeviceAttribute::CapabilityMinor);
     if (capability < 80) throw Unsupported({}, fmt::format("the GPU is sm_{}, and sm_80 is the least", capability));
     // The driver compiles PTX for any later device, so the GPU runs the PTX that one of the executor's targets does.
-    for (const auto architecture : {ptx::Architecture::Sm80, ptx::Architecture::Sm89, ptx::Architecture::Sm90}) {
+    for (const auto architecture : kDeviceArchitectures) {
       if (compute_capability(architecture) <= capability) properties_.architecture = architecture;
     }
     properties_.is_later_device = capability > compute_capability(properties_.architecture);

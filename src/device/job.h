@@ -66,11 +66,16 @@ struct KernelCall {
   std::string kernel;  // As the module names it.
   ptx::LaunchShape shape;
   std::function<KernelArguments(Addresses)> arguments;
-  Location location;  // The program's line, for findings that have no line in a file: generated PTX has no name.
+  Location location;  // The program's line.
   std::string title;  // The name that its author knows it by.
   bool first_step_only = false;
   // Where the arguments hold a ptx::TensorMap: the index of one, and a byte of it.
   std::vector<std::pair<size_t, size_t>> tensor_maps;
+
+  // Gives `location` to a finding that has no line in a file: generated PTX has no name.
+  void locate(Finding& finding) const {
+    if (finding.source.file.empty() || finding.source.line == 0) finding.source = location;
+  }
 };
 
 // The work of one step, as any device takes it: buffers, and calls in order.

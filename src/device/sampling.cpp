@@ -110,7 +110,7 @@ class Sampler {
   // Stale values may lead a right kernel out of a buffer, but not as far as a wrap does.
   void note_fault(const Finding& finding, const KernelCall& call, bool was_misled) {
     Finding& fault = sample_.fault.emplace(finding);
-    if (fault.source.file.empty() || fault.source.line == 0) fault.source = call.location;
+    call.locate(fault);
     const bool has_wrapped = std::ranges::any_of(
         buffers_, [](const auto& entry) { return entry.second.memory->stray_offset < -kFarBefore; });
     const bool is_certain = fault.kind == FindingKind::OutOfBounds && (!was_misled || has_wrapped);

@@ -1,7 +1,6 @@
 #include "device/tools.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <optional>
@@ -13,8 +12,6 @@
 namespace tpcheck {
 namespace fs = std::filesystem;
 namespace {
-
-bool is_executable(const fs::path& file) { return access(file.c_str(), X_OK) == 0; }
 
 // PREFIX/lib/pythonX.Y/site-packages, if this code was loaded from below such a folder.
 std::optional<fs::path> own_packages() {

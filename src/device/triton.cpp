@@ -108,15 +108,10 @@ TritonSource::Variant TritonSource::obtain(const std::string& key, const Locatio
     return {};
   }
   std::string ptx = ask({{"remember", key}, {"compiled", compiled}}, launch)["ptx"];
-  Variant variant = {.shape = {compiled["cluster"], {compiled["threads"], 1, 1}, compiled["shared"]},
+  Variant variant = {.module = parse_compiled(std::move(ptx), "Triton", launch),
+                     .shape = {compiled["cluster"], {compiled["threads"], 1, 1}, compiled["shared"]},
                      .scratch_bytes = compiled["scratch"]};
   if (variant.shape.grid != std::array<uint32_t, 3>{1, 1, 1}) variant.shape.cluster = variant.shape.grid;
-  try {
-    variant.module = std::make_shared<const ptx::Module>(std::move(ptx), "");
-  } catch (const LocatedError& error) {
-    throw Unsupported(
-        launch, fmt::format("cannot read line {} of the PTX that Triton made: {}", error.location.line, error.what()));
-  }
   return variant;
 }
 

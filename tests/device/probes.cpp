@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <boost/algorithm/string.hpp>
+#include <map>
 #include <sstream>
 
 #include "core/files.h"

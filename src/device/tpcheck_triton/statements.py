@@ -117,5 +117,5 @@ def annotates_with_torch(node: ast.AST) -> bool:
     return any(annotation and "torch" in read_now(annotation) for annotation in annotations)
 
 
-def is_main_guard(node: ast.AST) -> bool:
-    return isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+def is_main_guard(node: ast.If) -> bool:
+    return ast.unparse(node.test) == "__name__ == '__main__'"
