@@ -119,8 +119,7 @@ class AttentionCalls {
       };
       offsets[head] = {offset(operands.q), offset(operands.k), offset(operands.v), mask_ ? offset(*mask_) : 0};
     }
-    const std::span<const std::byte> bytes = std::as_bytes(std::span(offsets));
-    return step_.constant(Tensor(Scalar::U8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}));
+    return step_.constant(std::as_bytes(std::span(offsets)));
   }
 
   std::function<AttentionArguments(Addresses)> arguments_for(const Operands& operands, bool only_repairs) {
@@ -140,13 +139,13 @@ class AttentionCalls {
         return PitchedArray{x.array(addresses), rows_of(x) > 1 ? x.shape.back() : 0};
       };
       AttentionArguments arguments = known;
-      arguments.heads = static_cast<const HeadOffsets*>(heads.array(addresses).data);
-      arguments.result = static_cast<float*>(result.array(addresses).data);
+      arguments.heads = heads.pointer<HeadOffsets>(addresses);
+      arguments.result = result.pointer<float>(addresses);
       arguments.q = pitched(operands.q);
       arguments.k = pitched(operands.k);
       arguments.v = pitched(operands.v);
       if (mask) arguments.mask = pitched(*mask);
-      arguments.scale = static_cast<const float*>(scale.array(addresses).data);
+      arguments.scale = scale.pointer<float>(addresses);
       arguments.probabilities = at_step(known.probabilities, addresses);
       arguments.summation.acc = at_step(known.summation.acc, addresses);
       return arguments;

@@ -1,7 +1,6 @@
 #include "kernels/cuda/builtin/builtin.h"
 
 #include <algorithm>
-#include <memory>
 #include <set>
 
 #include "core/overloaded.h"

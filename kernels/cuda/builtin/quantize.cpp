@@ -50,7 +50,7 @@ void find_fp8_scales(Step& step, const RowView& result, Value operand, const Sca
     const ScaleTiles along_rows = {1, 1, tiles.columns, 1, tiles.across};
     const Value maxima = step.allocate(Scalar::F32, {result.lines(), tiles.across});
     launch_maxima(step, operand, along_rows, 0,
-                  [maxima](Addresses addresses) { return static_cast<float*>(maxima.array(addresses).data); });
+                  [maxima](Addresses addresses) { return maxima.pointer<float>(addresses); });
     operand = maxima;
     tiles.columns = 1;
   }
@@ -96,13 +96,13 @@ Value dequantize(Step& step, const RowView& view) {
   }
   const auto spans = static_cast<int>(element_count(view.shape) / kSpan);
   step.launch("dequantize", "dequantize_blocks", shape_for_threads(spans), [=](Addresses addresses) {
-    return DequantizeArguments{static_cast<float*>(result.array(addresses).data), encoded_rows(view, addresses), spans};
+    return DequantizeArguments{result.pointer<float>(addresses), encoded_rows(view, addresses), spans};
   });
   return result;
 }
 
 EncodedRows encoded_rows(const RowView& view, Addresses addresses) {
-  EncodedRows rows = {.data = static_cast<uint8_t*>(view.stored.array(addresses).data),
+  EncodedRows rows = {.data = view.stored.pointer<uint8_t>(addresses),
                       .table = view.table_at(addresses),
                       .length = static_cast<int>(view.length())};
   if (const auto* codes = std::get_if<ScaledCodes>(&*view.encoding())) {

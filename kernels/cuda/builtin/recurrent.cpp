@@ -10,8 +10,6 @@
 namespace tpcheck::cuda {
 namespace {
 
-float* floats(const Value& value, Addresses addresses) { return static_cast<float*>(value.array(addresses).data); }
-
 Gate gate(const Value& values, Addresses addresses) { return {values.array(addresses), values.shape.empty() ? 0 : 1}; }
 
 uint32_t last_heads(const Shape& vectors) { return vectors.size() < 2 ? 1 : vectors.end()[-2]; }
@@ -25,7 +23,7 @@ std::vector<Value> delta_rule(Step& step, Scalar kept) {
   const int64_t heads = element_count(result.shape) / rows;
   step.launch("recurrent", "delta_rule", shape_for_threads(heads * count_parts(rows, kSheetRows) * kWarp),
               [=](Addresses addresses) {
-                return DeltaRuleArguments{.result = floats(result, addresses),
+                return DeltaRuleArguments{.result = result.pointer<float>(addresses),
                                           .next = next.array(addresses),
                                           .memory = in[0].array(addresses),
                                           .q = in[1].array(addresses),
@@ -49,7 +47,7 @@ std::vector<Value> conv_ring(Step& step, Scalar kept) {
   const Value next = step.allocate(kept, shape);
   const Value next_slot = step.allocate(Scalar::I32, {});
   step.launch("recurrent", "conv_ring", shape_for_threads(count_parts(shape[1], kGroup)), [=](Addresses addresses) {
-    return ConvRingArguments{.result = floats(result, addresses),
+    return ConvRingArguments{.result = result.pointer<float>(addresses),
                              .next = next.array(addresses),
                              .next_slot = next_slot.array(addresses),
                              .ring = in[0].array(addresses),
@@ -69,7 +67,7 @@ std::vector<Value> ssm_scan(Step& step, Scalar kept) {
   const Value next = step.allocate(kept, shape);
   const auto team = static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(count_parts(shape[1], kGroup), kWarp)));
   step.launch("recurrent", "ssm_scan", shape_for_threads(shape[0] * team), [=](Addresses addresses) {
-    return SsmScanArguments{.result = floats(result, addresses),
+    return SsmScanArguments{.result = result.pointer<float>(addresses),
                             .next = next.array(addresses),
                             .memory = in[0].array(addresses),
                             .x = in[1].array(addresses),

@@ -1,6 +1,6 @@
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/families.h"
-#include "kernels/cuda/device/attention_arguments.h"
+#include "kernels/cuda/device/rope_arguments.h"
 
 namespace tpcheck::cuda {
 

@@ -54,7 +54,7 @@ Value table_of(Step& step, const RowView& view) {
 RowView RowView::of(const Value& stored) { return {stored, stored.shape, last_axis(stored.shape)}; }
 
 const int32_t* RowView::table_at(Addresses addresses) const {
-  return table ? static_cast<const int32_t*>(table->array(addresses).data) : nullptr;
+  return table ? table->pointer<int32_t>(addresses) : nullptr;
 }
 
 Shape RowView::line_shape() const {

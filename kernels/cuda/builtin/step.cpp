@@ -54,6 +54,10 @@ Value Step::constant(const Tensor& tensor) {
   return {buffer, tensor.type(), tensor.shape()};
 }
 
+Value Step::constant(std::span<const std::byte> bytes) {
+  return constant(Tensor(Scalar::U8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}));
+}
+
 Value Step::allocate(Scalar of_type, Shape of_shape) {
   const BufferId buffer = job.add({name, location, of_type, of_shape});
   return {buffer, of_type, std::move(of_shape)};
@@ -95,9 +99,7 @@ HostWalk::HostWalk(Step& step, const Shape& space, const std::vector<View>& view
   const std::span<const Axis> outer = std::span(axes).subspan(1);
   walk_ = {
       .inner = axes[0], .outer_count = static_cast<int>(outer.size()), .rows = element_count(space) / axes[0].length};
-  if (outer.empty()) return;
-  const std::span<const std::byte> bytes = std::as_bytes(outer);
-  outer_axes_ = step.constant(Tensor(Scalar::U8, {std::ssize(bytes)}, {bytes.begin(), bytes.end()}));
+  if (!outer.empty()) outer_axes_ = step.constant(std::as_bytes(outer));
 }
 
 MapArguments HostWalk::map(Addresses addresses, const std::vector<View>& views, MapArguments options) const {
@@ -111,7 +113,7 @@ MapArguments HostWalk::map(Addresses addresses, const std::vector<View>& views, 
 
 Walk HostWalk::walk(Addresses addresses) const {
   Walk walk = walk_;
-  if (walk.outer_count > 0) walk.outer = static_cast<const Axis*>(outer_axes_.array(addresses).data);
+  if (walk.outer_count > 0) walk.outer = outer_axes_.pointer<Axis>(addresses);
   return walk;
 }
 

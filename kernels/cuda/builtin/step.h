@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -22,6 +23,10 @@ struct Value {
 
   // For a kernel, from element `start` on.
   Array array(Addresses addresses, int64_t start = 0) const;
+  template <class T>
+  T* pointer(Addresses addresses) const {
+    return static_cast<T*>(array(addresses).data);
+  }
 };
 
 // Elements of a buffer, laid over some index space.
@@ -46,6 +51,8 @@ struct Step {
   std::vector<Value> operands;
 
   Value constant(const Tensor& tensor);
+  // The bytes of some structs, for a kernel to read.
+  Value constant(std::span<const std::byte> bytes);
   Value allocate(Scalar of_type, Shape of_shape);
   Rounder rounder(const Rounding& rounding) const;
 

@@ -4,8 +4,8 @@
 #include "kernels/cuda/device/scalars.cuh"
 
 // What the attention kernels share. Proofs rely on exactly this:
-//   - a logit is one FMA of a dot product, the scale and the mask, and the maximum is subtracted before it goes to base
-//   2;
+//   - a logit is one FMA of a dot product, the scale and the mask;
+//   - the maximum is subtracted before a logit goes to base 2;
 //   - each block of 32 keys is added from zero, and then to the rescaled sum by one FMA; up to 8 such sums are merged;
 //   - probabilities are rounded before they are normalised, and the divisor adds the unrounded ones.
 namespace tpcheck::cuda {

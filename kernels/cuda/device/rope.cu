@@ -1,6 +1,6 @@
 // Rotary embedding. A thread turns a few neighbouring pairs. Proofs rely on the angle being one f32 product of the
 // position and a correctly rounded frequency, and on the library's sine and cosine.
-#include "kernels/cuda/device/attention_arguments.h"
+#include "kernels/cuda/device/rope_arguments.h"
 #include "kernels/cuda/device/walk.cuh"
 
 namespace tpcheck::cuda {
