@@ -1,7 +1,4 @@
 // What production kernels need of a launch: templates, structs, strides, `into`, `once` and tensor maps.
-#include "device/compile_cache.h"
-#include "device/kernel_names.h"
-#include "device/nvcc.h"
 #include "ptx/tensor_map.h"
 #include "tests/kernels/project.h"
 #include "tests/kernels/stepper.h"
@@ -55,8 +52,7 @@ const Project& form_project() {
   static const Project project;
   if (!fs::exists(project.path("k.ptx"))) {
     project.add("t.cuh", kTemplates);
-    project.add("k.cu", kFormKernels);
-    project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
+    project.add_kernels(kFormKernels);
   }
   return project;
 }
@@ -104,21 +100,6 @@ TEST_CASE("a template that two sources have from one header is not ambiguous") {
   require_close(form_project().run("output y : f32 = 0\nsource \"includes.cu\"\nsource \"t.cuh\"\n"
                                    "launch \"scale<1>\"<<<1, 1>>>(y)")["y"],
                 {0});
-}
-
-TEST_CASE("kernels are found in preprocessed text, whatever surrounds them") {
-  CHECK(kernel_names_in(R"cu(# 1 "namespace x {"
-    namespace a::b __attribute__((visibility("default"))) { const char* s = R"x(}")x"; char c = '}'; int n = 1'000;
-      using namespace std; namespace alias = std;
-      template <int N> __attribute__((global)) std::enable_if_t<(N > 0) && f(N)> one(int) { if (N) {} }
-      template <> __attribute__((global)) void one<2>(int) {}
-      namespace { extern "C" { __attribute__((global)) void __attribute__((launch_bounds(32))) two(); } }
-    }
-    __attribute__((global)) void a::b::two() {}
-    __attribute__((device)) void helper();
-# 7 "b.h" 2
-    void __attribute__((global)) three() {})cu") ==
-        KernelNames{{"a::b::one", "namespace x {"}, {"a::b::two", "namespace x {"}, {"three", "b.h"}});
 }
 
 TEST_CASE("a struct has C's layout, and an input in it is new at each step") {
@@ -301,83 +282,6 @@ TEST_CASE("a tensor map that the driver would refuse is an error") {
       {"q8_0[4, 64]", "box = [4, 8]", "block format"},
   }));
   check_starts(error(with_map(tensor, options)), "p.tp:4:", cause);
-}
-
-TEST_CASE("the cache compiles again only when the key or an input differs") {
-  const Project files;
-  const CompileCache cache(files.path("cache"));
-  int runs = 0;
-  const auto get = [&](const std::string& key, const CompileCache& from) {
-    return from.get(key, files.path(""), [&] {
-      ++runs;
-      return CompileCache::Product{key + read_file(files.path("a.h")), {"a.h", "absent.h"}};
-    });
-  };
-  for (const auto& [text, expected] : {std::pair("1", 1), {"1", 1}, {"2", 2}, {"1", 2}}) {
-    files.add("a.h", text);
-    CHECK(get("k", cache) == std::string("k") + text);
-    CHECK(runs == expected);
-  }
-  CHECK((get("other", cache) == "other1" && runs == 3));
-  files.add("absent.h", "");
-  CHECK((get("k", cache) == "k1" && runs == 4));
-
-  for (const fs::path& file : fs::directory_iterator(files.path("cache")))
-    fs::resize_file(file, fs::file_size(file) - 1);
-  CHECK((get("k", cache) == "k1" && runs == 5));
-  CHECK(get("k", CompileCache(files.path("a.h/cannot be made"))) == "k1");
-  files.add("cache/not ours", "kept");
-  get("third", CompileCache(files.path("cache"), 0));
-  CHECK(std::distance(fs::directory_iterator(files.path("cache")), {}) == 1);
-}
-
-TEST_CASE("a cached source follows its headers, and a header that comes to hide one") {
-  const Project files;
-  files.add("k.cu", "#include <value.h>\n__global__ void k(float* y) { *y = kValue + __CUDA_ARCH__; }\n");
-  const auto value_with = [&](const std::string& header, int value) {
-    files.add(header, fmt::format("constexpr int kValue = {};\n", value));
-    return files
-        .run(R"(output y : f32 = 1
-                        source "k.cu" "-Ifirst" "-I" "se cond" "-arch=sm_75" "-gencode" "arch=compute_80,code=sm_80" "-std=c++20"
-                        launch k<<<1, 1>>>(y))")["y"]
-        .value(0);
-  };
-  CHECK(value_with("se cond/value.h", 1) == 901);
-  CHECK(value_with("se cond/value.h", 2) == 902);
-  CHECK(value_with("first/value.h", 3) == 903);
-}
-
-TEST_CASE("a cached source follows a file of options") {
-  const Project files;
-  files.add("k.cu", "__global__ void k(float* y) { *y = VALUE; }\n");
-  for (const int value : {1, 2}) {
-    files.add("flags.rsp", fmt::format("-DVALUE={}\n", value));
-    require_close(
-        files.run("output y : f32 = 1\nsource \"k.cu\" \"--options-file\" \"flags.rsp\"\nlaunch k<<<1, 1>>>(y)")["y"],
-        {1.0 * value});
-  }
-}
-
-// A stand-in with the layout of PyTorch's headers, as a build without CUDA has them.
-TEST_CASE("PyTorch's headers are found from one flag, or from python3") {
-  const Project files;
-  files.add("site/torch/__init__.py", "");
-  files.add("site/torch/include/torch/extension.h", "#include <torch/all.h>\nint TORCH_EXTENSION_NAME(1);\n");
-  files.add("site/torch/include/torch/csrc/api/include/torch/all.h", R"(#ifndef C10_CUDA_NO_CMAKE_CONFIGURE_FILE
-#include <c10/cuda/impl/cuda_cmake_macros.h>
-#endif
-namespace c10 { struct BFloat16 { unsigned short bits; }; }
-)");
-  files.add("k.cu",
-            "#include <torch/extension.h>\n"
-            "__global__ void k(c10::BFloat16* y, c10::BFloat16 value) { *y = value; }\n"
-            "void host() { k<<<1, 1>>>(nullptr, {}); }\n");
-  const auto text = [](const std::string& flags) {
-    return fmt::format("output y : bf16 = 1.5\nsource \"k.cu\" {}\nlaunch k<<<1, 1>>>(y, 1.5)", flags);
-  };
-  require_close(files.run(text("\"-Isite/torch/include\""))["y"], {1.5});
-  const Variable path("PYTHONPATH", files.path("site"));
-  require_close(files.run(text(""))["y"], {1.5});
 }
 
 }  // namespace

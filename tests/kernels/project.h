@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/files.h"
+#include "device/nvcc.h"
 #include "tests/kernels/trial.h"
 
 namespace tpcheck::test {
@@ -12,6 +13,11 @@ class Project {
  public:
   std::filesystem::path path(const std::string& name) const { return folder_.path() / name; }
   void add(const std::string& name, const std::string& text) const { write_file(path(name), text); }
+  // Adds k.cu, and k.ptx, which saves compiling it where the PTX tells enough.
+  void add_kernels(const std::string& text) const {
+    add("k.cu", text);
+    add("k.ptx", Nvcc({path("k.cu")}, path(""), ptx::Architecture::Sm80).compile().ptx);
+  }
   Trial run(const std::string& text) const { return Trial(text, {.path = path("p.tp")}); }
 
   // "FILE:LINE: cause"

@@ -1,6 +1,5 @@
 // Users' kernels over several steps: states, block formats, quantized activations, touches and stale-quant.
 #include "data/encoded.h"
-#include "device/nvcc.h"
 #include "tests/kernels/project.h"
 #include "tests/kernels/stepper.h"
 
@@ -55,10 +54,7 @@ __global__ void from_q8_1(const Q8WithSum* q, float* y, int first) {
 
 const Project& touching_project() {
   static const Project project;
-  if (!std::filesystem::exists(project.path("k.ptx"))) {
-    project.add("k.cu", kTouchingKernels);
-    project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
-  }
+  if (!std::filesystem::exists(project.path("k.ptx"))) project.add_kernels(kTouchingKernels);
   return project;
 }
 

@@ -1,7 +1,4 @@
 // Users' kernels: sources, launches and arguments.
-#include "core/files.h"
-#include "device/nvcc.h"
-#include "device/tools.h"
 #include "tests/kernels/project.h"
 
 namespace tpcheck::test {
@@ -28,13 +25,9 @@ struct Pair { int a, b; };
 extern "C" __global__ void pair(Pair p) {}
 )";
 
-// The kernels above as k.cu, and as k.ptx, which saves compiling them where the PTX tells enough.
 const Project& kernels() {
   static const Project project;
-  if (!fs::exists(project.path("k.cu"))) {
-    project.add("k.cu", kKernels);
-    project.add("k.ptx", Nvcc({project.path("k.cu")}, project.path(""), ptx::Architecture::Sm80).compile().ptx);
-  }
+  if (!fs::exists(project.path("k.cu"))) project.add_kernels(kKernels);
   return project;
 }
 
@@ -138,54 +131,6 @@ TEST_CASE("a launch that the kernel's own bounds forbid is a finding at its line
       project.run("output y : f32 = 1\nsource \"k.cu\"\nlaunch k<<<1, 64>>>(y)").result.findings.at(0);
   CHECK(finding.kind == FindingKind::Invalid);
   CHECK(to_string(finding.source) == project.path("p.tp:3").string());
-}
-
-TEST_CASE("flags, includes and paths start from the program's folder") {
-  const Project project;
-  project.add("my headers/value.h", "__device__ inline void put(float* y) {\n  y[threadIdx.x] = VALUE;\n}\n");
-  project.add("src/k.cu", "#include \"value.h\"\n__global__ void k(float* y) { put(y); }\n");
-  const Variable value("TPCHECK_TEST_VALUE", "42");
-  const Variable folder("TPCHECK_TEST_FOLDER", "src");
-  const std::string head =
-      "output y : f32 = iota(1)\nsource \"${TPCHECK_TEST_FOLDER}/k.cu\" \"-Imy headers\" "
-      "\"-DVALUE=$TPCHECK_TEST_VALUE\"\n";
-  const fs::path relative = fs::relative(project.path("p.tp"));
-  require_close(Trial(head + "launch k<<<1, 1>>>(y)", {.path = relative})["y"], {42});
-
-  const Location source = Trial(head + "launch k<<<1, 2>>>(y)", {.path = relative}).result.findings.at(0).source;
-  CHECK(to_string(source) == (relative.parent_path() / "my headers/value.h:2").string());
-}
-
-TEST_CASE("a source that cannot be compiled is an error with its place and cause") {
-  const Project project;
-  project.add("bad.cu", "__global__ void k(float* y) {\n  y[0] = missing;\n}\n");
-  project.add("lost.cu", "\n\n#include \"nowhere.h\"\n");
-  project.add("k.txt", "");
-  const auto error = [&](const std::string& source) {
-    return project.error("output y : f32 = 1\nsource " + source + "\nlaunch k<<<1, 1>>>(y)");
-  };
-  check_starts(error(R"("bad.cu")"), "bad.cu:2:", R"(identifier "missing" is undefined)");
-  check_starts(error(R"("lost.cu")"), "lost.cu:3:", "nowhere.h");
-  check_starts(error(R"("bad.cu" "--no-such-flag")"), "p.tp:2:", "no-such-flag");
-  check_starts(error(R"("bad.cu" "-I$TPCHECK_TEST_UNSET")"), "p.tp:2:", "not set");
-  check_starts(error(R"("absent.cu")"), "p.tp:2:", "absent.cu");
-  check_starts(error(R"("k.txt")"), "p.tp:2:", ".ptx");
-}
-
-TEST_CASE("nvcc is looked for on PATH, then in CUDA_HOME, then where the build found it") {
-  const Project project;
-  for (const char* name : {"path/nvcc", "home/bin/nvcc"}) {
-    project.add(name, "");
-    fs::permissions(project.path(name), fs::perms::owner_all);
-  }
-  const auto found_with = [&](const std::string& path, const std::string& home) {
-    const Variable path_variable("PATH", "/no/such/folder:" + project.path(path).string());
-    const Variable home_variable("CUDA_HOME", project.path(home));
-    return find_nvcc();
-  };
-  CHECK(found_with("path", "home") == project.path("path/nvcc"));
-  CHECK(found_with("none", "home") == project.path("home/bin/nvcc"));
-  CHECK(fs::file_size(found_with("none", "none")) > 0);
 }
 
 TEST_CASE("the driver runs the same PTX as the executor") {

@@ -65,7 +65,7 @@ class Binder {
   Piece operator()(const Launch::TensorArgument& argument) const {
     const TensorDecl& tensor = program_.tensors[argument.tensor];
     if (argument.value && !parameter_.is_pointer()) return (*this)(*argument.value);
-    if (is_scalar(argument) && !parameter_.is_pointer()) {
+    if (may_go_by_value(program_, argument) && !parameter_.is_pointer()) {
       parameter_.require_number(fmt::format("the scalar `{}`", tensor.name));
       return by_value(argument.tensor,
                       [parameter = parameter_](const Tensor& scalar) { return parameter.bytes_for(scalar); });
@@ -114,11 +114,6 @@ class Binder {
   }
 
  private:
-  bool is_scalar(const Launch::TensorArgument& argument) const {
-    const TensorDecl& tensor = program_.tensors[argument.tensor];
-    return (tensor.role == Role::Input || tensor.role == Role::Param) && tensor.shape.empty() && argument.is_whole();
-  }
-
   Piece by_value(int tensor, Converter convert) const {
     Piece piece = number_piece(convert(input_.values.at(tensor)));
     if (program_.tensors[tensor].role == Role::Input) piece.inputs.push_back({0, tensor, std::move(convert)});
@@ -161,7 +156,7 @@ class Binder {
 
   Piece member(const Launch::TensorArgument& argument) const {
     if (argument.value) return member(*argument.value);
-    if (!is_scalar(argument)) return pointer_piece(buffers_.pointer_for(argument, launch_));
+    if (!may_go_by_value(program_, argument)) return pointer_piece(buffers_.pointer_for(argument, launch_));
     return member(Launch::TypedArgument{program_.tensors[argument.tensor].type.type, argument.tensor});
   }
 
@@ -191,6 +186,17 @@ KernelArguments Binding::operator()(Addresses addresses) const {
     std::memcpy(&result[slot.argument][slot.offset], &address, sizeof address);
   }
   return result;
+}
+
+KernelCall Binding::call(const ptx::Module& module, const KernelDeclaration& kernel, const ptx::LaunchShape& shape,
+                         const Location& launch) const {
+  return {.module = &module,
+          .kernel = kernel.entry,
+          .shape = shape,
+          .arguments = *this,
+          .location = launch,
+          .title = kernel.name,
+          .tensor_maps = tensor_maps};
 }
 
 Binding bind_arguments(const Program& program, const Case& input, const Launch& launch, const KernelDeclaration& kernel,

@@ -20,6 +20,9 @@ struct Binding {
   std::vector<std::pair<size_t, size_t>> tensor_maps;  // As `KernelCall` has them.
 
   KernelArguments operator()(Addresses addresses) const;
+  // The call of a kernel with these arguments. The module must outlive it.
+  KernelCall call(const ptx::Module& module, const KernelDeclaration& kernel, const ptx::LaunchShape& shape,
+                  const Location& launch) const;
 };
 
 // For the call that the schedule takes next. It gets a feed for each input that goes by value, and an earlier call for

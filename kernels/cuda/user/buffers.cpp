@@ -14,8 +14,6 @@ namespace {
 constexpr double kMostSpanned = 0x1p48;
 constexpr int64_t kMostHeldBytes = int64_t{1} << 30;
 
-bool is_given(const TensorDecl& tensor) { return tensor.role == Role::Input || tensor.role == Role::Param; }
-
 // Seed 0 keeps to the definition's ties, and to the block sum of ggml's CUDA code.
 QuantizerChoices quantizer_choices(uint64_t seed) {
   if (seed == 0) return {.sum_of_inputs = true};

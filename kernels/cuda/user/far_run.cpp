@@ -1,7 +1,5 @@
 #include "kernels/cuda/user/far_run.h"
 
-#include "kernels/cuda/user/waivers.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -9,6 +7,7 @@
 
 #include "data/rearranged.h"
 #include "device/sampling.h"
+#include "kernels/cuda/user/waivers.h"
 #include "program/axes.h"
 #include "program/values.h"
 #include "ptx/memory.h"
@@ -76,8 +75,10 @@ class FarRun final : public Run {
       if (runs_steps_at_once(program_, input_.sizes) || runs_steps_at_once(program_, *input_.far_sizes))
         throw Unsupported({}, "a launch takes all steps");
       add_sample(result);
-      if (!device_.is_executor)
-        result.far_remark = "the executor ran those blocks, since a GPU cannot run a part of a launch";
+      if (!device_.is_executor) {
+        if (!result.far_remark.empty()) result.far_remark += "; ";
+        result.far_remark += "the executor ran those blocks, since a GPU cannot run a part of a launch";
+      }
     } catch (const LocatedError& error) {
       result.far_remark = fmt::format("the kernels were not run: {}", error.what());
     }

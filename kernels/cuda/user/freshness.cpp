@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/cuda/user/buffers.h"
+
 namespace tpcheck::cuda {
 namespace {
 
@@ -34,8 +36,7 @@ Trace packed_writes(const Trace& trace, const Layout& layout) {
 Freshness::Freshness(const Program& program, const Schedule& schedule) : program_(program), schedule_(schedule) {
   for (size_t i = 0; i < schedule.activations.size(); ++i) {
     const Activation& activation = schedule.activations[i];
-    const Role role = program.tensors[activation.tensor].role;
-    if (role == Role::Input || role == Role::Param) {
+    if (is_given(program.tensors[activation.tensor])) {
       fills_[i] = {};
     } else if (activation.plain) {
       pieces_[i] = pieces_of(activation);

@@ -11,8 +11,8 @@ namespace {
 // Launches of one step that follow each other take all steps before the next `once` starts. So a state that they
 // shared with it would be from another step.
 void refuse_shared_states(const Program& program, const Sizes& sizes) {
-  std::map<int, std::pair<int, bool>>
-      takers;  // By state: a launch's place among those of `once`, and whether it is one.
+  // By state, of the first launch that takes it: its place among those of `once`, and whether it is one.
+  std::map<int, std::pair<int, bool>> takers;
   int place = 0;
   for (const Launch& launch : program.launches) {
     if (!launch.runs_at(sizes)) continue;
@@ -39,13 +39,8 @@ Schedule UserLaunches::schedule(const Case& input, bool is_far) const {
   Buffers buffers(program_, input, schedule, is_far);
   const auto call = [&](const Launch& launch, const UserKernel& kernel) -> KernelCall {
     const Binding binding = bind_arguments(program_, input, launch, kernel.declaration, buffers, schedule);
-    return {.module = kernel.module.get(),
-            .kernel = kernel.declaration.entry,
-            .shape = launch_shape(launch, input.sizes, device_),
-            .arguments = binding,
-            .location = launch.location,
-            .title = kernel.declaration.name,
-            .tensor_maps = binding.tensor_maps};
+    return binding.call(*kernel.module, kernel.declaration, launch_shape(launch, input.sizes, device_),
+                        launch.location);
   };
   for (size_t i = 0; i < kernels.size(); ++i) {
     const Launch& launch = program_.launches[i];

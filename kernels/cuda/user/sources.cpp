@@ -8,8 +8,7 @@
 
 #include "core/parallel.h"
 #include "device/source_text.h"
-#include "program/dim_index.h"
-#include "program/size_space.h"
+#include "kernels/cuda/user/template_sizes.h"
 
 namespace tpcheck::cuda {
 namespace {
@@ -19,27 +18,18 @@ constexpr auto kCudaExtensions = std::to_array<std::string_view>({".cu", ".cuh",
 // Up to this many instantiations are made at the start, so that every command shares one run of nvcc.
 constexpr size_t kFewInstantiations = 32;
 constexpr size_t kBatch = 128;
-// A size that was not prepared for brings this many of its neighbours along.
-constexpr int64_t kNeighbours = 16;
 constexpr size_t kMostListed = 20;
 
 std::shared_ptr<const ptx::Module> parse(const Source& source, std::string ptx) {
   if (source.path.extension() == ".ptx") {
     return std::make_shared<const ptx::Module>(std::move(ptx), source.path.lexically_normal().string());
   }
-  try {
-    return std::make_shared<const ptx::Module>(std::move(ptx), "");
-  } catch (const LocatedError& error) {  // nvcc accepted the source, so this is no fault of the user's.
-    throw Unsupported(source.location, fmt::format("cannot read line {} of the PTX that nvcc made: {}",
-                                                   error.location.line, error.what()));
-  }
+  return parse_compiled(std::move(ptx), "nvcc", source.location);
 }
 
 std::optional<Nvcc> compiler_for(const Source& source, const Device::Properties& device) {
   const std::string path = source.path.string();
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(source.path, ignored))
-    throw InputError(source.location, "there is no file " + path);
+  require_source_file(source);
   if (std::ranges::count(kCudaExtensions, source.path.extension().string()) > 0) {
     read_source(source.path);  // nvcc would not name a wrong encoding.
     return Nvcc(source, std::filesystem::path(source.location.file).parent_path(), device.architecture,
@@ -49,52 +39,6 @@ std::optional<Nvcc> compiler_for(const Source& source, const Device::Properties&
     throw InputError(source.location, path + " is not a .cu file, a header, a .ptx file or a .py file");
   if (!source.flags.empty()) throw InputError(source.location, "flags are for nvcc, and a .ptx file is not compiled");
   return std::nullopt;
-}
-
-// Those that decide which templates are needed.
-std::vector<int> template_dims(const Program& program, bool with_conditions) {
-  std::vector<Formula> formulas;
-  for (const Launch& launch : program.launches) {
-    if (!launch.names_template()) continue;
-    formulas.insert(formulas.end(), launch.name_values.begin(), launch.name_values.end());
-    if (launch.when && with_conditions) formulas.push_back(*launch.when);
-  }
-  return dims_in(formulas);
-}
-
-// Every combination of the sizes of those dims. Where there are too many: small sizes, and those about powers of two.
-std::vector<Sizes> sample_of_sizes(const Program& program) {
-  constexpr int64_t kLeading = 40;
-  constexpr size_t kMostSizes = 1 << 13;
-  std::vector<Sizes> sample = {program.largest_sizes()};
-  for (const int index : template_dims(program, true)) {
-    const Dim& dim = program.dims[index];
-    std::set<int64_t> places = {dim.count() - 1};
-    for (int64_t place = 0; place < std::min(kLeading, dim.count()); ++place) places.insert(place);
-    for (int64_t power = 1; power < dim.largest(); power *= 2)
-      places.insert({index_near(dim, power), index_near(dim, power + 1)});
-    if (sample.size() * places.size() > kMostSizes) continue;
-    for (Sizes& sizes : std::exchange(sample, {})) {
-      for (const int64_t place : places) {
-        sizes[index] = dim.size(place);
-        sample.push_back(sizes);
-      }
-    }
-  }
-  return sample;
-}
-
-// Along the dim with the most sizes, of those that templates take.
-std::vector<Sizes> neighbourhood(const Program& program, const Sizes& sizes) {
-  const std::vector<int> dims = template_dims(program, false);
-  if (dims.empty()) return {sizes};
-  const int index = std::ranges::max(dims, {}, [&](int dim) { return program.dims[dim].count(); });
-  const Dim& dim = program.dims[index];
-  const int64_t first = index_near(dim, sizes[index]) / kNeighbours * kNeighbours;
-  std::vector<Sizes> all = {sizes};
-  for (int64_t place = first; place < std::min(first + kNeighbours, dim.count()); ++place)
-    all.emplace_back(sizes)[index] = dim.size(place);
-  return all;
 }
 
 std::string listed(std::vector<std::string> items) {

@@ -43,13 +43,9 @@ Pointer store_tensor_map(const Program& program, const Case& input, const Launch
   const std::string name = fmt::format("tensor_map({})", tensor.name);
   const Pointer place = {schedule.job.add({name, launch.location, Scalar::U8, {sizeof map}})};
   const Binding binding = {.arguments = {bytes_of(map), bytes_of(uint64_t{0})},
-                           .pointers = {{0, 0, buffers.pointer_for({argument.tensor}, launch)}, {1, 0, place}}};
-  schedule.job.calls.push_back({.module = &kModule,
-                                .kernel = kKernel,
-                                .arguments = binding,
-                                .location = launch.location,
-                                .title = name,
-                                .tensor_maps = {{0, 0}}});
+                           .pointers = {{0, 0, buffers.pointer_for({argument.tensor}, launch)}, {1, 0, place}},
+                           .tensor_maps = {{0, 0}}};
+  schedule.job.calls.push_back(binding.call(kModule, {kKernel, name}, {}, launch.location));
   return place;
 }
 

@@ -2,10 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
+#include <cstdlib>
 
 #include "core/overloaded.h"
+#include "device/source_text.h"
 #include "device/triton.h"
+#include "kernels/cuda/user/arguments.h"
 #include "kernels/cuda/user/binding.h"
 #include "kernels/cuda/user/launch_shape.h"
 #include "program/algebra.h"
@@ -117,8 +119,7 @@ class Describer {
     const int64_t shift = argument.shift ? argument.shift->integer(input_.sizes) : 0;
     result["offset"] = (layout.place_of(shape_at(argument.first, input_.sizes)) + shift) * layout.unit_bytes;
     result["filled"] = input_.values.contains(declared.into >= 0 ? declared.into : argument.tensor);
-    if ((declared.role == Role::Input || declared.role == Role::Param) && declared.shape.empty() && argument.is_whole())
-      result.update(scalar(argument.tensor, PythonValue::Kind::Tensor));
+    if (may_go_by_value(program_, argument)) result.update(scalar(argument.tensor, PythonValue::Kind::Tensor));
     return result;
   }
 
@@ -143,15 +144,16 @@ ParameterType type_named(const std::string& name, const ptx::Parameter& paramete
   return type;
 }
 
-Formula formula_for(const json& value) {
-  if (!value.is_string()) return value.get<int64_t>();
-  const double number = std::strtod(value.get<std::string>().c_str(), nullptr);
-  const Formula size = literal_formula(fmt::format("{}", std::abs(number)));
-  return number < 0 ? formula_of(op::Function::Negate, {size}) : size;
+// A float of Python's. It may be NaN or -0, which no formula is.
+std::optional<Tensor> real_in(const json& parameter) {
+  if (!parameter.contains("value") || !parameter["value"].is_string()) return std::nullopt;
+  const std::vector<double> value = {std::strtod(parameter["value"].get<std::string>().c_str(), nullptr)};
+  return Tensor::rounded(Scalar::F64, {}, value);
 }
 
+// A zero holds the place of a float.
 Launch::Argument argument_for(const json& parameter, const Launch& launch) {
-  if (parameter.contains("value")) return formula_for(parameter["value"]);
+  if (parameter.contains("value")) return Formula(real_in(parameter) ? 0 : parameter["value"].get<int64_t>());
   if (!parameter.contains("index")) return Launch::NullArgument{};
   Launch::Argument argument = launch.arguments.at(parameter["index"]);
   auto* map = std::get_if<Launch::TensorMapArgument>(&argument);
@@ -176,8 +178,7 @@ TritonKernels::TritonKernels(const Program& program, const Device::Properties& d
     : program_(program), device_(device) {
   for (const Source& source : program.sources) {
     if (!source.is_triton()) continue;
-    if (std::error_code ignored; !std::filesystem::is_regular_file(source.path, ignored))
-      throw InputError(source.location, "there is no file " + source.path.string());
+    require_source_file(source);
     if (device.is_later_device)
       throw Unsupported(source.location, "Triton's PTX for sm_90 does not run on a later device");
     sources_.push_back(std::make_unique<TritonSource>(source, device));
@@ -229,6 +230,10 @@ KernelCall TritonKernels::call(const Launch& launch, const Case& input, Buffers&
 
   const ptx::LaunchShape shape = launch_shape(plain, input.sizes, device_);
   Binding binding = bind_arguments(program_, input, plain, kernel, buffers, schedule);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (const std::optional<Tensor> value = real_in(parameters[i]))
+      binding.arguments[i] = Parameter(kernel, i, launch.location).bytes_for(*value);
+  }
   if (variant.scratch_bytes > 0) {
     const Shape blocks = {shape.grid[2], shape.grid[1], shape.grid[0], variant.scratch_bytes};
     const Buffer scratch = {"Triton's scratch memory", launch.location, Scalar::U8, blocks};
@@ -236,13 +241,7 @@ KernelCall TritonKernels::call(const Launch& launch, const Case& input, Buffers&
     schedule.job.buffers[id].internal = true;
     binding.pointers.push_back({parameters.size(), 0, {id}});
   }
-  return {.module = variant.module.get(),
-          .kernel = kernel.entry,
-          .shape = shape,
-          .arguments = binding,
-          .location = launch.location,
-          .title = kernel.name,
-          .tensor_maps = binding.tensor_maps};
+  return binding.call(*variant.module, kernel, shape, launch.location);
 }
 
 }  // namespace tpcheck::cuda
