@@ -177,6 +177,20 @@ struct Codec {
   }
 };
 
+// Its codes lie in the block as they are used. Unpacking them first would add half to the time.
+template <>
+void Codec<BlockFormat::Q8_0>::decode(const std::byte* blocks, int64_t count, int bytes, const int8_t*,
+                                      float* __restrict values) {
+  for (; count > 0; --count, blocks += bytes, values += kCoding.values) {
+    uint16_t half = 0;
+    std::memcpy(&half, blocks, sizeof half);
+    const float scale = float_of_half(half);
+    const auto* const code = reinterpret_cast<const int8_t*>(blocks + sizeof half);
+#pragma GCC unroll 1
+    for (int i = 0; i < kCoding.values; ++i) values[i] = scale * static_cast<float>(code[i]);
+  }
+}
+
 struct Functions {
   void (*unpack)(const std::byte*, BlockFields&);
   void (*pack)(const BlockFields&, std::byte*);
