@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
 namespace tpcheck {
 
 std::string to_string(const Location& location) {
@@ -11,7 +9,7 @@ std::string to_string(const Location& location) {
 }
 
 void broken_invariant(const char* condition, const char* file, int line) {
-  throw std::logic_error(fmt::format("{} ({}:{})", condition, std::filesystem::path(file).filename().string(), line));
+  throw std::logic_error(fmt::format("{} ({}:{})", condition, file, line));
 }
 
 }  // namespace tpcheck

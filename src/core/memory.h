@@ -14,12 +14,13 @@ inline void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
+inline constexpr size_t kHugePageBytes = size_t{1} << 21;
+
 // For memory that is about to be filled. Faulting it in by huge pages is several times as fast.
 inline void prefer_huge_pages(void* memory, size_t bytes) {
-  constexpr size_t kHugePage = size_t{1} << 21;
-  const size_t head = (0 - reinterpret_cast<uintptr_t>(memory)) % kHugePage;
-  if (bytes >= head + kHugePage)
-    madvise(static_cast<char*>(memory) + head, (bytes - head) / kHugePage * kHugePage, MADV_HUGEPAGE);
+  const size_t head = (0 - reinterpret_cast<uintptr_t>(memory)) % kHugePageBytes;
+  if (bytes >= head + kHugePageBytes)
+    madvise(static_cast<char*>(memory) + head, (bytes - head) / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
 }
 
 }  // namespace tpcheck

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
 #include "core/handover.h"
 #include "core/interruption.h"
 
@@ -29,7 +30,7 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
   };
   tbb::task_group_context context;
   // Isolation keeps a waiting thread from starting another part of an enclosing loop on top of its own.
-  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, (count + grain - 1) / grain, run_part, context); });
+  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count_parts(count, grain), run_part, context); });
   // Parts were left out, so the caller must not go on.
   if (context.is_group_execution_cancelled()) throw Interrupted();
 }

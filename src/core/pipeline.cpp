@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "core/handover.h"
-
 #include "core/interruption.h"
 
 namespace tpcheck {

@@ -1,12 +1,12 @@
 #include "data/encoded.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <cmath>
 #include <cstdlib>
 
 #include "core/error.h"
+#include "core/memory.h"
 #include "core/parallel.h"
 #include "data/block_quantizers.h"
 #include "data/scaled_codes.h"
@@ -21,13 +21,12 @@ constexpr int64_t kValuesPerTask = 1 << 17;
 // A tensor that `fill` writes once. Faulting in small pages would take longer than decoding into them.
 template <class Element, class Fill>
 Tensor filled(Scalar type, const Shape& shape, Fill fill) {
-  constexpr size_t kHugePage = 2 << 20;
   const size_t size = element_count(shape) * sizeof(Element);
-  const size_t alignment = size >= kHugePage ? kHugePage : 64;
+  const size_t alignment = size >= kHugePageBytes ? kHugePageBytes : 64;
   const size_t capacity = (size + alignment - 1) / alignment * alignment;
   const std::shared_ptr<void> memory(std::aligned_alloc(alignment, capacity), std::free);
   if (!memory) throw std::bad_alloc();
-  if (alignment == kHugePage) madvise(memory.get(), capacity, MADV_HUGEPAGE);
+  prefer_huge_pages(memory.get(), capacity);
   fill(static_cast<Element*>(memory.get()));
   return {type, shape, {static_cast<const std::byte*>(memory.get()), size}, memory};
 }

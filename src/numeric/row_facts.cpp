@@ -65,8 +65,7 @@ std::optional<RowFacts> facts_in_lanes(Enclosures row) {
                     greatest_lane(greatest_lo),
                     greatest_lane(widest)};
   if (any(!is_plain) || facts.unmasked == 0) return std::nullopt;
-  // Where ends are not multiples of the quantum, an exact sum of the members is still no more than the ends' rounded
-  // one.
+  // Where ends are not multiples of the quantum, the members' exact sum is still at most the ends' rounded one.
   const double growth = is_exact(size.value(), facts.hull.quantum) ? 1 : 1 + Total::error(std::ssize(row));
   facts.positive = positive.value() * growth;
   facts.negative = negative.value() * growth;

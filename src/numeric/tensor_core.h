@@ -45,7 +45,7 @@ struct TensorTile {
   int depth;                                              // 4, 8, 16 or 32.
 };
 
-// Replaces each element of `tile.c` by its `tensor_core_dot`, in vectors. Blocks hold at most 16 products.
+// Replaces each element of `tile.c` by its `tensor_core_dot`, in vectors.
 void tensor_core_multiply(const TensorCore& unit, TensorTile& tile);
 
 }  // namespace tpcheck
