@@ -29,13 +29,6 @@ Term constant_term(const mpq_class& value, std::string text) {
           .whole = whole};
 }
 
-Formula infinity(int sign) {
-  Term term = constant_term(sign, sign < 0 ? "-inf" : "inf");
-  term.kind = Term::Kind::Infinity;
-  term.whole = false;
-  return make(std::move(term));
-}
-
 bool is_quotient_of_integers(const Term& term) {
   return term.kind == Term::Kind::Apply && term.function == Function::Divide && term.operands[0].term().whole &&
          term.operands[1].term().whole;
@@ -96,8 +89,15 @@ Formula constant_formula(const mpq_class& value) {
   return unsimplified(Function::Divide, {constant_formula(value.get_num()), constant_formula(value.get_den())});
 }
 
+Formula infinite_formula(int sign) {
+  Term term = constant_term(sign, sign < 0 ? "-inf" : "inf");
+  term.kind = Term::Kind::Infinity;
+  term.whole = false;
+  return make(std::move(term));
+}
+
 Formula literal_formula(std::string_view text) {
-  if (text == "inf") return infinity(1);
+  if (text == "inf") return infinite_formula(1);
   const size_t mark = std::min(text.find_first_of("eE"), text.size());
   int exponent = 0;
   if (mark < text.size()) {
@@ -148,7 +148,7 @@ Formula unsimplified(Function function, std::vector<Formula> operands) {
 
 Formula formula_of(Function function, std::vector<Formula> operands) {
   const Term& first = operands[0].term();
-  if (function == Function::Negate && first.kind == Term::Kind::Infinity) return infinity(-sgn(first.constant));
+  if (function == Function::Negate && first.kind == Term::Kind::Infinity) return infinite_formula(-sgn(first.constant));
   if ((function == Function::Floor || function == Function::Ceil) && is_quotient_of_integers(first)) {
     const Formula& a = first.operands[0];
     const Formula& b = first.operands[1];

@@ -13,6 +13,8 @@ namespace tpcheck {
 
 // The exact value of an unsigned decimal literal, or of "inf".
 Formula literal_formula(std::string_view text);
+// With the sign of `sign`, which is 1 or -1.
+Formula infinite_formula(int sign);
 Formula dim_formula(int dim, const std::string& name);
 
 bool formula_has(op::Function function);

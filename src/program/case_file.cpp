@@ -10,6 +10,7 @@
 #include "program/block_values.h"
 #include "program/case_source.h"
 #include "program/size_space.h"
+#include "program/spelling.h"
 #include "program/values.h"
 
 namespace tpcheck {
@@ -173,8 +174,18 @@ class CaseFile {
   }
 
  private:
+  const Tensor& find(const TensorDecl& tensor) const {
+    if (has(tensor)) return file_.tensors.at(tensor.name);
+    if (const auto dtype = file_.unreadable.find(tensor.name); dtype != file_.unreadable.end())
+      throw InputError(tensor.location,
+                       fmt::format("tensor `{}` in {} has the dtype {}, which is no type of the language", tensor.name,
+                                   name_, dtype->second));
+    throw InputError(tensor.location, fmt::format("{} has no tensor `{}`{}", name_, tensor.name,
+                                                  suggestion(tensor.name, keys_of(file_.tensors))));
+  }
+
   const Tensor& whole(const TensorDecl& tensor) const {
-    const Tensor& found = find_tensor(file_, tensor.name, name_, tensor.location);
+    const Tensor& found = find(tensor);
     if (!tensor.blocks || found.type() == Scalar::U8) return found;
     throw InputError(tensor.location, fmt::format("`{}` in {} is {}, and {} blocks are saved as U8 bytes", tensor.name,
                                                   name_, name_of(found.type()), name_of(*tensor.blocks)));

@@ -15,8 +15,7 @@ struct CaseSource {
 };
 
 // Reads the tensors that a case chooses, and infers the sizes. Throws InputError where the source does not fit the
-// program: a missing tensor, a shape or size that is not declared, a value that its type does not hold or outside its
-// range.
+// program: a missing tensor, a shape or size that is not declared, or a value outside its type or its range.
 Case read_case(const Program& program, const CaseSource& source);
 // Throws InputError if the source has a `given` whose defined values are not those of `input`.
 void require_same_givens(const Program& program, const Case& input, const CaseSource& source);

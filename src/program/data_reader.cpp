@@ -102,10 +102,8 @@ void DataReader::check_values(TensorDecl& tensor, const Location& location) cons
   if (std::holds_alternative<data::Constant>(*tensor.data)) sample.shape.clear();
   const Tensor values = data_values(sample, sizes_.smallest(), 0);
   const Range span = span_of(values);
-  if (!tensor.range && !tensor.varies() && !tensor.blocks && (std::isinf(span.lo) || std::isinf(span.hi))) {
-    const Formula infinity = literal_formula("inf");
-    tensor.range = {formula_of(op::Function::Negate, {infinity}), infinity};
-  }
+  if (!tensor.range && !tensor.varies() && !tensor.blocks && (std::isinf(span.lo) || std::isinf(span.hi)))
+    tensor.range = {infinite_formula(-1), infinite_formula(1)};
   if (!tensor.range && std::isfinite(span.lo) && std::isfinite(span.hi)) return;
 
   const auto inside = [&](const SizeBox& box) {

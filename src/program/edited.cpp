@@ -1,21 +1,11 @@
 #include "program/edited.h"
 
 #include <algorithm>
-#include <iomanip>
-#include <sstream>
 
 #include "program/signature.h"
 
 namespace tpcheck {
 namespace {
-
-std::string spelling_of(const Token& token) {
-  const std::string space = token.spaced ? " " : "";
-  if (token.kind != Token::Kind::String) return space + token.text;
-  std::ostringstream text;
-  text << space << std::quoted(token.text);
-  return text.str();
-}
 
 std::string text_of(const std::vector<std::vector<Token>>& statements) {
   std::string text;
@@ -36,12 +26,6 @@ void splice_into(const Splice& splice, std::vector<Token>& tokens) {
 }
 
 }  // namespace
-
-std::string spelling_of(std::span<const Token> tokens) {
-  std::string text;
-  for (const Token& token : tokens) text += spelling_of(token);
-  return text.erase(0, text.find_first_not_of(' '));
-}
 
 bool accumulates(const std::string& operation) {
   const Signature* signature = find_function(operation);

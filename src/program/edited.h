@@ -39,9 +39,6 @@ class Editor {
   std::vector<std::vector<Token>> statements_;
 };
 
-// As they were written, but for comments and extra space.
-std::string spelling_of(std::span<const Token> tokens);
-
 // Whether the operation of this name takes `acc` and `order`.
 bool accumulates(const std::string& operation);
 

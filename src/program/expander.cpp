@@ -52,12 +52,7 @@ Expr name_for(Symbol symbol, std::string text, const Location& location) {
 // Nothing unless the text is one expression.
 std::optional<Expr> expression_in(const std::string& text, const Location& location) {
   try {
-    std::vector<Token> tokens = Lexer(text, location).next_statement();
-    if (tokens.empty()) return std::nullopt;
-    Statement statement(std::move(tokens));
-    Expr expr = statement.written_expression();
-    statement.expect_end();
-    return expr;
+    return parse_expression(text, location);
   } catch (const InputError&) {
     return std::nullopt;
   }

@@ -13,14 +13,6 @@ constexpr std::string_view kStandardLibrary =
 #include "standard_library.inc"
     ;
 
-// Unlike Statement::text, this can be read again.
-std::string spelled(const Token& token) {
-  if (token.kind != Token::Kind::String) return token.text;
-  std::string text = "\"";
-  for (const char c : token.text) text += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
-  return text + '"';
-}
-
 }  // namespace
 
 FunctionDef read_function(const Clause& clause) {
@@ -40,8 +32,7 @@ FunctionDef read_function(const Clause& clause) {
   }
   statement.expect_end();
   // Between `function NAME (` and `)`.
-  for (auto token = clause.tokens.begin() + 3; token != clause.tokens.end() - 2; ++token)
-    function.parameters += (token->spaced && !function.parameters.empty() ? " " : "") + spelled(*token);
+  function.parameters = spelling_of(std::span(clause.tokens.begin() + 3, clause.tokens.end() - 2));
   return function;
 }
 

@@ -64,9 +64,8 @@ void Declarations::import(Declaration declaration, const Location& location) {
       fail(
           fmt::format("its range [{}, {}] holds no {} value", range->first, range->second, dtype_name(declared->type)));
   }
-  const Formula infinity = literal_formula("inf");
   try {
-    if (!check_init(*declared)) tensor.range = {formula_of(op::Function::Negate, {infinity}), infinity};
+    if (!check_init(*declared)) tensor.range = {infinite_formula(-1), infinite_formula(1)};
   } catch (const InputError& error) {
     fail(error.what());
   }

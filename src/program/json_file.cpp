@@ -11,8 +11,6 @@ namespace {
 
 constexpr size_t kLongestQuote = 40;
 
-[[noreturn]] void fail(const std::string& cause) { throw InputError({}, cause); }
-
 // What the parser's message does not name. Its `byte` counts from 1, and is the last one that it read.
 std::string remark_on(std::string_view text, const Json::parse_error* error) {
   if (error == nullptr || error->byte == 0 || error->byte > text.size()) return "";
@@ -28,12 +26,13 @@ std::string remark_on(std::string_view text, const Json::parse_error* error) {
 }  // namespace
 
 Json parse_json(std::string_view text, const JsonLimits& limits) {
-  if (const auto cause = wrong_encoding(text)) fail(*cause);
-  if (const auto excess = excess_in(text, limits)) fail(*excess);
+  if (const auto cause = wrong_encoding(text)) throw InputError({}, *cause);
+  if (const auto excess = excess_in(text, limits)) throw InputError({}, *excess);
   try {
     return Json::parse(text, nullptr, true, true);
   } catch (const Json::exception& error) {
-    fail("it is not JSON: " + cause_of(error) + remark_on(text, dynamic_cast<const Json::parse_error*>(&error)));
+    throw InputError(
+        {}, "it is not JSON: " + cause_of(error) + remark_on(text, dynamic_cast<const Json::parse_error*>(&error)));
   }
 }
 
@@ -47,7 +46,7 @@ Json read_json(const std::filesystem::path& path) { return parse_json(read_file(
 Field Field::operator[](const std::string& key) const {
   if (!value_.is_object()) refuse("an object");
   const std::string path = path_.empty() ? key : path_ + "." + key;
-  if (!value_.contains(key)) fail(fmt::format("`{}` is missing", path));
+  if (!value_.contains(key)) throw InputError({}, fmt::format("`{}` is missing", path));
   return Field(value_.at(key), path);
 }
 
@@ -85,7 +84,8 @@ size_t Field::choice(std::span<const std::string_view> words) const {
 void Field::refuse(std::string_view expected) const {
   std::string found = value_.dump(-1, ' ', true);
   if (found.size() > kLongestQuote) found = found.substr(0, kLongestQuote) + "...";
-  fail(fmt::format("{} is {}, and must be {}", path_.empty() ? "it" : "`" + path_ + "`", found, expected));
+  throw InputError({},
+                   fmt::format("{} is {}, and must be {}", path_.empty() ? "it" : "`" + path_ + "`", found, expected));
 }
 
 }  // namespace tpcheck

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <boost/locale/utf.hpp>
+#include <iomanip>
+#include <sstream>
 
 #include "core/stray_text.h"
 
@@ -78,6 +80,20 @@ bool heads_block(const std::vector<Token>& tokens) {
 }
 
 }  // namespace
+
+std::string spelling_of(const Token& token) {
+  const std::string space = token.spaced ? " " : "";
+  if (token.kind != Token::Kind::String) return space + token.text;
+  std::ostringstream text;
+  text << space << std::quoted(token.text);
+  return text.str();
+}
+
+std::string spelling_of(std::span<const Token> tokens) {
+  std::string text;
+  for (const Token& token : tokens) text += spelling_of(token);
+  return text.erase(0, text.find_first_not_of(' '));
+}
 
 bool begins_result(const Token& second) { return second.is("=") || second.is(":") || second.is(","); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,11 @@ struct Token {
   // Whether it is this name or symbol.
   bool is(std::string_view word) const { return kind != Kind::String && text == word; }
 };
+
+// Text that reads back as the token, with a space before it if it had any.
+std::string spelling_of(const Token& token);
+// As they were written, but for comments and extra space.
+std::string spelling_of(std::span<const Token> tokens);
 
 // Whether a statement with this second token defines results. Its first is then a name, and never a keyword.
 bool begins_result(const Token& second);

@@ -13,8 +13,6 @@ namespace {
 
 constexpr Range kFiniteFloats = {format_of(Scalar::F32).lowest, format_of(Scalar::F32).highest};
 
-[[noreturn]] void cannot_load(const std::string& cause) { throw InputError({}, cause); }
-
 std::string_view type_name(const TensorDecl& tensor) {
   return tensor.blocks ? name_of(*tensor.blocks) : name_of(tensor.type.type);
 }
@@ -53,9 +51,9 @@ std::string value_name(const std::string& name, const Tensor& values, int64_t in
 
 Tensor decoded_blocks(const std::string& name, const StoredTensor& stored) {
   Tensor values = decoded(*stored.blocks, stored.shape, stored.bytes);
-  if (const auto bad = first_bad_block(values)) cannot_load(*bad);
+  if (const auto bad = first_bad_block(values)) throw InputError({}, *bad);
   if (const auto index = first_outside(values, kFiniteFloats))
-    cannot_load(fmt::format("`{}` overflows f32 as it is decoded", element_name(name, stored.shape, *index)));
+    throw InputError({}, fmt::format("`{}` overflows f32 as it is decoded", element_name(name, stored.shape, *index)));
   return values;
 }
 
@@ -65,10 +63,11 @@ void require_numbers(const std::string& name, const Tensor& values, const Tensor
   for (int64_t i = 0; i < count; ++i) {
     const double x = values.value(i);
     if (x >= format.lowest && x <= format.highest) continue;
-    if (std::isnan(x)) cannot_load(fmt::format("`{}` is NaN", element_name(name, values.shape(), i)));
-    if (tensor.blocks) cannot_load(fmt::format("{} does not fit {}", value_name(name, values, i), type_name(tensor)));
+    if (std::isnan(x)) throw InputError({}, fmt::format("`{}` is NaN", element_name(name, values.shape(), i)));
+    if (tensor.blocks)
+      throw InputError({}, fmt::format("{} does not fit {}", value_name(name, values, i), type_name(tensor)));
     if (values.type() != tensor.type.type && overflows(x, tensor.type))
-      cannot_load(overflow_cause(value_name(name, values, i), tensor.type.type));
+      throw InputError({}, overflow_cause(value_name(name, values, i), tensor.type.type));
   }
 }
 
@@ -82,10 +81,10 @@ Tensor quantized_blocks(const std::string& name, const Tensor& values, BlockForm
     for (int64_t i = start; i < start + length; ++i) {
       if (std::abs(values.value(i)) > std::abs(values.value(largest))) largest = i;
     }
-    cannot_load(
-        fmt::format("{} needs a {} scale that overflows f16", value_name(name, values, largest), name_of(format)));
+    throw InputError(
+        {}, fmt::format("{} needs a {} scale that overflows f16", value_name(name, values, largest), name_of(format)));
   }
-  if (const auto bad = first_bad_block(blocks)) cannot_load(fmt::format("in {}, {}", name_of(format), *bad));
+  if (const auto bad = first_bad_block(blocks)) throw InputError({}, fmt::format("in {}, {}", name_of(format), *bad));
   return blocks;
 }
 
@@ -95,9 +94,9 @@ StoredTensor as_declared(StoredTensor stored, const TensorDecl& tensor, const Sh
   if (tensor.blocks && !stored.blocks && holds_blocks(stored.bytes, *tensor.blocks, shape))
     return {shape, tensor.blocks, stored.bytes};
   if (omits_leading_ones ? without_leading_ones(stored.shape) != without_leading_ones(shape) : stored.shape != shape)
-    cannot_load(fmt::format("the declaration {}needs the shape {}, and it has {}{}",
-                            tensor.transposed ? "is transposed, so it " : "", to_string(shape), to_string(stored.shape),
-                            shape_advice(stored, tensor, shape)));
+    throw InputError({}, fmt::format("the declaration {}needs the shape {}, and it has {}{}",
+                                     tensor.transposed ? "is transposed, so it " : "", to_string(shape),
+                                     to_string(stored.shape), shape_advice(stored, tensor, shape)));
   stored.shape = shape;
   if (!stored.blocks) stored.bytes = stored.bytes.reshaped(shape);
   return stored;
@@ -106,8 +105,9 @@ StoredTensor as_declared(StoredTensor stored, const TensorDecl& tensor, const Sh
 data::Load read_in_place(const std::string& name, const StoredTensor& stored, const TensorDecl& tensor) {
   if (stored.type_name() != type_name(tensor)) {
     const bool can_load = !tensor.blocks || layout_of(*tensor.blocks).has_quantizer;
-    cannot_load(fmt::format("its format is {0}, and the declared one is {1}: declare it as {0}{2}", stored.type_name(),
-                            type_name(tensor), can_load ? ", or convert it with `load`" : ""));
+    throw InputError(
+        {}, fmt::format("its format is {0}, and the declared one is {1}: declare it as {0}{2}", stored.type_name(),
+                        type_name(tensor), can_load ? ", or convert it with `load`" : ""));
   }
   if (!stored.blocks) require_numbers(name, stored.bytes, tensor);
   const Tensor values = stored.blocks ? decoded_blocks(name, stored) : stored.bytes;
@@ -117,9 +117,10 @@ data::Load read_in_place(const std::string& name, const StoredTensor& stored, co
 data::Load read_converted(const std::string& name, const StoredTensor& stored, const TensorDecl& tensor) {
   if (tensor.blocks && stored.blocks == tensor.blocks) return read_in_place(name, stored, tensor);
   if (tensor.blocks && !layout_of(*tensor.blocks).has_quantizer)
-    cannot_load(fmt::format(
-        "its format is {}, and `load` cannot quantize to {}: quantize the checkpoint, and read it with `rows`",
-        stored.type_name(), type_name(tensor)));
+    throw InputError(
+        {}, fmt::format(
+                "its format is {}, and `load` cannot quantize to {}: quantize the checkpoint, and read it with `rows`",
+                stored.type_name(), type_name(tensor)));
   const Tensor original = stored.blocks ? decoded_blocks(name, stored).without_encoding() : stored.bytes;
   require_numbers(name, original, tensor);
   return {name, original,

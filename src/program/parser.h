@@ -32,7 +32,7 @@ class OnlyFunctions : public InputError {
   using InputError::InputError;
 };
 
-// Both throw InputError for a bad program, and Unsupported for a part of the language that is not built.
+// Both throw InputError for a bad program, and Unsupported for one whose formulas or data are out of reach.
 Program parse_program(std::string_view text, const std::filesystem::path& path, const ParseOptions& options = {});
 Program load_program(const std::filesystem::path& path, const ParseOptions& options = {});
 

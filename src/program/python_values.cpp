@@ -6,12 +6,11 @@
 #include <array>
 #include <set>
 
-#include "program/algebra.h"
+#include "program/signature.h"
 
 namespace tpcheck {
 namespace {
 
-using op::Function;
 using Value = Launch::PythonValue;
 
 // In the order of `Scalar`.
@@ -21,9 +20,7 @@ constexpr auto kTritonTypes =
 static_assert(kTritonTypes.size() == kFormats.size());
 
 bool is_condition(const Expr& expr) {
-  constexpr std::array kConditions = {Function::Less, Function::LessEqual, Function::Equal, Function::NotEqual,
-                                      Function::Not,  Function::And,       Function::Or};
-  return truth_of(expr) || std::ranges::any_of(kConditions, [&](Function one) { return expr.is_operator(one); });
+  return truth_of(expr) || (expr.kind == Expr::Kind::Operator && gives_bool(expr.function));
 }
 
 class ValueReader {
@@ -61,7 +58,7 @@ class ValueReader {
 
   // As in Python, `1.0` and what is computed from it are floats, unless they are rounded.
   bool has_float_literal(const Expr& expr) const {
-    if (expr.kind == Expr::Kind::Number) return expr.text.find_first_not_of("0123456789") != std::string::npos;
+    if (expr.kind == Expr::Kind::Number) return !is_integer_arithmetic(expr);
     if (expr.kind == Expr::Kind::Name && !truth_of(expr)) {
       const NodeId node = draft_.scope.find(expr).node;
       return node >= 0 && std::holds_alternative<op::Literal>(draft_.program.nodes[node].operation) &&

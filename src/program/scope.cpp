@@ -1,9 +1,8 @@
 #include "program/scope.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "program/algebra.h"
@@ -136,34 +135,6 @@ bool flag(const Expr& expr) {
   const auto truth = truth_of(expr);
   if (!truth) throw InputError(expr.location, fmt::format("expected `true` or `false`, found `{}`", expr.text));
   return *truth;
-}
-
-Rounding rounding_of(const Expr& type, size_t skip) {
-  const auto scalar = scalar_named(type.text);
-  if (!scalar || type.kind == Expr::Kind::String) {
-    if (type.text == "tensor_core")
-      throw InputError(type.location, "`tensor_core` is no type, and only `acc` takes it");
-    if (block_format_named(type.text))
-      throw InputError(type.location,
-                       fmt::format("`{}` is a block format, and a scalar type is needed here", type.text));
-    std::array<std::string_view, kFormats.size()> names;
-    std::transform(kFormats.begin(), kFormats.end(), names.begin(), [](const Format& format) { return format.name; });
-    throw InputError(type.location, fmt::format("`{}` is not a type: use one of {}, or a block format such as q8_0",
-                                                type.text, fmt::join(names, ", ")));
-  }
-  Rounding rounding{*scalar};
-  for (size_t i = skip; i < type.items.size(); ++i) {
-    const Expr& option = type.items[i];
-    if (*scalar == Scalar::Bool) throw InputError(option.location, "bool takes no rounding option");
-    if (choice(option, {"rz", "sr", "sat"}, "a rounding option") == 2) {
-      rounding.saturate = true;
-    } else if (rounding.mode == Rounding::Mode::Nearest) {
-      rounding.mode = option.text == "rz" ? Rounding::Mode::TowardZero : Rounding::Mode::Stochastic;
-    } else {
-      throw InputError(option.location, "a type has one rounding mode: `rz` or `sr`");
-    }
-  }
-  return rounding;
 }
 
 }  // namespace tpcheck

@@ -43,7 +43,5 @@ class NameScope {
 // `true` and `false`, also as Python spells them.
 std::optional<bool> truth_of(const Expr& expr);
 bool flag(const Expr& expr);
-// `bf16` or `e4m3(rz, sat)`. With `skip`, the first arguments are not options.
-Rounding rounding_of(const Expr& type, size_t skip = 0);
 
 }  // namespace tpcheck

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/graph/adjacency_list.hpp>
 #include <boost/graph/strong_components.hpp>
+
 #include "program/launch.h"
 
 namespace tpcheck {
@@ -33,7 +34,7 @@ bool chooses(const Node& node, size_t operand) {
 }
 
 // Whether each node is in a strongly connected component that has arithmetic, given an edge from the next value of each
-// state to its start. A start that is lies on a cycle through that arithmetic.
+// state to its start. A start that is in one lies on a cycle through that arithmetic.
 std::vector<bool> accumulating_nodes(const Program& program) {
   const size_t count = program.nodes.size();
   boost::adjacency_list<> flow(count);

@@ -93,12 +93,7 @@ Expr Statement::expression() {
 }
 
 Expr Statement::expression_in(std::string_view text, const Location& location) const {
-  std::vector<Token> tokens = Lexer(text, location).next_statement();
-  if (tokens.empty()) tokens.push_back({.location = location});
-  Statement inner(std::move(tokens), rewrite_);
-  Expr result = inner.expression();
-  inner.expect_end();
-  return result;
+  return parse_expression(text, location, rewrite_);
 }
 
 Expr Statement::written_expression() { return operation(kOrPrecedence); }
@@ -232,6 +227,16 @@ std::string Statement::decimal_comma_remark() const {
       return fmt::format("; if `{0},{1}` has a decimal comma, write `{0}.{1}`", whole.text, fraction.text);
   }
   return "";
+}
+
+Expr parse_expression(std::string_view text, const Location& location, const Statement::Rewrite& rewrite) {
+  std::vector<Token> tokens = Lexer(text, location).next_statement();
+  if (tokens.empty()) tokens.push_back({.location = location});
+  Statement statement(std::move(tokens));
+  Expr result = statement.written_expression();
+  if (rewrite) rewrite(result);
+  statement.expect_end();
+  return result;
 }
 
 Arguments::Arguments(const Expr& call, std::string_view parameters) {

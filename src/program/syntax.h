@@ -116,6 +116,9 @@ class Statement {
   int nesting_ = 0;
 };
 
+// Throws InputError unless the first statement of `text` is one expression.
+Expr parse_expression(std::string_view text, const Location& location, const Statement::Rewrite& rewrite = {});
+
 // A call's arguments, matched by position or keyword with parameters such as "x, axis = -1".
 class Arguments {
  public:

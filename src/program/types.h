@@ -2,8 +2,11 @@
 
 #include "program/scope.h"
 
-// Types that may be block formats, and the encodings of `quant`.
+// Types as programs write them, and the encodings of `quant`.
 namespace tpcheck {
+
+// `bf16` or `e4m3(rz, sat)`. With `skip`, the first arguments are not options.
+Rounding rounding_of(const Expr& type, size_t skip = 0);
 
 // Sets the tensor's `type` and `blocks`.
 void set_type(TensorDecl& tensor, const Expr& type);

@@ -13,7 +13,6 @@
 #include "program/capacity.h"
 #include "program/case.h"
 #include "program/inits.h"
-#include "program/spelling.h"
 
 namespace tpcheck {
 namespace {
@@ -175,16 +174,6 @@ std::string element_name(const std::string& name, const Shape& shape, int64_t in
 std::string range_name(const TensorDecl& tensor) {
   if (!tensor.range) return fmt::format("the finite values of {}", name_of(tensor.type.type));
   return fmt::format("its range [{}, {}]", tensor.range->lo.text(), tensor.range->hi.text());
-}
-
-const Tensor& find_tensor(const TensorFile& file, const std::string& name, const std::string& title,
-                          const Location& location) {
-  if (const auto found = file.tensors.find(name); found != file.tensors.end()) return found->second;
-  if (const auto found = file.unreadable.find(name); found != file.unreadable.end())
-    throw InputError(location, fmt::format("tensor `{}` in {} has the dtype {}, which is no type of the language", name,
-                                           title, found->second));
-  throw InputError(location,
-                   fmt::format("{} has no tensor `{}`{}", title, name, suggestion(name, keys_of(file.tensors))));
 }
 
 }  // namespace tpcheck

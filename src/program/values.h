@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "data/safetensors.h"
+#include "data/tensor.h"
 #include "program/program.h"
 
 // The values of a declared tensor: making them, and checking them.
@@ -35,9 +35,5 @@ std::optional<int64_t> first_outside(const Tensor& values, Range range);
 std::string element_name(const std::string& name, const Shape& shape, int64_t index);
 // "its range [0, N]", or "the finite values of f16".
 std::string range_name(const TensorDecl& tensor);
-
-// Throws InputError at `location` if the file, which `title` names, has no readable tensor of that name.
-const Tensor& find_tensor(const TensorFile& file, const std::string& name, const std::string& title,
-                          const Location& location);
 
 }  // namespace tpcheck

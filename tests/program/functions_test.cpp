@@ -1,4 +1,3 @@
-#include <fstream>
 #include "core/files.h"
 #include "data/safetensors.h"
 #include "program/launch.h"
@@ -48,6 +47,7 @@ TEST_CASE("a call means its function's body", "[functions]") {
       {"function f(parts) = parts[0] - parts[-1]\noutput y = f([x, x, v])", "-(x, v)"},
       {"function f(a, e) = rmsnorm(a, eps = e / 2)\noutput y = f(x, 1e-5)", "rmsnorm(x)"},
       {"function silu(a) = a * sigmoid(a)\noutput y = silu(x)", "*(x, sigmoid(x))"},
+      {"function f(a, s = \"\\\"\") {\n  if s == \"\\\"\" { return -a }\n}\noutput y = f(x)", "-(x)"},
       {"function f(a)\n{\n  return a\n}\noutput y = f(x)", "x"},
   });
 }
@@ -232,7 +232,7 @@ TEST_CASE("a param takes its type and shape from the checkpoint", "[functions]")
   const std::vector<double> values = {1, 2, 3, 4, 5, 6};
   write_safetensors(folder.path() / "m.safetensors", {{{"layer.0.w", Tensor::rounded(Scalar::BF16, {2, 3}, values)},
                                                        {"layer.1.w", Tensor::rounded(Scalar::F16, {3, 2}, values)}}});
-  std::ofstream(folder.path() / "config.json") << R"({"layers": 2})";
+  write_file(folder.path() / "config.json", R"({"layers": 2})");
   const ParseOptions options{.checkpoint = folder.path() / "m.safetensors"};
   const Program program = parse(R"(
     dim L = metadata("layers")
