@@ -55,11 +55,10 @@ class GgufFiles : public FuzzSubject {
             .key("nested", 9, bytes_of(9, uint64_t{1}, 5, uint64_t{2}, 1, 2))
             .tensor("w", 1, {32}, std::string(64, '\x30'))
             .bytes()};
-    for (uint32_t id = 0; id < 256; ++id) {
-      if (const auto format = block_format_with_id(id)) {
-        const BlockLayout& layout = layout_of(*format);
-        files.push_back(Gguf().tensor("w", id, {1, layout.values}, std::string(layout.bytes, '\x11')).bytes());
-      }
+    for (const BlockFormat format : block_formats()) {
+      const BlockLayout& layout = layout_of(format);
+      const auto id = static_cast<uint32_t>(format);
+      files.push_back(Gguf().tensor("w", id, {1, layout.values}, std::string(layout.bytes, '\x11')).bytes());
     }
     return files;
   }

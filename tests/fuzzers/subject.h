@@ -25,8 +25,8 @@ class FuzzSubject {
 std::unique_ptr<FuzzSubject> program_subject(const std::filesystem::path& folder);
 std::unique_ptr<FuzzSubject> declarations_subject(const std::filesystem::path& folder);  // And machines.
 std::unique_ptr<FuzzSubject> gguf_subject(const std::filesystem::path& folder);
-std::unique_ptr<FuzzSubject> safetensors_subject(
-    const std::filesystem::path& folder);  // And indexes, configs and cases.
+// And indexes, configs and cases.
+std::unique_ptr<FuzzSubject> safetensors_subject(const std::filesystem::path& folder);
 std::unique_ptr<FuzzSubject> ptx_subject(const std::filesystem::path& folder);
 
 // By the name of one of those, such as "ptx".
