@@ -27,12 +27,13 @@ Section errors_by_layer(const ModelReport& model) {
 }
 
 // The first whole part of a name that is a number is its layer.
-std::optional<std::pair<std::string, std::string>> layer_and_role(const std::string& name) {
+std::optional<std::pair<int, std::string>> layer_and_role(const std::string& name) {
   constexpr size_t kMostDigits = 6;
   for (size_t start = 0, end = 0; (end = name.find('.', start)) != std::string::npos; start = end + 1) {
     if (end == start || end - start > kMostDigits || name.find_first_not_of("0123456789", start) != end) continue;
     const std::string role = name.substr(end + 1);
-    return {{name.substr(0, end), role.ends_with(".weight") ? role.substr(0, role.rfind('.')) : role}};
+    return {{std::stoi(name.substr(start, end - start)),
+             role.ends_with(".weight") ? role.substr(0, role.rfind('.')) : role}};
   }
   return std::nullopt;
 }
@@ -49,7 +50,7 @@ std::optional<Table> heat_map(const NamedFigures& figures) {
     const auto place = layer_and_role(name);
     if (!place || (roles.size() == kMostRoles && std::ranges::count(roles, place->second) == 0)) continue;
     if (std::ranges::count(roles, place->second) == 0) roles.push_back(place->second);
-    double& cell = layers[std::stoi(place->first.substr(place->first.rfind('.') + 1))][place->second];
+    double& cell = layers[place->first][place->second];
     cell = std::max(cell, value);
     if (value > 0 && std::isfinite(value))
       std::tie(least, most) = std::pair(std::min(least, value), std::max(most, value));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <limits>
-
 #include "checkers/report/report.h"
 
 // A report as sections of prose, tables and plots, from which text, Markdown and HTML are made. Each string is plain
@@ -76,10 +74,5 @@ std::vector<std::string> details_of(const Finding& finding);
 
 // A part of a page, for a notebook. An audit is its whole page, in a frame.
 std::string to_embedded_html(std::span<const ProgramReport> reports);
-
-// `printable`, and also valid UTF-8 that XML may hold.
-std::string well_formed(std::string_view text);
-// That, as the text or an attribute of an element.
-std::string as_markup(std::string_view text);
 
 }  // namespace tpcheck

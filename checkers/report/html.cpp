@@ -101,9 +101,7 @@ std::string embedded(const ProgramReport& report, bool is_open) {
   std::string html =
       fmt::format(R"(<details{}><summary><code>{}</code>: <b style="color:{}">{}</b></summary>{})",
                   is_open ? " open" : "", as_markup(report.path), colour, name_of(verdict), findings_of(report));
-  for (const Section& section : sections_of_claims(report)) {
-    if (section.table && !section.table->rows.empty()) html += html_of(*section.table, false);
-  }
+  for (const Section& section : sections_of_claims(report)) html += html_of(*section.table, false);
   std::vector<std::string> remarks = report.notes;
   for (const FuzzReport& fuzzing : report.fuzzing) remarks.push_back(to_text(fuzzing));
   for (const std::string& remark : remarks) html += fmt::format("<p>{}</p>\n", as_markup(remark));

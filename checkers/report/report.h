@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "checkers/report/escaping.h"
 #include "core/drift_point.h"
 #include "core/finding.h"
 #include "core/share.h"
@@ -172,9 +173,6 @@ std::string to_sarif(std::span<const ProgramReport> reports);
 std::string to_markdown(std::span<const ProgramReport> reports);
 // One page that needs no other file.
 std::string to_html(const ProgramReport& report);
-
-// `text` with its control characters, except tabs and newlines, made visible and harmless.
-std::string printable(std::string_view text);
 
 std::string_view version();
 

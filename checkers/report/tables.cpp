@@ -50,7 +50,7 @@ std::string summary_of_audit(const ProgramReport& report) {
   for (const Sentence& sentence : conclusion_of_audit(report))
     text += fmt::format("  {:<10} {}\n", sentence.basis, sentence.text);
   for (const Section& section : tables_of_audit(report)) {
-    if (section.table && section.table->brief > 0)
+    if (section.table->brief > 0)
       text +=
           fmt::format("  {} ({}):\n{}", section.title, section.basis, aligned(*section.table, section.table->brief));
   }
