@@ -11,6 +11,8 @@
 namespace tpcheck {
 namespace {
 
+constexpr double kMostSeconds = 1e9;
+
 // With what is read only once all the words are known.
 struct Parsed : CommandLine {
   std::string baseline;
@@ -35,7 +37,6 @@ void add_dim(const std::string& text, CommandLine& arguments) {
 }
 
 double seconds_in(const std::string& text) {
-  constexpr double kLongest = 1e9;
   const std::map<std::string_view, double> units = {{"", 1},   {"ms", 1e-3}, {"s", 1},
                                                     {"m", 60}, {"min", 60},  {"h", 3600}};
   double count = 0;
@@ -43,7 +44,7 @@ double seconds_in(const std::string& text) {
   const auto unit = units.find(end);
   if (error != std::errc() || unit == units.end() || !(count > 0))
     throw CLI::ValidationError(fmt::format("expected a time such as 90s, 10m or 2h, not `{}`", text));
-  return std::min(count * unit->second, kLongest);
+  return std::min(count * unit->second, kMostSeconds);
 }
 
 double amount_in(const std::string& text, bool takes_percent) {
@@ -84,7 +85,7 @@ void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
   const auto add = option_adder(command);
   add("--cases", "N", "Stop after this many new cases for each program and target", [&](const std::string& text) {
     fuzzing.cases = whole_number<uint32_t>(text, "a whole number from 0");
-    fuzzing.seconds = seconds_in("inf");
+    fuzzing.seconds = kMostSeconds;
   });
   add("--time", "T", "For all programs together, as 90s, 10m or 2h (default 60s, or no limit with --cases)",
       [&](const std::string& text) { fuzzing.seconds = seconds_in(text); });
@@ -136,8 +137,8 @@ CLI::App* add_command(CLI::App& app, Command which, const std::string& name, con
   add_report("--junit", arguments.reports.junit, "The same as JUnit XML");
   add_report("--sarif", arguments.reports.sarif, "The same as SARIF 2.1.0");
   add_report("--markdown", arguments.reports.markdown, "The same as a summary in Markdown");
-  if (name == "audit") add_report("--html", arguments.reports.html, "The same as one page with plots");
-  if (name == "run" || name == "tensors" || name == "init") return command;
+  if (which == Command::Audit) add_report("--html", arguments.reports.html, "The same as one page with plots");
+  if (which == Command::Run || which == Command::Tensors || which == Command::Init) return command;
   CLI::Option* baseline = command
                               ->add_option("--baseline", arguments.baseline,
                                            "Fail if a bound or a measured error is above that in this report of --json")
@@ -248,11 +249,9 @@ CommandLine parse_arguments(const std::vector<std::string>& words, CommandLine g
       ->allow_extra_args(false);
   for (CLI::App* command : {checking, proving, fuzzing}) {
     command->add_option("paths", arguments.paths, ".tp files, or folders of them")->required();
-    command
-        ->add_option_function<std::string>(
-            "--smt", [&](const std::string& text) { arguments.options.smt = text; },
-            "Write each query to Z3 into this folder, as SMT-LIB")
-        ->type_name("DIR");
+    const auto add = option_adder(*command);
+    add("--smt", "DIR", "Write each query to Z3 into this folder, as SMT-LIB",
+        [&](const std::string& text) { arguments.options.smt = text; });
   }
   for (CLI::App* command : {checking, fuzzing})
     command->add_flag("--save", arguments.options.keeps_cases, "Add each failing case to NAME.cases beside NAME.tp");

@@ -6,8 +6,7 @@
 #include <numbers>
 
 #include "checkers/audit/tokens.h"
-#include "checkers/audit/weight_audit.h"
-#include "data/encoded.h"
+#include "core/error.h"
 
 namespace tpcheck::auditing {
 namespace {

@@ -6,13 +6,10 @@
 
 namespace tpcheck::auditing {
 
-inline const std::string kEmbedding = "token_embd.weight";
-inline const std::string kOutput = "output.weight";
-
 // The types in which a run has the weights.
 struct Precision {
-  std::map<std::string, StorageType>
-      types;  // By ggml's name. Any other tensor is as stored, as are blocks that keep their type.
+  // By ggml's name. Any other tensor is as stored, as are blocks that keep their type.
+  std::map<std::string, StorageType> types;
   bool half_record = false;
 };
 

@@ -51,7 +51,9 @@ std::string_view name_of(const StorageType& type) {
   return std::visit([](auto own) { return tpcheck::name_of(own); }, type);
 }
 
-bool is_real(const StorageType& type) { return type.index() == 1 || is_float(std::get<Scalar>(type)); }
+bool is_real(const StorageType& type) {
+  return std::holds_alternative<BlockFormat>(type) || is_float(std::get<Scalar>(type));
+}
 
 bool fits(const StorageType& type, const Shape& shape) {
   const auto* format = std::get_if<BlockFormat>(&type);

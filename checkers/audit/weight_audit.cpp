@@ -109,11 +109,6 @@ std::optional<Finding> overflow_of(const WeightFigures& figures, const Usage& us
 
 }  // namespace
 
-const Weight* counterpart(const Weight& weight, const Weights& original) {
-  const Weight* same = original.find(weight.ggml_name);
-  return same == nullptr && weight.ggml_name == "output.weight" ? original.find("token_embd.weight") : same;
-}
-
 TensorAudit audit_tensor(const Weight& weight, const Weights& weights, const Weights* original, const Usage& usage) {
   WeightFigures figures = figures_of(weight);
   std::vector<Finding> findings;

@@ -30,7 +30,4 @@ std::vector<std::vector<size_t>> balanced_parts(const Weights& weights, int64_t 
 std::vector<WeightReport> report_weights(TensorAudits audits, const Weights& weights, const Weights* original,
                                          const Usage& usage, ProgramReport& report);
 
-// The same tensor there; the embedding stands in for an output matrix that is tied to it.
-const Weight* counterpart(const Weight& weight, const Weights& original);
-
 }  // namespace tpcheck::auditing

@@ -23,6 +23,8 @@ constexpr int64_t kTile = 1 << 14;
 constexpr int64_t kSlab = 256 * kTile;
 constexpr auto kFormats =
     std::to_array<StorageType>({BF16, F16, E4M3, E5M2, Q8_0, Q8_1, Q8_K, Q5_1, Q5_0, Q4_1, Q4_0, MXFP4, NVFP4});
+// A value is an outlier beyond this many times the tensor's root mean square.
+constexpr double kOutlier = 6;
 // The least magnitude that f16 takes to infinity is just above the first, and the second is the greatest that it
 // takes to zero.
 constexpr double kLargestInHalf = 0x1.ffdffefffffffp15;
@@ -166,7 +168,6 @@ TileCosts costs_of(const StoredTensor& whole, const ValueFigures& figures, int64
 double worst_case(const StorageType& type, const Enclosure& range) {
   const Program none;
   const Plan plan(none, Kernels::BuiltIn);
-
   const auto* scalar = std::get_if<Scalar>(&type);
   if (scalar != nullptr && !is_fp8(type)) return rules::rounded(range, {*scalar}, plan).drift.absolute.value;
   const Encoding encoding =

@@ -6,9 +6,6 @@
 // Passes over one tensor of a file, a few megabytes at a time.
 namespace tpcheck::auditing {
 
-// A value is an outlier beyond this many times the tensor's root mean square.
-inline constexpr double kOutlier = 6;
-
 struct WeightFigures {
   WeightReport report;
   // Each names the first such element or block.

@@ -160,4 +160,9 @@ StoredTensor Weights::in_ggml_layout(const Weight& weight, int64_t interleaved_l
   return rows_at(stored, rows);
 }
 
+const Weight* counterpart(const Weight& weight, const Weights& original) {
+  const Weight* same = original.find(weight.ggml_name);
+  return same == nullptr && weight.ggml_name == kOutput ? original.find(kEmbedding) : same;
+}
+
 }  // namespace tpcheck::auditing

@@ -5,6 +5,9 @@
 
 namespace tpcheck::auditing {
 
+inline const std::string kEmbedding = "token_embd.weight";
+inline const std::string kOutput = "output.weight";
+
 struct Weight {
   std::string name;
   std::string ggml_name;  // Its own, where Hugging Face's is not known.
@@ -46,5 +49,8 @@ class Weights {
   std::map<std::string, size_t> by_ggml_name_;
   std::map<const std::byte*, const std::byte*> extents_;  // The start and end of each run of adjacent tensors.
 };
+
+// The same tensor there; the embedding stands in for an output matrix that is tied to it.
+const Weight* counterpart(const Weight& weight, const Weights& original);
 
 }  // namespace tpcheck::auditing

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "core/arithmetic.h"
 #include "numeric/decode_rows.h"
 #include "numeric/lane_targets.h"
 #include "reference/evaluate.h"
@@ -75,7 +76,7 @@ Tensor as_judged(const Tensor& buffer) {
 Comparison::Comparison(const Tensor& buffer, const Window& window, const Grid<Enclosure>& allowed,
                        const Grid<Enclosure>& unrounded) {
   const Tensor values = as_judged(buffer);
-  std::vector<Comparison> parts((allowed.size() + kTaskCells - 1) / kTaskCells);
+  std::vector<Comparison> parts(count_parts(allowed.size(), kTaskCells));
   parallel_for(allowed.size(), kTaskCells, [&](int64_t begin, int64_t end) {
     window.for_each_run(values.shape(), begin, end, [&](int64_t cell, int64_t element, int64_t count) {
       parts[begin / kTaskCells].compare(values, element, allowed.cells().subspan(cell, count),

@@ -224,8 +224,8 @@ class Judge {
       result_.within_plan = false;
     }
     Bound read = rules::with_stored_blocks(stored, {values}, plan);
-    const auto either = [](const Enclosure& a, const Enclosure& b) { return hull(a, b); };
-    if (may_skip && plan.any_kernel()) read.computed = map_cells(values.extents(), either, read.computed, operand);
+    if (may_skip && plan.any_kernel())
+      read.computed = map_cells(values.extents(), hull<double>, read.computed, operand);
     return read;
   }
 

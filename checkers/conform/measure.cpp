@@ -1,5 +1,6 @@
 #include "checkers/conform/measure.h"
 
+#include "core/arithmetic.h"
 #include "data/for_each_value.h"
 #include "reference/evaluate.h"
 
@@ -44,7 +45,7 @@ Measurement measurement_of(const Totals& totals, int64_t count, double scale) {
 // One pass, for values and ideals that are all finite and of ordinary size, and need no second tier.
 std::optional<Measurement> measure_plainly(const Tensor& computed, const Grid<Enclosure>& exact) {
   if (computed.type() == Scalar::I64) return std::nullopt;
-  std::vector<Totals> parts((computed.size() + kTaskCells - 1) / kTaskCells);
+  std::vector<Totals> parts(count_parts(computed.size(), kTaskCells));
   parallel_for(computed.size(), kTaskCells, [&](int64_t begin, int64_t end) {
     Totals totals;
     for_each_value(computed, begin, end, [&](int64_t i, double value) {

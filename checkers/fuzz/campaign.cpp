@@ -78,8 +78,8 @@ class Runner {
     double limit = kUsualCase;
     while (limit < kDearestCase && random.below(10) == 0) limit *= 10;
     const Pool::Parents& from = random.below(2) == 0 ? turn.parents->novel : turn.parents->leaders;
-    if (from.empty() || random.below(2) == 0)
-      return case_of(probe_of(program_, draw_recipe(program_, limit, random.bits())));
+    const auto new_case = [&] { return case_of(probe_of(program_, draw_recipe(program_, limit, random.bits()))); };
+    if (from.empty() || random.below(2) == 0) return new_case();
     // Of two, the smaller is the cheaper parent.
     const Script* parent = from[random.below(std::ssize(from))].get();
     const Script* other = from[random.below(std::ssize(from))].get();
@@ -87,7 +87,7 @@ class Runner {
     const double cost = case_cost(program_, parent->sizes);
     // A dear parent is taken as seldom as a new case of its cost.
     if (cost * static_cast<double>(parent->steps) > 10 * limit && parent->sizes != largest_within(program_, 0))
-      return case_of(probe_of(program_, draw_recipe(program_, limit, random.bits())));
+      return new_case();
     return offspring(program_, *parent, *other, std::max(limit, cost), random).to_case(program_);
   }
 

@@ -1,10 +1,12 @@
 #include "checkers/fuzz/trial.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "checkers/conform/record_faults.h"
 #include "checkers/conform/unseen_states.h"
 #include "checkers/witness/cost.h"
+#include "core/arithmetic.h"
 #include "program/launch.h"
 #include "reference/givens.h"
 
@@ -35,7 +37,7 @@ bool is_round(int64_t count) {
 
 // The stride is prime to the lengths of small rings and tiles, so that it meets each of their phases.
 int64_t stride_for(int64_t steps, int64_t samples) {
-  int64_t stride = (steps + samples - 1) / samples;
+  int64_t stride = count_parts(steps, samples);
   while (std::gcd(stride, int64_t{2 * 3 * 5 * 7}) != 1) ++stride;
   return stride;
 }
@@ -258,8 +260,7 @@ double Trial::work(const Program& program) const {
 }
 
 bool has_measures(const Program& program) {
-  return std::any_of(program.claims.begin(), program.claims.end(),
-                     [](const Claim& claim) { return claim.method == Claim::Method::Measure; });
+  return std::ranges::count(program.claims, Claim::Method::Measure, &Claim::method) > 0;
 }
 
 std::optional<Case> case_as_run(const Program& program, Trial& trial) {

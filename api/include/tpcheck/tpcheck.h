@@ -30,8 +30,8 @@ struct Options {
   std::optional<std::filesystem::path> out = {};
   std::optional<double> seconds = {};  // Only `fuzz` takes these two.
   std::optional<int64_t> cases = {};
-  std::vector<std::string> arguments =
-      {};  // Any other options, as words: {"--budget", "0.05", "--html", "audit.html"}.
+  // Any other options, as words: {"--budget", "0.05", "--html", "audit.html"}.
+  std::vector<std::string> arguments = {};
 };
 
 // On a program, or on those below a folder.

@@ -51,6 +51,7 @@ TEST_CASE("the worst case of an f64 counts its way through f32", "[weights]") {
   const double value = GENERATE(65519.999999, 1 + 0x1p-11 + 0x1p-40, 1 + 0x1p-8 + 0x1p-40);
   const ProgramReport report =
       audit_of(Workspace(), {{"x", Tensor::rounded(Scalar::F64, {32}, std::vector(32, value))}});
+  REQUIRE_FALSE(weight_in(report, "x").formats.empty());
   for (const WeightReport::InFormat& format : weight_in(report, "x").formats)
     CHECK(format.measured.largest <= format.worst_case);
 }
