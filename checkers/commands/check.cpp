@@ -1,6 +1,4 @@
 // `check`, `prove` and `fuzz`, of each program on each of its targets.
-#include <fmt/format.h>
-
 #include "checkers/commands/discovery.h"
 #include "checkers/commands/program_audit.h"
 #include "checkers/commands/saved_cases.h"
@@ -16,14 +14,11 @@ void on_each_target(Purpose purpose, const Program& program, const std::vector<T
                     Clock::time_point deadline, Invocation& invocation, ProgramReport& report,
                     std::vector<Standing>* standings = nullptr) {
   const Options& options = invocation.options;
-  const auto progress = [&](const std::string& text) {
-    options.on_progress(fmt::format("{}: {}", program.path.string(), text));
-  };
   // Bad input shows before any long work.
   std::vector<std::unique_ptr<Target>> targets(specs.size());
   for (size_t i = 0; i < specs.size(); ++i) {
     if (*options.stop) return report_interruption(report, specs[i].name);
-    progress("loading the kernels for " + specs[i].name);
+    options.progress(program.path, "loading the kernels for " + specs[i].name);
     try {
       report_machine(program, specs[i], program.largest_sizes(), report);
       targets[i] = make_target(program, specs[i], options.kernel);
@@ -49,7 +44,7 @@ void on_each_target(Purpose purpose, const Program& program, const std::vector<T
       contenders.push_back(std::move(*contender));
     }
   }
-  if (contenders.size() > 1) progress("comparing the targets");
+  if (contenders.size() > 1) options.progress(program.path, "comparing the targets");
   if (!*options.stop) report.differences = differences_between(program, contenders);
   if (!options.searches)
     report.note_once("with --no-search, no case was run: no kernel was tested, and no claim could be refuted");

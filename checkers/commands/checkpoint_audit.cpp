@@ -92,9 +92,7 @@ void CheckpointAudit::finish() {
     report_.findings.push_back(unsupported({{report_.path}, "the model was not run: " + audit_.why_no_model}));
 }
 
-void CheckpointAudit::progress(const std::string& text) const {
-  options_.on_progress(fmt::format("{}: {}", report_.path, text));
-}
+void CheckpointAudit::progress(const std::string& text) const { options_.progress(report_.path, text); }
 
 void CheckpointAudit::attempt(const std::function<void()>& job) {
   try {

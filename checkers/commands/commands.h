@@ -56,6 +56,10 @@ struct Options {
 
   std::function<void(const std::string&)> on_progress = [](const std::string&) {};
   std::function<void(const ProgramReport&)> on_report = [](const ProgramReport&) {};
+
+  void progress(const std::filesystem::path& subject, const std::string& text) const {
+    on_progress(subject.string() + ": " + text);
+  }
 };
 
 // On programs, and on the .tp files below folders.

@@ -40,10 +40,8 @@ class Remedies {
         const Program edited = parse_program(edit.program, program_.path, options_.parsing);
         left -= cost;
         return edited.claims.size() == program_.claims.size() && holds(edited, index);
-      } catch (const InputError&) {
-        return false;  // Not every change gives a program.
-      } catch (const Unsupported&) {
-        return false;
+      } catch (const LocatedError&) {
+        return false;  // Not every change gives a program that can be run.
       }
     };
     std::vector<RemedyReport> found;

@@ -1,7 +1,5 @@
 #include "checkers/commands/fuzzing.h"
 
-#include <fmt/core.h>
-
 #include "checkers/fuzz/campaign.h"
 
 namespace tpcheck {
@@ -27,7 +25,7 @@ FuzzReport fuzz_target(const Plan& plan, const Target& target, const Proofs& pro
     std::tie(report.branches, report.branches_taken) = std::pair(pool.branches(), pool.branches_taken());
     if (now - last_update >= kBetweenUpdates) {
       last_update = now;
-      options.on_progress(fmt::format("{}: {}", plan.program.path.string(), to_text(report)));
+      options.progress(plan.program.path, to_text(report));
     }
     tally.add(trial);
     return !tally.has_failed() && !tally.is_settled();

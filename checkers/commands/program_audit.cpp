@@ -122,7 +122,7 @@ void audit_program(const Program& program, Invocation& invocation, ProgramReport
         fmt::format("{0} is only there to compare with; pass --target {0} to hold the program to it", companion->name));
   }
   if (given.budget) hold_to_budget(program, *given.budget, own, report);
-  options.on_progress(fmt::format("{}: measuring each line", report.path));
+  options.progress(report.path, "measuring each line");
   try {
     add_lines(program, own[0], options, audit);
     if (program.steps) add_drifts(program, own[0], options, audit);

@@ -164,7 +164,7 @@ ProgramReport run(const fs::path& path, const std::optional<TensorPlace>& inputs
     Trial trial = {.input = case_of(program, inputs, invocation), .is_measured = true};
     if (!inputs) note_drawn_externals(program, report);
     if (inputs && program.steps) note_unread_states(program, *inputs, report);
-    options.on_progress(fmt::format("{}: running on {}", path.string(), target.name));
+    options.progress(path, "running on " + target.name);
     if (is_ideal) return write(outputs, ideal_results(program, trial.input, report));
 
     if (inputs) report_machine(program, target, trial.input.sizes, report);
@@ -186,7 +186,7 @@ ProgramReport compare(const fs::path& path, const std::optional<TensorPlace>& in
     if (inputs && program.steps && inputs != outputs) note_unread_states(program, *inputs, report);
     input.far_sizes.reset();
     StepValues results = read_results(program, input, source_at(outputs, "`outputs`"));
-    options.on_progress(fmt::format("{}: judging", path.string()));
+    options.progress(path, "judging");
     const bool is_data = input.origin == kDataOrigin;
     if (!is_data && has_measures(program))
       report.notes.emplace_back("`measure` claims are about the program's data, and were not tested on these inputs");

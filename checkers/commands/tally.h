@@ -19,9 +19,9 @@ class Tally {
   const std::string& target() const { return target_; }
 
   void add(const Trial& trial, bool is_saved = false);
-  bool has_failed() const { return has_failed_; }
+  bool has_failed() const { return totals_.has_failed; }
   // A kernel was found wrong, or cannot be run: more cases would add nothing.
-  bool is_settled() const { return settled_; }
+  bool is_settled() const { return totals_.is_settled; }
 
   // All that `finish` needs of the trials so far. A tally that adds those of others has none of their cases.
   struct Totals {
@@ -29,14 +29,14 @@ class Tally {
     bool has_failed = false;
     bool is_settled = false;
     int64_t waived_cases = 0;
-    std::set<size_t> waivers;
+    std::set<size_t> waivers;  // Those that were used.
     std::map<NodeId, Sharpness> sharpness;
-    std::map<int, Trial::Errors> worst;
-    std::map<int, Trial::Errors> measured;
-    std::set<int> refuted;
-    std::map<int, std::string> measured_doubts;
+    std::map<int, Trial::Errors> worst;          // By tensor.
+    std::map<int, Trial::Errors> measured;       // By tensor.
+    std::set<int> refuted;                       // Claims.
+    std::map<int, std::string> measured_doubts;  // For each `measure` claim that was tested; empty if it held.
   };
-  Totals totals() const;
+  const Totals& totals() const { return totals_; }
   void add(const Totals& other);
 
   bool has_refuted(const Claim& claim) const;
@@ -51,19 +51,16 @@ class Tally {
   void finish(const Contents& contents);
 
  private:
-  struct Worst {
-    Trial::Errors errors;
-    Case input;  // Up to the step of that error.
-  };
-
   // Returns false if it is waived.
   bool report_finding(const Finding& found, const Trial& trial, bool is_saved);
   bool waives(const Finding& finding);
-  const Waiver* waiver_of_wrong_values() const;
   bool is_worst(int tensor, const Trial::Errors& errors) const;
   void add_claims(const Trial& trial, bool is_saved);
-  void report_waivers();
   void report_first(const Trial& trial);
+
+  // The parts of `finish`, in tally_report.cpp.
+  const Waiver* waiver_of_wrong_values() const;
+  void report_waivers();
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);
   void report_unjudged();
@@ -74,18 +71,10 @@ class Tally {
   Invocation& invocation_;
   ProgramReport& report_;
   Examine examine_;
-  Coverage coverage_;
-  bool has_failed_ = false;
-  bool has_far_remark_ = false;
-  bool settled_ = false;
-  int64_t waived_cases_ = 0;
+  Totals totals_;
+  std::map<int, Case> worst_inputs_;                                    // By tensor, up to the step of its worst error.
   std::map<std::tuple<FindingKind, std::string, int>, bool> reported_;  // False for one that is waived.
-  std::set<size_t> waivers_;                                            // Those that were used.
-  std::map<NodeId, Sharpness> sharpness_;
-  std::map<int, Worst> worst_;                  // By tensor.
-  std::map<int, Trial::Errors> measured_;       // By tensor.
-  std::set<int> refuted_;                       // Claims.
-  std::map<int, std::string> measured_doubts_;  // For each `measure` claim that was tested; empty if it held.
+  bool has_far_remark_ = false;
 };
 
 }  // namespace tpcheck

@@ -5,7 +5,6 @@
 #include <exception>
 
 #include "checkers/commands/explaining.h"
-#include "checkers/commands/saved_cases.h"
 #include "checkers/fuzz/diagnosis.h"
 #include "checkers/prove/peak.h"
 #include "checkers/witness/constructed.h"
@@ -14,6 +13,8 @@
 #include "checkers/witness/probes.h"
 #include "checkers/witness/search.h"
 #include "checkers/witness/sizes.h"
+#include "core/arithmetic.h"
+#include "program/case_source.h"
 
 namespace tpcheck {
 namespace {
@@ -26,7 +27,7 @@ constexpr double kCheapCase = 1e6;
 // result.
 constexpr double kEffortOfWitnesses = 0.05;
 constexpr double kCostOfWitness = 1e5;
-constexpr size_t kMostWitnesses = 12;
+constexpr int64_t kMostWitnesses = 12;
 // Of the search for one worst input, and for all those of a program. It ends at this share of the proved error.
 constexpr double kEffortOfSearch = 1;
 constexpr double kEffortOfSearches = 2;
@@ -65,7 +66,7 @@ std::optional<Contender> TargetJob::run(const Target* target, Clock::time_point 
   Tally tally = tally_for(target);
   try {
     if (target != nullptr && options_.searches) {
-      run_cases(*target, name, tally);
+      run_cases(*target, tally);
       search_worst_cases(*target, proofs, tally);
       has_run = true;
       if (*options_.stop && !tally.has_failed()) report_interruption(report_, name);
@@ -89,8 +90,11 @@ std::optional<Contender> TargetJob::run(const Target* target, Clock::time_point 
 }
 
 void TargetJob::replay(const Target& target) {
+  // Measures apply to the program's data alone, so the case that refuted one replays as that data.
+  if (has_measures(program_) && read_case(program_, CaseSource::at(options_.only_case.value())).origin == kDataOrigin)
+    data_ = data_probe(program_, options_.seed, true);
   Tally tally = tally_for(&target);
-  run_cases(target, spec_.name, tally);
+  run_cases(target, tally);
 }
 
 Tally::Totals TargetJob::search_alone(const Target& target, const Proofs& proofs) {
@@ -115,7 +119,7 @@ Tally TargetJob::tally_for(const Target* target) {
 void TargetJob::search(const Target& target, const Proofs& proofs, Clock::time_point deadline, Tally& tally) {
   try {
     report_.fuzzing.push_back(fuzz_target(plan_, target, proofs, witnesses_, deadline, options_, tally));
-    if (*options_.stop) note("the search was interrupted");
+    if (*options_.stop) report_.note_once("the search was interrupted");
   } catch (const Unsupported& error) {
     report_.findings.push_back(unsupported(error, spec_.name));
   }
@@ -145,11 +149,7 @@ void TargetJob::examine(const Target& target, Exhibit& exhibit) const {
   if (!*options_.stop) diagnose({plan_, target, options_.parsing, probes_}, first, exhibit);
 }
 
-void TargetJob::progress(const std::string& text) const {
-  options_.on_progress(fmt::format("{}: {}", program_.path.string(), text));
-}
-
-void TargetJob::note(const std::string& text) const { report_.note_once(text); }
+void TargetJob::progress(const std::string& text) const { options_.progress(program_.path, text); }
 
 void TargetJob::add_generated_cases(const Proofs& proofs) {
   for (Probe& probe : generated_probes(program_, options_.seed, program_.has_launches() || options_.kernel,
@@ -164,13 +164,13 @@ void TargetJob::add_generated_cases(const Proofs& proofs) {
   if (purpose_ != Purpose::Prove || compares_)
     data_ = data_probe(program_, options_.seed, purpose_ != Purpose::Prove && has_measures(program_));
   if (data_ && program_.steps && data_->steps < program_.steps->integer(data_->sizes))
-    note(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
+    report_.note_once(fmt::format("the program's data was run for {} steps, to save time", data_->steps));
   note_unreached_sizes();
   if (purpose_ == Purpose::Prove || !plan_.any_kernel() || options_.kernel) return;
   const FarProbes far = far_probes(program_, options_.seed);
   probes_.insert(probes_.end(), far.probes.begin(), far.probes.end());
   if (far.has_dropped_some)
-    note(
+    report_.note_once(
         "some sizes with buffers of over 2^31 bytes were not probed: no dim has a size that is small enough to "
         "repeat");
 }
@@ -183,7 +183,7 @@ void TargetJob::add_witnesses() {
     if (case_cost(program_, sizes) > kCostOfWitness) continue;
     std::vector<Probe> probes = constructed_probes(plan_, subject, sizes, options_.seed,
                                                    kEffortOfWitnesses / static_cast<double>(subjects.size()));
-    probes.resize(std::min(probes.size(), (kMostWitnesses + subjects.size() - 1) / subjects.size()));
+    probes.resize(std::min<int64_t>(std::ssize(probes), count_parts(kMostWitnesses, std::ssize(subjects))));
     for (Probe& probe : probes) {
       probe.steps = steps_within(program_, sizes, kCostOfWitness, 1, probe.steps);
       witnesses_.push_back(std::move(probe));
@@ -198,8 +198,8 @@ void TargetJob::note_unreached_sizes() {
     int64_t reached = data_ ? data_->sizes[dim] : 0;
     for (const Probe& probe : probes_) reached = std::max(reached, probe.sizes[dim]);
     if (reached == largest[dim]) continue;
-    note(fmt::format("no whole case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
-                     program_.dims[dim].name, reached));
+    report_.note_once(fmt::format("no whole case has {0} above {1}, to save time; --dim {0}=N tries a larger size",
+                                  program_.dims[dim].name, reached));
   }
 }
 
@@ -208,14 +208,14 @@ Trial TargetJob::trial_of(const Target& target, const Probe& probe, bool is_meas
   return assess(plan_, target, case_of(probe), {is_measured, probe.is_saved ? kInfinity : usual_allowance(plan_)});
 }
 
-void TargetJob::run_cases(const Target& target, const std::string& name, Tally& tally) const {
+void TargetJob::run_cases(const Target& target, Tally& tally) const {
   std::vector<Sizes> sizes(probes_.size());
   std::ranges::transform(probes_, sizes.begin(), &Probe::sizes);
   if (data_) sizes.push_back(data_->sizes);
   target.prepare(sizes);
   const auto is_cheap = [&](size_t i) { return case_cost(program_, probes_[i].sizes) <= kCheapCase; };
   for (size_t first = 0, end = 0; first < probes_.size() && !tally.is_settled() && !*options_.stop; first = end) {
-    progress(fmt::format("case {} of {} on {}", first + 1, probes_.size(), name));
+    progress(fmt::format("case {} of {} on {}", first + 1, probes_.size(), spec_.name));
     for (end = first + 1; end < std::min(probes_.size(), first + kBatch) && is_cheap(first) && is_cheap(end);) ++end;
     std::vector<Trial> trials(end - first);
     std::vector<std::exception_ptr> failures(trials.size());
@@ -232,7 +232,7 @@ void TargetJob::run_cases(const Target& target, const std::string& name, Tally& 
     }
   }
   if (!data_ || *options_.stop || (tally.is_settled() && !has_measures(program_))) return;
-  progress("measuring on " + name);
+  progress("measuring on " + spec_.name);
   Trial trial = trial_of(target, *data_, true);
   std::erase_if(trial.claims, [&](const auto& entry) {
     return purpose_ == Purpose::Prove && program_.claims[entry.first].method == Claim::Method::Measure;
@@ -269,8 +269,9 @@ void TargetJob::search_worst_cases(const Target& target, const Proofs& proofs, T
       const bool is_judged = plan_.any_kernel() || is_affordable(program_, worst->sizes);
       tally.add(assess(plan_, target, *worst, {.allowance = is_judged ? usual_allowance(plan_) : 0}));
     } else if (!aim.claim) {
-      note(fmt::format("no input was searched for {}, as the program is too large; pass smaller sizes with --dim",
-                       program_.tensors[aim.subject].name));
+      report_.note_once(
+          fmt::format("no input was searched for {}, as the program is too large; pass smaller sizes with --dim",
+                      program_.tensors[aim.subject].name));
     }
   }
 }

@@ -25,7 +25,7 @@ class TargetJob {
   // With `standing`, it leaves the search and the conclusion for later.
   std::optional<Contender> run(const Target* target, Clock::time_point deadline, Standing* standing);
 
-  // The saved cases alone. One may be there for a stray access, so it need not be judged sharply.
+  // The case that the options name. It may be there for a stray access, so it need not be judged sharply.
   void replay(const Target& target);
 
   Tally::Totals search_alone(const Target& target, const Proofs& proofs);
@@ -39,12 +39,11 @@ class TargetJob {
   bool seeks_worst() const;
   void examine(const Target& target, Exhibit& exhibit) const;
   void progress(const std::string& text) const;
-  void note(const std::string& text) const;
   void add_generated_cases(const Proofs& proofs);
   void add_witnesses();
   void note_unreached_sizes();
   Trial trial_of(const Target& target, const Probe& probe, bool is_measured) const;
-  void run_cases(const Target& target, const std::string& name, Tally& tally) const;
+  void run_cases(const Target& target, Tally& tally) const;
   void search_worst_cases(const Target& target, const Proofs& proofs, Tally& tally) const;
 
   Purpose purpose_;

@@ -11,6 +11,9 @@
 namespace tpcheck {
 namespace {
 
+// The name of the target that is `Options::kernel`.
+constexpr const char* kFunctionTarget = "kernel";
+
 std::optional<Generation> generation_of(const std::string& name) {
   if (name == "sm_80") return Generation::Ampere;
   if (name == "sm_89") return Generation::Ada;

@@ -7,9 +7,6 @@
 // From the name of a target to its kernels and its plan.
 namespace tpcheck {
 
-// The name of the target that is `Options::kernel`.
-inline constexpr const char* kFunctionTarget = "kernel";
-
 // Those of the options, or else the program's, without repeats. Throws InputError for a name that is no target.
 std::vector<TargetSpec> targets_of(const Program& program, const Options& options);
 

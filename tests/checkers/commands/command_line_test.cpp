@@ -1,6 +1,5 @@
 // The program as users call it: exit codes, messages and files.
 #include <fmt/format.h>
-#include <sys/wait.h>
 
 #include <cstdlib>
 #include <nlohmann/json.hpp>
@@ -182,10 +181,11 @@ TEST_CASE("a case that cannot be saved loses no finding", "[cli]") {
   require_exit(call(space, "check p.tp --out p.tp/cases"), 2, {"is false", "cannot write"});
 }
 
-TEST_CASE("the case that refutes a measure replays through compare", "[cli]") {
+TEST_CASE("the case that refutes a measure replays through check and compare", "[cli]") {
   const Workspace space;
   space.write("p.tp", kThird + "measure error(y) <= 1e-9\n");
   require_exit(call(space, "check p.tp"), 1);
+  require_exit(call(space, "check p.tp --case tpcheck-out/p-1.safetensors"), 1, {"is false"});
   const std::string files = " p.tp --inputs tpcheck-out/p-1.safetensors --outputs y.safetensors";
   require_exit(call(space, "run" + files), 0);
   require_exit(call(space, "compare" + files), 1, {"refuted"});
