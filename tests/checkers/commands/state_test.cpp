@@ -7,13 +7,6 @@
 namespace tpcheck::test {
 namespace {
 
-const BoundReport& bound_of(const ProgramReport& report, const std::string& tensor) {
-  const auto found = std::find_if(report.bounds.begin(), report.bounds.end(),
-                                  [&](const BoundReport& bound) { return bound.tensor == tensor; });
-  REQUIRE(found != report.bounds.end());
-  return *found;
-}
-
 Tensor singles(const Shape& shape, const std::vector<double>& values) {
   return Tensor::rounded(Scalar::F32, shape, values);
 }
@@ -43,8 +36,8 @@ TEST_CASE("a decay has a bound for every number of steps, near the worst drift",
   const ProgramReport report = space.check(corpus_file("ops/decay.tp"));
   require_verdict(report, Verdict::Pass);
   // A store loses at most 2^-9, and the decay keeps 0.99 of what was lost.
-  const BoundReport& state = bound_of(report, "s");
-  CHECK(state.proved_error < 1.01 * 0x1p-9 / 0.01);
+  const BoundReport& state = bound_in(report, "s");
+  CHECK(state.proved_error.value() < 1.01 * 0x1p-9 / 0.01);
   CHECK(state.found_error <= state.proved_error);
   CHECK(state.found_error > 0.18);
   CHECK(state.drift.front().step == 1);
@@ -52,7 +45,7 @@ TEST_CASE("a decay has a bound for every number of steps, near the worst drift",
   CHECK(state.drift.back().error > 10 * state.drift.front().error);
 
   space.options.parsing.state = Scalar::F32;
-  CHECK(bound_of(space.check(corpus_file("ops/decay.tp")), "s").proved_error < 2e-5);
+  CHECK(bound_in(space.check(corpus_file("ops/decay.tp")), "s").proved_error.value() < 2e-5);
 }
 
 TEST_CASE("a slow decay stalls in bf16, and not in f32", "[state]") {
@@ -61,7 +54,7 @@ TEST_CASE("a slow decay stalls in bf16, and not in f32", "[state]") {
   const ProgramReport report = space.check(program);
   require_verdict(report, Verdict::Fail);
   CHECK(detail(report.findings[0], "step") == "2");
-  CHECK(std::abs(bound_of(report, "h").drift.back().error - (1 - 0.36769542477)) < 1e-10);
+  CHECK(std::abs(bound_in(report, "h").drift.back().error - (1 - 0.36769542477)) < 1e-10);
   space.options.parsing.state = Scalar::F32;
   require_verdict(space.check(program), Verdict::Pass);
 }
@@ -77,7 +70,7 @@ TEST_CASE("a claim covers every number of steps, unless it names one", "[state]"
   require_verdict(report, Verdict::Undecided);
   CHECK(report.claims[0].status == Status::Unknown);
   CHECK(report.claims[1].status == Status::Unknown);
-  CHECK(bound_of(report, "s").proved_for_steps.value_or(std::pair(0, 1.0)).second < 1e-5);
+  CHECK(bound_in(report, "s").proved_for_steps.value_or(std::pair(0, 1.0)).second < 1e-5);
 }
 
 TEST_CASE("a claim on a state covers its start", "[state]") {
@@ -132,7 +125,7 @@ TEST_CASE("proved bounds on random recurrences hold in every run", "[state]") {
 TEST_CASE("the delta rule's drift is certain after thousands of steps", "[state]") {
   const ProgramReport report = Workspace().check(delta_rule(3000, "bf16") + "measure rms_error(o) <= 0.01");
   require_verdict(report, Verdict::Pass);
-  const DriftPoint& last = bound_of(report, "s").drift.back();
+  const DriftPoint& last = bound_in(report, "s").drift.back();
   CHECK(last.step == 3000);
   CHECK(last.is_certain);
   CHECK(last.error > 1e-3);
@@ -140,7 +133,7 @@ TEST_CASE("the delta rule's drift is certain after thousands of steps", "[state]
 
 TEST_CASE("an error that the reference cannot tell is not reported as measured", "[state]") {
   const ProgramReport report = Workspace().check("steps 300\nstate s : f32 = 0.3\nnext s = 3.9 * s * (1 - s)");
-  CHECK(!bound_of(report, "s").measured_error);
+  CHECK(!bound_in(report, "s").measured_error);
   CHECK(contains(to_text(report), "too wide to measure its error"));
 }
 
@@ -152,7 +145,7 @@ TEST_CASE("no error is proved where the ideal may be another infinity than the r
         recorded + "output z : f32 = matmul(x, reshape(w - 0.7001, [1, 1]))",
         recorded + "output z : f32 = (w + 0.2999) ^ max(abs(x), inf)"}) {
     INFO(program);
-    CHECK(bound_of(Workspace().check(program), "z").proved_error == kInfinity);
+    CHECK(bound_in(Workspace().check(program), "z").proved_error == kInfinity);
   }
 }
 
@@ -163,12 +156,12 @@ state slot : i32 = 0
 next slot = (slot + 1) % 8
 next cache = )";
   for (const char* kept : {"where(iota(8)[:, None] == slot, k, cache)", "concat([cache[1:], k], axis = 0)"}) {
-    const BoundReport bound = bound_of(Workspace().check(head + kept), "cache");
-    CHECK(bound.proved_error < 1.001 * 0x1p-10);
+    const BoundReport bound = bound_in(Workspace().check(head + kept), "cache");
+    CHECK(bound.proved_error.value() < 1.001 * 0x1p-10);
     CHECK(bound.found_error == 0x1p-10);
   }
   for (const char* changed : {"concat([bf16(cache[1:]), k], axis = 0)", "where(k * 0.1 > 0.3, k, cache)"}) {
-    const BoundReport bound = bound_of(Workspace().check(head + changed), "cache");
+    const BoundReport bound = bound_in(Workspace().check(head + changed), "cache");
     CHECK(bound.proved_error > 0x1p-7);
     CHECK(bound.found_error <= bound.proved_error);
   }
@@ -191,7 +184,7 @@ TEST_CASE("the proved error of a random cache contains the error found, and is n
     INFO(program);
     const ProgramReport report = Workspace().check(program);
     require_verdict(report, Verdict::Pass);
-    const BoundReport& bound = bound_of(report, "cache");
+    const BoundReport& bound = bound_in(report, "cache");
     CHECK(bound.found_error <= bound.proved_error);
     CHECK(bound.found_error >= 0.9 * bound.proved_error.value());
   }
@@ -221,7 +214,7 @@ TEST_CASE("steps need no state", "[state]") {
   const ProgramReport report =
       Workspace().check("steps 3\ninput x : f32[4] in [-1, 1]\noutput y : bf16 = x\nprove error(y) <= 2^-9");
   require_verdict(report, Verdict::Pass);
-  CHECK(bound_of(report, "y").drift.back().step == 3);
+  CHECK(bound_in(report, "y").drift.back().step == 3);
 }
 
 TEST_CASE("run gives each step's outputs and the final state, and compare judges them", "[state]") {
@@ -330,9 +323,9 @@ TEST_CASE("a half record's rounding is error, for params alone", "[record]") {
   Workspace space;
   const ProgramReport report = space.check(
       "record half\nparam w : f32[256] in [1, 2]\ninput x : f32[4] in [1, 2]\noutput y : f32 = w\noutput z : f32 = x");
-  CHECK(bound_of(report, "y").proved_error == 0x1p-11);
-  CHECK(bound_of(report, "y").found_error > 0.99 * 0x1p-11);
-  CHECK(bound_of(report, "z").proved_error == 0);
+  CHECK(bound_in(report, "y").proved_error == 0x1p-11);
+  CHECK(bound_in(report, "y").found_error > 0.99 * 0x1p-11);
+  CHECK(bound_in(report, "z").proved_error == 0);
 
   // 1 + 2^-11 + 2^-30 is a tie once it is an f32, and then goes down to 1.
   const auto program = space.write("twice.tp", "record half\nparam w : f64 = 1 + 2^-11 + 2^-30\noutput y : f64 = w");

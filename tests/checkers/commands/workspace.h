@@ -58,6 +58,12 @@ inline Finding only_finding(const ProgramReport& report) {
   return report.findings[0];
 }
 
+inline const BoundReport& bound_in(const ProgramReport& report, const std::string& tensor) {
+  const auto found = std::ranges::find(report.bounds, tensor, &BoundReport::tensor);
+  REQUIRE(found != report.bounds.end());
+  return *found;
+}
+
 inline bool has_note(const ProgramReport& report, const std::string& part) {
   return std::ranges::any_of(report.notes, [&](const std::string& note) { return contains(note, part); });
 }
