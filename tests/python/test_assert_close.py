@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 import torch
+from samples import normal, truncated
 from torch.nn import functional
 
 import tpcheck
@@ -11,16 +12,8 @@ import tpcheck
 RMSNORM = "rmsnorm(x, eps=1e-5) * w"
 
 
-def normal(*shape, dtype=torch.bfloat16):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(sum(shape))).to(dtype)
-
-
 def normed(x):
     return functional.rms_norm(x.float(), x.shape[-1:], eps=1e-5)
-
-
-def truncated(x):
-    return (x.view(torch.int32) & -65536).view(torch.float32).bfloat16()
 
 
 def failure(*arguments, **tensors):

@@ -6,6 +6,7 @@ import re
 import ml_dtypes
 import pytest
 import torch
+from samples import normal, truncated
 from torch.nn import functional as F
 from torch_functions import FAMILIES, tensors, together
 
@@ -17,10 +18,6 @@ pytestmark = pytest.mark.filterwarnings("error::tpcheck.LooseWarning")
 
 def lines_of(function, **given):
     return [line.partition("  #")[0] for line in translate(function, given, {})[0].splitlines()]
-
-
-def normal(*shape, dtype=torch.bfloat16):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(math.prod(shape))).to(dtype)
 
 
 @pytest.mark.parametrize(
@@ -67,10 +64,6 @@ def test_whole_operations_become_named_ones():
     assert lines_of(F.silu, x=x)[0].endswith("= silu(x)")
     causal = lines_of(lambda q: F.scaled_dot_product_attention(q, q, q, is_causal=True), q=q)
     assert causal[0].endswith(": bf16 = attention(q, q, q, causal = true, probs = bf16)")
-
-
-def truncated(x):
-    return (x.view(torch.int32) & -0x10000).view(torch.float32).bfloat16()
 
 
 def attention(q, k, **options):
@@ -202,6 +195,13 @@ def test_the_sums_of_pytorchs_threads_may_be_rounded(monkeypatch):
         tpcheck.assert_close(by_halves, torch.sum, x=x)
 
 
+def test_the_losses_of_a_sequence_may_be_added_in_their_own_type():
+    x, target = -normal(3, 5, 111).abs(), torch.arange(333).view(3, 111) % 5
+    y = F.nll_loss(x, target, reduction="sum")
+    assert y != F.nll_loss(x.float(), target, reduction="sum").bfloat16()
+    tpcheck.assert_close(y, F.nll_loss, input=x, target=target, reduction="sum")
+
+
 def test_names_do_not_collide():
     captured = normal(3)
 
@@ -263,6 +263,7 @@ def test_autocast_around_the_call_declares_its_casts():
         (lambda x: F.interpolate(x[None, None], scale_factor=1.5, mode="linear"), "`interpolate` is not supported"),
         (lambda x: F.interpolate(x.view(1, 1, 2, 4), 5, mode="bicubic"), "aten.upsample_bicubic2d"),
         (lambda x: torch.arange(0.5, 4.4, 0.5, dtype=torch.int64), "whole ends and a whole step"),
+        (lambda x: x[0].scatter(0, x[1].long() * 0, 1.5), "must each have an axis"),
         (lambda x: 3 ** x.long(), "exponent must be a number"),
     ],
 )

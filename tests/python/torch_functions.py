@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 
 
-def tensors(dtype, seed=0):
-    generator = torch.Generator().manual_seed(seed)
+def tensors(dtype):
+    generator = torch.Generator().manual_seed(0)
 
     def normal(*shape):
         return torch.randn(shape, generator=generator).to(dtype)
@@ -181,6 +181,8 @@ FAMILIES = {
         ),
         lambda x, j: (F.cross_entropy(x, j), F.cross_entropy(x, j, reduction="none"), F.nll_loss(x[0], j[0])),
         lambda a, n, w: (F.cross_entropy(a, n[0] % 40, w.abs()), F.nll_loss(a.abs(), n[0] % 5, None, ignore_index=3)),
+        lambda c, n, w: (F.cross_entropy(c, n[:2] % 6), F.nll_loss(c.abs(), n[:2] % 6, w[:6].abs(), ignore_index=3)),
+        lambda q, n: F.cross_entropy(q, n[:, :32].reshape(2, 6, 16) % 4, reduction="none"),
         lambda x, j: F.cross_entropy(x, j.where(j > 20, -100), label_smoothing=0.1),
         lambda x, y: F.binary_cross_entropy_with_logits(x.float(), y.float().sigmoid()),
         lambda x, y: F.kl_div(x.float().log_softmax(-1), y.float().softmax(-1), reduction="batchmean"),

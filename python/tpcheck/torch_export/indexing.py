@@ -57,6 +57,8 @@ def _index(out: torch.Tensor, x: Tensor, indices: list[Tensor | None]) -> Term:
 
 @translates("scatter.src scatter.value", exact=True)
 def _scatter(out: torch.Tensor, x: Tensor, dim: int, index: Tensor, source: Tensor | float) -> Term:
+    if x.rank == 0 or index.rank == 0:
+        return Lacking("the tensor and the index must each have an axis")
     axis = dim % x.rank
     others = [length for each, length in enumerate(x.shape) if each != axis]
     if others != [length for each, length in enumerate(index.shape) if each != axis]:
@@ -115,14 +117,11 @@ def _topk(out: torch.Tensor, x: Tensor, k: int, dim: int = -1, largest: bool = T
     return [part if x.rank else reshape(part, []) for part in _ranked(x, k, dim, largest, stable=False)]
 
 
-@translates("sort", exact=True)
+@translates("sort sort.stable", exact=True)
 def _sort(out: torch.Tensor, x: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> list[Term]:
     return [
         part if x.rank else reshape(part, []) for part in _ranked(x, (x.shape or [1])[dim], dim, descending, stable)
     ]
-
-
-translates("sort.stable", exact=True)(lambda out, x, **options: _sort(out, x, **options))
 
 
 def _extreme(largest: bool, out: torch.Tensor, x: Tensor, dim: int | None = None, keepdim: bool = False) -> list[Term]:

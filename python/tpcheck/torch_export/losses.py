@@ -53,14 +53,17 @@ def _batch_sum(out: torch.Tensor, values: Term, count: int) -> Term:
     return call("sum", values, acc=type_name(out.dtype))
 
 
-@translates("nll_loss_forward")
+@translates("nll_loss_forward nll_loss2d_forward")
 def _likelihood(
     out: torch.Tensor, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignore_index: int
 ) -> list[Term]:
     batch = target.like.numel()
     is_kept = infix(reshape(target, [batch]), "!=", ignore_index)
     classes = where(is_kept, reshape(target, [batch]), 0)
-    losses = -reshape(take_along(x, [batch, x.shape[-1]], 1, reshape(classes, [batch, 1]), [batch, 1]), [batch])
+    # The axis of classes comes before those of an image or a sequence.
+    rows = call("transpose", x, [0, *range(2, x.rank), 1]) if x.rank > 2 else x
+    shape = [batch, x.like.numel() // batch]
+    losses = -reshape(take_along(rows, shape, 1, reshape(classes, [batch, 1]), [batch, 1]), [batch])
     total_weight = rounded(call("sum", is_kept), out.dtype)
     if weight is not None:
         weights = where(is_kept, call("gather", weight, classes), 0.0)

@@ -79,7 +79,6 @@ def _convolution(
     columns = reshape(taps_first, [x.shape[0], groups, depth, -1])
     product = call("matmul", reshape(weight, [groups, -1, depth]), columns, acc=accumulator(out))
     if bias is not None:  # A GPU adds it in a second operation.
-        product = (product if out.device.type == "cpu" else rounded(product, out.dtype)) + reshape(
-            bias, [groups, -1, 1]
-        )
+        stored = product if out.device.type == "cpu" else rounded(product, out.dtype)
+        product = stored + reshape(bias, [groups, -1, 1])
     return reshape(product, out.shape)
