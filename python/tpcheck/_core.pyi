@@ -6,6 +6,8 @@ from .tensors import Source
 
 version: str
 
+_Kernel = Callable[[dict[str, Any], dict[str, int], list[str]], dict[str, Source]]
+
 class Reports:
     def verdict(self) -> str: ...
     def has_notes(self) -> bool: ...
@@ -21,7 +23,7 @@ class Reports:
 def command(
     words: Sequence[bytes],
     text: str | None,
-    kernel: Callable[[dict[str, Any], dict[str, int], list[str]], dict[str, Source]] | None,
+    kernel: _Kernel | None,
     inputs: dict[str, Source] | None,
     outputs: dict[str, Source] | None,
 ) -> tuple[Reports, dict[str, Any]]: ...
@@ -43,7 +45,7 @@ def command_on_cluster(
 def perform(
     words: Sequence[bytes],
     text: str | None,
-    kernel: Callable[[dict[str, Any], dict[str, int], list[str]], dict[str, Source]] | None,
+    kernel: _Kernel | None,
     bundle: bytes,
     order: bytes,
     threads: int,

@@ -18,6 +18,7 @@ from .options import (
     ProveOptions,
     StrPath,
     command_words,
+    listed,
 )
 from .reports import Report, RunReport
 from .tensors import Arrays, Buffer, array_of, is_torch, require_arrays, sources_of
@@ -88,7 +89,7 @@ def audit(path: StrPath, **options: Unpack[AuditOptions]) -> Report:
 def paths_and_text(programs: Programs) -> tuple[Sequence[StrPath], str | None]:
     if isinstance(programs, str) and "\n" in programs:
         return ["<program>"], programs
-    return [programs] if isinstance(programs, str | os.PathLike) else list(programs), None
+    return listed(programs), None
 
 
 def kernel_of(function: Callable[..., Any] | None, options: KernelOptions) -> Kernel | None:

@@ -71,6 +71,10 @@ class AuditOptions(GateOptions, total=False):
     model: bool
 
 
+def listed(paths: StrPath | Sequence[StrPath]) -> list[StrPath]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def command_words(command: str, paths: Sequence[StrPath], options: Mapping[str, Any], known: type) -> list[bytes]:
     """`known` is the class of the options that the command takes."""
     words = [command]

@@ -94,6 +94,7 @@ class Report:
 
     @property
     def notes(self) -> list[str]:
+        # Each `assert_close` asks, and most need no JSON.
         return self._all("notes") if self._reports.has_notes() else []
 
     @property

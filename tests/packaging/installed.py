@@ -1,14 +1,11 @@
 """What the tests of each kind of installation share."""
 
-import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-
-import numpy as np
-from safetensors.numpy import save_file
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -37,25 +34,10 @@ class Environment:
         return run(self.python, "-m", "pip", "install", "--no-compile", *words)
 
 
-def write_gpt2(folder):
-    """A random model of one layer."""
-    random = np.random.default_rng(1)
-    shapes = {"wte.weight": (200, 32), "wpe.weight": (80, 32), "ln_f.weight": (32,), "ln_f.bias": (32,)}
-    layer = {"ln_1": (32,), "attn.c_attn": (32, 96), "attn.c_proj": (32, 32)}
-    layer |= {"ln_2": (32,), "mlp.c_fc": (32, 128), "mlp.c_proj": (128, 32)}
-    for name, shape in layer.items():
-        shapes |= {f"h.0.{name}.weight": shape, f"h.0.{name}.bias": shape[-1:]}
-    folder.mkdir()
-    tensors = {name: random.normal(0, 0.2, shape).astype(np.float16) for name, shape in shapes.items()}
-    save_file(tensors, folder / "model.safetensors")
-    config = {"model_type": "gpt2", "n_layer": 1, "n_head": 2, "layer_norm_epsilon": 1e-5}
-    (folder / "config.json").write_text(json.dumps(config))
-
-
 def assert_checks_and_audits(environment, folder):
     shutil.copy(Path(__file__).parent / "project/product.tp", folder)
     (folder / "false.tp").write_text((folder / "product.tp").read_text() + "prove exact(y)\n")
-    write_gpt2(folder / "model")
+    runpy.run_path(str(ROOT / "tests/python/tiny_gpt2.py"))["write_gpt2"](folder / "model")
     for command in ([environment.command], [environment.python, "-m", "tpcheck"]):
         assert "proved" in run(*command, "check", "product.tp", cwd=folder)
         assert "refuted" in run(*command, "check", "false.tp", cwd=folder, exits=1)

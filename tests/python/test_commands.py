@@ -18,7 +18,7 @@ import tpcheck
 SUM = "dim N in 1..64\ninput x : bf16[N] in [-1, 1]\noutput y : bf16 = sum(x)\n"
 
 
-def test_a_report_has_the_contracts_fields():
+def test_a_report_has_the_fields_of_the_json():
     Path("-sum é.tp").write_text(SUM + "prove finite(y)\nprove error(y) <= 1e-6\n")
     report = tpcheck.check("-sum é.tp", target=["sm_80", "rdu"], dims={"N": 9}, seed=3, out="cases", json="report.json")
     assert report.verdict == "fail" and not report

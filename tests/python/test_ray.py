@@ -12,9 +12,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
+from tiny_gpt2 import write_gpt2
 
 import tpcheck
 
@@ -70,18 +69,7 @@ def checked_sizes():
 
 @pytest.fixture
 def checkpoint():
-    """A GPT-2 of one layer."""
-    random = np.random.default_rng(0)
-    shapes = {"wte.weight": (96, 32), "wpe.weight": (16, 32)}
-    matrices = {"attn.c_attn": (32, 96), "attn.c_proj": (32, 32), "mlp.c_fc": (32, 64), "mlp.c_proj": (64, 32)}
-    for name, shape in {"ln_f": (32,), "h.0.ln_1": (32,), "h.0.ln_2": (32,)}.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape}
-    for name, shape in matrices.items():
-        shapes |= {f"h.0.{name}.weight": shape, f"h.0.{name}.bias": shape[1:]}
-    Path("model").mkdir()
-    tensors = {name: random.normal(0, 0.3, shape).astype(np.float16) for name, shape in shapes.items()}
-    save_file(tensors, "model/model.safetensors")
-    Path("model/config.json").write_text(json.dumps({"model_type": "gpt2", "n_layer": 1, "n_head": 2}))
+    write_gpt2(Path("model"))
     return "model"
 
 
@@ -268,6 +256,7 @@ def test_ctrl_c_cancels_the_tasks_and_keeps_what_was_found(cluster, program, che
         ({"tasks": 0}, ValueError, "`tasks`"),
         ({"taks": 2}, TypeError, "no option `taks`.* tasks"),
         ({"files": ["absent.h"]}, tpcheck.InputError, "absent.h"),
+        ({"files": "absent.h"}, tpcheck.InputError, "absent.h"),
         ({"time": "soon"}, tpcheck.InputError, "--time"),
     ],
 )

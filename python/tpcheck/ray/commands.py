@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 
 from .. import _core, options as plain
 from ..commands import Programs, kernel_of, paths_and_text
-from ..options import StrPath, command_words
+from ..options import StrPath, command_words, listed
 from ..reports import Report
 from .resources import Resources
 from .scheduler import Scheduler
@@ -25,7 +25,7 @@ class ClusterOptions(TypedDict, total=False):
     resources: Mapping[str, float] | None
     ray_options: Mapping[str, Any] | None
     retries: int | None
-    files: Sequence[StrPath] | None
+    files: StrPath | Sequence[StrPath] | None
     shipped_bytes: int | None
 
 
@@ -70,7 +70,7 @@ def _command(
         raise ValueError(f"no node has the {resources.needs()} that a task needs; pass `tasks` to wait for one")
     scheduler = Scheduler(Job(their_words, text, kernel), resources, given.get("retries", 3))
     tasks = given.get("tasks", slots)
-    files = [Path(file) for file in given.get("files", ())]
+    files = [Path(file) for file in listed(given.get("files", ()))]
     report = Report(
         _core.command_on_cluster(
             words, text, kernel is not None, scheduler, tasks, slots, given.get("shipped_bytes"), files
