@@ -6,7 +6,6 @@ Usage: audit.py FOLDER [families]. Needs what checkpoints.py does, GNU time, tor
 """
 
 import json
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -21,8 +20,8 @@ import transformers
 from checkpoints import DISTILGPT2, SMOLLM2, ggml_tensors, original_folder, quantized_files
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
+from tpcheck_command import timed
 
-TPCHECK = Path(__file__).resolve().parent.parent / "build" / "tpcheck"
 PROMPT = (
     "The harbour was quiet that morning. A few boats had gone out before dawn, and the rest lay along the wall with"
     " their nets drying in the sun. Maria walked to the end of the pier, counted them twice, and wrote the number in"
@@ -35,14 +34,8 @@ FLOATS = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "e4m3": ml_dtypes.float
 
 def audit(*arguments: str | Path) -> tuple[Any, float, int]:
     """The audit's data, its seconds and its MiB."""
-    done = subprocess.run(
-        ["time", "--format", "%e %M", TPCHECK, "audit", *arguments, "--json", "-"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    seconds, kib = done.stderr.splitlines()[-1].split()
-    return json.loads(done.stdout)["programs"][0]["audit"], float(seconds), int(kib) // 1024
+    outcome = timed("audit", *arguments)
+    return outcome.report["audit"], round(outcome.seconds, 2), int(outcome.mebibytes)
 
 
 def logits_in_f64(folder: Path, tokens: list[int]) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""Measures `check` and `fuzz`. Exits with 1 if a verdict is wrong.
+"""Measures `check` and `fuzz`. Needs GNU time. Exits with 1 if a verdict is wrong.
 
 bugs     Each faulty and repaired program of corpus/bugs: verdict, time and cause.
 alarms   Fuzzes each correct kernel of the corpus that has a second form, in both, for a million cases in all.
@@ -17,8 +17,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
-TPCHECK = str(ROOT / "build" / "tpcheck")
+from tpcheck_command import ROOT, TPCHECK, timed
+
 SOFTMAX = [str(ROOT / "corpus" / "ops" / "softmax.tp"), "--dim", "R=64", "--dim", "N=256"]
 
 # Launches of the kernels in second_forms.cu.
@@ -40,10 +40,7 @@ SECOND_FORMS = {
 
 
 def report_of(*arguments: str) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        done = subprocess.run([TPCHECK, *arguments, "--json", "-", "--out", folder], check=False, capture_output=True)
-    report: dict[str, Any] = json.loads(done.stdout)["programs"][0]
-    return report
+    return timed(*arguments, must_pass=False).report
 
 
 def bugs() -> bool:
@@ -52,9 +49,9 @@ def bugs() -> bool:
     for faulty in sorted((ROOT / "corpus" / "bugs" / "faulty").glob("*.tp")):
         cells, causes = [], []
         for path, wanted in ((faulty, "fail"), (faulty.parent.parent / "repaired" / faulty.name, "pass")):
-            start = time.perf_counter()
-            report = report_of("check", str(path))
-            cells += [report["verdict"], f"{time.perf_counter() - start:.1f}"]
+            outcome = timed("check", path, must_pass=False)
+            report = outcome.report
+            cells += [report["verdict"], f"{outcome.seconds:.1f}"]
             causes += [finding["details"].get("cause", "") for finding in report["findings"]]
             right &= report["verdict"] == wanted
         print(f"| {faulty.stem} | {' | '.join(cells)} | {'; '.join(causes).replace(f'{ROOT}/corpus/bugs/', '')} |")
@@ -110,7 +107,7 @@ def speed() -> bool:
 
 
 def memory() -> bool:
-    command = [TPCHECK, "fuzz", *SOFTMAX, "--time", "605s", "--threads", "1"]
+    command = [str(TPCHECK), "fuzz", *SOFTMAX, "--time", "605s", "--threads", "1"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         for minute in range(1, 11):
             time.sleep(60)

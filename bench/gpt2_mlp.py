@@ -4,25 +4,16 @@ Needs GNU time, torch, safetensors and huggingface_hub. Without a file, the weig
 """
 
 import argparse
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch.nn import functional
+from tpcheck_command import ROOT, check_passes, ideal_of
 
-ROOT = Path(__file__).resolve().parent.parent
-TPCHECK = ROOT / "build" / "tpcheck"
 PROGRAM = ROOT / "examples" / "gpt2_mlp.tp"
-
-
-def time_check(checkpoint: str) -> int:
-    """Runs the gate, prints its time and memory, and returns its exit code."""
-    timed = ["time", "--format", "check: %e s, %M KiB"]
-    return subprocess.run([*timed, TPCHECK, "check", PROGRAM, "--checkpoint", checkpoint], check=False).returncode
 
 
 def pytorch_mlp(x: torch.Tensor, checkpoint: str) -> torch.Tensor:
@@ -33,27 +24,16 @@ def pytorch_mlp(x: torch.Tensor, checkpoint: str) -> torch.Tensor:
     return h @ w["mlp.c_proj.weight"] + w["mlp.c_proj.bias"]
 
 
-def reference_mlp(x: torch.Tensor, checkpoint: str) -> torch.Tensor:
-    with tempfile.TemporaryDirectory() as folder:
-        inputs, outputs = f"{folder}/in.safetensors", f"{folder}/out.safetensors"
-        save_file({"x": x}, inputs)
-        files = ["--checkpoint", checkpoint, "--inputs", inputs, "--outputs", outputs]
-        subprocess.run(
-            [TPCHECK, "run", PROGRAM, "--target", "reference", *files], check=True, stdout=subprocess.DEVNULL
-        )
-        return load_file(outputs)["y"].clone()
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", nargs="?")
     checkpoint = parser.parse_args().checkpoint or hf_hub_download("distilbert/distilgpt2", "model.safetensors")
-    code = time_check(checkpoint)
+    passes = check_passes(PROGRAM, Path(checkpoint))
     x = torch.randn(128, 768, generator=torch.Generator().manual_seed(0))
     expected = pytorch_mlp(x, checkpoint)
-    gap = (reference_mlp(x, checkpoint) - expected).abs().max().item()
+    gap = (torch.from_numpy(ideal_of(PROGRAM, Path(checkpoint), x.numpy())) - expected).abs().max().item()
     print(f"reference against PyTorch in f64: largest difference {gap:.2g}, largest value {expected.abs().max():.3g}")
-    return code or int(not gap < 1e-10)
+    return 0 if passes and gap < 1e-10 else 1
 
 
 if __name__ == "__main__":

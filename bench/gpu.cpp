@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <exception>
-#include <fstream>
-#include <sstream>
 
 #include "device/driver.h"
 #include "kernels/cuda/builtin/builtin.h"
@@ -140,9 +138,7 @@ int main(int count, char** arguments) {
   try {
     Stopwatch stopwatch;
     for (int i = 1; i + 1 < count; i += 2) {
-      std::ostringstream source;
-      source << std::ifstream(arguments[i]).rdbuf();
-      const Program program = parse_program(source.str(), arguments[i]);
+      const Program program = load_program(arguments[i]);
       stopwatch.report(cuda::schedule_builtin(program, data_case(program, {}, 0)).job, std::stoi(arguments[i + 1]));
     }
   } catch (const std::exception& error) {

@@ -16,8 +16,7 @@ from pathlib import Path
 
 import torch
 from torch.nn import functional
-
-ROOT = Path(__file__).resolve().parent.parent
+from tpcheck_command import ROOT
 
 RUNS_IN_GRAPH = 32
 REPLAYS = 5

@@ -4,7 +4,6 @@ Usage: llama_block.py FOLDER. The files are made there, unless it has them. Need
 on the path, gguf, ml_dtypes, safetensors and huggingface_hub.
 """
 
-import subprocess
 import sys
 from pathlib import Path
 from typing import TypeAlias
@@ -14,10 +13,8 @@ import numpy as np
 from checkpoints import SMOLLM2, quantized_files
 from gguf.quants import dequantize
 from numpy.typing import NDArray
-from safetensors.numpy import load_file, save_file
+from tpcheck_command import ROOT, check_passes, ideal_of
 
-ROOT = Path(__file__).resolve().parent.parent
-TPCHECK = ROOT / "build" / "tpcheck"
 PROGRAM = ROOT / "examples" / "llama_block.tp"
 
 Array: TypeAlias = NDArray[np.float64]
@@ -55,19 +52,12 @@ def numpy_block(x: Array, checkpoint: Path) -> Array:
 
 
 def passes(checkpoint: Path) -> bool:
-    given: list[str | Path] = [PROGRAM, "--checkpoint", checkpoint]
-    timed = ["time", "--format", f"check of {checkpoint.name}: %e s, %M KiB"]
-    code = subprocess.run([*timed, TPCHECK, "check", *given], check=False).returncode
-
-    inputs, outputs = checkpoint.with_name("in.safetensors"), checkpoint.with_name("out.safetensors")
+    is_checked = check_passes(PROGRAM, checkpoint)
     x = np.random.default_rng(0).standard_normal((16, 576), dtype=np.float32)
-    save_file({"x": x}, inputs)
-    given += ["--target", "reference", "--inputs", inputs, "--outputs", outputs]
-    subprocess.run([TPCHECK, "run", *given], check=True, stdout=subprocess.DEVNULL)
     expected = numpy_block(x.astype(np.float64), checkpoint)
-    gap = np.abs(load_file(outputs)["y"] - expected).max()
+    gap = np.abs(ideal_of(PROGRAM, checkpoint, x) - expected).max()
     print(f"reference against NumPy in f64: largest difference {gap:.2g}, rms value {np.std(expected):.3g}")
-    return code == 0 and bool(gap < 1e-9)
+    return is_checked and bool(gap < 1e-9)
 
 
 def main() -> int:

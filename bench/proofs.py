@@ -5,37 +5,17 @@ the witness, `# peer B` for a bound that it must match within 5%, `# seconds S` 
 and `# gappa N` to give Gappa the sequential dot of N terms. Exits with 1 if a goal is missed.
 """
 
-import json
 import math
 import re
 import subprocess
 import sys
-import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parent.parent
+from tpcheck_command import ROOT, timed
+
 CORPUS_SECONDS = 10
 GAPPA_SECONDS = 300
-
-
-@dataclass
-class Proof:
-    bounds: list[dict[str, Any]]
-    seconds: float
-    mebibytes: float
-
-
-def prove(program: Path, *options: str) -> Proof:
-    with tempfile.TemporaryDirectory() as folder:
-        memory = Path(folder) / "memory"
-        command = [str(ROOT / "build" / "tpcheck"), "prove", str(program), "--json", "-", "--out", folder, *options]
-        start = time.perf_counter()
-        done = subprocess.run(["time", "-f", "%M", "-o", str(memory), *command], check=True, capture_output=True)
-        seconds = time.perf_counter() - start
-        return Proof(json.loads(done.stdout)["programs"][0]["bounds"], seconds, int(memory.read_text()) / 1024)
 
 
 def gappa(terms: int) -> tuple[float, float]:
@@ -58,8 +38,8 @@ def print_row(cells: list[str], goals: dict[str, bool]) -> bool:
 
 def print_program(program: Path) -> bool:
     wanted = {name: float(value) for name, value in re.findall(r"^# (\w+) ([\d.e+-]+)$", program.read_text(), re.M)}
-    alone = prove(program, "--no-search")
-    searched = prove(program)
+    alone = timed("prove", program, "--no-search")
+    searched = timed("prove", program)
     peers = [f"{wanted['peer']:.4g}"] if "peer" in wanted else []
     if "gappa" in wanted:
         theirs, seconds = gappa(int(wanted["gappa"]))
@@ -67,7 +47,7 @@ def print_program(program: Path) -> bool:
         peers.append(f"Gappa {theirs:.4g} in {seconds:.2g} s")
 
     met = True
-    for bound in searched.bounds:
+    for bound in searched.report["bounds"]:
         proved = math.inf if bound["proved_error"] is None else bound["proved_error"]
         found = bound["found_error"] or 0
         ratio = proved / found if found else math.inf
@@ -92,7 +72,7 @@ def print_corpus() -> bool:
         for path in sorted((ROOT / "corpus").rglob("*.tp"))
         if re.search("^output", path.read_text(), re.M) and path.parent.name != "faulty"
     ]
-    seconds, slowest = max((prove(path).seconds, path) for path in programs)
+    seconds, slowest = max((timed("prove", path).seconds, path) for path in programs)
     cells = [f"The slowest of the corpus, `{slowest.stem}`", *[""] * 7, f"{seconds:.1f}"]
     return print_row(cells, {f"{CORPUS_SECONDS} s": seconds <= CORPUS_SECONDS})
 

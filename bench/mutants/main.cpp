@@ -25,7 +25,7 @@ namespace fs = std::filesystem;
 
 constexpr int kComparedCases = 1500;
 constexpr int64_t kFuzzedCases = 5000;
-constexpr double kComparedCase = 1e4;
+constexpr double kCostOfComparedCase = 1e4;
 
 enum Fate : size_t { kCaught, kMissed, kEndless, kNeverRun, kSameBits, kWithinPlan };
 constexpr std::array<std::string_view, 6> kFateNames = {"caught",    "missed",    "never ends",
@@ -48,7 +48,7 @@ fs::path write_program(const std::string& original, const std::string& ptx, cons
   return folder / "mutant.tp";
 }
 
-// Those with a CUDA source, as in the figures of bench/fuzzing.py. Triton's PTX is made anew for each launch.
+// The programs that `bench/fuzzing.py alarms` takes. Triton's PTX is made anew for each launch.
 bool is_subject(const Program& program) {
   return !program.launches.empty() && program.sources[0].path.extension() == ".cu" &&
          program.path.stem() != "hopper_matmul";
@@ -66,7 +66,7 @@ class Subject {
         tolerances_(program_, *target_) {
     for (int i = 0; i < kComparedCases; ++i) {
       cases_.push_back(
-          reference::with_givens(program_, case_of(probe_of(program_, draw_recipe(program_, kComparedCase, i)))));
+          reference::with_givens(program_, case_of(probe_of(program_, draw_recipe(program_, kCostOfComparedCase, i)))));
       results_.push_back(results_of(program_, *target_, cases_.back()).value());
     }
   }
