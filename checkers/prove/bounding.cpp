@@ -159,7 +159,48 @@ Bound with_blocks(const Plan& plan, int index, const Constants& constants, Bound
   return bound;
 }
 
+// `structured` keeps the bound of each `given`, whose expression may read others.
+Bounding bound_nodes(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes,
+                     std::map<int, Bound>& structured) {
+  const Scope scope = {region.box(plan.program), kMostCells};
+  Bounding result;
+  const auto of_leaf = [&](NodeId id, int index) {
+    const TensorDecl& tensor = plan.program.tensors[index];
+    if (!tensor.is_structured() || tensor.blocks) return given_bound(plan, index, givens, region, scope);
+    if (!structured.contains(index)) {
+      const Bounding expression = bound_nodes(plan, givens, region, {tensor.definition}, structured);
+      result.costs[id] += expression.cost();
+      structured[index] = structured_bound(plan, tensor, expression.bounds.at(tensor.definition));
+    }
+    return structured.at(index);
+  };
+  result.bounds = walk<Bound>(plan.program, nodes, [&](NodeId id, const auto& bounds) {
+    const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[id].operation);
+    Bound bound = leaf ? of_leaf(id, leaf->tensor) : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
+    if (leaf) bound = with_blocks(plan, leaf->tensor, givens.constants, std::move(bound));
+    if (const auto ceiling = givens.ceilings.find(id); ceiling != givens.ceilings.end())
+      bound = within(std::move(bound), at_extents(ceiling->second, scope.extents(plan.program.nodes[id].shape)));
+    result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
+    const bool rotates = std::holds_alternative<op::Rope>(plan.program.nodes[id].operation);
+    result.costs[id] += kCellsPerNode + static_cast<double>(bound.computed.size()) * (rotates ? kCellsPerRotation : 1);
+    return bound;
+  });
+  return result;
+}
+
 }  // namespace
+
+double Bounding::cost() const {
+  double sum = 0;
+  for (const auto& entry : costs) sum += entry.second;
+  return sum;
+}
+
+double Bounding::cost_up_to(const Program& program, const std::vector<NodeId>& nodes) const {
+  double sum = 0;
+  for (const NodeId id : schedule(program, nodes)) sum += costs.at(id);
+  return sum;
+}
 
 Bound within(Bound bound, const Bound& ceiling) {
   const Extents extents = bound.computed.extents();
@@ -208,39 +249,6 @@ Constants constants_of(const Program& program) {
   }
   return constants;
 }
-
-namespace {
-
-// `structured` keeps the bound of each `given`, whose expression may read others.
-Bounding bound_nodes(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes,
-                     std::map<int, Bound>& structured) {
-  const Scope scope = {region.box(plan.program), kMostCells};
-  Bounding result;
-  const auto of_leaf = [&](NodeId id, int index) {
-    const TensorDecl& tensor = plan.program.tensors[index];
-    if (!tensor.is_structured() || tensor.blocks) return given_bound(plan, index, givens, region, scope);
-    if (!structured.contains(index)) {
-      const Bounding expression = bound_nodes(plan, givens, region, {tensor.definition}, structured);
-      for (const auto& entry : expression.costs) result.costs[id] += entry.second;
-      structured[index] = structured_bound(plan, tensor, expression.bounds.at(tensor.definition));
-    }
-    return structured.at(index);
-  };
-  result.bounds = walk<Bound>(plan.program, nodes, [&](NodeId id, const auto& bounds) {
-    const auto* leaf = std::get_if<op::Leaf>(&plan.program.nodes[id].operation);
-    Bound bound = leaf ? of_leaf(id, leaf->tensor) : rules::apply(plan, id, bounds, scope, rules::Purpose::Proof);
-    if (leaf) bound = with_blocks(plan, leaf->tensor, givens.constants, std::move(bound));
-    if (const auto ceiling = givens.ceilings.find(id); ceiling != givens.ceilings.end())
-      bound = within(std::move(bound), at_extents(ceiling->second, scope.extents(plan.program.nodes[id].shape)));
-    result.facts[id] = {hull_of(bound.computed.cells()), hull_of(bound.drift.cells()).absolute.value};
-    const bool rotates = std::holds_alternative<op::Rope>(plan.program.nodes[id].operation);
-    result.costs[id] += kCellsPerNode + static_cast<double>(bound.computed.size()) * (rotates ? kCellsPerRotation : 1);
-    return bound;
-  });
-  return result;
-}
-
-}  // namespace
 
 Bounding bound_region(const Plan& plan, const Givens& givens, const Region& region, const std::vector<NodeId>& nodes) {
   std::map<int, Bound> structured;

@@ -18,11 +18,16 @@ struct Bounding {
   std::map<NodeId, Bound> bounds;     // Of the nodes that were asked for.
   std::map<NodeId, NodeFacts> facts;  // Of those and all that they depend on.
   std::map<NodeId, double> costs;     // The work spent on each, in cells.
+
+  double cost() const;
+  // Of one pass of the rules up to these nodes.
+  double cost_up_to(const Program& program, const std::vector<NodeId>& nodes) const;
 };
 
 // Both by index into `Program::tensors`.
 using Constants = std::map<int, Tensor>;
 using StateBounds = std::map<int, Bound>;
+
 using Ceilings = std::map<NodeId, Bound>;
 
 // The params and starting states whose values a proof takes one by one. Any other is taken as a range.

@@ -2,7 +2,6 @@
 
 #include "checkers/rules/chain/sampling.h"
 #include "reference/layout.h"
-#include "reference/walk.h"
 
 namespace tpcheck {
 namespace {
@@ -28,9 +27,8 @@ std::map<NodeId, Bound> bounds_of_sources(const Premises& premises, const rules:
   std::vector<NodeId> wanted = chain.sources;
   const auto is_computed = [&](NodeId id) { return !program.nodes[id].operands.empty(); };
   if (std::ranges::any_of(wanted, is_computed)) wanted.push_back(chain.links.back().id);
-  double cost = 0;
-  for (const NodeId id : schedule(program, wanted)) cost += cost_of(id);
-  if (cost > budget) std::erase_if(wanted, [&](NodeId id) { return is_computed(id) || cost_of(id) > kCheapNode; });
+  if (premises.whole.cost_up_to(program, wanted) > budget)
+    std::erase_if(wanted, [&](NodeId id) { return is_computed(id) || cost_of(id) > kCheapNode; });
   return bound_region(premises.plan, premises.givens, region, wanted).bounds;
 }
 
@@ -65,14 +63,14 @@ std::vector<rules::Sources> cells_of(const Plan& plan, const rules::Chain& chain
 }
 
 // Above 0 where one result breaks the claim, and greater the nearer it is to that.
-double breach(const Limits& limits, double computed, double ideal) {
+double breach(const Demand& demand, double computed, double ideal) {
   if (std::isnan(computed) || std::isnan(ideal)) return kInfinity;
   const double error = rules::sampled_error(computed, ideal);
-  switch (limits.kind) {
+  switch (demand.kind) {
     case Claim::Kind::Finite: return std::isinf(computed) ? kInfinity : -1 / (1 + std::abs(computed));
     case Claim::Kind::Exact: return error;
-    case Claim::Kind::InRange: return std::fmax(limits.first - computed, computed - limits.second);
-    case Claim::Kind::Error: return error == 0 ? -1 : error / (limits.first + limits.second * std::abs(ideal)) - 1;
+    case Claim::Kind::InRange: return std::fmax(demand.first - computed, computed - demand.second);
+    case Claim::Kind::Error: return error == 0 ? -1 : error / (demand.first + demand.second * std::abs(ideal)) - 1;
     case Claim::Kind::RmsError: break;
   }
   TPCHECK_UNREACHABLE();
@@ -145,25 +143,25 @@ Enclosure ChainProof::narrow_range(double effort) {
   return range_;
 }
 
-Refinement ChainProof::meet(const Limits& limits, double effort) {
+Refinement ChainProof::meet(const Demand& demand, double effort) {
   // A single value that falls short ends the search.
-  const rules::Goal goal = {[&](const Element& x) { return limits.shortfall(x); },
-                            [](double reached) { return reached > 0 ? kInfinity : 0; }, true, limits.depend_on_range()};
+  const rules::Goal goal = {[&](const Element& x) { return shortfall_of(demand, x); },
+                            [](double reached) { return reached > 0 ? kInfinity : 0; }, true, depends_on_range(demand)};
   return refinement_of(search(goal, effort));
 }
 
-std::optional<std::map<int, Range>> ChainProof::counterexample(const Limits& limits,
+std::optional<std::map<int, Range>> ChainProof::counterexample(const Demand& demand,
                                                                const std::map<int, Range>& suspect, double effort) {
   for (size_t i = 0; i < chain_.sources.size(); ++i) {
     const auto is_fixed = [&](const rules::Sources& cell) { return cell[i].count(cell[i].whole().ideal) == 1; };
     if (input_at(i) ? !cells_[0][i].type() : !std::ranges::all_of(cells_, is_fixed)) return std::nullopt;
   }
   const rules::Goal goal =
-      rules::least_score([&](const Element& x) { return limits.shortfall(x); }, sweeps_, limits.depend_on_range());
+      rules::least_score([&](const Element& x) { return shortfall_of(demand, x); }, sweeps_, depends_on_range(demand));
   rules::Box worst = search(goal, effort / 4).worst;
-  rules::Hunt hunt = {.score = [&](double computed, double ideal) { return breach(limits, computed, ideal); },
+  rules::Hunt hunt = {.score = [&](double computed, double ideal) { return breach(demand, computed, ideal); },
                       .starts = {worst},
-                      .enough = limits.kind == Claim::Kind::Error ? 0.05 : kInfinity,
+                      .enough = demand.kind == Claim::Kind::Error ? 0.05 : kInfinity,
                       .effort = effort};
   for (size_t i = 0; i < chain_.sources.size(); ++i) {
     const std::optional<int> tensor = input_at(i);

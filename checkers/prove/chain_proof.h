@@ -28,11 +28,11 @@ class ChainProof {
   // The shortfall is the error.
   Refinement lower_error(double effort);
   Enclosure narrow_range(double effort);
-  Refinement meet(const Limits& limits, double effort);
+  Refinement meet(const Demand& demand, double effort);
 
   // Values of the inputs at which the built-in kernels seem to break a claim, if inputs and constants are all the
   // sources. The search starts from `suspect`.
-  std::optional<std::map<int, Range>> counterexample(const Limits& limits, const std::map<int, Range>& suspect,
+  std::optional<std::map<int, Range>> counterexample(const Demand& demand, const std::map<int, Range>& suspect,
                                                      double effort);
 
   double work() const { return work_; }

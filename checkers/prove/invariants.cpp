@@ -50,7 +50,8 @@ class Induction {
   std::optional<Premises> run() {
     const Knowledge knowledge = knowledge_of(premises_);
     const std::vector<int> behind = states_behind(program_, nodes_[0]);
-    if (behind.empty() || behind.size() > kMostStates || cost_of_rules(premises_, nodes_) > kMostInvariantCost)
+    if (behind.empty() || behind.size() > kMostStates ||
+        premises_.whole.cost_up_to(program_, nodes_) > kMostInvariantCost)
       return std::nullopt;
     starts_ = initial_states(premises_.plan, with_states(premises_, {}, {}).givens);
     for (const int state : behind) {
@@ -62,7 +63,7 @@ class Induction {
     find_ranges(Meaning::Plan);
     if (claim_.kind == Claim::Kind::Exact || claim_.kind == Claim::Kind::Error) find_errors(0);
     if (claim_.kind == Claim::Kind::Error && ends_.contains(claim_.tensor))
-      find_errors(std::max(demand_of(program_, claim_).first, 0.0));
+      find_errors(std::max(demand_of(claim_, whole_box(program_)).first, 0.0));
     return has_news_ ? std::optional(with_states(premises_, states_, nodes_)) : std::nullopt;
   }
 
@@ -127,7 +128,7 @@ class Induction {
       if (!about && other.tensor == state && other.kind == Claim::Kind::InRange) about = &other;
     }
     if (!about) return least_guess(state, meaning);
-    const Demand demand = demand_of(program_, *about);
+    const Demand demand = demand_of(*about, whole_box(program_));
     return {fitted(state, meaning, {demand.first, demand.second}), true};
   }
 

@@ -61,16 +61,4 @@ std::vector<NodeId> with_next_states(const Program& program, NodeId node) {
   return nodes;
 }
 
-double cost_of_rules(const Premises& premises, const std::vector<NodeId>& nodes) {
-  double cost = 0;
-  for (const NodeId id : schedule(premises.plan.program, nodes)) cost += premises.whole.costs.at(id);
-  return cost;
-}
-
-Demand demand_of(const Program& program, const Claim& claim) {
-  const Range first = claim.first.range(whole_box(program));
-  const Range second = claim.second.range(whole_box(program));
-  return {claim.kind, claim.kind == Claim::Kind::InRange ? first.hi : first.lo, second.lo};
-}
-
 }  // namespace tpcheck

@@ -20,9 +20,4 @@ std::vector<int> states_behind(const Program& program, NodeId node);
 // `node`, and the next values of those states.
 std::vector<NodeId> with_next_states(const Program& program, NodeId node);
 
-// Of one pass of the rules up to these nodes, in cells.
-double cost_of_rules(const Premises& premises, const std::vector<NodeId>& nodes);
-
-Demand demand_of(const Program& program, const Claim& claim);
-
 }  // namespace tpcheck

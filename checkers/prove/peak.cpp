@@ -33,15 +33,14 @@ std::optional<Sizes> peak_sizes(const Plan& plan, int tensor) {
   double effort = kPeakEffort;
   const auto error_of = [&](const Region& region) {
     const Bounding bounding = bound_region(plan, givens, region, {node});
-    for (const auto& entry : bounding.costs) effort -= entry.second;
+    effort -= bounding.cost();
     return bounding.facts.at(node).error;
   };
   for (const auto& entry : givens.constants) {
     if (static_cast<double>(entry.second.size()) > kPeakEffort / 10) return std::nullopt;
   }
 
-  Region peak = whole_region(program);
-  for (Extent& indices : peak.dims) indices.lo = indices.hi;
+  Region peak = at_largest_sizes(whole_region(program));
   double most = error_of(peak);
   if (most == kInfinity) return std::nullopt;
   for (int pass = 0; pass < kPasses; ++pass) {
@@ -58,9 +57,7 @@ std::optional<Sizes> peak_sizes(const Plan& plan, int tensor) {
       }
     }
   }
-  Sizes sizes;
-  for (const Extent extent : peak.box(program)) sizes.push_back(extent.hi);
-  return sizes;
+  return peak.largest_sizes(program);
 }
 
 }  // namespace tpcheck

@@ -46,7 +46,7 @@ class Prover {
     std::vector<NodeId> nodes;
     for (const int tensor : program_.subjects(Claim::Method::Prove)) nodes.push_back(program_.tensors[tensor].node);
     premises_.whole = bound_region(plan, premises_.givens, whole_region(program_), nodes);
-    for (const auto& entry : premises_.whole.costs) proofs_.quick_cost += entry.second;
+    proofs_.quick_cost = premises_.whole.cost();
     if (program_.steps) proofs_.quick_cost = proofs_.quick_cost * kFewestStepsOfRules + kQuickStateEffort;
     proofs_.quick_cost += kQuickSplitting;
   }
@@ -87,8 +87,7 @@ class Prover {
 
   // Sharpens the tensor's bound, and returns whether the goal was met.
   bool take(int tensor, const Splitting& splitting) {
-    NodeFacts& best = proofs_.bounds.at(tensor);
-    best = {intersection(best.computed, splitting.facts.computed), std::min(best.error, splitting.facts.error)};
+    proofs_.bounds.at(tensor).narrow_to(splitting.facts);
     if (splitting.stuck) suspect(*splitting.stuck);
     return !splitting.stuck;
   }
@@ -99,8 +98,7 @@ class Prover {
 
   // Both corners of a region.
   void suspect(const Region& region) {
-    Sizes sizes;
-    for (const Extent extent : region.box(program_)) sizes.push_back(extent.hi);
+    const Sizes sizes = region.largest_sizes(program_);
     for (const auto end : {&Range::lo, &Range::hi}) {
       std::map<int, double> values;
       for (const auto& [tensor, range] : region.inputs) values[tensor] = range.*end;
@@ -129,8 +127,8 @@ class Prover {
     const NodeFacts& best = proofs_.bounds.at(claim.tensor);
     const bool about_values = claim.kind == Claim::Kind::Finite || claim.kind == Claim::Kind::InRange;
     if (claim.kind == Claim::Kind::InRange && best.computed.specials == kNoSpecial) {
-      const SizeBox box = whole_box(program_);
-      if (best.computed.lo >= claim.first.range(box).hi && best.computed.hi <= claim.second.range(box).lo)
+      const Demand demand = demand_of(claim, whole_box(program_));
+      if (best.computed.lo >= demand.first && best.computed.hi <= demand.second)
         return "the computed values are in range, but the ideal may be undefined";
       return fmt::format("the proved range is [{:.9g}, {:.9g}]", best.computed.lo, best.computed.hi);
     }
@@ -215,7 +213,7 @@ std::map<int, double> quick_errors(const Plan& plan, const Constants& constants,
 bool quickly_proves(const Plan& plan, const Claim& claim) {
   if (plan.program.allow_outside_plan) return false;
   if (const std::optional<Program> hidden = with_undefined_hidden(plan.program))
-    return quickly_proves(plan.of(*hidden, Kernels::Any), hidden->claims[&claim - plan.program.claims.data()]);
+    return quickly_proves(plan.of(*hidden, Kernels::Any), claim);
   return Prover(plan, constants_of(plan.program), most_steps(plan.program, claim), Effort::Quick).proves(claim);
 }
 

@@ -36,6 +36,17 @@ SizeBox Region::box(const Program& program) const {
   return result;
 }
 
+Sizes Region::largest_sizes(const Program& program) const {
+  Sizes sizes;
+  for (const Extent extent : box(program)) sizes.push_back(extent.hi);
+  return sizes;
+}
+
+Region at_largest_sizes(Region region) {
+  for (Extent& indices : region.dims) indices.lo = indices.hi;
+  return region;
+}
+
 SizeBox whole_box(const Program& program) {
   SizeBox box;
   for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.largest()});

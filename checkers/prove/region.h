@@ -16,7 +16,11 @@ struct Region {
   std::map<int, Range> inputs;  // For the tensors whose range may be split, by index into `Program::tensors`.
 
   SizeBox box(const Program& program) const;
+  Sizes largest_sizes(const Program& program) const;
 };
+
+// The same inputs, at the largest sizes alone.
+Region at_largest_sizes(Region region);
 
 SizeBox whole_box(const Program& program);
 

@@ -22,7 +22,8 @@ double error_shortfall(const Drift& drift, const Enclosure& ideal, double a, dou
 
 }  // namespace
 
-double Limits::shortfall(const rules::Element& x) const {
+double shortfall_of(const Demand& demand, const rules::Element& x) {
+  const auto [kind, first, second] = demand;
   const auto beyond = [](double value, double limit) { return value > limit ? value - limit : 0; };
   if (may_be(x.ideal, kNotANumber) || may_be(x.computed, kNotANumber)) return kInfinity;
   switch (kind) {
@@ -36,15 +37,15 @@ double Limits::shortfall(const rules::Element& x) const {
   TPCHECK_UNREACHABLE();
 }
 
-Limits limits_of(const Claim& claim, const SizeBox& box) {
+Demand demand_of(const Claim& claim, const SizeBox& box) {
   const Range first = claim.first.range(box);
   return {claim.kind, claim.kind == Claim::Kind::InRange ? first.hi : first.lo, claim.second.range(box).lo};
 }
 
 double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& box) {
-  const Limits limits = limits_of(claim, box);
+  const Demand demand = demand_of(claim, box);
   const auto one = [&](const Enclosure& ideal, const Enclosure& computed, const Drift& drift) {
-    return limits.shortfall({ideal, computed, drift});
+    return shortfall_of(demand, {ideal, computed, drift});
   };
   const Grid<double> shortfalls = map_cells(bound.computed.extents(), one, bound.ideal, bound.computed, bound.drift);
   return *std::max_element(shortfalls.cells().begin(), shortfalls.cells().end());

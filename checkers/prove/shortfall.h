@@ -1,24 +1,18 @@
 #pragma once
 
 #include "checkers/rules/element.h"
-#include "program/program.h"
+#include "checkers/solver/inquiry.h"
 
 // A shortfall is how far a bound is from a claim; 0 or less meets it.
 namespace tpcheck {
 
-// A claim's numbers, at their strictest over some sizes.
-struct Limits {
-  Claim::Kind kind;
-  double first;
-  double second;
+Demand demand_of(const Claim& claim, const SizeBox& box);
 
-  double shortfall(const rules::Element& x) const;
-  bool depend_on_range() const { return kind == Claim::Kind::InRange || (kind == Claim::Kind::Error && second > 0); }
-  bool operator==(const Limits&) const = default;
-};
+inline bool depends_on_range(const Demand& demand) {
+  return demand.kind == Claim::Kind::InRange || (demand.kind == Claim::Kind::Error && demand.second > 0);
+}
 
-Limits limits_of(const Claim& claim, const SizeBox& box);
-
+double shortfall_of(const Demand& demand, const rules::Element& x);
 double claim_shortfall(const Claim& claim, const Bound& bound, const SizeBox& box);
 
 }  // namespace tpcheck

@@ -42,7 +42,7 @@ Inquiry inquiry_into(const Claim& claim, double effort, const QuerySink& sink, c
 bool is_small(const Premises& premises, NodeId node, double effort) {
   const std::vector<NodeId> nodes = with_next_states(premises.plan.program, node);
   return schedule(premises.plan.program, nodes).size() <= kMostNodes &&
-         cost_of_rules(premises, nodes) <= kMostCost * effort;
+         premises.whole.cost_up_to(premises.plan.program, nodes) <= kMostCost * effort;
 }
 
 // Of a value that is only rounded, the rules know the range and the error better than Z3 does.
@@ -52,11 +52,7 @@ bool is_for_solver(const Knowledge& knowledge, NodeId node, const Claim& claim) 
 
 SolverAnswer ask(const Knowledge& knowledge, NodeId node, const Claim& claim, Inquiry& inquiry) {
   if (!is_for_solver(knowledge, node, claim)) return {};
-  return solve(knowledge, node, demand_of(knowledge.program, claim), inquiry);
-}
-
-void lower(NodeFacts& facts, const NodeFacts& to) {
-  facts = {intersection(facts.computed, to.computed), std::min(facts.error, to.error)};
+  return solve(knowledge, node, demand_of(claim, whole_box(knowledge.program)), inquiry);
 }
 
 // To what a demand that is met says.
@@ -74,7 +70,7 @@ bool holds_by_induction(const Premises& premises, const Claim& claim, NodeFacts&
   const std::optional<Premises> narrowed = with_invariants(premises, claim, inquiry);
   if (!narrowed) return false;
   const Splitting splitting = pursue_claim(*narrowed, claim, Effort::Quick);
-  lower(facts, splitting.facts);
+  facts.narrow_to(splitting.facts);
   inquiry = inquiry_into(claim, kInductionEffort, sink, "from the invariant");
   return !splitting.stuck || ask(knowledge_of(*narrowed), node_of(premises, claim), claim, inquiry).proved;
 }
@@ -88,8 +84,8 @@ bool holds_step_by_step(const Premises& premises, const Claim& claim, int64_t st
   const Knowledge later = knowledge_of(premises);
   const solver::Unrolling unrolling(first, later, steps);
   Inquiry inquiry = inquiry_into(claim, kInductionEffort, sink, "unrolled");
+  const Demand demand = demand_of(claim, whole_box(premises.plan.program));
   for (int64_t step = steps - 1; step >= 0; --step) {
-    const Demand demand = demand_of(premises.plan.program, claim);
     if (!solve(unrolling.knowledge(), unrolling.at(step, node), demand, inquiry).proved) return false;
   }
   return true;
@@ -157,7 +153,7 @@ SolverAnswer solve_claim(const Premises& premises, const Claim& claim, std::opti
     answer.proved = (steps && holds_step_by_step(premises, claim, *steps, sink)) ||
                     holds_by_induction(premises, claim, facts, sink);
   }
-  if (answer.proved) lower(facts, demand_of(program, claim));
+  if (answer.proved) lower(facts, demand_of(claim, whole_box(program)));
   // Beyond a short chain, what a range or an error lacks is not Z3's to say.
   if (!suits_solver(claim) && !Chain(knowledge, node).is_closed()) answer.reason.clear();
   return answer;
@@ -174,7 +170,7 @@ std::vector<Suspect> suspects_against(const Premises& premises, const Claim& cla
   const Knowledge knowledge = knowledge_of(premises);
   if (claim.kind == Claim::Kind::Error || (suits_solver(claim) && Chain(knowledge, node).is_closed())) return suspects;
 
-  const Demand demand = demand_of(program, claim);
+  const Demand demand = demand_of(claim, whole_box(program));
   const Fault fault = claim.kind == Claim::Kind::Exact    ? Fault::Rounds
                       : claim.kind == Claim::Kind::Finite ? Fault::NonFinite
                                                           : Fault::Outside;
@@ -202,7 +198,8 @@ std::vector<Suspect> check_again(const Premises& premises, const Claim& claim, s
   const NodeId node = node_of(premises, claim);
   Knowledge knowledge = knowledge_of(premises);
   knowledge.doubts_rules = true;
-  // Without a limit on the steps, the rules' range of each state must be inductive.
+  // Without a limit on the steps, whether the rules' range of each state is inductive. Only the scripts tell the
+  // answer.
   Inquiry inquiry = inquiry_into(claim, kInductionEffort, sink, "invariant");
   for (const int state : steps ? std::vector<int>() : states_behind(program, node)) {
     const Enclosure range = hull_of(premises.givens.states.at(state).computed.cells());

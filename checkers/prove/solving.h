@@ -21,8 +21,9 @@ std::vector<Suspect> suspects_against(const Premises& premises, const Claim& cla
 std::vector<Suspect> suspects_of_overflow(const Premises& premises, int tensor, const NodeFacts& facts,
                                           const QuerySink& sink);
 
-// Only if there is a sink: puts a claim that the rules proved to Z3 too, without their facts about the nodes that Z3
-// can work out. If Z3 disagrees, its models are returned: one that fails on replay shows a fault in the rules.
+// With a sink, or for `exact` on an RDU: puts a claim that the rules proved to Z3 too, without their facts about the
+// nodes that Z3 can work out. If Z3 disagrees, its models are returned: one that fails on replay shows a fault in the
+// rules.
 std::vector<Suspect> check_again(const Premises& premises, const Claim& claim, std::optional<int64_t> steps,
                                  const QuerySink& sink);
 

@@ -6,7 +6,6 @@
 
 #include "checkers/prove/chain_proof.h"
 #include "checkers/prove/feeders.h"
-#include "reference/walk.h"
 
 namespace tpcheck {
 namespace {
@@ -35,14 +34,14 @@ constexpr double kCostOverFeeders = 3;
 // What a refinement depends on. It serves for any part that has the same.
 struct Setting {
   std::vector<NodeFacts> facts;  // Of the chain's places.
-  std::optional<Limits> limits;
+  std::optional<Demand> demand;
 
   bool operator==(const Setting& other) const {
     const auto same = [](const NodeFacts& a, const NodeFacts& b) {
       return a.computed.lo == b.computed.lo && a.computed.hi == b.computed.hi && a.error == b.error &&
              a.computed.specials == b.computed.specials;
     };
-    return limits == other.limits && std::ranges::equal(facts, other.facts, same);
+    return demand == other.demand && std::ranges::equal(facts, other.facts, same);
   }
 };
 
@@ -65,28 +64,16 @@ NodeFacts both(const NodeFacts& a, const NodeFacts& b) {
   return {rules::common(a.computed, b.computed), std::min(a.error, b.error)};
 }
 
-Region at_largest_sizes(Region region) {
-  for (Extent& indices : region.dims) indices.lo = indices.hi;
-  return region;
-}
-
-double cost_of_nodes(const std::vector<NodeId>& nodes, const Bounding& bounding) {
-  double cost = 0;
-  for (const NodeId id : nodes) cost += bounding.costs.at(id);
-  return cost;
-}
-
 // Meets a claim, or without one lowers the node's error.
-class Search {
+class RegionSearch {
  public:
-  Search(const Premises& premises, NodeId node, const Claim* claim, const Budget& budget)
+  RegionSearch(const Premises& premises, NodeId node, const Claim* claim, const Budget& budget)
       : premises_(premises),
         program_(premises.plan.program),
         node_(node),
         claim_(claim),
         budget_(budget),
-        chain_(premises.plan, node),
-        ancestors_(schedule(program_, {node})) {}
+        chain_(premises.plan, node) {}
 
   Splitting run() {
     Part whole = part_of(whole_region(program_, node_), premises_.whole);
@@ -124,7 +111,7 @@ class Search {
   }
 
  private:
-  double cost_of(const Bounding& bounding) const { return cost_of_nodes(ancestors_, bounding); }
+  double cost_of(const Bounding& bounding) const { return bounding.cost_up_to(program_, {node_}); }
 
   bool is_open(const Part& part) const {
     return part.shortfall > 0 && budget_.regions > 0 && split(program_, part.region, idle_dims_);
@@ -135,7 +122,7 @@ class Search {
     const NodeFacts& facts = bounding.facts.at(node_);
     return {.shortfall = claim_ ? claim_shortfall(*claim_, bounding.bounds.at(node_), box) : facts.error,
             .region = std::move(region),
-            .setting = {facts_of(chain_, bounding), claim_ ? std::optional(limits_of(*claim_, box)) : std::nullopt},
+            .setting = {facts_of(chain_, bounding), claim_ ? std::optional(demand_of(*claim_, box)) : std::nullopt},
             .facts = facts};
   }
 
@@ -176,7 +163,7 @@ class Search {
     part.is_refined = true;
     if (!is_due || (part.shortfall <= 0 && budget_.range == 0)) return 0;
     ChainProof proof(premises_, chain_, part.region, part.setting.facts, budget_.sources);
-    Refinement found = part.setting.limits ? proof.meet(*part.setting.limits, effort) : proof.lower_error(effort);
+    Refinement found = part.setting.demand ? proof.meet(*part.setting.demand, effort) : proof.lower_error(effort);
     if (budget_.range > 0) found.facts.computed = proof.narrow_range(budget_.range);
     part.shortfall = std::min(part.shortfall, found.shortfall);
     part.facts = both(part.facts, found.facts);
@@ -191,7 +178,7 @@ class Search {
     if (budget_.counterexample > 0 && !values.empty() && cost_of(premises_.whole) <= budget_.sources) {
       const Part last = bounded(at_largest_sizes(stuck));
       ChainProof proof(premises_, chain_, last.region, last.setting.facts, budget_.sources);
-      values = proof.counterexample(last.setting.limits.value(), values, budget_.counterexample).value_or(values);
+      values = proof.counterexample(last.setting.demand.value(), values, budget_.counterexample).value_or(values);
     }
     stuck.inputs.merge(values);
     return {all, stuck};
@@ -203,7 +190,6 @@ class Search {
   const Claim* claim_;
   Budget budget_;  // What is left.
   rules::Chain chain_;
-  std::vector<NodeId> ancestors_;
   std::set<size_t> idle_dims_;
   double enough_ = 0;
 };
@@ -212,10 +198,10 @@ Splitting search(const Premises& premises, NodeId node, const Claim* claim, cons
   const Program& program = premises.plan.program;
   const bool is_met = claim && claim_shortfall(*claim, premises.whole.bounds.at(node), whole_box(program)) <= 0;
   if (is_met) return {premises.whole.facts.at(node), std::nullopt};
-  const bool is_cheap = cost_of_nodes(schedule(program, {node}), premises.whole) <= budget.feeders * kCostOverFeeders;
+  const bool is_cheap = premises.whole.cost_up_to(program, {node}) <= budget.feeders * kCostOverFeeders;
   const std::optional<Premises> sharper =
       is_cheap ? with_sharper_feeders(premises, node, budget.feeders) : std::nullopt;
-  return Search(sharper ? *sharper : premises, node, claim, budget).run();
+  return RegionSearch(sharper ? *sharper : premises, node, claim, budget).run();
 }
 
 }  // namespace

@@ -11,8 +11,7 @@
 
 namespace tpcheck::solver {
 
-inline constexpr double kLeastNormal = 0x1p-126;  // Of f32. `math fast` may flush anything smaller.
-inline constexpr int kLongestChain = 32;          // In operations.
+inline constexpr int kLongestChain = 32;  // In operations.
 
 // One node of a chain, and what is known of it.
 struct Link {

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <vector>
 
+#include "checkers/rules/plan.h"
 #include "checkers/solver/bits.h"
 #include "checkers/solver/library.h"
 #include "core/error.h"

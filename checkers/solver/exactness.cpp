@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
-#include "checkers/rules/plan.h"
+#include "checkers/solver/bisection.h"
 #include "checkers/solver/circuit.h"
 #include "checkers/solver/deepening.h"
 #include "checkers/solver/integers.h"
@@ -35,26 +36,10 @@ bool reads_blocks(const Program& program, NodeId id) {
   });
 }
 
-// The least number in (fails, passes] that passes a test which all greater ones pass too.
-template <class Test>
-int64_t bisect(int64_t fails, int64_t passes, const Test& test) {
-  while (passes - fails > 1) {
-    const int64_t middle = fails + (passes - fails) / 2;
-    (test(middle) ? passes : fails) = middle;
-  }
-  return passes;
-}
-
 Sizes least_sizes(const Program& program, const Formula& length, int64_t wanted) {
-  Sizes sizes = program.largest_sizes();
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const auto suffices = [&](int64_t index) {
-      sizes[i] = program.dims[i].size(index);
-      return length.integer(sizes) >= wanted;
-    };
-    sizes[i] = program.dims[i].size(bisect(-1, program.dims[i].count() - 1, suffices));
-  }
-  return sizes;
+  std::vector<int> dims(program.dims.size());
+  std::iota(dims.begin(), dims.end(), 0);
+  return least_passing_sizes(program, dims, [&](const Sizes& sizes) { return length.integer(sizes) >= wanted; });
 }
 
 }  // namespace

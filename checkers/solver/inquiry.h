@@ -35,11 +35,13 @@ inline Enclosure closed_range(double lo, double hi) {
   return {lo, hi, kNoQuantum, static_cast<uint8_t>(infinities)};
 }
 
-// A claim whose limits hold at every size.
+// A claim's numbers, at their strictest over some sizes.
 struct Demand {
   Claim::Kind kind = Claim::Kind::Finite;
   double first = 0;
   double second = 0;
+
+  bool operator==(const Demand&) const = default;
 };
 
 }  // namespace tpcheck

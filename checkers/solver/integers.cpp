@@ -9,6 +9,7 @@ namespace {
 using op::Function;
 
 constexpr int kEveryBit = 1000;
+constexpr int kLargestRunQuantum = 128;
 
 bool is_ring_operation(Function function) {
   return function == Function::Add || function == Function::Subtract || function == Function::Multiply ||
@@ -33,13 +34,6 @@ bool stays_whole(const Link& link) {
          function == Function::Floor || function == Function::Ceil;
 }
 
-// The widest run of integers that `type` holds.
-Range whole_range(Scalar type) {
-  const Format& format = format_of(type);
-  if (!format.is_float) return {format.lowest, format.highest};
-  return {-power_of_two(format.precision), power_of_two(format.precision)};
-}
-
 // Whether the low bits of the result, up to its type's width, depend only on those of the operands.
 bool is_modular(const Link& link) {
   if (!link.integral || link.node->type == Scalar::Bool) return false;
@@ -48,6 +42,13 @@ bool is_modular(const Link& link) {
 }
 
 }  // namespace
+
+Range whole_range(Scalar type, int quantum) {
+  const Format& format = format_of(type);
+  if (!format.is_float) return {format.lowest, format.highest};
+  const double end = std::min(power_of_two(format.precision + std::min(quantum, kLargestRunQuantum)), format.highest);
+  return {-end, end};
+}
 
 bool is_all_integers(const Chain& chain) {
   return std::all_of(chain.links().begin(), chain.links().end(),

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "checkers/solver/chain.h"
+#include "checkers/rules/plan.h"
 #include "core/error.h"
 
 namespace tpcheck::solver {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "checkers/solver/chain.h"
+#include "checkers/rules/plan.h"
 #include "numeric/interval.h"
 
 namespace tpcheck::solver {

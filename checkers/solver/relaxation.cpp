@@ -20,9 +20,7 @@ namespace {
 using op::Function;
 
 // Relative errors of CUDA's approximations, from the tables of mathematical functions in its programming guide.
-constexpr double kFastDivideError = 2.5 * 0x1p-23;
-constexpr double kFastSqrtError = 3 * 0x1p-23;
-constexpr double kRsqrtError = 4 * 0x1p-23;
+constexpr double kRsqrtError = 4 * kUlp;
 constexpr double kPowerError = 0x1p-14;
 // Above this the reciprocal of a divisor is subnormal, and a fast division takes it for zero.
 constexpr double kLargestFastDivisor = 0x1p126;
@@ -300,8 +298,8 @@ class Relaxation {
       case Function::Subtract: return sum(link, a, -b, fit);
       case Function::Multiply: return product(link, a, b);
       case Function::Power: return power(link, a);
-      case Function::Divide: return {divide(a, b), false, fast() ? kFastDivideError : 0};
-      case Function::Sqrt: return {reals_.square_root(a), false, fast() ? kFastSqrtError : 0};
+      case Function::Divide: return {divide(a, b), false, fast() ? rules::kFastDivisionError : 0};
+      case Function::Sqrt: return {reals_.square_root(a), false, fast() ? rules::kFastRootError : 0};
       case Function::Rsqrt: return {divide(constant(1), reals_.square_root(a)), false, kRsqrtError};
       case Function::FloorDivide:
       case Function::Modulo: return {divide_integers(function, a, b)};

@@ -10,7 +10,7 @@
 
 #include "checkers/rules/plan.h"
 #include "checkers/rules/rounding.h"
-#include "checkers/solver/chain.h"
+#include "checkers/solver/integers.h"
 #include "checkers/solver/query.h"
 #include "numeric/interval.h"
 
@@ -19,7 +19,6 @@ namespace {
 
 constexpr double kEffort = 0.5;
 constexpr size_t kMostClasses = 300;
-constexpr int kLargestSumQuantum = 128;
 
 // The number of terms with each range.
 using Classes = std::map<std::pair<double, double>, int64_t>;
@@ -144,12 +143,8 @@ class SumQuery {
   std::optional<Term> length_;
 };
 
-// The widest run of multiples of 2^quantum that an accumulator holds.
-Range held_by(Scalar type, int quantum) {
-  const Format& format = format_of(type);
-  if (!format.is_float) return {format.lowest, format.highest};
-  const double end = std::min(power_of_two(format.precision + std::min(quantum, kLargestSumQuantum)), format.highest);
-  return {-end, end};
+bool is_whole(const Enclosure& x) {
+  return x.specials == kNoSpecial && has_reals(x) && x.quantum >= 0 && magnitude(x) < 0x1p200;
 }
 
 bool holds_in_f32(const Enclosure& x) {
@@ -161,10 +156,6 @@ bool holds_in_f32(const Enclosure& x) {
 int summed_axis(const Program& program, const Node& node) {
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   return reduce != nullptr ? reduce->axis : static_cast<int>(program.nodes[node.operands[0]].shape.size()) - 1;
-}
-
-bool is_whole(const Enclosure& x) {
-  return x.specials == kNoSpecial && has_reals(x) && x.quantum >= 0 && magnitude(x) < 0x1p200;
 }
 
 SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vector<Grid<Enclosure>>& operands,
@@ -184,14 +175,14 @@ SumSearch find_misfit_in_sum(const Program& program, NodeId id, const std::vecto
   const Lines lines = lines_of(operands, axis);
   const Enclosure term = lines.any_term();
   if (!is_read_exactly(start) || (acc.type == Scalar::F64 && !is_read_exactly(term))) return {};
-  if (declared.products && magnitude(term) > held_by(declared.products->type, term.quantum).hi) return {};
+  if (declared.products && magnitude(term) > whole_range(declared.products->type, term.quantum).hi) return {};
 
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);
   const bool scans = reduce != nullptr && reduce->kind == op::Reduce::Kind::CumulativeSum;
   const bool of_some = scans || is_float(acc.type) || acc.saturate;
   // The accumulator holds all that a coarser type of its partial sums does.
   const Rounding& narrowest = partials ? *partials : acc;
-  const Range held = held_by(narrowest.type, std::min(term.quantum, start.quantum));
+  const Range held = whole_range(narrowest.type, std::min(term.quantum, start.quantum));
   const Extent extent = operands[0].extents()[axis];
 
   SumQuery query(held, of_some, whole_part(start), inquiry);

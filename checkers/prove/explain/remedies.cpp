@@ -6,6 +6,7 @@
 #include <array>
 
 #include "checkers/prove/region.h"
+#include "checkers/solver/bisection.h"
 #include "program/values.h"
 
 namespace tpcheck {
@@ -118,12 +119,7 @@ std::vector<Change> changes_of(const Editor& editor) {
 // The last of 0, 1, ... count - 1 that `holds`, by halving, if the first does.
 std::optional<int64_t> last_holding(int64_t count, const std::function<bool(int64_t)>& holds) {
   if (count <= 0 || !holds(0)) return std::nullopt;
-  int64_t good = 0;
-  for (int64_t bad = count; bad - good > 1;) {
-    const int64_t middle = good + (bad - good) / 2;
-    (holds(middle) ? good : bad) = middle;
-  }
-  return good;
+  return bisect(0, count, std::not_fn(holds)) - 1;
 }
 
 // Zero and the numbers of two digits that lie strictly between two others, ascending.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.h"
 #include "core/parallel.h"
 #include "program/record.h"
 #include "reference/layout.h"
@@ -57,7 +58,7 @@ std::vector<ErrorSource> sources_of(const Program& program, bool by_operation) {
 
 // Joins neighbouring lines of one file, to leave about `count` sources.
 std::vector<ErrorSource> joined(const std::vector<ErrorSource>& lines, size_t count) {
-  const size_t run = (lines.size() + count - 1) / count;
+  const size_t run = count_parts(std::ssize(lines), static_cast<int64_t>(count));
   std::vector<ErrorSource> sources;
   for (size_t i = 0; i < lines.size(); ++i) {
     if (i % run == 0 || lines[i].location.file != sources.back().location.file) sources.push_back({lines[i].location});

@@ -6,7 +6,6 @@
 #include "checkers/prove/states/row_form.h"
 #include "checkers/prove/states/scan.h"
 #include "checkers/prove/states/scan_form.h"
-#include "program/values.h"
 #include "reference/walk.h"
 
 namespace tpcheck {
@@ -188,8 +187,7 @@ class Recurrence {
   Cells step(const Cells& cells) {
     for (auto& [tensor, bound] : bounds_of(cells)) givens_.states[tensor] = std::move(bound);
     const Bounding bounding = bound_region(plan_, givens_, region_, nodes_);
-    cost_ = 0;
-    for (const auto& entry : bounding.costs) cost_ += entry.second;
+    cost_ = bounding.cost();
     effort_ -= cost_;
     Cells next;
     for (const auto& entry : cells)

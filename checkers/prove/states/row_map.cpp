@@ -16,7 +16,7 @@ constexpr size_t kMostCornerAtoms = 6;
 // An upper bound on a - b.
 double above(Mag a, double b) { return sum_ends(a.value, -b).up; }
 
-// Encloses products of atoms. Those in `ends` take the values given there.
+// Encloses products of atoms. Those in an argument `ends` take the values given there.
 struct AtomValues {
   const Loop::Bounds& bounds;
   int axis;

@@ -55,6 +55,8 @@ Bound with_ideal_in(const Bound& bound, const Values& ideal) {
   return within(bound, bound_of(Values::uniform(extents, anything()), ideal, Grid<Mag>::uniform(extents, kUnbounded)));
 }
 
+bool are_bounded(const Values& values) { return size_of(hull_of(values.cells())).bounded(); }
+
 bool is_inside(const Enclosure& x, const Enclosure& outer) {
   return is_finite(x) && x.lo >= outer.lo && x.hi <= outer.hi;
 }
@@ -102,7 +104,7 @@ class Scan {
     const Loop::Bounds whole = loop_.step_from(exact_bound(zero_));
     for (const NodeId junction : form.junctions) {
       const Values& ideal = whole.at(junction).ideal;
-      if (size_of(hull_of(ideal.cells())).bounded() && !std::ranges::all_of(ideal.cells(), is_point<double>))
+      if (are_bounded(ideal) && !std::ranges::all_of(ideal.cells(), is_point<double>))
         ranges_.emplace_back(junction, ideal);
     }
     whole_ = piece_of(std::vector(ranges_.size(), Range{0, 1}), 0);
@@ -296,7 +298,7 @@ class Scan {
       next = map_cells(extents_, possible, joined(next, start_.computed), known_.computed);
       if (round > 0 && are_inside(next, guess)) return guess;
       guess = map_cells(extents_, fitted, closed_around(start_.computed, errors), least, known_.computed);
-      if (!size_of(hull_of(guess.cells())).bounded()) break;
+      if (!are_bounded(guess)) break;
       if (stalls) guess = stalled(guess, errors);
     }
     const Mag size = size_of(hull_of(least.cells()));
@@ -318,7 +320,7 @@ class Scan {
       return size_of(all) + (has_reals(all) ? Mag(all.hi - all.lo) : 0);
     });
     const Values ideal = closed_around(start_.ideal, std::vector(pieces_.size(), Grid<Mag>::uniform(extents_, 0)));
-    const bool settles = size_of(hull_of(ideal.cells())).bounded();
+    const bool settles = are_bounded(ideal);
     if (!settles && gain() >= 1 && gain().bounded()) {
       doubt = fmt::format("{} does not contract: with {}, it may keep all that its steps add, and all their errors",
                           state_.name, decay());
@@ -357,7 +359,7 @@ class Scan {
       };
       for (int round = 0;; ++round) {
         const Values guess = reach(power_of_two(round));
-        if (round > kGuesses || !size_of(hull_of(guess.cells())).bounded()) return std::nullopt;
+        if (round > kGuesses || !are_bounded(guess)) return std::nullopt;
         local = errors_of(step(whole_, guess).at(state_.node));
         if (!hull_of(local.cells()).bounded()) return std::nullopt;
         if (are_inside(reach(1), guess)) break;
@@ -409,7 +411,7 @@ class Scan {
         return map_cells(extents_, one, ideal, errors, known_.computed);
       };
       const Values guess = near(1 + power_of_two(round - kGuesses));
-      if (!size_of(hull_of(guess.cells())).bounded()) return std::nullopt;
+      if (!are_bounded(guess)) return std::nullopt;
       const Bound unrounded = step(whole_, guess).at(before_store());
       errors = map_cells(extents_, error_of, errors_of(start_), whole_.gain, unrounded.drift, unrounded.computed);
       if (!hull_of(errors.cells()).bounded()) return std::nullopt;
