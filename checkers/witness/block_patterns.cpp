@@ -57,7 +57,7 @@ class BlockFiller {
     return valid_.finished(fields_);
   }
 
-  // Random codes, with a scale and a minimum `exponent()` binades below those of a random block.
+  // Random codes, with a scale and a minimum some binades below those of a random block.
   BlockFields of_any_magnitude() {
     fields_ = valid_.draw(random_);
     const double factor = power_of_two(-below(below(2) == 0 ? 8 : binades()));
@@ -69,9 +69,9 @@ class BlockFiller {
 
   // Random codes, with a scale that is subnormal or just above.
   BlockFields tiny() {
-    const double least_normal = coding_.scale_kind == BlockCoding::Scale::F16   ? 0x1p-14
-                                : coding_.scale_kind == BlockCoding::Scale::One ? 0x1p-14
-                                                                                : 0x1p-126;
+    const bool has_narrow_range =
+        coding_.scale_kind == BlockCoding::Scale::F16 || coding_.scale_kind == BlockCoding::Scale::One;
+    const double least_normal = has_narrow_range ? 0x1p-14 : 0x1p-126;
     const auto near_subnormal = [&] { return sign() * least_normal * power_of_two(2 - below(11)) * random_.uniform(); };
     fields_ = valid_.draw(random_);
     valid_.set_bases(each_group(near_subnormal), fields_);

@@ -1,6 +1,7 @@
 #include "checkers/witness/cost.h"
 
 #include <fmt/core.h>
+
 #include "checkers/conform/judged_tiles.h"
 #include "program/launch.h"
 

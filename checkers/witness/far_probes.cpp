@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "checkers/solver/bisection.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/probes.h"
 #include "data/encoded.h"
@@ -39,23 +40,6 @@ int64_t last_start(const Shape& shape) {
   return outer == shape.end() ? 0 : element_count(shape) / *outer * (*outer - 1);
 }
 
-// Lowers each dim in turn, as far as `is_far` holds.
-Sizes least_sizes(const Program& program, const std::vector<int>& order,
-                  const std::function<bool(const Sizes&)>& is_far) {
-  Sizes sizes = program.largest_sizes();
-  for (const int index : order) {
-    const Dim& dim = program.dims[index];
-    int64_t far = dim.count() - 1;
-    for (int64_t near = -1; far - near > 1;) {
-      const int64_t middle = near + (far - near) / 2;
-      sizes[index] = dim.size(middle);
-      (is_far(sizes) ? far : near) = middle;
-    }
-    sizes[index] = dim.size(far);
-  }
-  return sizes;
-}
-
 // Short rows make short blocks, and long ones a grid that CUDA accepts, so the dims are lowered in both orders.
 void add_far_sizes(const Program& program, const TensorDecl& tensor, std::set<std::pair<int64_t, Sizes>>& all) {
   const int64_t width = tensor.blocks ? 1 : format_of(tensor.type.type).bytes;
@@ -70,8 +54,8 @@ void add_far_sizes(const Program& program, const TensorDecl& tensor, std::set<st
   for (const int64_t offset : {kSigned / width, 2 * kSigned / width, kSigned, 2 * kSigned}) {
     const auto is_far = [&](const Sizes& sizes) { return last_start(stored_shape(tensor, sizes)) >= offset; };
     if (!is_far(largest)) continue;
-    add(least_sizes(program, order, is_far));
-    if (offset >= kSigned) add(least_sizes(program, {order.rbegin(), order.rend()}, is_far));
+    add(least_passing_sizes(program, order, is_far));
+    if (offset >= kSigned) add(least_passing_sizes(program, {order.rbegin(), order.rend()}, is_far));
   }
 }
 

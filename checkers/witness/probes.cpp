@@ -6,6 +6,7 @@
 #include "checkers/witness/cost.h"
 #include "checkers/witness/generators.h"
 #include "checkers/witness/sizes.h"
+#include "core/arithmetic.h"
 
 namespace tpcheck {
 namespace {
@@ -97,7 +98,7 @@ void add_run_sweep(const Program& program, const std::vector<int>& varying, uint
   const auto [runs, rows] = runs_and_rows;
   const int64_t steps = steps_within(program, sizes, 0, 2);
   const auto affordable = static_cast<int64_t>(kWholeSweep / case_cost(program, sizes)) / steps;
-  const int64_t count = std::clamp<int64_t>(affordable, 1, (runs + rows - 1) / rows);
+  const int64_t count = std::clamp<int64_t>(affordable, 1, count_parts(runs, rows));
   const int64_t last = std::max<int64_t>(runs - rows, 0);
   for (int64_t turn = 0; turn < count; ++turn) {
     const int64_t first_run = last - last * turn / std::max<int64_t>(count - 1, 1);

@@ -4,7 +4,7 @@
 #include "checkers/witness/cost.h"
 #include "checkers/witness/mutation.h"
 #include "checkers/witness/sizes.h"
-#include "reference/grid.h"
+#include "core/parallel.h"
 
 namespace tpcheck {
 namespace {
@@ -44,7 +44,8 @@ class Searcher {
 
   std::optional<Case> run() {
     std::vector<Probe> probes;
-    std::vector<Sizes> all_sizes = worst_sizes(program_, root_, plan_.any_kernel() ? kDearestOfUsers : kDearestWitness);
+    const double dearest = plan_.any_kernel() ? kDearestOfUsers : kDearestWitness;
+    std::vector<Sizes> all_sizes = worst_sizes(program_, root_, dearest);
     if (search_.peak && is_affordable(program_, *search_.peak)) {
       std::erase(all_sizes, *search_.peak);
       all_sizes.insert(all_sizes.begin(), *search_.peak);
@@ -57,8 +58,7 @@ class Searcher {
     }
     for (Probe& probe : probes) probe.steps = std::min(probe.steps, most_steps(probe.sizes));
     std::erase_if(probes, [&](const Probe& probe) {
-      return !is_runnable(program_, probe.sizes, probe.steps) ||
-             cost_of(probe) > (plan_.any_kernel() ? kDearestOfUsers : kDearestWitness);
+      return !is_runnable(program_, probe.sizes, probe.steps) || cost_of(probe) > dearest;
     });
     if (probes.empty() && !search_.best_so_far) return std::nullopt;
     const auto is_dear = [&](const Probe& probe) { return cost_of(probe) > work_; };

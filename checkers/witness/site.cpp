@@ -34,7 +34,7 @@ std::optional<std::pair<NodeId, double>> multiple_of(const Site& site, const Nod
 
 // For each element of the socket's node, its index in the tensor. Empty where they are the same.
 Grid<Mag> places_of(const Site& site, const Socket& socket) {
-  const Scope scope = {box_of(site.constants.sizes)};
+  const Scope scope = {site.box()};
   Grid<Mag> places;
   for (const NodeId id : boost::adaptors::reverse(socket.path)) {
     const Node& node = site.program().nodes[id];
@@ -68,6 +68,12 @@ double leaning(double value, int lean, const Rounding& rounding, Scalar type) {
 
 }  // namespace
 
+Range Site::finite_range_of(int tensor) const {
+  const Range range = range_of(tensor);
+  const Format& format = format_of(program().tensors[tensor].type.type);
+  return {std::max(range.lo, format.lowest), std::min(range.hi, format.highest)};
+}
+
 std::optional<Socket> socket_of(const Site& site, NodeId node) {
   const Program& program = site.program();
   Socket socket = {.shape = site.shape_of(node), .type = Scalar::F64};
@@ -76,12 +82,10 @@ std::optional<Socket> socket_of(const Site& site, NodeId node) {
     socket.path.push_back(id);
     if (is_narrower(own.type, socket.type)) socket.type = own.type;
     if (const auto* leaf = std::get_if<op::Leaf>(&own.operation)) {
-      const TensorDecl& tensor = program.tensors[leaf->tensor];
-      if (!tensor.varies()) return std::nullopt;
-      const Range range = value_range(tensor, box_of(site.constants.sizes));
-      const Format& format = format_of(own.type);
-      const double first = std::max(range.lo, format.lowest) * socket.scale;
-      const double last = std::min(range.hi, format.highest) * socket.scale;
+      if (!program.tensors[leaf->tensor].varies()) return std::nullopt;
+      const Range range = site.finite_range_of(leaf->tensor);
+      const double first = range.lo * socket.scale;
+      const double last = range.hi * socket.scale;
       socket.tensor = leaf->tensor;
       socket.range = {std::min(first, last), std::max(first, last)};
       return socket;
@@ -96,7 +100,7 @@ std::optional<Socket> socket_of(const Site& site, NodeId node) {
 Tensor plugged(const Site& site, const Socket& socket, std::span<const double> values, std::span<const int8_t> leans) {
   const TensorDecl& tensor = site.program().tensors[socket.tensor];
   const Scalar type = tensor.type.type;
-  const Range range = value_range(tensor, box_of(site.constants.sizes));
+  const Range range = site.range_of(socket.tensor);
   std::optional<Rounding> narrowing;
   for (const NodeId id : socket.path) {
     const auto* convert = std::get_if<op::Convert>(&site.program().nodes[id].operation);

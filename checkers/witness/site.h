@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <span>
@@ -23,6 +24,10 @@ struct Site {
   const Program& program() const { return plan.program; }
   const Node& node() const { return program().nodes[id]; }
   Shape shape_of(NodeId node) const { return shape_at(program().nodes[node].shape, constants.sizes); }
+  SizeBox box() const { return box_of(constants.sizes); }
+  Range range_of(int tensor) const { return value_range(program().tensors[tensor], box()); }
+  // The same without its infinities.
+  Range finite_range_of(int tensor) const;
 };
 
 // Values for some of the tensors that vary, by index into `Program::tensors`. The search chooses the others.
@@ -61,4 +66,11 @@ std::optional<std::vector<double>> fixed_values(const Site& site, NodeId node);
 // The narrowest rounding between the site and its subject, if only roundings and changes of layout lie between them.
 std::optional<Rounding> rounding_after(const Site& site);
 
+namespace witness {
+
+// The end of the larger magnitude.
+inline double far_end(Range range) { return -range.lo > range.hi ? range.lo : range.hi; }
+inline double clamped(double value, Range range) { return std::clamp(value, range.lo, range.hi); }
+
+}  // namespace witness
 }  // namespace tpcheck

@@ -2,6 +2,7 @@
 // weights err apart, and gives the two sides the two ends of the values.
 #include <numeric>
 
+#include "checkers/rules/attention_order.h"
 #include "checkers/witness/constructions.h"
 #include "checkers/witness/worst/attention_head.h"
 #include "checkers/witness/worst/last_rounding.h"
@@ -231,7 +232,7 @@ std::optional<Head> rounded_operands(const AttentionSite& attention) {
 // A user's kernel may add in either way.
 std::vector<AttentionOrder> likely_orders(const AttentionSite& attention) {
   const Site& site = attention.site;
-  std::vector<AttentionOrder> orders = rules::attention_orders(site.plan, site.node(), {box_of(site.constants.sizes)});
+  std::vector<AttentionOrder> orders = rules::attention_orders(site.plan, site.node(), {site.box()});
   if (orders.empty() || (site.plan.any_kernel() && orders[0].unit)) orders.emplace_back();
   return orders;
 }

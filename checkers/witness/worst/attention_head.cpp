@@ -64,9 +64,8 @@ Construction AttentionSite::construction(std::string origin, const Head& head) c
     for (size_t i = 0; i < all.size(); ++i) all[i] = element(ranks[i / width % ranks.size()], i % width);
     const Tensor own = plugged(site, socket, all);
     const auto [before, is_new] = construction.values.emplace(socket.tensor, own);
-    const Range range = value_range(site.program().tensors[socket.tensor], box_of(site.constants.sizes));
     // Where q, k and v are parts of one tensor, each leaves the rest at the value nearest to zero.
-    if (!is_new) before->second = overlaid(before->second, own, std::clamp(0.0, range.lo, range.hi));
+    if (!is_new) before->second = overlaid(before->second, own, clamped(0, site.range_of(socket.tensor)));
   };
   plug(queries, [&](size_t, size_t d) { return head.query[d]; });
   plug(keys, [&](size_t rank, size_t d) { return head.kinds[head.keys[rank]][d]; });

@@ -11,9 +11,7 @@ double held_by(const Socket& socket, double value, Direction direction) {
   return std::clamp(held(value, direction), lo, std::max(lo, held(socket.range.hi, Direction::Down)));
 }
 
-double far_end(const Socket& socket) {
-  return held_by(socket, -socket.range.lo > socket.range.hi ? socket.range.lo : socket.range.hi);
-}
+double far_end(const Socket& socket) { return held_by(socket, far_end(socket.range)); }
 
 KeyMaker::KeyMaker(double query, const Socket& keys, double scale, const std::optional<TensorCore>& unit)
     : query_(query),

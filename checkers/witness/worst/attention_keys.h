@@ -1,6 +1,5 @@
 #pragma once
 
-#include "checkers/rules/attention_order.h"
 #include "checkers/witness/site.h"
 
 // Keys whose scores against one query have a chosen error, or a chosen value.

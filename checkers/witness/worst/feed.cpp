@@ -202,7 +202,7 @@ std::optional<std::vector<double>> assumed_values(const Site& site, NodeId node,
   Case input = site.constants;
   for (const int index : varying) {
     const TensorDecl& tensor = program.tensors[index];
-    const Range range = value_range(tensor, box_of(input.sizes));
+    const Range range = site.range_of(index);
     const double value = std::min(std::max(range.lo, std::min(wanted, range.hi)), format_of(tensor.type.type).highest);
     input.values[index] = assumed[index] = filled_with(value, tensor.type.type, shape_at(tensor.shape, input.sizes));
   }

@@ -5,6 +5,7 @@
 #include "checkers/rules/chain/partition.h"
 #include "checkers/rules/chain/sampling.h"
 #include "checkers/witness/constructions.h"
+#include "core/arithmetic.h"
 #include "data/rearranged.h"
 
 namespace tpcheck::witness {
@@ -41,7 +42,7 @@ class FormulaSite {
   Constructions constructions() {
     if (chain_.links.empty() || !find_sources()) return {};
     std::vector<rules::Sources> cells = cells_of_sources();
-    rules::FirstOrder first_order(site_.plan, chain_, box_of(site_.constants.sizes));
+    rules::FirstOrder first_order(site_.plan, chain_, site_.box());
     const rules::Partition bound = rules::partition(first_order, cells, rules::least_error(rules::can_sweep(cells)),
                                                     kBoundingEffort * site_.effort);
 
@@ -109,7 +110,7 @@ class FormulaSite {
       for (const auto at : {least, greatest}) elements_.push_back(matching(at - fixed_[i].begin(), own, shape_));
     }
     const int64_t count = element_count(varied);
-    for (int64_t i = 0; i < count; i += (count + kMostCells - 1) / kMostCells)
+    for (int64_t i = 0; i < count; i += count_parts(count, kMostCells))
       elements_.push_back(matching(i, varied, shape_));
   }
 
@@ -160,15 +161,10 @@ class FormulaSite {
       if (!socket) continue;
       const Tensor tensor = plugged(site_, *socket, values_of(i, element_count(socket->shape), samples));
       const auto [earlier, is_first] = construction.values.emplace(socket->tensor, tensor);
-      if (!is_first) earlier->second = merged(earlier->second, tensor, socket->tensor);
+      // Two slices of one tensor each leave the rest at the value nearest to zero.
+      if (!is_first) earlier->second = overlaid(tensor, earlier->second, clamped(0, site_.range_of(socket->tensor)));
     }
     return construction;
-  }
-
-  // Two slices of one tensor each leave the rest at the value nearest to zero.
-  Tensor merged(const Tensor& first, const Tensor& second, int tensor) const {
-    const Range range = value_range(site_.program().tensors[tensor], box_of(site_.constants.sizes));
-    return overlaid(second, first, std::clamp(0.0, range.lo, range.hi));
   }
 
   const Site& site_;

@@ -93,9 +93,9 @@ int64_t heaviest_line(const Site& site, const QuantizedOperand& operand, const F
 }
 
 // Chooses the line of `first`, and that of `second` unless it is `given`.
-class Search {
+class DotSearch {
  public:
-  Search(const Site& site, const Product& product, FreeSide first, std::optional<FreeSide> second, Line given)
+  DotSearch(const Site& site, const Product& product, FreeSide first, std::optional<FreeSide> second, Line given)
       : last_(site),
         factor_(product.factor),
         first_(std::move(first)),
@@ -168,13 +168,13 @@ Constructions of_product(const Site& site, const Product& product) {
   std::optional<FreeSide> first = FreeSide::of(site, a.feed, a.line(0));
   if (!first) return {};
   if (std::optional<FreeSide> second = FreeSide::of(site, b.feed, b.line(0)))
-    return Search(site, product, std::move(*first), std::move(second), Line::constant(a.length(), 1)).run();
+    return DotSearch(site, product, std::move(*first), std::move(second), Line::constant(a.length(), 1)).run();
   const std::optional<FixedSide> fixed = FixedSide::of(site, b.feed);
   if (!fixed) return {};
   const int64_t line = heaviest_line(site, b, *fixed, first->reach());
   if (product.shares_lines) first = FreeSide::of(site, a.feed, a.line(line));
   if (!first) return {};
-  return Search(site, product, std::move(*first), std::nullopt, fixed->line(b.line(line))).run();
+  return DotSearch(site, product, std::move(*first), std::nullopt, fixed->line(b.line(line))).run();
 }
 
 // Whether the site's values reach the subject in any other way than as a factor that `of_product` chooses.

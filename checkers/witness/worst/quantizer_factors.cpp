@@ -1,9 +1,9 @@
 #include "checkers/witness/worst/quantizer_factors.h"
 
 #include "checkers/rules/rounding.h"
-#include "checkers/witness/block_patterns.h"
 #include "data/scaled_codes.h"
 #include "program/block_values.h"
+#include "program/valid_blocks.h"
 
 namespace tpcheck::witness {
 namespace {
@@ -103,7 +103,7 @@ FreeSide::FreeSide(const Site& site, const Feed& feed, std::span<const int64_t> 
     : feed_(feed),
       tensor_(&site.program().tensors[feed.tensor]),
       shape_(shape_at(tensor_->shape, site.constants.sizes)),
-      range_(value_range(*tensor_, box_of(site.constants.sizes))),
+      range_(site.range_of(feed.tensor)),
       direct_(std::ranges::find_if(feed.stages, &Stage::is_indirect) - feed.stages.begin()) {
   const double limit = std::min(format_of(tensor_->type.type).highest, format_of(Scalar::F32).highest);
   range_ = {std::max(range_.lo, -limit), std::min(range_.hi, limit)};

@@ -16,7 +16,7 @@ constexpr int kWeightsPerTry = 8;
 constexpr int64_t kMostDistinctRows = 32;
 
 struct RowCandidate {
-  Recipe recipe;
+  RowRecipe recipe;
   Twins row;
   std::vector<double> weights;
   double error = -1;
@@ -151,7 +151,7 @@ class RowSearch {
     std::vector<Twins> rows;
     for (size_t i = 0; std::ssize(rows) < count; ++i) {
       const RowCandidate& best = strands[i % strands.size()].best;
-      Recipe recipe = recipes_.varied(best.recipe);
+      RowRecipe recipe = recipes_.varied(best.recipe);
       recipe.steering = {};
       rows.push_back(i < strands.size() ? best.row : recipes_.row(recipe));
     }
@@ -209,7 +209,7 @@ class RowSearch {
   const Dial& dial_;
   Tail tail_;
   Random random_;
-  Recipes recipes_;
+  RowRecipes recipes_;
 };
 
 }  // namespace

@@ -14,7 +14,6 @@ constexpr int kDeepestFormula = 6;
 
 bool is_arithmetic(const Node& node) { return is_function(node, {F::Add, F::Subtract, F::Multiply, F::Divide}); }
 F function_of(const Node& node) { return std::get<op::Elementwise>(node.operation).function; }
-int precision_of(Scalar type) { return format_of(type).precision; }
 
 template <class T>
 T arithmetic(F function, const T& a, const T& b) {
@@ -104,12 +103,12 @@ std::optional<Dial> Dial::of_source(const Site& site, NodeId id, int64_t length,
 
 void Dial::summarize_operands() {
   const auto rounds_to = [&](Scalar type) {
-    if (!coarsest_ || precision_of(type) < precision_of(*coarsest_)) coarsest_ = type;
+    if (!coarsest_ || is_narrower(type, *coarsest_)) coarsest_ = type;
   };
   for (const Dial& operand : operands_) {
     differs_by_column_ |= operand.differs_by_column_;
     if (!operand.finest_) continue;
-    if (!finest_ || precision_of(*operand.finest_) > precision_of(*finest_)) finest_ = operand.finest_;
+    if (!finest_ || is_narrower(*finest_, *operand.finest_)) finest_ = operand.finest_;
     if (operand.coarsest_) rounds_to(*operand.coarsest_);
   }
   range_ = operands_[0].range_;
@@ -179,8 +178,7 @@ Twin Tail::apply(Twin value, int64_t column, std::span<const double> settings) c
 }
 
 bool Tail::is_coarse() const {
-  return std::ranges::any_of(
-      links_, [](const Link& link) { return precision_of(link.node->type) < precision_of(Scalar::F32); });
+  return std::ranges::any_of(links_, [](const Link& link) { return is_narrower(link.node->type, Scalar::F32); });
 }
 
 }  // namespace tpcheck::witness

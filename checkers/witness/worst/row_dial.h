@@ -71,9 +71,6 @@ class Tail {
   std::vector<Dial> weights_;
 };
 
-inline double far_end(Range range) { return -range.lo > range.hi ? range.lo : range.hi; }
-inline double clamped(double value, Range range) { return std::clamp(value, range.lo, range.hi); }
-
 // As a conversion rounds, with no largest value. A stochastic one is taken to go to the farther neighbour.
 double rounded_as(double value, const Rounding& rounding);
 

@@ -15,13 +15,13 @@ double power_below(double x) { return x == 0 ? 0 : std::copysign(std::ldexp(1.0,
 
 }  // namespace
 
-Recipes::Recipes(const RowKernel& kernel, const Dial& dial, std::vector<int64_t> places, Random& random)
+RowRecipes::RowRecipes(const RowKernel& kernel, const Dial& dial, std::vector<int64_t> places, Random& random)
     : kernel_(kernel), dial_(dial), places_(std::move(places)), random_(random), range_(dial.range()) {
   if (!kernel.adds_exponentials()) range_ = {clamped(-kLargestElement, range_), clamped(kLargestElement, range_)};
 }
 
 // Among values of few bits, only a tiny one gives a sum or a difference bits to lose.
-double Recipes::nudged(double value) {
+double RowRecipes::nudged(double value) {
   if (random_.below(8) == 0) return clamped(sign() * value * share(format_of(Scalar::F32).precision), range_);
   const double width = std::min(range_.hi - range_.lo, kernel_.adds_exponentials() ? kWidestGap : kInfinity);
   const double bits = std::min(format_of(dial_.finest()).precision, format_of(Scalar::F32).precision);
@@ -29,13 +29,13 @@ double Recipes::nudged(double value) {
   return clamped(clamped(value + move, range_) == value + move ? value + move : value - move, range_);
 }
 
-int64_t Recipes::some_partners() {
+int64_t RowRecipes::some_partners() {
   const auto length = static_cast<double>(kernel_.length);
   return static_cast<int64_t>(length * share(std::log2(length)));
 }
 
 // The background that leaves a spike its largest result.
-double Recipes::quietest_beside(double spike) const {
+double RowRecipes::quietest_beside(double spike) const {
   switch (kernel_.operation) {
     case RowOperation::Softmax: return range_.lo;
     case RowOperation::LogSoftmax: return range_.hi;
@@ -48,7 +48,7 @@ double Recipes::quietest_beside(double spike) const {
 }
 
 // In a wide range, only scores near zero are close enough together to tune a softmax.
-void Recipes::draw_extreme(Recipe& recipe) {
+void RowRecipes::draw_extreme(RowRecipe& recipe) {
   recipe.spike = coin() ? far_end(range_) : any_end();
   if (kernel_.operation == RowOperation::Softmax) recipe.spike = coin() ? range_.hi : clamped(kWidestGap / 2, range_);
   if (kernel_.operation == RowOperation::LogSoftmax) recipe.spike = range_.lo;
@@ -65,7 +65,7 @@ void Recipes::draw_extreme(Recipe& recipe) {
 }
 
 // Each term is a little less than half an ulp of the spike's, which is a little more than a power of two.
-void Recipes::draw_faint(Recipe& recipe) {
+void RowRecipes::draw_faint(RowRecipe& recipe) {
   const double faintness = rules::unit_roundoff(kernel_.acc).value * (1 - share(8) / 4);
   if (kernel_.adds_exponentials()) {
     const double gap = -std::log(faintness);
@@ -87,7 +87,7 @@ void Recipes::draw_faint(Recipe& recipe) {
   recipe.partner = recipe.background;
 }
 
-void Recipes::draw_level(Recipe& recipe) {
+void RowRecipes::draw_level(RowRecipe& recipe) {
   const double end = kernel_.adds_exponentials() || random_.below(4) == 0 ? any_end() : far_end(range_);
   recipe.background =
       clamped(random_.below(4) == 0 ? power_below(end) : end * (coin() ? 1 - share(10) / 2 : 1), range_);
@@ -98,7 +98,7 @@ void Recipes::draw_level(Recipe& recipe) {
 }
 
 // A softmax moves most where the spike has half of the weight, and a norm where it has a third of the energy.
-void Recipes::draw_rivals(Recipe& recipe) {
+void RowRecipes::draw_rivals(RowRecipe& recipe) {
   const double end = coin() ? far_end(range_) : any_end();
   recipe.spike = clamped(coin() ? end * (1 - share(8) / 2) : power_below(end) * (1 + share(8) / 8), range_);
   recipe.partner = coin() ? recipe.spike : nudged(recipe.spike);
@@ -107,8 +107,8 @@ void Recipes::draw_rivals(Recipe& recipe) {
   if (coin()) recipe.background = nudged(recipe.background);
 }
 
-Recipe Recipes::drawn(Family family, bool is_steered) {
-  Recipe recipe;
+RowRecipe RowRecipes::drawn(Family family, bool is_steered) {
+  RowRecipe recipe;
   recipe.place = places_[random_.below(std::ssize(places_))];
   recipe.watched = recipe.place;
   recipe.lean = sign();
@@ -122,7 +122,7 @@ Recipe Recipes::drawn(Family family, bool is_steered) {
   return recipe;
 }
 
-Recipe Recipes::varied(Recipe recipe) {
+RowRecipe RowRecipes::varied(RowRecipe recipe) {
   do {
     switch (random_.below(5)) {
       case 0: recipe.spike = nudged(recipe.spike); break;
@@ -136,7 +136,7 @@ Recipe Recipes::varied(Recipe recipe) {
 }
 
 // Just beyond the tie that is nearest to `value` on the side of zero, or just short of it.
-double Recipes::leaning(double value, int lean) const {
+double RowRecipes::leaning(double value, int lean) const {
   const std::optional<Scalar> type = dial_.coarsest();
   if (!type || value == 0) return value;
   const double spacing = power_of_two(spacing_exponent(*type, value));
@@ -145,7 +145,7 @@ double Recipes::leaning(double value, int lean) const {
   return clamped(leant, range_) == leant ? leant : leant - std::copysign(spacing, value);
 }
 
-Twins Recipes::row(const Recipe& recipe) const {
+Twins RowRecipes::row(const RowRecipe& recipe) const {
   const int64_t length = kernel_.length;
   const std::array<double, 2> background = {leaning(recipe.background + recipe.ripple, -recipe.lean),
                                             leaning(recipe.background - recipe.ripple, -recipe.lean)};

@@ -6,7 +6,7 @@
 namespace tpcheck::witness {
 
 // A row in a few numbers: one spike, perhaps some partners at its end, and a background.
-struct Recipe {
+struct RowRecipe {
   int64_t place = 0;    // Of the spike.
   int64_t watched = 0;  // The column whose error counts.
   double spike = 0;
@@ -27,14 +27,14 @@ enum class Family {
 };
 
 // Draws recipes for one site, and makes their rows.
-class Recipes {
+class RowRecipes {
  public:
   // `places` are the columns in which a spike is worth trying.
-  Recipes(const RowKernel& kernel, const Dial& dial, std::vector<int64_t> places, Random& random);
+  RowRecipes(const RowKernel& kernel, const Dial& dial, std::vector<int64_t> places, Random& random);
 
-  Recipe drawn(Family family, bool is_steered);
-  Recipe varied(Recipe recipe);
-  Twins row(const Recipe& recipe) const;
+  RowRecipe drawn(Family family, bool is_steered);
+  RowRecipe varied(RowRecipe recipe);
+  Twins row(const RowRecipe& recipe) const;
 
   // A value near this one, at a distance of any scale.
   double nudged(double value);
@@ -49,10 +49,10 @@ class Recipes {
   double quietest_beside(double spike) const;
   double leaning(double value, int lean) const;
 
-  void draw_extreme(Recipe& recipe);
-  void draw_faint(Recipe& recipe);
-  void draw_level(Recipe& recipe);
-  void draw_rivals(Recipe& recipe);
+  void draw_extreme(RowRecipe& recipe);
+  void draw_faint(RowRecipe& recipe);
+  void draw_level(RowRecipe& recipe);
+  void draw_rivals(RowRecipe& recipe);
 
   const RowKernel& kernel_;
   const Dial& dial_;

@@ -7,6 +7,7 @@
 #include "checkers/witness/constructions.h"
 #include "checkers/witness/cost.h"
 #include "checkers/witness/worst/state_tape.h"
+#include "core/arithmetic.h"
 #include "numeric/random.h"
 #include "reference/walk.h"
 
@@ -26,7 +27,7 @@ constexpr size_t kMostStates = 2;
 constexpr size_t kLeadingVariables = 3;
 
 using TapeChoice = std::vector<double>;  // A value for each variable of a tape.
-using Score = std::pair<int, double>;
+using TapeScore = std::pair<int, double>;
 
 // Changes a choice at random, and keeps each change that scores higher.
 class Climber {
@@ -43,15 +44,15 @@ class Climber {
   template <class Scoring>
   void climb(TapeChoice& choice, int64_t tries, const Scoring& scoring) {
     const auto score_of = [&](const TapeChoice& tried) {
-      const Score score = scoring(tried);
-      return std::isfinite(score.second) ? score : Score{-1, 0};
+      const TapeScore score = scoring(tried);
+      return std::isfinite(score.second) ? score : TapeScore{-1, 0};
     };
-    Score best = score_of(choice);
+    TapeScore best = score_of(choice);
     for (; tries > 0 && !tensors_.empty(); --tries) {
       tried_ = choice;
       do change(tried_);
       while (random_.below(3) == 0);
-      if (const Score score = score_of(tried_); score > best) {
+      if (const TapeScore score = score_of(tried_); score > best) {
         best = score;
         std::swap(choice, tried_);
       }
@@ -91,8 +92,7 @@ class Climber {
 
 TapeChoice largest_values(const Tape& tape) {
   TapeChoice choice;
-  for (const Tape::Variable& variable : tape.variables())
-    choice.push_back(-variable.range.lo > variable.range.hi ? variable.range.lo : variable.range.hi);
+  for (const Tape::Variable& variable : tape.variables()) choice.push_back(far_end(variable.range));
   return choice;
 }
 
@@ -113,15 +113,15 @@ struct Side {
 };
 
 // The choices of a run, one for each step.
-struct Course {
+struct TapeCourse {
   std::vector<TapeChoice> choices;
   double error = 0;  // After the last.
 };
 
 // The value of an element of a tensor. One that is no variable of the tape repeats those that are, or is zero.
-class Filling {
+class TapeFilling {
  public:
-  explicit Filling(const Tape& tape) {
+  explicit TapeFilling(const Tape& tape) {
     for (size_t i = 0; i < tape.variables().size(); ++i) {
       const Tape::Variable& variable = tape.variables()[i];
       places_[variable.tensor].emplace_back(variable.index, i);
@@ -157,9 +157,9 @@ class Filling {
 
 // A course of the state, and the inputs with which the subject reads most of its error.
 struct Script {
-  Filling filling;
-  Course course;
-  std::optional<Filling> reading;
+  TapeFilling filling;
+  TapeCourse course;
+  std::optional<TapeFilling> reading;
   TapeChoice last;
 
   int64_t steps() const { return std::ssize(course.choices) + (reading ? 1 : 0); }
@@ -174,13 +174,13 @@ struct Script {
   }
 };
 
-class Steering {
+class StateSteerer {
  public:
-  Steering(const Site& site, const TensorDecl& state, Tape tape, double allowance)
+  StateSteerer(const Site& site, const TensorDecl& state, Tape tape, double allowance)
       : site_(site), state_(state), tape_(std::move(tape)), slowest_(largest_values(tape_)) {
     Climber(tape_, site.seed, false).climb(slowest_, kTriesOfOneChoice, [&](const TapeChoice& choice) {
       // Not by the noise of the difference.
-      return Score{0, std::round(gain_of(tape_, choice) * 0x1p24)};
+      return TapeScore{0, std::round(gain_of(tape_, choice) * 0x1p24)};
     });
     if (tape_.reads_data() && tape_.state_elements() == 1) take_worst_element();
     // A step that is not linear may contract only near the start.
@@ -199,15 +199,15 @@ class Steering {
       if (const double reached = peak(tried); reached > top) std::tie(side, top) = std::pair(tried, reached);
     }
     if (!std::isnormal(top)) return std::nullopt;
-    Course best;
+    TapeCourse best;
     for (const int binade : {0, 1}) {
       for (const int lean : {1, -1}) {
-        Course course = follow(side, power_of_two(std::max(exponent_of(top) - binade, -1022)), lean);
+        TapeCourse course = follow(side, power_of_two(std::max(exponent_of(top) - binade, -1022)), lean);
         if (course.error > best.error) best = std::move(course);
       }
     }
     if (best.choices.empty()) return std::nullopt;
-    Script script = {Filling(tape_), std::move(best)};
+    Script script = {TapeFilling(tape_), std::move(best)};
     if (site_.id != state_.node) add_reading(script);
     return script;
   }
@@ -217,7 +217,7 @@ class Steering {
   void take_worst_element() {
     const int64_t count = element_count(site_.shape_of(state_.node));
     double worst = 0;
-    for (int64_t index = 0; index < count; index += (count + kMostStateElements - 1) / kMostStateElements) {
+    for (int64_t index = 0; index < count; index += count_parts(count, kMostStateElements)) {
       std::optional<Tape> tape = Tape::of(site_, state_.node, index);
       if (!tape || tape->variables().size() != slowest_.size() || tape->length() > kWorkOfTry * 4) return;
       const double rate = std::max(1 - gain_of(*tape, slowest_), 0x1p-20);
@@ -258,7 +258,7 @@ class Steering {
     for (int64_t step = 0; step < (steps_ + 1) / 2; ++step, side.now *= side.turn) {
       climber.climb(choice, tries_, [&](const TapeChoice& tried) {
         tape_.run(tried);
-        return Score{0, side.now * tape_.unrounded()};
+        return TapeScore{0, side.now * tape_.unrounded()};
       });
       most = std::max(most, side.now * tape_.run(choice).computed);
       tape_.advance();
@@ -267,19 +267,19 @@ class Steering {
   }
 
   // Keeps the element beyond `floor` on one side of zero, and there leans its error one way.
-  Course follow(Side side, double floor, int lean) {
+  TapeCourse follow(Side side, double floor, int lean) {
     Climber climber(tape_, site_.seed, true);
     TapeChoice choice = slowest_;
     tape_.restart(choice);
-    Course course;
+    TapeCourse course;
     int64_t worst = 0;
     for (int64_t step = 1; step <= steps_; ++step, side.now *= side.turn) {
       climber.climb(choice, tries_, [&](const TapeChoice& tried) {
         const Tape::Value next = tape_.run(tried);
         // A value is rounded up to the floor from the binade below, where less is lost.
         const double size = side.now * next.computed;
-        return size > floor || (size == floor && lean < 0) ? Score{1, lean * side.now * next.error()}
-                                                           : Score{0, side.now * tape_.unrounded()};
+        return size > floor || (size == floor && lean < 0) ? TapeScore{1, lean * side.now * next.error()}
+                                                           : TapeScore{0, side.now * tape_.unrounded()};
       });
       const double error = std::abs(tape_.run(choice).error());
       if (!std::isfinite(error)) break;
@@ -310,7 +310,7 @@ class Steering {
       tape->advance();
     }
     Climber(*tape, site_.seed, true).climb(choice, kTriesOfOneChoice, [&](const TapeChoice& tried) {
-      return Score{0, std::abs(tape->run(tried).error())};
+      return TapeScore{0, std::abs(tape->run(tried).error())};
     });
     script.reading.emplace(*tape);
     script.last = std::move(choice);
@@ -352,7 +352,7 @@ std::optional<Script> best_script(const Site& site, const TensorDecl& state) {
   std::optional<Script> best;
   for (const Tape& tape : tapes) {
     std::optional<Script> script =
-        Steering(site, state, tape, kHostWork * site.effort / static_cast<double>(tapes.size())).script();
+        StateSteerer(site, state, tape, kHostWork * site.effort / static_cast<double>(tapes.size())).script();
     if (script && (!best || script->course.error > best->course.error)) best = std::move(script);
   }
   return best;

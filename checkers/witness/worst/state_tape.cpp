@@ -78,12 +78,7 @@ class Tape::Builder {
     }
     for (const auto& [place, slot] : variables_) {
       const TensorDecl& tensor = site_.program().tensors[place.first];
-      const Format& format = format_of(tensor.type.type);
-      const Range range = value_range(tensor, box_of(site_.constants.sizes));
-      tape_.variables_.push_back({place.first,
-                                  place.second,
-                                  {std::max(range.lo, format.lowest), std::min(range.hi, format.highest)},
-                                  tensor.type.type,
+      tape_.variables_.push_back({place.first, place.second, site_.finite_range_of(place.first), tensor.type.type,
                                   tensor.role == Role::Input});
       tape_.variable_slots_.push_back(slot);
     }
@@ -150,7 +145,7 @@ class Tape::Builder {
     const int64_t index = index_in(site_.shape_of(id), place);
     if (tensor.blocks && (tensor.varies() || tensor.role == Role::State)) throw CannotFollow();
     if (inputs_ == Inputs::Sparse && tensor.role == Role::Input && !place.empty() && place.back() >= kSparseElements) {
-      const Range range = value_range(tensor, box_of(site_.constants.sizes));
+      const Range range = site_.range_of(leaf.tensor);
       if (range.lo > 0 || range.hi < 0) throw CannotFollow();
       tape_.sparse_.insert(leaf.tensor);
       return constant(0, Scalar::F32);

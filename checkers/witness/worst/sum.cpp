@@ -123,7 +123,7 @@ std::optional<std::vector<double>> largest_blocks(const Site& site, const Operan
   const std::optional<Socket> socket = socket_of(site, operand.node);
   if (!socket || !site.program().tensors[socket->tensor].blocks) return std::nullopt;
   const TensorDecl& tensor = site.program().tensors[socket->tensor];
-  const ValidBlocks valid(*tensor.blocks, value_range(tensor, box_of(site.constants.sizes)));
+  const ValidBlocks valid(*tensor.blocks, site.range_of(socket->tensor));
   if (!valid.exist()) return std::nullopt;
   Case input = site.constants;
   input.values[socket->tensor] = tensors[socket->tensor] = largest_values(valid, shape_at(tensor.shape, input.sizes));
@@ -165,7 +165,7 @@ Tensor with_factors(const Site& site, const Operand& operand, const TermSource& 
 
 // A user's kernel may well add as the built-in one does, or in turn.
 std::vector<SumOrder> orders_of(const Site& site, const Products& products) {
-  std::vector<SumOrder> orders = rules::sum_orders(site.plan, site.id, box_of(site.constants.sizes));
+  std::vector<SumOrder> orders = rules::sum_orders(site.plan, site.id, site.box());
   const SumOrder in_turn = {products.length};
   const bool may_be_in_turn = site.plan.any_kernel() && products.accumulation.order == op::Order::Any;
   if (may_be_in_turn && std::ranges::count(orders, in_turn) == 0) orders.push_back(in_turn);

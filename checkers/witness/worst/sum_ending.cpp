@@ -95,7 +95,7 @@ Ending ending_of(const Site& site, int sign, std::optional<int64_t> line) {
     const Node& node = site.program().nodes[id];
     const auto* convert = std::get_if<op::Convert>(&node.operation);
     const Scalar narrowest = ending.rounding ? ending.rounding->type : Scalar::F32;
-    if (convert && format_of(node.type).precision < format_of(narrowest).precision) ending.rounding = convert->rounding;
+    if (convert && is_narrower(node.type, narrowest)) ending.rounding = convert->rounding;
     if (keeps_values(node)) continue;
 
     const bool subtracts = is_function(node, {F::Subtract});
