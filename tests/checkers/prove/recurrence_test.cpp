@@ -304,7 +304,7 @@ TEST_CASE("a state that may grow is steered for its declared steps only", "[recu
   for (const char* update : {"next s = s * s + x", "next s = s + x"}) {
     const ProgramReport report = Workspace().prove("steps 4\n" + scan("bf16", update));
     require_verdict(report, Verdict::Pass);
-    CHECK(report.bounds.at(0).found_error <= report.bounds.at(0).proved_for_steps.value().second);
+    CHECK(report.bounds.at(0).found_error.value() <= report.bounds.at(0).proved_for_steps.value().second);
   }
 }
 

@@ -53,9 +53,7 @@ struct Subject {
   std::optional<Suspect> first_failing(const std::vector<Suspect>& suspects) const {
     const std::unique_ptr<Target> target = make_target(program, {"sm_90"});
     for (const Suspect& suspect : suspects) {
-      const Probe probe = constant_probe(program, suspect.sizes, suspect.values, 0);
-      Case input = probe.make();
-      input.steps = probe.steps;
+      Case input = case_of(constant_probe(program, suspect.sizes, suspect.values, 0));
       const Trial trial = assess(plan, *target, input, {});
       REQUIRE(trial.judgement.within_plan);
       const bool fails = program.claims.empty() ? !trial.judgement.findings.empty()

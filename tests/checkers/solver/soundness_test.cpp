@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -95,6 +96,23 @@ std::vector<double> values_of(const Problem& problem, int tensor) {
   return values;
 }
 
+constexpr uint64_t kEvaluations = 12;
+
+// Calls `take(computed, ideal)` for every input, under the first `count` evaluations.
+void for_each_result(const Problem& problem, uint64_t count, const std::function<void(double, long double)>& take) {
+  std::vector<Evaluation> evaluations;
+  evaluations.reserve(count);
+  for (uint64_t seed = 0; seed < count; ++seed) evaluations.emplace_back(problem.program, seed);
+  const std::vector<double> seconds = values_of(problem, 1);
+  for (const double first : values_of(problem, 0)) {
+    for (const double second : seconds) {
+      const Inputs inputs{{0, first}, {1, second}};
+      const long double wanted = ideal(problem.program, inputs);
+      for (Evaluation& evaluate : evaluations) take(evaluate(inputs), wanted);
+    }
+  }
+}
+
 struct Truth {
   bool finite = true;
   bool exact = true;
@@ -102,24 +120,12 @@ struct Truth {
   bool operator==(const Truth&) const = default;
 };
 
-// Over every input, under the first `count` evaluations.
 Truth brute_force(const Problem& problem, uint64_t count) {
-  std::vector<Evaluation> evaluations;
-  evaluations.reserve(count);
-  for (uint64_t seed = 0; seed < count; ++seed) evaluations.emplace_back(problem.program, seed);
-  const std::vector<double> seconds = values_of(problem, 1);
   Truth truth;
-  for (const double first : values_of(problem, 0)) {
-    for (const double second : seconds) {
-      const Inputs inputs{{0, first}, {1, second}};
-      const long double wanted = ideal(problem.program, inputs);
-      for (Evaluation& evaluate : evaluations) {
-        const double computed = evaluate(inputs);
-        truth.finite &= std::isfinite(computed) && !std::isnan(wanted);
-        truth.exact &= computed == wanted;
-      }
-    }
-  }
+  for_each_result(problem, count, [&](double computed, long double wanted) {
+    truth.finite &= std::isfinite(computed) && !std::isnan(wanted);
+    truth.exact &= computed == wanted;
+  });
   return truth;
 }
 
@@ -131,7 +137,6 @@ struct Sample {
 // Most random programs are plainly finite, so two seeds in three look for one that could catch a wrong proof: one that
 // is not finite, and one that goes wrong only in evaluations other than the built-in kernels'.
 Sample random_sample(uint64_t seed) {
-  constexpr uint64_t kEvaluations = 12;
   for (Random random(seed);;) {
     const std::string text = random_program(random);
     std::optional<Problem> problem;
@@ -178,25 +183,13 @@ struct Reach {
 constexpr double kFloor = 1e-30;
 
 Reach reach_of(const Problem& problem) {
-  std::vector<Evaluation> evaluations;
-  evaluations.reserve(12);
-  for (uint64_t seed = 0; seed < 12; ++seed) evaluations.emplace_back(problem.program, seed);
-  const std::vector<double> seconds = values_of(problem, 1);
   Reach reach;
-  for (const double first : values_of(problem, 0)) {
-    for (const double second : seconds) {
-      const Inputs inputs{{0, first}, {1, second}};
-      const long double wanted = ideal(problem.program, inputs);
-      for (Evaluation& evaluate : evaluations) {
-        const double computed = evaluate(inputs);
-        const auto error = static_cast<double>(std::abs(computed - wanted));
-        if (!std::isfinite(error)) return {.is_finite = false};
-        reach = {std::min(reach.lo, computed), std::max(reach.hi, computed), std::max(reach.error, error),
-                 std::max(reach.relative_error,
-                          error > kFloor ? (error - kFloor) / std::abs(static_cast<double>(wanted)) : 0)};
-      }
-    }
-  }
+  for_each_result(problem, kEvaluations, [&](double computed, long double wanted) {
+    const auto error = static_cast<double>(std::abs(computed - wanted));
+    const double relative = error > kFloor ? (error - kFloor) / std::abs(static_cast<double>(wanted)) : 0;
+    reach = {std::min(reach.lo, computed), std::max(reach.hi, computed), std::max(reach.error, error),
+             std::max(reach.relative_error, relative), reach.is_finite && std::isfinite(error)};
+  });
   return reach;
 }
 
