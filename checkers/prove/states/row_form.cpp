@@ -190,11 +190,15 @@ class Expansion {
     return is_function(node, {F::Equal}) && identities_.contains(id) ? identity(operand(0), operand(1)) : std::nullopt;
   }
 
-  // Its ideal is 0 or 1.
+  // Its ideal is 0 or 1. That of a bool state or a loaded bool is the value before its rounding, which may be any.
   bool is_truth(NodeId id) const {
     while (is_rounding(nodes_[id].operation) || std::holds_alternative<op::Reshape>(nodes_[id].operation))
       id = nodes_[id].operands[0];
     const Node& node = nodes_[id];
+    if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) {
+      const TensorDecl& tensor = plan_.program.tensors[leaf->tensor];
+      if (tensor.role == Role::State || tensor.loaded()) return false;
+    }
     return node.type == Scalar::Bool &&
            (node.operands.empty() || std::holds_alternative<op::Elementwise>(node.operation)) &&
            !is_function(node, {F::Where, F::Min, F::Max});

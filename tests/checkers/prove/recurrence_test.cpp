@@ -136,6 +136,22 @@ next s = s1)") < kRowError);
   CHECK(error_of(Delta{.update = faded}.text()) < kRowError);
 }
 
+// The computed c is false and its ideal is true, so the computed s reaches 2 and its ideal 2.5.
+TEST_CASE("a bool state whose ideal is neither 0 nor 1 is no factor of a row", "[recurrence]") {
+  const char* program = R"(input x : f32 in [1e-30, 2e-30]
+input key : f32[4] in [-1, 1]
+input v : f32[4] in [-1, 1]
+state t : f16 = 0
+next t = x
+state c : bool in [0, 0]
+next c = t
+state s : f32[4, 4] = zeros
+k = l2norm(key, eps = 1e-6)
+next s = where(c, 0.6 * s, 0.5 * s) + v[:, None] * k[None, :]
+output y : f32 = max(s, 2.2))";
+  CHECK(error_of(program, "y") > 0.29);
+}
+
 TEST_CASE("a state that does not contract says why", "[recurrence]") {
   CHECK(contains(doubt_of(Delta{.alpha = "[0, 1]"}.text()), "by 1.004 (a gate of up to 1; its roundings, into bf16"));
   CHECK(contains(doubt_of(Delta{.alpha = "[0, 0.999]"}.text()), "by 1.003 (a gate of up to 0.999;"));
