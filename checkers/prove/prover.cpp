@@ -87,7 +87,7 @@ class Prover {
 
   // Sharpens the tensor's bound, and returns whether the goal was met.
   bool take(int tensor, const Splitting& splitting) {
-    proofs_.bounds.at(tensor).narrow_to(splitting.facts);
+    lower(proofs_.bounds.at(tensor), splitting.facts);
     if (splitting.stuck) suspect(*splitting.stuck);
     return !splitting.stuck;
   }

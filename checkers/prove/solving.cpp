@@ -55,8 +55,8 @@ SolverAnswer ask(const Knowledge& knowledge, NodeId node, const Claim& claim, In
   return solve(knowledge, node, demand_of(claim, whole_box(knowledge.program)), inquiry);
 }
 
-// To what a demand that is met says.
-void lower(NodeFacts& facts, const Demand& demand) {
+// The demand must be met.
+void lower_to_demand(NodeFacts& facts, const Demand& demand) {
   if (demand.kind == Claim::Kind::Exact) facts.error = 0;
   if (demand.kind == Claim::Kind::Finite) facts.computed.specials = kNoSpecial;
   if (demand.kind == Claim::Kind::Error && demand.second == 0) facts.error = std::min(facts.error, demand.first);
@@ -70,7 +70,7 @@ bool holds_by_induction(const Premises& premises, const Claim& claim, NodeFacts&
   const std::optional<Premises> narrowed = with_invariants(premises, claim, inquiry);
   if (!narrowed) return false;
   const Splitting splitting = pursue_claim(*narrowed, claim, Effort::Quick);
-  facts.narrow_to(splitting.facts);
+  lower(facts, splitting.facts);
   inquiry = inquiry_into(claim, kInductionEffort, sink, "from the invariant");
   return !splitting.stuck || ask(knowledge_of(*narrowed), node_of(premises, claim), claim, inquiry).proved;
 }
@@ -140,6 +140,10 @@ std::vector<Suspect> suspects_for(const Premises& premises, const Wish& wish, In
 
 }  // namespace
 
+void lower(NodeFacts& facts, const NodeFacts& other) {
+  facts = {intersection(facts.computed, other.computed), std::min(facts.error, other.error)};
+}
+
 bool suits_solver(const Claim& claim) { return claim.kind == Claim::Kind::Finite || claim.kind == Claim::Kind::Exact; }
 
 SolverAnswer solve_claim(const Premises& premises, const Claim& claim, std::optional<int64_t> steps, NodeFacts& facts,
@@ -153,7 +157,7 @@ SolverAnswer solve_claim(const Premises& premises, const Claim& claim, std::opti
     answer.proved = (steps && holds_step_by_step(premises, claim, *steps, sink)) ||
                     holds_by_induction(premises, claim, facts, sink);
   }
-  if (answer.proved) lower(facts, demand_of(claim, whole_box(program)));
+  if (answer.proved) lower_to_demand(facts, demand_of(claim, whole_box(program)));
   // Beyond a short chain, what a range or an error lacks is not Z3's to say.
   if (!suits_solver(claim) && !Chain(knowledge, node).is_closed()) answer.reason.clear();
   return answer;

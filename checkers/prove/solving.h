@@ -9,6 +9,9 @@ namespace tpcheck {
 // Whether Z3 goes before the full effort of splitting, or after it.
 bool suits_solver(const Claim& claim);
 
+// Lowers `facts` to what `other` says of the same node.
+void lower(NodeFacts& facts, const NodeFacts& other);
+
 // For a claim that the rules leave open. It lowers `facts`, those of the claim's tensor, to what it shows.
 SolverAnswer solve_claim(const Premises& premises, const Claim& claim, std::optional<int64_t> steps, NodeFacts& facts,
                          const QuerySink& sink);

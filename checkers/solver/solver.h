@@ -1,13 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "numeric/interval.h"
+#include "numeric/enclosure.h"
 #include "program/program.h"
 
 namespace tpcheck {
@@ -16,12 +15,6 @@ namespace tpcheck {
 struct NodeFacts {
   Enclosure computed;  // Holds every value that the plan permits.
   double error = 0;    // Bounds the distance from the ideal: 0 only if exact, infinite if that may be undefined.
-
-  // Adds what `other` says of the same node.
-  void narrow_to(const NodeFacts& other) {
-    computed = intersection(computed, other.computed);
-    error = std::min(error, other.error);
-  }
 };
 
 using FactsOf = std::function<NodeFacts(NodeId)>;
