@@ -190,9 +190,11 @@ class Expansion {
     return is_function(node, {F::Equal}) && identities_.contains(id) ? identity(operand(0), operand(1)) : std::nullopt;
   }
 
-  // Its ideal is 0 or 1. That of a bool state or a loaded bool is the value before its rounding, which may be any.
+  // It and its ideal are 0 or 1. The ideal of a cast, a state or a load is the value before rounding, which may be any,
+  // and a quantizer may move 1.
   bool is_truth(NodeId id) const {
-    while (is_rounding(nodes_[id].operation) || std::holds_alternative<op::Reshape>(nodes_[id].operation))
+    while (std::holds_alternative<op::Convert>(nodes_[id].operation) ||
+           std::holds_alternative<op::Reshape>(nodes_[id].operation))
       id = nodes_[id].operands[0];
     const Node& node = nodes_[id];
     if (const auto* leaf = std::get_if<op::Leaf>(&node.operation)) {
