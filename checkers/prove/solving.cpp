@@ -202,7 +202,8 @@ std::vector<Suspect> check_again(const Premises& premises, const Claim& claim, s
   const NodeId node = node_of(premises, claim);
   Knowledge knowledge = knowledge_of(premises);
   knowledge.doubts_rules = true;
-  // Without a limit on the steps, the scripts also ask whether the rules' range of each state is inductive.
+  // Without a limit on the steps, the scripts also ask whether the rules' range of each state is inductive. A true
+  // range need not be, and a model starts from a state that no case may reach, so there is nothing to replay.
   Inquiry inquiry = inquiry_into(claim, kInductionEffort, sink, "invariant");
   for (const int state : steps ? std::vector<int>() : states_behind(program, node)) {
     const Enclosure range = hull_of(premises.givens.states.at(state).computed.cells());
