@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <fstream>
 #include <functional>
 #include <iterator>
 #include <regex>
@@ -97,6 +98,25 @@ std::vector<fs::path> with_namesakes(const std::vector<fs::path>& files, const s
     }
   }
   return {all.begin(), all.end()};
+}
+
+// `#include "name"` looks beside its own file first, so a header that appears there hides the one that was read.
+std::set<fs::path> absent_neighbours(const std::vector<fs::path>& files, const fs::path& base) {
+  constexpr std::string_view kWord = "include";
+  std::set<fs::path> absent;
+  std::error_code ignored;
+  for (const fs::path& file : files) {
+    if (!fs::is_regular_file(base / file, ignored)) continue;
+    std::ifstream text(base / file);
+    for (std::string line; std::getline(text, line);) {
+      const size_t word = line.find(kWord);
+      const size_t open = word == std::string::npos ? word : line.find_first_not_of(" \t", word + kWord.size());
+      if (open == std::string::npos || line[open] != '"') continue;
+      const fs::path neighbour = file.parent_path() / line.substr(open + 1, line.find('"', open + 1) - open - 1);
+      if (!fs::exists(base / neighbour, ignored)) absent.insert(neighbour);
+    }
+  }
+  return absent;
 }
 
 // A variable that points to each makes nvcc instantiate it, and tells its name in the PTX.
@@ -232,7 +252,9 @@ class Nvcc::Invocation {
     }
     std::vector<fs::path> folders = include_folders(flags_);
     folders.push_back(working_.for_nvcc(source_.path).parent_path());
-    std::vector<fs::path> inputs = with_namesakes(prerequisites(read_file(output / "rule")), folders);
+    const std::vector<fs::path> files = prerequisites(read_file(output / "rule"));
+    std::vector<fs::path> inputs = with_namesakes(files, folders);
+    std::ranges::copy(absent_neighbours(files, working_.path()), std::back_inserter(inputs));
     std::ranges::copy(option_files(flags_), std::back_inserter(inputs));
     return {std::move(contents), std::move(inputs)};
   }

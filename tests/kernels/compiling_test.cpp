@@ -118,6 +118,17 @@ TEST_CASE("a cached source follows its headers, and a header that comes to hide 
   CHECK(value_with("first/value.h", 3) == 903);
 }
 
+TEST_CASE("a cached source follows a header that appears beside the one that includes it") {
+  const Project files;
+  files.add("k.cu", "#include \"detail/outer.h\"\n__global__ void k(float* y) { *y = kValue; }\n");
+  files.add("detail/outer.h", "#  include \"value.h\"\n");
+  for (const auto& [header, value] : {std::pair("shared/value.h", 1), std::pair("detail/value.h", 2)}) {
+    files.add(header, fmt::format("constexpr int kValue = {};\n", value));
+    require_close(files.run("output y : f32 = 1\nsource \"k.cu\" \"-Ishared\"\nlaunch k<<<1, 1>>>(y)")["y"],
+                  {1.0 * value});
+  }
+}
+
 TEST_CASE("a cached source follows a file of options") {
   const Project files;
   files.add("k.cu", "__global__ void k(float* y) { *y = VALUE; }\n");
