@@ -93,13 +93,12 @@ void add_fuzz_options(CLI::App& command, FuzzOptions& fuzzing) {
       [&](const std::string& text) { set_shard(text, fuzzing); });
 }
 
-CLI::App* add_command(CLI::App& app, Command which, const std::string& name, const std::string& job,
-                      Parsed& arguments) {
+// For the commands that read a program.
+void add_program_options(CLI::App& command, Command which, CommandLine& arguments) {
   Options& options = arguments.options;
-  CLI::App* command = app.add_subcommand(name, job)->callback([&arguments, which] { arguments.command = which; });
   const auto add_each = [&](const std::string& flag, const std::string& kind, const std::string& help,
                             const std::function<void(std::string)>& take) {
-    command->add_option(flag)
+    command.add_option(flag)
         ->description(help)
         ->type_name(kind)
         ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
@@ -112,21 +111,29 @@ CLI::App* add_command(CLI::App& app, Command which, const std::string& name, con
   add_each("--checkpoint", "FILE", "The GGUF or safetensors file that `load` and `rows` read",
            [&](const std::string& text) { options.parsing.checkpoint = text; });
   command
-      ->add_option_function<std::string>(
+      .add_option_function<std::string>(
           "--state", [&](const std::string& type) { options.parsing.state = scalar_named(type); },
           "The type of each state that accumulates")
       ->type_name("f32|bf16")
       ->check(CLI::IsMember({"f32", "bf16"}).description(""));
   command
-      ->add_option_function<std::string>(
+      .add_option_function<std::string>(
           "--record", [&](const std::string&) { options.parsing.half_record = true; }, "Put params through f16 and i16")
       ->type_name("half")
       ->check(CLI::IsMember({"half"}).description(""));
-  command->add_flag("--verbose", options.verbose, "List what each launch reads and writes");
   add_each("--seed", "N", "Seed of the random inputs (default 0)",
            [&](const std::string& text) { options.seed = whole_number<uint64_t>(text, "a whole number from 0"); });
+  if (which == Command::Tensors) return;
   add_each("--out", "DIR", "Folder for saved cases (default tpcheck-out)",
            [&](const std::string& text) { options.out = text; });
+  if (which != Command::Compare)
+    command.add_flag("--verbose", options.verbose, "List what each launch reads and writes");
+}
+
+CLI::App* add_command(CLI::App& app, Command which, const std::string& name, const std::string& job,
+                      Parsed& arguments) {
+  CLI::App* command = app.add_subcommand(name, job)->callback([&arguments, which] { arguments.command = which; });
+  if (which != Command::Init) add_program_options(*command, which, arguments);
   command->add_option("--threads", arguments.threads, "Threads to use (default: every core)")
       ->type_name("N")
       ->check(CLI::Range(1, 4096).description(""));
@@ -255,7 +262,7 @@ CommandLine parse_arguments(const std::vector<std::string>& words, CommandLine g
   }
   for (CLI::App* command : {checking, fuzzing})
     command->add_flag("--save", arguments.options.keeps_cases, "Add each failing case to NAME.cases beside NAME.tp");
-  option_adder (*checking)("--case", "FILE", "Replay this case, and do nothing else",
+  option_adder (*checking)("--case", "FILE", "Replay this case, and prove nothing",
                            [&](const std::string& text) { arguments.options.only_case = text; });
   add_fuzz_options(*fuzzing, arguments.options.fuzzing);
   proving->add_flag_callback(

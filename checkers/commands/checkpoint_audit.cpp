@@ -39,6 +39,8 @@ CheckpointAudit::CheckpointAudit(const fs::path& path, const Options& options, P
   if (options.targets.size() > 1) throw InputError({}, "the audit of a checkpoint takes one --target");
   if (options.parsing.checkpoint)
     throw InputError({}, "--checkpoint is for a program; give an original with --against");
+  if (options.parsing.state || options.verbose)
+    throw InputError({}, "--state and --verbose are for a program, and this is a checkpoint");
   target_ = target_named(options.targets.empty() ? "sm_90" : options.targets[0]);
   for (const auto& [name, size] : options.parsing.dims) {
     if (name != "T" || given_.tokens || size < 1 || size > kMaxTokens)

@@ -48,7 +48,7 @@ struct Options {
   bool searches = true;                      // Otherwise `prove` runs no case.
   bool saves_cases = true;
   bool keeps_cases = false;                        // Failing cases also go to NAME.cases.
-  std::optional<std::filesystem::path> only_case;  // `check` replays this, and does nothing else.
+  std::optional<std::filesystem::path> only_case;  // `check` replays this, and proves nothing.
   FuzzOptions fuzzing;
   AuditOptions auditing;
   std::shared_ptr<const Baseline> baseline;  // A figure that has grown since then is a finding.

@@ -47,6 +47,7 @@ class Tally {
     const Proofs* proofs = nullptr;  // Without them, `prove` claims appear only if they are refuted.
     bool measures = false;
     bool witnesses = false;
+    bool needs_sharp_values = true;  // A result that was never judged sharply leaves the verdict undecided.
   };
   void finish(const Contents& contents);
 
@@ -63,6 +64,7 @@ class Tally {
   void report_waivers();
   void report_bounds(const Contents& contents);
   void report_claims(const Contents& contents);
+  void report_coverage();
   void report_unjudged();
   void report_sharpness();
 

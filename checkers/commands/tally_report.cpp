@@ -7,8 +7,8 @@
 
 #include "checkers/commands/tally.h"
 #include "checkers/conform/describe.h"
-#include "checkers/prove/region.h"
 #include "numeric/interval.h"
+#include "program/case.h"
 
 namespace tpcheck {
 
@@ -106,6 +106,14 @@ void Tally::report_claims(const Contents& contents) {
   }
 }
 
+void Tally::report_coverage() {
+  Sharpness all;
+  for (const auto& entry : totals_.sharpness) all += entry.second;
+  std::tie(totals_.coverage.values, totals_.coverage.pinned, totals_.coverage.sharp) =
+      std::tuple(all.values, all.pinned, all.sharp);
+  report_.coverage.push_back(totals_.coverage);
+}
+
 // Under `allow outside-plan`, only a measure can tell a right value from a wrong one.
 void Tally::report_unjudged() {
   const Location& line = program_.allow_outside_plan.value();
@@ -125,11 +133,6 @@ void Tally::report_unjudged() {
 }
 
 void Tally::report_sharpness() {
-  Sharpness all;
-  for (const auto& entry : totals_.sharpness) all += entry.second;
-  std::tie(totals_.coverage.values, totals_.coverage.pinned, totals_.coverage.sharp) =
-      std::tuple(all.values, all.pinned, all.sharp);
-  report_.coverage.push_back(totals_.coverage);
   if (program_.allow_outside_plan && !totals_.coverage.built_in) return report_unjudged();
   if (totals_.is_settled) return;
   for (const auto& entry : totals_.sharpness) {
@@ -176,7 +179,8 @@ void Tally::finish(const Contents& contents) {
   report_waivers();
   report_bounds(contents);
   report_claims(contents);
-  report_sharpness();
+  report_coverage();
+  if (contents.needs_sharp_values) report_sharpness();
 }
 
 }  // namespace tpcheck

@@ -95,6 +95,7 @@ void TargetJob::replay(const Target& target) {
     data_ = data_probe(program_, options_.seed, true);
   Tally tally = tally_for(&target);
   run_cases(target, tally);
+  tally.finish({.measures = data_.has_value(), .needs_sharp_values = false});
 }
 
 Tally::Totals TargetJob::search_alone(const Target& target, const Proofs& proofs) {

@@ -47,12 +47,6 @@ Region at_largest_sizes(Region region) {
   return region;
 }
 
-SizeBox whole_box(const Program& program) {
-  SizeBox box;
-  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.largest()});
-  return box;
-}
-
 Region whole_region(const Program& program) {
   Region region;
   for (const Dim& dim : program.dims) region.dims.push_back({0, dim.count() - 1});

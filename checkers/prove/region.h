@@ -22,8 +22,6 @@ struct Region {
 // The same inputs, at the largest sizes alone.
 Region at_largest_sizes(Region region);
 
-SizeBox whole_box(const Program& program);
-
 // Everything, with no input to split.
 Region whole_region(const Program& program);
 

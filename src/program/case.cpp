@@ -40,6 +40,12 @@ SizeBox box_of(const Sizes& sizes) {
   return box;
 }
 
+SizeBox whole_box(const Program& program) {
+  SizeBox box;
+  for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.largest()});
+  return box;
+}
+
 Case constant_part(const Program& program, const Sizes& sizes) {
   Case result{.sizes = sizes, .steps = program.steps ? program.steps->integer(sizes) : 1};
   for (int index = 0; index < std::ssize(program.tensors); ++index) {

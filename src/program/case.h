@@ -28,6 +28,11 @@ struct Case {
   std::optional<Sizes> far_sizes;
   // The inputs of each step from 0. They are made on demand, so that memory does not grow with the steps.
   StepValues inputs_at;
+
+  // Those that replace the inputs of the step before: none at step 0, where `values` has them.
+  std::map<int, Tensor> new_inputs_at(int64_t step) const {
+    return step == 0 ? std::map<int, Tensor>() : inputs_at(step);
+  }
 };
 
 // Makes `input` that of a later step.
@@ -38,6 +43,8 @@ void take_inputs(Case& input, const std::map<int, Tensor>& inputs);
 Range value_range(const TensorDecl& tensor, const SizeBox& box);
 
 SizeBox box_of(const Sizes& sizes);
+// Every size that the dims permit.
+SizeBox whole_box(const Program& program);
 
 // The seed of a step's random inputs.
 uint64_t seed_at_step(uint64_t seed, int64_t step);

@@ -77,6 +77,24 @@ TEST_CASE("bad usage exits with 2", "[cli]") {
   require_exit(call(space, "--help"), 0, {"compare"});
 }
 
+TEST_CASE("a command refuses the options that it has no use for", "[cli]") {
+  const Workspace space;
+  space.write("p.tp", kThird);
+  space.write("k.cu", "__global__ void k(float* y) { *y = 1; }\n");
+  write_tensor(space, "w.safetensors", "w", Scalar::F32, {1, 2, 3, 4});
+  const std::map<std::string, std::vector<std::string>> table = {
+      {"init k.cu",
+       {"--target sm_80", "--dim Q=3", "--checkpoint w.safetensors", "--state f32", "--record half", "--seed 1",
+        "--out cases", "--verbose"}},
+      {"tensors p.tp", {"--out cases", "--verbose"}},
+      {"compare p.tp --outputs w.safetensors", {"--verbose"}},
+      {"audit w.safetensors", {"--state f32", "--verbose"}}};
+  for (const auto& [command, options] : table) {
+    for (const std::string& option : options)
+      require_exit(call(space, fmt::format("{} {}", command, option)), 2, {option.substr(0, option.find(' '))});
+  }
+}
+
 TEST_CASE("an unknown instruction exits with 3, and is named", "[cli]") {
   const Workspace space;
   space.write("k.ptx",
@@ -189,6 +207,27 @@ TEST_CASE("the case that refutes a measure replays through check and compare", "
   const std::string files = " p.tp --inputs tpcheck-out/p-1.safetensors --outputs y.safetensors";
   require_exit(call(space, "run" + files), 0);
   require_exit(call(space, "compare" + files), 1, {"refuted"});
+}
+
+TEST_CASE("a replay lists its waivers, and says which measures it could not test", "[cli]") {
+  const Workspace space;
+  space.write("p.tp", kThird + "measure error(y) <= 1e-9\n");
+  require_exit(call(space, "check p.tp"), 1);
+  const std::string replay = "check p.tp --case tpcheck-out/p-1.safetensors";
+  space.write("p.tp", kThird + "measure error(y) <= 1\n");
+  require_exit(call(space, replay), 0, {"held"});
+
+  space.write("k.cu", "__global__ void k(const float* x, float* y) { y[threadIdx.x] = x[threadIdx.x] / 3; }\n");
+  space.write("p.tp", R"(dim N in 1..8
+input x : f32[N] in [-4, 4]
+output y : f32 = x / 3
+source "k.cu"
+launch k<<<1, N>>>(x, y)
+allow race at "k.cu:1"
+third = x / 3
+measure error(third) <= 1
+)");
+  require_exit(call(space, replay), 3, {"waives race", "third is in no buffer"});
 }
 
 TEST_CASE("control characters in a program do not reach the terminal", "[cli]") {
