@@ -141,7 +141,7 @@ next s = s
 input x : f32[1, 32] in [-1, 1]
 output y : f32 = matmul(quant(x, q8_1), transpose(s)))");
   CHECK(report.bounds.back().found_error > 1);
-  CHECK(report.bounds.back().found_error <= report.bounds.back().proved_error);
+  CHECK(report.bounds.back().found_error.value() <= report.bounds.back().proved_error.value());
 }
 
 TEST_CASE("run overwrites no file of the program", "[quantized]") {

@@ -182,7 +182,7 @@ TEST_CASE("targets are compared on the same inputs, under check and prove", "[rd
     const DifferenceReport& difference = report.differences[0];
     CHECK((difference.baseline == "sm_90" && difference.target == "rdu"));
     // The triangle inequality, both ways.
-    CHECK(difference.measured <= cuda.measured_error.value() + rdu.measured_error.value() + 1e-9);
+    CHECK(difference.measured.value() <= cuda.measured_error.value() + rdu.measured_error.value() + 1e-9);
     CHECK(difference.measured >= std::abs(*cuda.measured_error - *rdu.measured_error) - 1e-9);
     CHECK(difference.largest >= rdu.found_error.value() - cuda.proved_error.value());
     CHECK((difference.largest > difference.measured &&

@@ -38,7 +38,7 @@ TEST_CASE("a decay has a bound for every number of steps, near the worst drift",
   // A store loses at most 2^-9, and the decay keeps 0.99 of what was lost.
   const BoundReport& state = bound_in(report, "s");
   CHECK(state.proved_error.value() < 1.01 * 0x1p-9 / 0.01);
-  CHECK(state.found_error <= state.proved_error);
+  CHECK(state.found_error.value() <= state.proved_error.value());
   CHECK(state.found_error > 0.18);
   CHECK(state.drift.front().step == 1);
   CHECK(state.drift.back().step == 2000);
@@ -118,7 +118,7 @@ TEST_CASE("proved bounds on random recurrences hold in every run", "[state]") {
     const ProgramReport report = Workspace().check(program + "prove finite(s)");
     require_verdict(report, Verdict::Pass);
     CHECK(report.bounds[0].found_error > 0);
-    CHECK(report.bounds[0].found_error <= report.bounds[0].proved_error);
+    CHECK(report.bounds[0].found_error.value() <= report.bounds[0].proved_error.value());
   }
 }
 
@@ -163,7 +163,7 @@ next cache = )";
   for (const char* changed : {"concat([bf16(cache[1:]), k], axis = 0)", "where(k * 0.1 > 0.3, k, cache)"}) {
     const BoundReport bound = bound_in(Workspace().check(head + changed), "cache");
     CHECK(bound.proved_error > 0x1p-7);
-    CHECK(bound.found_error <= bound.proved_error);
+    CHECK(bound.found_error.value() <= bound.proved_error.value());
   }
 }
 
@@ -185,7 +185,7 @@ TEST_CASE("the proved error of a random cache contains the error found, and is n
     const ProgramReport report = Workspace().check(program);
     require_verdict(report, Verdict::Pass);
     const BoundReport& bound = bound_in(report, "cache");
-    CHECK(bound.found_error <= bound.proved_error);
+    CHECK(bound.found_error.value() <= bound.proved_error.value());
     CHECK(bound.found_error >= 0.9 * bound.proved_error.value());
   }
 }

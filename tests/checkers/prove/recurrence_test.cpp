@@ -269,8 +269,8 @@ output y : f32 = sum(d * l2norm(w, eps = 1e-6)))";
   // The first rounding loses 2^-8 of a unit row, and the second as much of the difference.
   const double most = 0x1p-8 * 2 * (1 + 1.0 / 3);
   const BoundReport bound = Workspace().prove(program).bounds.at(0);
-  CHECK(bound.proved_error < 1.01 * most);
-  CHECK(bound.found_error <= bound.proved_error);
+  CHECK(bound.proved_error.value() < 1.01 * most);
+  CHECK(bound.found_error.value() <= bound.proved_error.value());
   CHECK(bound.found_error > most / 8);
 }
 
@@ -296,7 +296,7 @@ void require_sound(const std::string& program) {
   INFO(program << to_text(report));
   require_verdict(report, Verdict::Pass);
   CHECK(report.bounds.at(0).found_error > 0);
-  CHECK(report.bounds.at(0).found_error <= report.bounds.at(0).proved_error);
+  CHECK(report.bounds.at(0).found_error.value() <= report.bounds.at(0).proved_error.value());
 }
 
 TEST_CASE("no steered run exceeds the bounds of a random recurrence", "[recurrence]") {
