@@ -3,7 +3,7 @@ tpcheck_layer(solver solver PUBLIC tpcheck_program PRIVATE tpcheck_rules PkgConf
 tpcheck_layer(conform conform PUBLIC tpcheck_rules tpcheck_device)
 tpcheck_layer(witness witness PUBLIC tpcheck_conform PRIVATE tpcheck_kernels rapidcheck)
 tpcheck_layer(prove prove PUBLIC tpcheck_rules tpcheck_solver PRIVATE tpcheck_witness)
-tpcheck_layer(fuzz fuzz PUBLIC tpcheck_witness PRIVATE rapidcheck TBB::tbb)
+tpcheck_layer(fuzz fuzz PUBLIC tpcheck_witness PRIVATE rapidcheck)
 tpcheck_layer(report report PUBLIC tpcheck_numeric PRIVATE nlohmann_json::nlohmann_json)
 tpcheck_layer(audit audit PUBLIC tpcheck_prove tpcheck_report tpcheck_device)
 tpcheck_layer(commands commands PUBLIC tpcheck_audit tpcheck_fuzz tpcheck_kernels)

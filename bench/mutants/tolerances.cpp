@@ -67,7 +67,7 @@ std::optional<Results> results_of(const Program& program, const Target& target, 
   Results results(nodes.size());
   const std::unique_ptr<Run> run = target.start(input);
   for (int64_t step = 0; step < input.steps; ++step) {
-    const RunResult result = run->step(step == 0 ? std::map<int, Tensor>() : input.inputs_at(step), Detail::Subjects);
+    const RunResult result = run->step(input.new_inputs_at(step), Detail::Subjects);
     if (!result.findings.empty()) return std::nullopt;
     for (size_t i = 0; i < nodes.size(); ++i) append(results[i], result.values.at(nodes[i]));
   }

@@ -36,7 +36,7 @@ Distances distances_in(const Program& program, std::span<const Contender> conten
   const std::vector<int> subjects = program.subjects();
   Distances distances;
   for (int64_t step = 0; step < input->steps; ++step) {
-    const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : input->inputs_at(step);
+    const std::map<int, Tensor> inputs = input->new_inputs_at(step);
     std::vector<RunResult> results;
     for (const auto& run : runs) {
       if (!results.emplace_back(run->step(inputs, Detail::Subjects)).findings.empty()) return distances;

@@ -24,11 +24,8 @@ bool has_keyword(const Tokens& tokens) {
 
 // The places of a symbol outside all brackets.
 std::vector<size_t> places_of(std::string_view symbol, std::span<const Token> tokens) {
-  std::vector<size_t> places;
-  for (size_t at = 0; at < tokens.size(); ++at) {
-    if (tokens[at].is(symbol)) places.push_back(at);
-    if (tokens[at].is("(") || tokens[at].is("[")) at = closing(tokens, at);
-  }
+  std::vector<size_t> places = outer_places(tokens, 0, tokens.size());
+  std::erase_if(places, [&](size_t at) { return !tokens[at].is(symbol); });
   return places;
 }
 

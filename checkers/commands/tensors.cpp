@@ -80,7 +80,7 @@ class Lister {
   Declaration declaration_of(int index) {
     const TensorDecl& tensor = program_.tensors[index];
     const Scalar type = tensor.type.type;
-    const bool starts_filled = tensor.role == Role::Input || tensor.role == Role::Param || tensor.role == Role::State;
+    const bool starts_filled = tensor.is_input_or_param() || tensor.role == Role::State;
     Declaration result = {
         .name = tensor.name,
         .role = tensor.role == Role::Scratch ? Role::Computed : tensor.role,

@@ -67,7 +67,7 @@ std::string describe(const Tensor& values, int64_t index) {
 }
 
 std::vector<std::pair<std::string, std::string>> describe_inputs(const Program& program, const Case& input) {
-  std::map<int, Tensor> tensors = input.steps > 1 ? input.inputs_at(input.steps - 1) : std::map<int, Tensor>();
+  std::map<int, Tensor> tensors = input.new_inputs_at(input.steps - 1);
   tensors.insert(input.values.begin(), input.values.end());
   std::vector<std::pair<std::string, std::string>> lines;
   for (const auto& [index, values] : tensors) {

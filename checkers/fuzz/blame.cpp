@@ -105,7 +105,7 @@ class Inquest {
         if (program_.tensors[i].role == Role::State && next != replay.result.values.end())
           replay.start.values[i] = next->second;
       }
-      const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : replay.start.inputs_at(step);
+      const std::map<int, Tensor> inputs = replay.start.new_inputs_at(step);
       take_inputs(replay.start, inputs);
       if (step + 1 == (runs_steps_at_once(program_, replay.start.sizes) ? 1 : trial_.taken_steps))
         run->inspect(replay.inspection);

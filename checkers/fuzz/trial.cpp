@@ -75,7 +75,7 @@ class Assessment {
 
  private:
   void take_step(Run& run) {
-    const std::map<int, Tensor> inputs = step_ == 0 ? std::map<int, Tensor>() : now_.inputs_at(step_);
+    const std::map<int, Tensor> inputs = now_.new_inputs_at(step_);
     take_inputs(now_, inputs);
     const bool is_due = judges_ && (step_ < leading_steps_ || step_ % stride_ == 0 || step_ + 1 == now_.steps);
     RunResult result;

@@ -15,16 +15,6 @@ struct Span {
   size_t end;
 };
 
-// The places in a span that lie outside its brackets, and the brackets that open there.
-std::vector<size_t> outer_places(const Tokens& tokens, Span span) {
-  std::vector<size_t> places;
-  for (size_t at = span.begin; at < span.end; ++at) {
-    places.push_back(at);
-    if (tokens[at].is("(") || tokens[at].is("[")) at = closing(tokens, at);
-  }
-  return places;
-}
-
 bool is_call(const Tokens& tokens, size_t at) {
   return tokens[at].kind == Token::Kind::Name && at + 1 < tokens.size() && tokens[at + 1].is("(");
 }
@@ -33,7 +23,7 @@ bool is_call(const Tokens& tokens, size_t at) {
 std::vector<Span> items_of(const Tokens& tokens, size_t open) {
   const size_t close = closing(tokens, open);
   std::vector<Span> items = {{open + 1, close}};
-  for (const size_t at : outer_places(tokens, items[0])) {
+  for (const size_t at : outer_places(tokens, items[0].begin, items[0].end)) {
     if (!tokens[at].is(",")) continue;
     items.back().end = at;
     items.push_back({at + 1, close});
@@ -45,7 +35,7 @@ bool is_keyword(const Tokens& tokens, Span item) { return item.end - item.begin 
 
 // The operator that is applied last, if there is one.
 std::optional<size_t> last_operator(const Tokens& tokens, Span span) {
-  const std::vector<size_t> places = outer_places(tokens, span);
+  const std::vector<size_t> places = outer_places(tokens, span.begin, span.end);
   for (const std::string_view symbols : {"+-", "*/", "^"}) {
     for (auto at = places.rbegin(); at != places.rend() && *at > span.begin; ++at) {
       const Token& before = tokens[*at - 1];
@@ -74,7 +64,7 @@ void add_parts(const Tokens& tokens, Span span, std::vector<Span>& parts) {
     add_parts(tokens, {span.begin, *at}, parts);
     add_parts(tokens, {*at + 1, span.end}, parts);
   } else {
-    for (const size_t open : outer_places(tokens, span)) {
+    for (const size_t open : outer_places(tokens, span.begin, span.end)) {
       if (!tokens[open].is("(")) continue;
       for (const Span item : items_of(tokens, open)) {
         if (!is_keyword(tokens, item)) add_parts(tokens, item, parts);

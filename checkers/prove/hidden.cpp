@@ -9,9 +9,9 @@
 #include <map>
 #include <set>
 
-#include "checkers/prove/region.h"
 #include "checkers/rules/plan.h"
 #include "program/axes.h"
+#include "program/case.h"
 #include "reference/attention.h"
 
 namespace tpcheck {

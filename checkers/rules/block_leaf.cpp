@@ -114,8 +114,7 @@ Bound with_stored_blocks(const Tensor& decoded, Bound values, const Plan& plan) 
 // to its block's extreme. Blocks that are fitted to constant data have scales that only span their values.
 Bound with_any_blocks(const TensorDecl& tensor, Bound values, const Plan& plan) {
   constexpr double kReachOfFit = 4;
-  SizeBox all_sizes;
-  for (const Dim& dim : plan.program.dims) all_sizes.push_back({dim.size(0), dim.largest()});
+  const SizeBox all_sizes = whole_box(plan.program);
   const BlockFormat format = *tensor.blocks;
   const double limit = largest_encodable(format);
   const Enclosure valid = tensor.varies() && tensor.role != Role::State

@@ -185,8 +185,7 @@ std::string describe_order(const Plan& plan, NodeId id) {
   const Program& program = plan.program;
   const Node& node = program.nodes[id];
   if (plan.any_kernel() || !is_float(node.type)) return {};
-  Scope scope;
-  for (const Dim& dim : program.dims) scope.box.push_back({dim.size(0), dim.largest()});
+  const Scope scope = {whole_box(program)};
 
   const auto* matmul = std::get_if<op::Matmul>(&node.operation);
   const auto* reduce = std::get_if<op::Reduce>(&node.operation);

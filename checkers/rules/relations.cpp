@@ -14,12 +14,9 @@ constexpr int kReach = 8;
 // The graph as the ideal sees it: without roundings.
 class IdealGraph {
  public:
-  explicit IdealGraph(const Program& program) : nodes_(program.nodes) {}
+  explicit IdealGraph(const Program& program) : program_(program) {}
 
-  const Node& operator[](NodeId id) const {
-    while (is_rounding(nodes_[id].operation)) id = nodes_[id].operands[0];
-    return nodes_[id];
-  }
+  const Node& operator[](NodeId id) const { return program_.nodes[before_rounding(program_, id)]; }
 
   // Also where a program writes a short expression twice.
   bool same(NodeId a, NodeId b, int reach = kReach / 2) const {
@@ -49,7 +46,7 @@ class IdealGraph {
   }
 
  private:
-  const std::vector<Node>& nodes_;
+  const Program& program_;
 };
 
 // The maximum in x - amax(x), or null.

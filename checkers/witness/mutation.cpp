@@ -23,12 +23,6 @@ struct Lanes {
   std::vector<int64_t> offsets = {0};
 };
 
-std::vector<double> values_of(const Tensor& tensor) {
-  std::vector<double> values(tensor.size());
-  for_each_value(tensor, 0, tensor.size(), [&](int64_t i, double value) { values[i] = value; });
-  return values;
-}
-
 class Mutator {
  public:
   Mutator(Scalar type, Range range, std::span<const Scalar> roundings, Random& random)

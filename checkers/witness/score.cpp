@@ -59,7 +59,7 @@ Score score_of(const Program& program, const Target& target, const Aim& aim, Cas
   Score best;
   uint64_t instructions = 0;
   for (int64_t step = 0; step < input.steps; ++step) {
-    const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : input.inputs_at(step);
+    const std::map<int, Tensor> inputs = input.new_inputs_at(step);
     if (step > 0) ideal.advance(inputs);
     const RunResult result = run->step(inputs, Detail::Subjects);
     if (!result.findings.empty()) return {kInfinity};

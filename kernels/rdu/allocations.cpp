@@ -83,7 +83,7 @@ class Lister {
     }
     if (tensor.role == Role::Scratch) return;
     Allocation allocation = {"`" + tensor.name + "`", tensor.location, tensor.placement, {}, 0, end_, index};
-    const bool is_given = tensor.role == Role::Input || tensor.role == Role::Param || tensor.node < 0;
+    const bool is_given = tensor.is_input_or_param() || tensor.node < 0;
     if (tensor.role == Role::Computed && !tensor.placement.space && !chip) return;
     const std::optional<NodeId> stage = is_given ? std::nullopt : take_buffer_of(tensor.node);
     if (tensor.role == Role::Computed && !is_given) {

@@ -23,4 +23,10 @@ void for_each_value(const Tensor& tensor, int64_t begin, int64_t end, const Body
   for (int64_t i = begin; i < end; ++i) body(i, tensor.value(i));
 }
 
+inline std::vector<double> values_of(const Tensor& tensor) {
+  std::vector<double> values(tensor.size());
+  for_each_value(tensor, 0, tensor.size(), [&](int64_t i, double value) { values[i] = value; });
+  return values;
+}
+
 }  // namespace tpcheck

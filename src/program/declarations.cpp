@@ -132,7 +132,7 @@ SymbolicShape Declarations::set_strides(TensorDecl& tensor, const std::optional<
   if (strides->steps.size() != shape.size())
     throw InputError(tensor.location, fmt::format("`{}` has the shape {}, so it takes {} strides, and not {}",
                                                   tensor.name, to_string(shape), shape.size(), strides->steps.size()));
-  const bool is_only_read = tensor.role == Role::Input || tensor.role == Role::Param;
+  const bool is_only_read = tensor.is_input_or_param();
   for (size_t axis = 0; axis < shape.size() && is_only_read; ++axis) {
     const bool holds_blocks = tensor.blocks && axis + 1 == shape.size();
     if (!holds_blocks && draft_.sizes.always(equal(strides->steps[axis], 0))) tensor.shape[axis] = 1;

@@ -66,4 +66,13 @@ size_t closing(std::span<const Token> tokens, size_t open) {
   return at;
 }
 
+std::vector<size_t> outer_places(std::span<const Token> tokens, size_t begin, size_t end) {
+  std::vector<size_t> places;
+  for (size_t at = begin; at < end; ++at) {
+    places.push_back(at);
+    if (tokens[at].is("(") || tokens[at].is("[")) at = closing(tokens, at);
+  }
+  return places;
+}
+
 }  // namespace tpcheck

@@ -45,4 +45,7 @@ bool accumulates(const std::string& operation);
 // The token that closes the bracket at `open`.
 size_t closing(std::span<const Token> tokens, size_t open);
 
+// The tokens of [begin, end) that are in no bracket. The one that opens it stands for each bracket.
+std::vector<size_t> outer_places(std::span<const Token> tokens, size_t begin, size_t end);
+
 }  // namespace tpcheck

@@ -166,8 +166,7 @@ class LaunchReader {
     if (expr.kind == Expr::Kind::Name && !scope_.is_formula(expr)) {
       const int index = scope_.find(expr).tensor;
       const TensorDecl* tensor = index < 0 ? nullptr : &draft_.program.tensors[index];
-      if (tensor != nullptr && tensor->shape.empty() && (tensor->role == Role::Input || tensor->role == Role::Param))
-        return {type, index};
+      if (tensor != nullptr && tensor->shape.empty() && tensor->is_input_or_param()) return {type, index};
       throw InputError(expr.location, fmt::format("`{}` cannot go by value: only a number, or an input or param with "
                                                   "no shape, can",
                                                   expr.text));

@@ -48,4 +48,9 @@ Sizes Program::largest_sizes() const {
   return sizes;
 }
 
+NodeId before_rounding(const Program& program, NodeId node) {
+  while (is_rounding(program.nodes[node].operation)) node = program.nodes[node].operands[0];
+  return node;
+}
+
 }  // namespace tpcheck

@@ -123,6 +123,8 @@ struct TensorDecl {
   }
   // Whether each case chooses its values.
   bool is_chosen() const { return varies() && !is_structured(); }
+  // Whether the case gives its values for every step.
+  bool is_input_or_param() const { return role == Role::Input || role == Role::Param; }
   // Whether a run returns it.
   bool is_result() const { return role == Role::Output || role == Role::State; }
   // Null unless its data is a `load`.
@@ -209,5 +211,8 @@ struct Program {
   // The outputs and states, and the tensors of claims: of all, or of those of one method.
   std::vector<int> subjects(std::optional<Claim::Method> method = std::nullopt) const;
 };
+
+// The first node back from `node` that is no declared rounding.
+NodeId before_rounding(const Program& program, NodeId node);
 
 }  // namespace tpcheck

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "data/for_each_value.h"
 #include "kernels/cuda/target.h"
 #include "kernels/rdu/target.h"
 #include "program/parser.h"
@@ -42,12 +43,6 @@ struct Trial {
   Case input;
   RunResult result;
 };
-
-inline std::vector<double> values_of(const Tensor& tensor) {
-  std::vector<double> values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.value(i);
-  return values;
-}
 
 inline Tensor vector_of(Scalar type, const std::vector<double>& values) {
   return Tensor::rounded(type, {std::ssize(values)}, values);

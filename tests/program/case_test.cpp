@@ -1,4 +1,5 @@
 #include "program/case.h"
+#include "data/for_each_value.h"
 
 #include <tbb/task_arena.h>
 
@@ -25,12 +26,6 @@ Program declaring(const std::string& text, const ParseOptions& options = {}) {
 
 Tensor tensor(Scalar type, const Shape& shape, const Values& values) { return Tensor::rounded(type, shape, values); }
 Tensor zeros(const Shape& shape) { return tensor(Scalar::F32, shape, Values(element_count(shape))); }
-
-Values values_of(const Tensor& tensor) {
-  Values values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.value(i);
-  return values;
-}
 
 // Of the first tensor.
 Values drawn(const std::string& declaration, uint64_t seed = 1) {

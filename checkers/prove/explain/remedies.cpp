@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "checkers/prove/region.h"
 #include "checkers/solver/bisection.h"
+#include "program/case.h"
 #include "program/values.h"
 
 namespace tpcheck {

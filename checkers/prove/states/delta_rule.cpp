@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "checkers/prove/states/row_map.h"
-#include "checkers/prove/states/spellings.h"
 #include "checkers/rules/row_norms.h"
 #include "reference/walk.h"
 

@@ -8,7 +8,6 @@
 #include <fmt/core.h>
 
 #include "checkers/prove/states/scan_form.h"
-#include "checkers/prove/states/spellings.h"
 #include "checkers/rules/rounding.h"
 #include "checkers/rules/spills.h"
 

@@ -29,11 +29,6 @@ std::string signature_of(const Node& node) {
 
 }  // namespace
 
-NodeId before_rounding(const Program& program, NodeId node) {
-  while (is_rounding(program.nodes[node].operation)) node = program.nodes[node].operands[0];
-  return node;
-}
-
 std::map<NodeId, NodeId> first_spellings(const Program& program, const std::vector<NodeId>& order) {
   std::map<NodeId, NodeId> firsts;
   std::map<std::string, NodeId> seen;

@@ -235,9 +235,8 @@ class StateSteerer {
     const Program& program = site_.program();
     const Sizes& sizes = site_.constants.sizes;
     int64_t named = program.steps->integer(sizes);
-    SizeBox box;
-    for (const Dim& dim : program.dims) box.push_back({dim.size(0), dim.largest()});
-    const bool is_free = program.steps->extent(box).fixed();  // Otherwise a case's sizes say how many it takes.
+    // Otherwise a case's sizes say how many it takes.
+    const bool is_free = program.steps->extent(whole_box(program)).fixed();
     for (const Claim& claim : program.claims)
       named = std::max(named, claim.steps && is_free ? claim.steps->integer(sizes) : 0);
     const double rounding =

@@ -1,6 +1,5 @@
 #include "kernels/cuda/builtin/row_products.h"
 
-#include "kernels/cuda/builtin/coded_lines.h"
 #include "kernels/cuda/builtin/convert.h"
 #include "kernels/cuda/builtin/kernel_choice.h"
 #include "kernels/cuda/builtin/quantize.h"
@@ -96,7 +95,7 @@ class RowProduct {
     step_.launch(family, std::move(kernel), shape, [=](Addresses addresses) {
       Products products = sizes;
       products.batch = batch.walk(addresses);
-      products.result = static_cast<float*>(result.array(addresses).data);
+      products.result = result.pointer<float>(addresses);
       products.weights = weights(addresses);
       products.activations = activations(addresses);
       return products;

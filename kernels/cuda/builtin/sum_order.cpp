@@ -15,8 +15,6 @@ namespace {
 using Join = SumOrder::Join;
 using Lane = SumOrder::Lane;
 
-constexpr int64_t kFmaDepth = kFmaTile / kGroup;  // Of a slice of the tiles in matmul_fma.cu.
-
 SumOrder of_team(const Teamwork& work, int64_t length) { return {length, work.pairwise ? length : work.team}; }
 
 SumOrder of_scan(const Teamwork& work, int64_t length) {

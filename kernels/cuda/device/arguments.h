@@ -153,6 +153,7 @@ struct MatmulArguments {
 
 // A block of the FMA kernels computes a square of this side, and a thread some groups along each side of that.
 inline constexpr int kFmaTile = 64;
+inline constexpr int kFmaDepth = 16;  // Of a slice along K.
 template <class T>
 inline constexpr int kFmaGroups = sizeof(T) == sizeof(float) ? 2 : 1;
 template <class T>

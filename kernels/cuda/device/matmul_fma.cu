@@ -5,7 +5,6 @@
 namespace tpcheck::cuda {
 namespace {
 
-constexpr int kDepth = 16;
 constexpr int kSide = kFmaTile / kGroup;  // Groups along a side of the tile.
 
 // A block computes a square tile, and a thread one or four squares of kGroup x kGroup of it, in registers. The next
@@ -26,13 +25,13 @@ class FmaProduct {
     __shared__ Slices slices;
     Share share = fetch(matmul_.k);
 #pragma unroll 1
-    for (int64_t left = matmul_.k; left > 0; left -= kDepth) {
+    for (int64_t left = matmul_.k; left > 0; left -= kFmaDepth) {
       for (int pass = 0; pass < kPasses; ++pass) {
         slices.a[copy_x()][copy_y() + pass * kPassRows] = share.a[pass];
         slices.b[copy_y() + pass * kPassRows][copy_x()] = share.b[pass];
       }
       __syncthreads();
-      if (left > kDepth) share = fetch(left - kDepth);
+      if (left > kFmaDepth) share = fetch(left - kFmaDepth);
       multiply(slices);
       __syncthreads();
     }
@@ -44,12 +43,12 @@ class FmaProduct {
   static constexpr int kThreadsAlong = kSide / kGroups;
   static constexpr int kPasses = kGroups * kGroups;  // In which the threads copy a slice.
   static constexpr int kPassRows = kSide / kPasses;
-  static_assert(kSide == kDepth);
+  static_assert(kSide == kFmaDepth);
 
   // Both are indexed by k first. A's rows are skewed, since it is written down its columns.
   struct Slices {
-    Group<T> a[kDepth][kSide + 1];
-    Group<T> b[kDepth][kSide];
+    Group<T> a[kFmaDepth][kSide + 1];
+    Group<T> b[kFmaDepth][kSide];
   };
 
   // What one thread copies of them.
@@ -66,9 +65,9 @@ class FmaProduct {
 
   // Of the next slice, from which K has `left` to go. What does not exist is zero.
   __device__ __forceinline__ Share fetch(int64_t left) {
-    const auto depth = static_cast<int>(min(left, int64_t{kDepth}));
+    const auto depth = static_cast<int>(min(left, int64_t{kFmaDepth}));
     const int rows = copy_x() < depth ? rows_ - copy_y() * kGroup : 0;
-    const bool in_groups = depth == kDepth && columns_ == kFmaTile && matmul_.b_pitch % kGroup == 0;
+    const bool in_groups = depth == kFmaDepth && columns_ == kFmaTile && matmul_.b_pitch % kGroup == 0;
     Share share;
     const auto each = [](auto use) {
 #pragma unroll
@@ -86,8 +85,8 @@ class FmaProduct {
         share.b[pass].at[i] = exists ? b_[y * matmul_.b_pitch + i] : 0;
       });
     }
-    a_ += kDepth;
-    b_ += kDepth * matmul_.b_pitch;
+    a_ += kFmaDepth;
+    b_ += kFmaDepth * matmul_.b_pitch;
     return share;
   }
 
@@ -105,7 +104,7 @@ class FmaProduct {
     T part[kGroups * kGroup][kGroups * kGroup] = {};
     auto& to = kInParts ? part : sums_;
 #pragma unroll
-    for (int k = 0; k < kDepth; ++k) {
+    for (int k = 0; k < kFmaDepth; ++k) {
       Group<T> a[kGroups];
       Group<T> b[kGroups];
       for (int i = 0; i < kGroups; ++i) a[i] = slices.a[k][down(i)];

@@ -116,7 +116,7 @@ BufferId Buffers::add_buffer(int index, bool filled) {
   }
   if (filled) buffer.contents = as_held(input_.values.at(index), spread);
   const auto guest = std::ranges::find(program_.tensors, index, &TensorDecl::into);
-  buffer.read_only = is_given(tensor) && guest == program_.tensors.end();
+  buffer.read_only = tensor.is_input_or_param() && guest == program_.tensors.end();
   buffer.result = tensor.is_result() || tensor.role == Role::Computed;
   buffer.lasting = tensor.role == Role::Scratch;
 
@@ -181,7 +181,7 @@ Activation& Buffers::activation_of(const Launch::QuantArgument& argument) {
   if (!of_state) schedule_.nodes[argument.node] = {id, shape, encoding};
   if (!of_state && tensor.role != Role::Param) schedule_.of_each_step.insert(id);
 
-  if (is_given(tensor)) {
+  if (tensor.is_input_or_param()) {
     schedule_.feeds.push_back({argument.tensor, [id, fill](const Tensor& values, StepRequest& request) {
                                  request.uploads[id] = fill(values);
                                }});

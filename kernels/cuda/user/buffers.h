@@ -14,13 +14,10 @@ struct Pointer {
   int64_t byte = 0;
 };
 
-// Whether the case gives its values for every step.
-inline bool is_given(const TensorDecl& tensor) { return tensor.role == Role::Input || tensor.role == Role::Param; }
-
 // Whether the argument is a given scalar, which a parameter may take by value.
 inline bool may_go_by_value(const Program& program, const Launch::TensorArgument& argument) {
   const TensorDecl& tensor = program.tensors[argument.tensor];
-  return is_given(tensor) && tensor.shape.empty() && argument.is_whole();
+  return tensor.is_input_or_param() && tensor.shape.empty() && argument.is_whole();
 }
 
 // Where the tensor lies in its buffer. Throws InputError if two of its elements share a place.

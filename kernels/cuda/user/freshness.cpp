@@ -36,7 +36,7 @@ Trace packed_writes(const Trace& trace, const Layout& layout) {
 Freshness::Freshness(const Program& program, const Schedule& schedule) : program_(program), schedule_(schedule) {
   for (size_t i = 0; i < schedule.activations.size(); ++i) {
     const Activation& activation = schedule.activations[i];
-    if (is_given(program.tensors[activation.tensor])) {
+    if (program.tensors[activation.tensor].is_input_or_param()) {
       fills_[i] = {};
     } else if (activation.plain) {
       pieces_[i] = pieces_of(activation);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "data/for_each_value.h"
 #include "kernels/cuda/builtin/sum_order.h"
 #include "numeric/random.h"
 #include "program/program.h"
@@ -19,12 +20,6 @@ inline double wrap(int64_t x, Scalar type) { return decode(static_cast<uint64_t>
 template <class Function>
 Values mapped(Values values, const Function& function) {
   std::transform(values.begin(), values.end(), values.begin(), function);
-  return values;
-}
-
-inline Values values_of(const Tensor& tensor) {
-  Values values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = tensor.value(i);
   return values;
 }
 

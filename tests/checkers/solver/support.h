@@ -37,8 +37,7 @@ struct Problem {
   }
 
   Grid<Enclosure> ideal(NodeId root) const {
-    Scope scope;
-    for (const Dim& dim : program.dims) scope.box.push_back({dim.size(0), dim.largest()});
+    const Scope scope = {whole_box(program)};
     const auto of_node = [&](NodeId id, const auto& known) {
       const Node& node = program.nodes[id];
       const auto* leaf = std::get_if<op::Leaf>(&node.operation);

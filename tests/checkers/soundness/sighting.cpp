@@ -43,7 +43,7 @@ std::vector<Sighting> watch(const Program& program, const Target& target, Case i
   std::vector<Sighting> sightings;
   for (int64_t step = 0; step < now.steps; ++step) {
     Sighting& sighting = sightings.emplace_back(Sighting{original, step});
-    const std::map<int, Tensor> inputs = step == 0 ? std::map<int, Tensor>() : now.inputs_at(step);
+    const std::map<int, Tensor> inputs = now.new_inputs_at(step);
     take_inputs(now, inputs);
     const RunResult result = run->step(inputs, Detail::Everything);
     if (!result.findings.empty()) violate(program, sighting, text_of(result.findings[0]));
