@@ -11,45 +11,67 @@
 #include <hwy/foreach_target.h>
 
 #include "numeric/lanes.h"
+#include "reference/strips/series.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tpcheck::reference::strips::HWY_NAMESPACE {
 namespace {
 
-using namespace tpcheck::HWY_NAMESPACE;
-
-constexpr hn::ScalableTag<int64_t> kIntegers;
-
 HWY_INLINE Reals load(const double* at) { return hn::LoadU(kDoubles, at); }
 
-// Gives `take` each value from `value_at(first)`, for `count` elements. As integers, magnitudes keep their order, and
-// NaN comes last. One less than zero, without its sign, is later still.
-template <class Value, class Take>
-HWY_INLINE Magnitudes measure(int64_t count, const Value& value_at, const Take& take) {
-  const auto no_sign = hn::Set(kIntegers, INT64_MAX);
-  auto below_least = hn::Set(kIntegers, std::bit_cast<int64_t>(kInfinity) - 1);
-  auto largest = hn::Zero(kIntegers);
-  for (int64_t first = 0; first < count; first += kLanes) {
-    Reals value = value_at(first);
-    if (HWY_UNLIKELY(count - first < kLanes)) value = only(Place{first, count - first}.live(), value);
-    const auto bits = hn::BitCast(kIntegers, value.vector);
-    below_least = hn::Min(below_least, hn::And(hn::Sub(bits, hn::Set(kIntegers, 1)), no_sign));
-    largest = hn::Max(largest, hn::And(bits, no_sign));
-    take(first, value);
+// Finds the magnitudes of all that it is shown.
+class Meter {
+ public:
+  HWY_INLINE Meter() : below_least_(std::numeric_limits<double>::max()), largest_(0), has_nan_(all_lanes(false)) {}
+
+  // Gives `take` each value from `value_at(first)`, for `count` elements.
+  template <class Value, class Take>
+  HWY_INLINE void measure(int64_t count, const Value& value_at, const Take& take) {
+    int64_t first = 0;
+#pragma GCC unroll 2
+    for (; first + kLanes <= count; first += kLanes) take(first, noted(value_at(first)));
+    if (first < count) take(first, noted(only(Place{first, count - first}.live(), value_at(first))));
   }
-  return {std::bit_cast<double>(hn::GetLane(hn::MinOfLanes(kIntegers, below_least)) + 1),
-          std::bit_cast<double>(hn::GetLane(hn::MaxOfLanes(kIntegers, largest)))};
-}
+
+  template <class Value>
+  HWY_INLINE void fill(std::span<double> results, const Value& value_at) {
+    measure(std::ssize(results), value_at,
+            [out = results.data()](int64_t i, Reals value) { hn::StoreU(value.vector, kDoubles, out + i); });
+  }
+
+  HWY_INLINE Magnitudes magnitudes() const {
+    return {std::bit_cast<double>(std::bit_cast<int64_t>(least_lane(below_least_)) + 1),
+            any(has_nan_) ? kNaN : greatest_lane(largest_)};
+  }
+
+ private:
+  // The bits before a magnitude's keep its order, but those before zero's are a NaN's. On every target, the `min` of a
+  // NaN and a number, in that order, is the number.
+  HWY_INLINE Reals noted(Reals value) {
+    const Reals size = abs(value);
+    below_least_ = min(from_bits(hn::Sub(bits_of(size), words(1))), below_least_);
+    largest_ = max(size, largest_);
+    has_nan_ = has_nan_ | Truths{hn::IsNaN(size.vector)};
+    return value;
+  }
+
+  Reals below_least_;
+  Reals largest_;
+  Truths has_nan_;
+};
 
 Magnitudes magnitudes_in_lanes(std::span<const double> values) {
-  return measure(
+  Meter meter;
+  meter.measure(
       std::ssize(values), [x = values.data()](int64_t i) { return load(x + i); }, [](int64_t, Reals) {});
+  return meter.magnitudes();
 }
 
 template <class Value>
 HWY_INLINE Magnitudes fill(std::span<double> results, const Value& value_at) {
-  return measure(std::ssize(results), value_at,
-                 [out = results.data()](int64_t i, Reals value) { hn::StoreU(value.vector, kDoubles, out + i); });
+  Meter meter;
+  meter.fill(results, value_at);
+  return meter.magnitudes();
 }
 
 template <class Function>
@@ -62,36 +84,13 @@ HWY_INLINE Magnitudes of_pairs(std::span<const double> a, std::span<const double
   return fill(results, [&](int64_t i) { return function(load(x + i), load(y + i)); });
 }
 
-// From the table's nearest node n, erfc(n + h) = erfc(n) - g h (c0 + c1 / 2 + c2 / 3 + ...), where g is the slope's
-// size and c are the terms of exp(-2 n h - h^2) in powers of h. That is below 3174 on the circle |h| = 1/4, so by
-// Cauchy |ck| < 3174 / 128^k, and those from c8 on add less than 2^-47.4 to the sum. g h is below erfc(n) / 15. So they
-// cost 3 units of 2^-53, the table's erfc 3.3, the last rounding 1, and the 30 of g and the sum 2.2.
-HWY_INLINE Reals erfc_from(const ErfcTable& table, Reals z) {
-  constexpr double kStep = 1.0 / ErfcTable::kNodesPerUnit;
-  const Reals node = nearest_multiple(choose(abs(z) <= kLargestOfErfc, z, 0), kStep);
-  const Reals place = (node + kLargestOfErfc) * ErfcTable::kNodesPerUnit + 0x1p52;
-  const auto index = hn::BitCast(kIntegers, hn::Xor(bits_of(place), bits_of(0x1p52)));
-  const Reals h = z - node;
-  const Reals linear = node * h * -2;
-  const Reals quadratic = h * h * -2;
-  Reals earlier = 1, term = linear, sum = linear * 0.5;
-#pragma GCC unroll 8
-  for (int k = 2; k < 8; ++k) {
-    const Reals next = fma(linear, term, quadratic * earlier) * (1.0 / k);
-    earlier = term;
-    term = next;
-    sum = fma(term, 1.0 / (k + 1), sum);
-  }
-  const Reals slope = hn::GatherIndex(kDoubles, table.slopes.data(), index);
-  return fma(-slope * h, 1 + sum, hn::GatherIndex(kDoubles, table.values.data(), index));
-}
-
 Magnitudes apply_in_lanes(Loop loop, std::span<const double> a, std::span<const double> b, std::span<double> results) {
   const double* const x = a.data();
   switch (loop) {
     case Loop::Negate: return fill(results, [=](int64_t i) { return -load(x + i); });
     case Loop::Abs: return fill(results, [=](int64_t i) { return abs(load(x + i)); });
     case Loop::Sqrt: return fill(results, [=](int64_t i) { return sqrt(load(x + i)); });
+    case Loop::Exp: return fill(results, [=](int64_t i) { return exponential(load(x + i)); });
     case Loop::Erfc:
       return fill(results, [x, &table = erfc_table()](int64_t i) { return erfc_from(table, load(x + i)); });
     case Loop::Add: return of_pairs(a, b, results, [](Reals p, Reals q) { return p + q; });
@@ -110,8 +109,13 @@ HWY_INLINE double sum_of(const double* row, int64_t width, const Term& term) {
     return std::accumulate(row, row + width, 0.0, [&](double sum, double x) { return sum + term(x); });
   Total total;
   int64_t first = 0;
-  for (; first + kLanes <= width; first += kLanes) total.add({first, kLanes}, term(load(row + first)));
-  if (first < width) total.add({first, width - first}, term(load(row + first)));
+  const auto add_strands = [&](int64_t count) HWY_ATTR {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < Total::kStrands; i += kLanes)
+      total.add({i, std::clamp<int64_t>(count - i, 0, kLanes)}, term(load(row + first + i)));
+  };
+  for (; first + Total::kStrands <= width; first += Total::kStrands) add_strands(Total::kStrands);
+  add_strands(width - first);
   return total.value();
 }
 
@@ -126,17 +130,32 @@ Magnitudes fold_in_lanes(Fold fold, std::span<const double> values, std::span<do
   const int64_t width = std::ssize(values) / std::ssize(results);
   const double* row = values.data();
   for (double& result : results) {
-    result = fold == Fold::Sum       ? sum_of(row, width, [](auto x) { return x; })
-             : fold == Fold::Squares ? sum_of(row, width, [](auto x) { return x * x; })
-                                     : greatest_of(row, width, fold == Fold::Max ? 1 : -1);
+    result = fold == Fold::Sum ? sum_of(row, width, [](auto x) { return x; })
+                               : greatest_of(row, width, fold == Fold::Max ? 1 : -1);
     row += width;
   }
   return magnitudes_in_lanes(results);
 }
 
+Magnitudes squares_in_lanes(Deviations x, std::span<double> results) {
+  for (int64_t row = 0; row < std::ssize(results); ++row) {
+    results[row] =
+        sum_of(x.row(row), x.width, [centre = x.centre(row)](auto v) { return (v - centre) * (v - centre); });
+  }
+  return magnitudes_in_lanes(results);
+}
+
+Magnitudes scale_in_lanes(Deviations x, std::span<const double> factors, std::span<double> results) {
+  Meter meter;
+  for (int64_t row = 0; row < std::ssize(factors); ++row) {
+    meter.fill(results.subspan(row * x.width, x.width), [v = x.row(row), centre = x.centre(row), factor = factors[row]](
+                                                            int64_t i) { return (load(v + i) - centre) * factor; });
+  }
+  return meter.magnitudes();
+}
+
 double error_of_total(int64_t count) { return Total::error(count); }
 
-// Each row overwrites what the one before wrote past its end.
 void spread_in_lanes(std::span<const double> column, std::span<double> results) {
   const int64_t width = std::ssize(results) / std::ssize(column);
   double* row = results.data();
@@ -169,6 +188,8 @@ namespace tpcheck::reference::strips {
 HWY_EXPORT(magnitudes_in_lanes);
 HWY_EXPORT(apply_in_lanes);
 HWY_EXPORT(fold_in_lanes);
+HWY_EXPORT(squares_in_lanes);
+HWY_EXPORT(scale_in_lanes);
 HWY_EXPORT(error_of_total);
 HWY_EXPORT(spread_in_lanes);
 HWY_EXPORT(copy_in_lanes);
@@ -181,6 +202,14 @@ Magnitudes apply(Loop loop, std::span<const double> a, std::span<const double> b
 
 Magnitudes fold_rows(Fold fold, std::span<const double> values, std::span<double> results) {
   return HWY_DYNAMIC_DISPATCH(fold_in_lanes)(fold, values, results);
+}
+
+Magnitudes sum_squares(const Deviations& x, std::span<double> results) {
+  return HWY_DYNAMIC_DISPATCH(squares_in_lanes)(x, results);
+}
+
+Magnitudes scale_rows(const Deviations& x, std::span<const double> factors, std::span<double> results) {
+  return HWY_DYNAMIC_DISPATCH(scale_in_lanes)(x, factors, results);
 }
 
 double sum_error(int64_t count) { return HWY_DYNAMIC_DISPATCH(error_of_total)(count); }

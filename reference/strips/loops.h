@@ -11,12 +11,14 @@ struct Magnitudes {
   double largest;  // NaN if any is.
 };
 
-enum class Loop : uint8_t { Negate, Abs, Sqrt, Erfc, Add, Subtract, Multiply, Divide, Min, Max };
+enum class Loop : uint8_t { Negate, Abs, Sqrt, Exp, Erfc, Add, Subtract, Multiply, Divide, Min, Max };
 
-// A pass may read and write this many values past the end of a buffer.
+// A pass may read and write this many values past the end of a buffer, or of a row that comes before the next.
 inline constexpr int64_t kSlack = 8;
 
-// Erfc errs by less than this share, for arguments up to that magnitude.
+// Exp and Erfc err by less than this share, for arguments up to that magnitude.
+inline constexpr double kErrorOfExp = 2 * 0x1p-53;
+inline constexpr double kLargestOfExp = 600;
 inline constexpr double kErrorOfErfc = 10 * 0x1p-53;
 inline constexpr double kLargestOfErfc = 16;
 
@@ -26,9 +28,23 @@ Magnitudes magnitudes_of(std::span<const double> values);
 Magnitudes apply(Loop loop, std::span<const double> a, std::span<const double> b, std::span<double> results);
 
 // One result for each row of `values`. A sum errs by at most `sum_error` times that of its terms' magnitudes.
-enum class Fold : uint8_t { Sum, Squares, Min, Max };
+enum class Fold : uint8_t { Sum, Min, Max };
 Magnitudes fold_rows(Fold fold, std::span<const double> values, std::span<double> results);
 double sum_error(int64_t count);
+
+// Rows less their centres. Finding them twice is cheaper than storing them.
+struct Deviations {
+  const double* values;
+  int64_t width;
+  std::span<const double> centres;  // One for each row, or for all.
+
+  const double* row(int64_t number) const { return values + number * width; }
+  double centre(int64_t row) const { return centres[centres.size() == 1 ? 0 : row]; }
+};
+
+// One sum for each row, and each row times its own factor.
+Magnitudes sum_squares(const Deviations& x, std::span<double> results);
+Magnitudes scale_rows(const Deviations& x, std::span<const double> factors, std::span<double> results);
 
 // Fills each row of `results` with its own value of `column`.
 void spread(std::span<const double> column, std::span<double> results);

@@ -16,7 +16,7 @@ Strip reciprocal(Arithmetic& on, const Strip& x) { return on.quotient(number(on,
 
 // x / (1 + e^t).
 Strip damped(Arithmetic& on, const Strip& x, const Strip& t) {
-  return on.quotient(x, on.sum(number(on, 1), on.library(Library::Exp, t)));
+  return on.quotient(x, on.sum(number(on, 1), on.exponential(t)));
 }
 
 // x sigmoid(sqrt(8 / pi) (x + 0.044715 x^3)).
@@ -37,10 +37,10 @@ Strip shifted(Arithmetic& on, const Strip& x) {
   return x.sizes.largest <= 32 ? x : on.difference(x, on.stored(on.folded(Fold::Max, x), Scalar::F64));
 }
 
-// x / sqrt(sum(x^2) / share + eps).
-Strip scaled(Arithmetic& on, const Strip& x, double share, const Enclosure& eps) {
-  const Strip energy = on.quotient(on.folded(Fold::Squares, x), number(on, share));
-  return on.product(x, reciprocal(on, on.root(on.sum(energy, on.constant(eps)))));
+// d / sqrt(sum(d^2) / share + eps), for d = x - centre.
+Strip scaled(Arithmetic& on, const Strip& x, const Strip& centre, double share, const Enclosure& eps) {
+  const Strip energy = on.quotient(on.squares_about(x, centre), number(on, share));
+  return on.scaled_about(x, centre, reciprocal(on, on.root(on.sum(energy, on.constant(eps)))));
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ Strip elementwise(Arithmetic& on, op::Function function, const Strip& x, const S
     case F::Abs: return on.absolute(x);
     case F::Sqrt: return on.root(x);
     case F::Rsqrt: return reciprocal(on, on.root(x));
-    case F::Exp: return on.library(Library::Exp, x);
+    case F::Exp: return on.exponential(x);
     case F::Log: return on.library(Library::Log, x);
     case F::Log2: return on.library(Library::Log2, x);
     case F::Tanh: return on.library(Library::Tanh, x);
@@ -91,15 +91,15 @@ Strip normalize(Arithmetic& on, const op::Normalize& operation, const Strip& x, 
   using Kind = op::Normalize::Kind;
   const auto n = static_cast<double>(width);
   const Enclosure eps = enclose<double>(operation.eps);
-  if (operation.kind == Kind::RmsNorm) return scaled(on, x, n, eps);
-  if (operation.kind == Kind::L2Norm) return scaled(on, x, 1, eps);
+  if (operation.kind == Kind::RmsNorm) return scaled(on, x, number(on, 0), n, eps);
+  if (operation.kind == Kind::L2Norm) return scaled(on, x, number(on, 0), 1, eps);
   if (operation.kind == Kind::LayerNorm && width >= 256)
-    return scaled(on, on.difference(x, reduce(on, op::Reduce::Kind::Mean, x, width)), n, eps);
+    return scaled(on, x, reduce(on, op::Reduce::Kind::Mean, x, width), n, eps);
   // An element of a short row is often its mean. n times the deviation is then exactly zero.
   if (operation.kind == Kind::LayerNorm)
-    return scaled(on, on.difference(on.product(x, number(on, n)), on.folded(Fold::Sum, x)), n, eps * square(point(n)));
+    return scaled(on, on.product(x, number(on, n)), on.folded(Fold::Sum, x), n, eps * square(point(n)));
   const Strip exponents = shifted(on, x);
-  const Strip terms = on.library(Library::Exp, exponents);
+  const Strip terms = on.exponential(exponents);
   const Strip total = on.folded(Fold::Sum, terms);
   return operation.kind == Kind::Softmax ? on.product(terms, reciprocal(on, total))
                                          : on.difference(exponents, on.library(Library::Log, total));

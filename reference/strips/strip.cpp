@@ -42,6 +42,18 @@ double share_of_error(const Strip& x) {
   return share;
 }
 
+struct Errors {
+  double relative;
+  double absolute;
+};
+
+// As for any difference, but taking away zero changes nothing. One that is not zero is at least 2^-502, so neither its
+// square nor its product with a value underflows.
+Errors errors_of_deviations(const Strip& x, const Strip& centre) {
+  if (centre.is_exact() && centre.sizes.largest == 0) return {x.relative, x.absolute};
+  return {kRounding, x.worst_error() + centre.worst_error()};
+}
+
 }  // namespace
 
 void Arithmetic::set_shape(int64_t rows, int64_t width) {
@@ -115,6 +127,14 @@ Strip Arithmetic::root(const Strip& x) {
   return with_errors(std::move(result), share_of_error(x) / 2 + kRounding, 0);
 }
 
+// e^(v + d) is about e^v (1 + d).
+Strip Arithmetic::exponential(const Strip& x) {
+  require(x.sizes.largest <= kLargestOfExp);
+  Strip result = applied(Loop::Exp, x, x);
+  result.is_nonnegative = true;
+  return with_errors(std::move(result), x.worst_error() + kErrorOfExp, 0);
+}
+
 // The slope of log erfc z is below 2 |z| + 2, by Abramowitz and Stegun's 7.1.13.
 Strip Arithmetic::erfc(const Strip& z) {
   require(z.sizes.largest <= kLargestOfErfc);
@@ -161,21 +181,36 @@ Strip Arithmetic::extreme(Loop loop, const Strip& a, const Strip& b) {
   return with_errors(std::move(result), std::max(a.relative, b.relative), std::max(a.absolute, b.absolute));
 }
 
-// As for two terms, and for their squares as for a product. No partial sum exceeds the width times the largest term.
+// As for two terms. No partial sum exceeds the width times the largest term.
 Strip Arithmetic::folded(Fold fold, const Strip& x) {
   Strip result = blank(rows_);
   result.sizes = fold_rows(fold, x.values(), result.values());
   result.quantum = x.quantum;
-  result.is_nonnegative = x.is_nonnegative || fold == Fold::Squares;
+  result.is_nonnegative = x.is_nonnegative;
   const auto terms = static_cast<double>(width_);
-  if (fold == Fold::Squares) {
-    return with_errors(std::move(result), 2 * x.relative + sum_error(width_),
-                       terms * x.absolute * (2 * x.sizes.largest + x.absolute));
-  }
   if (fold != Fold::Sum) return with_errors(std::move(result), x.relative, x.absolute);
   const double own = x.is_exact() && holds_multiples(x.quantum, terms * x.sizes.largest) ? 0 : sum_error(width_);
   if (x.is_nonnegative) return with_errors(std::move(result), x.relative + own, terms * x.absolute);
   return with_errors(std::move(result), 0, terms * (x.worst_error() + own * x.sizes.largest));
+}
+
+// As for products and their sum. By Cauchy-Schwarz, n magnitudes add up to at most the root of n times their squares.
+Strip Arithmetic::squares_about(const Strip& x, const Strip& centre) {
+  Strip result = blank(rows_);
+  result.sizes = sum_squares({x.buffer.get(), width_, centre.values()}, result.values());
+  result.is_nonnegative = true;
+  const auto [r, s] = errors_of_deviations(x, centre);
+  const auto terms = static_cast<double>(width_);
+  const double magnitudes = std::sqrt(terms * result.sizes.largest);
+  return with_errors(std::move(result), 2 * r + sum_error(width_), s * (2 * magnitudes + terms * s));
+}
+
+// As for a product.
+Strip Arithmetic::scaled_about(const Strip& x, const Strip& centre, const Strip& factors) {
+  Strip result = blank(x.count);
+  result.sizes = scale_rows({x.buffer.get(), width_, centre.values()}, factors.values(), result.values());
+  const auto [r, s] = errors_of_deviations(x, centre);
+  return with_errors(std::move(result), r + share_of_error(factors) + kRounding, s * factors.sizes.largest);
 }
 
 Strip Arithmetic::library(Library function, const Strip& x) {
@@ -184,12 +219,7 @@ Strip Arithmetic::library(Library function, const Strip& x) {
   std::fill(x.buffer.get() + x.count, x.buffer.get() + padded, 1);
   library_values(function, x.buffer.get(), result.buffer.get(), padded);
   result.sizes = magnitudes_of(result.values());
-  result.is_nonnegative = function == Library::Exp;
-  require(function != Library::Exp || x.sizes.largest <= 600);  // Beyond that it may be flushed to zero.
-  const double shift = x.worst_error();
   switch (function) {
-    // e^(v + d) is about e^v (1 + d).
-    case Library::Exp: return with_errors(std::move(result), shift + kOfLibrary, 0);
     // |log (1 + e)| is about |e|.
     case Library::Log: return with_errors(std::move(result), kOfLibrary, share_of_error(x));
     case Library::Log2: return with_errors(std::move(result), kOfLibrary, share_of_error(x) * std::numbers::log2e);
@@ -198,7 +228,8 @@ Strip Arithmetic::library(Library function, const Strip& x) {
     case Library::Tanh:
     case Library::Erf: return with_errors(std::move(result), x.relative + kOfLibrary, 1.13 * x.absolute);
     case Library::Sin:
-    case Library::Cos: return with_errors(std::move(result), kOfLibrary, shift);
+    case Library::Cos: return with_errors(std::move(result), kOfLibrary, x.worst_error());
+    case Library::Exp:
     case Library::Erfc:
     case Library::Log1p: break;
   }

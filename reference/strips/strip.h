@@ -51,7 +51,9 @@ class Arithmetic {
   Strip negated(const Strip& x);
   Strip absolute(const Strip& x);
   Strip root(const Strip& x);
+  Strip exponential(const Strip& x);
   Strip erfc(const Strip& z);
+  // For a function that has no method of its own.
   Strip library(Library function, const Strip& x);
   Strip sum(const Strip& a, const Strip& b) { return sum_or_difference(Loop::Add, a, b); }
   Strip difference(const Strip& a, const Strip& b) { return sum_or_difference(Loop::Subtract, a, b); }
@@ -61,6 +63,9 @@ class Arithmetic {
   Strip extreme(Loop loop, const Strip& a, const Strip& b);
   // Of each row of a strip in full.
   Strip folded(Fold fold, const Strip& x);
+  // Of each row less its centre: the sum of the squares, and the product with the row's own factor.
+  Strip squares_about(const Strip& x, const Strip& centre);
+  Strip scaled_about(const Strip& x, const Strip& centre, const Strip& factors);
 
  private:
   Strip applied(Loop loop, const Strip& a, const Strip& b);

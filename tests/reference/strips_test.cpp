@@ -1,6 +1,10 @@
 #include <fmt/format.h>
 #include <rapidcheck.h>
 
+#include <boost/multiprecision/mpfr.hpp>
+#include <numbers>
+
+#include "numeric/random.h"
 #include "numeric/vectorized.h"
 #include "program/parser.h"
 #include "reference/evaluate.h"
@@ -84,10 +88,25 @@ const std::vector<std::string> kForms = {
     "l2norm({0}, eps = 1e-6)",
 };
 
+// Requires that the bounds hold, and returns the largest share of one that an error takes.
+double share_of_bounds(const Subject& subject) {
+  const std::vector<Bounded> results = subject.in_strips();
+  REQUIRE_FALSE(results.empty());
+  Ideal ideal(subject.program, subject.input, {}, 100'000'000);
+  double closest = 0;
+  for (int64_t i = 0; i < std::ssize(results); ++i) {
+    const auto [value, reach] = results[i];
+    const Enclosure exact = ideal.refine(subject.node, i);
+    REQUIRE(std::max(exact.lo - value, value - exact.hi) <= reach);
+    if (reach > 0) closest = std::max(closest, std::max(value - exact.lo, exact.hi - value) / reach);
+  }
+  return closest;
+}
+
 TEST_CASE("strips hold the ideal of every form, and their bounds are near their errors", "[strips]") {
   for (const std::string& form : kForms) {
     INFO(form);
-    double closest = 0;  // The largest share of a bound that an error takes.
+    double closest = 0;
     uint64_t seed = 0;
     for (const std::string& operand : kOperands) {
       for (const char* type : {"bf16", "f64"}) {
@@ -95,15 +114,22 @@ TEST_CASE("strips hold the ideal of every form, and their bounds are near their 
         ++seed;
         const Subject subject(fmt::format(fmt::runtime(form), operand), type, 2, seed % 3 == 0 ? 5 : 19, "[-3, 3]",
                               seed);
-        const std::vector<Bounded> results = subject.in_strips();
-        REQUIRE_FALSE(results.empty());
-        Ideal ideal(subject.program, subject.input, {}, 100'000'000);
-        for (int64_t i = 0; i < std::ssize(results); ++i) {
-          const auto [value, reach] = results[i];
-          const Enclosure exact = ideal.refine(subject.node, i);
-          REQUIRE(std::max(exact.lo - value, value - exact.hi) <= reach);
-          if (reach > 0) closest = std::max(closest, std::max(value - exact.lo, exact.hi - value) / reach);
-        }
+        closest = std::max(closest, share_of_bounds(subject));
+      }
+    }
+    CHECK(closest > 0.02);
+  }
+}
+
+TEST_CASE("strips hold the norms of long rows, also far from zero", "[strips]") {
+  for (const char* form : {"layernorm({0}, eps = 1e-5)", "rmsnorm({0}, eps = 1e-5)"}) {
+    double closest = 0;
+    uint64_t seed = 0;
+    for (const std::string& operand : kOperands) {
+      for (const auto& [type, range] : {std::pair{"bf16", "[-3, 3]"}, {"f64", "[-3, 3]"}, {"f32", "[100, 101]"}}) {
+        INFO(form << " of " << operand << " in " << type);
+        const Subject subject(fmt::format(fmt::runtime(form), operand), type, 2, 259, range, ++seed);
+        closest = std::max(closest, share_of_bounds(subject));
       }
     }
     CHECK(closest > 0.02);
@@ -136,6 +162,29 @@ TEST_CASE("strips agree with intervals at any size and scale, or decline", "[str
     }
   }));
   CHECK(accepted > 50);
+}
+
+TEST_CASE("the series for exp is within its stated error of MPFR's", "[strips]") {
+  using Precise = boost::multiprecision::mpfr_float_50;
+  constexpr size_t kCount = 500;
+  double worst = 0;
+  REQUIRE(rc::check([&](uint64_t seed) {
+    Random random(seed);
+    std::vector<double> arguments(kCount + strips::kSlack), values(arguments.size());
+    // The series errs most half way between multiples of log 2.
+    for (size_t i = 0; i < kCount; ++i) {
+      const double x = std::ldexp((2 * random.uniform() - 1) * (strips::kLargestOfExp - 1), -random.below(12));
+      arguments[i] =
+          i % 2 == 0 ? x : (std::floor(x / std::numbers::ln2) + 0.5) * std::numbers::ln2 + random.normal() / 1000;
+    }
+    strips::apply(strips::Loop::Exp, std::span(arguments).first(kCount), {}, std::span(values).first(kCount));
+    for (size_t i = 0; i < kCount; ++i) {
+      const auto error = static_cast<double>(Precise(abs(exp(Precise(arguments[i])) / values[i] - 1)));
+      RC_ASSERT(error <= strips::kErrorOfExp);
+      worst = std::max(worst, error);
+    }
+  }));
+  CHECK(worst > strips::kErrorOfExp / 2);
 }
 
 TEST_CASE("the series for erfc is within its stated error of long double's", "[strips]") {
