@@ -1,5 +1,6 @@
 #include "reference/attention.h"
 
+#include "core/arithmetic.h"
 #include "program/algebra.h"
 #include "reference/layout.h"
 #include "reference/matmul.h"
@@ -102,7 +103,7 @@ AttentionBlocks::AttentionBlocks(const Program& program, const Node& node, const
 
 void AttentionBlocks::for_each(const std::function<void(const AttentionBlock&, int64_t)>& body) const {
   const int64_t rows = shape_[query_axis_];
-  const int64_t per_matrix = (rows + kBlockRows - 1) / kBlockRows;
+  const int64_t per_matrix = count_parts(rows, kBlockRows);
   const int64_t matrices = element_count(shape_) / (rows * shape_.back());
   parallel_for(matrices * per_matrix, 1, [&](int64_t number, int64_t) {
     const int64_t first_row = number % per_matrix * kBlockRows;

@@ -1,7 +1,5 @@
 #include "reference/linear_loop.h"
 
-#include <numeric>
-
 #include "reference/elementwise.h"
 #include "reference/reduce.h"
 #include "reference/walk.h"
@@ -207,7 +205,7 @@ void LinearLoop::follow(NodeId id, const std::vector<Grid<Enclosure>>& operands)
 
 Mag LinearLoop::largest_norm(const Grid<Enclosure>& rows) const {
   const auto squares = [&](const Row<double>& row) {
-    return reduce<double>(op::Reduce::Kind::Sum, each(square<double>, row), rows.copies(axis_));
+    return Row<double>{sum<double>(each(square<double>, row), rows.copies(axis_))};
   };
   return sqrt(largest_of(map_rows(extents_, axis_, 1, squares, rows)));
 }
@@ -225,9 +223,7 @@ Mag LinearLoop::norm_beside_identity(const Grid<Enclosure>& u, const Grid<Enclos
   const Shape shape = broadcast(u.shape(), w.shape());
   const Extent copies = shape[axis_] == 1 ? extents_[axis_] : Extent{1, 1};
   const auto squared_norm = [&](const Row<double>& x, const Row<double>& y) {
-    const auto total = [&](const Row<double>& terms) {
-      return reduce<double>(op::Reduce::Kind::Sum, terms, copies)[0];
-    };
+    const auto total = [&](const Row<double>& terms) { return sum<double>(terms, copies); };
     const Enclosure p = total(each(std::multiplies<>(), x, y));
     const Enclosure q = total(each(square<double>, x)) * total(each(square<double>, y));
     const Enclosure half = p + q * point(0.5);
