@@ -1,7 +1,6 @@
 #include "reference/evaluate.h"
 
 #include "core/overloaded.h"
-#include "numeric/decode_rows.h"
 #include "reference/attention.h"
 #include "reference/elementwise.h"
 #include "reference/in_windows.h"
@@ -9,7 +8,9 @@
 #include "reference/matmul.h"
 #include "reference/normalize.h"
 #include "reference/plain_functions.h"
+#include "reference/product/stored_operands.h"
 #include "reference/rope.h"
+#include "reference/tensor_doubles.h"
 #include "reference/tiles.h"
 
 namespace tpcheck::reference {
@@ -57,13 +58,17 @@ using Values = std::map<NodeId, Grid<Enclosure>>;
 Values evaluate_in_tiles(const Program& program, const Case& input, const std::vector<NodeId>& nodes,
                          const WindowSink& sink) {
   const Scope scope = {box_of(input.sizes)};
+  const StoredOperands stored(program, input, nodes);
+  const auto is_stored = [&](NodeId id) { return stored.has(id); };
   const auto value_in = [&](NodeId id, const Values& values, const Window& window) {
     const Node& node = program.nodes[id];
+    if (is_stored(id)) return Grid<Enclosure>();
+    if (std::ranges::any_of(node.operands, is_stored)) return stored.product(node, values, window);
     const auto* leaf = std::get_if<op::Leaf>(&node.operation);
     return leaf ? enclose(ideal_leaf(input, leaf->tensor), window)
                 : evaluate(program, node, operands_of(node, values), scope, extents_of(window.shape));
   };
-  Tiling tiling(program, input.sizes, {.kept = nodes, .ends = nodes});
+  Tiling tiling(program, input.sizes, {.kept = nodes, .ends = nodes, .has_no_grid = is_stored});
   return walk<Grid<Enclosure>>(program, nodes, [&](NodeId id, const Values& values) {
     const Shape shape = shape_at(program.nodes[id].shape, input.sizes);
     if (!tiling.takes(id, values)) return value_in(id, values, Window::whole(shape));
@@ -86,16 +91,15 @@ Grid<Enclosure> enclose(const Tensor& tensor) { return enclose(tensor, Window::w
 
 Grid<Enclosure> enclose(const Tensor& tensor, const Window& window) {
   Grid<Enclosure> grid(extents_of(window.shape), window.shape);
-  const int width = format_of(tensor.type()).bytes;
   parallel_for(grid.size(), kTaskCells, [&](int64_t begin, int64_t end) {
     window.for_each_run(tensor.shape(), begin, end, [&](int64_t cell, int64_t element, int64_t count) {
-      if (tensor.type() == Scalar::I64 || tensor.undefined() != nullptr) {
+      if (!decodes_to_doubles(tensor)) {
         for (int64_t i = 0; i < count; ++i) grid[cell + i] = enclose(tensor, element + i);
         return;
       }
       std::array<double, kLongestRun> buffer;
       const std::span values = std::span(buffer).first(count);
-      decode_each(tensor.type(), &tensor.bytes()[element * width], values);
+      decode_run(tensor, element, values);
       point_each(values, &grid[cell]);
     });
   });

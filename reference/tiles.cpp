@@ -199,22 +199,23 @@ void Tiling::choose_tile(const std::vector<NodeId>& nodes, const std::vector<boo
         shape.back() = std::max(shape.back(), std::min(kShortestRun, tiles.layouts_.at(id).shape.back()));
       return element_count(shape);
     };
+    const auto held = [&](NodeId id) { return request_.has_no_grid(id) ? 0 : cells(id); };
     Cost cost;
     for (const NodeId id : nodes) {
       const Node& node = program_.nodes[id];
-      auto work = static_cast<double>(cells(id));
+      auto work = static_cast<double>(held(id));
       if (std::holds_alternative<op::Matmul>(node.operation)) {
         work += work * static_cast<double>(tiles.layouts_.at(node.operands[0]).shape.back()) / kTermsPerCell;
         for (const NodeId factor : node.operands) {
           const bool is_shared = !tiles.is_cut(factor) && cells(factor) <= kMostSharedCells;
-          (is_shared ? cost.work : work) += static_cast<double>(cells(factor));
+          (is_shared ? cost.work : work) += static_cast<double>(held(factor));
           work += static_cast<double>(cells(factor)) * kCopyOfFactor;
         }
       }
       cost.work += tiles.is_cut(id) ? work * times : work;
-      if (tiles.count() == 1 || tiles.is_cut(id)) cost.largest = std::max(cost.largest, cells(id));
+      if (tiles.count() == 1 || tiles.is_cut(id)) cost.largest = std::max(cost.largest, held(id));
       for (const NodeId operand : node.operands) {
-        if (tiles.count() == 1 || tiles.is_cut(operand)) cost.largest = std::max(cost.largest, cells(operand));
+        if (tiles.count() == 1 || tiles.is_cut(operand)) cost.largest = std::max(cost.largest, held(operand));
       }
     }
     return cost;

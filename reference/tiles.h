@@ -76,6 +76,8 @@ class Tiling {
     std::function<bool(NodeId)> admits = [](NodeId) { return true; };
     // A node beside its operands that a node looks at, if that has been computed.
     std::function<std::optional<NodeId>(NodeId)> also_reads = [](NodeId) { return std::nullopt; };
+    // A factor that its product reads from a tensor, or a node on the way there.
+    std::function<bool(NodeId)> has_no_grid = [](NodeId) { return false; };
   };
 
   Tiling(const Program& program, const Sizes& sizes, Request request);

@@ -2,9 +2,9 @@
 
 #include "core/arithmetic.h"
 #include "core/overloaded.h"
-#include "numeric/decode_rows.h"
 #include "reference/evaluate.h"
 #include "reference/strips/operations.h"
+#include "reference/tensor_doubles.h"
 #include "reference/walk.h"
 
 namespace tpcheck::reference::strips {
@@ -70,28 +70,24 @@ class Evaluation {
 
  private:
   static bool works_on_elements(const Operation& operation) {
-    return std::holds_alternative<op::Elementwise>(operation) || std::holds_alternative<op::Convert>(operation) ||
-           std::holds_alternative<op::Quantize>(operation);
+    return std::holds_alternative<op::Elementwise>(operation) || is_rounding(operation);
   }
 
   Shape shape_of(NodeId id) const { return shape_at(program_.nodes[id].shape, input_.sizes); }
 
   Strip read(const Tensor& tensor, const Place& place, Arithmetic& on) const {
-    if (tensor.type() == Scalar::I64 || tensor.undefined() != nullptr) throw Declined();
-    const auto decode = [&](int64_t element, std::span<double> values) {
-      decode_each(tensor.type(), &tensor.bytes()[element * format_of(tensor.type()).bytes], values);
-    };
+    if (!decodes_to_doubles(tensor)) throw Declined();
     const int64_t columns = width_of(tensor.shape()) == 1 ? 1 : place.columns;
     Strip strip = on.blank(tensor.size() == 1 ? 1 : place.rows * columns);
     if (tensor.size() == 1) {
-      decode(0, strip.values());
+      decode_run(tensor, 0, strip.values());
     } else if (tensor.size() == rows_ * width_) {
-      decode(place.row * width_ + place.column, strip.values());
+      decode_run(tensor, place.row * width_ + place.column, strip.values());
     } else {
       const Shape strides = broadcast_strides(tensor.shape(), shape_);
       for (int64_t row = 0; row < place.rows; ++row)
-        decode(strided_offset(shape_, strides, (place.row + row) * width_ + place.column),
-               strip.values().subspan(row * columns, columns));
+        decode_run(tensor, strided_offset(shape_, strides, (place.row + row) * width_ + place.column),
+                   strip.values().subspan(row * columns, columns));
     }
     return on.stored(std::move(strip), tensor.type());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "reference/factor_lines.h"
+#include "numeric/enclosure_rows.h"
+#include "reference/product/factor.h"
 
 // From the plain products of a matrix product to its enclosures, for a run of one row's cells.
 namespace tpcheck::reference {
@@ -11,8 +12,8 @@ inline double dot_error(int64_t terms) { return static_cast<double>(terms + 8) *
 inline double underflow_error(int64_t terms) { return static_cast<double>(terms + 8) * 0x1p-1073; }
 
 struct ProductRun {
-  const FactorLines& rows;
-  const FactorLines& columns;
+  LineFacts rows;
+  LineFacts columns;
   int64_t row;
   int64_t first_column;
   int64_t count;

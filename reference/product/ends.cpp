@@ -1,9 +1,9 @@
-#include "reference/product_ends.h"
+#include "reference/product/ends.h"
 
 #include "numeric/lane_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "reference/product_ends.cpp"
+#define HWY_TARGET_INCLUDE "reference/product/ends.cpp"
 #include <hwy/foreach_target.h>
 
 #include "numeric/lanes.h"
@@ -26,11 +26,10 @@ Leftovers run_in_lanes(const ProductRun& run, const double* sizes, Enclosure* re
   Leftovers loose;
   for_each_place(run.count, [&](Place at) {
     const Place column = {run.first_column + at.first, at.count};
-    const Reals column_quantum = column(run.columns.quantum.data());
+    const Reals column_quantum = column(run.columns.quantum);
     const Reals quantum = row_quantum + column_quantum;
-    const Reals size =
-        sizes != nullptr ? at(sizes) : row_norm * norm(column(run.columns.squares.data()), column_quantum);
-    const Truths is_wide = row_width + column(run.columns.widest.data()) > 0;
+    const Reals size = sizes != nullptr ? at(sizes) : row_norm * norm(column(run.columns.squares), column_quantum);
+    const Truths is_wide = row_width + column(run.columns.widest) > 0;
     const Reals middle = at(run.middles);
     // Every partial sum is a multiple of 2^quantum, and no larger than `size`, so all are exact if a double holds
     // those.
