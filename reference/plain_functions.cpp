@@ -2,6 +2,7 @@
 // by 1.5 in erfc, so a relative kError covers it and five more roundings.
 #include "reference/plain_functions.h"
 
+#include "core/arithmetic.h"
 #include "numeric/lane_targets.h"
 #include "reference/elementwise.h"
 #include "reference/grid.h"
@@ -29,7 +30,7 @@ template <class Argument, class Value, class Covers>
 HWY_INLINE Leftovers at_ends(Library function, Enclosures row, Enclosure* results, const Argument& argument,
                              const Value& value, const Covers& covers) {
   std::array<double, kChunk> of_lo, of_hi;
-  const size_t padded = (row.size() + Total::kStrands - 1) / Total::kStrands * Total::kStrands;
+  const size_t padded = count_parts(std::ssize(row), Total::kStrands) * Total::kStrands;
   std::fill(&of_lo[0] + row.size(), &of_lo[0] + padded, 1);
   std::fill(&of_hi[0] + row.size(), &of_hi[0] + padded, 1);
   Truths is_wide = all_lanes(false);

@@ -1,5 +1,6 @@
 #include "reference/plain_rows.h"
 
+#include "core/arithmetic.h"
 #include "numeric/lane_targets.h"
 #include "reference/cell_store.h"
 #include "reference/normalize.h"
@@ -16,16 +17,18 @@ namespace {
 
 using namespace tpcheck::HWY_NAMESPACE;
 
+bool has_narrow_cells(const RowFacts& facts) { return facts.widest <= 0x1p-30; }
+
 // The terms e^(x - m), for the largest upper end m. An exponent d errs by 2^-53 |d|, and SLEEF by an ulp. Where the
 // cells are narrow, one exponential serves both ends: e^-w is at least 1 - w. Below -kDeepest, a term is only known to
 // be small.
 class Exponentials {
  public:
   Exponentials(Enclosures row, const RowFacts& facts)
-      : padded_((std::ssize(row) + Total::kStrands - 1) / Total::kStrands * Total::kStrands),
+      : padded_(count_parts(std::ssize(row), Total::kStrands) * Total::kStrands),
         ends_(new_cells<double>(2 * padded_)) {
     constexpr double kDeepest = 660;
-    const bool is_narrow = facts.widest <= 0x1p-30;
+    const bool is_narrow = has_narrow_cells(facts);
     const double top = facts.hull.hi;
     double* const lo = ends_.get();
     double* const hi = lo + padded_;
@@ -68,7 +71,7 @@ Ends<double> sum_of_exponentials(Enclosures row, const RowFacts& facts) { return
 void shares(Enclosures row, const RowFacts& facts, Enclosure* results) {
   const Exponentials terms(row, facts);
   const Ends<double> total = {terms.total.down * (1 - 0x1p-49), terms.total.up * (1 + 0x1p-49)};
-  const bool is_narrow = facts.widest <= 0x1p-30;
+  const bool is_narrow = has_narrow_cells(facts);
   const Ends<double> inverse = {1 / total.up, 1 / total.down};
   for_each_place(std::ssize(row), [&](Place at) {
     const Cells own = terms(at);
