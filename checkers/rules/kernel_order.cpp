@@ -5,6 +5,7 @@
 #include "checkers/rules/order_error.h"
 #include "checkers/rules/rounding.h"
 #include "kernels/cuda/builtin/sum_order.h"
+#include "program/case.h"
 
 namespace tpcheck::rules {
 namespace {
