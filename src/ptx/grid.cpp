@@ -9,6 +9,7 @@
 #include "core/parallel.h"
 #include "ptx/cluster.h"
 #include "ptx/footprint.h"
+#include "ptx/snapshot.h"
 
 // A launch means its blocks run in turn on one thread. Threads are a speculation on top of that: it is kept only if
 // no thread touched a byte that another wrote and nothing was found, and is otherwise undone.
@@ -112,14 +113,9 @@ class Grid {
     if (threads < 2 || launch_.used_global_atomics || rest < overhead * turn_ / (tally_.work - work_before_))
       return false;
 
-    std::vector<std::pair<std::vector<uint8_t>, std::vector<uint8_t>>> saved;
-    saved.reserve(written.size());
-    for (const Region* region : written) saved.emplace_back(region->storage, region->shadow);
+    const Snapshot before(written);
     if (speculate(written, threads)) return true;
-    for (size_t i = 0; i < written.size(); ++i) {
-      std::copy(saved[i].first.begin(), saved[i].first.end(), written[i]->data);
-      written[i]->shadow = std::move(saved[i].second);
-    }
+    before.restore();
     return false;
   }
 

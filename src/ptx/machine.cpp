@@ -7,6 +7,7 @@
 #include "ptx/launch.h"
 #include "ptx/launch_limits.h"
 #include "ptx/module.h"
+#include "ptx/snapshot.h"
 #include "ptx/warp.h"
 
 namespace tpcheck::ptx {
@@ -243,9 +244,7 @@ std::span<const std::byte> Machine::contents(uint64_t buffer) const {
 size_t Machine::first_unwritten(uint64_t buffer, size_t from) const {
   const Region& region = state_->buffer(buffer);
   const std::vector<uint8_t>& shadow = region.shadow;
-  // All bytes equal the first exactly when the shadow equals itself shifted by one.
-  if (shadow.empty() || (shadow[0] == kDefined && std::equal(shadow.begin() + 1, shadow.end(), shadow.begin())))
-    return region.size;
+  if (shadow.empty() || (from == 0 && holds_only(shadow, kDefined))) return region.size;
   return std::find_if(shadow.data() + from, shadow.data() + shadow.size(),
                       [](uint8_t byte) { return byte != kDefined; }) -
          shadow.data();

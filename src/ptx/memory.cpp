@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ptx/snapshot.h"
+
 namespace tpcheck::ptx {
 
 Region::Region(std::string name, uint64_t address, size_t size, Shadow state)
@@ -47,8 +49,7 @@ void GlobalMemory::note_read(Region& region) {
 void GlobalMemory::note_write(Region& region) {
   if (!region.read && !region.written) touched.push_back(&region);
   region.written = true;
-  const bool is_blank = !region.shadow.empty() && region.shadow[0] == kNeverWritten &&
-                        std::equal(region.shadow.begin() + 1, region.shadow.end(), region.shadow.begin());
+  const bool is_blank = !region.shadow.empty() && holds_only(region.shadow, kNeverWritten);
   saved.push_back(is_blank ? Saved{&region, {}, {}, false}
                            : Saved{&region, region.storage, region.shadow, region.provisional});
   if (std::exchange(region.provisional, false)) region.forget();

@@ -304,12 +304,15 @@ TEST_CASE("results and findings do not depend on the number of threads", "[ptx]"
       "setp.ge.u32 %p1, %i, 32; @%p1 ld.u32 %r0, [%x0-128]; add.u32 %r0, %r0, 1; st.u32 [%x0], %r0;",  // A chain.
       "st.u32 [%x0], %i; setp.ge.u32 %p1, %i, 5000; @%p1 st.u32 [%in], %i;",  // Another buffer, late.
       "st.u32 [%x0], %i; setp.ge.u32 %p1, %i, 5000; @%p1 trap;");
-  const ptx::Module module(kernel_text(slow + body), "test.ptx");
+  // The buffer is then several pieces of a snapshot, and all but the first blocks write its far end.
+  const int spare = GENERATE(0, 100'000);
+  const std::string moved = fmt::format("setp.ge.u32 %p2, %i, 256; @%p2 add.u64 %x0, %x0, {};\n", 4 * spare);
+  const ptx::Module module(kernel_text(slow + moved + body), "test.ptx");
   const auto outcome = [&](size_t threads) {
     const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
     Rig rig;
     const uint64_t in = rig.input(Ints{0});
-    const uint64_t out = rig.output<int>(256 * 32);
+    const uint64_t out = rig.output<int>(256 * 32 + spare);
     const std::vector<Finding> findings = rig.launch(module, "k", shape(256, 32), in, out);
     const std::span<const std::byte> bytes = rig.machine.contents(out);
     return std::tuple(std::vector(bytes.begin(), bytes.end()), rig.machine.first_unwritten(out), rig.read<int>(in),
