@@ -32,7 +32,11 @@ double draw(Pattern pattern, Random& random) {
     case Pattern::Normal: return 2 * (x + random.uniform() + random.uniform() - 1);
     case Pattern::Positive: return std::abs(x) * 4;
     case Pattern::Integers: return std::round(4 * x);
-    case Pattern::Sparse: return random.below(12) == 0 ? std::ldexp(random.below(2) == 0 ? x : 1, random.below(4)) : 0;
+    case Pattern::Sparse: {
+      if (random.below(12) != 0) return 0;
+      const double significand = random.below(2) == 0 ? x : 1;
+      return std::ldexp(significand, static_cast<int>(random.below(4)));
+    }
     case Pattern::NearlyConstant: return random.below(30) == 0 ? 100.5 : 100;
     case Pattern::EverySize: return std::ldexp(x, static_cast<int>(random.below(280)) - 150);
     case Pattern::Tiny: return std::ldexp(x, -40 - static_cast<int>(random.below(40)));
@@ -52,13 +56,18 @@ Grid<Enclosure> leaf_of(const TensorDecl& tensor, Pattern pattern, Random& rando
 
 // The vectors may allow less only by the roundings of doubles, and more only by a hundredth of the tolerance. A
 // rounding also moves an end to the nearest value of its type where the scalar rule sees that no member changes.
-std::string difference(const Enclosure& plain, const Enclosure& scalar, bool is_rounding) {
+// A lone product that f32 holds is its own limit in the vectors. The scalar rule's bound on its size is a double's ulp
+// larger, and rounds up to the next f32. That allows no other result, since the sum is an f32.
+std::string difference(const Enclosure& plain, const Enclosure& scalar, const Operation& operation) {
+  const bool rounds = is_rounding(operation);
   const double width = has_reals(scalar) ? scalar.hi - scalar.lo : 0;
   const double to_member = width > 0 && scalar.quantum > -1000 ? power_of_two(scalar.quantum - 1) : 0;
-  const double less = width * 1e-6 + (is_rounding ? to_member : 0);
-  const double more = width * 0.01 + (is_rounding ? to_member : 0) + (width > 0 ? magnitude(scalar) * 0x1p-50 : 0);
+  const double less = width * 1e-6 + (rounds ? to_member : 0);
+  const double more = width * 0.01 + (rounds ? to_member : 0) + (width > 0 ? magnitude(scalar) * 0x1p-50 : 0);
   const auto is_near = [&](double own, double other) {
-    return own == other || (own >= other - less && own <= other + more);
+    const bool is_last_sum = std::holds_alternative<op::Matmul>(operation) && own < other &&
+                             round_to(other, Scalar::F32, Direction::Down) <= own;
+    return own == other || is_last_sum || (own >= other - less && own <= other + more);
   };
   const bool has_quantum =
       plain.quantum == scalar.quantum || !has_reals(scalar) || (plain.quantum < -1074 && scalar.quantum < -1074);
@@ -88,12 +97,13 @@ void compare(const Program& program, Kernels kernels, Pattern pattern, Random& r
     Bound bound = allowed(plan, VectorWidth::Avx512);
     std::string first_fault;
     for (int64_t i = 0; i < wanted.size() && first_fault.empty(); ++i) {
-      const bool rounds = is_rounding(program.nodes[id].operation);
-      std::string fault = difference(bound.computed[i], wanted[i], rounds) + difference(portable[i], wanted[i], rounds);
+      const Operation& operation = program.nodes[id].operation;
+      std::string fault =
+          difference(bound.computed[i], wanted[i], operation) + difference(portable[i], wanted[i], operation);
       if (fields(narrow[i]) != fields(bound.computed[i])) fault += "AVX2 and AVX-512 differ";
       if (fault.empty()) continue;
-      first_fault = fmt::format("`{}` at {}, in pattern {}, for {} kernels: {}", name_of(program.nodes[id].operation),
-                                i, static_cast<int>(pattern), plan.any_kernel() ? "any" : "built-in", fault);
+      first_fault = fmt::format("`{}` at {}, in pattern {}, for {} kernels: {}", name_of(operation), i,
+                                static_cast<int>(pattern), plan.any_kernel() ? "any" : "built-in", fault);
     }
     INFO(first_fault);
     CHECK(first_fault.empty());

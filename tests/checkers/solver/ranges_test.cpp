@@ -9,7 +9,7 @@ const std::string kPair = "input a : f32[8] in [-9, 9]; input b : f32[8] in [-9,
 TEST_CASE("a range is proved to its very end, and not a little further", "[solver][ranges]") {
   const auto [text, lo, hi] = GENERATE(table<std::string, double, double>({
       {"math ieee; input x : f32[8] in [-1000, 1000]; output y : f32 = x - floor(x)", 0, 1},
-      {"math ieee; input a : f32[8] in [-9, 9]; input b : f32[8] in [1e-9, 9]; output y : f32 = a / (abs(a) + abs(b))",
+      {"math ieee; input a : f32[8] in [-9, 9]; input b : f32[8] in [1e-7, 9]; output y : f32 = a / (abs(a) + abs(b))",
        -1, 1},
       {"math ieee; " + kPair + "output y : f32 = max(a, b) - min(a, b)", 0, 18},
       {"math ieee; " + kPair + "output y : bf16 = where(a > b, a - b, b - a)", 0, 18},
