@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
-#include <fstream>
 #include <functional>
 #include <iterator>
 #include <regex>
@@ -12,6 +11,7 @@
 #include "core/files.h"
 #include "device/compile_cache.h"
 #include "device/device.h"
+#include "device/namesakes.h"
 #include "device/nvcc_flags.h"
 #include "device/process.h"
 #include "device/source_text.h"
@@ -24,6 +24,8 @@ namespace {
 // The file that nvcc is given. The user's is included before it, and it has a line for each instantiation.
 constexpr std::string_view kMainFile = "tpcheck_instantiations.cu";
 constexpr std::string_view kPointer = "tpcheck_instantiation_";
+// Raise it when an entry comes to hold or to watch something else.
+constexpr int kCacheRevision = 2;
 
 // The folder that nvcc runs in, and the names of the files that it sees from there.
 class WorkingFolder {
@@ -85,38 +87,6 @@ std::vector<fs::path> prerequisites(const std::string& rule) {
   }
   std::erase_if(words, [](const std::string& word) { return word.empty() || word.ends_with(kMainFile); });
   return {words.begin(), words.end()};
-}
-
-// A header that appears in another of the folders may come to hide one that was read.
-std::vector<fs::path> with_namesakes(const std::vector<fs::path>& files, const std::vector<fs::path>& folders) {
-  std::set<fs::path> all(files.begin(), files.end());
-  for (const fs::path& file : files) {
-    for (const fs::path& home : folders) {
-      const fs::path name = file.lexically_normal().lexically_relative(home.lexically_normal());
-      if (name.empty() || *name.begin() == "..") continue;
-      for (const fs::path& other : folders) all.insert(other / name);
-    }
-  }
-  return {all.begin(), all.end()};
-}
-
-// `#include "name"` looks beside its own file first, so a header that appears there hides the one that was read.
-std::set<fs::path> absent_neighbours(const std::vector<fs::path>& files, const fs::path& base) {
-  constexpr std::string_view kWord = "include";
-  std::set<fs::path> absent;
-  std::error_code ignored;
-  for (const fs::path& file : files) {
-    if (!fs::is_regular_file(base / file, ignored)) continue;
-    std::ifstream text(base / file);
-    for (std::string line; std::getline(text, line);) {
-      const size_t word = line.find(kWord);
-      const size_t open = word == std::string::npos ? word : line.find_first_not_of(" \t", word + kWord.size());
-      if (open == std::string::npos || line[open] != '"') continue;
-      const fs::path neighbour = file.parent_path() / line.substr(open + 1, line.find('"', open + 1) - open - 1);
-      if (!fs::exists(base / neighbour, ignored)) absent.insert(neighbour);
-    }
-  }
-  return absent;
 }
 
 // A variable that points to each makes nvcc instantiate it, and tells its name in the PTX.
@@ -217,8 +187,8 @@ class Nvcc::Invocation {
     std::vector<std::string> command = command_;
     command.insert(command.end(), flags_.begin(), flags_.end());
     command.insert(command.end(), {"-include", working_.for_nvcc(source_.path)});
-    const std::string key =
-        fmt::format("{}{}\n{}", identity_of(command[0]), fmt::join(command, "\n"), main_file(instantiations_));
+    const std::string key = fmt::format("{}\n{}{}\n{}", kCacheRevision, identity_of(command[0]),
+                                        fmt::join(command, "\n"), main_file(instantiations_));
     return CompileCache().get(key, working_.path(), [&] { return run(command); });
   }
 
@@ -252,9 +222,7 @@ class Nvcc::Invocation {
     }
     std::vector<fs::path> folders = include_folders(flags_);
     folders.push_back(working_.for_nvcc(source_.path).parent_path());
-    const std::vector<fs::path> files = prerequisites(read_file(output / "rule"));
-    std::vector<fs::path> inputs = with_namesakes(files, folders);
-    std::ranges::copy(absent_neighbours(files, working_.path()), std::back_inserter(inputs));
+    std::vector<fs::path> inputs = with_namesakes(prerequisites(read_file(output / "rule")), folders, working_.path());
     std::ranges::copy(option_files(flags_), std::back_inserter(inputs));
     return {std::move(contents), std::move(inputs)};
   }

@@ -121,7 +121,7 @@ TEST_CASE("a cached source follows its headers, and a header that comes to hide 
 TEST_CASE("a cached source follows a header that appears beside the one that includes it") {
   const Project files;
   files.add("k.cu", "#include \"detail/outer.h\"\n__global__ void k(float* y) { *y = kValue; }\n");
-  files.add("detail/outer.h", "#  include \"value.h\"\n");
+  files.add("detail/outer.h", GENERATE("#  include \"value.h\"\n", "#define NAME \"value.h\"\n#include NAME\n"));
   for (const auto& [header, value] : {std::pair("shared/value.h", 1), std::pair("detail/value.h", 2)}) {
     files.add(header, fmt::format("constexpr int kValue = {};\n", value));
     require_close(files.run("output y : f32 = 1\nsource \"k.cu\" \"-Ishared\"\nlaunch k<<<1, 1>>>(y)")["y"],
