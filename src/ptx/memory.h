@@ -103,6 +103,7 @@ struct GlobalMemory {
   Region parameters;
   std::vector<Region*>& touched;  // Those that are `read` or `written`, but for the parameters.
 
+  // Lighter than a Snapshot, since every launch pays for it: it starts no threads, and keeps nothing of a blank region.
   struct Saved {
     Region* region;
     std::vector<uint8_t> storage;  // Empty if nothing had been written.

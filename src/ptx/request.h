@@ -18,6 +18,8 @@ struct Request {
   std::optional<Agent> agent;        // Of an asynchronous operation.
   bool through_async_proxy = false;  // It is the copy engine's or the tensor cores'.
   bool is_duplicate = false;         // Another warp makes the same read, as the same agent.
+
+  uint64_t address(int lane) const { return (uint64_t{high[lane]} << 32 | low[lane]) + offset; }
 };
 
 // Those of the lanes that fall in one region, with their bounds and alignment checked.

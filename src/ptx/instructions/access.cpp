@@ -44,7 +44,7 @@ void report_access(const Warp& warp, const Instruction& instruction, const Reque
   const auto report = [&](FindingKind kind, const std::string& message) {
     divert(warp, instruction, lane, kind, message, region, access);
   };
-  uint64_t address = (uint64_t{request.high[lane]} << 32 | request.low[lane]) + request.offset;
+  uint64_t address = request.address(lane);
   const bool windowed = space == Space::Shared || space == Space::Local;
   if (windowed) address = static_cast<int32_t>(address);
   if (space == Space::Shared && warp.kernel->module->packs_shared &&

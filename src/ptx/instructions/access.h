@@ -66,7 +66,7 @@ inline void resolve(Warp& warp, const Instruction& instruction, const Request& r
   const auto high = [&](int lane) {
     return request.high[lane] + static_cast<uint32_t>(request.offset >> 32) + (low(lane) < offset_low ? 1 : 0);
   };
-  const uint64_t upper = ((uint64_t{request.high[first]} << 32 | request.low[first]) + request.offset) >> 32 << 32;
+  const uint64_t upper = request.address(first) >> 32 << 32;
   const auto first_high = static_cast<uint32_t>(upper >> 32);
   Space space = request.space;
   const bool is_wide = space != Space::Shared && space != Space::Local;

@@ -70,9 +70,7 @@ float coarse_tanh(float x) {
 constexpr uint8_t kFlushes = 1;
 constexpr uint8_t kFullRange = 2;
 
-uint32_t limit_of(const Instruction& instruction) {
-  return (instruction.variant & kFlushes) != 0 ? kLeastNormalBits : 0;
-}
+uint32_t limit_of(const Instruction& instruction) { return flush_limit((instruction.variant & kFlushes) != 0); }
 
 // The choice depends on the value alone, since a device gives the same result each time. What overflows or vanishes
 // when rounded to nearest always does. Each step has its own loop, which keeps the chains of operations short.

@@ -15,7 +15,8 @@ inline Type take_float_type(Decoder& d) {
 inline std::optional<int> take_rounding(Decoder& d) { return d.take_any({"rn", "rz", "rm", "rp"}); }
 
 // The last argument of `flushed`.
-inline Value flush_limit(Decoder& d, bool flushes) { return d.constant(flushes ? kLeastNormalBits : 0); }
+constexpr uint32_t flush_limit(bool flushes) { return flushes ? kLeastNormalBits : 0; }
+inline Value flush_limit(Decoder& d, bool flushes) { return d.constant(flush_limit(flushes)); }
 
 template <typename F>
 Value with_float(const Value& example, F visit) {

@@ -7,6 +7,8 @@ namespace {
 // The bytes of a load that all lanes make from one place in read-only memory, as they do of their parameters. Null
 // unless it is in bounds and aligned, and there is nothing to record.
 const uint8_t* constant_bytes(Warp& warp, const Instruction& instruction, uint32_t size) {
+  // GCC vectorizes the comparison of lanes only on a path that it takes for hot. So no more tests precede it, and
+  // these are marked unlikely, although they often hold.
   const Row& low = warp.row(instruction.source(0));
   const Row& high = warp.row(instruction.source(1));
   if (instruction.space == Space::Shared || instruction.space == Space::Local || low[0] != low[kLanes - 1] ||
