@@ -28,9 +28,9 @@ std::vector<fs::path> cases_beside(const fs::path& program) {
 std::vector<Probe> saved_probes(const Program& program, const Options& options, ProgramReport& report) {
   std::vector<Probe> probes;
   for (const fs::path& path : options.only_case ? std::vector{*options.only_case} : cases_beside(program.path)) {
-    const auto make = [&program, path, runs_far = !options.kernel] {
+    const auto make = [&program, path, runs_far = !options.kernel, is_named = options.only_case.has_value()] {
       Case input = read_case(program, CaseSource::at(path));
-      input.origin = path.string();
+      if (!is_named || input.origin != kDataOrigin) input.origin = path.string();
       if (!runs_far) input.far_sizes.reset();
       return input;
     };

@@ -133,7 +133,6 @@ void Tally::report_unjudged() {
 }
 
 void Tally::report_sharpness() {
-  if (program_.allow_outside_plan && !totals_.coverage.built_in) return report_unjudged();
   if (totals_.is_settled) return;
   for (const auto& entry : totals_.sharpness) {
     if (!entry.second.vacuous()) continue;
@@ -180,6 +179,7 @@ void Tally::finish(const Contents& contents) {
   report_bounds(contents);
   report_claims(contents);
   report_coverage();
+  if (program_.allow_outside_plan && !totals_.coverage.built_in) return report_unjudged();
   if (contents.needs_sharp_values) report_sharpness();
 }
 

@@ -14,7 +14,6 @@
 #include "checkers/witness/search.h"
 #include "checkers/witness/sizes.h"
 #include "core/arithmetic.h"
-#include "program/case_source.h"
 
 namespace tpcheck {
 namespace {
@@ -91,8 +90,7 @@ std::optional<Contender> TargetJob::run(const Target* target, Clock::time_point 
 
 void TargetJob::replay(const Target& target) {
   // Measures apply to the program's data alone, so the case that refuted one replays as that data.
-  if (has_measures(program_) && read_case(program_, CaseSource::at(options_.only_case.value())).origin == kDataOrigin)
-    data_ = data_probe(program_, options_.seed, true);
+  if (has_measures(program_) && case_of(probes_.at(0)).origin == kDataOrigin) data_ = std::exchange(probes_, {}).at(0);
   Tally tally = tally_for(&target);
   run_cases(target, tally);
   tally.finish({.measures = data_.has_value(), .needs_sharp_values = false});
@@ -238,7 +236,7 @@ void TargetJob::run_cases(const Target& target, Tally& tally) const {
   std::erase_if(trial.claims, [&](const auto& entry) {
     return purpose_ == Purpose::Prove && program_.claims[entry.first].method == Claim::Method::Measure;
   });
-  tally.add(trial);
+  tally.add(trial, data_->is_saved);
 }
 
 // `prove` looks for the worst input of each tensor, and both commands for one that refutes each open claim.

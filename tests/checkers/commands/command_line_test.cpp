@@ -209,6 +209,16 @@ TEST_CASE("the case that refutes a measure replays through check and compare", "
   require_exit(call(space, "compare" + files), 1, {"refuted"});
 }
 
+TEST_CASE("a replay measures its own case, whatever the seed and sizes", "[cli]") {
+  const Workspace space;
+  space.write("p.tp",
+              "dim N in 1..4\ninput x : f32[N] in [-4, 4]\noutput y : bf16 = x / 3\nmeasure error(y) <= 0.003\n");
+  require_exit(call(space, "check p.tp"), 0);
+  require_exit(call(space, "check p.tp --seed 4"), 1, {"0.003884"});
+  require_exit(call(space, "check p.tp --case tpcheck-out/p-1.safetensors --out again"), 1, {"0.003884"});
+  require_exit(call(space, "check p.tp --case again/p-1.safetensors"), 1, {"0.003884"});
+}
+
 TEST_CASE("a replay lists its waivers, and says which measures it could not test", "[cli]") {
   const Workspace space;
   space.write("p.tp", kThird + "measure error(y) <= 1e-9\n");
@@ -228,6 +238,15 @@ third = x / 3
 measure error(third) <= 1
 )");
   require_exit(call(space, replay), 3, {"waives race", "third is in no buffer"});
+
+  space.write("p.tp", R"(dim N in 1..8
+input x : f32[N] in [-4, 4]
+output y : f32 = x / 2
+source "k.cu"
+launch k<<<1, N>>>(x, y)
+allow outside-plan
+)");
+  require_exit(call(space, replay), 0, {"y has no measure, so any finite values of it pass"});
 }
 
 TEST_CASE("control characters in a program do not reach the terminal", "[cli]") {
