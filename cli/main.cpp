@@ -67,6 +67,8 @@ int main(int argc, char** argv) {
     std::fprintf(stderr, "%s\nRun with --help for more information.\n", answer.what());
   } catch (const tpcheck::InputError& error) {
     std::fprintf(stderr, "%s: error: %s\n", to_string(error.location).c_str(), error.what());
+  } catch (const std::bad_alloc&) {
+    std::fputs("error: out of memory\n", stderr);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
   }

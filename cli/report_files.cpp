@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <exception>
 
 #include "core/files.h"
 
@@ -27,14 +28,20 @@ void ReportFiles::require_apart(const std::vector<std::string>& also_written,
 }
 
 void ReportFiles::write(std::span<const ProgramReport> reports) const {
+  std::exception_ptr failure;  // One report that cannot be written must not leave the others stale.
   const auto put = [&](const std::string& path, const auto& text_of) {
-    if (!path.empty()) path == "-" ? fmt::print("{}", text_of(reports)) : write_file(path, text_of(reports));
+    try {
+      if (!path.empty()) path == "-" ? fmt::print("{}", text_of(reports)) : write_file(path, text_of(reports));
+    } catch (const InputError&) {
+      if (!failure) failure = std::current_exception();
+    }
   };
   put(json, to_json);
   put(junit, to_junit);
   put(sarif, to_sarif);
   put(markdown, to_markdown);
   if (!reports[0].bad_input) put(html, [](std::span<const ProgramReport> all) { return to_html(all[0]); });
+  if (failure) std::rethrow_exception(failure);
 }
 
 std::string refuse_as_report(const std::string& path) {

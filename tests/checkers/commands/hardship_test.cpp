@@ -176,6 +176,8 @@ TEST_CASE("a full disk loses no finding, and leaves no part of a file", "[hardsh
   CHECK(files_in(space.path("out")).size() == 1);
   CHECK(files_in(space.path("p.cases")).empty());
   require_exit(call(space, "check p.tp >/dev/full"), 2, {"cannot write"});
+  require_exit(call(space, "check p.tp --junit /dev/full --markdown later.md"), 2, {"/dev/full", "cannot write"});
+  CHECK(contains(read_file(space.path("later.md")), "is false"));
 }
 
 TEST_CASE("what nvcc wrote to a full disk is not cached", "[hardship]") {
