@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/stray_text.h"
 #include "numeric/random.h"
 
 namespace tpcheck::auditing {
@@ -28,8 +29,8 @@ std::vector<int64_t> read_tokens(const std::filesystem::path& path) {
     const auto [stop, error] = std::from_chars(text.data() + at, text.data() + end, tokens.emplace_back());
     if (has_nul) refuse("the file is not UTF-8 text");
     if (error != std::errc() || stop != text.data() + end || tokens.back() < 0)
-      refuse(fmt::format("`{}` is not a token id: give whole numbers from 0, between blanks or commas",
-                         text.substr(at, std::min<size_t>(end - at, 40))));
+      refuse(fmt::format("`{:.40}` is not a token id: give whole numbers from 0, between blanks or commas{}",
+                         text.substr(at, end - at), stray_remark({stop, text.data() + end})));
     if (std::ssize(tokens) > kMaxTokens) refuse(fmt::format("an audit is limited to {} tokens", kMaxTokens));
   }
   if (tokens.empty()) throw InputError({path.string()}, "the file has no token ids");

@@ -53,4 +53,9 @@ std::optional<std::string> stray_character(std::string_view text) {
                      std::string_view(text.data(), end), code);
 }
 
+std::string stray_remark(std::string_view text) {
+  const auto stray = stray_character(text);
+  return stray ? "; " + *stray : "";
+}
+
 }  // namespace tpcheck

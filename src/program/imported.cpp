@@ -1,6 +1,8 @@
 // The tensors that `tensors "FILE"` declares.
 #include <fmt/core.h>
 
+#include <set>
+
 #include "program/algebra.h"
 #include "program/declarations.h"
 #include "program/inits.h"
@@ -38,7 +40,13 @@ void Declarations::import(const std::filesystem::path& path, const Location& loc
   try {
     std::vector<Declaration> declarations = read_declarations(path);
     check_shards(declarations);
-    for (Declaration& declaration : declarations) import(std::move(declaration), location);
+    std::set<std::string> taken;
+    for (const TensorDecl& tensor : program_.tensors) taken.insert(tensor.name);
+    for (Declaration& declaration : declarations) {
+      if (!taken.insert(declaration.name).second)
+        graph_.fail(fmt::format("`{}`: another tensor has this name", declaration.name));
+      import(std::move(declaration), location);
+    }
   } catch (const InputError& error) {
     throw InputError(location, fmt::format("{}: {}", path.string(), error.what()));
   }
@@ -56,7 +64,6 @@ void Declarations::import(Declaration declaration, const Location& location) {
                        .data_is_default = draft_.options.inits_are_defaults};
   const auto fail = [&](const std::string& cause) { graph_.fail(fmt::format("`{}`: {}", tensor.name, cause)); };
   if (tensor.name.empty() || tensor.name == "__metadata__") fail("a case file cannot hold a tensor of this name");
-  if (program_.find_tensor(tensor.name)) fail("another tensor has this name");
   check_placement(tensor);
   if (const auto& range = declared->range) {
     tensor.range = {range->first, range->second};

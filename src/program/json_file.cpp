@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <boost/locale/encoding_utf.hpp>
+
 #include "core/error.h"
 #include "core/files.h"
 #include "core/stray_text.h"
@@ -19,8 +21,7 @@ std::string remark_on(std::string_view text, const Json::parse_error* error) {
   const size_t comma = text.find_last_not_of("0123456789", last);
   if (comma < last && comma > 0 && text[comma] == ',' && is_digit(text[comma - 1]))
     return "; if the number there has a decimal comma, write a point";
-  const auto stray = stray_character(text.substr(last));
-  return stray ? "; " + *stray : "";
+  return stray_remark(text.substr(last));
 }
 
 }  // namespace
@@ -37,7 +38,8 @@ Json parse_json(std::string_view text, const JsonLimits& limits) {
 }
 
 std::string cause_of(const Json::exception& error) {
-  const std::string_view cause = error.what();
+  // Its quote of what it last read may end within a character.
+  const std::string cause = boost::locale::conv::utf_to_utf<char>(error.what());
   return fmt::format("{:.200}", cause.substr(cause.find("] ") + 2));
 }
 

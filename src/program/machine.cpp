@@ -6,6 +6,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "core/stray_text.h"
 #include "program/json_file.h"
 #include "program/spelling.h"
 
@@ -36,7 +37,8 @@ int64_t capacity_of(const Field& field) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   const auto unit = units.find(end + (*end == ' ' ? 1 : 0));
   if (error != std::errc() || unit == units.end() || !(count * unit->second >= 1 && count * unit->second <= kMostBytes))
-    field.refuse("a size such as \"520 MiB\", in B, KiB, MiB, GiB or TiB, of at most 1024 TiB");
+    field.refuse("a size such as \"520 MiB\", in B, KiB, MiB, GiB or TiB, of at most 1024 TiB" +
+                 (*end == ',' ? "; for a decimal comma, write a point" : stray_remark(end)));
   return static_cast<int64_t>(count * unit->second);
 }
 

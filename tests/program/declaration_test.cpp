@@ -119,6 +119,7 @@ TEST_CASE("a file reads the same however it is saved, and a broken one is refuse
     CHECK(to_string(named(with_file(json), "x").shape) == "[2, 40]");
   CHECK(contains(refusal("[" + one), "t.json: it is not JSON: parse error at line 1"));
   CHECK(contains(refusal("{\"id\": \u22121}"), "Unicode minus"));
+  CHECK_FALSE(contains(refusal("{\"id\": \u22121}"), "\xe2"));  // The parser stops after this byte of the three.
   CHECK(contains(refusal("{\u201cid\u201d: 1}"), "curly quote"));
   CHECK(contains(refusal("{\"id\": 1,5}"), "decimal comma"));
   CHECK(contains(refusal(std::string("\xff\xfe[\0", 4)), "UTF-16"));
@@ -201,6 +202,8 @@ TEST_CASE("a machine's file changes what it names, and a slip in it is refused",
   CHECK((own.capacity[Space::Sram] == 3 << 19 && own.capacity[Space::Hbm] == int64_t{64} << 30));
   const auto [json, cause] = GENERATE(table<std::string, std::string>({
       {R"({"tiles": 64})", "did you mean `tile`"},
+      {R"({"memory": {"sram": "1,5 MiB"}})", "decimal comma"},
+      {R"({"memory": {"sram": "\u22121 MiB"}})", "Unicode minus"},
       {R"({"tile": 48})", "16, 32, 64 or 128"},
       {R"({"memory": {"sram": "520 MB"}})", "`memory.sram` is \"520 MB\""},
       {R"({"spill": "bf16"})", "`spill` is \"bf16\", and must be an object"},

@@ -205,6 +205,8 @@ TEST_CASE("tokens are read however they are listed, and bad ones are refused", "
   for (const auto& [text, cause] : std::map<std::string, std::string>{{"1\nhello", "t.txt:2: error: `hello`"},
                                                                       {"1.5", "`1.5`"},
                                                                       {"-1", "`-1`"},
+                                                                      {"\u22121", "Unicode minus"},
+                                                                      {"5\u00a07", "U+00A0"},
                                                                       {"[[1], [2]]", "one prompt"},
                                                                       {"[]", "no token"},
                                                                       {"200", "vocabulary of 200"},
