@@ -7,6 +7,7 @@ namespace tpcheck::ptx {
 
 // What the executor keeps in the 128 opaque bytes of a CUtensorMap. Axis 0 is the innermost. The enumerators have the
 // numbers that `tensormap.replace` gives them, and all zeros is the blank map that such instructions start from.
+// A kernel may write any bytes here, so no field is a `bool`.
 struct TensorMap {
   enum class Element : uint8_t { U8, U16, U32, S32, U64, S64, F16, F32, F32Ftz, F64, Bf16, Tf32, Tf32Ftz };
   enum class Swizzle : uint8_t { None, Bytes32, Bytes64, Bytes128 };
@@ -21,7 +22,7 @@ struct TensorMap {
   Element element = Element::U8;
   Swizzle swizzle = Swizzle::None;
   uint8_t interleave = 0;
-  bool fills_with_nan = false;  // Elements outside the tensor are otherwise read as zeros.
+  uint8_t fills_with_nan = 0;  // If 1. Elements outside the tensor are otherwise read as zeros.
   std::array<uint8_t, 23> unused{};
 };
 static_assert(sizeof(TensorMap) == 128);

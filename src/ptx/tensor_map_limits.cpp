@@ -25,8 +25,8 @@ const Type& type_of(TensorMap::Element element) {
 
 std::string fault_of(const TensorMap& map) {
   if (map.last_axis >= TensorMap::kMaxRank || map.element > TensorMap::Element::Tf32Ftz ||
-      map.swizzle > TensorMap::Swizzle::Bytes128)
-    return "its rank, type or swizzle is unknown";
+      map.swizzle > TensorMap::Swizzle::Bytes128 || map.fills_with_nan > 1)
+    return "its rank, type, swizzle or fill is unknown";
   if (map.address % kAlignment != 0)
     return fmt::format("it starts at an offset of {} bytes from a multiple of 16", map.address % kAlignment);
   for (int axis = 0; axis <= map.last_axis; ++axis) {
