@@ -30,6 +30,7 @@ std::vector<Probe> saved_probes(const Program& program, const Options& options, 
   for (const fs::path& path : options.only_case ? std::vector{*options.only_case} : cases_beside(program.path)) {
     const auto make = [&program, path, runs_far = !options.kernel, is_named = options.only_case.has_value()] {
       Case input = read_case(program, CaseSource::at(path));
+      // With --case, the program's data stays known as that, so that its measures are tested.
       if (!is_named || input.origin != kDataOrigin) input.origin = path.string();
       if (!runs_far) input.far_sizes.reset();
       return input;

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "ptx/tensor_map.h"
 #include "tests/ptx/bodies.h"
 
@@ -49,13 +51,12 @@ TEST_CASE("what is not implemented is named when it is reached", "[ptx]") {
 TEST_CASE("a tensor map that a kernel made from stray bytes is a finding", "[ptx]") {
   const size_t field = GENERATE(offsetof(ptx::TensorMap, element), offsetof(ptx::TensorMap, swizzle),
                                 offsetof(ptx::TensorMap, fills_with_nan));
-  const Finding finding = fault_of(
-      "mad.wide.u32 %x0, %i, 4, %out; st.global.u32 [%x0], 0; bar.sync 0; setp.ne.u32 %p0, %i, 0; @%p0 exit;"
-      "st.global.u8 [%out+" +
-          std::to_string(field) +
-          "], 200; mov.u32 %r1, 0; mov.u32 %r2, tile;"
-          "cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%out, {%r1}], [%r2];",
-      32, ".shared .align 128 .b8 tile[128];");
+  const std::string body = fmt::format(R"(
+    mad.wide.u32 %x0, %i, 4, %out; st.global.u32 [%x0], 0; bar.sync 0; setp.ne.u32 %p0, %i, 0; @%p0 exit;
+    st.global.u8 [%out+{}], 200; mov.u32 %r1, 0; mov.u32 %r2, tile;
+    cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%out, {{%r1}}], [%r2];)",
+                                       field);
+  const Finding finding = fault_of(body, 32, ".shared .align 128 .b8 tile[128];");
   CHECK(finding.kind == FindingKind::Invalid);
   CHECK(contains(finding.message, "swizzle or fill is unknown"));
 }
