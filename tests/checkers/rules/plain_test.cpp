@@ -65,8 +65,8 @@ std::string difference(const Enclosure& plain, const Enclosure& scalar, const Op
   const double less = width * 1e-6 + (rounds ? to_member : 0);
   const double more = width * 0.01 + (rounds ? to_member : 0) + (width > 0 ? magnitude(scalar) * 0x1p-50 : 0);
   const auto is_near = [&](double own, double other) {
-    const bool is_last_sum = std::holds_alternative<op::Matmul>(operation) && own < other &&
-                             round_to(own, Scalar::F32) == own && round_to(other, Scalar::F32, Direction::Down) <= own;
+    const double last_sum = round_to(other, Scalar::F32, Direction::Down);
+    const bool is_last_sum = std::holds_alternative<op::Matmul>(operation) && own >= last_sum && own <= last_sum + less;
     return own == other || is_last_sum || (own >= other - less && own <= other + more);
   };
   const bool has_quantum =
