@@ -153,7 +153,7 @@ bool Products::refine_by_ratio(const Reading& a, const Reading& b) {
 bool Products::refine_at_short_factors() {
   const auto if_short = [&](const Term& factor) {
     const double x = query_.value(factor);
-    return x == round_to(x, Scalar::TF32) ? x : 0;
+    return std::isfinite(x) && x == round_to(x, Scalar::TF32) ? x : 0;
   };
   bool refined = false;
   for (const Product& product : products_) {

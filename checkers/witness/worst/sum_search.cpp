@@ -104,8 +104,9 @@ class Sieve {
 
   // The bits around the last that the largest sum keeps; or, if those are zero, the next two that are not.
   int pattern_of(double value) const {
+    // NaN where the scaling overflows, as it may if the largest sum is zero. Those bits are then zero.
     const double last = remainder_of(value * power_of_two(-ulp_), 4);
-    if (last != 0) return std::min(static_cast<int>(last * 2), 7);
+    if (last > 0) return std::min(static_cast<int>(last * 2), 7);
     if (value == 0) return patterns_ - 1;
     const int quantum = quantum_of(value);
     const int next_bit = remainder_of(value * power_of_two(-quantum), 4) >= 2 ? 1 : 0;

@@ -105,5 +105,12 @@ TEST_CASE("constructed terms keep to their ranges, and other sites get none", "[
   CHECK((built > 0) == is_built);
 }
 
+TEST_CASE("a sum in f64 may have a lane whose largest terms are zero", "[witness]") {
+  require_tight(R"(input x : bf16[4, 32] in [0, 1 / 32]
+param w : bf16[2, 32] in [-20, 100] = normal(2, 9)
+output y : tf32 = matmul(x, transpose(w), acc = f64))",
+                2);
+}
+
 }  // namespace
 }  // namespace tpcheck::test
