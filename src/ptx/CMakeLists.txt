@@ -12,6 +12,6 @@ if(TPCHECK_HAS_WIDE_MOVES)
 endif()
 # Where rows are written, GCC would make a loop that copies one into a memcpy, which takes it through the stack.
 file(GLOB handlers instructions/*.cpp)
-set_source_files_properties(${handlers} block.cpp definedness.cpp warp.cpp
+set_source_files_properties(${handlers} block.cpp definedness.cpp frames.cpp warp.cpp
                             races/clock.cpp races/detector.cpp races/idle_writes.cpp races/ordering.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)

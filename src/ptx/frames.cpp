@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "numeric/vectorized.h"
 #include "ptx/cluster.h"
 
 // Calls and returns. Arguments and results travel through local memory.
@@ -28,23 +29,28 @@ void copy_local(Warp& warp, const Row& to_frame, const std::vector<Extent>& to, 
   }
 }
 
+void prepare_registers(Warp& warp, const Function& function, const Row& local_begin) {
+  std::vector<Row>& registers = warp.registers;
+  if (const size_t rows = warp.frame + function.rows; registers.size() < rows) {
+    warp.cluster->worker.take_memory((rows - registers.size()) * sizeof(Row));
+    registers.resize(rows, kZeroRow);
+  }
+  if (warp.tracking) warp.shadows.resize(Warp::kScratchRows + registers.size());
+  warp.select_frame(warp.frame);
+  // All ones is a NaN in every float type, so a sum that was never started spoils its result.
+  for (const uint32_t i : function.unwritten_rows) {
+    warp.write({Bank::Frame, i}, uniform_row(UINT32_MAX));
+    if (warp.tracking) warp.write_shadow({Bank::Frame, i}, kZeroRow);
+  }
+  for (uint32_t i = 0; warp.tracking && i < kFrameHeader; ++i) warp.write_shadow({Bank::Frame, i}, kZeroRow);
+  warp.write(kLocalBegin, local_begin);
+  warp.write(kLocalEnd, make_row([&](int lane) { return local_begin[lane] + function.local_bytes; }));
+}
+
 }  // namespace
 
 void Warp::enter(const Function& function, const Row& local_begin) {
-  if (registers.size() < frame + function.rows) {
-    cluster->worker.take_memory((frame + function.rows - registers.size()) * sizeof(Row));
-    registers.resize(frame + function.rows, kZeroRow);
-  }
-  if (tracking) shadows.resize(kScratchRows + registers.size());
-  select_frame(frame);
-  // All ones is a NaN in every float type, so a sum that was never started spoils its result.
-  for (const uint32_t i : function.unwritten_rows) {
-    write({Bank::Frame, i}, uniform_row(UINT32_MAX));
-    if (tracking) write_shadow({Bank::Frame, i}, kZeroRow);
-  }
-  for (uint32_t i = 0; tracking && i < kFrameHeader; ++i) write_shadow({Bank::Frame, i}, kZeroRow);
-  write(kLocalBegin, local_begin);
-  write(kLocalEnd, make_row([&](int lane) { return local_begin[lane] + function.local_bytes; }));
+  vectorized<prepare_registers>()(*this, function, local_begin);
   if (function.local_bytes == 0) return;
   for_each_lane(active, [&](int lane) {
     const uint32_t end = local_begin[lane] + function.local_bytes;

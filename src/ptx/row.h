@@ -77,6 +77,18 @@ Lanes lanes_where(F holds) {
   return nonzero_lanes(make_row(holds));
 }
 
+// Whether `word_of` is not zero for any of `lanes`. It has no effects.
+template <typename F>
+bool any_lane(Lanes lanes, F word_of) {
+  uint32_t any = 0;
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) any |= word_of(lane);
+  } else {
+    for (int lane = 0; lane < kLanes; ++lane) any |= word_of(lane) & ((lanes & kLaneBit[lane]) != 0 ? UINT32_MAX : 0);
+  }
+  return any != 0;
+}
+
 inline Lanes lanes_equal(const Row& row, uint32_t value) {
   return lanes_where([&](int lane) { return row[lane] == value; });
 }

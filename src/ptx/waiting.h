@@ -14,8 +14,9 @@ class Waiting {
     ++polls_;
     only_for_mbarrier_ = of_mbarrier && (polls_ == 1 || only_for_mbarrier_);
   }
-  void note_access(const uint8_t* place, bool is_global) {
-    if (polls_ == 0) return;
+  bool has_polled() const { return polls_ != 0; }
+  // Only once it has polled.
+  [[gnu::noinline]] void note_access(const uint8_t* place, bool is_global) {
     only_for_mbarrier_ &= !is_global;
     if (std::ranges::find(places_, place) != places_.end()) return;
     if (known_places_ == places_.size()) {

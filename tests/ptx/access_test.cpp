@@ -63,6 +63,10 @@ TEST_CASE("what a bulk copy wrote needs no proxy fence, though a thread had left
   CHECK(rig.read<int>(out) == std::vector<int>(4));
 }
 
+// A launch's first read and write of a buffer take another way through the executor than its later ones.
+constexpr const char* kTouch = "ld.u32 %r7, [%in]; bar.sync 0; st.u32 [%in], %r7; bar.sync 0;";
+enum class Memory { Untouched, Touched, Shared };
+
 // Each of `lanes` stores its own number at `first + lane * stride`, in memory of kBytes that starts as all ones.
 struct Stores {
   static constexpr int kBytes = 320;
@@ -85,12 +89,13 @@ struct Stores {
   }
 
   // It traps unless each lane reads its number back. Shared memory is copied from `in`, and back to it.
-  std::string kernel(bool is_shared) const {
+  std::string kernel(Memory memory) const {
     const std::string stores = fmt::format(R"(mov.u32 %r3, {2}; mad.wide.s32 %x0, %r3, %i, %x0; cvt.u64.u32 %x1, %i;
       shl.b32 %r4, 1, %i; and.b32 %r4, %r4, {0}; setp.ne.u32 %p0, %r4, 0; mov.u64 %x2, %x1;
       @%p0 st.u{3} [%x0 + {1}], %x1; @%p0 ld.u{3} %x2, [%x0 + {1}]; setp.ne.u64 %p1, %x1, %x2; @%p1 trap;)",
                                            lanes, first, stride, 8 * size);
-    if (!is_shared) return kernel_text("mov.u64 %x0, %in;" + stores);
+    if (memory != Memory::Shared)
+      return kernel_text(fmt::format("{} mov.u64 %x0, %in; {}", memory == Memory::Touched ? kTouch : "", stores));
     return kernel_text(R"(cvta.shared.u64 %x0, tile; setp.lt.u32 %p2, %i, 20;
       mad.wide.u32 %x3, %i, 16, %x0; mad.wide.u32 %x4, %i, 16, %in;
       @%p2 ld.v2.u64 {%x5, %x6}, [%x4]; @%p2 st.v2.u64 [%x3], {%x5, %x6}; bar.sync 0;)" +
@@ -100,14 +105,14 @@ struct Stores {
 };
 
 TEST_CASE("near the ends of memory, the active lanes alone count, and touch only their own bytes", "[ptx]") {
-  const bool is_shared = GENERATE(false, true);
+  const Memory memory = GENERATE(Memory::Untouched, Memory::Touched, Memory::Shared);
   const int size = GENERATE(1, 2, 4, 8);
   for (const uint32_t lanes : {0xffffffffU, 0x7fffffffU, 0xfffffffeU, 0x00ffff00U, 0xaaaaaaaaU}) {
     for (const int stride : {size, -size, size + 1}) {
       const int last = Stores::kBytes - 32 * size;
       for (const int first : {-8 * size, -size, 0, 1, 31 * size, last, last + size, last + 8 * size}) {
         const Stores stores = {lanes, size, first, stride};
-        const std::string text = stores.kernel(is_shared);
+        const std::string text = stores.kernel(memory);
         INFO(text);
         std::vector<uint8_t> expected(Stores::kBytes, 0xff);
         Rig rig;
@@ -119,6 +124,47 @@ TEST_CASE("near the ends of memory, the active lanes alone count, and touch only
       }
     }
   }
+}
+
+TEST_CASE("a lane's address is out of bounds though its low word is not", "[ptx]") {
+  // The load adds 8. Only lane 5 strays, by 4 GiB; at 2^32 - 8 its high word is still that of the others.
+  const int64_t stray = GENERATE(int64_t{1} << 32, -(int64_t{1} << 32), (int64_t{1} << 32) - 8);
+  const Finding finding = fault_of(fmt::format(R"(ld.u32 %r7, [%in]; setp.eq.u32 %p0, %i, 5;
+    @%p0 add.u64 %in, %in, {}; ld.u32 %r0, [%in+8];)",
+                                               stray));
+  CHECK(finding.kind == FindingKind::OutOfBounds);
+  CHECK_THAT(finding.message, Catch::Contains(fmt::format("offset {} ", stray + 8)));
+}
+
+TEST_CASE("an address may lie before its buffer until the instruction's offset is added", "[ptx]") {
+  CHECK(results_of("ld.u32 %r7, [%in]; mad.wide.u32 %in, %i, 4, %in; sub.u64 %in, %in, 8; ld.u32 %r0, [%in+8];") ==
+        counting<int>(32));
+}
+
+TEST_CASE("lanes may store one value to one place, but any lane's other value races", "[ptx]") {
+  const auto body = [](int odd_lane) {
+    return fmt::format(R"(.shared .align 4 .b32 word; setp.eq.u32 %p0, %i, {}; selp.u32 %r1, 9, 7, %p0;
+      st.shared.u32 [word], %r1; bar.sync 0; ld.shared.u32 %r0, [word];)",
+                       odd_lane);
+  };
+  CHECK(results_of(body(32)) == Ints(32, 7));
+  for (int lane = 0; lane < 32; ++lane)
+    CHECK(fault_of(body(lane) + "mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;").kind == FindingKind::Race);
+}
+
+TEST_CASE("scattered stores to a new buffer race where two lanes meet, in any page", "[ptx]") {
+  const uint32_t lane = GENERATE(range(1, 33));
+  // Lanes take turns among four pages of the history. One of them, if it exists, takes its neighbour's place.
+  const ptx::Module module(kernel_text(fmt::format(R"(setp.eq.u32 %p1, %i, 0; @%p1 st.u32 [%out+4092], 1;
+    setp.eq.u32 %p0, %i, {}; mov.u32 %r1, %i; @%p0 sub.u32 %r1, %r1, 1; and.b32 %r2, %r1, 3;
+    mad.lo.u32 %r1, %r2, 256, %r1; mad.wide.u32 %out, %r1, 4, %out; st.u32 [%out], %i;)",
+                                                   lane)),
+                           "k.ptx");
+  Rig rig;
+  const uint64_t out = rig.output<int>(1024);
+  const std::vector<Finding> findings = rig.launch(module, "k", shape(1, 32), out, out);
+  REQUIRE(findings.size() == (lane < 32 ? 1 : 0));
+  if (lane < 32) CHECK(findings[0].kind == FindingKind::Race);
 }
 
 TEST_CASE("the shared memory that CUDA reserves starts as zeros in each block, for kernels that name it", "[ptx]") {

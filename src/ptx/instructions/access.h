@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "ptx/cluster.h"
-#include "ptx/footprint.h"
+#include "numeric/vectorized.h"
 #include "ptx/instructions/instructions.h"
+#include "ptx/instructions/resolve.h"
 #include "ptx/lane_words.h"
 #include "ptx/races/detector.h"
 
@@ -41,125 +41,6 @@ inline void check_unfollowed_read(Warp& warp, const Instruction& instruction, co
   if (spoilt.lanes != 0) report_undefined(warp, instruction, first_lane(spoilt.lanes), spoilt.origin, "is used");
 }
 
-// Throws the Fault for a lane whose request is not allowed. `region` is the one that it is meant for, if any. Where
-// that is waived, `access` becomes that lane's, to memory that is undefined and that nothing else reads.
-void report_access(const Warp& warp, const Instruction& instruction, const Request& request, int lane, Space space,
-                   const Region* region, Access& access);
-// The same for a write to a gap, if there is one.
-void check_gaps(const Warp& warp, const Instruction& instruction, const Request& request, Access& access);
-
-// The block whose shared memory is at an address that names a rank, or the warp's own if there is no such block.
-Block& block_named(const Warp& warp, const Instruction& instruction, uint32_t address, int lane);
-
-// For a launch's first read of a global region, or its first write.
-void note_touch(Worker& worker, Region& region, bool writes);
-
-// Points an access at `base + offsets` of a sparse region to the pages that hold those bytes.
-void place_sparsely(const Warp& warp, const Instruction& instruction, const Request& request, int64_t base,
-                    Access& access);
-
-// The access of the first of `lanes`, and of the others that fall in the same region.
-inline void resolve(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, Access& access) {
-  const int first = first_lane(lanes);
-  const auto offset_low = static_cast<uint32_t>(request.offset);
-  const auto low = [&](int lane) { return request.low[lane] + offset_low; };
-  const auto high = [&](int lane) {
-    return request.high[lane] + static_cast<uint32_t>(request.offset >> 32) + (low(lane) < offset_low ? 1 : 0);
-  };
-  const uint64_t upper = request.address(first) >> 32 << 32;
-  const auto first_high = static_cast<uint32_t>(upper >> 32);
-  Space space = request.space;
-  const bool is_wide = space != Space::Shared && space != Space::Local;
-  if (space == Space::Generic && upper == kSharedWindow << kWindowBits) space = Space::Shared;
-  if (space == Space::Generic && upper == kLocalWindow << kWindowBits) space = Space::Local;
-
-  // Offsets are counted from `start` in the low word, which lies `base` bytes into the region.
-  Region* region = nullptr;
-  uint32_t start = 0;
-  if (space == Space::Shared) {
-    if (low(first) >> kRankShift != 0 && warp.kernel->module->packs_shared) [[unlikely]] {
-      start = low(first) >> kRankShift << kRankShift;
-      region = &block_named(warp, instruction, low(first), first).shared_at(low(first) - start);
-      if (start >> kRankShift > warp.cluster->blocks.size()) start = 0;
-    } else {
-      region = &warp.block->shared_at(low(first));
-    }
-    start += region->address;
-  } else if (space != Space::Local) {
-    region = warp.block->launch.memory.find(upper);
-    if (region == nullptr) return report_access(warp, instruction, request, first, space, nullptr, access);
-  }
-  const bool global = space != Space::Shared && space != Space::Local;
-
-  const auto base = global ? static_cast<int64_t>(upper - region->address) : 0;
-  const uint32_t size = request.size;
-  const int64_t room =
-      static_cast<int64_t>(region != nullptr ? region->size : warp.row(kLocalEnd)[first]) - size - base;
-  if (base < 0 || room < 0 || (request.writes && region != nullptr && !region->writable))
-    return report_access(warp, instruction, request, first, space, region, access);
-
-  const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
-  const uint32_t misalignment = request.alignment - 1;
-  assign(access.offsets, make_row([&](int lane) { return low(lane) - start; }));
-  const Row& offsets = access.offsets;
-  const uint32_t origin = low(first) - first * size;
-  const Lanes out_of_step = lanes_where([&](int lane) { return offsets[lane] ^ (origin - start + lane * size); });
-  // Lanes that are in step are in bounds if the two ends of the warp would be.
-  const uint32_t reach = (kLanes - 1) * size;
-  const bool fits =
-      (lanes & out_of_step) == 0 && uint64_t{origin - start} + reach <= last && ((origin | size) & misalignment) == 0;
-  if (!fits) {
-    lanes &= ~lanes_where(
-        [&](int lane) { return ((offsets[lane] + start) & misalignment) | (std::max(offsets[lane], last) ^ last); });
-  }
-  if (is_wide) lanes &= ~lanes_where([&](int lane) { return high(lane) ^ first_high; });
-  if (!has_lane(lanes, first)) [[unlikely]]
-    return report_access(warp, instruction, request, first, space, region, access);
-  access.in_step = (lanes & out_of_step) == 0 && region != nullptr && low(first) - start <= UINT32_MAX - kLanes * size;
-  access.is_open = fits && access.in_step &&
-                   (lanes == kAllLanes || !global || !region->writable || warp.cluster->worker.footprint == nullptr);
-  access.region = region;
-  access.may_race = region != nullptr && region->writable;
-  if (region == nullptr) {
-    // Lanes that came through different calls can have stacks of different sizes.
-    access.lanes = lanes & lanes_equal(warp.row(kLocalEnd), warp.row(kLocalEnd)[first]);
-    assign(access.offsets, make_row([&](int lane) { return LocalMemory::index(low(lane), lane); }));
-    access.data = warp.local.data.data();
-    access.shadow = warp.local.shadow.data();
-    return;
-  }
-  access.lanes = lanes;
-  access.data = region->data + base;
-  access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
-  if (!global) return;
-  Worker& worker = warp.cluster->worker;
-  if (!(request.writes ? region->written : region->read)) note_touch(worker, *region, request.writes);
-  const auto mark_in = [&](ByteMarks& marks) {
-    if (access.is_contiguous()) return mark_run(marks, base + access.offsets[0], kLanes * size, request.writes);
-    mark(marks, base, access.offsets, lanes, size, request.writes);
-  };
-  if (worker.footprint != nullptr) {
-    access.may_race = region->written;  // Threads stop at the first write to any other.
-    if (Footprint::covers(*region)) mark_in(worker.footprint->marks_of(*region));
-  } else if (region->trace) [[unlikely]] {
-    mark_in(*region->trace);
-  } else if (region->sparse) [[unlikely]] {
-    place_sparsely(warp, instruction, request, base, access);
-  }
-  if (region->has_gaps && request.writes) [[unlikely]]
-    check_gaps(warp, instruction, request, access);
-}
-
-template <typename F>
-void for_each_access(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, F visit) {
-  for (Access access; lanes != 0; lanes &= ~access.lanes) {
-    resolve(warp, instruction, request, lanes, access);
-    if (access.region != nullptr)
-      warp.waiting.note_access(access.data + access.offsets[first_lane(access.lanes)], access.is_global());
-    visit(access);
-  }
-}
-
 // Calls `visit(size, lanes)` for each size but 0.
 template <typename F>
 void for_each_size(const Row& sizes, Lanes lanes, F visit) {
@@ -180,10 +61,10 @@ inline std::optional<uint32_t> step_within_halves(const Access& access, uint32_t
       offsets[kLanes - 1] < offsets[kHalf])
     return std::nullopt;
   const uint32_t second = offsets[kHalf] - kHalf * step;
-  const Lanes differing = lanes_where([&, first = offsets[0], moves = -std::min(step, 1U)](int lane) {
+  const bool differs = any_lane(kAllLanes, [&, first = offsets[0], moves = -std::min(step, 1U)](int lane) {
     return offsets[lane] ^ ((lane < kHalf ? first : second) + (lane * size & moves));
   });
-  return differing == 0 ? std::optional(step) : std::nullopt;
+  return differs ? std::nullopt : std::optional(step);
 }
 
 // `Size` bytes for each lane, one after another.
@@ -250,8 +131,10 @@ bool is_defined(const Access& access) {
     any |= word;
   };
   if constexpr (Size <= 4) {
-    if (access.is_open)
-      return (nonzero_lanes(read_lanes<Size>(access.shadow + access.origin(Size))) & access.lanes) == 0;
+    if (access.is_open) {
+      const Row states = read_lanes<Size>(access.shadow + access.origin(Size));
+      return !any_lane(access.lanes, [&](int lane) { return states[lane]; });
+    }
   }
   if (access.is_contiguous()) {
     const uint8_t* const start = access.shadow + access.offsets[0];
@@ -299,44 +182,23 @@ struct Parcel {
     if (warp.tracking) shadows = {};
   }
 
+  // The usual case is kept short. The functions that it calls get copies of the request, whose constants then stay so.
   void read(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
-    for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
-      const bool was_tracking = warp.tracking;
-      const Spoilt spoilt = access.may_race ? check_read(warp, instruction, request, access) : Spoilt();
-      const bool defined = gather_values(access);
-      if (defined && spoilt.lanes == 0) return;
-      if (!was_tracking) shadows = {};
-      if (!defined) {
-        const uint8_t origin = note_read(warp, instruction, access, Size);
-        shadows.gather(access, access.shadow);
-        for (uint8_t& state : shadows.bytes) state = lacks_origin(state) ? origin : state;
-      }
-      for_each_lane(spoilt.lanes, [&](int lane) { std::memset(&shadows.bytes[lane * Size], spoilt.origin, Size); });
-    });
+    Access access;
+    if (!is_untroubled(warp, lanes) || !resolve_usual(warp, request, lanes, access) || !gather_values(access))
+      return vectorized<read_with_shadows>()(*this, warp, instruction, Request(request), lanes);
+    if (!access.may_race) return;
+    const Spoilt spoilt = check_read(warp, instruction, Request(request), access);
+    if (spoilt.lanes == 0) return;
+    shadows = {};
+    spoil(spoilt);
   }
 
   void write(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
-    for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
-      const bool was_tracking = warp.tracking;
-      const Spoilt spoilt =
-          access.may_race ? check_write(warp, instruction, request, access, values.bytes.data(), Size) : Spoilt();
-      if (access.is_global()) ++warp.cluster->worker.changes;
-      uint8_t any = kDefined;
-      if (warp.tracking) {
-        if (!was_tracking) shadows = {};
-        for (const uint8_t state : shadows.bytes) any |= state;
-      }
-      if (any == kDefined) {
-        fill_shadow<Size>(access, kDefined);
-      } else if (access.is_global()) {
-        write_shadows(warp, instruction, access, Size, Size, shadows.bytes.data());
-      } else {
-        shadows.scatter(access, access.shadow);
-      }
-      values.scatter(access, access.data);
-      for_each_lane(spoilt.lanes,
-                    [&](int lane) { std::memset(access.shadow + access.offsets[lane], spoilt.origin, Size); });
-    });
+    Access access;
+    if (!is_untroubled(warp, lanes) || !resolve_usual(warp, request, lanes, access))
+      return vectorized<write_with_shadows>()(*this, warp, instruction, Request(request), lanes);
+    write_values(warp, instruction, Request(request), access, [&] { fill_shadow<Size>(access, kDefined); });
   }
 
   // These also take a request for fewer bytes.
@@ -353,6 +215,62 @@ struct Parcel {
   Packed<Size> shadows;  // They count only while the warp is tracking.
 
  private:
+  static bool is_untroubled(const Warp& warp, Lanes lanes) {
+    return lanes != 0 && !warp.tracking && !warp.waiting.has_polled();
+  }
+
+  static void read_with_shadows(Parcel& parcel, Warp& warp, const Instruction& instruction, const Request& request,
+                                Lanes lanes) {
+    for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
+      const bool was_tracking = warp.tracking;
+      const Spoilt spoilt = access.may_race ? check_read(warp, instruction, request, access) : Spoilt();
+      const bool defined = parcel.gather_values(access);
+      if (defined && spoilt.lanes == 0) return;
+      if (!was_tracking) parcel.shadows = {};
+      if (!defined) {
+        const uint8_t origin = note_read(warp, instruction, access, Size);
+        parcel.shadows.gather(access, access.shadow);
+        for (uint8_t& state : parcel.shadows.bytes) state = lacks_origin(state) ? origin : state;
+      }
+      parcel.spoil(spoilt);
+    });
+  }
+
+  static void write_with_shadows(Parcel& parcel, Warp& warp, const Instruction& instruction, const Request& request,
+                                 Lanes lanes) {
+    if (!warp.tracking) parcel.shadows = {};
+    uint8_t any = kDefined;
+    for (const uint8_t state : parcel.shadows.bytes) any |= state;
+    for_each_access(warp, instruction, request, lanes, [&](const Access& access) {
+      parcel.write_values(warp, instruction, request, access, [&] {
+        if (any == kDefined) {
+          fill_shadow<Size>(access, kDefined);
+        } else if (access.is_global()) {
+          write_shadows(warp, instruction, access, Size, Size, parcel.shadows.bytes.data());
+        } else {
+          parcel.shadows.scatter(access, access.shadow);
+        }
+      });
+    });
+  }
+
+  template <typename F>
+  void write_values(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+                    F store_shadows) const {
+    const Spoilt spoilt =
+        access.may_race ? check_write(warp, instruction, request, access, values.bytes.data(), Size) : Spoilt();
+    if (access.is_global()) ++warp.cluster->worker.changes;
+    store_shadows();
+    values.scatter(access, access.data);
+    for (Lanes rest = spoilt.lanes; rest != 0; rest &= rest - 1)
+      std::memset(access.shadow + access.offsets[first_lane(rest)], spoilt.origin, Size);
+  }
+
+  void spoil(Spoilt spoilt) {
+    for (Lanes rest = spoilt.lanes; rest != 0; rest &= rest - 1)
+      std::memset(&shadows.bytes[first_lane(rest) * Size], spoilt.origin, Size);
+  }
+
   // Returns whether they are all defined.
   bool gather_values(const Access& access) {
     if constexpr (Size == 2 || Size == 4) {
@@ -361,10 +279,14 @@ struct Parcel {
         if (access.shadow == nullptr) return true;
         Packed<Size> states;
         states.gather_halves(access, *step, access.shadow);
-        return lanes_where([&](int lane) { return states.template get<Word<Size>>(lane); }) == 0;
+        return !any_lane(kAllLanes, [&](int lane) { return states.template get<Word<Size>>(lane); });
       }
     }
     values.gather(access, access.data);
+    // A tile's rows are too many and too far apart for the host to foresee that the next tile follows each.
+    if (Size == 16 && !access.in_step && access.lanes == kAllLanes && access.is_global()) {
+      for (int lane = 0; lane < kLanes; lane += 4) __builtin_prefetch(access.data + access.offsets[lane] + 128, 0, 2);
+    }
     return is_defined<Size>(access);
   }
 };

@@ -202,13 +202,15 @@ template <bool Max>
 void decode_extremum(Decoder& d) {
   const Type type = take_float_type(d);
   const bool flushes = d.take("ftz");
-  const Value keeps_nan = d.constant(d.take("NaN"));
+  const bool keeps_nan = d.take("NaN");
   const bool by_size = type != kF64 && d.has("abs") && d.take("xorsign") && d.take("abs");
   d.require(d.operands() != 4);
   const std::vector<Value> sources = uniform_sources(d, type, 2);
   const Value result = d.result(0, type);
   d.assign(result, for_each_half(d, type, flushes, sources, [&](std::vector<Value> operands) {
-             operands.insert(operands.end(), {flush_limit(d, flushes), keeps_nan});
+             if (type != kF64 && !flushes && !keeps_nan && !by_size)
+               return compute(d, operands, [](float a, float b) { return extremum<Max>(a, b, 0); });
+             operands.insert(operands.end(), {flush_limit(d, flushes), d.constant(keeps_nan)});
              if (by_size) {
                return compute(d, operands, [](float a, float b, uint32_t l, uint32_t nan) {
                  const float size = extremum<Max>(std::abs(flushed(a, l)), std::abs(flushed(b, l)), nan);

@@ -14,15 +14,15 @@ const uint8_t* constant_bytes(Warp& warp, const Instruction& instruction, uint32
   if (instruction.space == Space::Shared || instruction.space == Space::Local || low[0] != low[kLanes - 1] ||
       instruction.acquires || warp.tracking) [[unlikely]]
     return nullptr;
-  const Lanes differing = lanes_where([&](int lane) { return (low[lane] ^ low[0]) | (high[lane] ^ high[0]); });
+  const bool differs = any_lane(kAllLanes, [&](int lane) { return (low[lane] ^ low[0]) | (high[lane] ^ high[0]); });
   const uint64_t address = warp.wide(instruction, 0, 0) + instruction.immediate;
   const Region* const region = warp.block->launch.memory.find(address);
   if (region == nullptr || region->writable || !region->read || !region->shadow.empty() || region->trace ||
       region->sparse)
     return nullptr;
   const uint64_t offset = address - region->address;
-  if (offset >= region->size || size > region->size - offset || address % size != 0 || differing != 0) return nullptr;
-  warp.waiting.note_access(region->data + offset, true);
+  if (offset >= region->size || size > region->size - offset || address % size != 0 || differs) return nullptr;
+  if (warp.waiting.has_polled()) warp.waiting.note_access(region->data + offset, true);
   return region->data + offset;
 }
 

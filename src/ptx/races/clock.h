@@ -39,6 +39,7 @@ class Times {
   }
   void raise(Agent agent, Time time) {
     is_empty_ = false;
+    if (agent < kLanes && first_[agent] >= time) return;
     // All of the row is stored, since a load of it would wait for a single word.
     join(agent < kLanes ? first_ : later_row(agent),
          make_row([&](int lane) { return static_cast<Agent>(lane) == agent % kLanes ? time : 0; }));
@@ -53,7 +54,7 @@ class Times {
 
  private:
   static bool covers(const Row& own, const Row& other) {
-    return lanes_where([&](int lane) { return std::max(own[lane], other[lane]) ^ own[lane]; }) == 0;
+    return !any_lane(kAllLanes, [&](int lane) { return std::max(own[lane], other[lane]) ^ own[lane]; });
   }
   static void join(Row& own, const Row& other) {
     assign(own, make_row([&](int lane) { return std::max(own[lane], other[lane]); }));

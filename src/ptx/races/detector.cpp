@@ -85,7 +85,7 @@ class Check {
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
       const Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
       const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(used, idle, has_readers);
-      if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
+      if (rest != 0) compare_write(rest & (idle | telling_writers(values, stride)), idle, values, stride, has_readers);
     }
     if (instruction_.signals) release();
     return spoilt_;
@@ -292,8 +292,7 @@ class Check {
     latest = reader;
   }
 
-  // The usual store of a result, to whole cells that nothing has touched. Returns the lanes from the first other one
-  // on.
+  // The usual store of a result, to whole cells that nothing has touched. Returns the lanes that are left.
   Lanes write_fresh_cells() {
     const uint8_t* const shadow = access_.shadow;
     const Row& offsets = access_.offsets;
@@ -309,16 +308,21 @@ class Check {
       Stamp* const cells = page.writes.data();
       const uint32_t start = first % History::kPageBytes >> shift;
       if (lanes == kAllLanes && access_.in_step && start + kLanes <= page.writes.size()) {
-        if (lanes_where([&](int lane) { return cells[start + lane].time(); }) != 0) break;
+        if (any_lane(kAllLanes, [&](int lane) { return cells[start + lane].time(); })) break;
         for (int lane = 0; lane < kLanes; ++lane) cells[start + lane] = own.by(lane);
         return 0;
       }
-      for (; lanes != 0 && (offsets[first_lane(lanes)] ^ first) < History::kPageBytes; lanes &= lanes - 1) {
-        const uint32_t offset = offsets[first_lane(lanes)];
-        Stamp& cell = cells[offset % History::kPageBytes >> shift];
-        if (cell.time() != 0 || shadow[offset] != kNeverWritten) return lanes;
-        cell = own.by(first_lane(lanes));
+      const Row places = make_row([&](int lane) { return offsets[lane] % History::kPageBytes >> shift; });
+      const Lanes elsewhere =
+          lanes & lanes_where([&](int lane) { return (offsets[lane] ^ first) / History::kPageBytes; });
+      for (Lanes rest = lanes & ~elsewhere; rest != 0; rest &= rest - 1) {
+        const int lane = first_lane(rest);
+        Stamp& cell = cells[places[lane]];
+        if (cell != Stamp() || shadow[offsets[lane]] != kNeverWritten) [[unlikely]]
+          return rest | elsewhere;
+        cell = own.by(lane);
       }
+      lanes = elsewhere;
     }
     return lanes;
   }
@@ -367,6 +371,12 @@ class Check {
 
   // An asynchronous copy replaces a thread's store even if it changes nothing, so that no proxy fence is asked for.
   bool replaces_in_any_case(Stamp written) const { return request_.agent && time_.is_warp(written.agent()); }
+
+  // After a reduction, all lanes often store one word to one place. Two of them tell as much as all.
+  Lanes telling_writers(const uint8_t* values, uint32_t stride) const {
+    if (values == nullptr || stride != 4 || stamp_.is_strong()) return kAllLanes;
+    return telling_lanes(access_.offsets, access_.lanes) | telling_lanes(read_lanes<4>(values), access_.lanes);
+  }
 
   // A write that changes nothing, which is `idle`, is harmless in any order. Threads often store one value together.
   void compare_write(Lanes lanes, Lanes idle, const uint8_t* values, uint32_t stride, bool has_readers) {
