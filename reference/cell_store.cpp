@@ -73,8 +73,9 @@ class Spares {
   size_t bytes_ = 0;
 };
 
-// Null once they have ended.
+// Null once they have ended. Where malloc keeps large blocks itself, it can also split and join them.
 Spares* spares_for(size_t bytes) {
+  if (bytes > kLargestOwnBlock && keeps_freed_memory) return nullptr;
   static bool shared_have_ended = false;
   thread_local bool own_have_ended = false;
   if (bytes > kLargestOwnBlock ? shared_have_ended : own_have_ended) return nullptr;

@@ -7,11 +7,14 @@
 
 namespace tpcheck {
 
+inline bool keeps_freed_memory = false;
+
 // Each case allocates and frees large grids, and keeping their pages saves faulting them in again. It changes the
 // whole process, so only a program's `main` calls it.
 inline void keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 1 << 30);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  keeps_freed_memory = true;
 }
 
 inline constexpr size_t kHugePageBytes = size_t{1} << 21;
