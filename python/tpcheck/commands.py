@@ -14,8 +14,8 @@ from .options import (
     FuzzOptions,
     GateOptions,
     KernelOptions,
-    Options,
     ProveOptions,
+    RunOptions,
     StrPath,
     command_words,
     listed,
@@ -59,7 +59,7 @@ def run(
     outputs: StrPath | None = None,
     *,
     arrays: Arrays | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[RunOptions],
 ) -> RunReport:
     """One run on one target, unjudged; `target="reference"` gives the ideal in f64.
 
@@ -68,7 +68,7 @@ def run(
     """
     __tracebackhide__ = True
     require_arrays(arrays)
-    report, buffers = _command("run", program, options, Options, None, inputs, {} if outputs is None else outputs)
+    report, buffers = _command("run", program, options, RunOptions, None, inputs, {} if outputs is None else outputs)
     if arrays is None:
         arrays = "torch" if isinstance(inputs, Mapping) and any(map(is_torch, inputs.values())) else "numpy"
     return RunReport(report._reports, {name: array_of(Buffer(*fields), arrays) for name, fields in buffers.items()})

@@ -22,7 +22,6 @@ class Options(TypedDict, total=False):
     seed: int | None
     threads: int | None
     out: StrPath | None
-    verbose: bool
     json: StrPath | None
     junit: StrPath | None
     sarif: StrPath | None
@@ -34,6 +33,12 @@ class GateOptions(Options, total=False):
     slack: float | str | None
 
 
+class RunOptions(Options, total=False):
+    """For the commands that run kernels."""
+
+    verbose: bool
+
+
 class KernelOptions(TypedDict, total=False):
     """What a `kernel` is given. The command line has no such options."""
 
@@ -41,18 +46,18 @@ class KernelOptions(TypedDict, total=False):
     device: object
 
 
-class ProveOptions(GateOptions, KernelOptions, total=False):
+class ProveOptions(RunOptions, GateOptions, KernelOptions, total=False):
     smt: StrPath | None
     search: bool
 
 
-class CheckOptions(GateOptions, KernelOptions, total=False):
+class CheckOptions(RunOptions, GateOptions, KernelOptions, total=False):
     smt: StrPath | None
     save: bool
     case: StrPath | None
 
 
-class FuzzOptions(GateOptions, KernelOptions, total=False):
+class FuzzOptions(RunOptions, GateOptions, KernelOptions, total=False):
     smt: StrPath | None
     save: bool
     time: float | str | None
@@ -60,7 +65,7 @@ class FuzzOptions(GateOptions, KernelOptions, total=False):
     shard: tuple[int, int] | str | None
 
 
-class AuditOptions(GateOptions, total=False):
+class AuditOptions(RunOptions, GateOptions, total=False):
     html: StrPath | None
     against: StrPath | None
     tokens: StrPath | None
