@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/byte_array.h"
 #include "device/device.h"
 
 namespace tpcheck {
@@ -35,8 +36,8 @@ class MachineExecution final : public Execution {
 
     for (const BufferId id : request.wanted) {
       if (stayed_empty(id)) continue;
-      const std::span<const std::byte> bytes = machine_.contents(addresses_[id]);
-      result.contents[id] = Tensor(job_.buffers[id].type, job_.buffers[id].shape, {bytes.begin(), bytes.end()});
+      const auto copy = std::make_shared<const ByteArray>(machine_.contents(addresses_[id]));
+      result.contents[id] = Tensor(job_.buffers[id].type, job_.buffers[id].shape, copy->view(), copy);
     }
     return result;
   }

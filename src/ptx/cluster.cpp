@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <boost/container_hash/hash.hpp>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -18,9 +19,9 @@ constexpr uint32_t kYieldsWhileWaiting = 2;
 constexpr uint64_t kFirstLooks = 16;
 constexpr uint64_t kWorkOfLongLoop = 1 << 24;
 
-template <typename T>
-void hash_bytes(size_t& hash, const std::vector<T>& values) {
-  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+template <typename Values>
+void hash_bytes(size_t& hash, const Values& values) {
+  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes());
   boost::hash_combine(hash, std::hash<std::string_view>()(bytes));
 }
 

@@ -7,7 +7,6 @@
 #include "ptx/launch.h"
 #include "ptx/launch_limits.h"
 #include "ptx/module.h"
-#include "ptx/snapshot.h"
 #include "ptx/warp.h"
 
 namespace tpcheck::ptx {
@@ -126,7 +125,7 @@ void Machine::waive(Waivers waivers) { state_->waivers = std::move(waivers); }
 void Machine::add_gaps(uint64_t buffer, std::span<const std::pair<size_t, size_t>> gaps) {
   Region& region = state_->buffer(buffer);
   region.has_gaps = !gaps.empty();
-  if (region.has_gaps) region.shadow.resize(region.size, kDefined);
+  if (region.has_gaps && region.shadow.empty()) region.shadow = ByteArray(region.size, kDefined);
   for (const auto& [begin, end] : gaps) {
     TPCHECK_ASSERT(begin <= end && end <= region.size);
     std::fill(region.shadow.data() + begin, region.shadow.data() + end, kGap);
@@ -243,10 +242,9 @@ std::span<const std::byte> Machine::contents(uint64_t buffer) const {
 
 size_t Machine::first_unwritten(uint64_t buffer, size_t from) const {
   const Region& region = state_->buffer(buffer);
-  const std::vector<uint8_t>& shadow = region.shadow;
+  const ByteArray& shadow = region.shadow;
   if (shadow.empty() || (from == 0 && holds_only(shadow, kDefined))) return region.size;
-  return std::find_if(shadow.data() + from, shadow.data() + shadow.size(),
-                      [](uint8_t byte) { return byte != kDefined; }) -
+  return std::find_if(shadow.begin() + from, shadow.end(), [](uint8_t byte) { return byte != kDefined; }) -
          shadow.data();
 }
 

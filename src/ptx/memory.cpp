@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "ptx/snapshot.h"
-
 namespace tpcheck::ptx {
 
 Region::Region(std::string name, uint64_t address, size_t size, Shadow state)
@@ -12,7 +10,7 @@ Region::Region(std::string name, uint64_t address, size_t size, Shadow state)
       address(address),
       size(size),
       writable(true),
-      storage(size),
+      storage(size, 0),
       shadow(state == kDefined ? 0 : size, state) {
   data = storage.data();
 }
@@ -50,8 +48,9 @@ void GlobalMemory::note_write(Region& region) {
   if (!region.read && !region.written) touched.push_back(&region);
   region.written = true;
   const bool is_blank = !region.shadow.empty() && holds_only(region.shadow, kNeverWritten);
-  saved.push_back(is_blank ? Saved{&region, {}, {}, false}
-                           : Saved{&region, region.storage, region.shadow, region.provisional});
+  saved.push_back(
+      is_blank ? Saved{&region, {}, {}, false}
+               : Saved{&region, ByteArray(region.storage.view()), ByteArray(region.shadow.view()), region.provisional});
   if (std::exchange(region.provisional, false)) region.forget();
 }
 

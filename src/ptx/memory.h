@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/byte_array.h"
 #include "ptx/byte_marks.h"
 #include "ptx/races/history.h"
 
@@ -89,8 +90,8 @@ struct Region {
   bool has_gaps = false;
   bool read = false;  // In this launch.
   bool written = false;
-  std::vector<uint8_t> storage;          // Empty where `data` views the caller's memory.
-  std::vector<uint8_t> shadow;           // Empty where every byte is always defined.
+  ByteArray storage;                     // Empty where `data` views the caller's memory.
+  ByteArray shadow;                      // Empty where every byte is always defined.
   std::optional<ByteMarks> trace;        // Of this launch, where it was asked for.
   std::shared_ptr<SparseMemory> sparse;  // In place of `data` and `shadow`.
   History history;                       // Of shared memory. Each worker has its own of global memory.
@@ -103,11 +104,11 @@ struct GlobalMemory {
   Region parameters;
   std::vector<Region*>& touched;  // Those that are `read` or `written`, but for the parameters.
 
-  // Lighter than a Snapshot, since every launch pays for it: it starts no threads, and keeps nothing of a blank region.
+  // Lighter than a Snapshot, since every launch pays for it: it has no pieces, and keeps nothing of a blank region.
   struct Saved {
     Region* region;
-    std::vector<uint8_t> storage;  // Empty if nothing had been written.
-    std::vector<uint8_t> shadow;
+    ByteArray storage;  // Empty if nothing had been written.
+    ByteArray shadow;
     bool provisional;
   };
   std::vector<Saved> saved;  // Each region that is written, as it was.

@@ -1,8 +1,6 @@
 #include "ptx/snapshot.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
 
 #include "core/parallel.h"
 
@@ -12,16 +10,6 @@ namespace {
 constexpr size_t kBytesAtOnce = 1 << 18;
 
 }  // namespace
-
-bool holds_only(std::span<const uint8_t> bytes, uint8_t value) {
-  std::atomic<bool> differs = false;
-  parallel_for(std::ssize(bytes), kBytesAtOnce, [&](int64_t begin, int64_t end) {
-    // All bytes equal the first exactly when they equal themselves shifted by one.
-    const uint8_t* const first = &bytes[begin];
-    if (!differs && (*first != value || std::memcmp(first, first + 1, end - begin - 1) != 0)) differs = true;
-  });
-  return !differs;
-}
 
 Snapshot::Snapshot(std::span<Region* const> regions) {
   const auto add = [&](std::span<uint8_t> bytes, uint8_t blank) {

@@ -7,9 +7,6 @@
 
 namespace tpcheck::ptx {
 
-// Whether every byte is `value`. Large spans are read on all threads.
-bool holds_only(std::span<const uint8_t> bytes, uint8_t value);
-
 // Writable regions as they are now. Most of an output is still blank, which needs no copy.
 class Snapshot {
  public:
