@@ -152,13 +152,30 @@ TEST_CASE("lanes may store one value to one place, but any lane's other value ra
     CHECK(fault_of(body(lane) + "mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;").kind == FindingKind::Race);
 }
 
+TEST_CASE("a store of one value by all lanes races with what one of them read before", "[ptx]") {
+  // The upper half stores 16 and all read it. Then all store 0.
+  CHECK(fault_of(R"(.shared .align 4 .b32 word; mov.u32 %r3, 16; mov.u32 %r0, 0;
+    L: setp.ge.u32 %p0, %i, %r3; @%p0 st.shared.u32 [word], %r3; ld.shared.u32 %r4, [word]; add.u32 %r0, %r0, %r4;
+    sub.s32 %r3, %r3, 16; setp.ge.s32 %p1, %r3, 0; @%p1 bra L;
+    mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;)")
+            .kind == FindingKind::Race);
+}
+
+TEST_CASE("lanes read a buffer backwards, the first time and later", "[ptx]") {
+  const char* before = GENERATE("", "ld.u32 %r7, [%in];");
+  Ints expected = counting<int>(32);
+  std::ranges::reverse(expected);
+  CHECK(results_of(std::string(before) + "mad.wide.s32 %in, %i, -4, %in; ld.u32 %r0, [%in+124];") == expected);
+}
+
 TEST_CASE("scattered stores to a new buffer race where two lanes meet, in any page", "[ptx]") {
   const uint32_t lane = GENERATE(range(1, 33));
+  const int earlier = GENERATE(0, 4092);  // Where lane 0 stores first: its own later place, or no lane's.
   // Lanes take turns among four pages of the history. One of them, if it exists, takes its neighbour's place.
-  const ptx::Module module(kernel_text(fmt::format(R"(setp.eq.u32 %p1, %i, 0; @%p1 st.u32 [%out+4092], 1;
+  const ptx::Module module(kernel_text(fmt::format(R"(setp.eq.u32 %p1, %i, 0; @%p1 st.u32 [%out+{}], 99;
     setp.eq.u32 %p0, %i, {}; mov.u32 %r1, %i; @%p0 sub.u32 %r1, %r1, 1; and.b32 %r2, %r1, 3;
     mad.lo.u32 %r1, %r2, 256, %r1; mad.wide.u32 %out, %r1, 4, %out; st.u32 [%out], %i;)",
-                                                   lane)),
+                                                   earlier, lane)),
                            "k.ptx");
   Rig rig;
   const uint64_t out = rig.output<int>(1024);

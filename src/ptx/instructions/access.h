@@ -199,6 +199,7 @@ struct Parcel {
     if (!is_untroubled(warp, lanes) || !resolve_usual(warp, request, lanes, access))
       return vectorized<write_with_shadows>()(*this, warp, instruction, Request(request), lanes);
     write_values(warp, instruction, Request(request), access, [&] { fill_shadow<Size>(access, kDefined); });
+    if (warp.tracking) shadows = {};  // A race can start it.
   }
 
   // These also take a request for fewer bytes.

@@ -151,8 +151,7 @@ void resolve_first(Warp& warp, const Instruction& instruction, const Request& re
     return report_access(warp, instruction, request, first, space, region, access);
 
   const auto last = static_cast<uint32_t>(std::min<int64_t>(room, UINT32_MAX));
-  lanes &= ~lanes_where(
-      [&](int lane) { return (low(lane) & (request.alignment - 1)) | (std::max(low(lane) - start, last) ^ last); });
+  lanes &= ~lanes_where([&](int lane) { return strays(low(lane), request.alignment, start, last); });
   if (is_wide) lanes &= ~lanes_where([&](int lane) { return high(lane) ^ first_high; });
   if (!has_lane(lanes, first)) [[unlikely]]
     return report_access(warp, instruction, request, first, space, region, access);
@@ -169,6 +168,8 @@ void resolve_first(Warp& warp, const Instruction& instruction, const Request& re
   }
   access.lanes = lanes;
   assign(access.offsets, make_row([&](int lane) { return low(lane) - start; }));
+  access.in_step = !region->sparse && access.offsets[first] <= UINT32_MAX - kLanes * request.size &&
+                   follow(access.offsets, lanes, access.offsets[first] - first * request.size, request.size);
   access.data = region->data + base;
   access.shadow = region->shadow.empty() ? nullptr : region->shadow.data() + base;
   if (!global) return;

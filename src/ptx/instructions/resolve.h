@@ -11,7 +11,18 @@ namespace tpcheck::ptx {
 // request is not allowed. Where that is waived, it accesses memory that is undefined and that nothing else reads.
 void resolve_any(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes, Access& access);
 
-// Marks the bytes of a global access, for the threads that speculate or for a trace.
+// Not zero if `address` is misaligned, or lies more than `last` past `start`.
+inline uint32_t strays(uint32_t address, uint32_t alignment, uint32_t start, uint32_t last) {
+  return (address & (alignment - 1)) | (std::max(address - start, last) ^ last);
+}
+
+// Whether each of `lanes` lies `size` bytes a lane past `origin`, modulo 2^32.
+inline bool follow(const Row& offsets, Lanes lanes, uint32_t origin, uint32_t size) {
+  return !any_lane(lanes, [&](int lane) { return offsets[lane] ^ (origin + lane * size); });
+}
+
+// Marks the bytes of a global access, for a trace or for threads that speculate, which also change `may_race` and
+// `is_open`.
 inline void mark_bytes(Worker& worker, const Request& request, Access& access) {
   Region& region = *access.region;
   ByteMarks* marks = region.trace ? &*region.trace : nullptr;
@@ -27,7 +38,7 @@ inline void mark_bytes(Worker& worker, const Request& request, Access& access) {
 }
 
 // Most requests are allowed for all of `lanes`, and fall in one of the block's own shared variables, or in the first
-// 2 GiB of a plain buffer that the launch has used so before. Returns false, having done nothing, for any other.
+// 2 GiB of a plain buffer that the launch has used so before. For any other it returns false, and marks nothing.
 inline bool resolve_usual(Warp& warp, const Request& request, Lanes lanes, Access& access) {
   if (request.space == Space::Local) return false;
   const int first = first_lane(lanes);
@@ -57,14 +68,12 @@ inline bool resolve_usual(Warp& warp, const Request& request, Lanes lanes, Acces
            return request.low[lane] + shift;
          }));
   const uint32_t origin = static_cast<uint32_t>(distance) - first * size;
-  const uint32_t misalignment = request.alignment - 1;
-  access.in_step = !any_lane(lanes, [&](int lane) { return offsets[lane] ^ (origin + lane * size); });
+  access.in_step = follow(offsets, lanes, origin, size);
   // Lanes that are in step are in bounds if the two ends of the warp would be.
   access.is_open = access.in_step && uint64_t{origin} + uint64_t{kLanes - 1} * size <= last &&
-                   (((origin + start) | size) & misalignment) == 0;
-  if (!access.is_open && any_lane(lanes, [&](int lane) {
-        return ((offsets[lane] + start) & misalignment) | (std::max(offsets[lane], last) ^ last);
-      }))
+                   (((origin + start) | size) & (request.alignment - 1)) == 0;
+  if (!access.is_open &&
+      any_lane(lanes, [&](int lane) { return strays(offsets[lane] + start, request.alignment, start, last); }))
     return false;
 
   access.region = region;

@@ -85,7 +85,7 @@ class Check {
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
       const Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
       const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(used, idle, has_readers);
-      if (rest != 0) compare_write(rest & (idle | telling_writers(values, stride)), idle, values, stride, has_readers);
+      if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
     }
     if (instruction_.signals) release();
     return spoilt_;
@@ -371,12 +371,6 @@ class Check {
 
   // An asynchronous copy replaces a thread's store even if it changes nothing, so that no proxy fence is asked for.
   bool replaces_in_any_case(Stamp written) const { return request_.agent && time_.is_warp(written.agent()); }
-
-  // After a reduction, all lanes often store one word to one place. Two of them tell as much as all.
-  Lanes telling_writers(const uint8_t* values, uint32_t stride) const {
-    if (values == nullptr || stride != 4 || stamp_.is_strong()) return kAllLanes;
-    return telling_lanes(access_.offsets, access_.lanes) | telling_lanes(read_lanes<4>(values), access_.lanes);
-  }
 
   // A write that changes nothing, which is `idle`, is harmless in any order. Threads often store one value together.
   void compare_write(Lanes lanes, Lanes idle, const uint8_t* values, uint32_t stride, bool has_readers) {
