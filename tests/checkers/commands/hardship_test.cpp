@@ -86,6 +86,17 @@ TEST_CASE("input past a limit is refused within a cap on memory and time", "[har
   program_refused(kCopy + kLaunch, 2, "nested too deeply");
 }
 
+TEST_CASE("a run that the system's memory cannot hold is undecided, and says so", "[hardship]") {
+  if (TPCHECK_SANITIZED) {
+    WARN("skipped: a sanitizer cannot run under a cap on addresses");
+    return;
+  }
+  const Workspace space;
+  space.write("p.tp", "input x : f32[2^12, 2^13]\ninput w : f32[2^12, 2^13]\noutput y : f32 = x + w\n");
+  require_exit(shell(space, fmt::format("ulimit -v 300000; {} run p.tp --outputs y.safetensors --threads 1", kTpcheck)),
+               3, {"out of memory; pass smaller sizes"});
+}
+
 TEST_CASE("files give the same report however they were saved, and wherever", "[hardship]") {
   const Workspace space;
   const auto report_of = [&](const std::string& folder, const std::function<std::string(std::string)>& saved) {
