@@ -141,6 +141,8 @@ TEST_CASE("an address may lie before its buffer until the instruction's offset i
         counting<int>(32));
 }
 
+constexpr const char* kStoreResult = "mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;";
+
 TEST_CASE("lanes may store one value to one place, but any lane's other value races", "[ptx]") {
   const auto body = [](int odd_lane) {
     return fmt::format(R"(.shared .align 4 .b32 word; setp.eq.u32 %p0, %i, {}; selp.u32 %r1, 9, 7, %p0;
@@ -148,8 +150,7 @@ TEST_CASE("lanes may store one value to one place, but any lane's other value ra
                        odd_lane);
   };
   CHECK(results_of(body(32)) == Ints(32, 7));
-  for (int lane = 0; lane < 32; ++lane)
-    CHECK(fault_of(body(lane) + "mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;").kind == FindingKind::Race);
+  for (int lane = 0; lane < 32; ++lane) CHECK(fault_of(body(lane) + kStoreResult).kind == FindingKind::Race);
 }
 
 TEST_CASE("a store of one value by all lanes races with what one of them read before", "[ptx]") {
@@ -159,6 +160,50 @@ TEST_CASE("a store of one value by all lanes races with what one of them read be
     sub.s32 %r3, %r3, 16; setp.ge.s32 %p1, %r3, 0; @%p1 bra L;
     mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;)")
             .kind == FindingKind::Race);
+}
+
+// Thread `first` stores 7 in a word that holds 7, and thread `second` stores `value` there. All then read it.
+std::string two_stores(bool is_shared, int first, const char* between, int second, int value) {
+  return fmt::format(R"(.shared .align 4 .b32 word; {} st.u32 [%x0], 7; bar.sync 0;
+    setp.eq.u32 %p0, %i, {}; @%p0 st.u32 [%x0], 7; {} setp.eq.u32 %p1, %i, {}; @%p1 st.u32 [%x0], {};
+    bar.sync 0; ld.u32 %r0, [%x0];)",
+                     is_shared ? "cvta.shared.u64 %x0, word;" : "mov.u64 %x0, %in;", first, between, second, value);
+}
+
+TEST_CASE("a store of the bytes that are there races with a store of others, in either order", "[ptx]") {
+  const bool is_shared = GENERATE(false, true);
+  const int first = GENERATE(0, 5, 40);
+  const int second = GENERATE(0, 5, 40);
+  CAPTURE(is_shared, first, second);
+  CHECK(results_of(two_stores(is_shared, first, "", second, 7), 64) == Ints(64, 7));
+  CHECK(results_of(two_stores(is_shared, first, "bar.sync 0;", second, 9), 64) == Ints(64, 9));
+  const std::string unordered = two_stores(is_shared, first, "", second, 9);
+  if (first == second) {
+    CHECK(results_of(unordered, 64) == Ints(64, 9));
+  } else {
+    CHECK(fault_of(unordered + kStoreResult, 64).kind == FindingKind::Race);
+  }
+}
+
+TEST_CASE("two lanes of one store race though one of them changes nothing", "[ptx]") {
+  const int changer = GENERATE(0, 1);
+  CHECK(fault_of(fmt::format(R"(setp.eq.u32 %p0, %i, {}; selp.u32 %r1, 9, 3, %p0; setp.lt.u32 %p1, %i, 2;
+    @%p1 st.u32 [%in+12], %r1;)",
+                             changer))
+            .kind == FindingKind::Race);
+}
+
+TEST_CASE("clearing a counter that is clear races with another thread's atomic operation", "[ptx]") {
+  CHECK(fault_of(R"(setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%in], 0; setp.eq.u32 %p1, %i, 1;
+    @%p1 red.add.u32 [%in], 1;)")
+            .kind == FindingKind::Race);
+}
+
+TEST_CASE("a store that changes nothing raises no alarm where one that changes the bytes would not", "[ptx]") {
+  const int value = GENERATE(3, 8);
+  CHECK(results_of(fmt::format("st.u32 [%in+12], {}; st.u32 [%in+12], 9; bar.sync 0; ld.u32 %r0, [%in+12];", value)) ==
+        Ints(32, 9));
+  CHECK(results_of("setp.eq.u32 %p0, %i, 5; @%p0 st.u32 [%in+12], 3; ld.u32 %r0, [%in+12];", 64) == Ints(64, 3));
 }
 
 TEST_CASE("lanes read a buffer backwards, the first time and later", "[ptx]") {

@@ -68,7 +68,7 @@ class Check {
     }
     if (const Lanes rest = may_conflict && !reads_settled_cells() ? skip_plain_reads() : 0; rest != 0)
       compare_read(rest);
-    if (!request_.is_duplicate) record_read();
+    if (!request_.is_duplicate) record_read(access_.lanes);
     return spoilt_;
   }
 
@@ -83,9 +83,12 @@ class Check {
     }
     if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
-      const Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
+      Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
+      const Lanes places = idle != 0 && !request_.agent ? keep_unchanged_places(access_, idle) : 0;
       const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(used, idle, has_readers);
       if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
+      // Among single bytes some always match by chance, and the lanes that change theirs show the same races.
+      if (places != 0 && !stamp_.is_strong() && (request_.size > 1 || idle == access_.lanes)) record_idle_write(places);
     }
     if (instruction_.signals) release();
     return spoilt_;
@@ -250,13 +253,20 @@ class Check {
     }
   }
 
-  void record_read() {
+  // A write that changes nothing relies on the bytes that are there, as a read does. So it is kept as one, and races
+  // with a later write that does change them.
+  [[gnu::noinline]] void record_idle_write(Lanes lanes) {
+    for (History::Summary& summary : summaries()) summary.reads.raise(stamp_.agent(), stamp_.time());
+    record_read(lanes);
+  }
+
+  void record_read(Lanes lanes) {
     std::vector<Visit>& pending = history_.pending_reads;
     if (history_.lacks_reads) return;
     Visit& visit = pending.emplace_back(access_.offsets);
     visit.base = base_;
     visit.stamp = stamp_;
-    visit.lanes = access_.lanes;
+    visit.lanes = lanes;
     visit.size = request_.size;
     visit.has_one_thread = warp_.issuer.has_value();
     if (!Global && access_.in_step) visit.origin = access_.origin(request_.size);
@@ -372,7 +382,7 @@ class Check {
   // An asynchronous copy replaces a thread's store even if it changes nothing, so that no proxy fence is asked for.
   bool replaces_in_any_case(Stamp written) const { return request_.agent && time_.is_warp(written.agent()); }
 
-  // A write that changes nothing, which is `idle`, is harmless in any order. Threads often store one value together.
+  // A write that changes nothing, which is `idle`, need not follow earlier accesses. Threads often store one value.
   void compare_write(Lanes lanes, Lanes idle, const uint8_t* values, uint32_t stride, bool has_readers) {
     const bool strong = stamp_.is_strong();
     const bool is_term = instruction_.accumulates && !instruction_.signals;

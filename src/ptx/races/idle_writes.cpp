@@ -44,10 +44,29 @@ Lanes idle_lanes(const Access& access, uint32_t bytes, const uint8_t* values, ui
   });
 }
 
+Lanes unchanged_places(const Access& access, Lanes& idle) {
+  Lanes firsts = 0;
+  for (Lanes rest = idle; rest != 0;) {
+    const int lane = first_lane(rest);
+    const Lanes together = access.lanes & lanes_equal(access.offsets, access.offsets[lane]);
+    if ((together & ~idle) == 0) {
+      firsts |= kLaneBit[lane];
+    } else {
+      idle &= ~together;
+    }
+    rest &= ~together;
+  }
+  return firsts;
+}
+
 }  // namespace
 
 Lanes lanes_that_change_nothing(const Access& access, uint32_t bytes, const uint8_t* values, uint32_t stride) {
   return vectorized<idle_lanes>()(access, bytes, values, stride);
+}
+
+Lanes keep_unchanged_places(const Access& access, Lanes& idle) {
+  return access.in_step ? idle : vectorized<unchanged_places>()(access, idle);
 }
 
 }  // namespace tpcheck::ptx
