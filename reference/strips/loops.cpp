@@ -22,7 +22,7 @@ HWY_INLINE Reals load(const double* at) { return hn::LoadU(kDoubles, at); }
 // Finds the magnitudes of all that it is shown.
 class Meter {
  public:
-  HWY_INLINE Meter() : below_least_(std::numeric_limits<double>::max()), largest_(0), has_nan_(all_lanes(false)) {}
+  HWY_INLINE Meter() : below_least_(std::numeric_limits<double>::max()), largest_(0), total_(0) {}
 
   // Gives `take` each value from `value_at(first)`, for `count` elements.
   template <class Value, class Take>
@@ -41,7 +41,7 @@ class Meter {
 
   HWY_INLINE Magnitudes magnitudes() const {
     return {std::bit_cast<double>(std::bit_cast<int64_t>(least_lane(below_least_)) + 1),
-            any(has_nan_) ? kNaN : greatest_lane(largest_)};
+            any({hn::IsNaN(total_.vector)}) ? kNaN : greatest_lane(largest_)};
   }
 
  private:
@@ -51,13 +51,13 @@ class Meter {
     const Reals size = abs(value);
     below_least_ = min(from_bits(hn::Sub(bits_of(size), words(1))), below_least_);
     largest_ = max(size, largest_);
-    has_nan_ = has_nan_ | Truths{hn::IsNaN(size.vector)};
+    total_ = total_ + size;
     return value;
   }
 
   Reals below_least_;
   Reals largest_;
-  Truths has_nan_;
+  Reals total_;  // NaN only if a term is. GCC would carry a mask through a general register, which is slow.
 };
 
 Magnitudes magnitudes_in_lanes(std::span<const double> values) {
