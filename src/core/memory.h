@@ -14,6 +14,7 @@ inline bool keeps_freed_memory = false;
 inline void keep_freed_memory() {
   mallopt(M_MMAP_THRESHOLD, 1 << 30);
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  mallopt(M_MXFAST, 0);  // Every launch would have to merge those small blocks again.
   keeps_freed_memory = true;
 }
 
