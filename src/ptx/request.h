@@ -20,6 +20,10 @@ struct Request {
   bool is_duplicate = false;         // Another warp makes the same read, as the same agent.
 
   uint64_t address(int lane) const { return (uint64_t{high[lane]} << 32 | low[lane]) + offset; }
+  // Field by field. A copy of the whole would wait for the stores of its parts.
+  Request copy() const {
+    return {low, high, offset, space, size, alignment, writes, agent, through_async_proxy, is_duplicate};
+  }
 };
 
 // Those of the lanes that fall in one region, with their bounds and alignment checked.

@@ -186,9 +186,9 @@ struct Parcel {
   void read(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
     Access access;
     if (!is_untroubled(warp, lanes) || !resolve_usual(warp, request, lanes, access) || !gather_values(access))
-      return vectorized<read_with_shadows>()(*this, warp, instruction, Request(request), lanes);
+      return vectorized<read_with_shadows>()(*this, warp, instruction, request.copy(), lanes);
     if (!access.may_race) return;
-    const Spoilt spoilt = check_read(warp, instruction, Request(request), access);
+    const Spoilt spoilt = check_read(warp, instruction, request.copy(), access);
     if (spoilt.lanes == 0) return;
     shadows = {};
     spoil(spoilt);
@@ -197,8 +197,8 @@ struct Parcel {
   void write(Warp& warp, const Instruction& instruction, const Request& request, Lanes lanes) {
     Access access;
     if (!is_untroubled(warp, lanes) || !resolve_usual(warp, request, lanes, access))
-      return vectorized<write_with_shadows>()(*this, warp, instruction, Request(request), lanes);
-    write_values(warp, instruction, Request(request), access, [&] { fill_shadow<Size>(access, kDefined); });
+      return vectorized<write_with_shadows>()(*this, warp, instruction, request.copy(), lanes);
+    write_values(warp, instruction, request.copy(), access, [&] { fill_shadow<Size>(access, kDefined); });
     if (warp.tracking) shadows = {};  // A race can start it.
   }
 
