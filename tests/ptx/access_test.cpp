@@ -162,12 +162,13 @@ TEST_CASE("a store of one value by all lanes races with what one of them read be
             .kind == FindingKind::Race);
 }
 
-// Thread `first` stores 7 in a word that holds 7, and thread `second` stores `value` there. All then read it.
+// Thread `first` stores 7 in a word that has long held 7, and thread `second` stores `value` there. All then read it.
 std::string two_stores(bool is_shared, int first, const char* between, int second, int value) {
-  return fmt::format(R"(.shared .align 4 .b32 word; {} st.u32 [%x0], 7; bar.sync 0;
+  return fmt::format(R"(.shared .align 4 .b32 word; {}
     setp.eq.u32 %p0, %i, {}; @%p0 st.u32 [%x0], 7; {} setp.eq.u32 %p1, %i, {}; @%p1 st.u32 [%x0], {};
     bar.sync 0; ld.u32 %r0, [%x0];)",
-                     is_shared ? "cvta.shared.u64 %x0, word;" : "mov.u64 %x0, %in;", first, between, second, value);
+                     is_shared ? "cvta.shared.u64 %x0, word; st.u32 [%x0], 7; bar.sync 0;" : "add.u64 %x0, %in, 28;",
+                     first, between, second, value);
 }
 
 TEST_CASE("a store of the bytes that are there races with a store of others, in either order", "[ptx]") {
@@ -194,9 +195,29 @@ TEST_CASE("two lanes of one store race though one of them changes nothing", "[pt
 }
 
 TEST_CASE("clearing a counter that is clear races with another thread's atomic operation", "[ptx]") {
-  CHECK(fault_of(R"(setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%in], 0; setp.eq.u32 %p1, %i, 1;
-    @%p1 red.add.u32 [%in], 1;)")
+  const char* adders = GENERATE("eq", "le");
+  CHECK(fault_of(fmt::format(R"(setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%in], 0; setp.{}.u32 %p1, %i, 1;
+    @%p1 red.add.u32 [%in], 1;)",
+                             adders))
             .kind == FindingKind::Race);
+}
+
+TEST_CASE("all warps may store a default and then one value, whatever was there", "[ptx]") {
+  const int old = GENERATE(0, 7);
+  CHECK(results_of(fmt::format(R"(.shared .align 4 .b32 word; st.shared.u32 [word], {}; bar.sync 0;
+    st.shared.u32 [word], 0; st.shared.u32 [word], 9; bar.sync 0; ld.shared.u32 %r0, [word];)",
+                               old),
+                   64) == Ints(64, 9));
+}
+
+TEST_CASE("a store that changes nothing hides no race of the read or the write before it", "[ptx]") {
+  const std::string start = R"(.shared .align 4 .b32 word; st.shared.u32 [word], 0; bar.sync 0; mov.u32 %r0, 0;
+    setp.eq.u32 %p0, %i, 0; setp.eq.u32 %p1, %i, 1;)";
+  const char* race = GENERATE(
+      "@%p0 ld.shared.u32 %r0, [word]; @%p0 st.shared.u32 [word], %r0; @%p1 ld.shared.u32 %r1, [word]; @%p1 "
+      "st.shared.u32 [word], 5;",
+      "@%p0 st.shared.u32 [word], 5; @%p0 st.shared.u32 [word], 5; @%p1 ld.shared.u32 %r0, [word];");
+  CHECK(fault_of(start + race + kStoreResult).kind == FindingKind::Race);
 }
 
 TEST_CASE("a store that changes nothing raises no alarm where one that changes the bytes would not", "[ptx]") {

@@ -68,7 +68,7 @@ class Check {
     }
     if (const Lanes rest = may_conflict && !reads_settled_cells() ? skip_plain_reads() : 0; rest != 0)
       compare_read(rest);
-    if (!request_.is_duplicate) record_read(access_.lanes);
+    if (!request_.is_duplicate) record_read();
     return spoilt_;
   }
 
@@ -84,11 +84,10 @@ class Check {
     if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
       Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
-      const Lanes places = idle != 0 && !request_.agent ? keep_unchanged_places(access_, idle) : 0;
+      if (idle != 0 && !request_.agent) idle = without_changed_places(access_, idle);
       const Lanes rest = write_settled_cells(idle, has_readers) ? 0 : write_plain_cells(used, idle, has_readers);
       if (rest != 0) compare_write(rest, idle, values, stride, has_readers);
-      // Among single bytes some always match by chance, and the lanes that change theirs show the same races.
-      if (places != 0 && !stamp_.is_strong() && (request_.size > 1 || idle == access_.lanes)) record_idle_write(places);
+      if (idle != 0 && !request_.agent && !stamp_.is_strong()) stamp_idle_write(idle);
     }
     if (instruction_.signals) release();
     return spoilt_;
@@ -253,20 +252,13 @@ class Check {
     }
   }
 
-  // A write that changes nothing relies on the bytes that are there, as a read does. So it is kept as one, and races
-  // with a later write that does change them.
-  [[gnu::noinline]] void record_idle_write(Lanes lanes) {
-    for (History::Summary& summary : summaries()) summary.reads.raise(stamp_.agent(), stamp_.time());
-    record_read(lanes);
-  }
-
-  void record_read(Lanes lanes) {
+  void record_read() {
     std::vector<Visit>& pending = history_.pending_reads;
     if (history_.lacks_reads) return;
     Visit& visit = pending.emplace_back(access_.offsets);
     visit.base = base_;
     visit.stamp = stamp_;
-    visit.lanes = lanes;
+    visit.lanes = access_.lanes;
     visit.size = request_.size;
     visit.has_one_thread = warp_.issuer.has_value();
     if (!Global && access_.in_step) visit.origin = access_.origin(request_.size);
@@ -382,6 +374,17 @@ class Check {
   // An asynchronous copy replaces a thread's store even if it changes nothing, so that no proxy fence is asked for.
   bool replaces_in_any_case(Stamp written) const { return request_.agent && time_.is_warp(written.agent()); }
 
+  // A write that changes nothing races with no read, but with a later write of other bytes. Its stamp may only replace
+  // one that every thread follows, and that no proxy fence has covered, since it would seem to need another.
+  [[gnu::noinline]] void stamp_idle_write(Lanes lanes) const {
+    for_each_cell(history_, base_, access_.offsets, lanes, request_.size, [&](Page& page, uint32_t cell, int lane) {
+      Stamp& written = page.writes[cell];
+      const Time time = written.time();
+      if (Global ? time == 0 : time <= time_.settled && time > time_.proxy_fence && time_.is_warp(written.agent()))
+        written = stamp_of(lane).agreed();
+    });
+  }
+
   // A write that changes nothing, which is `idle`, need not follow earlier accesses. Threads often store one value.
   void compare_write(Lanes lanes, Lanes idle, const uint8_t* values, uint32_t stride, bool has_readers) {
     const bool strong = stamp_.is_strong();
@@ -405,7 +408,7 @@ class Check {
       }
       // Other threads' atomic operations must still follow a plain write, such as the one that zeroes a
       // counter.
-      if (strong && written.strength() == Strength::Weak && written.time() != 0) add_reader(page, cell, written);
+      if (strong && !written.is_strong() && written.time() != 0) add_reader(page, cell, written);
       if (is_term && written.is_strong() && (written.agent() != stamp.agent() || is_foreign(written)))
         keep_term(page, cell, written);
       written = stamp;

@@ -14,7 +14,7 @@ enum class Strength : uint8_t {
   Weak,
   Grid,    // Atomic, volatile or relaxed.
   Block,   // The same, in the scope `.cta`.
-  Agreed,  // Only in stamps: weak writes of one value by threads in no order, any of which a read may follow.
+  Agreed,  // Only in stamps: weak writes of one value in no order, or of the old one. A read need not follow them.
 };
 
 // One thread's access. All zeros is none.

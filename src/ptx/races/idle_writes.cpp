@@ -44,19 +44,12 @@ Lanes idle_lanes(const Access& access, uint32_t bytes, const uint8_t* values, ui
   });
 }
 
-Lanes unchanged_places(const Access& access, Lanes& idle) {
-  Lanes firsts = 0;
-  for (Lanes rest = idle; rest != 0;) {
-    const int lane = first_lane(rest);
-    const Lanes together = access.lanes & lanes_equal(access.offsets, access.offsets[lane]);
-    if ((together & ~idle) == 0) {
-      firsts |= kLaneBit[lane];
-    } else {
-      idle &= ~together;
-    }
-    rest &= ~together;
-  }
-  return firsts;
+Lanes unchanged_places(const Access& access, Lanes idle) {
+  const Lanes changing = access.lanes & ~idle;
+  for_each_lane(Lanes{idle}, [&](int lane) {
+    if ((changing & lanes_equal(access.offsets, access.offsets[lane])) != 0) idle &= ~kLaneBit[lane];
+  });
+  return idle;
 }
 
 }  // namespace
@@ -65,8 +58,8 @@ Lanes lanes_that_change_nothing(const Access& access, uint32_t bytes, const uint
   return vectorized<idle_lanes>()(access, bytes, values, stride);
 }
 
-Lanes keep_unchanged_places(const Access& access, Lanes& idle) {
-  return access.in_step ? idle : vectorized<unchanged_places>()(access, idle);
+Lanes without_changed_places(const Access& access, Lanes idle) {
+  return access.in_step || idle == access.lanes ? idle : vectorized<unchanged_places>()(access, idle);
 }
 
 }  // namespace tpcheck::ptx
