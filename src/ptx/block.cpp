@@ -15,7 +15,6 @@ constexpr uint64_t kBytesForSharedByte = 4;
 
 Block::Block(Cluster& cluster, uint32_t rank)
     : launch(cluster.launch), rank(rank), cluster_(cluster), warps_(launch.warps()) {
-  for (std::vector<Row>& rows : thread_index) rows.resize(warps_.size());
   order_.reserve(warps_.size());
   Extents at = {0, 0, 0};
   for (uint32_t i = 0; i < warps_.size(); ++i) {
@@ -25,7 +24,7 @@ Block::Block(Cluster& cluster, uint32_t rank)
     warps_[i].index = i;
     order_.push_back(launch.choices.in_turn(launch.reverses_warps ? warps_.size() - 1 - i : i, warps_.size()));
     for (int lane = 0; lane < kLanes; ++lane) {
-      for (int axis = 0; axis < 3; ++axis) thread_index[axis][i][lane] = at[axis];
+      for (int axis = 0; axis < 3; ++axis) warps_[i].thread_index[axis][lane] = at[axis];
       for (int axis = 0; axis < 3 && ++at[axis] == launch.shape.block[axis]; ++axis) at[axis] = 0;
     }
   }

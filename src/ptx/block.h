@@ -50,7 +50,6 @@ class Block {
   Launch& launch;
   const uint32_t rank;
   Extents index{};
-  std::array<std::vector<Row>, 3> thread_index;  // For each warp.
 
  private:
   static constexpr uint32_t kNamedBarriers = 16;

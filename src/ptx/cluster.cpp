@@ -27,12 +27,7 @@ void hash_bytes(size_t& hash, const Values& values) {
 
 }  // namespace
 
-Cluster::Cluster(Worker& worker)
-    : worker(worker),
-      launch(worker.launch),
-      time(worker.timeline),
-      nowhere("memory that is out of bounds", 0, LocalMemory::kPiece, kNeverWritten) {
-  nowhere.holds_undefined = true;
+Cluster::Cluster(Worker& worker) : worker(worker), launch(worker.launch), time(worker.timeline) {
   for (uint32_t rank = 0; rank < volume(launch.cluster); ++rank) blocks.emplace_back(*this, rank);
 }
 

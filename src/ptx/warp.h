@@ -102,6 +102,7 @@ struct Warp {
   std::vector<Row> specials;
   LocalMemory local;
 
+  std::array<Row, 3> thread_index;
   Knowledge knowledge;
   std::optional<int> issuer;  // The thread that started a bulk copy, while the lanes stand for its pieces.
   const Instruction* last_poll = nullptr;

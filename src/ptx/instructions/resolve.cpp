@@ -17,6 +17,8 @@ void divert(const Warp& warp, const Instruction& instruction, int lane, FindingK
   if (!warp.cluster->worker.waives(kind, warp.blamed(instruction, lane)))
     warp.fault(instruction, lane, kind, message, region != nullptr ? region->tensor() : "");
   Region& nowhere = warp.cluster->nowhere;
+  if (nowhere.data == nullptr) nowhere = Region("memory that is out of bounds", 0, LocalMemory::kPiece, kNeverWritten);
+  nowhere.holds_undefined = true;
   nowhere.forget();
   access = {kZeroRow, &nowhere, nowhere.data, nowhere.shadow.data(), kLaneBit[lane], false, false, false};
 }

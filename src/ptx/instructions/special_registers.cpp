@@ -28,7 +28,7 @@ void read_clock(Warp& warp, const Instruction& instruction) {
 template <int Axis>
 void add_axis(std::map<std::string, SpecialRegister>& table) {
   const std::string axis = {'.', "xyz"[Axis]};
-  table["%tid" + axis] = [](const Warp& warp) { return warp.block->thread_index[Axis][warp.index]; };
+  table["%tid" + axis] = [](const Warp& warp) { return warp.thread_index[Axis]; };
   table["%ntid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.block[Axis]); };
   table["%ctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->index[Axis]); };
   table["%nctaid" + axis] = [](const Warp& warp) { return uniform_row(warp.block->launch.shape.grid[Axis]); };
