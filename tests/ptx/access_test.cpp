@@ -63,6 +63,26 @@ TEST_CASE("what a bulk copy wrote needs no proxy fence, though a thread had left
   CHECK(rig.read<int>(out) == std::vector<int>(4));
 }
 
+TEST_CASE("a store that changes nothing neither asks for a proxy fence nor hides a missing one", "[ptx]") {
+  // Thread 0 stores the word again, and thread 1 copies it out.
+  const auto findings_with = [](const char* fence) {
+    const ptx::Module module(kernel_text(fmt::format(R"(st.shared.v4.u32 [tile], {{7, 7, 7, 7}}; {} bar.sync 0;
+      setp.eq.u32 %p0, %i, 0; @%p0 st.shared.v4.u32 [tile], {{7, 7, 7, 7}};
+      @!%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;
+      cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
+                                                     fence),
+                                         ".shared .align 16 .b8 tile[16];"),
+                             "k.ptx");
+    Rig rig;
+    const uint64_t out = rig.output<int>(4);
+    return rig.launch(module, "k", shape(1, 2), out, out);
+  };
+  CHECK(findings_with("fence.proxy.async;").empty());
+  const std::vector<Finding> findings = findings_with("");
+  REQUIRE(findings.size() == 1);
+  CHECK_THAT(findings[0].message, Catch::Contains("fence.proxy.async"));
+}
+
 // A launch's first read and write of a buffer take another way through the executor than its later ones.
 constexpr const char* kTouch = "ld.u32 %r7, [%in]; bar.sync 0; st.u32 [%in], %r7; bar.sync 0;";
 enum class Memory { Untouched, Touched, Shared };

@@ -222,7 +222,7 @@ class Check {
   void compare_read(Lanes lanes) {
     for_each_cell(history_, base_, access_.offsets, lanes, request_.size, [&](Page& page, uint32_t cell, int lane) {
       Stamp& written = page.writes[cell];
-      if (!precedes(written, stamp_of(lane))) [[unlikely]] {
+      if (written.strength() != Strength::Agreed && !precedes(written, stamp_of(lane))) [[unlikely]] {
         settle(written, lane);
       } else if (!Global && request_.through_async_proxy && written.time() > time_.proxy_fence &&
                  time_.is_warp(written.agent())) [[unlikely]] {

@@ -54,7 +54,6 @@ bool is_race(const Clash& clash, bool is_foreign) {
   const Stamp earlier = clash.earlier;
   const Stamp later = clash.later;
   if (clash.lacks_proxy_fence) return true;
-  if (earlier.strength() == Strength::Agreed && !later.writes()) return false;
   if (earlier.is_strong() && later.is_strong())
     return is_foreign && (earlier.strength() == Strength::Block || later.strength() == Strength::Block);
   if (earlier.writes() == later.writes()) return true;
