@@ -50,8 +50,8 @@ def run() -> list[Goal]:
     table = Table("Command", "s", "MiB", f"At {GROWTH} times the size, s", "MiB")
     times, memories = [], []
     for name, command, file in WORKLOADS:
-        usual = time_command(*command, file(1), repeats=2)
-        large = time_command(*command, file(GROWTH), repeats=1)
+        usual = time_command(*command, file(1))
+        large = time_command(*command, file(GROWTH))
         title = f"`{command[0]}` of {name}"
         table.row(title, usual.seconds, usual.mebibytes, large.seconds, large.mebibytes)
         at_worst = f"at {GROWTH} times the size, at worst: {title}"
