@@ -33,10 +33,14 @@ class GateOptions(Options, total=False):
     slack: float | str | None
 
 
-class RunOptions(Options, total=False):
+class LogOptions(TypedDict, total=False):
     """For the commands that run kernels."""
 
     verbose: bool
+
+
+class RunOptions(Options, LogOptions):
+    pass
 
 
 class KernelOptions(TypedDict, total=False):
@@ -46,18 +50,18 @@ class KernelOptions(TypedDict, total=False):
     device: object
 
 
-class ProveOptions(RunOptions, GateOptions, KernelOptions, total=False):
+class ProveOptions(GateOptions, LogOptions, KernelOptions, total=False):
     smt: StrPath | None
     search: bool
 
 
-class CheckOptions(RunOptions, GateOptions, KernelOptions, total=False):
+class CheckOptions(GateOptions, LogOptions, KernelOptions, total=False):
     smt: StrPath | None
     save: bool
     case: StrPath | None
 
 
-class FuzzOptions(RunOptions, GateOptions, KernelOptions, total=False):
+class FuzzOptions(GateOptions, LogOptions, KernelOptions, total=False):
     smt: StrPath | None
     save: bool
     time: float | str | None
@@ -65,7 +69,7 @@ class FuzzOptions(RunOptions, GateOptions, KernelOptions, total=False):
     shard: tuple[int, int] | str | None
 
 
-class AuditOptions(RunOptions, GateOptions, total=False):
+class AuditOptions(GateOptions, LogOptions, total=False):
     html: StrPath | None
     against: StrPath | None
     tokens: StrPath | None
