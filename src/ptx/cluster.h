@@ -52,7 +52,7 @@ class Cluster {
   uint32_t yields = 0;        // Of loops that poll, since an mbarrier's phase last ended.
   bool polls_memory = false;  // Those loops may wait for another cluster.
   std::vector<Origin> origins;
-  Region nowhere;  // Takes the accesses that are out of bounds, and waived.
+  Region nowhere;  // Takes the accesses that are out of bounds, and waived. The first of them makes it.
   std::array<Row, Warp::kScratchRows> scratch;
 
  private:

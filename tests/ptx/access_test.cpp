@@ -47,42 +47,6 @@ TEST_CASE("cp.async fills with zeros what it does not read", "[ptx]") {
         }));
 }
 
-TEST_CASE("what a bulk copy wrote needs no proxy fence, though a thread had left the same bytes", "[ptx]") {
-  const ptx::Module module(kernel_text(R"(st.shared.v4.u32 [tile], {0, 0, 0, 0};
-    mbarrier.init.shared.b64 [done], 1;
-    mbarrier.arrive.expect_tx.shared.b64 _, [done], 16;
-    cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [tile], [%in], 16, [done];
-    WAIT: mbarrier.try_wait.parity.shared.b64 %p0, [done], 0; @!%p0 bra WAIT;
-    cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;
-    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
-                                       ".shared .align 16 .b8 tile[16];\n.shared .align 8 .b64 done;"),
-                           "k.ptx");
-  Rig rig;
-  const uint64_t out = rig.output<int>(4);
-  rig.run(module, "k", shape(1, 1), rig.input(std::vector<int>(4)), out);
-  CHECK(rig.read<int>(out) == std::vector<int>(4));
-}
-
-TEST_CASE("a store that changes nothing neither asks for a proxy fence nor hides a missing one", "[ptx]") {
-  // Thread 0 stores the word again, and thread 1 copies it out.
-  const auto findings_with = [](const char* fence) {
-    const ptx::Module module(kernel_text(fmt::format(R"(st.shared.v4.u32 [tile], {{7, 7, 7, 7}}; {} bar.sync 0;
-      setp.eq.u32 %p0, %i, 0; @%p0 st.shared.v4.u32 [tile], {{7, 7, 7, 7}};
-      @!%p0 cp.async.bulk.global.shared::cta.bulk_group [%out], [tile], 16;
-      cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;)",
-                                                     fence),
-                                         ".shared .align 16 .b8 tile[16];"),
-                             "k.ptx");
-    Rig rig;
-    const uint64_t out = rig.output<int>(4);
-    return rig.launch(module, "k", shape(1, 2), out, out);
-  };
-  CHECK(findings_with("fence.proxy.async;").empty());
-  const std::vector<Finding> findings = findings_with("");
-  REQUIRE(findings.size() == 1);
-  CHECK_THAT(findings[0].message, Catch::Contains("fence.proxy.async"));
-}
-
 // A launch's first read and write of a buffer take another way through the executor than its later ones.
 constexpr const char* kTouch = "ld.u32 %r7, [%in]; bar.sync 0; st.u32 [%in], %r7; bar.sync 0;";
 enum class Memory { Untouched, Touched, Shared };
@@ -159,92 +123,6 @@ TEST_CASE("a lane's address is out of bounds though its low word is not", "[ptx]
 TEST_CASE("an address may lie before its buffer until the instruction's offset is added", "[ptx]") {
   CHECK(results_of("ld.u32 %r7, [%in]; mad.wide.u32 %in, %i, 4, %in; sub.u64 %in, %in, 8; ld.u32 %r0, [%in+8];") ==
         counting<int>(32));
-}
-
-constexpr const char* kStoreResult = "mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;";
-
-TEST_CASE("lanes may store one value to one place, but any lane's other value races", "[ptx]") {
-  const auto body = [](int odd_lane) {
-    return fmt::format(R"(.shared .align 4 .b32 word; setp.eq.u32 %p0, %i, {}; selp.u32 %r1, 9, 7, %p0;
-      st.shared.u32 [word], %r1; bar.sync 0; ld.shared.u32 %r0, [word];)",
-                       odd_lane);
-  };
-  CHECK(results_of(body(32)) == Ints(32, 7));
-  for (int lane = 0; lane < 32; ++lane) CHECK(fault_of(body(lane) + kStoreResult).kind == FindingKind::Race);
-}
-
-TEST_CASE("a store of one value by all lanes races with what one of them read before", "[ptx]") {
-  // The upper half stores 16 and all read it. Then all store 0.
-  CHECK(fault_of(R"(.shared .align 4 .b32 word; mov.u32 %r3, 16; mov.u32 %r0, 0;
-    L: setp.ge.u32 %p0, %i, %r3; @%p0 st.shared.u32 [word], %r3; ld.shared.u32 %r4, [word]; add.u32 %r0, %r0, %r4;
-    sub.s32 %r3, %r3, 16; setp.ge.s32 %p1, %r3, 0; @%p1 bra L;
-    mad.wide.u32 %out, %i, 4, %out; st.u32 [%out], %r0;)")
-            .kind == FindingKind::Race);
-}
-
-// Thread `first` stores 7 in a word that has long held 7, and thread `second` stores `value` there. All then read it.
-std::string two_stores(bool is_shared, int first, const char* between, int second, int value) {
-  return fmt::format(R"(.shared .align 4 .b32 word; {}
-    setp.eq.u32 %p0, %i, {}; @%p0 st.u32 [%x0], 7; {} setp.eq.u32 %p1, %i, {}; @%p1 st.u32 [%x0], {};
-    bar.sync 0; ld.u32 %r0, [%x0];)",
-                     is_shared ? "cvta.shared.u64 %x0, word; st.u32 [%x0], 7; bar.sync 0;" : "add.u64 %x0, %in, 28;",
-                     first, between, second, value);
-}
-
-TEST_CASE("a store of the bytes that are there races with a store of others, in either order", "[ptx]") {
-  const bool is_shared = GENERATE(false, true);
-  const int first = GENERATE(0, 5, 40);
-  const int second = GENERATE(0, 5, 40);
-  CAPTURE(is_shared, first, second);
-  CHECK(results_of(two_stores(is_shared, first, "", second, 7), 64) == Ints(64, 7));
-  CHECK(results_of(two_stores(is_shared, first, "bar.sync 0;", second, 9), 64) == Ints(64, 9));
-  const std::string unordered = two_stores(is_shared, first, "", second, 9);
-  if (first == second) {
-    CHECK(results_of(unordered, 64) == Ints(64, 9));
-  } else {
-    CHECK(fault_of(unordered + kStoreResult, 64).kind == FindingKind::Race);
-  }
-}
-
-TEST_CASE("two lanes of one store race though one of them changes nothing", "[ptx]") {
-  const int changer = GENERATE(0, 1);
-  CHECK(fault_of(fmt::format(R"(setp.eq.u32 %p0, %i, {}; selp.u32 %r1, 9, 3, %p0; setp.lt.u32 %p1, %i, 2;
-    @%p1 st.u32 [%in+12], %r1;)",
-                             changer))
-            .kind == FindingKind::Race);
-}
-
-TEST_CASE("clearing a counter that is clear races with another thread's atomic operation", "[ptx]") {
-  const char* adders = GENERATE("eq", "le");
-  CHECK(fault_of(fmt::format(R"(setp.eq.u32 %p0, %i, 0; @%p0 st.u32 [%in], 0; setp.{}.u32 %p1, %i, 1;
-    @%p1 red.add.u32 [%in], 1;)",
-                             adders))
-            .kind == FindingKind::Race);
-}
-
-TEST_CASE("all warps may store a default and then one value, whatever was there", "[ptx]") {
-  const int old = GENERATE(0, 7);
-  CHECK(results_of(fmt::format(R"(.shared .align 4 .b32 word; st.shared.u32 [word], {}; bar.sync 0;
-    st.shared.u32 [word], 0; st.shared.u32 [word], 9; bar.sync 0; ld.shared.u32 %r0, [word];)",
-                               old),
-                   64) == Ints(64, 9));
-}
-
-TEST_CASE("a store that changes nothing hides no race of the read or the write before it", "[ptx]") {
-  const std::string start = R"(.shared .align 4 .b32 word; st.shared.u32 [word], 0; bar.sync 0; mov.u32 %r0, 0;
-    setp.eq.u32 %p0, %i, 0; setp.eq.u32 %p1, %i, 1;)";
-  const char* race = GENERATE(
-      "@%p0 ld.shared.u32 %r0, [word]; @%p0 st.shared.u32 [word], %r0; @%p1 ld.shared.u32 %r1, [word]; @%p1 "
-      "st.shared.u32 [word], 5;",
-      "@%p0 st.shared.u32 [word], 5; @%p0 st.shared.u32 [word], 5; @%p1 ld.shared.u32 %r0, [word];");
-  CHECK(fault_of(start + race + kStoreResult).kind == FindingKind::Race);
-}
-
-TEST_CASE("a store that changes nothing raises no alarm where one that changes the bytes would not", "[ptx]") {
-  const int value = GENERATE(3, 8);
-  CHECK(results_of(fmt::format("st.u32 [%in+12], {}; st.u32 [%in+12], 9; bar.sync 0; ld.u32 %r0, [%in+12];", value)) ==
-        Ints(32, 9));
-  CHECK(results_of("setp.eq.u32 %p0, %i, 5; @%p0 st.u32 [%in+12], 3; ld.u32 %r0, [%in+12];", 64) == Ints(64, 3));
 }
 
 TEST_CASE("lanes read a buffer backwards, the first time and later", "[ptx]") {

@@ -9,10 +9,11 @@ namespace tpcheck::test {
 
 using Ints = std::vector<int>;
 
+inline const std::string kStoreResult = "\nmad.wide.u32 %out, %i, 4, %out; st.global.u32 [%out], %r0;";
+
 // Runs a kernel body in which each thread leaves its result in %r0.
 inline Ints results_of(const std::string& body, uint32_t threads = 32, const std::string& declarations = "") {
-  const ptx::Module module(
-      kernel_text(body + "\nmad.wide.u32 %out, %i, 4, %out; st.global.u32 [%out], %r0;", declarations), "test.ptx");
+  const ptx::Module module(kernel_text(body + kStoreResult, declarations), "test.ptx");
   Rig rig;
   const uint64_t out = rig.output<int>(threads);
   rig.run(module, "k", shape(1, threads), rig.input(counting<int>(64)), out);
