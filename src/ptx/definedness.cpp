@@ -169,7 +169,8 @@ void require_defined(const Warp& warp, const Instruction& instruction, Slot slot
 namespace {
 
 bool only_computes(const Instruction& instruction) {
-  return instruction.flow == Flow::Next && instruction.tracking != Tracking::Own && instruction.results != 0;
+  return instruction.only_watches ||
+         (instruction.flow == Flow::Next && instruction.tracking != Tracking::Own && instruction.results != 0);
 }
 
 // The ways from a branch, up to where they meet.

@@ -99,9 +99,10 @@ struct Instruction {
   bool accumulates : 1 = false;  // It is an atomic operation on floats.
   bool steers : 1 = false;       // It acquires, and what it reads soon decides a branch.
   uint16_t site = 0;
-  bool is_counted = false;  // For coverage: by its guard, or without one by its first source.
-  uint8_t controls = 0;     // One bit for each source that steers the instruction and is not its data.
-  uint8_t variant = 0;      // This and `immediate` mean what the handler or the flow makes of them.
+  bool only_watches = false;  // It reports to an Inspection, and is no part of the kernel.
+  bool is_counted = false;    // For coverage: by its guard, or without one by its first source.
+  uint8_t controls = 0;       // One bit for each source that steers the instruction and is not its data.
+  uint8_t variant = 0;        // This and `immediate` mean what the handler or the flow makes of them.
   uint32_t statement = 0;
   int64_t immediate = 0;
 

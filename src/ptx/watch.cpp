@@ -137,14 +137,23 @@ void emit_note(Decoder& d, Handler handler, const std::vector<Value>& values, co
   Instruction& instruction = d.emit_aside(handler, values).tracked(Tracking::Own);
   instruction.immediate = std::ranges::find(kTypes, type) - kTypes.begin();
   instruction.variant = variant;
+  instruction.only_watches = true;
+}
+
+// Those that do not go to the sink `_`.
+std::vector<Value> kept_results(Decoder& d, const Type& type) {
+  const Operand& whole = d.operand(0);
+  std::vector<Value> results;
+  for (const Operand& item : whole.kind == Operand::Kind::Vector ? whole.items : std::vector{whole}) {
+    if (item.name != "_") results.push_back(d.source(item, type));
+  }
+  return results;
 }
 
 // Tensor cores hold sums of f16 in pairs.
 void watch_product(Decoder& d, const Type& type) {
   const Type held = type == kF16 ? *type_named("f16x2") : type;
-  std::vector<Value> results;
-  for (const Operand& item : d.operand(0).items) results.push_back(d.source(item, held.bits == 64 ? kB64 : kB32));
-  emit_note(d, note_results, results, held, false);
+  emit_note(d, note_results, kept_results(d, held.bits == 64 ? kB64 : kB32), held, false);
 }
 
 }  // namespace
@@ -153,17 +162,21 @@ void decode_watched(Decoder& d, const std::function<void()>& decode) {
   const std::vector<Type> types = d.types();
   const bool is_product = d.opcode() == "mma" || d.has("mma_async") || (d.opcode() == "wmma" && d.has("mma"));
   const bool is_watched = !types.empty() && (is_product || std::ranges::count(kWatched, d.opcode()) > 0) &&
-                          (types[0].is_float() || (d.opcode() == "cvt" && d.has("rzi"))) && d.operand(0).name != "_";
+                          (types[0].is_float() || (d.opcode() == "cvt" && d.has("rzi")));
   if (!is_watched) return decode();
   if (is_product) {
     decode();
     return watch_product(d, types[0]);
   }
   std::vector<Value> sources;
-  for (size_t i = 1; i < d.operands(); ++i) sources.push_back(d.source(i, types.back()));
+  try {
+    for (size_t i = 1; i < d.operands(); ++i) sources.push_back(d.source(i, types.back()));
+  } catch (const InputError&) {
+    return decode();  // It knows whether such operands are malformed, or of a form that is not supported.
+  }
   emit_note(d, note_operands, sources, types.back(), types[0].packed && !types.back().packed);
   decode();
-  emit_note(d, note_results, {d.source(0, types[0])}, types[0], true);
+  emit_note(d, note_results, kept_results(d, types[0]), types[0], true);
 }
 
 }  // namespace tpcheck::ptx

@@ -4,6 +4,7 @@
 
 #include "core/files.h"
 #include "numeric/vectorized.h"
+#include "ptx/inspection.h"
 #include "tests/device/probes.h"
 #include "tests/support/test.h"
 
@@ -23,6 +24,20 @@ TEST_CASE("every probe runs without a finding, and gives the same bits at every 
       CHECK((probe.run(*executor) == portable));
     }
   }
+}
+
+TEST_CASE("every probe gives the same bits while its values are watched", "[device]") {
+  const std::unique_ptr<Device> executor = open_device("sm_90");
+  size_t events = 0;
+  for (const ProbeFamily& family : read_probes(kProbes)) {
+    for (const Probe& probe : family.probes) {
+      INFO(probe.body);
+      ptx::Inspection inspection = {.watches_values = true};
+      CHECK((probe.run(*executor, &inspection) == probe.run(*executor)));
+      events += inspection.events.size();
+    }
+  }
+  CHECK(events > 0);
 }
 
 TEST_CASE("the manual lists exactly the supported opcodes", "[device]") {

@@ -191,7 +191,7 @@ std::vector<uint32_t> Probe::input() const {
   return words;
 }
 
-std::vector<uint32_t> Probe::run(const Device& device) const {
+std::vector<uint32_t> Probe::run(const Device& device, ptx::Inspection* inspection) const {
   const std::vector<uint32_t> given = input();
   std::vector<uint32_t> results(kThreadResults);
   if (uses_tile(*this)) {
@@ -212,7 +212,9 @@ std::vector<uint32_t> Probe::run(const Device& device) const {
   };
   if (!mapped.empty()) call.tensor_maps = {{2, 0}};
   job.calls = {call};
-  const StepResult done = device.start(job)->step({.wanted = {out}});
+  const auto session = device.start(job);
+  if (inspection != nullptr) session->inspect(*inspection);
+  const StepResult done = session->step({.wanted = {out}});
   if (!done.findings.empty()) throw std::runtime_error(done.findings[0].message);
   std::memcpy(results.data(), done.contents.at(out).bytes().data(), 4 * results.size());
   return results;

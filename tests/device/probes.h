@@ -16,7 +16,7 @@ struct Probe {
   std::string ptx() const;
   std::vector<uint32_t> input() const;
   // Throws std::runtime_error for a finding.
-  std::vector<uint32_t> run(const Device& device) const;
+  std::vector<uint32_t> run(const Device& device, ptx::Inspection* inspection = nullptr) const;
   // What the thread that wrote this word of the results was given.
   std::string describe(size_t word) const;
 };
