@@ -29,9 +29,16 @@ struct Replay {
   ptx::Inspection inspection = {.watches_values = true};
 };
 
+bool is_a(const Event& event, std::string_view opcode) { return event.site.mnemonic.starts_with(opcode); }
+
 Rounding rounding_of(const Event& event) {
   const auto has = [&](std::string_view modifier) { return event.site.mnemonic.find(modifier) != std::string::npos; };
   return {event.type, has(".rz") ? Rounding::Mode::TowardZero : Rounding::Mode::Nearest};
+}
+
+void add_rounding(const Event& event, std::vector<Rounding>& roundings) {
+  if (is_float(event.type) && std::ranges::count(roundings, rounding_of(event)) == 0)
+    roundings.push_back(rounding_of(event));
 }
 
 std::string deed_of(const Event& event, const Event::Sample& sample) {
@@ -56,16 +63,19 @@ bool rounds_inside(const Program& program, const Node& node, const Event& event)
   if (convert && convert->rounding.type == type && !convert->stored)
     return std::holds_alternative<op::Normalize>(program.nodes[node.operands[0]].operation);
   const auto* attention = std::get_if<op::Attention>(&node.operation);
-  if (attention && attention->probabilities.type == type) return event.site.mnemonic.starts_with("cvt");
+  if (attention && attention->probabilities.type == type && is_a(event, "cvt")) return true;
   if (std::holds_alternative<op::Quantize>(node.operation)) return is_float(type) && type != Scalar::BF16;
-  if (!is_float(type))
-    return is_function(node, {op::Function::Floor, op::Function::Ceil, op::Function::Round}) ||
-           (convert && !is_float(node.type) && convert->rounding.mode != Rounding::Mode::Nearest);
+  return !is_float(type) && (is_function(node, {op::Function::Floor, op::Function::Ceil, op::Function::Round}) ||
+                             (convert && !is_float(node.type) && convert->rounding.mode != Rounding::Mode::Nearest));
+}
+
+// The same for the terms and partial sums of an operation that adds.
+bool rounds_in_sum(const Node& node, const Event& event) {
   const auto accumulates = [&](const auto& operation) {
     if constexpr (requires { operation.accumulation; }) {
       const op::Accumulation& how = operation.accumulation;
-      return how.acc.type == type || how.products.value_or(how.acc).type == type ||
-             how.partials.value_or(how.acc).type == type;
+      return is_float(event.type) && (how.acc.type == event.type || how.products.value_or(how.acc).type == event.type ||
+                                      how.partials.value_or(how.acc).type == event.type);
     }
     return false;
   };
@@ -78,9 +88,11 @@ class Inquest {
       : plan_(plan), program_(plan.program), target_(target), trial_(exhibit.trial), seen_(replay(std::nullopt)) {}
 
   Blame run(const Finding& finding) {
-    blame_.was_watched = !seen_.inspection.branches.empty();
     wrong_ = trial_.judgement.wrong ? trial_.judgement.wrong : spoiled_element(finding);
-    if (!blame_.was_watched || !wrong_ || !seen_.result.values.contains(wrong_->node)) return blame_;
+    // A watched run takes more work, so it may be cut short. Then it does not show all that the kernels round to.
+    const bool is_cut_short = wrong_ && !seen_.result.values.contains(wrong_->node);
+    blame_.was_watched = !seen_.inspection.branches.empty() && !is_cut_short;
+    if (!blame_.was_watched || !wrong_) return blame_;
     value_ = seen_.result.values.at(wrong_->node).value(wrong_->index);
     if (std::isfinite(value_)) {
       blame_overflow();
@@ -200,20 +212,33 @@ class Inquest {
     });
   }
 
-  // The rounding with which the wrong tensor is stored, as declared, whatever it was given.
-  bool stores_result(const Event& event) const {
+  // It rounds as the wrong tensor is declared to be stored, and gives only values that were stored.
+  bool may_store_result(const Event& event) const {
     const auto* convert = std::get_if<op::Convert>(&program_.nodes[wrong_->node].operation);
     if (!convert || convert->rounding.type != event.type || convert->rounding.mode != rounding_of(event).mode)
       return false;
-    std::set<double> stored;
+    if (!is_a(event, "cvt")) return false;
+    std::map<double, int64_t> stored;
     for (const auto& [node, values] : seen_.result.values) {
       for (int64_t i = 0; values.type() == event.type && i < values.size(); ++i) {
-        if (!std::isnan(values.value(i))) stored.insert(values.value(i));
+        if (!std::isnan(values.value(i))) ++stored[values.value(i)];
       }
     }
-    return event.site.mnemonic.starts_with("cvt") &&
-           std::ranges::all_of(event.samples,
-                               [&](const Event::Sample& sample) { return stored.contains(sample.result); });
+    // Threads may repeat a rounding, but two of different values need two elements.
+    std::set<std::vector<double>> given;
+    return std::ranges::all_of(event.samples, [&](const Event::Sample& sample) {
+      return !std::isnan(sample.result) && (!given.insert(sample.operands).second || stored[sample.result]-- > 0);
+    });
+  }
+
+  // Whatever it was given. Of two such roundings on the way to the wrong element, only the later stores it.
+  bool stores_result(const Event& event) {
+    const auto rounds_wrong_element = [&](const Event& one) {
+      return one.kind == Kind::Rounding && may_store_result(one) && value_if(one).value_or(value_) != value_;
+    };
+    const std::span later(&event + 1, std::to_address(seen_.inspection.events.cend()));
+    return may_store_result(event) &&
+           !(std::ranges::any_of(later, rounds_wrong_element) && rounds_wrong_element(event));
   }
 
   // Its type is also that of a buffer, and it has no effect on the wrong element.
@@ -231,15 +256,21 @@ class Inquest {
         if (program_.allows(half->approximation)) continue;
         blame_.approximations.emplace(half->name);
       }
-      const auto is_inside = [&](const Node& node) { return rounds_inside(program_, node, event); };
       const bool is_narrow =
           event.kind == Kind::Rounding || (event.kind == Kind::Overflow && format_of(event.type).bytes < 4);
-      if (!is_narrow || any_cause(is_inside) || stores_result(event)) continue;
+      if (!is_narrow) continue;
+      if (rounding_of(event).mode == Rounding::Mode::Nearest) blame_.nearest_types.insert(event.type);
       const auto stray =
           std::ranges::find_if(event.samples, [&](const auto& s) { return !is_declared(event, s, operands); });
-      if (stray == event.samples.end() || is_for_another_tensor(event)) continue;
-      if (is_float(event.type) && std::ranges::count(blame_.roundings, rounding_of(event)) == 0)
-        blame_.roundings.push_back(rounding_of(event));
+      if (stray == event.samples.end()) continue;
+      const bool is_inside = any_cause([&](const Node& node) { return rounds_inside(program_, node, event); });
+      if (is_inside || any_cause([&](const Node& node) { return rounds_in_sum(node, event); })) {
+        const bool is_conversion_of_plan = is_a(event, "cvt") && (is_inside || may_store_result(event));
+        if (!is_conversion_of_plan && !is_a(event, "mul")) add_rounding(event, blame_.sum_roundings);
+        continue;
+      }
+      if (stores_result(event) || is_for_another_tensor(event)) continue;
+      add_rounding(event, blame_.roundings);
       if (event.kind != Kind::Rounding || !blame_.deed.empty() || !matters(value_if(event))) continue;
       name(event, *stray);
       blame_.is_doubtful = any_cause([&](const Node& node) {

@@ -47,8 +47,12 @@ void diagnose(const Diagnostics& diagnostics, const Case& first, Exhibit& exhibi
     return;
   }
   if (!found.was_watched) found.roundings = {{Scalar::F16}, {Scalar::TF32}, {Scalar::BF16}};
-  Habits habits = {found.was_watched, found.roundings, found.approximations,
-                   std::ranges::any_of(plan.program.nodes, holds_fp8)};
+  Habits habits = {.were_seen = found.was_watched,
+                   .roundings = found.roundings,
+                   .sum_roundings = found.sum_roundings,
+                   .nearest_types = found.nearest_types,
+                   .approximations = found.approximations,
+                   .may_use_fp8_unit = std::ranges::any_of(plan.program.nodes, holds_fp8)};
   if (!plan.program.allows(Approximation::Tanh) && (!found.was_watched || trial.choices.contains("tanh.approx")))
     habits.approximations.emplace("tanh.approx");
   for (const TensorDecl& tensor : plan.program.tensors) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 
 namespace tpcheck {
 namespace {
@@ -110,15 +111,20 @@ class Finder {
 
   void add_fp8_unit(const char* options) const { add_to_calls({"matmul", "attention"}, options); }
 
-  // A kernel can truncate with no instruction that rounds: by dropping bits, or in a tensor core.
-  void add_truncations() const {
+  // To the type of the result, if that is one of those wanted.
+  void add_mode(const char* mode, const std::function<bool(Scalar)>& is_wanted) const {
     const size_t name = tokens_[0].is("output") || tokens_[0].is("state") ? 1 : 0;
     const bool is_typed = (expression_ || name == 1) && tokens_.size() > name + 3 && tokens_[name + 1].is(":");
-    for (const char* mode : {"rz", "sat"}) {
-      if (!is_typed || !scalar_named(tokens_[name + 2].text) || tokens_[name + 3].is("(")) continue;
-      const std::string type = fmt::format("{}({})", tokens_[name + 2].text, mode);
-      add(fmt::format("{} : {}", tokens_[name].text, type), {splice({name + 2, name + 3}, " " + type)});
-    }
+    const std::optional<Scalar> scalar = is_typed ? scalar_named(tokens_[name + 2].text) : std::nullopt;
+    if (!scalar || !is_wanted(*scalar) || tokens_[name + 3].is("(")) return;
+    const std::string type = fmt::format("{}({})", tokens_[name + 2].text, mode);
+    add(fmt::format("{} : {}", tokens_[name].text, type), {splice({name + 2, name + 3}, " " + type)});
+  }
+
+  // A kernel can truncate with no instruction that rounds: by dropping bits, or in a tensor core.
+  void add_truncations(const std::function<bool(Scalar)>& may_truncate) const {
+    add_mode("rz", may_truncate);
+    add_mode("sat", [](Scalar) { return true; });
     for (size_t at = 0; expression_ && at < tokens_.size(); ++at) {
       if (!is_call(tokens_, at) || !tokens_[at].is("matmul")) continue;
       for (const Span item : items_of(tokens_, at + 1)) {
@@ -223,7 +229,11 @@ std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits) {
   for (const char* options : {"acc = tensor_core, chunk = 128", "acc = tensor_core"}) {
     if (habits.may_use_fp8_unit) in_each_statement(&Finder::add_fp8_unit, options);
   }
-  in_each_statement(&Finder::add_truncations);
+  const auto may_truncate = [&](Scalar type) {
+    return !habits.nearest_types.contains(type) ||
+           std::ranges::count(habits.roundings, Rounding{type, Rounding::Mode::TowardZero}) > 0;
+  };
+  in_each_statement(&Finder::add_truncations, may_truncate);
   std::ranges::stable_sort(habits.roundings, std::greater<>(),
                            [](const Rounding& r) { return format_of(r.type).precision; });
   for (const Rounding& rounding : habits.roundings) {
@@ -235,6 +245,12 @@ std::vector<Weakening> weakenings_of(const Editor& editor, Habits habits) {
       adders = {&Finder::add_type, &Finder::add_roundings};
     for (const auto add : adders) in_each_statement(add, rounding);
   }
+  for (const Rounding& rounding : habits.sum_roundings) {
+    if (std::ranges::count(habits.roundings, rounding) > 0) continue;
+    for (const auto add : {&Finder::add_options, &Finder::add_accumulators, &Finder::add_partials})
+      in_each_statement(add, rounding);
+  }
+  in_each_statement(&Finder::add_mode, "rz", std::not_fn(may_truncate));
   return found;
 }
 

@@ -23,6 +23,8 @@ struct Weakening {
 struct Habits {
   bool were_seen = true;  // Otherwise they are guesses.
   std::vector<Rounding> roundings;
+  std::vector<Rounding> sum_roundings;   // Tried only as options of operations.
+  std::set<Scalar> nearest_types;        // A result of such a type is seldom truncated, so that is tried last.
   std::set<std::string> approximations;  // By the names that `allow` takes.
   bool may_use_fp8_unit = false;
   std::set<Scalar> tensor_types;

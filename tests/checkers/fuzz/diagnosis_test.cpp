@@ -1,3 +1,4 @@
+#include "checkers/fuzz/weakenings.h"
 #include "data/safetensors.h"
 #include "tests/checkers/fuzz/kernel.h"
 
@@ -26,6 +27,64 @@ TEST_CASE("an undeclared accumulator is named, and the declaration that is given
                 {"rounds to f16", "it passes with `acc = f16` on line 3"});
   require_verdict(space.check(replaced(read_file(space.path("test.tp")), "sum(x)", "sum(x, acc = f16)")),
                   Verdict::Pass);
+}
+
+TEST_CASE("one option of a sum does not hide the need for another of its type", "[diagnosis]") {
+  const Workspace space;
+  const auto dot = [&](const std::string& addition) {
+    return finding_for(space, "h : f16 = x\noutput y : f32 = matmul(h, h[::-1], products = f16)", R"(
+      float sum = 0;
+      for (int i = 0; i < n; ++i) {
+        const __half product = __hmul_rn(__half(x[i]), __half(x[n - 1 - i]));
+        sum = )" + addition + "; }\n*y = sum;");
+  };
+  require_cause(dot("__hadd_rn(__half(sum), product)"), 0, {"passes with `acc = f16`"});
+  require_cause(dot("__half(sum + float(product))"), 0, {"passes with `acc = f16`"});
+  require_cause(finding_for(space, "output y : f32 = sum(x, partials = f16)",
+                            "float sum = 0; for (int i = 0; i < n; ++i) sum = __half(sum + x[i]); *y = sum;"),
+                0, {"passes with `acc = f16`"});
+}
+
+// `acc = f16` would let both pass.
+TEST_CASE("declared products and probabilities suggest no accumulator for a fault of logic", "[diagnosis]") {
+  const Workspace space;
+  const Finding dot = finding_for(space, "h : f16 = x\noutput y : f32 = matmul(h, h, products = f16)", R"(
+      float sum = 0;
+      for (int i = 0; i < n; ++i) sum += float(__hmul_rn(__half(x[i]), __half(x[i])));
+      *y = sum > 2048 && sum < 3000 && sum != floorf(sum) ? sum * 1.002f : sum;)");
+  CHECK(detail(dot, "cause") == "no precision explains it");
+  const Finding attention =
+      finding_for(space, "v = reshape(x, [N, 1])\noutput y : f32 = attention(v[:1], v, v, scale = 1, probs = f16)", R"(
+      float top = -1e30f, sum = 0, total = 0;
+      for (int i = 0; i < n; ++i) top = fmaxf(top, x[0] * x[i]);
+      for (int i = 0; i < n; ++i) {
+        const float p = expf(x[0] * x[i] - top);
+        total += p;
+        sum += float(__half(p)) * x[i];
+      }
+      *y = sum / total * (n > 64 ? 1.002f : 1);)");
+  CHECK(detail(attention, "cause") == "no precision explains it");
+}
+
+TEST_CASE("a rounding before the stored one is named, though both give one value", "[diagnosis]") {
+  const Workspace space;
+  const std::string gap = GENERATE("\n", " ");
+  const std::string body =
+      "for (int i = 0; i < n; ++i) { const float early = __half(fabsf(x[i]) + 1);" + gap + "y[i] = early * 1.0001f; }";
+  require_cause(finding_for(space, "output y : f16 = (abs(x) + 1) * 1.0001", body, "__half"), 4,
+                {"passes with `f16(abs(x) + 1)`"});
+}
+
+TEST_CASE("truncation is tried last for a type that was only seen to round to nearest", "[diagnosis]") {
+  const Editor editor(kVector + "output y : f16 = sum(x)\n", "test.tp");
+  const std::string truncation = "`y : f16(rz)` on line 3";
+  Habits habits = {.roundings = {{Scalar::F16}}};
+  CHECK(weakenings_of(editor, habits).front().name == truncation);
+  habits.nearest_types = {Scalar::F16};
+  CHECK(weakenings_of(editor, habits).front().name != truncation);
+  CHECK(weakenings_of(editor, habits).back().name == truncation);
+  habits.roundings.push_back({Scalar::F16, Rounding::Mode::TowardZero});
+  CHECK(weakenings_of(editor, habits).front().name == truncation);
 }
 
 TEST_CASE("of two roundings to one type, the undeclared one is named", "[diagnosis]") {
