@@ -44,25 +44,35 @@ bool shares_a_cell(const Step& a, const Step& b) {
   return false;
 }
 
-// Whether a write races with a read, or else with a write.
-bool has_race(const std::vector<Step>& steps, bool with_read) {
+bool read_races_with_write(const std::vector<Step>& steps) {
   for (size_t first = 0; first < steps.size(); ++first) {
     for (size_t second = first + 1; second < steps.size() && !steps[second].follows_barrier; ++second) {
-      const int writes = (steps[first].writes ? 1 : 0) + (steps[second].writes ? 1 : 0);
-      if (writes == (with_read ? 1 : 2) && shares_a_cell(steps[first], steps[second])) return true;
+      if (steps[first].writes != steps[second].writes && shares_a_cell(steps[first], steps[second])) return true;
     }
   }
   return false;
 }
 
-std::vector<uint32_t> sums_of(const std::vector<Step>& steps) {
+// Nothing if they depend on the order of the threads.
+std::optional<std::vector<uint32_t>> sums_of(const std::vector<Step>& steps) {
+  if (read_races_with_write(steps)) return std::nullopt;
   std::vector<uint32_t> cells = counting<uint32_t>(kCells);
+  std::vector<bool> is_contested(kCells);
+  std::map<int, int> writers;  // The first of each cell, since the last barrier.
   std::vector<uint32_t> sums(kMaskedThreads);
   for (size_t s = 0; s < steps.size(); ++s) {
+    if (steps[s].follows_barrier) writers.clear();
     for (int thread = 0; thread < kMaskedThreads; ++thread) {
       if (!steps[s].has(thread)) continue;
-      uint32_t& cell = cells[thread + steps[s].shift];
-      steps[s].writes ? cell = 1000 * (s + 1) + thread : sums[thread] += cell;
+      const int cell = thread + steps[s].shift;
+      if (steps[s].writes) {
+        const auto [writer, is_first] = writers.try_emplace(cell, thread);
+        is_contested[cell] = !is_first && (is_contested[cell] || writer->second != thread);
+        cells[cell] = 1000 * (s + 1) + thread;
+      } else {
+        if (is_contested[cell]) return std::nullopt;
+        sums[thread] += cells[cell];
+      }
     }
   }
   return sums;
@@ -76,7 +86,7 @@ Step drawn_step(int base) {
           pick(std::vector{false, false, true})};
 }
 
-TEST_CASE("masked accesses to shared memory race exactly where two threads share a cell", "[ptx]") {
+TEST_CASE("masked accesses to shared memory race exactly where the order of threads matters", "[ptx]") {
   int racy = 0;
   int clean = 0;
   REQUIRE(rc::check([&] {
@@ -88,12 +98,10 @@ TEST_CASE("masked accesses to shared memory race exactly where two threads share
       Rig rig(round % 3);
       const uint64_t out = rig.output<uint32_t>(kMaskedThreads);
       const std::vector<Finding> findings = rig.launch(module, "k", shape(1, kMaskedThreads), out, out);
-      const bool must_fail = has_race(steps, true);
-      // What two writes leave may never be read.
-      if (!must_fail && has_race(steps, false)) continue;
-      if (must_fail == findings.empty()) RC_FAIL(kernel_of(steps));
-      RC_ASSERT((must_fail ? findings[0].kind == FindingKind::Race : rig.read<uint32_t>(out) == sums_of(steps)));
-      ++(must_fail ? racy : clean);
+      const std::optional<std::vector<uint32_t>> sums = sums_of(steps);
+      if (sums.has_value() != findings.empty()) RC_FAIL(kernel_of(steps));
+      RC_ASSERT((sums ? rig.read<uint32_t>(out) == *sums : findings[0].kind == FindingKind::Race));
+      ++(sums ? clean : racy);
     }
   }));
   CHECK(racy > 300);

@@ -71,6 +71,37 @@ TEST_CASE("all warps may store a default and then one value, whatever was there"
                    64) == Ints(64, 9));
 }
 
+TEST_CASE("a thread's second store does not undo the race of its first", "[ptx]") {
+  const int other = GENERATE(0, 20, 40);
+  const int second = GENERATE(1, 2, 3);
+  CAPTURE(other, second);
+  // Thread `other` stores 1. Thread 33 stores 2, and then `second`.
+  const auto body = [&](const char* between) {
+    return fmt::format(R"(.shared .align 4 .b32 word; setp.eq.u32 %p0, %i, {}; setp.eq.u32 %p1, %i, 33;
+      @%p0 st.shared.u32 [word], 1; @%p1 st.shared.u32 [word], 2; {} @%p1 st.shared.u32 [word], {};
+      bar.sync 0; ld.shared.u32 %r0, [word];)",
+                       other, between, second);
+  };
+  CHECK(results_of(body("bar.sync 0;"), 64) == Ints(64, second));
+  if (second == 1) {
+    CHECK(results_of(body(""), 64) == Ints(64, 1));
+  } else {
+    CHECK(fault_of(body("") + kStoreResult, 64).kind == FindingKind::Race);
+  }
+}
+
+TEST_CASE("lanes that store rubbish in one place may then agree on its value", "[ptx]") {
+  const std::string rubbish = ".shared .align 4 .b32 word; add.u32 %r3, %i, 100; st.shared.u32 [word], %r3;";
+  const std::string load = "bar.sync 0; ld.shared.u32 %r0, [word];";
+  CHECK(results_of(rubbish + "bar.warp.sync -1; st.shared.u32 [word], 9;" + load, 96) == Ints(96, 9));
+  CHECK(results_of(rubbish + "bar.warp.sync -1; setp.eq.u32 %p0, %i, 31; @%p0 st.shared.u32 [word], 9;" + load) ==
+        Ints(32, 9));
+  // Of lanes 0 and 1, the second then stores the first's value.
+  CHECK(results_of(R"(.shared .align 4 .b32 word; add.u32 %r3, %i, 100; setp.lt.u32 %p0, %i, 2; setp.eq.u32 %p1, %i, 1;
+    @%p0 st.shared.u32 [word], %r3; @%p1 st.shared.u32 [word], 100;)" +
+                   load) == Ints(32, 100));
+}
+
 TEST_CASE("a store that changes nothing hides no race of the read or the write before it", "[ptx]") {
   const std::string start = R"(.shared .align 4 .b32 word; st.shared.u32 [word], 0; bar.sync 0; mov.u32 %r0, 0;
     setp.eq.u32 %p0, %i, 0; setp.eq.u32 %p1, %i, 1;)";

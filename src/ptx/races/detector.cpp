@@ -82,6 +82,8 @@ class Check {
       if (stamp_.is_strong()) summary.reads.join(summary.writes);
     }
     if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
+    if (!Global && history_.lost_writes.matter_after(time_.settled)) [[unlikely]]
+      compare_with_lost_writes(values, stride);
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
       Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
       if (idle != 0 && !request_.agent) idle = without_changed_places(access_, idle);
@@ -397,7 +399,7 @@ class Check {
           if (written.strength() == Strength::Weak) written = written.agreed();
           return;
         }
-        settle(written, lane);
+        if (settle(written, lane)) keep_lost_write(page, cell, lane, values, stride);
       }
       if (has_lane(idle, lane) && !replaces_in_any_case(written)) return;
       if (has_readers && !page.readers.empty() && !has_lane(idle, lane)) {
@@ -415,19 +417,50 @@ class Check {
     });
   }
 
-  // Whether `written` is another lane's part of this very access, with the same bytes.
-  [[gnu::noinline]] bool repeats_lane(Stamp written, int lane, const uint8_t* values, uint32_t stride) const {
+  // Whether `written` is another lane's part of this very access, to the same place.
+  bool is_of_other_lane(Stamp written, int lane) const {
     const int other = written.lane();
-    return values != nullptr && written.agreed() == stamp_.by(other).agreed() && other != lane &&
-           has_lane(access_.lanes, other) && access_.offsets[other] == access_.offsets[lane] &&
-           std::memcmp(values + other * stride, values + lane * stride, request_.size) == 0;
+    return written.agreed() == stamp_.by(other).agreed() && other != lane && has_lane(access_.lanes, other) &&
+           access_.offsets[other] == access_.offsets[lane];
   }
 
-  [[gnu::noinline]] void settle(Stamp earlier, int lane, bool lacks_proxy_fence = false) {
+  [[gnu::noinline]] bool repeats_lane(Stamp written, int lane, const uint8_t* values, uint32_t stride) const {
+    return values != nullptr && is_of_other_lane(written, lane) &&
+           std::memcmp(values + written.lane() * stride, values + lane * stride, request_.size) == 0;
+  }
+
+  // The bytes of another lane of this access are not yet in memory.
+  [[gnu::noinline]] void keep_lost_write(const Page& page, uint32_t cell, int lane, const uint8_t* values,
+                                         uint32_t stride) const {
+    const Stamp lost = page.writes[cell];
+    const uint64_t start = base_ + access_.offsets[lane];
+    const uint32_t skipped = (cell << page.shift) - start % History::kPageBytes;
+    const uint8_t* const bytes = values != nullptr && is_of_other_lane(lost, lane)
+                                     ? values + lost.lane() * stride
+                                     : access_.data + access_.offsets[lane];
+    history_.lost_writes.add(start + skipped, {bytes + skipped, size_t{1} << page.shift}, lost);
+  }
+
+  // What any lane follows is dropped first, since the lanes' own order is for `compare_write` to judge.
+  [[gnu::noinline]] void compare_with_lost_writes(const uint8_t* values, uint32_t stride) {
+    LostWrites& lost = history_.lost_writes;
+    for_each_lane(access_.lanes, [&](int lane) {
+      lost.forget(base_ + access_.offsets[lane], request_.size,
+                  [&](Stamp stamp) { return precedes(stamp, stamp_of(lane)); });
+    });
+    for_each_lane(access_.lanes, [&](int lane) {
+      const uint8_t* const own = values != nullptr ? values + lane * stride : nullptr;
+      if (const auto rival = lost.rival(base_ + access_.offsets[lane], request_.size, own)) settle(*rival, lane);
+    });
+  }
+
+  // Returns whether the lane's value is now spoilt.
+  [[gnu::noinline]] bool settle(Stamp earlier, int lane, bool lacks_proxy_fence = false) {
     const std::optional<uint8_t> origin =
         judge_conflict({warp_, instruction_, *access_.region, base_ + access_.offsets[lane], earlier, stamp_of(lane),
                         lacks_proxy_fence});
     if (origin) spoilt_ = {spoilt_.lanes | kLaneBit[lane], *origin};
+    return origin.has_value();
   }
 
   auto& chains() const { return Global ? warp_.cluster->worker.chains : time_.shared_chains; }

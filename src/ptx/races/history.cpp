@@ -38,6 +38,7 @@ void History::clear() {
     each.thread_write = 0;
   }
   pending_reads.clear();
+  lost_writes.clear();
 }
 
 void History::refine(size_t index, uint32_t shift) {
