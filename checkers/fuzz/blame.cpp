@@ -224,10 +224,13 @@ class Inquest {
         if (!std::isnan(values.value(i))) ++stored[values.value(i)];
       }
     }
-    // Threads may repeat a rounding, but two of different values need two elements.
-    std::set<std::vector<double>> given;
+    // Threads may repeat each other's work, but one that rounds two values to one result needs two elements for them.
+    std::map<std::pair<uint32_t, double>, std::set<std::vector<double>>> given;
     return std::ranges::all_of(event.samples, [&](const Event::Sample& sample) {
-      return !std::isnan(sample.result) && (!given.insert(sample.operands).second || stored[sample.result]-- > 0);
+      if (std::isnan(sample.result)) return false;
+      std::set<std::vector<double>>& operands = given[{sample.thread, sample.result}];
+      operands.insert(sample.operands);
+      return std::ssize(operands) <= stored[sample.result];
     });
   }
 

@@ -42,6 +42,7 @@ struct Event {
     std::vector<double> operands;
     double exact = kNaN;  // Where it is known.
     double result = 0;
+    uint32_t thread = 0;  // In its block.
   };
 
   Site site;

@@ -116,6 +116,7 @@ void note_results(Warp& warp, const Instruction& instruction) {
     const int half = static_cast<int>(i % registers.halves());
     for_each_lane(warp.active, [&](int lane) {
       sample.result = registers.value(index, half, lane);
+      sample.thread = warp.index * kLanes + lane;
       if (instruction.variant != 0) {
         sample.operands = operands[lane][half];
         sample.exact = exact_result(mnemonic, sample.operands);

@@ -75,6 +75,21 @@ TEST_CASE("a rounding before the stored one is named, though both give one value
                 {"passes with `f16(abs(x) + 1)`"});
 }
 
+TEST_CASE("the stored rounding is not blamed where several threads reach it by different sums", "[diagnosis]") {
+  const Workspace space;
+  const Finding finding = only_finding(space.check(with_kernel(
+      space, "input x : f32[40] in [1.1, 3.9]\nparam w : f32[40] = uniform(0.1, 0.9)\noutput y : f16 = sum(x * w)",
+      "<<<1, 32>>>(x, w, y)", R"((const float* x, const float* w, __half* y) {
+        __shared__ __half results[32];
+        float sum = 0;
+        for (int i = threadIdx.x; i < threadIdx.x + 40; ++i) sum += x[i % 40] * w[i % 40];
+        results[threadIdx.x] = sum * 1.001f;
+        __syncthreads();
+        if (threadIdx.x == 0) *y = results[5];
+      })")));
+  CHECK(detail(finding, "cause") == "no precision explains it");
+}
+
 TEST_CASE("truncation is tried last for a type that was only seen to round to nearest", "[diagnosis]") {
   const Editor editor(kVector + "output y : f16 = sum(x)\n", "test.tp");
   const std::string truncation = "`y : f16(rz)` on line 3";
