@@ -102,6 +102,43 @@ TEST_CASE("lanes that store rubbish in one place may then agree on its value", "
                    load) == Ints(32, 100));
 }
 
+TEST_CASE("a race of two stores spoils only the bytes in which they differ", "[ptx]") {
+  const int stores = GENERATE(1, 2);
+  const auto body = [&](int padding, int offset) {
+    const char* wide = "@%p1 st.shared.v4.u32 [tile], {5, 6, 7, 8};";
+    return fmt::format(R"(.shared .align 16 .b8 tile[16]; setp.eq.u32 %p0, %i, 0; setp.eq.u32 %p1, %i, 63;
+      @%p0 st.shared.u32 [tile+12], {}; {} {} bar.sync 0; ld.shared.u32 %r0, [tile+{}];)",
+                       padding, wide, stores == 2 ? wide : "", offset);
+  };
+  CHECK(results_of(body(1, 0), 64) == Ints(64, 5));
+  CHECK(results_of(body(8, 12), 64) == Ints(64, 8));
+  CHECK(fault_of(body(1, 12) + kStoreResult, 64).kind == FindingKind::Race);
+}
+
+TEST_CASE("any number of instructions may store padding to one slot", "[ptx]") {
+  const int first_spare_lane = GENERATE(30, 31);
+  std::string body = fmt::format(
+      ".shared .align 4 .b32 slot; and.b32 %r3, %i, 31; setp.ge.u32 %p0, %r3, {}; mov.u32 %r0, 7;", first_spare_lane);
+  for (int store = 0; store < 300; ++store) body += "add.u32 %r3, %r3, %i; @%p0 st.shared.u32 [slot], %r3;";
+  CHECK(results_of(body, 64) == Ints(64, 7));
+  CHECK(fault_of(body + "bar.sync 0; ld.shared.u32 %r0, [slot];" + kStoreResult, 64).kind == FindingKind::Race);
+}
+
+TEST_CASE("a new race does not revive one from before a barrier", "[ptx]") {
+  // All race on word 0. Then lane 0 sets it, in the store with which the others race on word 1.
+  CHECK(results_of(R"(.shared .align 4 .b32 words[2]; add.u32 %r3, %i, 100; st.shared.u32 [words], %r3; bar.sync 0;
+    min.u32 %r4, %i, 1; mov.u32 %r5, words; mad.lo.u32 %r5, %r4, 4, %r5; add.u32 %r3, %i, 7; st.shared.u32 [%r5], %r3;
+    bar.sync 0; ld.shared.u32 %r0, [words];)") == Ints(32, 7));
+}
+
+TEST_CASE("a lane's store is gone once all lanes have stored one value over it", "[ptx]") {
+  const int lane = GENERATE(0, 5, 31);
+  CHECK(results_of(fmt::format(R"(.shared .align 4 .b32 word; setp.eq.u32 %p0, %i, {}; setp.eq.u32 %p1, %i, 0;
+    @%p0 st.shared.u32 [word], 1; st.shared.u32 [word], 0; @%p1 st.shared.u32 [word], 0;
+    bar.sync 0; ld.shared.u32 %r0, [word];)",
+                               lane)) == Ints(32, 0));
+}
+
 TEST_CASE("a store that changes nothing hides no race of the read or the write before it", "[ptx]") {
   const std::string start = R"(.shared .align 4 .b32 word; st.shared.u32 [word], 0; bar.sync 0; mov.u32 %r0, 0;
     setp.eq.u32 %p0, %i, 0; setp.eq.u32 %p1, %i, 1;)";

@@ -258,13 +258,13 @@ struct Parcel {
   template <typename F>
   void write_values(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
                     F store_shadows) const {
-    const Spoilt spoilt =
-        access.may_race ? check_write(warp, instruction, request, access, values.bytes.data(), Size) : Spoilt();
+    const bool is_contested =
+        access.may_race && check_write(warp, instruction, request, access, values.bytes.data(), Size);
     if (access.is_global()) ++warp.cluster->worker.changes;
     store_shadows();
     values.scatter(access, access.data);
-    for (Lanes rest = spoilt.lanes; rest != 0; rest &= rest - 1)
-      std::memset(access.shadow + access.offsets[first_lane(rest)], spoilt.origin, Size);
+    if (is_contested) [[unlikely]]
+      spoil_contested_bytes(access, Size);
   }
 
   void spoil(Spoilt spoilt) {

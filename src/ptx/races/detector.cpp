@@ -72,7 +72,7 @@ class Check {
     return spoilt_;
   }
 
-  Spoilt write(const uint8_t* values, uint32_t stride) {
+  bool write(const uint8_t* values, uint32_t stride) {
     if (Global && history_.lacks_reads) warp_.cluster->launch.repeat_recording(*access_.region);
     bool has_readers = Global;
     for (History::Summary& summary : summaries()) {
@@ -82,8 +82,8 @@ class Check {
       if (stamp_.is_strong()) summary.reads.join(summary.writes);
     }
     if (has_readers && !history_.pending_reads.empty() && !avoids_pending_reads()) enter_pending_reads();
-    if (!Global && history_.lost_writes.matter_after(time_.settled)) [[unlikely]]
-      compare_with_lost_writes(values, stride);
+    if (has_lost_writes()) [[unlikely]]
+      forget_lost_writes();
     if (const Lanes used = Global ? write_fresh_cells() : access_.lanes; used != 0) {
       Lanes idle = values != nullptr ? lanes_that_change_nothing(access_, request_.size, values, stride) : 0;
       if (idle != 0 && !request_.agent) idle = without_changed_places(access_, idle);
@@ -92,7 +92,7 @@ class Check {
       if (idle != 0 && !request_.agent && !stamp_.is_strong()) stamp_idle_write(idle);
     }
     if (instruction_.signals) release();
-    return spoilt_;
+    return has_lost_writes();
   }
 
  private:
@@ -399,7 +399,7 @@ class Check {
           if (written.strength() == Strength::Weak) written = written.agreed();
           return;
         }
-        if (settle(written, lane)) keep_lost_write(page, cell, lane, values, stride);
+        overwrite_in_no_order(page, cell, lane, values, stride);
       }
       if (has_lane(idle, lane) && !replaces_in_any_case(written)) return;
       if (has_readers && !page.readers.empty() && !has_lane(idle, lane)) {
@@ -429,38 +429,45 @@ class Check {
            std::memcmp(values + written.lane() * stride, values + lane * stride, request_.size) == 0;
   }
 
-  // The bytes of another lane of this access are not yet in memory.
-  [[gnu::noinline]] void keep_lost_write(const Page& page, uint32_t cell, int lane, const uint8_t* values,
-                                         uint32_t stride) const {
+  // Whether a later lane of this access stores to the same place, and follows `written`.
+  bool is_replaced_later(Stamp written, int lane) const {
+    Lanes later = access_.lanes & lanes_equal(access_.offsets, access_.offsets[lane]) & ~(2 * kLaneBit[lane] - 1);
+    while (later != 0 && !precedes(written, stamp_of(first_lane(later)))) later &= later - 1;
+    return later != 0;
+  }
+
+  [[gnu::noinline]] void overwrite_in_no_order(const Page& page, uint32_t cell, int lane, const uint8_t* values,
+                                               uint32_t stride) {
     const Stamp lost = page.writes[cell];
+    if (!Global && values != nullptr && is_replaced_later(lost, lane)) return;
+    const std::optional<uint8_t> origin = settle(lost, lane);
+    if (!origin) return;
     const uint64_t start = base_ + access_.offsets[lane];
     const uint32_t skipped = (cell << page.shift) - start % History::kPageBytes;
+    // The bytes of another lane of this access are not yet in memory.
     const uint8_t* const bytes = values != nullptr && is_of_other_lane(lost, lane)
                                      ? values + lost.lane() * stride
                                      : access_.data + access_.offsets[lane];
-    history_.lost_writes.add(start + skipped, {bytes + skipped, size_t{1} << page.shift}, lost);
+    if (!has_lost_writes()) history_.lost_writes.clear();  // All threads follow those from before a barrier.
+    history_.lost_writes.add(start + skipped, {bytes + skipped, size_t{1} << page.shift}, lost, *origin, stamp_.time());
   }
 
-  // What any lane follows is dropped first, since the lanes' own order is for `compare_write` to judge.
-  [[gnu::noinline]] void compare_with_lost_writes(const uint8_t* values, uint32_t stride) {
-    LostWrites& lost = history_.lost_writes;
+  bool has_lost_writes() const { return !Global && history_.lost_writes.matter_after(time_.settled); }
+
+  [[gnu::noinline]] void forget_lost_writes() const {
     for_each_lane(access_.lanes, [&](int lane) {
-      lost.forget(base_ + access_.offsets[lane], request_.size,
-                  [&](Stamp stamp) { return precedes(stamp, stamp_of(lane)); });
-    });
-    for_each_lane(access_.lanes, [&](int lane) {
-      const uint8_t* const own = values != nullptr ? values + lane * stride : nullptr;
-      if (const auto rival = lost.rival(base_ + access_.offsets[lane], request_.size, own)) settle(*rival, lane);
+      history_.lost_writes.forget(base_ + access_.offsets[lane], request_.size,
+                                  [&](Stamp stamp) { return precedes(stamp, stamp_of(lane)); });
     });
   }
 
-  // Returns whether the lane's value is now spoilt.
-  [[gnu::noinline]] bool settle(Stamp earlier, int lane, bool lacks_proxy_fence = false) {
+  // Returns the origin, if the race only spoils a value.
+  [[gnu::noinline]] std::optional<uint8_t> settle(Stamp earlier, int lane, bool lacks_proxy_fence = false) {
     const std::optional<uint8_t> origin =
         judge_conflict({warp_, instruction_, *access_.region, base_ + access_.offsets[lane], earlier, stamp_of(lane),
                         lacks_proxy_fence});
     if (origin) spoilt_ = {spoilt_.lanes | kLaneBit[lane], *origin};
-    return origin.has_value();
+    return origin;
   }
 
   auto& chains() const { return Global ? warp_.cluster->worker.chains : time_.shared_chains; }
@@ -502,8 +509,8 @@ Spoilt read(Warp& warp, const Instruction& instruction, const Request& request, 
 }
 
 template <bool Global>
-Spoilt write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
-             const uint8_t* values, uint32_t stride) {
+bool write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+           const uint8_t* values, uint32_t stride) {
   return Check<Global>(warp, instruction, request, access).write(values, stride);
 }
 
@@ -514,10 +521,18 @@ Spoilt check_read(Warp& warp, const Instruction& instruction, const Request& req
                                                                                      access);
 }
 
-Spoilt check_write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
-                   const uint8_t* values, uint32_t stride) {
+bool check_write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+                 const uint8_t* values, uint32_t stride) {
   const auto check = access.is_global() ? vectorized<write<true>>() : vectorized<write<false>>();
   return check(warp, instruction, request, access, values, stride);
+}
+
+void spoil_contested_bytes(const Access& access, uint32_t size) {
+  const Region& region = *access.region;
+  const ptrdiff_t base = access.data - region.data;
+  for_each_lane(access.lanes, [&](int lane) {
+    region.history.lost_writes.spoil(base + access.offsets[lane], size, region.data, access.shadow - base);
+  });
 }
 
 }  // namespace tpcheck::ptx

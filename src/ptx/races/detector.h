@@ -16,7 +16,9 @@ struct Spoilt {
 // releases. A race is a Fault, unless it only spoils a value that can be followed, and may never matter.
 Spoilt check_read(Warp& warp, const Instruction& instruction, const Request& request, const Access& access);
 // `values` has the bytes that each lane is about to write, `stride` apart. It is null for an atomic operation.
-Spoilt check_write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
-                   const uint8_t* values = nullptr, uint32_t stride = 0);
+// Returns whether `spoil_contested_bytes` must be called once they are written.
+bool check_write(Warp& warp, const Instruction& instruction, const Request& request, const Access& access,
+                 const uint8_t* values = nullptr, uint32_t stride = 0);
+void spoil_contested_bytes(const Access& access, uint32_t size);
 
 }  // namespace tpcheck::ptx

@@ -1,12 +1,10 @@
 #include "ptx/races/lost_writes.h"
 
-#include <algorithm>
-
 namespace tpcheck::ptx {
 
-void LostWrites::add(uint64_t offset, std::span<const uint8_t> bytes, Stamp stamp) {
-  for (const uint8_t byte : bytes) bytes_[offset++] = {stamp, byte};
-  latest_ = std::max(latest_, stamp.time());
+void LostWrites::add(uint64_t offset, std::span<const uint8_t> bytes, Stamp stamp, uint8_t origin, Time now) {
+  for (const uint8_t byte : bytes) bytes_[offset++] = {stamp, byte, origin};
+  latest_ = now;
 }
 
 void LostWrites::forget(uint64_t offset, uint32_t size, const std::function<bool(Stamp)>& is_followed) {
@@ -14,11 +12,10 @@ void LostWrites::forget(uint64_t offset, uint32_t size, const std::function<bool
     at = is_followed(at->second.stamp) ? bytes_.erase(at) : std::next(at);
 }
 
-std::optional<Stamp> LostWrites::rival(uint64_t offset, uint32_t size, const uint8_t* values) const {
+void LostWrites::spoil(uint64_t offset, uint32_t size, const uint8_t* data, uint8_t* shadow) const {
   for (auto at = bytes_.lower_bound(offset); at != bytes_.end() && at->first < offset + size; ++at) {
-    if (values == nullptr || values[at->first - offset] != at->second.byte) return at->second.stamp;
+    if (data[at->first] != at->second.byte) shadow[at->first] = at->second.origin;
   }
-  return std::nullopt;
 }
 
 void LostWrites::clear() {

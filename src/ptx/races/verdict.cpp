@@ -73,8 +73,13 @@ bool is_waived(const Clash& race) {
 uint8_t spoil(const Clash& race) {
   const uint8_t origin = note_origin(
       race.warp, race.instruction, race.later.lane(), [&](Origin& made) { made.race = finding_of(race); }, true);
-  if (origin < kFirstOrigin) throw Fault{finding_of(race)};
-  return origin;
+  if (origin >= kFirstOrigin) return origin;
+  // No shadow byte is left to name this race, so the latest one that has a name stands for it.
+  const std::vector<Origin>& origins = race.warp.cluster->origins;
+  for (size_t i = origins.size(); i-- > 0;) {
+    if (origins[i].race) return kFirstOrigin + i;
+  }
+  throw Fault{finding_of(race)};
 }
 
 }  // namespace
